@@ -1,0 +1,127 @@
+//! A relocatable ELF object as plain data that can be edited and written back.
+//!
+//! Symbol, string, relocation and group tables are not sections here: [`Object::parse`] folds them
+//! into the fields below and [`Object::write`] makes them anew. Every index in a parsed object is
+//! in range, so the rest of the crate indexes freely.
+//!
+//! `object::build` would do this job, but it rejects COMDAT groups and clang's own section types.
+
+mod read;
+mod write;
+
+use std::borrow::Cow;
+
+use object::elf;
+
+pub(crate) use read::is_elf64;
+
+#[derive(Clone)]
+pub(crate) struct Object<'a> {
+    pub header: Header,
+    pub sections: Vec<Section<'a>>,
+    /// Entry 0 is the null symbol, so positions are the file's own symbol indices.
+    pub symbols: Vec<Symbol<'a>>,
+    pub groups: Vec<SectionGroup>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Header {
+    pub machine: elf::Machine,
+    pub os_abi: elf::OsAbi,
+    pub flags: elf::FileFlags,
+    /// The only encoding that [`Object::write`] produces.
+    pub is_64_bit_little_endian: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Section<'a> {
+    pub name: Cow<'a, [u8]>,
+    pub kind: elf::SectionType,
+    pub flags: elf::SectionFlags,
+    /// A power of two.
+    pub align: u64,
+    pub entry_size: u64,
+    /// Empty for `SHT_NOBITS`; otherwise `size` bytes long.
+    pub data: Cow<'a, [u8]>,
+    pub size: u64,
+    pub link: Link,
+    pub group: Option<usize>,
+    pub relocations: Vec<Relocation>,
+    /// The relocations are REL: their addends are in `data`.
+    pub implicit_addends: bool,
+}
+
+/// What a section's `sh_link` names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Link {
+    None,
+    Symbols,
+    Section(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SectionGroup {
+    pub signature: usize,
+    pub flags: elf::GroupFlags,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Relocation {
+    pub offset: u64,
+    pub kind: elf::RelocationType,
+    pub symbol: usize,
+    pub addend: i64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Symbol<'a> {
+    pub name: Cow<'a, [u8]>,
+    pub bind: elf::SymbolBind,
+    pub kind: elf::SymbolType,
+    pub other: elf::SymbolOther,
+    pub place: Place,
+    pub value: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Place {
+    #[default]
+    Undefined,
+    Section(usize),
+    /// Absolute or common.
+    Special(elf::SymbolSection),
+}
+
+impl Section<'_> {
+    pub fn has(&self, flag: elf::SectionFlags) -> bool {
+        self.flags.0 & flag.0 != 0
+    }
+
+    /// Whether the section is part of the running program. Notes only describe it.
+    pub fn is_loaded(&self) -> bool {
+        self.has(elf::SHF_ALLOC) && self.kind != elf::SHT_NOTE
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.is_loaded() && self.has(elf::SHF_EXECINSTR)
+    }
+
+    /// Whether the section is called `family`, or `family.` and more.
+    pub fn is_in(&self, family: &str) -> bool {
+        matches!(self.name.strip_prefix(family.as_bytes()), Some([] | [b'.', ..]))
+    }
+}
+
+impl Symbol<'_> {
+    pub fn is_local(&self) -> bool {
+        self.bind == elf::STB_LOCAL
+    }
+
+    pub fn section(&self) -> Option<usize> {
+        match self.place {
+            Place::Section(section) => Some(section),
+            Place::Undefined | Place::Special(_) => None,
+        }
+    }
+}

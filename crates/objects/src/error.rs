@@ -1,0 +1,27 @@
+//! Why a file could not be read or rewritten.
+
+/// Why a file could not be read or rewritten.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The bytes break the rules of their format, or are cut short.
+    #[error("the file is damaged: {0}")]
+    Malformed(String),
+    /// The file is sound, but the operation does not apply to it.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl Error {
+    pub(crate) fn malformed(what: impl Into<String>) -> Self {
+        Self::Malformed(what.into())
+    }
+
+    pub(crate) fn unsupported(why: impl Into<String>) -> Self {
+        Self::Unsupported(why.into())
+    }
+
+    /// Not a `From`, which would make the parser's version part of this crate's interface.
+    pub(crate) fn parsing(error: object::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}

@@ -1,0 +1,21 @@
+//! Compares, lays out and mixes ELF objects.
+//!
+//! Everything here is a pure function from bytes to bytes: no files, no processes. The same input
+//! always gives the same output, and damaged input gives an [`Error`], never a panic.
+
+mod archive;
+mod elf;
+mod error;
+mod file;
+mod hash;
+mod identity;
+mod layout;
+mod machine;
+mod names;
+
+pub use archive::{Member, archive_members, write_archive};
+pub use error::Error;
+pub use file::{Kind, is_gcc_lto, kind, loaded_size};
+pub use identity::code_identity;
+pub use layout::lay_out;
+pub use names::demangle;

@@ -1,0 +1,89 @@
+//! What compilers add to the names that the programmer chose, and how to take it off again.
+
+/// What follows a dot in the name of a copy or a piece of a function, besides numbers.
+const SUFFIXES: [&[u8]; 9] = [
+    b"cold",
+    b"constprop",
+    b"isra",
+    b"part",
+    b"specialized",
+    b"argprom",
+    b"localalias",
+    b"lto_priv",
+    b"llvm",
+];
+
+/// The name without clone suffixes and numbering: `f` for `f.isra.0.cold`.
+///
+/// Cutting at the first dot would not do, because Rust's mangled names contain dots.
+pub(crate) fn stem(mut name: &[u8]) -> &[u8] {
+    while let Some((rest, last)) = split_suffix(name)
+        && (is_number(last) || SUFFIXES.contains(&last))
+    {
+        name = rest;
+    }
+    name
+}
+
+/// The name without trailing numbers: `.bss.n` for `.bss.n.1`.
+pub(crate) fn unnumbered(mut name: &[u8]) -> &[u8] {
+    while let Some((rest, last)) = split_suffix(name)
+        && is_number(last)
+    {
+        name = rest;
+    }
+    name
+}
+
+fn split_suffix(name: &[u8]) -> Option<(&[u8], &[u8])> {
+    let dot = name.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
+    Some((&name[..dot], &name[dot + 1..]))
+}
+
+fn is_number(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+}
+
+/// The name as the programmer would write it, for C++ and Rust, without Rust's hash or the number
+/// that ThinLTO gives a promoted static. A clone keeps its suffix. Other names come back unchanged.
+pub fn demangle(symbol: &str) -> String {
+    let (base, suffix) = symbol.split_at(stem(symbol.as_bytes()).len());
+    let suffix = suffix.split_once(".llvm.").map_or(suffix, |(before, _)| before);
+    let name = rust_name(base).or_else(|| cpp_name(base)).unwrap_or_else(|| base.to_owned());
+    name + suffix
+}
+
+fn rust_name(symbol: &str) -> Option<String> {
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
+    let (with_hash, without) = (name.to_string(), format!("{name:#}"));
+    // Rust's older scheme is a subset of C++'s: only the hash tells them apart.
+    (symbol.starts_with("_R") || with_hash != without).then_some(without)
+}
+
+fn cpp_name(symbol: &str) -> Option<String> {
+    // Without this check a C function called `f` would be read as the type `float`.
+    symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn demangles() {
+        for (symbol, name) in [
+            ("f", "f"),
+            ("luaV_execute.cold", "luaV_execute.cold"),
+            ("step.llvm.123456", "step"),
+            ("_Z5scaleIiET_S0_", "int scale<int>(int)"),
+            ("_ZNK6Widget3getEv.isra.0", "Widget::get() const.isra.0"),
+            ("_ZN12_GLOBAL__N_14liveE", "(anonymous namespace)::live"),
+            ("_ZN4demo3sum17h0123456789abcdefE.llvm.77", "demo::sum"),
+            ("_ZN4demo13f$LT$a..b$GT$17h0123456789abcdefE", "demo::f<a::b>"),
+            ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
+            ("_Znot a name", "_Znot a name"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
+}
