@@ -1,0 +1,138 @@
+//! Is one variant worse than another, better, or the same to within the smallest effect?
+
+use crate::contrast::Contrast;
+use crate::planner::Planner;
+use crate::{
+    Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
+};
+
+/// A difference must be proven larger than this fraction of the smallest effect. Between here and
+/// the smallest effect either answer is right, which is what makes every comparison end.
+const TINY: f64 = 0.25;
+
+/// Within that zone, the estimate picks the answer.
+const WATERSHED: f64 = (TINY + 1.0) / 2.0;
+
+/// One broken block is forgiven for this many timed ones: a machine may stall into a time-out.
+const TIMED_PER_BROKEN: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Worse,
+    Better,
+    /// Within the smallest effect of equal.
+    Same,
+    Broken(Broken),
+    Undecided,
+}
+
+/// Times [`Subset::none`], the baseline, against `Subset::all(1)`, the candidate.
+pub struct Comparison {
+    planner: Planner,
+    ends: Contrast,
+    timed: usize,
+    broken: usize,
+    answer: Answer,
+    finished: bool,
+}
+
+impl Comparison {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            planner: Planner::new(settings, 0),
+            ends: Contrast::new(&settings, Subset::none(), Subset::all(1)),
+            timed: 0,
+            broken: 0,
+            answer: Answer::Undecided,
+            finished: false,
+        }
+    }
+
+    /// What is proven so far. It may be known a few pairs before the comparison finishes.
+    pub fn answer(&self) -> Answer {
+        self.answer
+    }
+
+    /// `None` until it is finite.
+    pub fn interval(&self) -> Option<Interval> {
+        self.ends.series.interval(self.alpha_each_side())
+    }
+
+    /// The lowest and highest log ratio of any one layout, timing noise included. `None` unless
+    /// layouts are varied and the metric is continuous.
+    pub fn layout_range(&self) -> Option<(f64, f64)> {
+        self.ends.layout_range()
+    }
+
+    fn alpha_each_side(&self) -> f64 {
+        self.planner.settings.alpha / 2.0
+    }
+
+    fn judge(&self) -> Answer {
+        let (margin, alpha) = (self.planner.settings.margin(), self.alpha_each_side());
+        let (series, effect) = (&self.ends.series, self.ends.effect());
+        // The nearer bound is the likelier to fail, so it goes first.
+        let within = |bound: f64| match bound > 0.0 {
+            true => series.is_below(bound, alpha),
+            false => series.is_above(bound, alpha),
+        };
+        let nearer = margin.max(1e-12).copysign(effect);
+        if within(nearer) && within(-nearer) {
+            Answer::Same
+        } else if effect > WATERSHED * margin && series.is_above(TINY * margin, alpha) {
+            Answer::Worse
+        } else if effect < -WATERSHED * margin && series.is_below(-TINY * margin, alpha) {
+            Answer::Better
+        } else {
+            Answer::Undecided
+        }
+    }
+}
+
+impl Search for Comparison {
+    fn request(&mut self) -> Option<Request> {
+        if self.finished { None } else { self.ends.request(&mut self.planner) }
+    }
+
+    fn record(&mut self, id: RequestId, outcome: Outcome) {
+        if self.finished || !self.ends.claim(id) {
+            return;
+        }
+        match outcome {
+            Outcome::Timed(block) => {
+                self.timed += 1;
+                self.ends.add(&mut self.planner, &block);
+                self.answer = self.judge();
+            }
+            Outcome::Broken(side) => {
+                self.broken += 1;
+                if self.broken * TIMED_PER_BROKEN > self.timed {
+                    self.answer = Answer::Broken(side);
+                }
+            }
+        }
+        self.finished = match self.answer {
+            Answer::Same | Answer::Broken(_) => true,
+            Answer::Worse | Answer::Better => self.ends.is_polished(self.alpha_each_side()),
+            Answer::Undecided => false,
+        };
+    }
+
+    fn wants(&self, id: RequestId) -> bool {
+        !self.finished && self.ends.wants(id)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    fn progress(&self) -> Progress {
+        let (margin, effect) = (self.planner.settings.margin(), self.ends.effect().abs());
+        let distance = (effect - TINY * margin).max(margin - effect);
+        let pairs = match self.finished {
+            true => 0,
+            false => self.ends.forecast(&self.planner, distance, self.alpha_each_side()),
+        };
+        Progress { candidates_left: 1, phase: Phase::Comparing, pairs_needed: Some(pairs) }
+    }
+}

@@ -1,0 +1,29 @@
+//! Decides what to measure next, and when to stop.
+//!
+//! A [`Comparison`] says whether two variants differ. A [`SubsetSearch`] finds the changes behind
+//! a difference. Both are synchronous state machines behind the [`Search`] trait: they hand out
+//! requests and take outcomes in any order. The same seed and the same calls give the same
+//! requests. `docs/statistics.md` says what their answers promise.
+
+mod clusters;
+mod comparison;
+mod conclusion;
+mod contrast;
+mod explanation;
+mod hunt;
+mod planner;
+mod posterior;
+mod protocol;
+mod random;
+mod subset;
+mod subset_search;
+mod trial;
+
+pub use comparison::{Answer, Comparison};
+pub use conclusion::{Bond, Conclusion, Culprit, Rest};
+pub use perfsect_stats::{Interval, Noise};
+pub use protocol::{
+    Block, Broken, Layouts, Outcome, Phase, Progress, Request, RequestId, Search, Settings,
+};
+pub use subset::Subset;
+pub use subset_search::SubsetSearch;

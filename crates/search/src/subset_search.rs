@@ -1,0 +1,320 @@
+//! Finds the culprits among changes of which any subset can be asked for.
+//!
+//! A hunt picks a suspect, a trial confirms it, the rest is weighed, and if enough is left the
+//! next hunt starts without the culprit. A suspect that shows only one way is held while the next
+//! hunt looks for its partners, and then they stand trial together.
+
+use crate::clusters::Clusters;
+use crate::hunt::{Hunt, Lead};
+use crate::planner::Planner;
+use crate::posterior::Posterior;
+use crate::trial::{MOST_DISMISSALS, Remainder, Sizes, Trial, Verdict};
+use crate::{
+    Bond, Conclusion, Culprit, Interval, Outcome, Phase, Progress, Request, RequestId, Rest,
+    Search, Settings, Subset,
+};
+
+/// A rest under this share of the whole is not searched, and no hunt looks for less.
+const NEGLIGIBLE_SHARE: f64 = 0.13;
+
+/// This much of the prior is spread evenly, so that a wrong profile costs under two samples.
+const DISTRUST: f64 = 0.3;
+
+/// When this many suspects have proved too small to name, the slowdown is spread.
+const MOST_SLIGHT: usize = 2;
+
+/// A larger group of inseparable changes says too little to be called a culprit.
+const MOST_INSEPARABLE: usize = 4;
+
+enum Stage {
+    Hunting(Hunt),
+    /// With the hunt to go back to, unless a held group is on trial.
+    Trying(Box<Trial>, Bond, Option<Hunt>),
+    /// The trial of the latest finding goes on for the rest alone.
+    Weighing(Box<Trial>),
+    Finished(Rest),
+}
+
+/// A confirmed culprit, and the part it explains of what was unexplained before it.
+struct Finding {
+    culprit: Culprit,
+    fraction: f64,
+}
+
+pub struct SubsetSearch {
+    planner: Planner,
+    prior: Vec<f64>,
+    whole: Interval,
+    clusters: Clusters,
+    stage: Stage,
+    findings: Vec<Finding>,
+    /// The changes of no finding, and their slowdown as last measured.
+    unexplained: Subset,
+    gap: f64,
+    /// Held changes that need a partner. Hunts put them in both variants.
+    needy: Subset,
+    /// Held changes that another covers for. Hunts put them in neither.
+    covered: Subset,
+    /// Suspects whose trial could not be built.
+    untried: Subset,
+    dismissals: usize,
+    slight: usize,
+}
+
+impl SubsetSearch {
+    /// `prior` has a positive weight for each change, and may be wrong. `whole` comes from a
+    /// [`Comparison`](crate::Comparison) of none against all that answered that all is worse.
+    pub fn new(settings: Settings, prior: Vec<f64>, whole: Interval) -> Self {
+        let changes = prior.len();
+        let mut search = Self {
+            planner: Planner::new(settings, 1 + changes as u64),
+            prior: prior
+                .into_iter()
+                .map(|w| if w.is_normal() { w.max(0.0) } else { 0.0 })
+                .collect(),
+            whole,
+            clusters: Clusters::new(changes),
+            stage: Stage::Finished(Rest::Unfinished),
+            findings: Vec::new(),
+            unexplained: Subset::all(changes),
+            gap: whole.estimate.max(settings.margin() / 2.0).max(1e-9),
+            needy: Subset::none(),
+            covered: Subset::none(),
+            untried: Subset::none(),
+            dismissals: 0,
+            slight: 0,
+        };
+        search.stage = search.hunt(search.gap);
+        search
+    }
+
+    /// What is proven so far.
+    pub fn conclusion(&self) -> Conclusion {
+        let mut culprits = Vec::new();
+        let mut suspects: Vec<usize> = self.held().with(&self.untried).iter().collect();
+        let mut left = 1.0;
+        for Finding { culprit, fraction } in &self.findings {
+            if self.is_nameable(culprit) {
+                culprits.push(Culprit { share: left * fraction, ..culprit.clone() });
+            } else if culprit.changes.len() < self.prior.len() {
+                suspects.extend(&culprit.changes);
+            }
+            left *= 1.0 - fraction;
+        }
+        culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
+        let unexplained = (1.0 - culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
+        match &self.stage {
+            Stage::Hunting(hunt) => suspects.extend(hunt.suspects()),
+            Stage::Trying(trial, _, Some(_)) => suspects.extend(trial.changes.iter()),
+            Stage::Trying(_, _, None) | Stage::Weighing(_) | Stage::Finished(_) => {}
+        }
+        let rest = if let Stage::Finished(rest) = self.stage { rest } else { Rest::Unfinished };
+        Conclusion { whole: self.whole, culprits, unexplained, rest, suspects }
+    }
+
+    fn is_nameable(&self, culprit: &Culprit) -> bool {
+        let size = culprit.changes.len();
+        culprit.bond != Bond::Inseparable
+            || size == 2
+            || size <= MOST_INSEPARABLE && size < self.prior.len()
+    }
+
+    fn held(&self) -> Subset {
+        self.needy.with(&self.covered)
+    }
+
+    fn negligible(&self) -> f64 {
+        (NEGLIGIBLE_SHARE * self.whole.estimate).max(self.planner.settings.margin())
+    }
+
+    /// A tenth of the whole. Among over a hundred changes, ten times their mean share stands out
+    /// enough, down to a twentieth.
+    fn least_worth_naming(&self) -> f64 {
+        let share = (10.0 / self.prior.len() as f64).clamp(0.05, 0.1);
+        (share * self.whole.estimate).max(self.planner.settings.margin() / 2.0)
+    }
+
+    /// Starts a hunt for a slowdown of about `gap`.
+    fn hunt(&mut self, gap: f64) -> Stage {
+        let pool = self.clusters.changes();
+        if pool.is_empty() {
+            return self.finish(if self.slight > 0 { Rest::Spread } else { Rest::Unfinished });
+        }
+        let total = pool.iter().map(|change| self.prior[change]).sum::<f64>();
+        let even = 1.0 / pool.len() as f64;
+        let mut prior = vec![0.0; self.prior.len()];
+        for change in pool.iter() {
+            let given = if total > 0.0 { self.prior[change] / total } else { even };
+            prior[change] = (1.0 - DISTRUST) * given + DISTRUST * even;
+        }
+        let posterior = Posterior::new(self.planner.settings.noise, prior, gap, self.negligible());
+        self.follow(Hunt::new(self.needy.clone(), pool, posterior))
+    }
+
+    fn follow(&mut self, hunt: Hunt) -> Stage {
+        match hunt.lead(&self.clusters) {
+            None => Stage::Hunting(hunt),
+            Some(Lead::Nobody) => self.finish(Rest::Spread),
+            Some(Lead::Unbuildable) => self.finish(Rest::Unbuildable),
+            Some(Lead::Suspect { changes, effect }) => {
+                let bond = if changes.len() == 1 { Bond::Alone } else { Bond::Inseparable };
+                Stage::Trying(self.trial(changes, effect), bond, Some(hunt))
+            }
+        }
+    }
+
+    fn trial(&self, changes: Subset, expected: f64) -> Box<Trial> {
+        let sizes = Sizes { expected, least: self.least_worth_naming() };
+        let all = Subset::all(self.prior.len());
+        Box::new(Trial::new(&self.planner.settings, &all, &self.unexplained, changes, sizes))
+    }
+
+    fn judge(&mut self, trial: Box<Trial>, bond: Bond, hunt: Option<Hunt>) -> Stage {
+        let Some(verdict) = trial.verdict() else { return Stage::Trying(trial, bond, hunt) };
+        let changes = &trial.changes;
+        if !matches!(verdict, Verdict::Dismissed) {
+            self.clusters.remove(changes);
+        }
+        match (verdict, hunt) {
+            (Verdict::Confirmed { added, removed }, _) => {
+                self.unexplained = self.unexplained.without(changes);
+                self.needy = self.needy.without(changes);
+                self.covered = self.covered.without(changes);
+                let (changes, layout_range) = (changes.iter().collect(), trial.layout_range());
+                let culprit = Culprit { changes, bond, added, removed, share: 0.0, layout_range };
+                self.findings.push(Finding { culprit, fraction: 0.0 });
+                self.weigh(trial)
+            }
+            // A held group still lacks a member.
+            (Verdict::NeedsPartner(effect) | Verdict::Covered(effect), None) => self.hunt(effect),
+            (Verdict::Unbuildable, None) => self.finish(Rest::Unbuildable),
+            (Verdict::Slight | Verdict::Dismissed, None) => self.finish(Rest::Unfinished),
+            (Verdict::NeedsPartner(effect), Some(_)) => {
+                self.needy = self.needy.with(changes);
+                self.regroup(changes, self.needy.clone(), Bond::SlowOnlyTogether, effect)
+            }
+            (Verdict::Covered(effect), Some(_)) => {
+                self.covered = self.covered.with(changes);
+                self.regroup(changes, self.covered.clone(), Bond::Redundant, effect)
+            }
+            (Verdict::Unbuildable, Some(_)) => {
+                self.untried = self.untried.with(changes);
+                self.retry(|search| search.hunt(search.gap))
+            }
+            (Verdict::Slight, Some(_)) => {
+                self.slight += 1;
+                match self.slight < MOST_SLIGHT {
+                    true => self.retry(|search| search.hunt(search.gap)),
+                    false => self.finish(Rest::Spread),
+                }
+            }
+            (Verdict::Dismissed, Some(mut hunt)) => {
+                hunt.resume(changes);
+                self.retry(|search| search.follow(hunt))
+            }
+        }
+    }
+
+    /// Counts a trial that came to nothing, and goes on if the error budget allows another.
+    fn retry(&mut self, next: impl FnOnce(&mut Self) -> Stage) -> Stage {
+        self.dismissals += 1;
+        if self.dismissals < MOST_DISMISSALS { next(self) } else { self.finish(Rest::Unfinished) }
+    }
+
+    /// Tries the held group that `newcomer` has joined, or hunts on if it is the first member.
+    fn regroup(&mut self, newcomer: &Subset, group: Subset, bond: Bond, effect: f64) -> Stage {
+        if group == *newcomer {
+            self.hunt(effect)
+        } else {
+            Stage::Trying(self.trial(group, effect), bond, None)
+        }
+    }
+
+    fn weigh(&mut self, trial: Box<Trial>) -> Stage {
+        let effect = trial.effect();
+        let rest = trial.rest().unwrap_or((self.gap - effect).max(0.0));
+        let finding = self.findings.last_mut().expect("a confirmed trial left a finding");
+        finding.fraction = effect / (effect + rest);
+        match trial.remainder(self.planner.settings.noise, self.negligible()) {
+            None => Stage::Weighing(trial),
+            Some(Remainder::Negligible) => self.finish(Rest::Negligible),
+            Some(Remainder::Unbuildable) if rest < self.negligible() => {
+                self.finish(Rest::Negligible)
+            }
+            Some(Remainder::Large | Remainder::Unbuildable) => {
+                self.gap = rest;
+                self.hunt(rest)
+            }
+        }
+    }
+
+    /// Ends with `rest`, unless something set aside on the way accounts for it better.
+    fn finish(&self, rest: Rest) -> Stage {
+        let hidden = self.findings.iter().any(|finding| !self.is_nameable(&finding.culprit));
+        Stage::Finished(if hidden || rest != Rest::Negligible && !self.untried.is_empty() {
+            Rest::Unbuildable
+        } else if rest == Rest::Spread && !self.held().is_empty() {
+            Rest::Unfinished
+        } else {
+            rest
+        })
+    }
+}
+
+impl Search for SubsetSearch {
+    fn request(&mut self) -> Option<Request> {
+        match &mut self.stage {
+            Stage::Hunting(hunt) => Some(hunt.request(&mut self.planner, &self.clusters)),
+            Stage::Trying(trial, ..) => trial.request(&mut self.planner),
+            Stage::Weighing(trial) => trial.request_rest(&mut self.planner),
+            Stage::Finished(_) => None,
+        }
+    }
+
+    fn record(&mut self, id: RequestId, outcome: Outcome) {
+        if !self.wants(id) {
+            return;
+        }
+        self.stage = match std::mem::replace(&mut self.stage, Stage::Finished(Rest::Unfinished)) {
+            Stage::Hunting(mut hunt) => {
+                hunt.record(&mut self.planner, &mut self.clusters, id, &outcome);
+                self.follow(hunt)
+            }
+            Stage::Trying(mut trial, bond, hunt) => {
+                trial.record(&mut self.planner, &self.clusters, id, &outcome);
+                self.judge(trial, bond, hunt)
+            }
+            Stage::Weighing(mut trial) => {
+                trial.record(&mut self.planner, &self.clusters, id, &outcome);
+                self.weigh(trial)
+            }
+            finished @ Stage::Finished(_) => finished,
+        };
+    }
+
+    fn wants(&self, id: RequestId) -> bool {
+        match &self.stage {
+            Stage::Hunting(hunt) => hunt.wants(id),
+            Stage::Trying(trial, ..) => trial.wants(id),
+            Stage::Weighing(trial) => trial.wants_for_rest(id),
+            Stage::Finished(_) => false,
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        matches!(self.stage, Stage::Finished(_))
+    }
+
+    fn progress(&self) -> Progress {
+        let (candidates_left, phase, pairs) = match &self.stage {
+            Stage::Hunting(hunt) => {
+                (hunt.candidates_left(), Phase::Narrowing, hunt.forecast(&self.planner))
+            }
+            Stage::Trying(trial, ..) | Stage::Weighing(trial) => {
+                (trial.changes.len(), Phase::Confirming, trial.forecast(&self.planner))
+            }
+            Stage::Finished(_) => (0, Phase::Confirming, 0),
+        };
+        Progress { candidates_left, phase, pairs_needed: Some(pairs) }
+    }
+}
