@@ -10,40 +10,70 @@ use crate::random::Random;
 
 const MOST_STRIKES: u32 = 7;
 
+/// Every cut of a cluster up to this size is tried before it is sealed.
+const SMALL: usize = 5;
+
 pub(crate) struct Cluster {
+    /// In ascending order.
     pub(crate) changes: Vec<usize>,
     /// Each halves the chance of being cut.
     strikes: u32,
-    /// Broken splits that were aimed at this cluster alone.
+    /// Splits aimed at this cluster alone, and those of them that broke since one last worked.
+    aims: usize,
     refusals: usize,
 }
 
 impl Cluster {
-    /// Whether it is one change, or has refused often enough for each cut of a small cluster to
-    /// have had several tries.
-    pub(crate) fn is_sealed(&self) -> bool {
-        self.refusals >= (8 * (self.changes.len() - 1)).min(40)
+    fn new(changes: Vec<usize>, strikes: u32, aims: usize) -> Self {
+        Self { changes, strikes, aims, refusals: 0 }
     }
 
-    fn is_cut_by(&self, half: &Subset) -> bool {
+    /// Whether it is one change, or has refused every cut worth trying. A cut is tried more than
+    /// once, since the rest of the split may be what broke.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.refusals
+            >= match self.changes.len() {
+                1 => 0,
+                size @ ..=SMALL => (1 << size).max(10),
+                size => (4 * size + 8).min(64),
+            }
+    }
+
+    pub(crate) fn is_cut_by(&self, half: &Subset) -> bool {
         let first = half.contains(self.changes[0]);
         self.changes[1..].iter().any(|&change| half.contains(change) != first)
     }
 
-    /// Puts a random part of the cluster in `half`. A thin part is less likely to part two
-    /// changes that need each other.
-    fn cut(&self, random: &mut Random, insist: bool, half: &mut Vec<usize>) {
-        let size = self.changes.len();
-        let thinnest = self.strikes.min(size.ilog2() - 1) as usize;
+    /// A random part. A thin one is less likely to separate two changes that need each other.
+    fn random_part(&self, random: &mut Random) -> Vec<usize> {
+        let thinnest = self.strikes.min(self.changes.len().ilog2() - 1) as usize;
         let fraction = 0.5f64.powi(1 + random.below(thinnest + 1) as i32);
-        let fraction = if random.chance(0.5) { fraction } else { 1.0 - fraction };
-        let start = half.len();
-        loop {
-            half.extend(self.changes.iter().filter(|_| random.chance(fraction)));
-            if !insist || (1..size).contains(&(half.len() - start)) {
-                return;
-            }
-            half.truncate(start);
+        self.changes.iter().copied().filter(|_| random.chance(fraction)).collect()
+    }
+
+    /// The next part to try: each in turn if there are few, or else single changes and random
+    /// parts by turns.
+    fn next_part(&mut self, random: &mut Random) -> Vec<usize> {
+        let size = self.changes.len();
+        self.aims += 1;
+        if size <= SMALL {
+            let mask = 1 + self.aims % ((1 << (size - 1)) - 1);
+            return (0..size).filter(|i| mask >> i & 1 == 1).map(|i| self.changes[i]).collect();
+        }
+        let part = self.random_part(random);
+        if self.aims % 2 == 1 && (1..size).contains(&part.len()) {
+            part
+        } else {
+            vec![self.changes[self.aims / 2 % size]]
+        }
+    }
+
+    /// Puts `part` of the cluster in `half`, or else all but `part`, as a coin says.
+    fn place(&self, part: Vec<usize>, random: &mut Random, half: &mut Vec<usize>) {
+        if random.chance(0.5) {
+            half.extend(part);
+        } else {
+            half.extend(self.changes.iter().filter(|change| part.binary_search(change).is_err()));
         }
     }
 }
@@ -53,7 +83,7 @@ pub(crate) struct Clusters(Vec<Cluster>);
 
 impl Clusters {
     pub(crate) fn new(changes: usize) -> Self {
-        let all = Cluster { changes: (0..changes).collect(), strikes: 0, refusals: 0 };
+        let all = Cluster::new((0..changes).collect(), 0, 0);
         Self(if changes == 0 { Vec::new() } else { vec![all] })
     }
 
@@ -75,19 +105,23 @@ impl Clusters {
         self.0[index].strikes > 0 && !self.0[index].is_sealed()
     }
 
-    /// A random half of the changes. With an `aim`, that cluster is cut and no other.
-    pub(crate) fn draw(&self, random: &mut Random, aim: Option<usize>) -> Subset {
+    /// A random half of the changes.
+    pub(crate) fn draw(&self, random: &mut Random) -> Subset {
         let mut half = Vec::new();
-        for (index, cluster) in self.0.iter().enumerate() {
-            let cut = match aim {
-                Some(aim) => aim == index,
-                None => !cluster.is_sealed() && random.below(1 << cluster.strikes) == 0,
-            };
-            if cut {
-                cluster.cut(random, aim.is_some(), &mut half);
-            } else if random.chance(0.5) {
-                half.extend(&cluster.changes);
-            }
+        for cluster in &self.0 {
+            let cut = !cluster.is_sealed() && random.below(1 << cluster.strikes) == 0;
+            let part = if cut { cluster.random_part(random) } else { Vec::new() };
+            cluster.place(part, random, &mut half);
+        }
+        half.into_iter().collect()
+    }
+
+    /// A random half that cuts one cluster and no other.
+    pub(crate) fn draw_aimed(&mut self, random: &mut Random, aim: usize) -> Subset {
+        let mut half = Vec::new();
+        for (index, cluster) in self.0.iter_mut().enumerate() {
+            let part = if index == aim { cluster.next_part(random) } else { Vec::new() };
+            cluster.place(part, random, &mut half);
         }
         half.into_iter().collect()
     }
@@ -98,17 +132,17 @@ impl Clusters {
         for cluster in self.0.iter_mut().filter(|cluster| cluster.is_cut_by(half)) {
             let (inside, outside) = cluster.changes.iter().partition(|&&c| half.contains(c));
             let strikes = cluster.strikes.saturating_sub(1);
-            *cluster = Cluster { changes: inside, strikes, refusals: 0 };
-            parts.push(Cluster { changes: outside, strikes, refusals: 0 });
+            *cluster = Cluster::new(inside, strikes, cluster.aims);
+            parts.push(Cluster::new(outside, strikes, cluster.aims));
         }
         self.0.append(&mut parts);
     }
 
-    /// `half` or its complement broke.
-    pub(crate) fn broke(&mut self, half: &Subset, aimed: bool) {
+    /// `half` or its complement broke. `aim` is the size that the cluster it was aimed at had then.
+    pub(crate) fn broke(&mut self, half: &Subset, aim: Option<usize>) {
         for cluster in self.0.iter_mut().filter(|cluster| cluster.is_cut_by(half)) {
             cluster.strikes = (cluster.strikes + 1).min(MOST_STRIKES);
-            cluster.refusals += usize::from(aimed);
+            cluster.refusals += usize::from(aim == Some(cluster.changes.len()));
         }
     }
 }

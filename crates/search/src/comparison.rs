@@ -32,6 +32,9 @@ pub struct Comparison {
     ends: Contrast,
     timed: usize,
     broken: usize,
+    /// The two halves of being the same. A bound that was proven once stays proven.
+    not_worse: bool,
+    not_better: bool,
     answer: Answer,
     finished: bool,
 }
@@ -43,6 +46,8 @@ impl Comparison {
             ends: Contrast::new(&settings, Subset::none(), Subset::all(1)),
             timed: 0,
             broken: 0,
+            not_worse: false,
+            not_better: false,
             answer: Answer::Undecided,
             finished: false,
         }
@@ -55,7 +60,12 @@ impl Comparison {
 
     /// `None` until it is finite.
     pub fn interval(&self) -> Option<Interval> {
-        self.ends.series.interval(self.alpha_each_side())
+        let mut interval = self.ends.series.interval(self.alpha_each_side())?;
+        if self.answer == Answer::Same {
+            interval.low = interval.low.max(-self.margin());
+            interval.high = interval.high.min(self.margin());
+        }
+        Some(interval)
     }
 
     /// The lowest and highest log ratio of any one layout, timing noise included. `None` unless
@@ -64,20 +74,23 @@ impl Comparison {
         self.ends.layout_range()
     }
 
+    /// Never quite zero, so that identical results are the same at any setting.
+    fn margin(&self) -> f64 {
+        self.planner.settings.margin().max(1e-12)
+    }
+
     fn alpha_each_side(&self) -> f64 {
         self.planner.settings.alpha / 2.0
     }
 
-    fn judge(&self) -> Answer {
-        let (margin, alpha) = (self.planner.settings.margin(), self.alpha_each_side());
+    fn judge(&mut self) -> Answer {
+        let (margin, alpha) = (self.margin(), self.alpha_each_side());
         let (series, effect) = (&self.ends.series, self.ends.effect());
-        // The nearer bound is the likelier to fail, so it goes first.
-        let within = |bound: f64| match bound > 0.0 {
-            true => series.is_below(bound, alpha),
-            false => series.is_above(bound, alpha),
-        };
-        let nearer = margin.max(1e-12).copysign(effect);
-        if within(nearer) && within(-nearer) {
+        // Only one of these can be false, and a wrong answer of the opposite direction implies
+        // that same error, so neither has to share alpha.
+        self.not_worse = self.not_worse || series.is_below(margin, 2.0 * alpha);
+        self.not_better = self.not_better || series.is_above(-margin, 2.0 * alpha);
+        if self.not_worse && self.not_better && effect.abs() < margin {
             Answer::Same
         } else if effect > WATERSHED * margin && series.is_above(TINY * margin, alpha) {
             Answer::Worse
@@ -127,7 +140,7 @@ impl Search for Comparison {
     }
 
     fn progress(&self) -> Progress {
-        let (margin, effect) = (self.planner.settings.margin(), self.ends.effect().abs());
+        let (margin, effect) = (self.margin(), self.ends.effect().abs());
         let distance = (effect - TINY * margin).max(margin - effect);
         let pairs = match self.finished {
             true => 0,

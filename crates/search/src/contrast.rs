@@ -1,8 +1,9 @@
 //! Two fixed variants, timed against each other again and again on fresh layouts.
 
 use std::collections::HashSet;
+use std::f64::consts::LN_2;
 
-use perfsect_stats::{Series, centre};
+use perfsect_stats::{Estimate, Series, centre};
 
 use crate::planner::{Planner, Unit};
 use crate::{Block, Layouts, Noise, Request, RequestId, Settings, Subset};
@@ -12,6 +13,9 @@ const POLISH_SAMPLES: usize = 16;
 
 /// An interval is worth showing when each end is within this fraction of the estimate.
 const POLISH_WIDTH: f64 = 0.7;
+
+/// A standard error from fewer samples than this is not believed.
+const ROUGH_SAMPLES: usize = 6;
 
 pub(crate) struct Contrast {
     pub(crate) series: Series,
@@ -88,6 +92,21 @@ impl Contrast {
         self.series.estimate().map_or(0.0, |estimate| estimate.value)
     }
 
+    /// The estimate, once there are enough samples for its error to mean something.
+    pub(crate) fn rough(&self) -> Option<Estimate> {
+        let (estimate, samples) = (self.series.estimate()?, self.series.len());
+        match self.noise {
+            Noise::Exact => Some(estimate),
+            _ if samples < ROUGH_SAMPLES => None,
+            Noise::Continuous => Some(estimate),
+            // Passes alone have no variance, though the next two runs might fail.
+            Noise::PassFail => Some(Estimate {
+                error: estimate.error.max(2.0 * LN_2 / samples as f64),
+                ..estimate
+            }),
+        }
+    }
+
     pub(crate) fn layout_range(&self) -> Option<(f64, f64)> {
         self.layout_range
     }
@@ -110,7 +129,7 @@ impl Contrast {
         let evidence = (4.0 / alpha).ln();
         let error = self.series.estimate().map(|e| e.error).filter(|error| error.is_finite());
         let by_noise = error.map_or(0.0, |e| 2.0 * evidence * samples * (e / distance).powi(2));
-        let more = (by_noise.max(evidence / 2f64.ln()) - samples).max(1.0);
+        let more = (by_noise.max(evidence / LN_2) - samples).max(1.0);
         let pairs = match self.unit {
             Unit::Block => planner.pairs(self.unit, self.series.len()),
             Unit::Pair => 1,

@@ -11,6 +11,7 @@ use perfsect_stats::centre;
 use crate::clusters::Clusters;
 use crate::planner::{Planner, Unit};
 use crate::posterior::Posterior;
+use crate::random::Random;
 use crate::{Outcome, Request, RequestId, Subset};
 
 /// A leader goes to trial at this probability, or else at these odds.
@@ -37,8 +38,8 @@ pub(crate) enum Lead {
 
 struct Split {
     half: Subset,
-    /// Whether it was drawn to cut one stubborn cluster.
-    aimed: bool,
+    /// The size of the stubborn cluster that it was drawn to cut, if any.
+    aim: Option<usize>,
 }
 
 pub(crate) struct Hunt {
@@ -67,23 +68,32 @@ impl Hunt {
         }
     }
 
-    pub(crate) fn request(&mut self, planner: &mut Planner, clusters: &Clusters) -> Request {
+    pub(crate) fn request(&mut self, planner: &mut Planner, clusters: &mut Clusters) -> Request {
         let (leader, _) = self.leader(clusters);
-        let aim = clusters.is_stubborn(leader).then_some(leader);
-        // An even split says most about a lone culprit, but it would keep two culprits on
-        // opposite sides, where they tie.
-        let draws = if planner.random.chance(self.posterior.lone_culprit()) { DRAWS } else { 1 };
-        let even = self.posterior.mass(self.pool.iter()) / 2.0;
-        let (_, half) = (0..draws)
-            .map(|_| clusters.draw(&mut planner.random, aim))
-            .map(|half| ((self.posterior.mass(half.iter()) - even).abs(), half))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .expect("there is at least one draw");
+        let aimed = clusters.is_stubborn(leader);
+        let half = match aimed {
+            true => clusters.draw_aimed(&mut planner.random, leader),
+            false => self.draw(&mut planner.random, clusters),
+        };
         let (baseline, candidate) =
             (self.pool.without(&half).with(&self.base), half.with(&self.base));
         let request = planner.request(baseline, candidate, Unit::Block, self.samples);
-        self.outstanding.insert(request.id, Split { half, aimed: aim.is_some() });
+        let aim = aimed.then(|| clusters.list()[leader].changes.len());
+        self.outstanding.insert(request.id, Split { half, aim });
         request
+    }
+
+    /// An even split of the posterior says most about a lone culprit. But it would keep two
+    /// culprits on opposite sides, where they tie, so it is used as often as one is likely.
+    fn draw(&self, random: &mut Random, clusters: &Clusters) -> Subset {
+        let draws = if random.chance(self.posterior.lone_culprit()) { DRAWS } else { 1 };
+        let even = self.posterior.mass(self.pool.iter()) / 2.0;
+        (0..draws)
+            .map(|_| clusters.draw(random))
+            .map(|half| ((self.posterior.mass(half.iter()) - even).abs(), half))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .expect("there is at least one draw")
+            .1
     }
 
     pub(crate) fn wants(&self, id: RequestId) -> bool {
@@ -109,7 +119,7 @@ impl Hunt {
             }
             Outcome::Broken(_) => {
                 self.breaks_in_a_row += 1;
-                clusters.broke(&split.half, split.aimed);
+                clusters.broke(&split.half, split.aim);
             }
         }
     }
@@ -120,7 +130,10 @@ impl Hunt {
         let cluster = &clusters.list()[leader];
         let leads = mass >= LEADING_MASS || self.posterior.odds(mass) >= LEADING_ODDS;
         let ready = leads && self.samples >= self.cool_at || clusters.list().len() == 1;
-        if ready && cluster.is_sealed() {
+        // Breaking is quicker than being timed, so the cut that works is the last to come back.
+        let may_yet_split =
+            || self.outstanding.values().any(|split| cluster.is_cut_by(&split.half));
+        if ready && cluster.is_sealed() && !may_yet_split() {
             let changes = cluster.changes.iter().copied().collect();
             Some(Lead::Suspect { changes, effect: self.posterior.effect(&cluster.changes) })
         } else if self.posterior.nobody() >= NOBODY {

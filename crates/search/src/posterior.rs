@@ -7,9 +7,11 @@ use crate::explanation::Explanation;
 use crate::{Noise, Subset};
 
 /// An effect as a fraction of the gap, how often it ties, and its prior probability. One of two
-/// partners ties half of the time, and one of three, three quarters.
-const EXPLANATIONS: [(f64, f64, f64); 11] = [
-    (1.8, 0.0, 0.03),
+/// partners ties half of the time, and one of three, three quarters. An effect exceeds the gap
+/// where other changes are speed-ups.
+const EXPLANATIONS: [(f64, f64, f64); 12] = [
+    (4.0, 0.0, 0.01),
+    (2.0, 0.0, 0.02),
     (1.3, 0.0, 0.12),
     (1.0, 0.0, 0.36),
     (0.75, 0.0, 0.14),

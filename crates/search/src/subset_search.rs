@@ -26,18 +26,22 @@ const MOST_SLIGHT: usize = 2;
 /// A larger group of inseparable changes says too little to be called a culprit.
 const MOST_INSEPARABLE: usize = 4;
 
+/// This part of a later hunt's requests time the rest again, in case it was only noise.
+const RECHECKS: f64 = 0.2;
+
 enum Stage {
     Hunting(Hunt),
     /// With the hunt to go back to, unless a held group is on trial.
     Trying(Box<Trial>, Bond, Option<Hunt>),
-    /// The trial of the latest finding goes on for the rest alone.
-    Weighing(Box<Trial>),
+    /// The latest finding's trial goes on for the rest alone.
+    Weighing,
     Finished(Rest),
 }
 
-/// A confirmed culprit, and the part it explains of what was unexplained before it.
 struct Finding {
     culprit: Culprit,
+    trial: Box<Trial>,
+    /// The part it explains of what was unexplained before it.
     fraction: f64,
 }
 
@@ -93,7 +97,7 @@ impl SubsetSearch {
         let mut culprits = Vec::new();
         let mut suspects: Vec<usize> = self.held().with(&self.untried).iter().collect();
         let mut left = 1.0;
-        for Finding { culprit, fraction } in &self.findings {
+        for Finding { culprit, fraction, .. } in &self.findings {
             if self.is_nameable(culprit) {
                 culprits.push(Culprit { share: left * fraction, ..culprit.clone() });
             } else if culprit.changes.len() < self.prior.len() {
@@ -106,7 +110,7 @@ impl SubsetSearch {
         match &self.stage {
             Stage::Hunting(hunt) => suspects.extend(hunt.suspects()),
             Stage::Trying(trial, _, Some(_)) => suspects.extend(trial.changes.iter()),
-            Stage::Trying(_, _, None) | Stage::Weighing(_) | Stage::Finished(_) => {}
+            Stage::Trying(_, _, None) | Stage::Weighing | Stage::Finished(_) => {}
         }
         let rest = if let Stage::Finished(rest) = self.stage { rest } else { Rest::Unfinished };
         Conclusion { whole: self.whole, culprits, unexplained, rest, suspects }
@@ -138,7 +142,7 @@ impl SubsetSearch {
     fn hunt(&mut self, gap: f64) -> Stage {
         let pool = self.clusters.changes();
         if pool.is_empty() {
-            return self.finish(if self.slight > 0 { Rest::Spread } else { Rest::Unfinished });
+            return self.finish(Rest::Unfinished);
         }
         let total = pool.iter().map(|change| self.prior[change]).sum::<f64>();
         let even = 1.0 / pool.len() as f64;
@@ -172,7 +176,8 @@ impl SubsetSearch {
     fn judge(&mut self, trial: Box<Trial>, bond: Bond, hunt: Option<Hunt>) -> Stage {
         let Some(verdict) = trial.verdict() else { return Stage::Trying(trial, bond, hunt) };
         let changes = &trial.changes;
-        if !matches!(verdict, Verdict::Dismissed) {
+
+        if !matches!(verdict, Verdict::Dismissed | Verdict::Slight) {
             self.clusters.remove(changes);
         }
         match (verdict, hunt) {
@@ -182,13 +187,22 @@ impl SubsetSearch {
                 self.covered = self.covered.without(changes);
                 let (changes, layout_range) = (changes.iter().collect(), trial.layout_range());
                 let culprit = Culprit { changes, bond, added, removed, share: 0.0, layout_range };
-                self.findings.push(Finding { culprit, fraction: 0.0 });
-                self.weigh(trial)
+                self.findings.push(Finding { culprit, trial, fraction: 0.0 });
+                self.weigh(None)
             }
             // A held group still lacks a member.
             (Verdict::NeedsPartner(effect) | Verdict::Covered(effect), None) => self.hunt(effect),
             (Verdict::Unbuildable, None) => self.finish(Rest::Unbuildable),
-            (Verdict::Slight | Verdict::Dismissed, None) => self.finish(Rest::Unfinished),
+            // A trial of every change has only one way, and has spent all of alpha.
+            (Verdict::Slight | Verdict::Dismissed, Some(_))
+                if changes.len() == self.prior.len() =>
+            {
+                self.finish(Rest::Unfinished)
+            }
+            // Each member of the group is proven, so this was bad luck.
+            (Verdict::Slight | Verdict::Dismissed, None) => self.retry(|search| {
+                Stage::Trying(search.trial(changes.clone(), search.gap), bond, None)
+            }),
             (Verdict::NeedsPartner(effect), Some(_)) => {
                 self.needy = self.needy.with(changes);
                 self.regroup(changes, self.needy.clone(), Bond::SlowOnlyTogether, effect)
@@ -201,14 +215,11 @@ impl SubsetSearch {
                 self.untried = self.untried.with(changes);
                 self.retry(|search| search.hunt(search.gap))
             }
-            (Verdict::Slight, Some(_)) => {
-                self.slight += 1;
-                match self.slight < MOST_SLIGHT {
-                    true => self.retry(|search| search.hunt(search.gap)),
-                    false => self.finish(Rest::Spread),
+            (verdict @ (Verdict::Slight | Verdict::Dismissed), Some(mut hunt)) => {
+                self.slight += usize::from(matches!(verdict, Verdict::Slight));
+                if self.slight == MOST_SLIGHT {
+                    return self.finish(Rest::Spread);
                 }
-            }
-            (Verdict::Dismissed, Some(mut hunt)) => {
                 hunt.resume(changes);
                 self.retry(|search| search.follow(hunt))
             }
@@ -230,18 +241,21 @@ impl SubsetSearch {
         }
     }
 
-    fn weigh(&mut self, trial: Box<Trial>) -> Stage {
-        let effect = trial.effect();
-        let rest = trial.rest().unwrap_or((self.gap - effect).max(0.0));
-        let finding = self.findings.last_mut().expect("a confirmed trial left a finding");
-        finding.fraction = effect / (effect + rest);
-        match trial.remainder(self.planner.settings.noise, self.negligible()) {
-            None => Stage::Weighing(trial),
-            Some(Remainder::Negligible) => self.finish(Rest::Negligible),
-            Some(Remainder::Unbuildable) if rest < self.negligible() => {
+    /// Updates the latest finding's share, and decides about the rest. `hunt` is the one already
+    /// looking into it, if any.
+    fn weigh(&mut self, hunt: Option<Hunt>) -> Stage {
+        let negligible = self.negligible();
+        let Finding { trial, fraction, .. } = self.findings.last_mut().expect("a finding to weigh");
+        let rest = trial.rest().unwrap_or((self.gap - trial.effect()).max(0.0));
+        *fraction = trial.effect() / (trial.effect() + rest);
+        match (trial.remainder(negligible), hunt) {
+            (Some(Remainder::Negligible), _) => self.finish(Rest::Negligible),
+            (_, Some(hunt)) => Stage::Hunting(hunt),
+            (None, None) => Stage::Weighing,
+            (Some(Remainder::Unbuildable), None) if rest < negligible => {
                 self.finish(Rest::Negligible)
             }
-            Some(Remainder::Large | Remainder::Unbuildable) => {
+            (Some(Remainder::Large | Remainder::Unbuildable), None) => {
                 self.gap = rest;
                 self.hunt(rest)
             }
@@ -263,10 +277,15 @@ impl SubsetSearch {
 
 impl Search for SubsetSearch {
     fn request(&mut self) -> Option<Request> {
+        let planner = &mut self.planner;
+        let latest = self.findings.last_mut().map(|finding| &mut finding.trial);
         match &mut self.stage {
-            Stage::Hunting(hunt) => Some(hunt.request(&mut self.planner, &self.clusters)),
-            Stage::Trying(trial, ..) => trial.request(&mut self.planner),
-            Stage::Weighing(trial) => trial.request_rest(&mut self.planner),
+            Stage::Hunting(hunt) => latest
+                .filter(|_| planner.random.chance(RECHECKS))
+                .and_then(|trial| trial.request_rest(planner))
+                .or_else(|| Some(hunt.request(planner, &mut self.clusters))),
+            Stage::Trying(trial, ..) => trial.request(planner),
+            Stage::Weighing => latest?.request_rest(planner),
             Stage::Finished(_) => None,
         }
     }
@@ -275,28 +294,36 @@ impl Search for SubsetSearch {
         if !self.wants(id) {
             return;
         }
-        self.stage = match std::mem::replace(&mut self.stage, Stage::Finished(Rest::Unfinished)) {
-            Stage::Hunting(mut hunt) => {
-                hunt.record(&mut self.planner, &mut self.clusters, id, &outcome);
+        let (planner, clusters) = (&mut self.planner, &mut self.clusters);
+        let stage = std::mem::replace(&mut self.stage, Stage::Finished(Rest::Unfinished));
+        let weighed = self.findings.last_mut().filter(|finding| finding.trial.wants_for_rest(id));
+        self.stage = match (weighed, stage) {
+            (Some(finding), stage) => {
+                finding.trial.record(planner, clusters, id, &outcome);
+                match stage {
+                    Stage::Hunting(hunt) => self.weigh(Some(hunt)),
+                    Stage::Weighing => self.weigh(None),
+                    Stage::Trying(..) | Stage::Finished(_) => stage,
+                }
+            }
+            (None, Stage::Hunting(mut hunt)) => {
+                hunt.record(planner, clusters, id, &outcome);
                 self.follow(hunt)
             }
-            Stage::Trying(mut trial, bond, hunt) => {
-                trial.record(&mut self.planner, &self.clusters, id, &outcome);
+            (None, Stage::Trying(mut trial, bond, hunt)) => {
+                trial.record(planner, clusters, id, &outcome);
                 self.judge(trial, bond, hunt)
             }
-            Stage::Weighing(mut trial) => {
-                trial.record(&mut self.planner, &self.clusters, id, &outcome);
-                self.weigh(trial)
-            }
-            finished @ Stage::Finished(_) => finished,
+            (None, stage @ (Stage::Weighing | Stage::Finished(_))) => stage,
         };
     }
 
     fn wants(&self, id: RequestId) -> bool {
+        let for_rest = self.findings.last().is_some_and(|finding| finding.trial.wants_for_rest(id));
         match &self.stage {
-            Stage::Hunting(hunt) => hunt.wants(id),
-            Stage::Trying(trial, ..) => trial.wants(id),
-            Stage::Weighing(trial) => trial.wants_for_rest(id),
+            Stage::Hunting(hunt) => for_rest || hunt.wants(id),
+            Stage::Trying(trial, ..) => for_rest || trial.wants(id),
+            Stage::Weighing => for_rest,
             Stage::Finished(_) => false,
         }
     }
@@ -310,9 +337,10 @@ impl Search for SubsetSearch {
             Stage::Hunting(hunt) => {
                 (hunt.candidates_left(), Phase::Narrowing, hunt.forecast(&self.planner))
             }
-            Stage::Trying(trial, ..) | Stage::Weighing(trial) => {
+            Stage::Trying(trial, ..) => {
                 (trial.changes.len(), Phase::Confirming, trial.forecast(&self.planner))
             }
+            Stage::Weighing => (0, Phase::Confirming, 1),
             Stage::Finished(_) => (0, Phase::Confirming, 0),
         };
         Progress { candidates_left, phase, pairs_needed: Some(pairs) }

@@ -7,13 +7,13 @@
 use crate::clusters::Clusters;
 use crate::contrast::Contrast;
 use crate::planner::Planner;
-use crate::{Interval, Noise, Outcome, Request, RequestId, Settings, Subset};
+use crate::{Interval, Outcome, Request, RequestId, Settings, Subset};
 
 /// A search gives up after this many dismissals, so at most this many innocents stand trial.
 pub(crate) const MOST_DISMISSALS: usize = 8;
 
-/// Dismissing a culprit costs only time, so it needs little proof, though of both ways.
-const DISMISSAL_ALPHA: f64 = 0.1;
+/// A suspect is dismissed when both ways are proven small at this level.
+const DISMISSAL_ALPHA: f64 = 0.05;
 
 /// A way shows nothing if it is proven at this level to be under a quarter of the other.
 const ABSENCE_ALPHA: f64 = 0.02;
@@ -42,7 +42,7 @@ pub(crate) enum Verdict {
     NeedsPartner(f64),
     /// Adding it costs this much, but removing it cures nothing.
     Covered(f64),
-    /// Real, but too small to name.
+    /// Too small to name, and the hunt had nothing larger to offer.
     Slight,
     Dismissed,
     Unbuildable,
@@ -124,11 +124,14 @@ impl Trial {
     pub(crate) fn request(&mut self, planner: &mut Planner) -> Option<Request> {
         let (added, removed) = self.ways();
         let open = [self.is_open(added, removed), self.is_open(removed, added)];
+        // Timing the rest is wasted on a suspect that will not be confirmed.
+        let doubtful = [added, removed]
+            .iter()
+            .any(|way| way.rough().is_some_and(|e| e.value < self.sizes.expected / 3.0));
         let ways = [Some(&mut self.added), self.removed.as_mut()].into_iter().zip(open);
         let ways = ways.filter_map(|(way, open)| way.filter(|_| open));
         let ways = ways.map(|way| (way.contrast.load() as f64, way));
-        // The rest lags, because it is wasted on a suspect that is dismissed.
-        let rest = self.rest.as_mut().filter(|way| !way.is_unbuildable());
+        let rest = self.rest.as_mut().filter(|way| !way.is_unbuildable() && !doubtful);
         let rest = rest.map(|way| (1.0 + 1.3 * way.contrast.load() as f64, way));
         let wanting = ways.chain(rest).filter(|(_, way)| way.contrast.can_learn_more());
         wanting.min_by(|a, b| a.0.total_cmp(&b.0))?.1.contrast.request(planner)
@@ -136,7 +139,7 @@ impl Trial {
 
     /// A request for the rest alone, once the suspect is confirmed.
     pub(crate) fn request_rest(&mut self, planner: &mut Planner) -> Option<Request> {
-        self.rest.as_mut()?.contrast.request(planner)
+        self.rest.as_mut().filter(|way| !way.is_unbuildable())?.contrast.request(planner)
     }
 
     pub(crate) fn wants(&self, id: RequestId) -> bool {
@@ -178,7 +181,7 @@ impl Trial {
     /// `None` while the evidence is not yet enough.
     pub(crate) fn verdict(&self) -> Option<Verdict> {
         let (added, removed) = self.ways();
-        let small = self.sizes.least.max(self.sizes.expected / 2.0);
+
         let lopsided = |weak: &Contrast, strong: &Contrast| weak.effect() < strong.effect() / 5.0;
         let verdict = if self.added.is_unbuildable()
             || self.removed.as_ref().is_some_and(Way::is_unbuildable)
@@ -196,42 +199,64 @@ impl Trial {
         } else if self.is_one_way(added, removed) {
             Verdict::Covered(added.effect())
         } else {
-            let is_small = |way: &Contrast| way.series.is_below(small, DISMISSAL_ALPHA);
-            return (is_small(added) && is_small(removed)).then_some(Verdict::Dismissed);
+            return self.dismissal();
         };
         let size = match verdict {
             Verdict::NeedsPartner(effect) | Verdict::Covered(effect) => effect,
-            _ => self.effect(),
+            // A crumb that got this far was probably lucky, so its estimate is marked down.
+            _ => self.effect() - self.error().unwrap_or(0.0),
         };
         Some(if size < self.sizes.least { Verdict::Slight } else { verdict })
     }
 
+    /// Dismissing a culprit costs only time, so it takes just weak proof that the suspect is less
+    /// than expected, and estimates that say it is much less.
+    fn dismissal(&self) -> Option<Verdict> {
+        let Sizes { expected, least } = self.sizes;
+        let (added, removed) = self.ways();
+        let small = (expected / 2.0).max(1.4 * least);
+        let is_small = |way: &Contrast| {
+            way.effect() < small && way.series.is_below(1.4 * small, DISMISSAL_ALPHA)
+        };
+        let dismissed = self.effect() < least.max(expected / 4.0)
+            && self.effect() + 2.0 * self.error()? < small
+            && is_small(added)
+            && is_small(removed);
+        dismissed.then_some(if expected < 2.5 * least {
+            Verdict::Slight
+        } else {
+            Verdict::Dismissed
+        })
+    }
+
     /// Whether the rest is under `negligible`. That is an estimate and no proof: proving it would
     /// cost many times the whole search. `None` while it could well be over twice that.
-    pub(crate) fn remainder(&self, noise: Noise, negligible: f64) -> Option<Remainder> {
+    pub(crate) fn remainder(&self, negligible: f64) -> Option<Remainder> {
         let Some(way) = &self.rest else { return Some(Remainder::Negligible) };
         if way.is_unbuildable() {
             return Some(Remainder::Unbuildable);
         }
-        let series = &way.contrast.series;
-        let rest = series.estimate()?;
+        let rest = way.contrast.rough()?;
         if rest.value >= negligible {
-            return series.is_above(0.0, REST_ALPHA).then_some(Remainder::Large);
+            return way
+                .contrast
+                .series
+                .is_above(negligible / 4.0, REST_ALPHA)
+                .then_some(Remainder::Large);
         }
-        let seen_enough = match noise {
-            Noise::Exact => true,
-            Noise::Continuous => series.len() >= 7,
-            // Passes alone have no variance, so wait until a large rest would have failed thrice.
-            Noise::PassFail => series.len() as f64 * 2.5 * negligible >= 3.0 * 2f64.ln(),
-        };
-        (seen_enough && rest.value + 1.3 * rest.error < 2.5 * negligible)
-            .then_some(Remainder::Negligible)
+        (rest.value + rest.error < 2.5 * negligible).then_some(Remainder::Negligible)
     }
 
     /// The mean of the two ways.
     pub(crate) fn effect(&self) -> f64 {
         let (added, removed) = self.ways();
         added.effect().midpoint(removed.effect())
+    }
+
+    /// The standard error of [`Trial::effect`].
+    fn error(&self) -> Option<f64> {
+        let (added, removed) = self.ways();
+        Some(added.rough()?.error.hypot(removed.rough()?.error) / 2.0)
     }
 
     /// The estimated slowdown of the rest, if it has been timed.

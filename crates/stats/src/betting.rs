@@ -53,7 +53,7 @@ impl Bet {
     /// boldest uses the sign alone too, which gives the earliest possible verdict.
     pub(crate) fn new(value: f64, scale: f64, trust: f64) -> Self {
         let stakes = STAKES.map(|stake| stake * trust / (1.0 - stake + stake * trust));
-        let widths = STAKES.map(|stake| if stake < 1.0 { stake * scale } else { 0.0 });
+        let widths = STAKES.map(|stake| if stake < 1.0 { stake.sqrt() * scale } else { 0.0 });
         Self { value, stakes, slopes: widths.map(|width| 1.0 / width.max(1e-15)) }
     }
 }

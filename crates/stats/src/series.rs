@@ -7,10 +7,10 @@ use crate::Estimate;
 use crate::betting::{self, Bet, Side};
 
 /// Noise comes in spells, so a worker is judged by this many of its latest samples.
-const MEMORY: usize = 24;
+const MEMORY: usize = 16;
 
 /// The pooled scale counts as this many samples of a worker's own.
-const POOLED_WEIGHT: f64 = 6.0;
+const POOLED_WEIGHT: f64 = 4.0;
 
 /// How a metric varies from run to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
