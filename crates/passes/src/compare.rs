@@ -1,0 +1,124 @@
+//! Lines up the listings of two compilers of one family.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use similar::{Algorithm, DiffTag};
+
+use crate::{Effect, Listing, Point, Run, Stage, Step, Unit};
+
+/// The longest common sequence of runs, as pairs of indices. Loop passes are left out: their
+/// number follows the number of loops, and would drown the rest.
+fn aligned(a: &[Step], b: &[Step]) -> Vec<(usize, usize)> {
+    fn keys(steps: &[Step]) -> (Vec<usize>, Vec<(&str, &Unit)>) {
+        let kept = steps.iter().enumerate().filter(|(_, step)| !step.on_loop);
+        kept.map(|(i, step)| (i, (&*step.canonical, &step.run.unit))).unzip()
+    }
+    let ((a_index, a_keys), (b_index, b_keys)) = (keys(a), keys(b));
+    similar::capture_diff_slices(Algorithm::Myers, &a_keys, &b_keys)
+        .iter()
+        .filter(|op| op.tag() == DiffTag::Equal)
+        .flat_map(|op| op.old_range().zip(op.new_range()))
+        .map(|(i, j)| (a_index[i], b_index[j]))
+        .collect()
+}
+
+/// A place where the older compiler can hand its IR to the newer one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Crossing {
+    /// For [`Alteration::StopAt`](crate::Alteration::StopAt) in the older compiler.
+    pub stop: Point,
+    /// For [`Alteration::Resume`](crate::Alteration::Resume) in the newer one.
+    pub resume: Point,
+    /// The runs that the older compiler does here and not at the previous crossing.
+    pub older: Vec<Step>,
+    /// The runs of the newer compiler that they replace.
+    pub newer: Vec<Step>,
+}
+
+/// The crossings on either side of each run that changes the function, from [`Point::Start`] to
+/// [`Point::End`]. Where two neighbours behave differently, the runs of the second are the cause.
+pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
+    let middle = |listing: &Listing| -> Vec<Step> {
+        let kept = |step: &&Step| step.stage == Stage::Middle && step.optional;
+        listing.steps.iter().filter(kept).cloned().collect()
+    };
+    let (old, new) = (middle(older), middle(newer));
+    let changes = |steps: &[Step]| steps.iter().any(|step| step.effect == Effect::Changed);
+    let mut found =
+        vec![Crossing { stop: Point::Start, resume: Point::Start, older: vec![], newer: vec![] }];
+    let (mut old_done, mut new_done) = (0, 0);
+    for (i, j) in aligned(&old, &new) {
+        if changes(&old[old_done..=i]) || changes(&new[new_done..=j]) {
+            found.push(Crossing {
+                stop: Point::Before(old[i].run.clone()),
+                resume: Point::Before(new[j].run.clone()),
+                older: old[old_done..i].to_vec(),
+                newer: new[new_done..j].to_vec(),
+            });
+            (old_done, new_done) = (i, j);
+        }
+    }
+    found.push(Crossing {
+        stop: Point::End,
+        resume: Point::End,
+        older: old[old_done..].to_vec(),
+        newer: new[new_done..].to_vec(),
+    });
+    found
+}
+
+/// A place where two compilers stop producing the same operations for a function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fork {
+    /// The listed function, or one that is inlined into it.
+    pub function: String,
+    /// The runs that changed it since the two last agreed. With none on either side, the front
+    /// ends differ.
+    pub good: Vec<Run>,
+    pub bad: Vec<Run>,
+    /// They never agree on this function again.
+    pub lasting: bool,
+}
+
+/// Every place where good and bad part, in order. A fork is a difference, not proof of a cause.
+pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
+    struct State {
+        /// Where in each listing the two last agreed.
+        agreed: (usize, usize),
+        open: Option<usize>,
+    }
+    fn subject<'a>(listing: &'a Listing, step: &'a Step) -> &'a str {
+        match &step.run.unit {
+            Unit::Module => &listing.function,
+            Unit::Function(function) => function,
+        }
+    }
+    let mut found: Vec<Fork> = Vec::new();
+    let mut states = HashMap::new();
+    for (i, j) in aligned(&good.steps, &bad.steps) {
+        let (Some(a), Some(b)) = (good.steps[i].shape, bad.steps[j].shape) else { continue };
+        let function = subject(good, &good.steps[i]);
+        let state = states.entry(function).or_insert(State { agreed: (0, 0), open: None });
+        let changing = |listing: &Listing, steps: &[Step]| {
+            let kept =
+                |step: &&Step| step.effect == Effect::Changed && subject(listing, step) == function;
+            steps.iter().filter(kept).map(|step| step.run.clone()).collect()
+        };
+        if a == b {
+            state.agreed = (i + 1, j + 1);
+            if let Some(healed) = state.open.take() {
+                found[healed].lasting = false;
+            }
+        } else if state.open.is_none() {
+            state.open = Some(found.len());
+            found.push(Fork {
+                function: function.to_owned(),
+                good: changing(good, &good.steps[state.agreed.0..=i]),
+                bad: changing(bad, &bad.steps[state.agreed.1..=j]),
+                lasting: true,
+            });
+        }
+    }
+    found
+}

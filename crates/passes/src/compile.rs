@@ -1,0 +1,145 @@
+//! How this crate runs a compiler: the trait that callers implement, and the scratch files of each call.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use crate::Error;
+
+/// One compile of one source file, which can be repeated with changes.
+pub trait Compile {
+    /// Runs the compiler to its end. `Err` means that it could not be started or was cancelled.
+    fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus>;
+}
+
+/// What a call compiles.
+#[derive(Clone, Copy, Debug)]
+pub enum Input<'a> {
+    /// The compile's own source, with its own options.
+    Own,
+    /// The compile's own options on another file, whose extension gives its language.
+    Instead(&'a Path),
+    /// The driver alone: it gets [`Call::extra`] and nothing else, not even `-o`.
+    Bare,
+}
+
+/// One run of the compiler. All paths are absolute and lie in the scratch directory.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub input: Input<'a>,
+    /// Follows the compile's own options, so that it wins over them.
+    pub extra: &'a [String],
+    /// Replaces the compile's own output file.
+    pub output: &'a Path,
+    pub stdout: &'a Path,
+    /// Can grow to gigabytes, hence a file.
+    pub stderr: &'a Path,
+}
+
+/// A compile and the directory that its calls may write to.
+#[derive(Clone, Copy)]
+pub(crate) struct Driver<'a> {
+    pub compile: &'a dyn Compile,
+    pub scratch: &'a Path,
+}
+
+impl Driver<'_> {
+    /// A new, empty directory in the scratch directory.
+    pub fn directory(&self) -> io::Result<PathBuf> {
+        let made = tempfile::Builder::new().prefix("call").tempdir_in(self.scratch)?;
+        std::path::absolute(made.keep())
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
+        let path = self.directory()?.join(name);
+        fs::write(&path, content)?;
+        Ok(path)
+    }
+
+    pub fn run(&self, input: Input<'_>, extra: &[String]) -> io::Result<Finished> {
+        let directory = self.directory()?;
+        let [output, stdout, stderr] = ["out.o", "stdout", "stderr"].map(|n| directory.join(n));
+        let status = self.compile.run(&Call {
+            input,
+            extra,
+            output: &output,
+            stdout: &stdout,
+            stderr: &stderr,
+        })?;
+        Ok(Finished { status, output, stdout, stderr })
+    }
+
+    /// Like `run`, for calls that have no reason to fail.
+    pub fn expect(&self, input: Input<'_>, extra: &[String]) -> Result<Finished, Error> {
+        self.run(input, extra)?.succeeded()
+    }
+}
+
+pub(crate) struct Finished {
+    pub status: ExitStatus,
+    pub output: PathBuf,
+    pub stdout: PathBuf,
+    pub stderr: PathBuf,
+}
+
+impl Finished {
+    pub fn succeeded(self) -> Result<Self, Error> {
+        if self.status.success() { Ok(self) } else { Err(Error::Failed(self.complaint()?)) }
+    }
+
+    /// The first lines of stderr that speak of an error, or else its last lines.
+    pub fn complaint(&self) -> io::Result<String> {
+        const SHOWN: usize = 12;
+        const SIGNS: [&str; 5] = ["error:", "error[", "ERROR", "Error:", "Unknown command line"];
+        let (mut errors, mut tail) = (Vec::new(), Vec::new());
+        each_line(&self.stderr, |line| {
+            let short = || line.chars().take(400).collect::<String>();
+            if errors.len() < SHOWN && SIGNS.iter().any(|sign| line.contains(sign)) {
+                errors.push(short());
+            }
+            if tail.len() == SHOWN {
+                tail.remove(0);
+            }
+            tail.push(short());
+        })?;
+        let mut lines = if errors.is_empty() { tail } else { errors };
+        lines.push(format!("({})", self.status));
+        Ok(lines.join("\n"))
+    }
+
+    /// Drivers outlive the compiler proper and exit with an ordinary status, so the text decides.
+    pub fn crashed(&self) -> io::Result<bool> {
+        const SIGNS: [&str; 5] = [
+            "internal compiler error",
+            "PLEASE submit a bug report",
+            "Stack dump:",
+            "error in backend",
+            "LLVM ERROR",
+        ];
+        let mut crashed = self.status.code().is_none_or(|code| code > 128);
+        each_line(&self.stderr, |line| crashed |= SIGNS.iter().any(|sign| line.contains(sign)))?;
+        Ok(crashed)
+    }
+}
+
+/// Streams a file's lines without their endings. Diagnostics quote source, which need not be UTF-8.
+pub(crate) fn each_line(path: &Path, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let mut line = Vec::new();
+    while reader.read_until(b'\n', &mut line)? > 0 {
+        visit(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']));
+        line.clear();
+    }
+    Ok(())
+}
+
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
+}
+
+/// Builds a list of arguments from anything that prints.
+macro_rules! args {
+    ($($argument:expr),* $(,)?) => { Vec::<String>::from([$($argument.to_string()),*]) };
+}
+pub(crate) use args;

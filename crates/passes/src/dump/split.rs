@@ -1,0 +1,279 @@
+//! Cuts a log of `-print-after-all` or `-print-changed` into pieces, in constant memory.
+//!
+//! A dump of a module or of a call-graph cycle is cut into its functions, so that each function's
+//! history is complete. Text outside any dump, such as a warning, is dropped.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use memchr::{memchr, memchr_iter, memrchr};
+
+use super::{Error, Form, Piece, Sink};
+use crate::llvm::log::{Banner, BannerKind, Target};
+use crate::llvm::{ir, names};
+
+/// Small enough to stay in the processor's cache between reading and writing.
+const BUFFER: usize = 256 << 10;
+/// A longer line is passed on in parts, and is not looked at beyond the first.
+const MAX_LINE: usize = 8 << 20;
+
+/// With `modules`, a whole module in the log stays one piece.
+pub(super) fn split(
+    mut log: impl Read,
+    path: &Path,
+    modules: bool,
+    sink: &mut impl Sink,
+) -> Result<(), Error> {
+    let mut splitter =
+        Splitter { sink, modules, section: None, open: None, function: None, only_changes: false };
+    let mut buffer = vec![0; BUFFER];
+    let (mut filled, mut mid_line) = (0, false);
+    loop {
+        let read = match log.read(&mut buffer[filled..]) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            read => read.map_err(Error::at(path))?,
+        };
+        let newline = memrchr(b'\n', &buffer[filled..filled + read]).map(|at| filled + at + 1);
+        filled += read;
+        let whole = match newline {
+            Some(end) => end,
+            None if read == 0 || filled == MAX_LINE => filled,
+            None => {
+                if filled == buffer.len() {
+                    buffer.resize(filled * 2, 0);
+                }
+                continue;
+            }
+        };
+        let kept = drop_carriage_returns(&mut buffer[..whole]);
+        splitter.lines(&buffer[..kept], mid_line)?;
+        if read == 0 {
+            return splitter.close(&[]);
+        }
+        mid_line = newline.is_none();
+        buffer.copy_within(whole..filled, 0);
+        filled -= whole;
+    }
+}
+
+/// Returns the new length. LLVM escapes any carriage return that belongs to the code.
+fn drop_carriage_returns(text: &mut [u8]) -> usize {
+    let (mut from, mut to) = (0, 0);
+    while let Some(length) = memchr(b'\r', &text[from..]) {
+        text.copy_within(from..from + length, to);
+        (from, to) = (from + length + 1, to + length);
+    }
+    if from > 0 {
+        text.copy_within(from.., to);
+    }
+    to + text.len() - from
+}
+
+/// The text under one banner.
+struct Section {
+    pass: String,
+    label: String,
+    /// The functions that the pass ran on; none for the module, or if the banner does not say.
+    functions: Vec<String>,
+    on_loop: bool,
+    known_change: bool,
+    /// The dump shows the whole module, whatever the pass ran on.
+    shows_module: bool,
+}
+
+struct Splitter<'a, S> {
+    sink: &'a mut S,
+    modules: bool,
+    section: Option<Section>,
+    open: Option<Form>,
+    /// The function last worked on, which owns any nameless loop.
+    function: Option<String>,
+    /// The log comes from `-print-changed`.
+    only_changes: bool,
+}
+
+impl<S: Sink> Splitter<'_, S> {
+    fn lines(&mut self, text: &[u8], mid_line: bool) -> Result<(), Error> {
+        // The open piece owns `text[unsent..]`.
+        let (mut unsent, mut next) = (0, 0);
+        for end in memchr_iter(b'\n', text).chain([text.len()]) {
+            let start = std::mem::replace(&mut next, end + 1);
+            let line = &text[start..end];
+            let telling = match line.first() {
+                None => false,
+                Some(b'*' | b';' | b'#' | b'}') => true,
+                Some(_) => self.open.is_none(),
+            };
+            if !telling || start == 0 && mid_line {
+                continue;
+            }
+            let decoded = String::from_utf8_lossy(line);
+            if let Some(banner) = Banner::parse(&decoded) {
+                self.close(&text[unsent..start])?;
+                self.enter(&banner);
+            } else if self.open.is_none() {
+                self.try_begin(&decoded);
+                unsent = start;
+            } else if matches!(self.open, Some(Form::Ir | Form::Machine)) && ir::ends_function(line)
+            {
+                self.close(&text[unsent..next.min(text.len())])?;
+            }
+        }
+        if self.open.is_some() {
+            self.sink.part(&text[unsent..])?;
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, rest: &[u8]) -> Result<(), Error> {
+        if self.open.take().is_some() {
+            self.sink.part(rest)?;
+            self.sink.end()?;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, banner: &Banner<'_>) {
+        // Some releases give a named loop in the place of a function.
+        let maybe_loop = ["Loop", "LICM", "IndVar"].iter().any(|word| banner.pass.contains(word));
+        match banner.target {
+            Some(Target::Function(_)) if maybe_loop && self.function.is_some() => {}
+            Some(Target::Function(name) | Target::Loop(Some(name))) => {
+                self.function = Some(name.to_owned())
+            }
+            _ => {}
+        }
+        let functions = match &banner.target {
+            None | Some(Target::Module) => Vec::new(),
+            Some(Target::Cycle(members)) => members.iter().map(|name| (*name).to_owned()).collect(),
+            Some(Target::Function(name)) => {
+                [(*name).to_owned()].into_iter().chain(self.function.clone()).collect()
+            }
+            Some(Target::Loop(_)) => self.function.iter().cloned().collect(),
+        };
+        let name =
+            names::canonical(&banner.argument.map_or(banner.pass.to_owned(), str::to_lowercase));
+        let (pass, label) = match banner.kind {
+            BannerKind::Start => ("start".to_owned(), "start".to_owned()),
+            BannerKind::Before => (format!("before {}", banner.pass), format!("before-{name}")),
+            BannerKind::After => (banner.pass.to_owned(), name),
+            BannerKind::Unchanged | BannerKind::Invalidated | BannerKind::Ignored => {
+                self.section = None;
+                return;
+            }
+        };
+        self.only_changes |= banner.kind == BannerKind::Start;
+        self.section = Some(Section {
+            pass,
+            label,
+            functions,
+            on_loop: matches!(banner.target, Some(Target::Loop(_))),
+            known_change: self.only_changes
+                && matches!(banner.target, Some(Target::Function(_) | Target::Loop(_))),
+            shows_module: false,
+        });
+    }
+
+    fn try_begin(&mut self, line: &str) {
+        let Some(section) = &mut self.section else { return };
+        let (function, form) = if line.starts_with("; ModuleID") {
+            section.shows_module = true;
+            if !self.modules {
+                return;
+            }
+            (section.functions.last().cloned(), Form::Module)
+        } else if let Some(function) = ir::defined(line) {
+            if section.shows_module
+                && !section.functions.is_empty()
+                && !section.functions.contains(&function)
+            {
+                return;
+            }
+            // What follows the function is not part of a loop.
+            section.on_loop = false;
+            self.function = Some(function);
+            (self.function.clone(), if line.starts_with('#') { Form::Machine } else { Form::Ir })
+        } else if line == "; Preheader:"
+            || section.on_loop && !section.shows_module && !line.starts_with("; Function Attrs")
+        {
+            (self.function.clone(), Form::Loop)
+        } else {
+            return;
+        };
+        self.open = Some(form);
+        let (pass, label) = (section.pass.clone(), section.label.clone());
+        self.sink.begin(Piece { function, pass, label, form, known_change: section.known_change });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// The function, label and text of each piece.
+    type Pieces = Vec<(Option<String>, String, String)>;
+
+    impl Sink for Pieces {
+        fn begin(&mut self, piece: Piece) {
+            self.push((piece.function, piece.label, String::new()));
+        }
+
+        fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+            self.last_mut().unwrap().2.push_str(&String::from_utf8_lossy(text));
+            Ok(())
+        }
+
+        fn end(&mut self) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+
+    /// Gives a few bytes at a time, as a pipe may.
+    struct Trickle<'a>(&'a [u8], usize);
+
+    impl Read for Trickle<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            (&mut self.0).take(self.1 as u64).read(buffer)
+        }
+    }
+
+    fn pieces(log: &str, step: usize) -> Pieces {
+        let mut pieces = Pieces::new();
+        split(Trickle(log.as_bytes(), step), Path::new("log"), false, &mut pieces).unwrap();
+        pieces
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn pieces_come_back_whatever_the_reads_and_line_endings(
+            dumps in prop::collection::vec(("[a-z_]{1,6}", r"(  [a-z *;#}]{0,30}\n|\n){0,5}", 0..3), 1..6),
+            step in 1..200usize,
+            crlf: bool,
+        ) {
+            let (mut log, mut expected) = (String::from("x.c:1:1: warning: noise\n"), Pieces::new());
+            for (name, code, style) in dumps {
+                let ir = format!("define void @{name}() {{\n{code}}}\n");
+                let machine = format!("# Machine code for function {name}: IsSSA\n{code}# End machine code for function {name}.\n");
+                let (banner, label, text) = match style {
+                    0 => (format!("; *** IR Dump After GVNPass on {name} ***\n"), "gvn", ir),
+                    1 => ("*** IR Dump After IPSCCPPass on [module] ***\n; ModuleID = 'x'\n".into(), "ipsccp", ir),
+                    _ => ("# *** IR Dump After X86 LEA Fixup (x86-fixup-LEAs) ***:\n".into(), "x86-fixup-leas", machine),
+                };
+                log.extend([&*banner, &text, "\nmore noise\n"]);
+                expected.push((Some(name), label.into(), text));
+            }
+            let log = if crlf { log.replace('\n', "\r\n") } else { log };
+            prop_assert_eq!(pieces(&log, step), expected);
+        }
+    }
+
+    #[test]
+    fn a_huge_line_and_a_truncated_end_survive() {
+        let text = format!("define void @f() {{\n  {}\n  cut of", "}".repeat(2 * MAX_LINE));
+        let found = pieces(&format!("*** IR Dump After GVNPass on f ***\n{text}"), usize::MAX);
+        assert!(found.len() == 1 && found[0].2 == text);
+    }
+}

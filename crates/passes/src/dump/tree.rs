@@ -1,0 +1,209 @@
+//! Chooses which pieces to keep, and gives each its file.
+
+use std::collections::HashMap;
+use std::fs;
+
+use regex::bytes::Regex;
+
+use super::folder::{Entry, Folder, Names, safe};
+use super::history::{Digest, History};
+use super::{Error, Form, Options, Piece, Sighting, Sink, Summary, graph};
+use crate::symbol;
+
+/// With `--changed`, a piece waits in memory up to this size for the verdict on it.
+const HELD: usize = 8 << 20;
+
+pub(super) struct Tree<'a> {
+    options: &'a Options,
+    pattern: Option<Regex>,
+    folder: Folder,
+    names: Names,
+    /// `None` for a function that was not asked for.
+    functions: HashMap<Option<String>, Option<Function>>,
+    current: Option<Current>,
+    held: Vec<u8>,
+    sightings: Vec<Sighting>,
+}
+
+struct Function {
+    readable: String,
+    directory: String,
+    written: usize,
+    history: History,
+}
+
+struct Current {
+    piece: Piece,
+    /// The path without its extension.
+    stem: String,
+    file: Option<Entry>,
+    digest: Option<Box<Digest>>,
+    matches: bool,
+}
+
+impl Current {
+    fn path(&self) -> String {
+        let extension = match self.piece.form {
+            Form::Ir | Form::Module => "ll",
+            Form::Loop => "loop.ll",
+            Form::Machine => "mir",
+            Form::Gimple => "gimple",
+            Form::Rtl => "rtl",
+        };
+        format!("{}.{extension}", self.stem)
+    }
+
+    fn write(&mut self, folder: &mut Folder, text: &[u8]) -> Result<Entry, Error> {
+        let mut file = match self.file.take() {
+            Some(file) => file,
+            None => folder.create(self.path())?,
+        };
+        file.write(text)?;
+        Ok(file)
+    }
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(options: &'a Options, pattern: Option<Regex>) -> Self {
+        Self {
+            options,
+            pattern,
+            folder: Folder::new(&options.out),
+            names: Names::default(),
+            functions: HashMap::new(),
+            current: None,
+            held: Vec::new(),
+            sightings: Vec::new(),
+        }
+    }
+
+    pub fn finish(self) -> Result<Summary, Error> {
+        if self.functions.is_empty() {
+            return Err(Error::Usage(match self.options.log {
+                Some(_) => {
+                    "the log holds no dump; make one with `clang -mllvm -print-after-all … 2>LOG`"
+                        .into()
+                }
+                None => "the compile generates no function; choose a file that defines one".into(),
+            }));
+        }
+        let symbols = || self.functions.keys().flatten().map(String::as_str);
+        let (legend, files, bytes) = self.folder.finish();
+        require_functions(&self.options.functions, symbols())?;
+        Ok(Summary {
+            out: self.options.out.clone(),
+            legend,
+            functions: self
+                .functions
+                .iter()
+                .filter(|(symbol, kept)| symbol.is_some() && kept.is_some())
+                .count(),
+            files,
+            bytes,
+            sightings: self.pattern.map(|_| self.sightings),
+        })
+    }
+}
+
+/// Fails on the first name that stands for none of the symbols.
+pub(super) fn require_functions<'s>(
+    names: &[String],
+    symbols: impl Iterator<Item = &'s str> + Clone,
+) -> Result<(), Error> {
+    const SHOWN: usize = 20;
+    let Some(missing) =
+        names.iter().find(|name| !symbols.clone().any(|symbol| symbol::is_called(symbol, name)))
+    else {
+        return Ok(());
+    };
+    let mut known: Vec<_> = symbols.map(symbol::readable).collect();
+    known.sort_by_key(|name| (!name.contains(missing), name.len(), name.clone()));
+    known.dedup();
+    let more = if known.len() > SHOWN { ", …" } else { "" };
+    known.truncate(SHOWN);
+    Err(Error::Usage(format!(
+        "no function is called `{missing}`; give --function one of: {}{more}",
+        known.join(", ")
+    )))
+}
+
+impl Sink for Tree<'_> {
+    fn begin(&mut self, piece: Piece) {
+        let wanted = &self.options.functions;
+        let function = self.functions.entry(piece.function.clone()).or_insert_with(|| {
+            let (readable, directory) = match &piece.function {
+                Some(symbol)
+                    if wanted.is_empty()
+                        || wanted.iter().any(|name| symbol::is_called(symbol, name)) =>
+                {
+                    (symbol::readable(symbol), self.names.directory(symbol))
+                }
+                Some(_) => return None,
+                None => ("[module]".to_owned(), Names::MODULE.to_owned()),
+            };
+            Some(Function { readable, directory, written: 0, history: History::default() })
+        });
+        self.held.clear();
+        self.current = function.as_ref().map(|function| Current {
+            stem: format!("{}/{:05}-{}", function.directory, function.written, safe(&piece.label)),
+            piece,
+            file: None,
+            digest: self.options.changed.then(Box::default),
+            matches: false,
+        });
+    }
+
+    fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+        let Some(current) = &mut self.current else { return Ok(()) };
+        current.matches =
+            current.matches || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(text));
+        let Some(digest) = &mut current.digest else {
+            current.file = Some(current.write(&mut self.folder, text)?);
+            return Ok(());
+        };
+        digest.add(text);
+        self.held.extend(text);
+        if self.held.len() > HELD {
+            current.file = Some(current.write(&mut self.folder, &self.held)?);
+            self.held.clear();
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        let Some(mut current) = self.current.take() else { return Ok(()) };
+        let Some(Some(function)) = self.functions.get_mut(&current.piece.function) else {
+            return Ok(());
+        };
+        if current
+            .digest
+            .take()
+            .is_some_and(|digest| !function.history.changed(&current.piece, *digest))
+        {
+            return current.file.map_or(Ok(()), Entry::discard);
+        }
+        function.written += 1;
+        let file = current.write(&mut self.folder, &self.held)?;
+        let Piece { pass, form, known_change, .. } = &current.piece;
+        let after_loop_passes = function.history.follows_loops(*form);
+        let doubtful = self.options.changed && after_loop_passes && !known_change;
+        let note = if doubtful { "the change may be that of the loop pass before" } else { "" };
+        let symbol = current.piece.function.as_deref().unwrap_or_default();
+        let about = [&function.readable, symbol, pass, note];
+        self.folder.record(file, about)?;
+
+        if let Some(event) = function.history.sighting(*form, current.matches) {
+            let (function, pass, file) =
+                (function.readable.clone(), pass.clone(), current.path().into());
+            self.sightings.push(Sighting { function, event, pass, after_loop_passes, file });
+        }
+        if self.options.cfg {
+            let path = self.options.out.join(current.path());
+            let text = fs::read(&path).map_err(Error::at(&path))?;
+            let mut file = self.folder.create(format!("{}.dot", current.stem))?;
+            file.write(graph::dot(&String::from_utf8_lossy(&text), *form).as_bytes())?;
+            self.folder.record(file, about)?;
+        }
+        Ok(())
+    }
+}

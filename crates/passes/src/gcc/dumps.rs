@@ -1,0 +1,230 @@
+//! Runs GCC with all its dumps on, and cuts them into the text of each function after each pass.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::code::{Code, Shape};
+use crate::compile::{Driver, args, each_line, read_text};
+use crate::{Error, Input, SourceLine, symbol};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Tree,
+    Ipa,
+    Rtl,
+}
+
+/// The dump of one instance of a pass.
+pub(crate) struct Dump {
+    /// As `-fdump-passes` prints it and `-fdisable-` takes it.
+    pub pass: String,
+    pub kind: Kind,
+    path: PathBuf,
+}
+
+pub(crate) struct Dumps {
+    /// In the order of the pipeline.
+    pub passes: Vec<Dump>,
+    directory: PathBuf,
+}
+
+/// The options that send auxiliary files to `directory`, under names that start with `d.`.
+pub(super) fn files_into(directory: &Path) -> Vec<String> {
+    args!["-dumpdir", format!("{}/", directory.display()), "-dumpbase", "d"]
+}
+
+/// The name and state on each line of `-fdump-passes`.
+pub(super) fn pass_states(report: &str) -> impl Iterator<Item = (&str, bool)> {
+    report.lines().filter_map(|line| {
+        let (name, state) = line.split_once(":  ")?;
+        (state.starts_with("ON") || state.starts_with("OFF"))
+            .then(|| (name.trim(), state.starts_with("ON")))
+    })
+}
+
+impl Dumps {
+    /// `style` is a suffix for the dump options, such as `-lineno`.
+    pub fn make(driver: Driver<'_>, style: &str, extra: &[String]) -> Result<Self, Error> {
+        let directory = driver.directory()?;
+        let mut options = files_into(&directory);
+        options.extend(["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{style}")));
+        options.extend(args!["-fdump-ipa-clones", "-fdump-noaddr", "-fdump-passes"]);
+        let stderr = driver.expect(Input::Own, &[&options, extra].concat())?.stderr;
+        let report = read_text(&stderr)?;
+        let known: Vec<_> = pass_states(&report).map(|(name, _)| name).collect();
+        let mut passes = Vec::new();
+        for entry in fs::read_dir(&directory)? {
+            passes.extend(Dump::of(entry?.path(), &known));
+        }
+        passes.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Self { passes, directory })
+    }
+
+    pub(super) fn scope(&self, function: &str) -> io::Result<BTreeSet<String>> {
+        scope(&self.directory, function)
+    }
+}
+
+/// The origins of a function and of all that is cloned or inlined into it, by `-fdump-ipa-clones`.
+pub(super) fn scope(directory: &Path, function: &str) -> io::Result<BTreeSet<String>> {
+    let mut edges = Vec::new();
+    let clones = directory.join("d.000i.ipa-clones");
+    if clones.exists() {
+        each_line(&clones, |line| {
+            if let ["Callgraph clone", from, _, _, _, _, into, ..] =
+                line.split(';').collect::<Vec<_>>()[..]
+            {
+                edges.push((symbol::origin(from).to_owned(), symbol::origin(into).to_owned()));
+            }
+        })?;
+    }
+    Ok(symbol::contributors(symbol::origin(function), &edges))
+}
+
+impl Dump {
+    /// From a name like `d.112t.fre3`. Some such files belong to no pass.
+    fn of(path: PathBuf, known: &[&str]) -> Option<Self> {
+        let (number, name) = path.file_name()?.to_str()?.strip_prefix("d.")?.split_once('.')?;
+        let (kind, prefix) = match number.trim_start_matches(|c: char| c.is_ascii_digit()) {
+            "t" => (Kind::Tree, "tree-"),
+            "i" => (Kind::Ipa, "ipa-"),
+            "r" => (Kind::Rtl, "rtl-"),
+            _ => return None,
+        };
+        // Files take the last word of a name like `rtl-rtl pre`.
+        let is_it = |pass: &&&str| {
+            pass.strip_prefix(prefix).and_then(|rest| rest.rsplit(' ').next()) == Some(name)
+        };
+        Some(Self { pass: (*known.iter().find(is_it)?).to_owned(), kind, path })
+    }
+
+    /// Visits the symbol and the whole section of each function, the pass's own notes included.
+    pub fn sections(&self, mut visit: impl FnMut(&str, &str)) -> io::Result<()> {
+        let (mut symbol, mut text) = (None::<String>, String::new());
+        each_line(&self.path, |line| {
+            if let Some(next) = heading(line) {
+                if let Some(done) = symbol.replace(next.to_owned()) {
+                    visit(&done, &text);
+                }
+                text.clear();
+            } else if symbol.is_some() {
+                text.extend([line, "\n"]);
+            }
+        })?;
+        if let Some(last) = symbol {
+            visit(&last, &text);
+        }
+        Ok(())
+    }
+
+    /// The function as the pass left it: the last listing in its section.
+    pub fn body<'a>(&self, section: &'a str) -> Option<&'a str> {
+        if self.kind == Kind::Rtl {
+            // The first instruction is the one whose predecessor is 0.
+            static FIRST: LazyLock<Regex> =
+                LazyLock::new(|| Regex::new(r"(?m)^\([a-z_]+\S* \d+ 0 ").unwrap());
+            return Some(section[FIRST.find_iter(section).last()?.start()..].trim_end());
+        }
+        static OPEN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\n(?:\[[^\n]*\] )?\{\n").unwrap());
+        let open = OPEN.find_iter(section).last()?.start();
+        let start = section[..open].rfind('\n').map_or(0, |newline| newline + 1);
+        Some(&section[start..open + section[open..].find("\n}")? + 2])
+    }
+}
+
+/// The symbol in `;; Function name (symbol, funcdef_no=…)`.
+fn heading(line: &str) -> Option<&str> {
+    let (names, _) = line.strip_prefix(";; Function ")?.split_once(", funcdef_no=")?;
+    Some(names.rsplit_once(" (")?.1.trim_start_matches('*'))
+}
+
+/// The family of an instance: `tree-fre` for `tree-fre3`.
+pub(super) fn canonical(pass: &str) -> String {
+    pass.trim_end_matches(|c: char| c.is_ascii_digit()).replace("-rtl ", "-")
+}
+
+/// The lines of a body that are code, without the liveness notes and comments that come and go.
+pub(crate) fn statements(body: &str) -> impl Iterator<Item = &str> {
+    const NOISE: [&str; 6] =
+        [";;", "(nil)", "(expr_list:REG_DEAD", "(expr_list:REG_UNUSED", "# DEBUG", "***dbgcnt"];
+    body.lines().filter(|line| {
+        !line.is_empty() && !NOISE.iter().any(|noise| line.trim_start().starts_with(noise))
+    })
+}
+
+pub(super) fn shape(body: &str, kind: Kind) -> u64 {
+    // For RTL, the codes of its expressions; for GIMPLE, operators and keywords.
+    static RTL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\([a-z_]+").unwrap());
+    static GIMPLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r" [-+*/%&|^<>=!]+ |[A-Z_]+_EXPR|PHI|\bif |\bswitch |\breturn\b| \.[A-Z_]+ ")
+            .unwrap()
+    });
+    let operations = if kind == Kind::Rtl { &RTL } else { &GIMPLE };
+    let mut shape = Shape::default();
+    // Declarations also have a `*`, and releases differ in the clobbers that they keep.
+    let is_code = |line: &&str| {
+        kind == Kind::Rtl
+            || !line.contains("CLOBBER") && (line.contains(['=', '(']) || line.contains("return"))
+    };
+    for line in statements(body).skip(1).filter(is_code) {
+        let found = operations.find_iter(line).map(|operation| operation.as_str());
+        found
+            .filter(|operation| !["(note", "(nil", "(expr_list"].contains(operation))
+            .for_each(|operation| shape.add(operation));
+    }
+    shape.0
+}
+
+pub(super) fn located(body: &str) -> Code {
+    static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"\[([^\[\] ]+?):(\d+):\d+[^\]]*\] | "([^"]+)":(\d+):\d+"#).unwrap()
+    });
+    let mut lines: Vec<(String, Option<SourceLine>)> = Vec::new();
+    let mut instruction = 0;
+    for line in statements(body) {
+        if line.starts_with('(') {
+            instruction = lines.len();
+        }
+        let found = LOCATION.captures(line);
+        let source = found.as_ref().and_then(|found| {
+            let (_, [file, line]) = found.extract();
+            SourceLine::new(file, line)
+        });
+        // RTL gives the location on the last line of an instruction.
+        if found.is_some_and(|found| found.get(3).is_some()) {
+            lines[instruction..].iter_mut().for_each(|(_, earlier)| earlier.clone_from(&source));
+        }
+        lines.push((LOCATION.replace_all(line, "").into_owned(), source));
+    }
+    Code(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn headings_give_the_symbol(name in r"[a-z:<>(), ]{1,20}", symbol in r"[a-zA-Z_][\w.]{0,20}") {
+            let line = format!(";; Function {name} ({symbol}, funcdef_no=1, decl_uid=2) (executed once)");
+            prop_assert_eq!(heading(&line), Some(&*symbol));
+        }
+
+        #[test]
+        fn the_body_is_the_last_listing(notes in r"([a-z =;]{0,9}\n|f \(\)\n\{\n  old;\n\}\n){0,5}", code in r"(  [a-z{}]{1,5};\n){1,4}") {
+            let dump = Dump { pass: String::new(), kind: Kind::Tree, path: PathBuf::new() };
+            let body = format!("f ()\n{{\n{code}}}");
+            let section = format!("{notes}{body}\n\n");
+            prop_assert_eq!(dump.body(&section), Some(&*body));
+        }
+    }
+}

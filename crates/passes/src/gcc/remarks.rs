@@ -1,0 +1,77 @@
+//! Reads the compressed JSON of GCC's `-fsave-optimization-record`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::{Error, Remark, RemarkKind, SourceLine, symbol};
+
+#[derive(Deserialize)]
+struct Pass {
+    id: String,
+    name: String,
+    #[serde(default)]
+    children: Vec<Pass>,
+}
+
+#[derive(Deserialize)]
+struct Record {
+    kind: String,
+    pass: Option<String>,
+    function: Option<String>,
+    location: Option<SourceLine>,
+    message: Vec<Part>,
+    #[serde(default)]
+    children: Vec<Record>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Part {
+    Text(String),
+    Item {
+        #[serde(alias = "stmt", alias = "symtab_node")]
+        expr: String,
+    },
+}
+
+/// Notes are left out: the vectoriser writes thousands for one loop.
+pub(super) fn read(path: &Path, scope: &BTreeSet<String>) -> Result<Vec<Remark>, Error> {
+    let json = BufReader::new(GzDecoder::new(File::open(path)?));
+    let (_, mut passes, mut records): (IgnoredAny, Vec<Pass>, Vec<Record>) =
+        serde_json::from_reader(json).map_err(|error| Error::Record(error.to_string()))?;
+    let mut names = HashMap::new();
+    while let Some(pass) = passes.pop() {
+        names.insert(pass.id, pass.name);
+        passes.extend(pass.children);
+    }
+    let mut remarks = Vec::new();
+    while let Some(record) = records.pop() {
+        records.extend(record.children);
+        let kind = match &*record.kind {
+            "success" => RemarkKind::Passed,
+            "failure" => RemarkKind::Missed,
+            _ => continue,
+        };
+        if record.function.is_some_and(|function| scope.contains(symbol::origin(&function))) {
+            let message: String = record
+                .message
+                .into_iter()
+                .map(|(Part::Text(text) | Part::Item { expr: text })| text)
+                .collect();
+            let pass = record.pass.and_then(|id| names.get(&id).cloned()).unwrap_or_default();
+            remarks.push(Remark {
+                at: record.location,
+                kind,
+                pass,
+                message: message.trim().to_owned(),
+            });
+        }
+    }
+    Ok(remarks)
+}

@@ -1,0 +1,132 @@
+//! The pass runs that touch one function, and the ways to name some of them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a pass runs on. A run on a loop or on a call-graph cycle counts for its functions.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Unit {
+    Module,
+    /// By symbol.
+    Function(String),
+}
+
+/// One run of a pass.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Run {
+    /// As this compiler prints it: `LICMPass`, `licm`, `tree-fre3`.
+    pub pass: String,
+    pub unit: Unit,
+    /// From 1, among the runs of this pass on this unit. A loop pass counts each loop.
+    pub occurrence: u32,
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = match &self.unit {
+            Unit::Module => "the module",
+            Unit::Function(symbol) => symbol,
+        };
+        write!(f, "run {} of {} on {unit}", self.occurrence, self.pass)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stage {
+    /// LLVM's optimisation pipeline; GCC's GIMPLE and IPA passes.
+    Middle,
+    /// LLVM's code generator, with the IR passes at its start; GCC's RTL passes.
+    Back,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Effect {
+    Changed,
+    Unchanged,
+    /// The compiler does not say: GCC's IPA passes.
+    Unknown,
+}
+
+/// A run and what is known about it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Step {
+    pub run: Run,
+    /// The same in every release of a family, and for every instance: `licm`, `tree-fre`.
+    pub canonical: String,
+    pub stage: Stage,
+    /// Whether the compiler takes a request to skip it. It may still crash without it.
+    pub optional: bool,
+    pub on_loop: bool,
+    pub effect: Effect,
+    /// A hash of the operations in the unit afterwards that ignores names, order and syntax. For a
+    /// run on the module it describes the listing's function.
+    pub shape: Option<u64>,
+}
+
+/// Runs to turn off, by the name that the compiler prints.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Skip {
+    Everywhere { pass: String },
+    On { pass: String, unit: Unit },
+    Run(Run),
+}
+
+impl Skip {
+    /// The pass, unit and occurrence that a run must have; `None` matches any.
+    pub(crate) fn pattern(&self) -> (&str, Option<&Unit>, Option<u32>) {
+        match self {
+            Self::Everywhere { pass } => (pass, None, None),
+            Self::On { pass, unit } => (pass, Some(unit), None),
+            Self::Run(run) => (&run.pass, Some(&run.unit), Some(run.occurrence)),
+        }
+    }
+
+    pub(crate) fn covers(&self, run: &Run) -> bool {
+        let (pass, unit, occurrence) = self.pattern();
+        pass == run.pass
+            && unit.is_none_or(|unit| *unit == run.unit)
+            && occurrence.is_none_or(|occurrence| occurrence == run.occurrence)
+    }
+}
+
+/// Every run, in order, on a function, on the functions inlined into it and on the module.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Listing {
+    pub function: String,
+    pub steps: Vec<Step>,
+}
+
+impl Listing {
+    /// The canonical names of the passes that may change the function and can be turned off, in
+    /// the order of their first change.
+    pub fn candidates(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for step in &self.steps {
+            if step.optional
+                && step.effect != Effect::Unchanged
+                && !names.contains(&&*step.canonical)
+            {
+                names.push(&step.canonical);
+            }
+        }
+        names
+    }
+
+    /// The runs of a pass that can be turned off. Idle ones are included, because they take over
+    /// when an earlier one is skipped.
+    pub fn runs<'a>(&'a self, canonical: &'a str) -> impl Iterator<Item = &'a Step> {
+        self.steps.iter().filter(move |step| step.optional && step.canonical == canonical)
+    }
+
+    /// What turns a pass off for this function. Empty if this compiler does not run it.
+    pub fn skips(&self, canonical: &str) -> Vec<Skip> {
+        let mut skips: Vec<_> = self
+            .runs(canonical)
+            .map(|step| Skip::On { pass: step.run.pass.clone(), unit: step.run.unit.clone() })
+            .collect();
+        skips.sort();
+        skips.dedup();
+        skips
+    }
+}

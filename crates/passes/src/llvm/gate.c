@@ -1,0 +1,101 @@
+/* A clang plugin that decides which optional passes run, and prints the lines of
+ * -opt-bisect-limit. It needs no header of LLVM or libc. It relies on LLVM's private ABI, so it
+ * is used only after its listing has been seen to equal the compiler's own.
+ *
+ * gate.rs appends the definitions of `rules` and `skipped`. */
+
+typedef __SIZE_TYPE__ size_t;
+typedef struct { const char *data; size_t size; } string_ref;
+
+int dprintf(int, const char *, ...);
+int memcmp(const void *, const void *, size_t);
+void *memmem(const void *, size_t, const void *, size_t);
+size_t strlen(const char *);
+int mprotect(void *, size_t, int);
+
+/* A null unit and a zero occurrence match any. The list ends with a null pass. */
+struct rule { const char *pass, *unit; int occurrence, seen; };
+extern struct rule rules[] __attribute__((visibility("hidden")));
+/* Numbers of runs to skip, ascending. The list ends with zero. */
+extern const int skipped[] __attribute__((visibility("hidden")));
+
+static int equals(string_ref s, const char *text) {
+  return s.size == strlen(text) && !memcmp(s.data, text, s.size);
+}
+
+static int starts(string_ref s, const char *text) {
+  return s.size >= strlen(text) && !memcmp(s.data, text, strlen(text));
+}
+
+static string_ref cut(string_ref s, size_t front, size_t back) {
+  return (string_ref){s.data + front, s.size - front - back};
+}
+
+/* The functions that a target names, separated by ", ". Mirrors `Target::parse` in log.rs. */
+static string_ref units(string_ref pass, string_ref target) {
+  static char last[1 << 14];
+  static size_t last_size;
+  const char *in = memmem(target.data, target.size, " in function ", 13);
+  if (in) return cut(target, in + 13 - target.data, 0);
+  if (starts(target, "function (")) return cut(target, 10, 1);
+  if (starts(target, "(")) return cut(target, 1, 1);
+  if (starts(target, "module (") || equals(target, "[module]")) return (string_ref){"[module]", 8};
+  /* The code generator names the function only after its loop passes have run. */
+  if (equals(target, "loop") && memmem(pass.data, pass.size, " ", 1)) return cut(target, 0, 4);
+  if (starts(target, "Loop at depth") || starts(target, "Parallel Loop at depth") ||
+      starts(target, "<unnamed loop>"))
+    return (string_ref){last, last_size};
+  last_size = target.size < sizeof last ? target.size : 0;
+  for (size_t i = 0; i < last_size; i++) last[i] = target.data[i];
+  return target;
+}
+
+static int includes(string_ref list, const char *unit) {
+  const char *comma;
+  while ((comma = memmem(list.data, list.size, ", ", 2))) {
+    if (equals((string_ref){list.data, comma - list.data}, unit)) return 1;
+    list = cut(list, comma + 2 - list.data, 0);
+  }
+  return equals(list, unit);
+}
+
+static _Bool should_run(void *self, string_ref pass, string_ref target) {
+  static int number, next_skipped;
+  _Bool run = ++number != skipped[next_skipped];
+  next_skipped += !run;
+  string_ref on = units(pass, target);
+  for (struct rule *r = rules; r->pass; r++)
+    if (equals(pass, r->pass) && (!r->unit || includes(on, r->unit)) &&
+        (++r->seen == r->occurrence || !r->occurrence))
+      run = 0;
+  dprintf(2, "BISECT: %srunning pass (%d) %.*s on %.*s\n", run ? "" : "NOT ", number,
+          (int)pass.size, pass.data, (int)target.size, target.data);
+  return run;
+}
+
+static _Bool is_enabled(void *self) { return 1; }
+static void destroy(void *self) {}
+
+extern void **global_gate(void) __asm__("_ZN4llvm17getGlobalPassGateEv") __attribute__((weak));
+extern unsigned char check_pass[] __asm__("_ZN4llvm9OptBisect9checkPassENS_9StringRefES1_")
+    __attribute__((weak));
+
+__attribute__((constructor)) static void install(void) {
+  static void *virtuals[] = {destroy, destroy, should_run, is_enabled};
+  if (global_gate) {
+    *global_gate() = virtuals;
+    return;
+  }
+#ifdef __x86_64__
+  /* Older releases call OptBisect::checkPass directly and bind it inside libLLVM, so neither a
+   * virtual table nor a symbol can be replaced. Its entry becomes `movabs rax, f; jmp rax`. */
+  struct __attribute__((packed)) jump { short movabs; void *to; short jmp; };
+  char *page = (char *)((size_t)check_pass & -4096);
+  size_t size = (char *)check_pass + sizeof(struct jump) - page;
+  enum { read_execute = 5, read_write_execute = 7 };
+  if (check_pass && !mprotect(page, size, read_write_execute)) {
+    *(struct jump *)check_pass = (struct jump){(short)0xb848, should_run, (short)0xe0ff};
+    mprotect(page, size, read_execute);
+  }
+#endif
+}

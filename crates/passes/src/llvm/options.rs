@@ -1,0 +1,180 @@
+//! Reads LLVM's options from the compiler's own help, and picks those that concern a pass.
+
+use super::Llvm;
+use crate::compile::{args, read_text};
+use crate::workaround::{alike, mentions, related, words};
+use crate::{Edit, Error, Family, Input, Reach, Skip, Workaround};
+
+/// Each is tried with two values, and every candidate costs a compile.
+const MAX_SETTINGS: usize = 20;
+/// Words of options that change no code, or only that of some other architecture.
+const UNRELATED: &[&str] = &[
+    "aarch64",
+    "amdgpu",
+    "arm",
+    "avr",
+    "bpf",
+    "hexagon",
+    "lanai",
+    "loongarch",
+    "mips",
+    "nvptx",
+    "ppc",
+    "r600",
+    "riscv",
+    "systemz",
+    "wasm",
+    "x86",
+    "debug",
+    "dump",
+    "print",
+    "remark",
+    "remarks",
+    "stats",
+    "verify",
+    "view",
+];
+/// The options of `#pragma clang loop` that take `disable`.
+const LOOP_HINTS: [&str; 4] = ["vectorize", "interleave", "unroll", "distribute"];
+
+struct Setting<'a> {
+    name: &'a str,
+    numeric: bool,
+}
+
+/// The boolean and integer options in `--help-hidden`.
+fn settings(help: &str) -> Vec<Setting<'_>> {
+    let names = help
+        .lines()
+        .filter_map(|line| line.strip_prefix("  --")?.split("  ").next()?.split(" - ").next());
+    names
+        .filter_map(|name| match name.split_once('=') {
+            None => Some(Setting { name, numeric: false }),
+            Some((name, "<uint>" | "<int>" | "<ulong>" | "<long>" | "<N>")) => {
+                Some(Setting { name, numeric: true })
+            }
+            Some(_) => None,
+        })
+        .collect()
+}
+
+impl Llvm<'_> {
+    fn help(&self) -> Result<String, Error> {
+        let input = match self.support.family {
+            Family::Rustc => args!["--print=target-cpus"],
+            _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
+        };
+        Ok(read_text(
+            &self.run(Input::Bare, &[self.llvm(["--help-hidden"]), input].concat())?.stdout,
+        )?)
+    }
+
+    /// The help lists counters even where they do nothing.
+    pub(super) fn counter_names(&self) -> Result<Vec<String>, Error> {
+        let help = self.help()?;
+        let is_header = |line: &str| {
+            line.split_whitespace().next().map(|word| word.trim_start_matches('-'))
+                == Some("debug-counter")
+        };
+        let values = help.lines().skip_while(|line| !is_header(line)).skip(1);
+        Ok(values
+            .map_while(|line| Some(line.strip_prefix("    =")?.split(' ').next()?.to_owned()))
+            .collect())
+    }
+
+    pub(super) fn candidates(
+        &self,
+        function: &str,
+        pass: &str,
+        skips: &[Skip],
+    ) -> Result<Vec<Workaround>, Error> {
+        let mut printed: Vec<_> = skips.iter().map(|skip| skip.pattern().0).collect();
+        printed.dedup();
+        let mut found = Vec::new();
+        if self.support.family == Family::Clang {
+            found.extend(self.driver_candidates(function, pass)?);
+        }
+        // Options also go by the capitals of a title, as `lsr` does.
+        let initials = printed.iter().filter(|name| name.contains(' ')).map(|name| {
+            name.chars().filter(char::is_ascii_uppercase).collect::<String>().to_lowercase()
+        });
+        let help = self.help()?;
+        for name in
+            [pass.to_owned()].into_iter().chain(initials.filter(|initials| initials.len() >= 3))
+        {
+            found.extend(self.setting_candidates(&help, &name));
+        }
+        if self.support.opt_disable && !printed.is_empty() {
+            found.push(Workaround::flags(
+                Reach::Pass,
+                self.llvm([format!("-opt-disable={}", printed.join(","))]),
+            ));
+        }
+        Ok(found)
+    }
+
+    fn driver_candidates(&self, function: &str, pass: &str) -> Result<Vec<Workaround>, Error> {
+        let hints =
+            LOOP_HINTS.iter().filter(|hint| pass.starts_with("loop-") && mentions(pass, hint));
+        let pragma = |hint| {
+            Workaround::edit(
+                function,
+                Edit::LoopPragma(format!("#pragma clang loop {hint}(disable)")),
+            )
+        };
+        let completions =
+            read_text(&self.driver.run(Input::Bare, &args!["--autocomplete=-fno-"])?.stdout)?;
+        let flags =
+            completions.lines().filter_map(|line| line.split('\t').next()?.strip_prefix("-fno-"));
+        // The driver has hundreds of flags on other matters, so at most one word may be foreign.
+        let flags: Vec<_> =
+            flags.filter(|flag| !flag.contains('=') && foreign_words(flag, pass) <= 1).collect();
+        let mut chosen = related(&flags, pass);
+        chosen.extend((0..flags.len()).filter(|&i| foreign_words(flags[i], pass) == 0));
+        chosen.sort_by_key(|&i| (foreign_words(flags[i], pass), usize::MAX - flags[i].len()));
+        chosen.dedup();
+        let flag = |&i: &usize| Workaround::flags(Reach::Pass, args![format!("-fno-{}", flags[i])]);
+        Ok(hints.map(pragma).chain(chosen.iter().take(3).map(flag)).collect())
+    }
+
+    /// The help gives no defaults, so a setting is tried at both ends.
+    fn setting_candidates(&self, help: &str, pass: &str) -> Vec<Workaround> {
+        let mut settings = settings(help);
+        settings.retain(|setting| {
+            !words(setting.name)
+                .iter()
+                .any(|word| UNRELATED.contains(word) && !words(pass).contains(word))
+        });
+        let names: Vec<_> = settings.iter().map(|setting| setting.name).collect();
+        let mut found = Vec::new();
+        for index in related(&names, pass).into_iter().take(MAX_SETTINGS) {
+            let Setting { name, numeric } = settings[index];
+            let values: &[&str] = match (numeric, words(name).contains(&"disable")) {
+                (true, _) => &["=0", "=1000"],
+                (false, true) => &[""],
+                (false, false) => &["=false", "=true"],
+            };
+            let reach = if !numeric && foreign_words(name, pass) == 0 {
+                Reach::Pass
+            } else {
+                Reach::Setting
+            };
+            found.extend(
+                values
+                    .iter()
+                    .map(|value| Workaround::flags(reach, self.llvm([format!("-{name}{value}")]))),
+            );
+        }
+        found
+    }
+}
+
+/// How many words of an option say something that the name of the pass does not.
+fn foreign_words(option: &str, pass: &str) -> usize {
+    let known = |word: &&str| {
+        ["disable", "enable", "all"].contains(word)
+            || word.len() >= 3 && pass.contains(word)
+            || words(pass).iter().any(|own| alike(word, own))
+    };
+    words(option).into_iter().filter(|word| !known(word)).count()
+}

@@ -1,0 +1,170 @@
+//! Turns runs off, and proves from the compiler's listing that exactly those were skipped.
+//!
+//! The gate matches names as the compile goes, which nearly always takes one compile. Where it
+//! cannot tell the function, and with `-opt-bisect=`, runs are skipped by number. A skipped run
+//! renumbers later ones, so the compile is repeated with the numbers of its last listing. Each
+//! round makes a longer prefix right.
+
+use std::path::Path;
+
+use super::log::{self, Gated};
+use super::{LIST_RUNS, Llvm, gate};
+use crate::compile::{Finished, args};
+use crate::{Error, Family, Input, Outcome, Point, Run, Skip, Stage};
+
+const MAX_ROUNDS: usize = 64;
+
+/// The last compile of a search for the options that skip the wanted runs.
+pub(super) struct Settled {
+    pub options: Vec<String>,
+    pub finished: Finished,
+    pub skipped: usize,
+}
+
+impl Settled {
+    pub fn outcome(self) -> Result<Outcome, Error> {
+        Ok(match Outcome::of(self.finished)? {
+            Outcome::Built(_) if self.skipped == 0 => Outcome::NoEffect,
+            outcome => outcome,
+        })
+    }
+}
+
+impl Llvm<'_> {
+    pub(super) fn settle_skips(&self, skips: &[Skip]) -> Result<Settled, Error> {
+        self.settle(Input::Own, skips, |listing| {
+            let covered = |gated: &&Gated| {
+                gated.runs.iter().any(|run| skips.iter().any(|skip| skip.covers(run)))
+            };
+            listing.iter().filter(covered).map(|gated| gated.number).collect()
+        })
+    }
+
+    /// `wanted` gives the numbers to skip in a listing; `rules` are the gate's first guess at them.
+    fn settle(
+        &self,
+        input: Input<'_>,
+        rules: &[Skip],
+        wanted: impl Fn(&[Gated]) -> Vec<u32>,
+    ) -> Result<Settled, Error> {
+        if !self.support.can_skip() {
+            return Err(Error::Unsupported(
+                "this compiler has no -opt-bisect= and does not load the pass gate".into(),
+            ));
+        }
+        let mut options = self.skipping(rules, &[])?;
+        for _ in 0..MAX_ROUNDS {
+            let finished = self.run(input, &options)?;
+            let listing = log::gated(&finished.stderr)?;
+            let skipped: Vec<_> =
+                listing.iter().filter(|gated| !gated.ran).map(|gated| gated.number).collect();
+            let wanted = wanted(&listing);
+            // A crash after a wrong guess says nothing about the runs that were asked for.
+            if skipped == wanted {
+                return Ok(Settled { options, finished, skipped: skipped.len() });
+            }
+            options = self.skipping(&[], &wanted)?;
+        }
+        Err(Error::Unsupported(format!(
+            "the runs to skip were still renumbering after {MAX_ROUNDS} compiles"
+        )))
+    }
+
+    pub(super) fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
+        if self.support.gate && !rules.is_empty() || !self.support.intervals && !numbers.is_empty()
+        {
+            return Ok(
+                [args![gate::build(self.driver, rules, numbers)?], self.llvm([LIST_RUNS])].concat()
+            );
+        }
+        Ok(if numbers.is_empty() { self.llvm([LIST_RUNS]) } else { self.llvm([all_but(numbers)]) })
+    }
+
+    pub(super) fn export(&self, point: &Point) -> Result<Outcome, Error> {
+        self.require_clang()?;
+        let limit = |run, back: u32| match self.middle_number(run, &[])? {
+            Some(number) => Ok(self.llvm([format!("-opt-bisect-limit={}", number - back)])),
+            None => {
+                Err(Error::Unsupported(format!("{run} is not an optional run of this middle end")))
+            }
+        };
+        let stop = match point {
+            Point::Start => args!["-Xclang", "-disable-llvm-passes"],
+            Point::Before(run) => limit(run, 1)?,
+            Point::After(run) => limit(run, 0)?,
+            Point::End => Vec::new(),
+        };
+        Ok(Outcome::of(self.run(Input::Own, &[stop, args!["-emit-llvm"]].concat())?)?)
+    }
+
+    pub(super) fn import(&self, ir: &Path, from: &Point) -> Result<Outcome, Error> {
+        self.require_clang()?;
+        let ir = self.driver.write("input.bc", std::fs::read(ir)?)?;
+        let input = Input::Instead(&ir);
+        let (anchor, inclusive) = match from {
+            Point::Start => return Ok(Outcome::of(self.run(input, &[])?)?),
+            Point::End => {
+                return Ok(Outcome::of(
+                    self.run(input, &args!["-Xclang", "-disable-llvm-passes"])?,
+                )?);
+            }
+            Point::Before(run) => (run, false),
+            Point::After(run) => (run, true),
+        };
+        let position =
+            |listing: &[Gated]| listing.iter().position(|gated| gated.runs.contains(anchor));
+        let settled = self.settle(input, &[], |listing| {
+            let end = position(listing).map_or(listing.len(), |at| at + usize::from(inclusive));
+            let done =
+                |gated: &&Gated| gated.stage == Stage::Middle && !is_scaffolding(&gated.runs[0]);
+            listing[..end].iter().filter(done).map(|gated| gated.number).collect()
+        })?;
+        if settled.finished.status.success()
+            && position(&log::gated(&settled.finished.stderr)?).is_none()
+        {
+            return Err(Error::Unsupported(format!("{anchor} does not occur on this IR")));
+        }
+        Ok(Outcome::of(settled.finished)?)
+    }
+
+    /// The number of an optional run of the middle end, in a compile with these options.
+    pub(super) fn middle_number(
+        &self,
+        run: &Run,
+        options: &[String],
+    ) -> Result<Option<u32>, Error> {
+        let finished =
+            self.run(Input::Own, &[options, &self.llvm([LIST_RUNS])].concat())?.succeeded()?;
+        let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.runs.contains(run);
+        Ok(log::gated(&finished.stderr)?.into_iter().find(is_it).map(|gated| gated.number))
+    }
+
+    fn require_clang(&self) -> Result<(), Error> {
+        match self.support.family {
+            Family::Clang => Ok(()),
+            _ => Err(Error::Unsupported("rustc cannot take IR as its input".into())),
+        }
+    }
+}
+
+/// A run that holds a nested pipeline or manages analyses. It must happen for later runs to.
+pub(super) fn is_scaffolding(run: &Run) -> bool {
+    const SIGNS: [&str; 6] =
+        ["InlinerWrapper", "inliner-", "Devirt", "devirt", "AnalysisPass<", "invalidate<"];
+    SIGNS.iter().any(|sign| run.pass.contains(sign))
+}
+
+/// The option that runs everything but these ascending numbers.
+fn all_but(numbers: &[u32]) -> String {
+    let mut intervals = Vec::new();
+    let mut next = 1;
+    for &number in numbers.iter().chain(&[i32::MAX as u32]) {
+        match number - next {
+            0 => {}
+            1 => intervals.push(next.to_string()),
+            _ => intervals.push(format!("{next}-{}", number - 1)),
+        }
+        next = number + 1;
+    }
+    format!("-opt-bisect={}", intervals.join(","))
+}

@@ -1,0 +1,228 @@
+//! Joins LLVM's separate reports on one compile, which share stderr, into steps.
+//!
+//! `-opt-bisect-limit` names the optional runs. `-print-changed` says which runs change the
+//! function. `-debug-pass=Executions` adds the required passes of the code generator, and each
+//! pass's own claim of a change, which stands where `-print-changed` is silent. Counter queries
+//! fall between those lines.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::path::Path;
+use std::vec;
+
+use super::ir;
+use super::log::{self, Banner, BannerKind, Bisect, Execution, Gated, Occurrences, Target};
+use super::names::Arguments;
+use crate::code::Shape;
+use crate::compile::each_line;
+use crate::{Counter, Effect, Run, Stage, Step, Unit};
+
+pub(super) struct Trace {
+    pub steps: Vec<Step>,
+    pub counters: Vec<Counter>,
+}
+
+/// `scope` holds `function` and what is inlined into it.
+pub(super) fn read(
+    log: &Path,
+    function: &str,
+    scope: &BTreeSet<String>,
+    arguments: &Arguments,
+) -> io::Result<Trace> {
+    let mut reader = Reader {
+        function,
+        scope,
+        arguments,
+        gated: log::gated(log)?.into_iter(),
+        required: Occurrences::default(),
+        generating: None,
+        open: None,
+        body: None,
+        shapes: HashMap::new(),
+        steps: Vec::new(),
+        counters: BTreeMap::new(),
+    };
+    each_line(log, |line| reader.line(line))?;
+    reader.close();
+    Ok(Trace { steps: reader.steps, counters: reader.counters.into_values().collect() })
+}
+
+/// The step whose lines are being read.
+struct Open {
+    step: Step,
+    /// Its title in the code generator.
+    title: Option<String>,
+    /// `-print-changed` has spoken.
+    compared: bool,
+}
+
+struct Reader<'a> {
+    function: &'a str,
+    scope: &'a BTreeSet<String>,
+    arguments: &'a Arguments,
+    gated: vec::IntoIter<Gated>,
+    required: Occurrences,
+    /// The function that the code generator is working on.
+    generating: Option<String>,
+    open: Option<Open>,
+    /// The function being printed, whether in machine IR, and its shape so far.
+    body: Option<(String, bool, Shape)>,
+    shapes: HashMap<String, u64>,
+    steps: Vec<Step>,
+    counters: BTreeMap<String, Counter>,
+}
+
+impl Reader<'_> {
+    fn line(&mut self, line: &str) {
+        if let Some((function, machine, mut shape)) = self.body.take() {
+            if ir::ends_function(line.as_bytes()) {
+                self.shapes.insert(function, shape.0);
+            } else {
+                ir::add_operation(&mut shape, line, machine);
+                self.body = Some((function, machine, shape));
+            }
+        } else if Bisect::parse(line).is_some() {
+            if let Some(gated) = self.gated.next() {
+                self.gate(gated);
+            }
+        } else if let Some(banner) = Banner::parse(line) {
+            self.banner(&banner);
+        } else if let Some(execution) = Execution::parse(line) {
+            self.execution(&execution);
+        } else if let Some((name, tick)) = log::query(line) {
+            let counter =
+                self.counters.entry(name.to_owned()).or_insert_with(|| Counter::new(name));
+            counter.total = tick + 1;
+            if let Some(open) = &self.open {
+                counter.attribute(tick, &open.step.run);
+            }
+        } else if let Some(function) =
+            ir::defined(line).filter(|function| self.scope.contains(function))
+        {
+            self.body = Some((function, line.starts_with('#'), Shape::default()));
+        }
+    }
+
+    fn concerns(&self, unit: &Unit) -> bool {
+        match unit {
+            Unit::Module => true,
+            Unit::Function(function) => self.scope.contains(function),
+        }
+    }
+
+    fn begin(
+        &mut self,
+        run: Run,
+        stage: Stage,
+        optional: bool,
+        on_loop: bool,
+        title: Option<String>,
+    ) {
+        let canonical = self.arguments.canonical(&run.pass);
+        let step = Step {
+            run,
+            canonical,
+            stage,
+            optional,
+            on_loop,
+            effect: Effect::Unchanged,
+            shape: None,
+        };
+        self.open = Some(Open { step, title, compared: false });
+    }
+
+    fn gate(&mut self, gated: Gated) {
+        // The code generator announces a pass and then asks about it: one run, not two.
+        let announced = self.open.take_if(|open| open.title.is_some() && !open.step.optional);
+        self.close();
+        let own = Unit::Function(self.function.to_owned());
+        let run = gated
+            .runs
+            .into_iter()
+            .filter(|run| self.concerns(&run.unit))
+            .min_by_key(|run| run.unit != own);
+        if let Some(run) = run.filter(|_| gated.ran) {
+            self.begin(
+                run,
+                gated.stage,
+                true,
+                gated.on_loop,
+                announced.and_then(|open| open.title),
+            );
+        }
+    }
+
+    fn execution(&mut self, execution: &Execution<'_>) {
+        if execution.modified {
+            let claimed =
+                |open: &&mut Open| !open.compared && open.title.as_deref() == Some(execution.title);
+            if let Some(open) = self.open.as_mut().filter(claimed) {
+                open.step.effect = Effect::Changed;
+                self.forget_shape();
+            }
+            return;
+        }
+        self.close();
+        match execution.target {
+            Target::Function(function) => self.generating = Some(function.to_owned()),
+            Target::Loop(_) => {}
+            Target::Module | Target::Cycle(_) => self.generating = None,
+        }
+        if let Some(unit) =
+            self.generating.clone().map(Unit::Function).filter(|unit| self.concerns(unit))
+        {
+            let run = self.required.next(execution.title, unit);
+            let on_loop = matches!(execution.target, Target::Loop(_));
+            self.begin(run, Stage::Back, false, on_loop, Some(execution.title.to_owned()));
+        }
+    }
+
+    fn banner(&mut self, banner: &Banner<'_>) {
+        if self.open.as_ref().is_none_or(|open| open.compared) {
+            self.close();
+            // Nothing announced this run, so it is a required pass of the middle end.
+            let unit = match banner.target {
+                Some(Target::Module) => Unit::Module,
+                Some(Target::Function(function)) => Unit::Function(function.to_owned()),
+                _ => return,
+            };
+            if self.generating.is_some() || !self.concerns(&unit) {
+                return;
+            }
+            let run = self.required.next(banner.pass, unit);
+            self.begin(run, Stage::Middle, false, false, None);
+        }
+        // The start is printed between the announcement of the first pass and its result.
+        let Some(open) = self.open.as_mut().filter(|_| banner.kind != BannerKind::Start) else {
+            return;
+        };
+        open.compared = true;
+        if let Some(argument) = banner.argument {
+            open.step.canonical = self.arguments.canonical(&argument.to_lowercase());
+        }
+        if matches!(banner.kind, BannerKind::After | BannerKind::Invalidated) {
+            open.step.effect = Effect::Changed;
+            self.forget_shape();
+        }
+    }
+
+    /// The shape is unknown until the whole function is printed, which a loop pass does not do.
+    fn forget_shape(&mut self) {
+        if let Some(Unit::Function(function)) = self.open.as_ref().map(|open| &open.step.run.unit) {
+            self.shapes.remove(function);
+        }
+    }
+
+    /// Idle required runs are dropped: most of them are analyses.
+    fn close(&mut self) {
+        let Some(Open { mut step, .. }) = self.open.take() else { return };
+        let function = match &step.run.unit {
+            Unit::Module => self.function,
+            Unit::Function(function) => function,
+        };
+        step.shape = self.shapes.get(function).copied();
+        if step.optional || step.effect == Effect::Changed {
+            self.steps.push(step);
+        }
+    }
+}

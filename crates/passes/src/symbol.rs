@@ -1,0 +1,78 @@
+//! From symbols to the names that users write.
+
+use std::collections::BTreeSet;
+
+/// The symbol without the suffix of a clone or a part, such as `.isra.0` or `.cold`.
+pub(crate) fn origin(symbol: &str) -> &str {
+    match symbol.split_once('.') {
+        Some((origin, _)) if !origin.is_empty() => origin,
+        _ => symbol,
+    }
+}
+
+/// The qualified name, without parameters or hash.
+pub(crate) fn readable(symbol: &str) -> String {
+    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
+        return format!("{name:#}");
+    }
+    let symbol = origin(symbol);
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    // Without the prefix, a C function called `f` would demangle as the type `float`.
+    Some(symbol)
+        .filter(|symbol| symbol.starts_with("_Z"))
+        .and_then(|symbol| cpp_demangle::Symbol::new(symbol).ok())
+        .and_then(|parsed| parsed.demangle_with_options(&options).ok())
+        .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// The readable name without template arguments.
+fn untemplated(symbol: &str) -> String {
+    let mut depth = 0;
+    let outside = |c: &char| {
+        let before = depth;
+        depth += i32::from(*c == '<') - i32::from(*c == '>');
+        before == 0 && depth == 0
+    };
+    readable(symbol).chars().filter(outside).collect()
+}
+
+/// The bare identifier of the function.
+pub(crate) fn identifier(symbol: &str) -> String {
+    untemplated(symbol).rsplit("::").next().unwrap_or_default().to_owned()
+}
+
+/// Whether a user who writes `name` means this symbol: `_ZN2ns1fEv`, `ns::f` and `f` all do.
+pub(crate) fn is_called(symbol: &str, name: &str) -> bool {
+    let ends = |full: String| {
+        full.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+    };
+    symbol == name || ends(readable(symbol)) || ends(untemplated(symbol))
+}
+
+/// `function` and everything whose code reaches it along `(from, into)` edges.
+pub(crate) fn contributors(function: &str, edges: &[(String, String)]) -> BTreeSet<String> {
+    let mut found = BTreeSet::from([function.to_owned()]);
+    let mut pending = vec![function];
+    while let Some(next) = pending.pop() {
+        for (from, _) in edges.iter().filter(|(_, into)| into == next) {
+            if found.insert(from.clone()) {
+                pending.push(from);
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_may_write_any_qualified_form() {
+        for name in ["_ZN2ns3maxIiEET_S1_", "ns::max<int>", "ns::max", "max"] {
+            assert!(is_called("_ZN2ns3maxIiEET_S1_", name), "{name}");
+        }
+        assert!(!is_called("_ZN2ns3maxIiEET_S1_", "ax"));
+        assert!(is_called("f.isra.0", "f") && !is_called("f", "float"));
+    }
+}

@@ -1,0 +1,103 @@
+//! Debug counters. Ticks count from 0 through the whole file, whatever the compiler's own syntax.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Run;
+
+/// The first number that some compiler cannot take as a tick.
+const LIMIT: u32 = i32::MAX as u32;
+
+/// A counter that ticks in this compile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub total: u32,
+    /// The ticks known to fall in runs on the function or on what is inlined into it.
+    pub spans: Vec<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub ticks: Range<u32>,
+    pub run: Run,
+}
+
+impl Counter {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), total: 0, spans: Vec::new() }
+    }
+
+    pub(crate) fn attribute(&mut self, tick: u32, run: &Run) {
+        match self.spans.last_mut() {
+            Some(last) if last.run == *run && last.ticks.end == tick => last.ticks.end += 1,
+            _ => self.spans.push(Span { ticks: tick..tick + 1, run: run.clone() }),
+        }
+    }
+}
+
+/// The ticks of one counter to suppress; all others run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Ticks {
+    pub counter: String,
+    /// In any order, and may overlap. End at `u32::MAX` for "all the rest": suppressing a tick
+    /// can raise the total.
+    pub skip: Vec<Range<u32>>,
+}
+
+impl Ticks {
+    pub(crate) fn none_skipped(counter: &str) -> Self {
+        Self { counter: counter.to_owned(), skip: Vec::new() }
+    }
+
+    /// The ticks that run: ascending, disjoint and not empty.
+    pub(crate) fn allowed(&self) -> Vec<Range<u32>> {
+        let mut skip: Vec<_> = self.skip.iter().filter(|range| !range.is_empty()).collect();
+        skip.sort_by_key(|range| range.start);
+        let (mut allowed, mut next) = (Vec::new(), 0);
+        for range in skip.into_iter().chain([&(LIMIT..LIMIT)]) {
+            let start = range.start.min(LIMIT);
+            if next < start {
+                allowed.push(next..start);
+            }
+            next = next.max(range.end);
+        }
+        allowed
+    }
+
+    /// The same setting with `tick` running, and with it suppressed.
+    pub(crate) fn around(&self, tick: u32) -> (Self, Self) {
+        let next = tick.saturating_add(1);
+        let halves = |r: &Range<u32>| [r.start..r.end.min(tick), r.start.max(next)..r.end];
+        let skip = self.skip.iter().flat_map(halves).collect();
+        let with = Self { counter: self.counter.clone(), skip };
+        let mut without = with.clone();
+        without.skip.push(tick..next);
+        (with, without)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn allowed_is_the_complement(pairs in prop::collection::vec((0..40u32, 0..40u32), 0..6), tick in 0..40u32) {
+            let ticks = Ticks { counter: "c".into(), skip: pairs.iter().map(|&(a, b)| a..b).collect() };
+            let runs = |ticks: &Ticks, t| ticks.allowed().iter().any(|range| range.contains(&t));
+            let (with, without) = ticks.around(tick);
+            prop_assert!(ticks.allowed().windows(2).all(|pair| pair[0].end < pair[1].start));
+            for t in 0..45 {
+                let expected = !ticks.skip.iter().any(|range| range.contains(&t));
+                prop_assert_eq!(runs(&ticks, t), expected);
+                prop_assert_eq!(runs(&with, t), expected || t == tick);
+                prop_assert_eq!(runs(&without, t), expected && t != tick);
+            }
+        }
+    }
+}

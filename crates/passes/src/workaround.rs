@@ -1,0 +1,92 @@
+//! Candidates for a workaround, and the matching of a compiler's options to a pass by their words.
+//!
+//! No list of known answers exists. A candidate is a guess until it has been built and measured.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Alteration, Edit};
+
+/// How much a workaround affects, narrowest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reach {
+    /// One function.
+    Function,
+    /// One behaviour or threshold of the pass, in the whole file.
+    Setting,
+    /// The whole pass, in the whole file.
+    Pass,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Workaround {
+    pub reach: Reach,
+    /// What the user pastes: options, or the text of an [`Edit`].
+    pub text: String,
+    pub alteration: Alteration,
+}
+
+impl Workaround {
+    pub(crate) fn flags(reach: Reach, flags: Vec<String>) -> Self {
+        Self { reach, text: flags.join(" "), alteration: Alteration::Flags(flags) }
+    }
+
+    pub(crate) fn edit(function: &str, edit: Edit) -> Self {
+        let (Edit::Attribute(text) | Edit::LoopPragma(text)) = edit.clone();
+        let alteration = Alteration::Edit { function: function.to_owned(), edit };
+        Self { reach: Reach::Function, text, alteration }
+    }
+}
+
+pub(crate) fn words(name: &str) -> Vec<&str> {
+    name.split(['-', '_', ' ']).filter(|word| !word.is_empty()).collect()
+}
+
+/// Whether one word stands for the other, as `fold` does for `folder` and `converter` for `conversion`.
+pub(crate) fn alike(option: &str, pass: &str) -> bool {
+    let shared = option.bytes().zip(pass.bytes()).take_while(|(a, b)| a == b).count();
+    let stem = shared == option.len() || shared == pass.len() || shared >= 6;
+    option == pass || stem && shared >= 4 && shared * 5 >= pass.len() * 2
+}
+
+/// Whether an option's name has this word of a pass, perhaps split in two as in `tail-dup`.
+pub(crate) fn mentions(option: &str, word: &str) -> bool {
+    let parts = words(option);
+    parts.iter().any(|part| alike(part, word))
+        || parts.windows(2).any(|pair| alike(&pair.concat(), word))
+}
+
+/// The indices of the options that have the rarest word of a pass's name, best match first.
+pub(crate) fn related(options: &[&str], pass: &str) -> Vec<usize> {
+    let words = words(pass);
+    let hits: Vec<Vec<bool>> = words
+        .iter()
+        .map(|word| options.iter().map(|option| mentions(option, word)).collect())
+        .collect();
+    let count = |hits: &&Vec<bool>| hits.iter().filter(|&&hit| hit).count();
+    let Some(rarest) = hits.iter().filter(|hits| count(hits) > 0).min_by_key(count) else {
+        return Vec::new();
+    };
+    let mut found: Vec<_> = (0..options.len()).filter(|&i| rarest[i]).collect();
+    found.sort_by_key(|&i| (hits.iter().filter(|hits| !hits[i]).count(), options[i].len()));
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rarest_word_decides() {
+        let options = [
+            "loop-size",
+            "loop-depth",
+            "loop-unroll-count",
+            "unroll-max",
+            "tail-dup-size",
+            "tail-merge",
+        ];
+        assert_eq!(related(&options, "loop-unroll"), [2, 3]);
+        assert_eq!(related(&options, "early-tailduplication"), [4]);
+        assert!(related(&options, "gvn").is_empty());
+    }
+}

@@ -1,0 +1,220 @@
+//! Listing runs, turning them off, crossing stages and suppressing ticks.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use perfsect_passes::{
+    Alteration, Effect, Error, Outcome, Point, Skip, Stage, Support, Ticks, Unit,
+};
+
+use crate::{CLANGS, GCCS, Subject, code, fixture, kernel};
+
+fn skip_ticks(counter: &str, skip: std::ops::Range<u32>) -> Alteration {
+    Alteration::Ticks(Ticks { counter: counter.into(), skip: vec![skip] })
+}
+
+#[test]
+fn a_pass_goes_off_for_one_function_only() {
+    let clang_passes = ["loop-rotate", "loop-reduce", "block-placement"].as_slice();
+    let drivers = CLANGS.map(|driver| (driver, clang_passes)).into_iter();
+    for (driver, passes) in drivers.chain(GCCS.map(|driver| (driver, ["tree-ivopts"].as_slice()))) {
+        let subject = Subject::new(driver, &kernel("kernel.c"));
+        assert_eq!(subject.support.gate, driver.starts_with("clang"), "{driver}");
+        let (listing, plain) = (subject.list("first"), subject.plain());
+        assert!(listing.steps.iter().any(|step| step.run.unit == Unit::Function("weigh".into())));
+        assert!(!listing.steps.iter().any(|step| step.run.unit == Unit::Function("second".into())));
+        for pass in passes {
+            assert!(
+                listing.candidates().contains(pass),
+                "{driver} {pass}: {:?}",
+                listing.candidates()
+            );
+            let object = subject.build(&Alteration::Skip(listing.skips(pass)));
+            assert_ne!(code(&object, "first"), code(&plain, "first"), "{driver} {pass}");
+            assert_eq!(code(&object, "second"), code(&plain, "second"), "{driver} {pass}");
+        }
+        let nowhere = Skip::On {
+            pass: listing.runs(passes[0]).next().unwrap().run.pass.clone(),
+            unit: Unit::Function("absent".into()),
+        };
+        assert_eq!(
+            subject.outcome(&Alteration::Skip(vec![nowhere])),
+            Outcome::NoEffect,
+            "{driver}"
+        );
+        assert!(matches!(subject.compiler().list("absent", &[]), Err(Error::NoSuchFunction(_))));
+    }
+}
+
+#[test]
+fn the_gate_and_native_intervals_agree_on_single_runs() {
+    let gated = Subject::new("clang-22", &kernel("kernel.c"));
+    assert!(gated.support.intervals && gated.support.opt_disable);
+    let native = Subject {
+        support: Support { gate: false, ..gated.support },
+        ..Subject::new("clang-22", &kernel("kernel.c"))
+    };
+    let listing = gated.list("first");
+    let changing = |pass| {
+        listing
+            .runs(pass)
+            .filter(|step| step.effect == Effect::Changed)
+            .map(|step| Skip::Run(step.run.clone()))
+    };
+    let skips: Vec<_> = changing("loop-rotate")
+        .chain(changing("loop-unroll"))
+        .chain(changing("instcombine").take(1))
+        .collect();
+    let [a, b] = [&gated, &native]
+        .map(|subject| fs::read(subject.build(&Alteration::Skip(skips.clone()))).unwrap());
+    assert!(a == b && a != fs::read(gated.plain()).unwrap());
+    let left = gated.compiler().list("first", &skips).unwrap();
+    assert!(!left.steps.iter().any(|step| skips.contains(&Skip::Run(step.run.clone()))));
+}
+
+#[test]
+fn canonical_names_are_those_that_newer_releases_print() {
+    let names = |driver| -> BTreeSet<String> {
+        let listing = Subject::new(driver, &kernel("kernel.c")).list("first");
+        listing.steps.into_iter().filter(|step| step.optional).map(|step| step.canonical).collect()
+    };
+    let new = names("clang-22");
+    // These passes are gone from the pipeline, or are no longer optional.
+    let gone = ["tlshoist"];
+    let unmatched: Vec<_> = names("clang-19")
+        .into_iter()
+        .filter(|name| !new.contains(name) && !gone.contains(&&**name))
+        .collect();
+    assert_eq!(unmatched, [""; 0]);
+    let old = names("clang-14");
+    assert!(
+        ["licm", "loop-idiom", "x86-cmov-conversion", "branch-folder"]
+            .iter()
+            .all(|&name| old.contains(name) && new.contains(name))
+    );
+}
+
+#[test]
+fn crashes_and_refusals_are_outcomes() {
+    let gcc = Subject::new("gcc-12", &kernel("kernel.c"));
+    let everywhere =
+        |pass: &str| gcc.outcome(&Alteration::Skip(vec![Skip::Everywhere { pass: pass.into() }]));
+    assert!(matches!(everywhere("rtl-ira"), Outcome::Crashed(_)));
+    assert!(matches!(everywhere("tree-nonsense"), Outcome::Rejected(_)));
+    assert!(matches!(gcc.outcome(&Alteration::StopAt(Point::End)), Outcome::Unsupported(_)));
+    let clang = Subject::new("clang-19", &kernel("kernel.c"));
+    assert!(matches!(clang.outcome(&skip_ticks("dagcombine", 0..9)), Outcome::Unsupported(_)));
+    assert_eq!(
+        clang.outcome(&Alteration::Flags(vec!["-fno-builtin-strlen".into()])),
+        Outcome::NoEffect
+    );
+}
+
+#[test]
+fn stopping_and_resuming_reproduces_the_plain_compile() {
+    for driver in ["clang-14", "clang-22"] {
+        let subject = Subject::new(driver, &kernel("kernel.c"));
+        let run = subject.list("second").runs("loop-unroll").next().unwrap().run.clone();
+        let plain = code(&subject.plain(), "second");
+        for point in
+            [Point::Start, Point::Before(run.clone()), Point::After(run.clone()), Point::End]
+        {
+            let ir = subject.build(&Alteration::StopAt(point.clone()));
+            assert_eq!(
+                code(&subject.build(&Alteration::Resume { ir, from: point.clone() }), "second"),
+                plain,
+                "{driver} {point:?}"
+            );
+        }
+        let ir = subject.build(&Alteration::StopAt(Point::Before(run.clone())));
+        assert_ne!(
+            code(&subject.build(&Alteration::Resume { ir, from: Point::After(run) }), "second"),
+            plain
+        );
+    }
+}
+
+#[test]
+fn ticks_are_placed_and_suppressed() {
+    for (driver, name) in [("clang-22", "slp-vectorized"), ("gcc-12", "vect_slp")] {
+        let subject = Subject::new(driver, &kernel("kernel.c"));
+        let counters = subject.compiler().counters("other_pair").unwrap();
+        let counter = counters.iter().find(|counter| counter.name == name).unwrap();
+        let span = counter.spans.first().unwrap_or_else(|| panic!("{counter:?}"));
+        let (plain, object) =
+            (subject.plain(), subject.build(&skip_ticks(name, span.ticks.clone())));
+        assert_ne!(code(&object, "other_pair"), code(&plain, "other_pair"), "{driver}");
+        assert_eq!(code(&object, "pair"), code(&plain, "pair"), "{driver}");
+        assert_ne!(
+            code(&subject.build(&skip_ticks(name, 0..u32::MAX)), "pair"),
+            code(&plain, "pair")
+        );
+        assert_eq!(subject.outcome(&skip_ticks(name, counter.total..u32::MAX)), Outcome::NoEffect);
+        assert!(
+            matches!(subject.outcome(&skip_ticks("nonsense", 0..1)), Outcome::Rejected(_)),
+            "{driver}"
+        );
+
+        let setting = Ticks { counter: name.into(), skip: vec![span.ticks.clone()] };
+        let (run, change) =
+            subject.compiler().tick_change("other_pair", &setting, span.ticks.start).unwrap();
+        assert_eq!(run, span.run);
+        assert!(
+            !change.lines.is_empty() && change.lines.iter().all(|at| (22..=25).contains(&at.line)),
+            "{change:?}"
+        );
+    }
+}
+
+#[test]
+fn gcc_11_counts_too() {
+    let subject = Subject::new("gcc-11", &kernel("kernel.c"));
+    let counters = subject.compiler().counters("second").unwrap();
+    let span = &counters.iter().find(|counter| counter.name == "ivopts_loop").unwrap().spans[0];
+    assert_ne!(
+        code(&subject.build(&skip_ticks("ivopts_loop", span.ticks.clone())), "second"),
+        code(&subject.plain(), "second")
+    );
+}
+
+#[test]
+fn a_tick_of_lagged_ring_is_found() {
+    let subject = Subject::new("clang-22", &fixture("cases/lagged-ring/table.c"));
+    let counters = subject.compiler().counters("lag_next").unwrap();
+    let ticks = counters.iter().find(|counter| counter.name == "slp-vectorized").unwrap().spans[0]
+        .ticks
+        .clone();
+    assert_ne!(
+        code(&subject.build(&skip_ticks("slp-vectorized", ticks)), "lag_next"),
+        code(&subject.plain(), "lag_next")
+    );
+}
+
+#[test]
+fn rustc_takes_part() {
+    let subject = Subject::new("rustc", &kernel("kernel.rs"));
+    let (listing, plain) = (subject.list("first"), subject.plain());
+    assert!(
+        listing
+            .steps
+            .iter()
+            .any(|step| step.stage == Stage::Back && step.effect == Effect::Changed)
+    );
+    let object = subject.build(&Alteration::Skip(listing.skips("loop-vectorize")));
+    assert_ne!(code(&object, "first"), code(&plain, "first"));
+    assert_eq!(code(&object, "second"), code(&plain, "second"));
+    let run = &listing.runs("loop-vectorize").next().unwrap().run;
+    assert!(subject.compiler().run_change("first", run).unwrap().diff.contains("x i32>"));
+    assert!(
+        subject
+            .compiler()
+            .counters("first")
+            .unwrap()
+            .iter()
+            .any(|counter| !counter.spans.is_empty())
+    );
+    let candidates = subject.compiler().workarounds("first", "loop-vectorize", &[]).unwrap();
+    assert!(
+        candidates.iter().any(|candidate| candidate.text == "-Cllvm-args=-vectorize-loops=false")
+    );
+}

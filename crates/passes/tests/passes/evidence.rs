@@ -1,0 +1,92 @@
+//! Diffs, forks, remarks and preprocessed source.
+
+use std::fs;
+
+use perfsect_passes::{
+    Answer, Effect, Preprocessed, Question, RemarkDiff, RemarkKind, Stage, forks,
+};
+
+use crate::{Subject, fixture, kernel};
+
+#[test]
+fn a_run_shows_its_change_and_source_lines() {
+    let clang = ["slp-vectorizer", "machine-scheduler", "greedy"];
+    for (driver, passes) in [
+        ("clang-14", clang),
+        ("clang-22", clang),
+        ("gcc-12", ["tree-slp", "rtl-combine", "rtl-reload"]),
+    ] {
+        let subject = Subject::new(driver, &kernel("kernel.c"));
+        for (pass, function, lines) in [
+            (passes[0], "pair", 17..=20),
+            (passes[1], "second", 10..=15),
+            (passes[2], "second", 10..=15),
+        ] {
+            let listing = subject.list(function);
+            let step = listing
+                .steps
+                .iter()
+                .find(|step| step.canonical == pass && step.effect == Effect::Changed);
+            let step = step.unwrap_or_else(|| panic!("{driver} {pass}"));
+            assert_eq!(step.stage == Stage::Middle, function == "pair");
+            let change = subject.compiler().run_change(function, &step.run).unwrap();
+            assert!(!change.before.is_empty() && change.before != change.after, "{driver} {pass}");
+            assert!(
+                !change.lines.is_empty() && change.lines.iter().all(|at| lines.contains(&at.line)),
+                "{driver} {pass} {:?}",
+                change.lines
+            );
+        }
+    }
+}
+
+#[test]
+fn good_and_bad_part_at_the_culprit() {
+    for (good, bad, source, function, culprit) in [
+        ("clang-19", "clang-22", "short-tokens/stream.c", "token_lengths", "loop-idiom"),
+        ("clang-14", "clang-16", "lagged-ring/table.c", "lag_next", "SLPVectorizerPass"),
+        ("gcc-11", "gcc-12", "neighbour-sort/stream.c", "exchange_sort", "tree-slp1"),
+    ] {
+        let [good, bad] = [good, bad].map(|driver| {
+            Subject::new(driver, &fixture(&format!("cases/{source}"))).list(function)
+        });
+        assert_eq!(forks(&good, &good), []);
+        let forks = forks(&good, &bad);
+        let lasting = forks.iter().find(|fork| fork.lasting).unwrap();
+        assert!(lasting.bad.iter().any(|run| run.pass == culprit), "{source}: {forks:?}");
+    }
+}
+
+#[test]
+fn remarks_differ_by_the_vectorisation() {
+    for (good, bad, source, function) in [
+        ("clang-14", "clang-16", "lagged-ring/table.c", "lag_next"),
+        ("gcc-11", "gcc-12", "neighbour-sort/stream.c", "exchange_sort"),
+    ] {
+        let remarks = |driver| {
+            Subject::new(driver, &fixture(&format!("cases/{source}")))
+                .compiler()
+                .remarks(function)
+                .unwrap()
+        };
+        let diff = RemarkDiff::between(&remarks(good), &remarks(bad));
+        let is_it = |remark: &perfsect_passes::Remark| {
+            remark.kind == RemarkKind::Passed && remark.pass.contains("slp") && remark.at.is_some()
+        };
+        assert!(diff.only_bad.iter().any(is_it) && !diff.only_good.iter().any(is_it), "{diff:?}");
+    }
+}
+
+#[test]
+fn questions_travel_as_json() {
+    let subject = Subject::new("clang++-19", &fixture("cases/level-clamp/codec.cpp"));
+    let question: Question =
+        serde_json::from_str(&serde_json::to_string(&Question::Preprocess).unwrap()).unwrap();
+    let answer = serde_json::to_string(&subject.compiler().answer(&question).unwrap()).unwrap();
+    let Answer::Preprocessed(Preprocessed(path)) = serde_json::from_str(&answer).unwrap() else {
+        panic!("{answer}")
+    };
+    assert!(
+        path.ends_with("source.ii") && fs::read_to_string(path).unwrap().contains("namespace std")
+    );
+}
