@@ -127,15 +127,22 @@ impl SubsetSearch {
         self.needy.with(&self.covered)
     }
 
+    /// The whole slowdown, by which crumbs are judged. The ends may have drawn lucky layouts, so
+    /// the first culprit's effect corrects them upwards.
+    fn slowdown(&self) -> f64 {
+        let first = self.findings.first().map_or(0.0, |finding| finding.trial.effect());
+        self.whole.estimate.max(first)
+    }
+
     fn negligible(&self) -> f64 {
-        (NEGLIGIBLE_SHARE * self.whole.estimate).max(self.planner.settings.margin())
+        (NEGLIGIBLE_SHARE * self.slowdown()).max(self.planner.settings.margin())
     }
 
     /// A tenth of the whole. Among over a hundred changes, ten times their mean share stands out
     /// enough, down to a twentieth.
     fn least_worth_naming(&self) -> f64 {
         let share = (10.0 / self.prior.len() as f64).clamp(0.05, 0.1);
-        (share * self.whole.estimate).max(self.planner.settings.margin() / 2.0)
+        (share * self.slowdown()).max(self.planner.settings.margin() / 2.0)
     }
 
     /// Starts a hunt for a slowdown of about `gap`.

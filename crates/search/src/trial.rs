@@ -148,7 +148,7 @@ impl Trial {
     }
 
     pub(crate) fn wants_for_rest(&self, id: RequestId) -> bool {
-        self.rest.as_ref().is_some_and(|way| way.contrast.wants(id))
+        self.rest.as_ref().is_some_and(|way| way.contrast.wants(id) && !way.is_unbuildable())
     }
 
     pub(crate) fn record(

@@ -150,6 +150,15 @@ fn crumbs_are_not_chased() {
     let program = slowed_by(&[(0, 1.012), (3, 1.5), (4, 1.012)]);
     let results = over_seeds(60, |farm| farm.investigate(even(6), &program));
     assert_finds(&results, &[&[3]], Rest::Negligible);
+
+    // Against a whole this far too low, the crumbs would look large.
+    let whole = Interval { estimate: 0.06, low: 0.02, high: 0.5 };
+    let conclusions = over_seeds(40, |farm| {
+        let mut search = SubsetSearch::new(farm.settings, even(6), whole);
+        Farm { cores: vec![0.05], bias: 0.0, ..farm }.drive(&mut search, &program, "search");
+        search.conclusion()
+    });
+    assert_mostly(100, &conclusions, |c| c.culprits.len() == 1 && c.rest == Rest::Negligible);
 }
 
 #[test]

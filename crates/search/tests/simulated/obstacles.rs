@@ -39,7 +39,7 @@ fn variants_that_break_without_a_pattern_are_routed_around() {
     let results = over_seeds(60, |farm| {
         let program = |variant: &Subset, layout| {
             let breaks = uniform((farm.settings.seed, variant)) < 0.25;
-            slow(variant, layout).filter(|_| !breaks || variant.len() % 30 == 0)
+            slow(variant, layout).filter(|_| !breaks || variant.len().is_multiple_of(30))
         };
         farm.investigate(even(30), &program)
     });
