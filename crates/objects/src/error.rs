@@ -9,6 +9,9 @@ pub enum Error {
     /// The file is sound, but the operation does not apply to it.
     #[error("{0}")]
     Unsupported(String),
+    /// A mix asked for a position beyond [`Mixer::groups`](crate::Mixer::groups).
+    #[error("there is no group {0}")]
+    NoSuchGroup(usize),
 }
 
 impl Error {

@@ -134,9 +134,11 @@ fn relocatable(object: &Object) -> Digest {
 fn section_identity(object: &Object, section: &Section, ranks: &[Option<u64>]) -> Digest {
     let mut fields = Fields::default();
     // The number after a constructor table's name is its priority; elsewhere it is a label's.
-    let is_numbered_by_priority =
-        [".init_array", ".fini_array", ".ctors", ".dtors"].iter().any(|name| section.is_in(name));
-    fields.bytes(if is_numbered_by_priority { &section.name } else { unnumbered(&section.name) });
+    fields.bytes(if section.is_constructor_table() {
+        &section.name
+    } else {
+        unnumbered(&section.name)
+    });
     fields.number(section.flags.0).number(section.align).number(section.entry_size);
     fields.number(section.size).bytes(&section.data);
     let signature = section.group.map(|group| &object.symbols[object.groups[group].signature]);

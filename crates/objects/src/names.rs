@@ -35,6 +35,26 @@ pub(crate) fn unnumbered(mut name: &[u8]) -> &[u8] {
     name
 }
 
+/// The name that a static had before ThinLTO exported it as `name.llvm.HASH`.
+pub(crate) fn unpromoted(name: &[u8]) -> &[u8] {
+    match split_suffix(name) {
+        Some((rest, hash)) if is_number(hash) => rest.strip_suffix(b".llvm").unwrap_or(name),
+        _ => name,
+    }
+}
+
+/// Whether the name is a clone's or is numbered, so that it may mean something else in another build.
+pub(crate) fn has_suffix(name: &[u8]) -> bool {
+    stem(name) != unpromoted(name)
+}
+
+/// Whether the compiler invented this constant, so that no program can depend on its address.
+pub(crate) fn is_generated_constant(name: &[u8]) -> bool {
+    const STEMS: [&[u8]; 5] =
+        [b"CSWTCH", b"C", b"__func__", b"__FUNCTION__", b"__PRETTY_FUNCTION__"];
+    has_suffix(name) && STEMS.contains(&stem(name))
+}
+
 fn split_suffix(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let dot = name.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
     Some((&name[..dot], &name[dot + 1..]))

@@ -93,6 +93,41 @@ pub(crate) enum Place {
     Special(elf::SymbolSection),
 }
 
+impl Object<'_> {
+    /// Copies what the object borrows from its file.
+    pub fn into_owned(self) -> Object<'static> {
+        let own = |bytes: Cow<[u8]>| Cow::Owned(bytes.into_owned());
+        let section = |s: Section| Section {
+            name: own(s.name),
+            data: own(s.data),
+            relocations: s.relocations,
+            kind: s.kind,
+            flags: s.flags,
+            align: s.align,
+            entry_size: s.entry_size,
+            size: s.size,
+            link: s.link,
+            group: s.group,
+            implicit_addends: s.implicit_addends,
+        };
+        let symbol = |Symbol { name, bind, kind, other, place, value, size }| Symbol {
+            name: own(name),
+            bind,
+            kind,
+            other,
+            place,
+            value,
+            size,
+        };
+        Object {
+            header: self.header,
+            sections: self.sections.into_iter().map(section).collect(),
+            symbols: self.symbols.into_iter().map(symbol).collect(),
+            groups: self.groups,
+        }
+    }
+}
+
 impl Section<'_> {
     pub fn has(&self, flag: elf::SectionFlags) -> bool {
         self.flags.0 & flag.0 != 0
@@ -105,6 +140,13 @@ impl Section<'_> {
 
     pub fn is_code(&self) -> bool {
         self.is_loaded() && self.has(elf::SHF_EXECINSTR)
+    }
+
+    /// Whether the section lists functions to run at start-up or at exit.
+    pub fn is_constructor_table(&self) -> bool {
+        [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors"]
+            .iter()
+            .any(|family| self.is_in(family))
     }
 
     /// Whether the section is called `family`, or `family.` and more.

@@ -1,0 +1,106 @@
+//! Builds an object whose functions come from two compilations of one source file.
+//!
+//! 1. [`pairing`] finds the definitions that either side's code may use in place of its own, with
+//!    the help of [`statics`] and [`ir`].
+//! 2. [`ties`] joins the sections that must all come from one side into classes.
+//! 3. [`groups`] describes the classes whose code differs.
+//! 4. [`emit`] writes the chosen side of each class, and points the other side's references at it.
+//!
+//! `docs/mixing.md` gives the rules and the reasons for them.
+
+mod emit;
+mod groups;
+mod ir;
+mod pairing;
+mod sides;
+mod statics;
+mod symbols;
+mod ties;
+
+use crate::Error;
+use crate::graph::Graph;
+pub use groups::{Function, Group};
+use pairing::Pairing;
+use sides::{Both, Origin};
+use ties::Ties;
+
+/// A family of compilers that take the same options.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Family {
+    Clang,
+    Gcc,
+}
+
+/// The options that each side must be compiled with. GCC's can change the code.
+pub fn mixing_flags(family: Family) -> &'static [&'static str] {
+    match family {
+        Family::Clang => &["-ffunction-sections", "-fdata-sections"],
+        // GCC otherwise lets a caller rely on which registers and how much stack alignment this
+        // very compilation of the callee needs, even if the callee is exported.
+        Family::Gcc => {
+            &["-ffunction-sections", "-fdata-sections", "-fno-ipa-ra", "-fno-ipa-stack-alignment"]
+        }
+    }
+}
+
+/// How finely static functions are separated from their callers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Grain {
+    /// A directly called static switches on its own where both sides appear to call it alike.
+    Fine,
+    /// Directly called statics stay with their callers: the fallback when a fine mix fails.
+    Coarse,
+}
+
+/// One compilation of the source file, made with [`mixing_flags`].
+#[derive(Debug, Clone, Copy)]
+pub struct Side<'a> {
+    pub object: &'a [u8],
+    /// The optimised LLVM IR: the same command plus `-S -emit-llvm -fno-discard-value-names`.
+    /// Without it, the directly called statics of an LLVM object stay private. `None` for GCC.
+    pub ir: Option<&'a str>,
+}
+
+/// Two compilations of one source file, analysed once to be mixed many times.
+pub struct Mixer {
+    graphs: Both<Graph>,
+    pairing: Pairing,
+    ties: Ties,
+    groups: Vec<Group>,
+    /// The class that each of `groups` describes.
+    classes: Vec<usize>,
+}
+
+impl Mixer {
+    /// Analyses the two sides. The same inputs give the same groups in the same order.
+    pub fn new(good: Side, bad: Side, grain: Grain) -> Result<Self, Error> {
+        let graphs = Both { good: Graph::new(good.object)?, bad: Graph::new(bad.object)? };
+        if graphs.good.object.header.machine != graphs.bad.object.header.machine {
+            return Err(Error::unsupported("the two objects are for different machines"));
+        }
+        let irs = Both { good: good.ir, bad: bad.ir };
+        let irs = Both::new(|origin| irs[origin].map(ir::Module::parse));
+        let pairing = Pairing::new(&graphs, &irs, grain);
+        let ties = Ties::new(&graphs, &pairing)?;
+        let (classes, groups) = groups::differing(&graphs, &pairing, &ties).into_iter().unzip();
+        Ok(Self { graphs, pairing, ties, groups, classes })
+    }
+
+    /// The groups whose code, with what is private to them, differs between the sides.
+    pub fn groups(&self) -> &[Group] {
+        &self.groups
+    }
+
+    /// One relocatable object that takes the original's place in a link or an archive, with the
+    /// groups at these positions from the bad side and all else from the good side.
+    ///
+    /// It holds no code that lost, and no debug information. An inline function or template stays
+    /// weak, so it reaches the program exactly when the original object's copy would.
+    pub fn mix(&self, from_bad: &[usize]) -> Result<Vec<u8>, Error> {
+        let mut winners = vec![Origin::Good; self.ties.class_count];
+        for &group in from_bad {
+            winners[*self.classes.get(group).ok_or(Error::NoSuchGroup(group))?] = Origin::Bad;
+        }
+        Ok(emit::object(&self.graphs, &self.pairing, &self.ties.live(&winners))?.write())
+    }
+}
