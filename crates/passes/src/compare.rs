@@ -101,8 +101,10 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
         let function = subject(good, &good.steps[i]);
         let state = states.entry(function).or_insert(State { agreed: (0, 0), open: None });
         let changing = |listing: &Listing, steps: &[Step]| {
-            let kept =
-                |step: &&Step| step.effect == Effect::Changed && subject(listing, step) == function;
+            let kept = |step: &&Step| {
+                matches!(step.effect, Effect::Changed | Effect::Claimed)
+                    && subject(listing, step) == function
+            };
             steps.iter().filter(kept).map(|step| step.run.clone()).collect()
         };
         if a == b {

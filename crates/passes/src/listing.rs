@@ -43,6 +43,9 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Effect {
     Changed,
+    /// The pass says so, and some always do. For the code generator's passes that LLVM does not
+    /// compare: those on IR, and before LLVM 16 all of them.
+    Claimed,
     Unchanged,
     /// The compiler does not say: GCC's IPA passes.
     Unknown,

@@ -57,13 +57,20 @@ pub(crate) fn mentions(option: &str, word: &str) -> bool {
 
 /// The indices of the options that have the rarest word of a pass's name, best match first.
 pub(crate) fn related(options: &[&str], pass: &str) -> Vec<usize> {
+    // These say where a pass runs, not what it does.
+    const QUALIFIERS: [&str; 5] = ["early", "late", "loop", "machine", "simple"];
     let words = words(pass);
     let hits: Vec<Vec<bool>> = words
         .iter()
         .map(|word| options.iter().map(|option| mentions(option, word)).collect())
         .collect();
     let count = |hits: &&Vec<bool>| hits.iter().filter(|&&hit| hit).count();
-    let Some(rarest) = hits.iter().filter(|hits| count(hits) > 0).min_by_key(count) else {
+    let telling = hits
+        .iter()
+        .zip(&words)
+        .filter(|(_, word)| !QUALIFIERS.contains(word))
+        .map(|(hits, _)| hits);
+    let Some(rarest) = telling.filter(|hits| count(hits) > 0).min_by_key(count) else {
         return Vec::new();
     };
     let mut found: Vec<_> = (0..options.len()).filter(|&i| rarest[i]).collect();

@@ -76,14 +76,13 @@ fn printing(
     } else {
         args!["-print-after-all"]
     };
-    let no_input = match family {
-        Family::Rustc => args!["--print=target-cpus"],
-        _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
-    };
     if options.modules {
         print.push("-print-module-scope".into());
     } else if driver
-        .run(Input::Bare, &[llvm::pass_on(family, [WHOLE_FUNCTIONS]), no_input].concat())?
+        .run(
+            Input::Bare,
+            &[llvm::pass_on(family, [WHOLE_FUNCTIONS]), llvm::no_input(family)].concat(),
+        )?
         .status
         .success()
     {

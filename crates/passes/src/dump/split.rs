@@ -151,8 +151,7 @@ impl<S: Sink> Splitter<'_, S> {
             }
             Some(Target::Loop(_)) => self.function.iter().cloned().collect(),
         };
-        let name =
-            names::canonical(&banner.argument.map_or(banner.pass.to_owned(), str::to_lowercase));
+        let name = names::of_banner(banner.pass, banner.argument);
         let (pass, label) = match banner.kind {
             BannerKind::Start => ("start".to_owned(), "start".to_owned()),
             BannerKind::Before => (format!("before {}", banner.pass), format!("before-{name}")),

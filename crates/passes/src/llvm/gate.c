@@ -2,7 +2,7 @@
  * -opt-bisect-limit. It needs no header of LLVM or libc. It relies on LLVM's private ABI, so it
  * is used only after its listing has been seen to equal the compiler's own.
  *
- * gate.rs appends the definitions of `rules` and `skipped`. */
+ * plugin.rs appends the definitions of `rules` and `skipped`. */
 
 typedef __SIZE_TYPE__ size_t;
 typedef struct { const char *data; size_t size; } string_ref;

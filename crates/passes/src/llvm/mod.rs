@@ -1,10 +1,10 @@
 //! The adapter for clang and rustc, which differ only in how options reach LLVM.
 
-mod gate;
 pub(crate) mod ir;
 pub(crate) mod log;
 pub(crate) mod names;
 mod options;
+mod plugin;
 mod probe;
 mod remarks;
 mod skip;
@@ -50,11 +50,19 @@ pub(crate) fn common(family: Family) -> Vec<String> {
         Family::Rustc => args!["-Ccodegen-units=1"],
         // A named loop cannot be told from a function in some releases' lines.
         _ => args![
-            "-Qunused-arguments",
+            "-Wno-unused-command-line-argument",
             "-fdiscard-value-names",
             "-fno-crash-diagnostics",
             "-fno-color-diagnostics"
         ],
+    }
+}
+
+/// What makes a bare driver start LLVM, and so read its options, without compiling anything.
+pub(crate) fn no_input(family: Family) -> Vec<String> {
+    match family {
+        Family::Rustc => args!["--print=target-cpus"],
+        _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
     }
 }
 

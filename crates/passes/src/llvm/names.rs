@@ -73,6 +73,18 @@ pub(crate) fn canonical(printed: &str) -> String {
     IRREGULAR.iter().find(|(class, _)| *class == spelt).map_or(spelt, |(_, name)| name).to_owned()
 }
 
+/// From a title and, in the code generator, the option that goes with it.
+pub(crate) fn of_banner(title: &str, argument: Option<&str>) -> String {
+    match (title.split_once(' '), argument) {
+        // Where all targets share one class, the option is that of whichever registered first.
+        (Some((target, _)), _) if title.ends_with("Instruction Selection") => {
+            format!("{}-isel", target.to_lowercase())
+        }
+        (_, Some(argument)) => canonical(&argument.to_lowercase()),
+        (_, None) => canonical(title),
+    }
+}
+
 /// A loop makes the code generator run its loop passes. No pointers, whose syntax has changed.
 const ANY_FUNCTION: &str = "define i32 @f(i32 %n) {\ne:\n br label %l\nl:\n %i = phi i32 [1, %e], [%j, %l]\n \
     %j = mul i32 %i, 3\n %c = icmp ult i32 %j, %n\n br i1 %c, label %l, label %x\nx:\n ret i32 %j\n}\n";
@@ -112,6 +124,6 @@ impl Arguments {
     }
 
     pub fn canonical(&self, printed: &str) -> String {
-        canonical(&self.get(printed).map_or(printed.to_owned(), str::to_lowercase))
+        of_banner(printed, self.get(printed))
     }
 }

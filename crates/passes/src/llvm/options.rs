@@ -1,7 +1,9 @@
 //! Reads LLVM's options from the compiler's own help, and picks those that concern a pass.
 
-use super::Llvm;
-use crate::compile::{args, read_text};
+use std::collections::BTreeSet;
+
+use super::{Llvm, no_input, plugin};
+use crate::compile::{Finished, args, read_text};
 use crate::workaround::{alike, mentions, related, words};
 use crate::{Edit, Error, Family, Input, Reach, Skip, Workaround};
 
@@ -59,14 +61,30 @@ fn settings(help: &str) -> Vec<Setting<'_>> {
 }
 
 impl Llvm<'_> {
+    fn start_with(&self, options: Vec<String>) -> std::io::Result<Finished> {
+        self.run(Input::Bare, &[options, no_input(self.support.family)].concat())
+    }
+
     fn help(&self) -> Result<String, Error> {
-        let input = match self.support.family {
-            Family::Rustc => args!["--print=target-cpus"],
-            _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
-        };
-        Ok(read_text(
-            &self.run(Input::Bare, &[self.llvm(["--help-hidden"]), input].concat())?.stdout,
-        )?)
+        Ok(read_text(&self.start_with(self.llvm(["--help-hidden"]))?.stdout)?)
+    }
+
+    /// The `disable-` options for a pass that the compiler accepts although its help omits them.
+    fn unlisted(&self, listed: &[Setting<'_>], pass: &str) -> Result<Vec<String>, Error> {
+        if !self.support.gate {
+            return Ok(Vec::new());
+        }
+        let strings =
+            read_text(&self.start_with(args![plugin::hidden_options(self.driver)?])?.stdout)?;
+        let is_new = |name: &&str| listed.iter().all(|setting| setting.name != *name);
+        let names = Vec::from_iter(strings.lines().filter(is_new).collect::<BTreeSet<_>>());
+        let mut accepted = Vec::new();
+        for index in related(&names, pass).into_iter().take(MAX_SETTINGS) {
+            if self.start_with(self.llvm([format!("-{}", names[index])]))?.status.success() {
+                accepted.push(names[index].to_owned());
+            }
+        }
+        Ok(accepted)
     }
 
     /// The help lists counters even where they do nothing.
@@ -99,10 +117,18 @@ impl Llvm<'_> {
             name.chars().filter(char::is_ascii_uppercase).collect::<String>().to_lowercase()
         });
         let help = self.help()?;
+        let mut settings = settings(&help);
+        let unlisted = self.unlisted(&settings, pass)?;
+        settings.extend(unlisted.iter().map(|name| Setting { name, numeric: false }));
+        settings.retain(|setting| {
+            !words(setting.name)
+                .iter()
+                .any(|word| UNRELATED.contains(word) && !words(pass).contains(word))
+        });
         for name in
             [pass.to_owned()].into_iter().chain(initials.filter(|initials| initials.len() >= 3))
         {
-            found.extend(self.setting_candidates(&help, &name));
+            found.extend(self.setting_candidates(&settings, &name));
         }
         if self.support.opt_disable && !printed.is_empty() {
             found.push(Workaround::flags(
@@ -129,22 +155,13 @@ impl Llvm<'_> {
         // The driver has hundreds of flags on other matters, so at most one word may be foreign.
         let flags: Vec<_> =
             flags.filter(|flag| !flag.contains('=') && foreign_words(flag, pass) <= 1).collect();
-        let mut chosen = related(&flags, pass);
-        chosen.extend((0..flags.len()).filter(|&i| foreign_words(flags[i], pass) == 0));
-        chosen.sort_by_key(|&i| (foreign_words(flags[i], pass), usize::MAX - flags[i].len()));
-        chosen.dedup();
+        let chosen = related(&flags, pass);
         let flag = |&i: &usize| Workaround::flags(Reach::Pass, args![format!("-fno-{}", flags[i])]);
         Ok(hints.map(pragma).chain(chosen.iter().take(3).map(flag)).collect())
     }
 
     /// The help gives no defaults, so a setting is tried at both ends.
-    fn setting_candidates(&self, help: &str, pass: &str) -> Vec<Workaround> {
-        let mut settings = settings(help);
-        settings.retain(|setting| {
-            !words(setting.name)
-                .iter()
-                .any(|word| UNRELATED.contains(word) && !words(pass).contains(word))
-        });
+    fn setting_candidates(&self, settings: &[Setting<'_>], pass: &str) -> Vec<Workaround> {
         let names: Vec<_> = settings.iter().map(|setting| setting.name).collect();
         let mut found = Vec::new();
         for index in related(&names, pass).into_iter().take(MAX_SETTINGS) {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::log::{self, Gated};
-use super::{LIST_RUNS, Llvm, gate};
+use super::{LIST_RUNS, Llvm, plugin};
 use crate::compile::{Driver, args, read_text};
 use crate::{Error, Family, Input, Skip, Support, Ticks};
 
@@ -39,7 +39,7 @@ pub(crate) fn probe(driver: Driver<'_>, family: Family) -> Result<Support, Error
     expected[0].ran = false;
 
     if family == Family::Clang
-        && let Ok(plugin) = gate::build(driver, &[Skip::Run(first.clone())], &[])
+        && let Ok(plugin) = plugin::gate(driver, &[Skip::Run(first.clone())], &[])
     {
         support.gate = listed([args![plugin], llvm.llvm([LIST_RUNS])].concat())? == expected
             && fs::read(&object)? == plain_object;

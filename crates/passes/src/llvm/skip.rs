@@ -8,7 +8,7 @@
 use std::path::Path;
 
 use super::log::{self, Gated};
-use super::{LIST_RUNS, Llvm, gate};
+use super::{LIST_RUNS, Llvm, plugin};
 use crate::compile::{Finished, args};
 use crate::{Error, Family, Input, Outcome, Point, Run, Skip, Stage};
 
@@ -73,9 +73,8 @@ impl Llvm<'_> {
     pub(super) fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
         if self.support.gate && !rules.is_empty() || !self.support.intervals && !numbers.is_empty()
         {
-            return Ok(
-                [args![gate::build(self.driver, rules, numbers)?], self.llvm([LIST_RUNS])].concat()
-            );
+            return Ok([args![plugin::gate(self.driver, rules, numbers)?], self.llvm([LIST_RUNS])]
+                .concat());
         }
         Ok(if numbers.is_empty() { self.llvm([LIST_RUNS]) } else { self.llvm([all_but(numbers)]) })
     }

@@ -12,7 +12,7 @@ use std::vec;
 
 use super::ir;
 use super::log::{self, Banner, BannerKind, Bisect, Execution, Gated, Occurrences, Target};
-use super::names::Arguments;
+use super::names::{self, Arguments};
 use crate::code::Shape;
 use crate::compile::each_line;
 use crate::{Counter, Effect, Run, Stage, Step, Unit};
@@ -157,7 +157,7 @@ impl Reader<'_> {
             let claimed =
                 |open: &&mut Open| !open.compared && open.title.as_deref() == Some(execution.title);
             if let Some(open) = self.open.as_mut().filter(claimed) {
-                open.step.effect = Effect::Changed;
+                open.step.effect = Effect::Claimed;
                 self.forget_shape();
             }
             return;
@@ -197,8 +197,8 @@ impl Reader<'_> {
             return;
         };
         open.compared = true;
-        if let Some(argument) = banner.argument {
-            open.step.canonical = self.arguments.canonical(&argument.to_lowercase());
+        if banner.argument.is_some() {
+            open.step.canonical = names::of_banner(banner.pass, banner.argument);
         }
         if matches!(banner.kind, BannerKind::After | BannerKind::Invalidated) {
             open.step.effect = Effect::Changed;
@@ -221,7 +221,7 @@ impl Reader<'_> {
             Unit::Function(function) => function,
         };
         step.shape = self.shapes.get(function).copied();
-        if step.optional || step.effect == Effect::Changed {
+        if step.optional || step.effect != Effect::Unchanged {
             self.steps.push(step);
         }
     }

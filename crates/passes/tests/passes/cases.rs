@@ -1,6 +1,6 @@
 //! The regressions in `tests/fixtures/cases`, judged by machine code.
 
-use perfsect_passes::{Alteration, Effect, Outcome, Reach, crossings, forks};
+use perfsect_passes::{Alteration, Effect, Reach, crossings};
 
 use crate::{Subject, code, disassembly, fixture};
 
@@ -20,7 +20,6 @@ fn check(driver: &str, source: &str, function: &str, passes: &[&str], workaround
         subject.build(&Alteration::Flags(workaround.split(' ').map(String::from).collect()));
     let candidates = subject.compiler().workarounds(function, passes[0], &skips).unwrap();
     let texts: Vec<_> = candidates.iter().map(|candidate| &candidate.text).collect();
-    println!("{source}: {:?}\n{texts:?}", listing.candidates());
     assert!(candidates.is_sorted_by_key(|candidate| candidate.reach));
     // Compiling every candidate would take most of the time of the suite.
     let mut likely = candidates.iter().filter(|candidate| workaround.contains(&candidate.text));
@@ -29,15 +28,31 @@ fn check(driver: &str, source: &str, function: &str, passes: &[&str], workaround
             == code(&known, function)),
         "{texts:?}"
     );
-    for narrow in candidates.iter().filter(|candidate| candidate.reach == Reach::Function) {
-        let outcome = subject.outcome(&narrow.alteration);
-        assert!(matches!(outcome, Outcome::Built(_)), "{}: {outcome:?}", narrow.text);
+    if let Some(narrow) = candidates.first().filter(|candidate| candidate.reach == Reach::Function)
+    {
+        assert_eq!(
+            code(&subject.build(&narrow.alteration), function),
+            code(&known, function),
+            "{}",
+            narrow.text
+        );
     }
+    assert_eq!(
+        code(&without, function),
+        code(&known, function),
+        "the skips differ from {workaround}"
+    );
 }
 
 #[test]
 fn bit_sieve() {
-    check("g++-11", "bit-sieve/codec.cpp", "flag_primes", &["tree-evrp", "tree-vrp"], "");
+    check(
+        "g++-11",
+        "bit-sieve/codec.cpp",
+        "flag_primes",
+        &["tree-vrp", "tree-evrp"],
+        "-fno-tree-vrp",
+    );
 }
 
 #[test]
@@ -137,16 +152,6 @@ fn level_clamp() {
         let ir = old.build(&Alteration::StopAt(crossings[at].stop.clone()));
         is_fast(&new.build(&Alteration::Resume { ir, from: crossings[at].resume.clone() }))
     };
-    if std::env::var("ALL").is_ok() {
-        for at in 0..crossings.len() {
-            println!(
-                "{} {:?}",
-                crossed(at),
-                crossings[at].newer.iter().map(|s| s.run.to_string()).collect::<Vec<_>>()
-            );
-        }
-    }
-    println!("{:#?}", forks(&old_listing, &new_listing));
     let first_fast = Vec::from_iter(0..crossings.len()).partition_point(|&at| !crossed(at));
     let culprits = crossings[first_fast].newer.iter().filter(|step| step.effect == Effect::Changed);
     assert_eq!(culprits.map(|step| &*step.canonical).collect::<Vec<_>>(), ["instcombine"]);

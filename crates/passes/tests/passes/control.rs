@@ -112,9 +112,9 @@ fn crashes_and_refusals_are_outcomes() {
 
 #[test]
 fn stopping_and_resuming_reproduces_the_plain_compile() {
-    for driver in ["clang-14", "clang-22"] {
+    for (driver, pass) in [("clang-14", "loop-vectorize"), ("clang-22", "loop-unroll")] {
         let subject = Subject::new(driver, &kernel("kernel.c"));
-        let run = subject.list("second").runs("loop-unroll").next().unwrap().run.clone();
+        let run = subject.list("second").runs(pass).next().unwrap().run.clone();
         let plain = code(&subject.plain(), "second");
         for point in
             [Point::Start, Point::Before(run.clone()), Point::After(run.clone()), Point::End]

@@ -48,7 +48,7 @@ fn read(directory: &Path, suffix: &str) -> String {
 fn every_compiler_gives_changes_graphs_and_sightings() {
     let clang =
         |driver| (driver, "2.x.double", "SLPVectorizerPass", ["-loop-unroll", "-x86-isel"], ".mir");
-    let gcc = ("gcc-12", r"vector\(2\)", "tree-slp2", ["-tree-ivopts", "-rtl-expand"], ".rtl");
+    let gcc = ("gcc-12", r"^..vector\(2\)", "tree-slp2", ["-tree-ivopts", "-rtl-expand"], ".rtl");
     for (driver, pattern, culprit, passes, last) in CLANGS.map(clang).into_iter().chain([gcc]) {
         let tmp = tempfile::tempdir().unwrap();
         let out = tmp.path().join("out");

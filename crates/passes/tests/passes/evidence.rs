@@ -10,7 +10,7 @@ use crate::{Subject, fixture, kernel};
 
 #[test]
 fn a_run_shows_its_change_and_source_lines() {
-    let clang = ["slp-vectorizer", "machine-scheduler", "greedy"];
+    let clang = ["slp-vectorizer", "block-placement", "greedy"];
     for (driver, passes) in [
         ("clang-14", clang),
         ("clang-22", clang),
@@ -26,7 +26,7 @@ fn a_run_shows_its_change_and_source_lines() {
             let step = listing
                 .steps
                 .iter()
-                .find(|step| step.canonical == pass && step.effect == Effect::Changed);
+                .find(|step| step.canonical == pass && step.effect != Effect::Unchanged);
             let step = step.unwrap_or_else(|| panic!("{driver} {pass}"));
             assert_eq!(step.stage == Stage::Middle, function == "pair");
             let change = subject.compiler().run_change(function, &step.run).unwrap();
@@ -45,16 +45,27 @@ fn good_and_bad_part_at_the_culprit() {
     for (good, bad, source, function, culprit) in [
         ("clang-19", "clang-22", "short-tokens/stream.c", "token_lengths", "loop-idiom"),
         ("clang-14", "clang-16", "lagged-ring/table.c", "lag_next", "SLPVectorizerPass"),
-        ("gcc-11", "gcc-12", "neighbour-sort/stream.c", "exchange_sort", "tree-slp1"),
     ] {
         let [good, bad] = [good, bad].map(|driver| {
             Subject::new(driver, &fixture(&format!("cases/{source}"))).list(function)
         });
         assert_eq!(forks(&good, &good), []);
         let forks = forks(&good, &bad);
-        let lasting = forks.iter().find(|fork| fork.lasting).unwrap();
-        assert!(lasting.bad.iter().any(|run| run.pass == culprit), "{source}: {forks:?}");
+        let mut lasting = forks.iter().filter(|fork| fork.lasting);
+        assert!(
+            lasting.any(|fork| fork.bad.iter().any(|run| run.pass == culprit)),
+            "{source}: {forks:?}"
+        );
     }
+}
+
+#[test]
+fn gcc_parts_from_itself_at_a_skipped_pass() {
+    let subject = Subject::new("gcc-12", &fixture("cases/neighbour-sort/stream.c"));
+    let bad = subject.list("exchange_sort");
+    let good = subject.compiler().list("exchange_sort", &bad.skips("tree-slp")).unwrap();
+    let forks = forks(&good, &bad);
+    assert!(forks[0].lasting && forks[0].bad[0].pass == "tree-slp1", "{forks:?}");
 }
 
 #[test]

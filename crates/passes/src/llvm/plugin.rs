@@ -1,13 +1,13 @@
-//! Builds `gate.c` with the compiler that will load it, with its decisions compiled in.
+//! Builds the two plugins, each with the compiler that will load it. The functions return the
+//! option that loads them.
 
 use std::fmt::Write;
 
 use crate::compile::{Driver, args};
 use crate::{Error, Input, Skip, Unit};
 
-/// The option that loads a gate which skips what `rules` cover, and the runs with these ascending
-/// `numbers`.
-pub(super) fn build(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
+/// A gate that skips what `rules` cover, and the runs with these ascending `numbers`.
+pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
     let mut source = format!("{}\nstruct rule rules[] = {{\n", include_str!("gate.c"));
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {
         let unit = match unit {
@@ -20,8 +20,16 @@ pub(super) fn build(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Resu
     source.push_str("{0}};\nconst int skipped[] = {");
     source.extend(numbers.iter().map(|number| format!("{number},")));
     source.push_str("0};\n");
+    build(driver, &source)
+}
 
-    let source = driver.write("gate.c", source)?;
+/// Prints the names of options that no help lists.
+pub(super) fn hidden_options(driver: Driver<'_>) -> Result<String, Error> {
+    build(driver, include_str!("hidden.c"))
+}
+
+fn build(driver: Driver<'_>, source: &str) -> Result<String, Error> {
+    let source = driver.write("plugin.c", source)?;
     let library = source.with_extension("so");
     let (source, library) = (source.display(), library.display());
     driver.expect(
