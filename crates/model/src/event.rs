@@ -1,0 +1,44 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    finding::{Cost, Report},
+    spec::Level,
+};
+
+/// What an investigation tells its watchers. Progress, logs and results all read this one stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Progress(Progress),
+    Warning(String),
+    /// A culprit was confirmed. The report has the figures.
+    Confirmed {
+        level: Level,
+        name: String,
+    },
+    /// The last event, unless the investigation failed.
+    Finished(Box<Report>),
+    /// The last event: an end does not build or run, or the farm cannot do the work.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// None until the ends are known to differ.
+    pub level: Option<Level>,
+    pub activity: Activity,
+    pub candidates_left: Option<usize>,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Activity {
+    #[default]
+    Building,
+    Checking,
+    Profiling,
+    Comparing,
+    Narrowing,
+    Confirming,
+}

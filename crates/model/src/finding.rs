@@ -1,0 +1,161 @@
+//! The result of an investigation. Its JSON form is a public interface.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Sides,
+    spec::{Level, Metric},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub schema: u32,
+    pub id: String,
+    pub verdict: Verdict,
+    pub metric: Metric,
+    /// None where too little was measured for an interval.
+    pub effect: Option<Effect>,
+    pub culprits: Vec<Culprit>,
+    /// The share of the slowdown that no culprit explains.
+    pub unexplained: f64,
+    /// The slowdown is spread thinly over many objects.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub spread: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub layout: bool,
+    /// Why the answer is not fuller, and what more would cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+    pub warnings: Vec<String>,
+    pub cost: Cost,
+    /// The two compilers or commands.
+    pub good: String,
+    pub bad: String,
+    /// The metric's median at each end; for `pass-fail`, the share of runs that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub typical: Option<Sides<f64>>,
+    pub min_effect: f64,
+    pub confidence: f64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Found,
+    NoChange,
+    Improved,
+    Inconclusive,
+}
+
+/// Bad over good, so above 1 is worse.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    pub ratio: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Culprit {
+    pub level: Level,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    /// The part of the whole slowdown that this explains.
+    pub share: f64,
+    /// Good plus the culprit, against good.
+    pub effect: Effect,
+    /// Bad, against bad minus the culprit.
+    pub removed: Effect,
+    /// The lowest and highest ratio that a single layout gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout_range: Option<[f64; 2]>,
+    /// The code is no worse; it only lies less well in memory.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub layout: bool,
+    /// The changes that this one is slow only together with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<String>,
+    /// The changes that cannot be separated from this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub group: Vec<String>,
+    /// Of a flag: the `-O` level or compiler release that sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub implied_by: Option<String>,
+    /// Of an object: the flags behind it that the bad compiler's release implies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<Culprit>,
+    /// The lowest `-O` level at which the slowdown still shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lowest_optimisation: Option<String>,
+    /// Of a function: the inlined helpers where the extra time goes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inlined: Vec<Hotspot>,
+    /// Of a function: the source lines where the extra time goes, named `file:line`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<Hotspot>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Why the next level names nothing, or not everything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+    pub culprits: Vec<Culprit>,
+}
+
+impl Culprit {
+    pub fn new(level: Level, name: String, share: f64, effect: Effect, removed: Effect) -> Self {
+        Self {
+            level,
+            name,
+            symbol: None,
+            share,
+            effect,
+            removed,
+            layout_range: None,
+            layout: false,
+            with: Vec::new(),
+            group: Vec::new(),
+            implied_by: None,
+            flags: Vec::new(),
+            lowest_optimisation: None,
+            inlined: Vec::new(),
+            lines: Vec::new(),
+            notes: Vec::new(),
+            stopped: None,
+            culprits: Vec::new(),
+        }
+    }
+}
+
+/// A place that profiles point at. Unlike a culprit, it is sampled and not proven.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hotspot {
+    pub name: String,
+    /// Its part of the function's extra time.
+    pub share: f64,
+}
+
+/// Work really done; what came from the cache is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub runs: u64,
+    pub compiles: u64,
+    pub links: u64,
+    pub seconds: f64,
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, more: Self) {
+        self.runs += more.runs;
+        self.compiles += more.compiles;
+        self.links += more.links;
+        self.seconds += more.seconds;
+    }
+}
+
+fn is_false(value: &bool) -> bool {
+    !value
+}

@@ -1,0 +1,19 @@
+//! The vocabulary as types: what a user asks for ([`spec`]), what a build is made of ([`build`]),
+//! what workers do ([`task`]), and what comes back ([`Event`], [`finding`]).
+//!
+//! These types are also the JSON documents that travel over gRPC and lie in the journal. Add fields
+//! with `#[serde(default)]`; never rename or remove one.
+
+pub mod build;
+mod digest;
+mod event;
+pub mod finding;
+mod side;
+pub mod spec;
+pub mod task;
+mod tree;
+
+pub use digest::Digest;
+pub use event::{Activity, Event, Progress};
+pub use side::{Side, Sides};
+pub use tree::{Entry, ROOT, TREE, Tree, shown};

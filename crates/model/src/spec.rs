@@ -1,0 +1,255 @@
+//! What a user asks for. Absolute paths into their tree already start with [`crate::ROOT`].
+
+use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Sides};
+
+pub type Environment = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub question: Question,
+    pub source: Source,
+    pub benchmark: Benchmark,
+    /// The smallest slowdown that counts, as a fraction.
+    pub min_effect: f64,
+    pub confidence: f64,
+    pub budget: Duration,
+    pub seed: u64,
+    pub build_on: Option<String>,
+    pub run_on: Option<String>,
+    /// What the client noticed while preparing this, for the report.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    Bisect(Box<Bisect>),
+    /// Is the second command slower than the first?
+    Compare(Sides<String>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bisect {
+    pub compilers: Sides<Compiler>,
+    pub build: BuildCommand,
+    /// None only for a metric that needs no run.
+    pub run: Option<String>,
+    pub from: Option<Start>,
+    pub until: Level,
+}
+
+/// A snapshot of the user's tree.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Source {
+    /// A [`crate::Tree`].
+    pub tree: Digest,
+    /// A map from path to `SystemTime`, so that the build sees the same files as stale.
+    pub modified: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildCommand {
+    /// From a compile_commands.json; these run first.
+    pub compiles: Vec<ListedCompile>,
+    pub command: String,
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListedCompile {
+    pub directory: String,
+    pub driver: Driver,
+    pub arguments: Vec<String>,
+}
+
+/// Which program a build asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Driver {
+    C,
+    Cxx,
+    Rust,
+    /// The host's own program of this name, on both sides: the linker of a Rust build.
+    Host(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Compiler {
+    /// The driver, after any wrappers.
+    pub program: Vec<String>,
+    /// The C++ driver, where it cannot be derived.
+    pub cxx: Option<Vec<String>>,
+    /// Passed after the build's own, so that they win.
+    pub flags: Vec<String>,
+}
+
+impl Compiler {
+    pub fn with<S: AsRef<str>>(&self, more: &[S]) -> Self {
+        let mut compiler = self.clone();
+        compiler.flags.extend(more.iter().map(|flag| flag.as_ref().to_owned()));
+        compiler
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let words = [self.program.as_slice(), &self.flags].concat().join(" ");
+        f.write_str(&words.replace(&format!("{}/{}", crate::ROOT, crate::TREE), "."))
+    }
+}
+
+/// How a run is set up, checked and measured.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Benchmark {
+    pub metric: Metric,
+    pub higher_is_better: bool,
+    pub prepare: Option<String>,
+    pub check: Option<String>,
+    pub runner: Vec<String>,
+    pub environment: Environment,
+    /// Absolute paths that must exist on a worker.
+    pub data: Vec<String>,
+    pub cores: usize,
+    /// Untimed runs of each variant before each block. By default a core warms up once.
+    pub warmup: Option<u32>,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Metric {
+    Wall,
+    Cpu,
+    Rss,
+    Size,
+    Instructions,
+    /// A number that the benchmark prints, found by this regular expression.
+    Output(String),
+    /// A pass is worth 1 and a failure 2.
+    PassFail,
+}
+
+impl Metric {
+    const PLAIN: [Self; 6] =
+        [Self::Wall, Self::Cpu, Self::Rss, Self::Size, Self::Instructions, Self::PassFail];
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Wall => "wall",
+            Self::Cpu => "cpu",
+            Self::Rss => "rss",
+            Self::Size => "size",
+            Self::Instructions => "instructions",
+            Self::PassFail => "pass-fail",
+            Self::Output(pattern) => return write!(f, "output:{pattern}"),
+        })
+    }
+}
+
+impl FromStr for Metric {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("output:") {
+            Some(pattern) => Ok(Self::Output(pattern.to_owned())),
+            None => one_of(&Self::PLAIN, text).map_err(|choices| choices + " or output:REGEX"),
+        }
+    }
+}
+
+/// The levels, from the top down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Level {
+    Commit,
+    Flag,
+    Object,
+    Function,
+    Pass,
+    Transformation,
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Commit => "commit",
+            Self::Flag => "flag",
+            Self::Object => "object",
+            Self::Function => "function",
+            Self::Pass => "pass",
+            Self::Transformation => "transformation",
+        })
+    }
+}
+
+impl FromStr for Level {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        use Level::*;
+        one_of(&[Commit, Flag, Object, Function, Pass, Transformation], text)
+    }
+}
+
+/// A culprit that the user already knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Start {
+    Object(String),
+    Function(String),
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Object(name) => write!(f, "object:{name}"),
+            Self::Function(name) => write!(f, "function:{name}"),
+        }
+    }
+}
+
+impl FromStr for Start {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':').filter(|(_, name)| !name.is_empty()) {
+            Some(("object", name)) => Ok(Self::Object(name.trim_start_matches("./").to_owned())),
+            Some(("function", name)) => Ok(Self::Function(name.to_owned())),
+            _ => Err("expected object:SOURCE-FILE or function:NAME".to_owned()),
+        }
+    }
+}
+
+fn one_of<T: fmt::Display + Clone>(choices: &[T], text: &str) -> Result<T, String> {
+    let names: Vec<String> = choices.iter().map(T::to_string).collect();
+    match names.iter().position(|name| name == text) {
+        Some(index) => Ok(choices[index].clone()),
+        None => Err(format!("expected one of {}", names.join(", "))),
+    }
+}
+
+/// These are spelt the same on the command line, in perfsect.toml and in JSON.
+macro_rules! stored_as_text {
+    ($($name:ty),*) => {$(
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+    )*};
+}
+stored_as_text!(Metric, Level, Start);

@@ -1,0 +1,211 @@
+//! What workers do. Each kind of task is a struct with a typed reply, and one line in `tasks!`.
+
+mod building;
+mod running;
+
+use std::fmt;
+
+pub use building::*;
+pub use running::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Side, build::Build, build::Object, finding::Cost};
+
+pub trait Task: Into<Job> {
+    type Reply;
+
+    /// None if the reply answers another kind of task.
+    fn reply(reply: Reply) -> Option<Self::Reply>;
+}
+
+macro_rules! tasks {
+    ($($task:ident => $reply:ty,)*) => {
+        /// Any task.
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Job {
+            $($task(Box<$task>),)*
+        }
+
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum Reply {
+            $($task($reply),)*
+        }
+
+        $(
+            impl From<$task> for Job {
+                fn from(task: $task) -> Self {
+                    Self::$task(Box::new(task))
+                }
+            }
+
+            impl Task for $task {
+                type Reply = $reply;
+
+                fn reply(reply: Reply) -> Option<$reply> {
+                    if let Reply::$task(reply) = reply { Some(reply) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+tasks! {
+    Capture => Build,
+    Rebuild => Digest,
+    Compile => Object,
+    Relink => Object,
+    ListOptions => Options,
+    ListFunctions => Vec<FunctionGroup>,
+    Mix => Object,
+    Locate => Vec<usize>,
+    Probe => Probed,
+    Measure => Measured,
+    Profile => Option<Profiled>,
+}
+
+/// What a worker must be and have to take a job.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Needs {
+    pub role: Role,
+    pub cores: Cores,
+    /// The fingerprint that its host must match.
+    pub toolchain: Option<Digest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Build,
+    Measure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cores {
+    Exactly(usize),
+    /// Up to half of a worker, so that a parallel build has room and both sides build at once.
+    Half,
+}
+
+/// Whether an earlier reply answers the same job again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// The job names all its inputs by digest.
+    Always(Digest),
+    /// Only once a worker has checked that its toolchain is still the one in that reply.
+    IfToolchainUnchanged(Digest),
+    /// The reply is a measurement, or a layout that no other investigation will ask for.
+    Never,
+}
+
+impl Job {
+    pub fn needs(&self) -> Needs {
+        let build = |cores, toolchain| Needs { role: Role::Build, cores, toolchain };
+        let compile = |tools: &Tools| build(Cores::Exactly(1), Some(tools.toolchain));
+        let run = |setup: &Setup| Needs {
+            role: Role::Measure,
+            cores: Cores::Exactly(setup.benchmark.cores),
+            toolchain: None,
+        };
+        match self {
+            Self::Capture(_) => build(Cores::Half, None),
+            Self::Rebuild(task) => build(Cores::Half, Some(task.toolchain)),
+            Self::Compile(task) => compile(&task.tools),
+            Self::Relink(task) => compile(&task.tools),
+            Self::ListOptions(task) => compile(&task.compile.tools),
+            Self::ListFunctions(_) | Self::Mix(_) | Self::Locate(_) => {
+                build(Cores::Exactly(1), None)
+            }
+            Self::Probe(task) => run(&task.setup),
+            Self::Measure(task) => run(&task.setup),
+            Self::Profile(task) => run(&task.setup),
+        }
+    }
+
+    pub fn reuse(&self) -> Reuse {
+        // Another release may compute code identities or mixes differently.
+        let key = |job: &Job| Digest::of_value(&(env!("CARGO_PKG_VERSION"), job));
+        match self {
+            Self::Capture(task) => {
+                // A fresh checkout of the same files is the same build.
+                let mut task = task.clone();
+                task.source.modified = task.source.tree;
+                Reuse::IfToolchainUnchanged(key(&Self::Capture(task)))
+            }
+            Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
+            Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
+            Self::Probe(_) | Self::Measure(_) | Self::Profile(_) => Reuse::Never,
+            _ => Reuse::Always(key(self)),
+        }
+    }
+}
+
+/// The seed that decides where code and data lie, and how large the environment is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Layout(pub u64);
+
+impl Layout {
+    /// The layout that the user's own build gives.
+    pub const AS_BUILT: Self = Self(0);
+}
+
+/// How a task ended, and what it cost.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Completion {
+    pub outcome: Result<Reply, Failure>,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Failure {
+    /// The user's program did not build or run. Searches route around this.
+    Broken(Breakage),
+    /// This worker lacks something. Another may have it.
+    Unfit(String),
+    /// The farm itself failed.
+    Farm(String),
+}
+
+impl Failure {
+    pub fn broken(fault: Fault, what: impl Into<String>, log: String) -> Self {
+        Self::Broken(Breakage { fault, side: None, what: what.into(), log })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self::Broken(Breakage { what, .. }) | Self::Unfit(what) | Self::Farm(what)) = self;
+        f.write_str(what)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Breakage {
+    pub fault: Fault,
+    /// Which variant of a pair it was.
+    pub side: Option<Side>,
+    /// What happened, as a clause such as "the benchmark was killed by SIGSEGV".
+    pub what: String,
+    /// The end of its output.
+    pub log: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fault {
+    Build,
+    NoCompilerCalled,
+    BuiltOutsideTree,
+    Prepare,
+    NotFound,
+    Crash,
+    Status,
+    Timeout,
+    Flood,
+    Check,
+    Output,
+    NoValue,
+}

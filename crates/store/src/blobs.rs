@@ -1,0 +1,168 @@
+//! A directory of files named by their digest. Any number of processes may share one.
+//!
+//! A blob appears only once it is whole, and is checked whenever it is read.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use perfsect_model::Digest;
+use serde::{Serialize, de::DeserializeOwned};
+use tempfile::NamedTempFile;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    directory: PathBuf,
+}
+
+impl Store {
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        fs::create_dir_all(directory.join("incoming"))?;
+        Ok(Self { directory: directory.canonicalize()? })
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        let hex = digest.to_string();
+        self.directory.join(&hex[..2]).join(&hex[2..])
+    }
+
+    pub fn contains(&self, digest: Digest) -> bool {
+        self.path(digest).exists()
+    }
+
+    pub fn remove(&self, digest: Digest) {
+        // What is already gone needs no removing, and what cannot go only takes space.
+        let _ = fs::remove_file(self.path(digest));
+    }
+
+    pub fn writer(&self) -> io::Result<BlobWriter> {
+        let file = NamedTempFile::new_in(self.directory.join("incoming"))?;
+        Ok(BlobWriter { store: self.clone(), file, hasher: blake3::Hasher::new() })
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        if !self.contains(digest) {
+            let mut writer = self.writer()?;
+            writer.write_all(bytes)?;
+            writer.finish()?;
+        }
+        Ok(digest)
+    }
+
+    pub fn put_value(&self, value: &impl Serialize) -> io::Result<Digest> {
+        self.put(&serde_json::to_vec(value)?)
+    }
+
+    /// The reader fails at its end if the blob is corrupt, and drops the blob so that it gets
+    /// fetched or made again.
+    pub fn reader(&self, digest: Digest) -> io::Result<impl Read + Send + use<>> {
+        let path = self.path(digest);
+        let file = File::open(&path).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot open blob {}: {error}", path.display()))
+        })?;
+        Ok(Verified { file, path, expected: digest, hasher: blake3::Hasher::new() })
+    }
+
+    pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader(digest)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn get_value<T: DeserializeOwned>(&self, digest: Digest) -> io::Result<T> {
+        Ok(serde_json::from_slice(&self.get(digest)?)?)
+    }
+}
+
+pub struct BlobWriter {
+    store: Store,
+    file: NamedTempFile,
+    hasher: blake3::Hasher,
+}
+
+impl BlobWriter {
+    pub fn finish(self) -> io::Result<Digest> {
+        let digest = self.hasher.finalize().into();
+        let path = self.store.path(digest);
+        fs::create_dir_all(path.parent().expect("blobs lie in subdirectories"))?;
+        self.file.persist(path)?;
+        Ok(digest)
+    }
+
+    /// Keeps the blob only if it is the one that its sender promised.
+    pub fn finish_as(self, expected: Digest) -> io::Result<()> {
+        let actual = Digest::from(self.hasher.finalize());
+        if actual != expected {
+            let message = format!("expected blob {expected}, but received {actual}");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        self.finish().map(drop)
+    }
+}
+
+impl Write for BlobWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+struct Verified {
+    file: File,
+    path: PathBuf,
+    expected: Digest,
+    hasher: blake3::Hasher,
+}
+
+impl Read for Verified {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read(buffer)?;
+        self.hasher.update(&buffer[..read]);
+        let at_end = read == 0 && !buffer.is_empty();
+        if at_end && Digest::from(self.hasher.finalize()) != self.expected {
+            fs::remove_file(&self.path)?;
+            let message =
+                format!("blob {} was corrupt and has been dropped; run again", self.path.display());
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        Ok(read)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_corrupt_blob_is_an_error_and_is_dropped() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).unwrap();
+        let digest = store.put(b"code").unwrap();
+        assert_eq!(store.get(digest).unwrap(), b"code");
+        fs::write(store.path(digest), "cone").unwrap();
+        assert!(store.get(digest).unwrap_err().to_string().contains("corrupt"));
+        assert!(!store.contains(digest));
+    }
+
+    #[test]
+    fn an_upload_that_differs_from_its_name_is_not_kept() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).unwrap();
+        let mut writer = store.writer().unwrap();
+        writer.write_all(b"cone").unwrap();
+        assert!(writer.finish_as(Digest::of(b"code")).is_err());
+        assert!(!store.contains(Digest::of(b"code")) && !store.contains(Digest::of(b"cone")));
+    }
+}

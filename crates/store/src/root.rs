@@ -1,0 +1,160 @@
+//! Relocation: a sandbox's real path becomes [`ROOT`] on the way into the store, and the reverse
+//! on the way out.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem;
+use perfsect_model::{Digest, Entry, ROOT, TREE};
+use serde::{Deserialize, Serialize};
+
+use crate::Store;
+
+const CHUNK: u64 = 1 << 20;
+
+/// The absolute path of a sandbox, exactly as long as [`ROOT`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Root(String);
+
+impl Root {
+    /// Makes a directory in `parent` whose name starts with `name`.
+    pub fn create(parent: &Path, name: &str) -> io::Result<Self> {
+        let start = parent.canonicalize()?.join(name);
+        // Make and libtool mishandle anything else in the path of a build.
+        let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+".contains(c);
+        let Some(start) = start.to_str().filter(|s| s.len() <= ROOT.len() && s.chars().all(plain))
+        else {
+            return Err(io::Error::other(format!(
+                "cannot build in {}: its path is too long or has special characters; set TMPDIR to \
+                 a short, plain path such as /tmp",
+                parent.display()
+            )));
+        };
+        let path = format!("{start:_<width$}", width = ROOT.len());
+        fs::create_dir(&path)?;
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(&self.0)
+    }
+
+    pub fn join(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.path().join(relative)
+    }
+
+    /// Where the user's tree lies.
+    pub fn tree(&self) -> PathBuf {
+        self.join(TREE)
+    }
+
+    /// The path from this root, if it lies inside.
+    pub fn relative<'p>(&self, path: &'p Path) -> Option<&'p str> {
+        path.strip_prefix(self.path()).ok()?.to_str()
+    }
+
+    /// Text as it is stored.
+    pub fn to_stored(&self, text: &str) -> String {
+        text.replace(&self.0, ROOT)
+    }
+
+    /// Stored text as it applies here.
+    pub fn to_local(&self, text: &str) -> String {
+        text.replace(ROOT, &self.0)
+    }
+
+    /// Text for the user, whose tree is the current directory.
+    pub fn to_shown(&self, text: &str) -> String {
+        self.to_stored(text).replace(&format!("{ROOT}/{TREE}"), ".").replace(ROOT, "<sandbox>")
+    }
+
+    /// Copies bytes into their stored form.
+    pub fn copy_to_stored(&self, from: impl Read, to: &mut impl Write) -> io::Result<()> {
+        replace(from, to, &self.0, ROOT)
+    }
+
+    /// Copies stored bytes into their form for this sandbox.
+    pub fn copy_to_local(&self, from: impl Read, to: &mut impl Write) -> io::Result<()> {
+        replace(from, to, ROOT, &self.0)
+    }
+
+    /// Stores a file's contents.
+    pub fn store_file(&self, store: &Store, path: &Path) -> io::Result<Digest> {
+        let file = File::open(path)?;
+        if file.metadata()?.len() <= 16 * CHUNK {
+            // Most files are known already, and hashing alone is much cheaper than writing.
+            let mut bytes = Vec::new();
+            self.copy_to_stored(file, &mut bytes)?;
+            return store.put(&bytes);
+        }
+        let mut writer = store.writer()?;
+        self.copy_to_stored(file, &mut writer)?;
+        writer.finish()
+    }
+
+    /// Stores whatever is at a path. Sockets, pipes and devices give None.
+    pub fn store_entry(&self, store: &Store, path: &Path) -> io::Result<Option<Entry>> {
+        let metadata = path.symlink_metadata()?;
+        Ok(if metadata.is_dir() {
+            Some(Entry::Directory)
+        } else if metadata.is_symlink() {
+            Some(Entry::Symlink(self.to_stored(&path.read_link()?.to_string_lossy())))
+        } else if !metadata.is_file() {
+            None
+        } else if metadata.permissions().mode() & 0o100 != 0 {
+            Some(Entry::Executable(self.store_file(store, path)?))
+        } else {
+            Some(Entry::File(self.store_file(store, path)?))
+        })
+    }
+}
+
+/// Copies a stream, replacing `old` with `new` of the same length.
+fn replace(mut from: impl Read, to: &mut impl Write, old: &str, new: &str) -> io::Result<()> {
+    let finder = memmem::Finder::new(old);
+    let mut window = Vec::with_capacity(1 << 16);
+    loop {
+        let read = from.by_ref().take(CHUNK).read_to_end(&mut window)?;
+        let mut searched = 0;
+        while let Some(found) = finder.find(&window[searched..]) {
+            let start = searched + found;
+            searched = start + old.len();
+            window[start..searched].copy_from_slice(new.as_bytes());
+        }
+        if (read as u64) < CHUNK {
+            return to.write_all(&window);
+        }
+        // The tail may be the start of a match that the next chunk completes.
+        let settled = window.len() - old.len();
+        to.write_all(&window[..settled])?;
+        window.drain(..settled);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_relocated_wherever_it_meets_the_end_of_a_chunk() {
+        let parent = tempfile::tempdir().unwrap();
+        let root = Root::create(parent.path(), "a").unwrap();
+        for overlap in [0, 1, ROOT.len() / 2, ROOT.len() - 1, ROOT.len(), ROOT.len() + 1] {
+            let filler = "\0".repeat(CHUNK as usize - overlap);
+            let mut local = Vec::new();
+            let stored = format!("{filler}{ROOT}/lib:{ROOT}");
+            root.copy_to_local(stored.as_bytes(), &mut local).unwrap();
+            assert!(local == format!("{filler}{0}/lib:{0}", root.0).as_bytes(), "at {overlap}");
+        }
+    }
+
+    #[test]
+    fn a_parent_that_builds_would_trip_over_is_refused() {
+        let parent = tempfile::Builder::new().prefix("with space").tempdir().unwrap();
+        assert!(Root::create(parent.path(), "a").unwrap_err().to_string().contains("TMPDIR"));
+    }
+}

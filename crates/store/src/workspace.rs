@@ -1,0 +1,232 @@
+//! A sandbox that can be brought to any tree by touching only what differs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::{self, File, Metadata, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink},
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use perfsect_model::{Entry, Tree};
+use walkdir::WalkDir;
+
+use crate::{Root, Store};
+
+/// Files are dated long ago, so that any write changes their stamp however coarse the clock is.
+const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
+
+pub struct Workspace {
+    root: Root,
+    /// What was written, and how it looked then.
+    placed: HashMap<String, (Entry, Stamp)>,
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    mode: u32,
+    modified: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        let modified = (file.mtime(), file.mtime_nsec());
+        Self { inode: file.ino(), size: file.len(), mode: file.mode(), modified }
+    }
+}
+
+impl Workspace {
+    pub fn new(root: Root) -> Self {
+        Self { root, placed: HashMap::new() }
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// Makes the next [`Self::sync`] write a fresh copy of this file.
+    pub fn refresh(&mut self, path: &str) {
+        self.placed.remove(path);
+    }
+
+    /// Leaves exactly these trees in the sandbox. Later ones win.
+    pub fn sync(&mut self, store: &Store, trees: &[&Tree]) -> io::Result<()> {
+        let wanted: BTreeMap<&str, &Entry> =
+            trees.iter().copied().flatten().map(|(path, entry)| (path.as_str(), entry)).collect();
+        let mut directories = directories_of(&wanted)?;
+        let mut kept = HashMap::new();
+        self.remove_unwanted(self.root.clone().path(), &wanted, &mut directories, &mut kept)?;
+        self.placed = kept;
+        for missing in directories {
+            fs::create_dir(self.root.join(missing))?;
+        }
+        for (path, entry) in wanted {
+            if *entry != Entry::Directory && !self.placed.contains_key(path) {
+                self.place(store, path, entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the directories that exist out of `missing`, and notes the files that may stay.
+    fn remove_unwanted(
+        &mut self,
+        directory: &Path,
+        wanted: &BTreeMap<&str, &Entry>,
+        missing: &mut BTreeSet<&str>,
+        kept: &mut HashMap<String, (Entry, Stamp)>,
+    ) -> io::Result<()> {
+        for found in fs::read_dir(directory)? {
+            let found = found?;
+            let (absolute, metadata) = (found.path(), found.metadata()?);
+            let path = self.root.relative(&absolute).unwrap_or_default();
+            if metadata.is_dir() {
+                if metadata.mode() & 0o700 != 0o700 {
+                    fs::set_permissions(&absolute, Permissions::from_mode(0o755))?;
+                }
+                self.remove_unwanted(&absolute, wanted, missing, kept)?;
+                if !missing.remove(path) {
+                    fs::remove_dir(&absolute)?;
+                }
+                continue;
+            }
+            match self.placed.remove_entry(path) {
+                Some((path, (entry, stamp)))
+                    if wanted.get(path.as_str()) == Some(&&entry)
+                        && stamp == Stamp::from(&metadata) =>
+                {
+                    kept.insert(path, (entry, stamp));
+                }
+                _ => fs::remove_file(&absolute)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, store: &Store, path: &str, entry: &Entry) -> io::Result<()> {
+        let absolute = self.root.join(path);
+        match entry {
+            Entry::Directory => {}
+            Entry::Symlink(target) => symlink(self.root.to_local(target), &absolute)?,
+            Entry::File(digest) | Entry::Executable(digest) => {
+                let mode = if matches!(entry, Entry::File(_)) { 0o644 } else { 0o755 };
+                let mut file =
+                    File::options().write(true).create_new(true).mode(mode).open(&absolute)?;
+                self.root.copy_to_local(store.reader(*digest)?, &mut file)?;
+                file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO)?;
+            }
+        }
+        let stamp = Stamp::from(&absolute.symlink_metadata()?);
+        self.placed.insert(path.to_owned(), (entry.clone(), stamp));
+        Ok(())
+    }
+
+    /// Dates a file that [`Self::sync`] placed.
+    pub fn set_modified(&mut self, path: &str, time: SystemTime) -> io::Result<()> {
+        if let Some((Entry::File(_) | Entry::Executable(_), stamp)) = self.placed.get_mut(path) {
+            let file = File::open(self.root.join(path))?;
+            file.set_modified(time)?;
+            *stamp = Stamp::from(&file.metadata()?);
+        }
+        Ok(())
+    }
+
+    /// Stores everything that is now under one directory of the sandbox.
+    pub fn scan(&self, store: &Store, directory: &str) -> io::Result<Tree> {
+        let mut tree = Tree::new();
+        for found in WalkDir::new(self.root.join(directory)) {
+            let found = found?;
+            let Some(path) = self.root.relative(found.path()) else { continue };
+            let entry = match self.placed.get(path) {
+                Some((entry, stamp)) if *stamp == Stamp::from(&found.metadata()?) => {
+                    Some(entry.clone())
+                }
+                _ => self.root.store_entry(store, found.path())?,
+            };
+            tree.extend(entry.map(|entry| (path.to_owned(), entry)));
+        }
+        Ok(tree)
+    }
+}
+
+/// The directories that a tree names or implies. Refuses a tree that would write outside itself.
+fn directories_of<'t>(tree: &BTreeMap<&'t str, &Entry>) -> io::Result<BTreeSet<&'t str>> {
+    let refuse = |path| Err(io::Error::other(format!("the path {path:?} leaves its tree")));
+    let mut directories = BTreeSet::new();
+    for (&path, &entry) in tree {
+        if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            return refuse(path);
+        }
+        if *entry == Entry::Directory {
+            directories.insert(path);
+        }
+        for (end, _) in path.rmatch_indices('/') {
+            let parent = &path[..end];
+            if !directories.insert(parent) {
+                break;
+            }
+            if tree.get(parent).is_some_and(|entry| **entry != Entry::Directory) {
+                return refuse(path);
+            }
+        }
+    }
+    Ok(directories)
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_model::ROOT;
+
+    use super::*;
+
+    fn workspace() -> (tempfile::TempDir, Store, Workspace) {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(&directory.path().join("blobs")).unwrap();
+        let root = Root::create(directory.path(), "box").unwrap();
+        (directory, store, Workspace::new(root))
+    }
+
+    #[test]
+    fn whatever_a_run_did_is_undone() {
+        let (_directory, store, mut workspace) = workspace();
+        let script = store.put(format!("cd {ROOT}/tree").as_bytes()).unwrap();
+        let tree = Tree::from([
+            ("tree".into(), Entry::Directory),
+            ("tree/a".into(), Entry::Directory),
+            ("tree/a/data".into(), Entry::File(store.put(b"1234").unwrap())),
+            ("tree/link".into(), Entry::Symlink(format!("{ROOT}/tree/a"))),
+            ("tree/run".into(), Entry::Executable(script)),
+        ]);
+        workspace.sync(&store, &[&tree]).unwrap();
+        let top = workspace.root().tree();
+        assert_eq!(fs::read_to_string(top.join("run")).unwrap(), format!("cd {}", top.display()));
+
+        fs::write(top.join("link/data"), "4321").unwrap();
+        fs::remove_file(top.join("run")).unwrap();
+        fs::create_dir_all(top.join("run/deep")).unwrap();
+        fs::write(top.join("litter"), "").unwrap();
+        assert_ne!(workspace.scan(&store, "tree").unwrap(), tree);
+
+        workspace.sync(&store, &[&tree]).unwrap();
+        assert_eq!(fs::read(top.join("a/data")).unwrap(), b"1234");
+        assert_eq!(workspace.scan(&store, "tree").unwrap(), tree);
+    }
+
+    #[test]
+    fn a_tree_cannot_write_outside_its_sandbox() {
+        let (directory, store, mut workspace) = workspace();
+        let file = Entry::File(store.put(b"x").unwrap());
+        let outside = directory.path().to_str().unwrap();
+        for tree in [
+            Tree::from([("../escaped".into(), file.clone())]),
+            Tree::from([(format!("{outside}/escaped"), file.clone())]),
+            Tree::from([("a".into(), Entry::Symlink(outside.into())), ("a/escaped".into(), file)]),
+        ] {
+            assert!(workspace.sync(&store, &[&tree]).is_err());
+            assert!(!directory.path().join("escaped").exists());
+        }
+    }
+}

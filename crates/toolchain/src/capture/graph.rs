@@ -1,0 +1,307 @@
+//! Joins the records of a build's steps into a [`Build`]'s units and links.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    fs,
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest, Entry, ROOT, Tree,
+    build::{Family, Form, Input, Link, Object, Unit},
+    shown,
+};
+use perfsect_objects::Kind;
+use perfsect_store::{Root, Store};
+
+use super::{RECORDS, Record, Step, files::EMPTY_ARCHIVE, lto, rustc};
+use crate::{Recipe, Slot, command_line::is_assembly, describe};
+
+#[derive(Default)]
+pub struct Assembled {
+    /// Only those that flow into a link whose product is in the built tree, so no probe of
+    /// `configure` is among them.
+    pub units: Vec<Unit>,
+    pub links: Vec<Link>,
+    /// What the fingerprint must cover.
+    pub host_files: BTreeSet<PathBuf>,
+    /// Every blob that a replay can need.
+    pub blobs: HashSet<Digest>,
+    /// How many compiles there were, used or not.
+    pub compiles: usize,
+    /// An output that went outside the sandbox.
+    pub outside: Option<PathBuf>,
+}
+
+/// `before` and `after` are the user's tree on either side of the build.
+pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Result<Assembled> {
+    let mut graph = Graph {
+        store,
+        before,
+        after,
+        compiles: HashMap::new(),
+        crates: HashMap::new(),
+        products: HashMap::new(),
+        links: Vec::new(),
+        adopted: HashMap::new(),
+        assembled: Assembled::default(),
+    };
+    let mut records: Vec<_> =
+        fs::read_dir(root.join(RECORDS))?.flatten().map(|e| e.path()).collect();
+    records.sort();
+    let mut host_written = BTreeSet::new();
+    for path in records {
+        let record: Record = serde_json::from_slice(&fs::read(path)?)?;
+        graph.assembled.host_files.extend(record.host_read);
+        host_written.extend(record.host_written);
+        if let Some(step) = record.step {
+            graph.add(step);
+        }
+    }
+    // A wrapper's own log or counter is no part of the toolchain.
+    graph.assembled.host_files.retain(|path| !host_written.contains(path));
+
+    let mut places: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+    for (path, entry) in after {
+        if let Some(link) = entry.digest().and_then(|blob| graph.products.get(&blob)) {
+            places.entry(*link).or_default().push(path.clone());
+        }
+    }
+    for (link, paths) in places {
+        let index = graph.adopt_link(link)?;
+        graph.assembled.links[index].paths = paths;
+    }
+    // A product that the build went on to strip or rewrite is in no place, but its units count.
+    for link in 0..graph.links.len() {
+        let output = graph.links[link].as_ref().map(|link| &link.recipe.output);
+        if output.is_some_and(|path| after.contains_key(path) || !is_probe(path)) {
+            graph.adopt_link(link)?;
+        }
+    }
+    Ok(graph.assembled)
+}
+
+/// How autoconf, CMake and Meson name the programs that they build to learn about a compiler.
+fn is_probe(output: &str) -> bool {
+    ["/conftest", "/a.out", "/CMakeFiles/", "/meson-private/"]
+        .iter()
+        .any(|name| output.contains(name))
+        || output.starts_with("tmp/")
+}
+
+struct Graph<'a> {
+    store: &'a Store,
+    before: &'a Tree,
+    after: &'a Tree,
+    /// By their object. Two empty sources can give the same one.
+    compiles: HashMap<Digest, Vec<(String, Recipe)>>,
+    /// By their stem.
+    crates: HashMap<String, (String, Recipe)>,
+    /// The last link that gave each product.
+    products: HashMap<Digest, usize>,
+    /// None once adopted.
+    links: Vec<Option<RecordedLink>>,
+    adopted: HashMap<Origin, usize>,
+    assembled: Assembled,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Origin {
+    Unit { output: String, object: Digest },
+    Link(usize),
+}
+
+struct RecordedLink {
+    recipe: Recipe,
+    product: Digest,
+    natives: Vec<lto::Native>,
+}
+
+impl Graph<'_> {
+    fn add(&mut self, step: Step) {
+        match step {
+            Step::Compile { source, recipe, object } => {
+                self.assembled.compiles += 1;
+                self.compiles.entry(object).or_default().push((source, recipe));
+            }
+            Step::Crate { name, stem, recipe } => {
+                self.assembled.compiles += 1;
+                self.crates.insert(stem, (name, recipe));
+            }
+            Step::Link { recipe, product, natives } => {
+                self.products.insert(product, self.links.len());
+                self.links.push(Some(RecordedLink { recipe, product, natives }));
+            }
+            // Hand-written configure scripts often probe in /tmp, and remove what they made.
+            Step::Outside(path) if path.exists() => self.assembled.outside = Some(path),
+            Step::Outside(_) => {}
+        }
+    }
+
+    /// Adds a link after everything that it reads, and returns its index.
+    fn adopt_link(&mut self, recorded: usize) -> Result<usize> {
+        let Some(RecordedLink { mut recipe, product, natives }) = self.links[recorded].take()
+        else {
+            return Ok(self.adopted[&Origin::Link(recorded)]);
+        };
+        let mut inputs = Vec::new();
+        if !natives.is_empty() {
+            self.replace_bitcode(&mut recipe, natives)?;
+        }
+        for slot in &recipe.slots {
+            inputs.push(self.input(slot, recorded, recipe.family)?);
+        }
+        let recipe = self.keep_recipe(&recipe)?;
+        let product = describe(self.store, product)?;
+        self.assembled.blobs.insert(product.blob);
+        self.adopted.insert(Origin::Link(recorded), self.assembled.links.len());
+        self.assembled.links.push(Link { paths: Vec::new(), product, recipe, inputs });
+        Ok(self.assembled.links.len() - 1)
+    }
+
+    fn input(&mut self, slot: &Slot, link: usize, family: Family) -> Result<Input> {
+        let file_name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
+        let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
+        if let Some(unit) = self.adopted.get(&native) {
+            return Ok(Input::Unit(*unit));
+        }
+        if let Some((name, recipe)) = self.compile_of(slot).cloned() {
+            let form = if is_assembly(&name) { Form::Assembled } else { Form::Compiled };
+            return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
+        }
+        if let Some((name, mut recipe)) =
+            rustc::crate_of(file_name).and_then(|s| self.crates.get(s)).cloned()
+        {
+            recipe.inputs = self.store.put_value(self.after)?;
+            return self.adopt_unit(name.clone(), name, slot.blob, Form::Compiled, Some(recipe));
+        }
+        if let Some(&earlier) = self.products.get(&slot.blob).filter(|earlier| **earlier < link) {
+            return Ok(Input::Link(self.adopt_link(earlier)?));
+        }
+        let name = match &slot.member {
+            Some(member) => format!("{}({member})", shown(&slot.path)),
+            None => shown(&slot.path).to_owned(),
+        };
+        Ok(match self.before.get(&slot.path) {
+            // Metadata, and the glue that rustc generates for each link.
+            _ if family == Family::Rust => Input::Fixed,
+            Some(old) if self.after.get(&slot.path) == Some(old) => Input::Prebuilt(name),
+            _ => Input::Foreign { name, code: describe(self.store, slot.blob)?.code },
+        })
+    }
+
+    fn compile_of(&self, slot: &Slot) -> Option<&(String, Recipe)> {
+        let name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
+        let likeness = |output: &str| (output == slot.path, file_name(output) == name);
+        self.compiles.get(&slot.blob)?.iter().max_by_key(|(_, recipe)| likeness(&recipe.output))
+    }
+
+    fn adopt_unit(
+        &mut self,
+        name: String,
+        output: String,
+        blob: Digest,
+        form: Form,
+        recipe: Option<Recipe>,
+    ) -> Result<Input> {
+        let origin = Origin::Unit { output: output.clone(), object: blob };
+        if let Some(unit) = self.adopted.get(&origin) {
+            return Ok(Input::Unit(*unit));
+        }
+        let bytes = self.store.get(blob)?;
+        let intermediate = perfsect_objects::kind(&bytes) == Some(Kind::Bitcode)
+            || perfsect_objects::is_gcc_lto(&bytes);
+        let (form, object) = match intermediate {
+            true => (Form::Intermediate, Object { blob, code: blob }),
+            false => (form, describe(self.store, blob)?),
+        };
+        let unit = Unit {
+            name,
+            output,
+            object,
+            form,
+            optimisation: recipe.as_ref().and_then(optimisation),
+            generated: recipe.as_ref().map(|r| self.generated(r)).transpose()?.unwrap_or_default(),
+            recipe: recipe.map(|recipe| self.keep_recipe(&recipe)).transpose()?,
+        };
+        self.adopted.insert(origin, self.assembled.units.len());
+        self.assembled.units.push(unit);
+        Ok(Input::Unit(self.assembled.units.len() - 1))
+    }
+
+    fn generated(&self, recipe: &Recipe) -> Result<BTreeMap<String, Digest>> {
+        let inputs = match recipe.family {
+            Family::Rust => Tree::new(),
+            _ => self.store.get_value(recipe.inputs)?,
+        };
+        let generated = inputs.iter().filter(|(path, entry)| self.before.get(*path) != Some(entry));
+        Ok(generated
+            .filter_map(|(path, entry)| Some((shown(path).to_owned(), entry.digest()?)))
+            .collect())
+    }
+
+    fn keep_recipe(&mut self, recipe: &Recipe) -> Result<Digest> {
+        if self.assembled.blobs.insert(recipe.inputs) {
+            let inputs: Tree = self.store.get_value(recipe.inputs)?;
+            self.assembled.blobs.extend(inputs.values().filter_map(Entry::digest));
+        }
+        let digest = self.store.put_value(recipe)?;
+        self.assembled.blobs.extend(recipe.byproducts.values().filter_map(Entry::digest));
+        self.assembled.blobs.extend(recipe.slots.iter().map(|slot| slot.blob).chain([digest]));
+        Ok(digest)
+    }
+
+    /// Turns a link of bitcode into a link of the native objects that it gave.
+    fn replace_bitcode(&mut self, recipe: &mut Recipe, natives: Vec<lto::Native>) -> Result<()> {
+        let mut inputs: Tree = self.store.get_value(recipe.inputs)?;
+        let mut sources = Vec::new();
+        for slot in std::mem::take(&mut recipe.slots) {
+            if perfsect_objects::kind(&self.store.get(slot.blob)?) != Some(Kind::Bitcode) {
+                recipe.slots.push(slot);
+                continue;
+            }
+            sources.extend(
+                self.compile_of(&slot).map(|(source, _)| (source.clone(), slot.path.clone())),
+            );
+            inputs.insert(slot.path, Entry::File(self.store.put(EMPTY_ARCHIVE)?));
+        }
+        let mut modules = Vec::new();
+        for native in natives {
+            // lld writes a module's object beside its bitcode, which tells two util.c apart.
+            let directory = |path: &str| path.strip_suffix(file_name(path)).map(str::to_owned);
+            let named = sources.iter().filter(|(source, _)| file_name(source) == native.file_name);
+            let source = named.max_by_key(|(_, path)| directory(path) == directory(&native.path));
+            let merged = || format!("(all LTO code of {})", shown(&recipe.output));
+            modules.push((
+                source.map_or_else(merged, |(source, _)| source.clone()),
+                self.store.get(native.blob)?,
+            ));
+        }
+        lto::rename_promoted_symbols(&mut modules)?;
+        for (name, bytes) in modules {
+            let (blob, id) = (self.store.put(&bytes)?, Digest::of_value(&(&recipe.output, &name)));
+            let mut path = format!("tmp/{id:?}.o");
+            while inputs.contains_key(&path) {
+                path.insert(path.len() - 2, '+');
+            }
+            recipe.arguments.push(format!("{ROOT}/{path}"));
+            inputs.insert(path.clone(), Entry::File(blob));
+            self.adopt_unit(name, path.clone(), blob, Form::LinkTime, None)?;
+            recipe.slots.push(Slot { path, member: None, blob });
+        }
+        recipe.inputs = self.store.put_value(&inputs)?;
+        Ok(())
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn optimisation(recipe: &Recipe) -> Option<String> {
+    recipe.arguments.iter().rev().find_map(|word| match word.strip_prefix("opt-level=") {
+        Some(level) => Some(format!("-Copt-level={level}")),
+        None => word.starts_with("-O").then(|| word.clone()),
+    })
+}

@@ -1,0 +1,87 @@
+//! Captures a user's unmodified build.
+//!
+//! [`install`] puts shims where the build will look for compilers. Each shim runs [`wrap`], which
+//! runs the side's compiler and leaves a record of the step. [`assemble`] then joins the records
+//! into a graph. Steps are joined by the contents of files, not their names, so a build may move,
+//! copy, archive and unpack its objects with any tool.
+
+mod built_tree;
+mod files;
+mod graph;
+mod lto;
+mod rustc;
+mod shims;
+mod wrapper;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+pub use built_tree::{is_build_product, redirect_configured_compilers};
+pub use graph::{Assembled, assemble};
+use perfsect_model::{
+    Digest,
+    spec::{Compiler, Driver},
+};
+use perfsect_store::Root;
+use serde::{Deserialize, Serialize};
+pub use shims::{Mode, install, listed_compiles_script, serve};
+pub use wrapper::wrap;
+
+use crate::{Identity, Recipe};
+
+/// The directories that a capture adds to its sandbox.
+const RECORDS: &str = "records";
+const SERVED: &str = "served";
+const COMPILERS: &str = "compilers";
+const SHIMS: &str = "shims";
+
+/// What each shim reads first.
+#[derive(Serialize, Deserialize)]
+struct Config {
+    root: Root,
+    store: PathBuf,
+    compiler: Compiler,
+    identity: Identity,
+    mode: Mode,
+}
+
+/// What one call of a compiler left behind.
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    host_read: BTreeSet<PathBuf>,
+    host_written: BTreeSet<PathBuf>,
+    step: Option<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Step {
+    Compile {
+        source: String,
+        recipe: Recipe,
+        object: Digest,
+    },
+    /// Its object shows up later, in a link, under a name that starts with `stem`.
+    Crate {
+        name: String,
+        stem: String,
+        recipe: Recipe,
+    },
+    Link {
+        recipe: Recipe,
+        product: Digest,
+        natives: Vec<lto::Native>,
+    },
+    /// The output went where no sandbox can follow.
+    Outside(PathBuf),
+}
+
+impl Config {
+    /// Which program a shim of this name stands for.
+    fn driver(&self, name: &str) -> Driver {
+        match self.identity.family {
+            perfsect_model::build::Family::Rust if name == "rustc" => Driver::Rust,
+            perfsect_model::build::Family::Rust => Driver::Host(name.to_owned()),
+            _ if name.contains("++") => Driver::Cxx,
+            _ => Driver::C,
+        }
+    }
+}

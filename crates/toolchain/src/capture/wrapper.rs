@@ -1,0 +1,274 @@
+//! What runs when a build calls a shim.
+
+use std::{
+    env,
+    fs::{self, File},
+    io,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::{Path, PathBuf},
+    process::{self, Command, ExitStatus},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, anyhow};
+use perfsect_model::{
+    Digest, TREE, Tree, shown,
+    spec::{Driver, Environment},
+    task::{Layout, Served},
+};
+use perfsect_store::Store;
+
+use super::{Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto, rustc, shims};
+use crate::{
+    Recipe,
+    command_line::{CompileCommand, Invocation, LinkCommand, Stage, expand_response_files},
+    driver, recipe,
+    trace::{self, Accesses},
+};
+
+/// Set for the real compiler, in case it is a script that calls a shim by its path.
+const INSIDE: &str = "PERFSECT_INSIDE_COMPILER";
+
+/// These describe the build tool's own processes, which are gone when a step is replayed.
+const NOT_REPLAYED: [&str; 7] =
+    ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_"];
+
+/// Runs a compiler for a shim called `name`, and returns its exit status.
+pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<i32> {
+    if env::var_os(INSIDE).is_some() {
+        return Err(Command::new(name).args(arguments).exec())
+            .context(format!("cannot run {name}"));
+    }
+    let config: Config = serde_json::from_slice(&fs::read(config)?)?;
+    let shims = config.root.join(SHIMS);
+    let path = env::var("PATH").unwrap_or_default();
+    let path =
+        path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
+    let wrapper = Wrapper {
+        store: Store::open(&config.store)?,
+        driver: config.driver(name),
+        directory: env::current_dir()?,
+        path,
+        config,
+    };
+    let status = match wrapper.driver {
+        Driver::Rust => wrapper.rustc(arguments)?,
+        _ => wrapper.cc(arguments)?,
+    };
+    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+}
+
+struct Wrapper {
+    config: Config,
+    store: Store,
+    driver: Driver,
+    directory: PathBuf,
+    /// The build's PATH without the shims.
+    path: String,
+}
+
+/// A step that has run.
+struct Ran<'a> {
+    status: ExitStatus,
+    inputs: Files<'a>,
+    written: Files<'a>,
+}
+
+impl Wrapper {
+    fn cc(&self, arguments: &[String]) -> Result<ExitStatus> {
+        let root = &self.config.root;
+        let scratch = |output: &str, index| {
+            let name =
+                Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
+            root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
+        };
+        let Invocation::Builds { compiles, link } =
+            Invocation::parse(&expand_response_files(arguments), scratch)
+        else {
+            let ran = self.run(arguments, Stage::Compile)?;
+            return self.record(ran, None);
+        };
+        for compile in &compiles {
+            let status = self.compile(compile)?;
+            if !status.success() {
+                return Ok(status);
+            }
+        }
+        link.map_or(Ok(ExitStatus::default()), |link| self.link(&link))
+    }
+
+    fn compile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
+        let source = self.source_name(&compile.source);
+        if let Mode::Serve(layout) = self.config.mode
+            && self.serve(&source, &compile.output, layout)?
+        {
+            return Ok(ExitStatus::default());
+        }
+        let mut ran = self.run(&compile.arguments, Stage::Compile)?;
+        let step = self.step(&mut ran, &compile.output, |ran, output, object| {
+            Ok(Step::Compile {
+                source,
+                recipe: self.recipe(&compile.arguments, ran, output)?,
+                object,
+            })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn link(&self, link: &LinkCommand) -> Result<ExitStatus> {
+        let keeps_natives = self.config.mode == Mode::Record
+            && lto::uses_lld(link.arguments.iter().chain(&self.config.compiler.flags));
+        let mut arguments = link.arguments.clone();
+        arguments.extend(keeps_natives.then(|| lto::KEEP_NATIVE_OBJECTS.to_owned()));
+        let mut ran = self.run(&arguments, Stage::Link)?;
+        let step = self.step(&mut ran, &link.output, |ran, output, product| {
+            let natives =
+                lto::take_natives(&self.config.root, &self.store, &mut ran.written.inside)?;
+            let slots = ran.inputs.take_slots()?;
+            let recipe = Recipe { slots, ..self.recipe(&link.arguments, ran, output)? };
+            Ok(Step::Link { recipe, product, natives })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn rustc(&self, arguments: &[String]) -> Result<ExitStatus> {
+        let compiled = rustc::CrateCommand::parse(arguments);
+        let ran = match &compiled {
+            // It will call the linker's shim, and a traced process cannot trace another.
+            Some(compiled) if compiled.links => {
+                let status = self.command(arguments, Stage::Compile)?.status()?;
+                Ran { status, inputs: self.files(), written: self.files() }
+            }
+            _ => self.run(arguments, Stage::Compile)?,
+        };
+        let step = match compiled.filter(|_| ran.status.success()) {
+            Some(rustc::CrateCommand { name, stem, replay, .. }) => {
+                let recipe = self.recipe(&replay, &ran, rustc::REPLAYED_OBJECT.to_owned())?;
+                Some(Step::Crate { name, stem, recipe })
+            }
+            None => None,
+        };
+        self.record(ran, step)
+    }
+
+    fn files(&self) -> Files<'_> {
+        Files::new(&self.config.root, &self.store)
+    }
+
+    fn command(&self, arguments: &[String], stage: Stage) -> Result<Command> {
+        let call = driver::call(&self.config.compiler, &self.driver, arguments, stage, &self.path);
+        let words = recipe::command_line(call, &self.config.root)?;
+        let program = which::which_in(&words[0], Some(&self.path), &self.directory)
+            .map_err(|_| anyhow!("cannot find the compiler {}", words[0]))?;
+        let mut command = Command::new(program);
+        command.args(&words[1..]);
+        Ok(command)
+    }
+
+    fn run(&self, arguments: &[String], stage: Stage) -> Result<Ran<'_>> {
+        let mut command = self.command(arguments, stage)?;
+        command.env("PATH", &self.path).env(INSIDE, "1");
+        let (status, accesses) = match self.config.mode {
+            Mode::Serve(_) => (command.status()?, Accesses::default()),
+            Mode::Record => trace::run(&mut command).context(
+                "cannot trace the compiler; perfsect needs ptrace, so do not run it under a \
+                 debugger or strace, and keep kernel.yama.ptrace_scope below 2",
+            )?,
+        };
+        let (mut inputs, mut written) = (self.files(), self.files());
+        inputs.add_inputs(&accesses, &self.path)?;
+        accesses.written.iter().try_for_each(|path| written.add(path))?;
+        Ok(Ran { status, inputs, written })
+    }
+
+    /// Describes a step that succeeded, given where its output is and what that holds.
+    fn step(
+        &self,
+        ran: &mut Ran,
+        output: &str,
+        describe: impl FnOnce(&mut Ran, String, Digest) -> Result<Step>,
+    ) -> Result<Option<Step>> {
+        let wanted = ran.status.success() && self.config.mode == Mode::Record;
+        let Some(output) = fs::canonicalize(output).ok().filter(|_| wanted) else {
+            return Ok(None);
+        };
+        let Some(relative) = self.config.root.relative(&output) else {
+            return Ok(Some(Step::Outside(output)));
+        };
+        ran.inputs.add(&self.directory)?;
+        ran.inputs.add(output.parent().unwrap_or(&self.directory))?;
+        ran.inputs.inside.remove(relative);
+        ran.written.inside.remove(relative);
+        let blob = self.config.root.store_file(&self.store, &output)?;
+        describe(ran, relative.to_owned(), blob).map(Some)
+    }
+
+    fn recipe(&self, arguments: &[String], ran: &Ran, output: String) -> Result<Recipe> {
+        let root = &self.config.root;
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, root.to_stored(value.to_str()?)))
+        };
+        let mut environment: Environment = env::vars_os().filter_map(text).collect();
+        environment.retain(|name, _| !NOT_REPLAYED.contains(&name.as_str()));
+        environment.insert("PATH".into(), root.to_stored(&self.path));
+        let mut byproducts: Tree = ran.written.inside.clone();
+        byproducts.retain(|path, entry| entry.digest().is_some() && path.starts_with(TREE));
+        Ok(Recipe {
+            driver: self.driver.clone(),
+            family: self.config.identity.family,
+            arguments: arguments.iter().map(|word| root.to_stored(word)).collect(),
+            directory: root.to_stored(&self.directory.to_string_lossy()),
+            environment,
+            inputs: self.store.put_value(&ran.inputs.inside)?,
+            output,
+            byproducts,
+            slots: Vec::new(),
+        })
+    }
+
+    fn record(&self, ran: Ran, step: Option<Step>) -> Result<ExitStatus> {
+        let record =
+            Record { host_read: ran.inputs.outside, host_written: ran.written.outside, step };
+        // Names sort by time, so a step comes after those whose outputs it read.
+        let now = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos();
+        let path = self.config.root.join(format!("{RECORDS}/{now:024}-{}", process::id()));
+        fs::write(path, serde_json::to_vec(&record)?)?;
+        Ok(ran.status)
+    }
+
+    fn source_name(&self, source: &str) -> String {
+        let path = self.resolve(source);
+        self.config.root.relative(&path).map_or(path.display().to_string(), |p| shown(p).to_owned())
+    }
+
+    /// Resolves the directory only: the file may not exist yet, or be known by a symlink's name.
+    fn resolve(&self, path: &str) -> PathBuf {
+        let path = self.directory.join(path);
+        match (path.parent().map(fs::canonicalize), path.file_name()) {
+            (Some(Ok(directory)), Some(name)) => directory.join(name),
+            _ => path,
+        }
+    }
+
+    /// Writes the object and the byproducts of a compile, if they were given.
+    fn serve(&self, source: &str, output: &str, layout: Layout) -> Result<bool> {
+        let (root, output) = (&self.config.root, self.resolve(output));
+        let places = shims::served_paths(root, source, root.relative(&output).unwrap_or_default());
+        let Some(json) = places.iter().find_map(|path| fs::read(path).ok()) else {
+            return Ok(false);
+        };
+        let served: Served = serde_json::from_slice(&json)?;
+        let object = crate::lay_out(self.store.get(served.object)?, source, layout)?;
+        root.copy_to_local(&object[..], &mut File::create(output)?)?;
+        for (path, entry) in self.store.get_value::<Recipe>(served.recipe)?.byproducts {
+            match (entry.digest(), File::create(root.join(path))) {
+                (Some(blob), Ok(mut file)) => {
+                    root.copy_to_local(self.store.reader(blob)?, &mut file)?
+                }
+                (_, Err(error)) if error.kind() != io::ErrorKind::NotFound => Err(error)?,
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,315 @@
+//! Reads GCC-style command lines: what is compiled, what is linked, and with which options.
+
+use std::{fs, path::Path};
+
+/// What a call of a C or C++ driver does.
+#[derive(Debug, PartialEq)]
+pub enum Invocation {
+    /// Compiles each source by a command of its own, then links if it was asked to.
+    Builds { compiles: Vec<CompileCommand>, link: Option<LinkCommand> },
+    /// Preprocesses, prints something, precompiles a header or reads standard input.
+    Other,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct CompileCommand {
+    pub arguments: Vec<String>,
+    pub source: String,
+    pub output: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct LinkCommand {
+    pub arguments: Vec<String>,
+    pub output: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Compile,
+    Link,
+}
+
+/// Options whose value may be the next word.
+const TAKE_A_VALUE: &str = "-o -x -I -D -U -L -l -A -B -C -F -T -Z -e -u -z -MF -MJ -MQ -MT \
+    -Xanalyzer -Xassembler -Xclang -Xlinker -Xpreprocessor -arch -aux-info -cxx-isystem -dumpbase \
+    -dumpbase-ext -dumpdir -idirafter -imacros -imultilib -include -include-pch -iprefix -iquote \
+    -isysroot -isystem -ivfsoverlay -iwithprefix -iwithprefixbefore -mllvm -resource-dir -rpath \
+    -specs -target -wrapper --cfg --config --param --serialize-diagnostics --sysroot";
+const COMPILE_PREFIXES: &str = "-D -U -I -M -i -Wp, -Wa, -Xassembler -Xclang -Xpreprocessor -mllvm";
+const LINK_PREFIXES: &str = "-l -L -T -Wl, -Xlinker -fuse-ld= --ld-path= -static -shared -rpath";
+const LINK_OPTIONS: &str =
+    "-e -u -z -r -s -pie -no-pie -rdynamic -nostdlib -nostartfiles -nodefaultlibs";
+const BUILD_NOTHING: &str = "-E -S -M -MM -### -fsyntax-only --version --help --precompile -";
+const SOURCE_EXTENSIONS: &str = "c i cc cp cpp CPP cxx c++ C ii m mm s S sx ll bc";
+const HEADER_EXTENSIONS: &str = "h hh hpp hxx h++ H";
+
+fn listed(table: &str, word: &str) -> bool {
+    table.split(' ').any(|entry| entry == word)
+}
+
+fn prefixed(table: &str, word: &str) -> bool {
+    table.split(' ').any(|prefix| word.starts_with(prefix))
+}
+
+/// Splits words into options, each with its value.
+pub fn option_groups(mut words: &[String]) -> Vec<&[String]> {
+    let mut groups = Vec::new();
+    while let Some(first) = words.first() {
+        // For rustc -C takes a value; for a C driver it stands alone.
+        let has_value = words.get(1).is_some_and(|next| {
+            listed(TAKE_A_VALUE, first)
+                && !(first == "-C" && (next.starts_with('-') || is_source(next)))
+        });
+        let (group, rest) = words.split_at(1 + usize::from(has_value));
+        groups.push(group);
+        words = rest;
+    }
+    groups
+}
+
+fn applies(option: &str, stage: Stage) -> bool {
+    match stage {
+        Stage::Compile => !prefixed(LINK_PREFIXES, option) && !listed(LINK_OPTIONS, option),
+        Stage::Link => !prefixed(COMPILE_PREFIXES, option) || option == "-isysroot",
+    }
+}
+
+/// The options that mean something at a stage. Under `-Werror` clang rejects the others.
+pub fn options_for(words: &[String], stage: Stage) -> Vec<String> {
+    option_groups(words).into_iter().filter(|g| applies(&g[0], stage)).flatten().cloned().collect()
+}
+
+/// The options of a compile, without its input, its output and its dependency file.
+pub fn bare_options(words: &[String]) -> Vec<String> {
+    let bare = |word: &str| word.starts_with('-') && word != "-c" && !prefixed("-o -M -x", word);
+    option_groups(words).into_iter().filter(|g| bare(&g[0])).flatten().cloned().collect()
+}
+
+fn extension(path: &str) -> &str {
+    Path::new(path).extension().and_then(|e| e.to_str()).unwrap_or_default()
+}
+
+fn is_source(path: &str) -> bool {
+    listed(SOURCE_EXTENSIONS, extension(path))
+}
+
+pub fn is_assembly(path: &str) -> bool {
+    listed("s S sx", extension(path))
+}
+
+enum Word<'a> {
+    Option(&'a [String]),
+    Source { path: &'a str, language: Option<&'a str> },
+    LinkInput(&'a str),
+}
+
+impl Invocation {
+    /// `scratch` names the object for the nth source of a command that also links.
+    pub fn parse(arguments: &[String], scratch: impl Fn(&str, usize) -> String) -> Self {
+        let (mut words, mut output, mut language) = (Vec::new(), None, None);
+        let mut last = Stage::Link;
+        for group in option_groups(arguments) {
+            let first = group[0].as_str();
+            let value = || group.get(1).map_or(&first[2..], String::as_str);
+            match first {
+                _ if listed(BUILD_NOTHING, first)
+                    || prefixed("-print- --print- --help=", first) =>
+                {
+                    return Self::Other;
+                }
+                "-c" => last = Stage::Compile,
+                _ if first.starts_with("-o") => output = Some(value()),
+                _ if first.starts_with("-x") => language = Some(value()).filter(|l| *l != "none"),
+                _ if first.starts_with('-') => words.push(Word::Option(group)),
+                _ if language.map_or(listed(HEADER_EXTENSIONS, extension(first)), |l| {
+                    l.ends_with("-header")
+                }) =>
+                {
+                    // Makefiles often pass headers along with $^, and GCC then discards them.
+                    if last == Stage::Compile {
+                        return Self::Other;
+                    }
+                }
+                _ if language.is_some() || is_source(first) => {
+                    words.push(Word::Source { path: first, language });
+                }
+                _ => words.push(Word::LinkInput(first)),
+            }
+        }
+        let sources = words.iter().filter(|word| matches!(word, Word::Source { .. })).count();
+        let links_something = words.iter().any(|word| match word {
+            Word::Option(group) => prefixed("-l -Wl,", &group[0]),
+            _ => true,
+        });
+        match last {
+            _ if output.is_some_and(|path| path == "-" || path.starts_with("/dev/")) => Self::Other,
+            Stage::Compile if sources == 1 || (sources > 1 && output.is_none()) => {
+                let mut compiles = compile_commands(&words, |_, source| {
+                    let stem = Path::new(source).file_stem().unwrap_or_default().to_string_lossy();
+                    output.map_or(format!("{stem}.o"), str::to_owned)
+                });
+                if let [only] = &mut compiles[..] {
+                    only.arguments = arguments.to_vec();
+                }
+                Self::Builds { compiles, link: None }
+            }
+            Stage::Link if links_something => {
+                let output = output.unwrap_or("a.out");
+                let compiles = compile_commands(&words, |index, _| scratch(output, index));
+                let arguments = match sources {
+                    0 => arguments.to_vec(),
+                    _ => link_arguments(&words, &compiles, output),
+                };
+                Self::Builds {
+                    compiles,
+                    link: Some(LinkCommand { arguments, output: output.into() }),
+                }
+            }
+            _ => Self::Other,
+        }
+    }
+}
+
+fn compile_commands(words: &[Word], object: impl Fn(usize, &str) -> String) -> Vec<CompileCommand> {
+    let mut options = Vec::new();
+    let mut sources = Vec::new();
+    for word in words {
+        match word {
+            Word::Option(group) if applies(&group[0], Stage::Compile) => options.extend(*group),
+            Word::Source { path, language } => sources.push((*path, *language)),
+            _ => {}
+        }
+    }
+    let command = |(index, (source, language)): (usize, (&str, Option<&str>))| {
+        let output = object(index, source);
+        let mut arguments: Vec<&str> = options.iter().map(|word| word.as_str()).collect();
+        arguments.extend(language.into_iter().flat_map(|language| ["-x", language]));
+        arguments.extend(["-c", source, "-o", &output]);
+        let arguments = arguments.into_iter().map(str::to_owned).collect();
+        CompileCommand { arguments, source: source.to_owned(), output }
+    };
+    sources.into_iter().enumerate().map(command).collect()
+}
+
+fn link_arguments(words: &[Word], compiles: &[CompileCommand], output: &str) -> Vec<String> {
+    let mut objects = compiles.iter().map(|compile| compile.output.clone());
+    let mut arguments = vec!["-o".to_owned(), output.to_owned()];
+    for word in words {
+        match word {
+            Word::Option(group) => arguments.extend(options_for(group, Stage::Link)),
+            Word::Source { .. } => arguments.extend(objects.next()),
+            Word::LinkInput(path) => arguments.push((*path).to_owned()),
+        }
+    }
+    arguments
+}
+
+/// Replaces each `@FILE` by the words in it. As for GCC, one that cannot be read stays as it is.
+pub fn expand_response_files(arguments: &[String]) -> Vec<String> {
+    // GCC's own limit, which also ends a file that includes itself.
+    let mut files_left = 2000;
+    let mut pending: Vec<String> = arguments.iter().rev().cloned().collect();
+    let mut expanded = Vec::new();
+    while let Some(word) = pending.pop() {
+        match word.strip_prefix('@').filter(|_| files_left > 0).map(fs::read_to_string) {
+            Some(Ok(text)) => {
+                files_left -= 1;
+                pending.extend(split_response_file(&text).into_iter().rev());
+            }
+            _ => expanded.push(word),
+        }
+    }
+    expanded
+}
+
+/// Unlike a shell, GCC knows no comments here, and a backslash escapes inside any quotes.
+fn split_response_file(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => word.get_or_insert_default().extend(characters.next()),
+            _ if quote == Some(character) => quote = None,
+            '"' | '\'' if quote.is_none() => {
+                word.get_or_insert_default();
+                quote = Some(character);
+            }
+            _ if quote.is_none() && character.is_ascii_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    words.extend(word);
+    words
+}
+
+pub fn join_response_file(words: &[String]) -> String {
+    let quoted =
+        |word: &String| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""));
+    words.iter().map(quoted).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    /// Checks the commands that a line is split into.
+    fn check(line: &str, expected: &[&str]) {
+        let words = shlex::split(line).unwrap();
+        let commands = match Invocation::parse(&words, |output, n| format!("{output}.{n}.o")) {
+            Invocation::Other => vec![],
+            Invocation::Builds { compiles, link } => {
+                let compiles = compiles.into_iter().map(|c| (c.output, c.arguments));
+                compiles
+                    .chain(link.map(|link| (link.output, link.arguments)))
+                    .map(|(output, arguments)| format!("{output}: {}", arguments.join(" ")))
+                    .collect()
+            }
+        };
+        assert_eq!(commands, expected, "{line}");
+    }
+
+    #[test]
+    fn a_plain_compile_or_link_stays_as_it_is() {
+        check("-O2 -MF x.c -c src/a.c", &["a.o: -O2 -MF x.c -c src/a.c"]);
+        check("-C a.c -c -ob.o", &["b.o: -C a.c -c -ob.o"]);
+        check("a.o -L . -l m", &["a.out: a.o -L . -l m"]);
+    }
+
+    #[test]
+    fn a_command_with_several_jobs_is_split() {
+        check("-c a.c d/b.cpp", &["a.o: -c a.c -o a.o", "b.o: -c d/b.cpp -o b.o"]);
+        check(
+            "-O2 -DX a.c a.h -x c++ b.txt -x none c.o -o p -lm",
+            &[
+                "p.0.o: -O2 -DX -c a.c -o p.0.o",
+                "p.1.o: -O2 -DX -x c++ -c b.txt -o p.1.o",
+                "p: -o p -O2 p.0.o p.1.o c.o -lm",
+            ],
+        );
+    }
+
+    #[test]
+    fn what_makes_no_object_is_left_alone() {
+        for line in ["", "-v", "-E a.c", "-c a.h", "a.h -c", "-xc -c -", "a.c -o /dev/null"] {
+            check(line, &[]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn response_files_round_trip(words in prop::collection::vec("[a'\"\\\\ \n#é]{0,5}", 0..6)) {
+            prop_assert_eq!(split_response_file(&join_response_file(&words)), words);
+        }
+
+        #[test]
+        fn grouping_loses_no_word(words in prop::collection::vec("-[ocxCé]?|é|a\\.c|", 0..6)) {
+            prop_assert_eq!(&option_groups(&words).concat(), &words);
+            Invocation::parse(&words, |_, _| String::new());
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Compilers and builds: their command lines, how a build is captured, and how its steps replay.
+//!
+//! A compiler family takes part by answering in [`driver`] how it is called, and in [`options`]
+//! which options are in force.
+
+pub mod capture;
+mod code;
+mod command_line;
+mod driver;
+mod fingerprint;
+mod options;
+mod recipe;
+pub mod trace;
+
+pub use code::{describe, lay_out};
+pub use driver::{Identity, family_of};
+pub use fingerprint::{FileHashes, Fingerprint};
+pub use options::{options_query, parse_options};
+pub use recipe::{Recipe, Slot};

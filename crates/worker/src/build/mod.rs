@@ -1,0 +1,32 @@
+//! Tasks that make or look at code.
+
+mod capture;
+mod functions;
+mod replay;
+
+use std::time::Duration;
+
+use anyhow::Result;
+pub use capture::{capture, rebuild};
+pub use functions::{defined_functions, list_functions, locate, mix};
+use perfsect_model::task::{Failure, Fault};
+pub use replay::{compile, list_options, relink};
+
+use crate::{
+    context::{Context, tail},
+    launcher::{End, Launch},
+};
+
+/// The investigation's budget is what really ends a build that hangs.
+const NO_HURRY: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Runs a command that must succeed. `what` is the subject of the message if it does not.
+fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()> {
+    match context.core.launcher.run(launch)?.end {
+        End::SUCCESS => Ok(()),
+        end => {
+            let log = tail(context.core.building.root(), &context.log())?;
+            Err(Failure::broken(Fault::Build, format!("{what} {end}"), log).into())
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Replays one compile or link from its recipe.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::Write,
+};
+
+use anyhow::Result;
+use perfsect_model::{
+    Tree,
+    build::{Family, Object},
+    task::{Compile, Emit, Layout, ListOptions, Options, Relink},
+};
+use perfsect_store::Root;
+use perfsect_toolchain::{Recipe, describe, lay_out};
+
+use super::{NO_HURRY, must_succeed};
+use crate::context::{Context, skeleton};
+
+pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
+    let recipe: Recipe = context.get_value(task.recipe)?;
+    let root = stage(context, context.get_tree(recipe.inputs)?)?;
+    let compiler = task.tools.compiler.with(&emit_flags(task.emit, recipe.family));
+    run(context, &recipe, recipe.compile_command(&compiler, &root)?, "the compile")?;
+    context.cost.compiles += 1;
+    keep_output(context, &recipe)
+}
+
+fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {
+    let mixing: &[&str] = match family {
+        _ if emit == Emit::Object => &[],
+        Family::Gcc => perfsect_objects::mixing_flags(perfsect_objects::Family::Gcc),
+        Family::Clang => perfsect_objects::mixing_flags(perfsect_objects::Family::Clang),
+        // rustc gives each function a section of its own anyway.
+        Family::Rust => &[],
+    };
+    let ir = ["-S", "-emit-llvm", "-fno-discard-value-names", "-Qunused-arguments"];
+    [mixing, if emit == Emit::MixableIr { &ir[..] } else { &[] }].concat()
+}
+
+pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options> {
+    let recipe: Recipe = context.get_value(task.compile.recipe)?;
+    let Some(query) = perfsect_toolchain::options_query(recipe.family) else {
+        return Ok(Options::new());
+    };
+    let root = stage(context, context.get_tree(recipe.inputs)?)?;
+    let command = recipe.bare_command(&task.compile.tools.compiler.with(query), &root)?;
+    run(context, &recipe, command, "the compiler")?;
+    Ok(perfsect_toolchain::parse_options(
+        recipe.family,
+        &String::from_utf8_lossy(&fs::read(context.log())?),
+    ))
+}
+
+pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
+    let recipe: Recipe = context.get_value(task.recipe)?;
+    let blob_of =
+        |index: usize| task.swaps.get(&index).copied().unwrap_or(recipe.slots[index].blob);
+    context.fetch((0..recipe.slots.len()).map(blob_of))?;
+    // The slots are written below, so the files that the build had there need not even be fetched.
+    let mut inputs: Tree = context.get_value(recipe.inputs)?;
+    recipe.slots.iter().for_each(|slot| _ = inputs.remove(&slot.path));
+    context.fetch(inputs.values().filter_map(|entry| entry.digest()))?;
+    let root = stage(context, inputs)?;
+
+    let mut archives: BTreeMap<&str, Vec<(String, Vec<u8>)>> = BTreeMap::new();
+    for (index, slot) in recipe.slots.iter().enumerate() {
+        let name = format!("{}{}", slot.path, slot.member.as_deref().unwrap_or_default());
+        let bytes = lay_out(context.worker.store.get(blob_of(index))?, &name, task.layout)?;
+        match &slot.member {
+            Some(member) => archives.entry(&slot.path).or_default().push((member.clone(), bytes)),
+            None => write(&root, &slot.path, &bytes)?,
+        }
+    }
+    for (path, members) in archives {
+        write(&root, path, &perfsect_objects::write_archive(&members)?)?;
+        // Only GCC's own plugin, which ar loads, can list the symbols of its LTO objects.
+        if members.iter().any(|(_, bytes)| perfsect_objects::is_gcc_lto(bytes)) {
+            let index = vec!["ar".into(), "s".into(), root.join(path).display().to_string()];
+            run(context, &recipe, index, "ar")?;
+        }
+    }
+    run(context, &recipe, recipe.link_command(&task.tools.compiler, &root)?, "the link")?;
+    context.cost.links += 1;
+    if task.layout == Layout::AS_BUILT {
+        return keep_output(context, &recipe);
+    }
+    // Loaders ignore a trailer. It makes the blob this investigation's own, and so safe to delete.
+    File::options()
+        .append(true)
+        .open(root.join(&recipe.output))?
+        .write_all(context.investigation.as_bytes())?;
+    let product = keep_output(context, &recipe)?;
+    context.disposable.push(product.blob);
+    Ok(product)
+}
+
+fn stage(context: &mut Context, inputs: Tree) -> Result<Root> {
+    context.core.building.sync(&context.worker.store, &[&skeleton(), &inputs])?;
+    Ok(context.core.building.root().clone())
+}
+
+fn write(root: &Root, path: &str, bytes: &[u8]) -> Result<()> {
+    Ok(root.copy_to_local(bytes, &mut File::create(root.join(path))?)?)
+}
+
+fn run(context: &mut Context, recipe: &Recipe, words: Vec<String>, what: &str) -> Result<()> {
+    let root = context.core.building.root();
+    let mut launch = context.command(root, words, &recipe.environment, NO_HURRY);
+    launch.directory = root.to_local(&recipe.directory).into();
+    must_succeed(context, launch, what)
+}
+
+fn keep_output(context: &mut Context, recipe: &Recipe) -> Result<Object> {
+    let (root, store) = (context.core.building.root(), &context.worker.store);
+    let blob = root.store_file(store, &root.join(&recipe.output))?;
+    context.produced.insert(blob);
+    Ok(describe(store, blob)?)
+}

@@ -1,0 +1,175 @@
+//! The conversation with the coordinator: leases in, completions out.
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use perfsect_model::task::{Completion, Failure, Job};
+use perfsect_proto::{
+    Address,
+    wire::{Done, FromWorker, Hello, Lease, from_worker, to_worker},
+};
+use perfsect_store::Store;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::{
+    context::{Context, Core, Worker},
+    host,
+    launcher::Remote,
+};
+
+pub struct Options {
+    pub farm: Address,
+    /// Where it keeps blobs.
+    pub blobs: PathBuf,
+    pub name: Option<String>,
+    /// By default, all that the process may use.
+    pub cpus: Option<Vec<u32>>,
+    pub labels: Vec<String>,
+    pub builds: bool,
+    pub measures: bool,
+}
+
+/// Works until `shutdown` completes or the coordinator goes. Leaves no process or scratch file.
+pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
+    let allowed = host::allowed_cpus()?;
+    let cpus = options.cpus.unwrap_or_else(|| allowed.clone());
+    if let Some(cpu) = cpus.iter().find(|cpu| !allowed.contains(cpu)) {
+        bail!("this process may not use CPU {cpu}; choose from {allowed:?}");
+    }
+    let cpus = host::one_for_each_core(&cpus, Path::new("/sys"));
+    let idle = cpus.iter().map(|cpu| Ok((*cpu, Core::new()?))).collect::<Result<_>>()?;
+    let store = Store::open(&options.blobs)
+        .with_context(|| format!("cannot keep blobs in {}", options.blobs.display()))?;
+    let mut client = options.farm.connect().await.with_context(|| {
+        format!("cannot reach the farm at {}; is its coordinator running?", options.farm)
+    })?;
+
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let hello = Hello {
+        name: options.name.unwrap_or_else(host_name),
+        version: perfsect_proto::VERSION.into(),
+        cpu_model: host::cpu_model(),
+        cores: cpus,
+        labels: options.labels,
+        builds: options.builds,
+        measures: options.measures,
+    };
+    tracing::info!(name = hello.name, cores = ?hello.cores, "working for {}", options.farm);
+    let (outbox, outgoing) = mpsc::unbounded_channel();
+    let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
+    send(from_worker::Message::Hello(hello));
+    let refused = |status: tonic::Status| anyhow!("the coordinator said: {}", status.message());
+    let mut orders =
+        client.work(UnboundedReceiverStream::new(outgoing)).await.map_err(refused)?.into_inner();
+
+    let (finished, mut finishing) = mpsc::unbounded_channel();
+    let runtime = tokio::runtime::Handle::current();
+    let worker =
+        Worker { store, client, runtime, hashes: Default::default(), checked: Default::default() };
+    let mut leases = Leases { worker: Arc::new(worker), idle, running: HashMap::new(), finished };
+    tokio::pin!(shutdown);
+    let result = loop {
+        tokio::select! {
+            () = &mut shutdown => break Ok(()),
+            Some((core, done)) = finishing.recv() => {
+                leases.finish(core, &done);
+                send(from_worker::Message::Done(done));
+            }
+            order = orders.message() => match order {
+                Ok(Some(order)) => if let Err(error) = leases.obey(order.message) {
+                    break Err(error);
+                },
+                _ => break Err(anyhow!("lost the coordinator at {}", options.farm)),
+            },
+        }
+    };
+    leases.running.values().for_each(|(_, remote)| remote.stop());
+    while !leases.running.is_empty()
+        && let Some((core, done)) = finishing.recv().await
+    {
+        leases.finish(core, &done);
+    }
+    result
+}
+
+struct Leases {
+    worker: Arc<Worker>,
+    idle: HashMap<u32, Core>,
+    /// The first CPU of each lease, whose [`Core`] it has taken.
+    running: HashMap<u64, (u32, Remote)>,
+    finished: mpsc::UnboundedSender<(Core, Done)>,
+}
+
+impl Leases {
+    fn obey(&mut self, order: Option<to_worker::Message>) -> Result<()> {
+        match order {
+            Some(to_worker::Message::Lease(lease)) => self.start(lease)?,
+            Some(to_worker::Message::Revoke(lease)) => {
+                self.running.get(&lease).inspect(|(_, remote)| remote.stop());
+            }
+            Some(to_worker::Message::Forget(blobs)) => {
+                blobs.parse()?.into_iter().for_each(|blob| self.worker.store.remove(blob));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, lease: Lease) -> Result<()> {
+        let taken = lease.cores.first().and_then(|cpu| self.idle.remove_entry(cpu));
+        let (cpu, mut core) = taken.context("the coordinator leased a core that is not free")?;
+        let remote = core.launcher.remote();
+        remote.resume();
+        self.running.insert(lease.id, (cpu, remote));
+        let (worker, finished) = (self.worker.clone(), self.finished.clone());
+        // A thread of its own, because it pins itself: even copying files must keep off the cores
+        // that measure.
+        std::thread::spawn(move || {
+            let done = perform(&worker, &mut core, lease);
+            let _ = finished.send((core, done));
+        });
+        Ok(())
+    }
+
+    fn finish(&mut self, core: Core, done: &Done) {
+        let (cpu, _) = self.running.remove(&done.lease).expect("only running leases finish");
+        self.idle.insert(cpu, core);
+    }
+}
+
+fn perform(worker: &Worker, core: &mut Core, lease: Lease) -> Done {
+    let started = Instant::now();
+    let mut context = Context {
+        worker,
+        core,
+        cpus: lease.cores,
+        investigation: lease.investigation,
+        cost: Default::default(),
+        produced: Default::default(),
+        disposable: Vec::new(),
+    };
+    let attempt = AssertUnwindSafe(|| {
+        host::pin(&context.cpus)?;
+        let job: Job = perfsect_proto::decode(&lease.job_json)?;
+        context.perform(&job, perfsect_proto::digest(&lease.earlier_reply).ok())
+    });
+    let outcome = catch_unwind(attempt)
+        .unwrap_or_else(|_| Err(anyhow!("a worker panicked; please report this with its log")))
+        .map_err(|error| {
+            error.downcast().unwrap_or_else(|other| Failure::Farm(format!("{other:#}")))
+        });
+    context.cost.seconds = started.elapsed().as_secs_f64();
+    tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
+    Done {
+        lease: lease.id,
+        completion_json: perfsect_proto::encode(&Completion { outcome, cost: context.cost }),
+        disposable: context.disposable.iter().map(|blob| blob.0.to_vec()).collect(),
+    }
+}

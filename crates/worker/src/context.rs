@@ -1,0 +1,201 @@
+//! What a task has at hand: its core's sandboxes and launcher, and the blobs of the farm.
+//!
+//! Tasks return `anyhow::Result`. A [`Failure`] inside is an outcome; anything else is ours.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result};
+use perfsect_model::{
+    Digest, Entry, TREE, Tree,
+    finding::Cost,
+    spec::Environment,
+    task::{Failure, Job, Reply},
+};
+use perfsect_proto::{Client, transfer};
+use perfsect_store::{Root, Store, Workspace};
+use perfsect_toolchain::{FileHashes, Fingerprint};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    build,
+    launcher::{Launch, Launcher},
+    run,
+};
+
+/// How long a check of a toolchain holds within one investigation.
+const TOOLCHAIN_CHECK_HOLDS: Duration = Duration::from_secs(2);
+const LOG_TAIL_BYTES: u64 = 3000;
+const LOG_TAIL_LINES: usize = 20;
+
+/// What all of a worker's tasks share.
+pub struct Worker {
+    pub store: Store,
+    pub client: Client,
+    pub runtime: tokio::runtime::Handle,
+    pub hashes: FileHashes,
+    /// For which investigation each toolchain was last found unchanged, and when.
+    pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
+}
+
+/// One core's own things. They persist between tasks, so that a large tree is laid out once.
+pub struct Core {
+    pub launcher: Launcher,
+    pub directory: PathBuf,
+    pub building: Workspace,
+    pub running: Workspace,
+    /// The last investigation that ran its benchmark here.
+    pub warm_for: String,
+    /// The tree that was last run, parsed.
+    pub last_tree: Option<(Digest, Arc<Tree>)>,
+}
+
+impl Core {
+    pub fn new() -> Result<Self> {
+        let private = std::fs::Permissions::from_mode(0o700);
+        let directory = tempfile::Builder::new().prefix("perfsect-").permissions(private).tempdir();
+        let directory = directory.context("cannot make a scratch directory; check TMPDIR")?;
+        Ok(Self {
+            building: Workspace::new(Root::create(directory.path(), "b")?),
+            running: Workspace::new(Root::create(directory.path(), "r")?),
+            launcher: Launcher::start(directory.path())?,
+            directory: directory.keep(),
+            warm_for: String::new(),
+            last_tree: None,
+        })
+    }
+}
+
+pub struct Context<'a> {
+    pub worker: &'a Worker,
+    pub core: &'a mut Core,
+    pub cpus: Vec<u32>,
+    pub investigation: String,
+    pub cost: Cost,
+    /// Blobs that the reply refers to, to upload before it.
+    pub produced: HashSet<Digest>,
+    /// Those of them that no other investigation can name.
+    pub disposable: Vec<Digest>,
+}
+
+impl Context<'_> {
+    pub fn perform(&mut self, job: &Job, earlier: Option<Digest>) -> Result<Reply> {
+        if let Some(toolchain) = job.needs().toolchain
+            && let Some(path) = self.toolchain_mismatch(toolchain)?
+        {
+            let why =
+                format!("{} is not the file that the build was captured with", path.display());
+            return Err(Failure::Unfit(why).into());
+        }
+        let reply = match job {
+            Job::Capture(task) => Reply::Capture(build::capture(self, task, earlier)?),
+            Job::Rebuild(task) => Reply::Rebuild(build::rebuild(self, task)?),
+            Job::Compile(task) => Reply::Compile(build::compile(self, task)?),
+            Job::Relink(task) => Reply::Relink(build::relink(self, task)?),
+            Job::ListOptions(task) => Reply::ListOptions(build::list_options(self, task)?),
+            Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(self, task)?),
+            Job::Mix(task) => Reply::Mix(build::mix(self, task)?),
+            Job::Locate(task) => Reply::Locate(build::locate(self, task)?),
+            Job::Probe(task) => Reply::Probe(run::probe(self, task)?),
+            Job::Measure(task) => Reply::Measure(run::measure(self, task)?),
+            Job::Profile(task) => Reply::Profile(run::profile(self, task)?),
+        };
+        let Worker { client, store, runtime, .. } = self.worker;
+        runtime.block_on(transfer::upload(&mut client.clone(), store, self.produced.drain()))?;
+        Ok(reply)
+    }
+
+    pub fn fetch(&self, blobs: impl IntoIterator<Item = Digest>) -> Result<()> {
+        let Worker { client, store, runtime, .. } = self.worker;
+        Ok(runtime.block_on(transfer::download(&mut client.clone(), store, blobs))?)
+    }
+
+    pub fn get(&self, blob: Digest) -> Result<Vec<u8>> {
+        self.fetch([blob])?;
+        Ok(self.worker.store.get(blob)?)
+    }
+
+    pub fn get_value<T: DeserializeOwned>(&self, blob: Digest) -> Result<T> {
+        Ok(serde_json::from_slice(&self.get(blob)?)?)
+    }
+
+    /// A tree, with all its files fetched.
+    pub fn get_tree(&self, blob: Digest) -> Result<Tree> {
+        let tree: Tree = self.get_value(blob)?;
+        self.fetch(tree.values().filter_map(Entry::digest).collect::<HashSet<_>>())?;
+        Ok(tree)
+    }
+
+    pub fn toolchain_mismatch(&self, toolchain: Digest) -> Result<Option<PathBuf>> {
+        let checked = || self.worker.checked.lock().expect("no panic under this lock");
+        let holds = |(investigation, when): &(String, Instant)| {
+            *investigation == self.investigation && when.elapsed() < TOOLCHAIN_CHECK_HOLDS
+        };
+        if checked().get(&toolchain).is_some_and(holds) {
+            return Ok(None);
+        }
+        let fingerprint: Fingerprint = self.get_value(toolchain)?;
+        let mismatch = fingerprint.mismatch(&self.worker.hashes).map(Path::to_owned);
+        if mismatch.is_none() {
+            checked().insert(toolchain, (self.investigation.clone(), Instant::now()));
+        }
+        Ok(mismatch)
+    }
+
+    /// A command at the top of a sandbox's tree, whose output all goes to [`Self::log`].
+    pub fn command(
+        &self,
+        root: &Root,
+        words: Vec<String>,
+        stored: &Environment,
+        timeout: Duration,
+    ) -> Launch {
+        let mut environment: Environment =
+            stored.iter().map(|(name, value)| (name.clone(), root.to_local(value))).collect();
+        environment.insert("TMPDIR".into(), root.join("tmp").display().to_string());
+        environment.entry("PWD".into()).or_insert(root.tree().display().to_string());
+        Launch {
+            words,
+            directory: root.tree(),
+            environment,
+            stdin: None,
+            stdout: self.log(),
+            stderr: self.log(),
+            timeout,
+            cpus: self.cpus.clone(),
+        }
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.core.directory.join("log")
+    }
+}
+
+/// The directories that every sandbox has.
+pub fn skeleton() -> Tree {
+    Tree::from([TREE, "tmp"].map(|name| (name.to_owned(), Entry::Directory)))
+}
+
+pub fn shell(command: String) -> Vec<String> {
+    vec!["/bin/sh".into(), "-c".into(), command]
+}
+
+/// The last lines of a log, for a message.
+pub fn tail(root: &Root, log: &Path) -> Result<String> {
+    let mut file = File::open(log)?;
+    // Sandbox paths are long, so read enough for the text to keep its size once they are gone.
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(8 * LOG_TAIL_BYTES)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let text = root.to_shown(&String::from_utf8_lossy(&bytes));
+    let text = &text[text.ceil_char_boundary(text.len().saturating_sub(LOG_TAIL_BYTES as usize))..];
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))
+}

@@ -1,0 +1,227 @@
+//! Turns a run into a metric's value.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::PathBuf,
+};
+
+use anyhow::{Context as _, Result};
+use object::{Object, ObjectSection};
+use perf_event::{
+    Builder, Counter,
+    events::{Event, Hardware},
+};
+use perfsect_model::{
+    Digest, Entry, Tree,
+    spec::{Benchmark, Metric},
+    task::{Failure, Fault, Program},
+};
+use perfsect_store::Root;
+use regex::bytes::Regex;
+
+use crate::{
+    context::{Context, tail},
+    launcher::{Finished, Launch},
+};
+
+pub enum Meter {
+    Wall,
+    Cpu,
+    Rss,
+    InstructionCounter,
+    Valgrind(String),
+    Output(Regex),
+    /// The value comes from the checks, or from files, not from the run.
+    None,
+}
+
+/// What a meter set up for one run.
+pub enum Reading {
+    Counter(Counter),
+    ValgrindReports(PathBuf),
+    None,
+}
+
+impl Meter {
+    pub fn new(benchmark: &Benchmark) -> Result<Self> {
+        Ok(match &benchmark.metric {
+            Metric::Wall => Self::Wall,
+            Metric::Cpu => Self::Cpu,
+            Metric::Rss => Self::Rss,
+            Metric::Output(pattern) => Self::Output(Regex::new(&format!("(?m){pattern}"))?),
+            Metric::Size | Metric::PassFail => Self::None,
+            Metric::Instructions if count_children(Hardware::INSTRUCTIONS, 0).is_ok() => {
+                Self::InstructionCounter
+            }
+            Metric::Instructions => match which::which("valgrind") {
+                Ok(valgrind) => Self::Valgrind(valgrind.display().to_string()),
+                Err(_) => Err(Failure::Unfit(
+                    "there is neither an instruction counter nor valgrind; install valgrind".into(),
+                ))?,
+            },
+        })
+    }
+
+    /// Whether a deterministic program gives the same value every time.
+    pub fn is_repeatable(&self) -> bool {
+        matches!(self, Self::Valgrind(_))
+    }
+
+    pub fn attach(&self, context: &Context, tree: &Tree, launch: &mut Launch) -> Result<Reading> {
+        Ok(match self {
+            Self::InstructionCounter => Reading::Counter(count_children(
+                Hardware::INSTRUCTIONS,
+                context.core.launcher.pid(),
+            )?),
+            Self::Valgrind(valgrind) => {
+                let root = context.core.running.root();
+                hide_debug_information(root, tree)?;
+                let reports = root.join("valgrind");
+                fs::create_dir(&reports)?;
+                let options = "--tool=cachegrind --cache-sim=no --trace-children=yes --vgdb=no";
+                let mut words = vec![valgrind.clone()];
+                words.extend(options.split(' ').map(str::to_owned));
+                words.push(format!("--cachegrind-out-file={}/counts.%p", reports.display()));
+                words.push("--quiet".into());
+                launch.words.splice(..0, words);
+                Reading::ValgrindReports(reports)
+            }
+            _ => Reading::None,
+        })
+    }
+
+    pub fn read(
+        &self,
+        reading: Reading,
+        finished: &Finished,
+        root: &Root,
+        outputs: &[PathBuf; 2],
+    ) -> Result<f64> {
+        Ok(match (self, reading) {
+            (_, Reading::Counter(mut counter)) => counter.read()? as f64,
+            (_, Reading::ValgrindReports(reports)) => {
+                let mut total = 0.0;
+                for report in fs::read_dir(reports)? {
+                    let report = fs::read(report?.path())?;
+                    let report = String::from_utf8_lossy(&report);
+                    let summary =
+                        report.lines().rev().find_map(|line| line.strip_prefix("summary:"));
+                    total +=
+                        summary.context("valgrind's report has no total")?.trim().parse::<f64>()?;
+                }
+                total
+            }
+            (Self::Output(pattern), _) => printed_value(pattern, root, outputs)?,
+            (Self::Cpu, _) => finished.cpu.as_secs_f64().max(1e-6),
+            (Self::Rss, _) => finished.peak_bytes as f64,
+            _ => finished.wall.as_secs_f64(),
+        })
+    }
+
+    /// The digest of an output, without what varies by design: the sandbox's path and the metric.
+    pub fn output_digest(&self, root: &Root, mut output: File) -> io::Result<Digest> {
+        let mut hasher = blake3::Hasher::new();
+        if let Self::Output(pattern) = self {
+            let mut text = Vec::new();
+            output.read_to_end(&mut text)?;
+            let lines = text.split(|byte| *byte == b'\n').filter(|line| !pattern.is_match(line));
+            text = pattern.replace_all(&lines.collect::<Vec<_>>().join(&b'\n'), b"").into_owned();
+            root.copy_to_stored(&text[..], &mut hasher)?;
+        } else {
+            root.copy_to_stored(output, &mut hasher)?;
+        }
+        Ok(hasher.finalize().into())
+    }
+}
+
+/// Counts in the children that a process starts from now on, from their exec. 0 is this thread.
+fn count_children(event: impl Event, pid: i32) -> io::Result<Counter> {
+    Builder::new(event).observe_pid(pid).inherit(true).enable_on_exec(true).build()
+}
+
+/// The last match's first group, or else the whole match; in standard output, or else in error.
+fn printed_value(pattern: &Regex, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
+    let shown = &pattern.as_str()["(?m)".len()..];
+    for path in outputs {
+        let text = fs::read(path)?;
+        let Some(found) = pattern.captures_iter(&text).last() else { continue };
+        let found = found.iter().skip(1).flatten().next().unwrap_or(found.get_match());
+        let number = String::from_utf8_lossy(found.as_bytes());
+        return match number.trim().parse::<f64>() {
+            Ok(value) if value > 0.0 && value.is_finite() => Ok(value),
+            _ => {
+                let what = format!(
+                    "the regex `{shown}` matched `{number}`, which is not a number above 0"
+                );
+                Err(Failure::broken(Fault::NoValue, what, tail(root, path)?).into())
+            }
+        };
+    }
+    let what = format!("the regex `{shown}` never matched the benchmark's output");
+    let log = [tail(root, &outputs[0])?, tail(root, &outputs[1])?].join("\n");
+    Err(Failure::broken(Fault::NoValue, what, log.trim().to_owned()).into())
+}
+
+/// Valgrind 3.19 gives up on clang's DWARF 5. It needs none to count, so rename those sections.
+fn hide_debug_information(root: &Root, tree: &Tree) -> Result<()> {
+    let programs = tree.iter().filter(|(path, entry)| match entry {
+        Entry::Executable(_) => true,
+        Entry::File(_) => path.contains(".so"),
+        _ => false,
+    });
+    for (path, _) in programs {
+        let Ok(mut bytes) = fs::read(root.join(path)) else { continue };
+        let names = object::File::parse(&bytes[..])
+            .ok()
+            .and_then(|file| file.section_by_name(".shstrtab")?.file_range());
+        let Some(names) =
+            names.and_then(|(start, size)| bytes.get_mut(start as usize..(start + size) as usize))
+        else {
+            continue;
+        };
+        let starts: Vec<usize> = memchr::memmem::find_iter(names, ".debug_").collect();
+        if !starts.is_empty() {
+            starts.into_iter().for_each(|start| names[start] = b'_');
+            fs::write(root.join(path), bytes)?;
+        }
+    }
+    Ok(())
+}
+
+/// The code and data of a program's files, in bytes.
+pub fn size(context: &Context, program: &Program) -> Result<f64> {
+    let tree: Tree = context.get_value(program.tree)?;
+    let mut total = 0;
+    for path in &program.sized {
+        if let Some(blob) = program.products.get(path).copied().or_else(|| tree.get(path)?.digest())
+        {
+            total += perfsect_objects::loaded_size(&context.get(blob)?)?;
+        }
+    }
+    if total == 0 {
+        let what = "the benchmark ran no program from its tree, so there is no size to measure";
+        return Err(Failure::broken(Fault::NotFound, what, String::new()).into());
+    }
+    Ok(total as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use perf_event::events::Software;
+
+    use super::*;
+
+    /// Virtual machines seldom have an instruction counter, so this counts with a software one.
+    #[test]
+    fn a_counter_covers_children_and_not_their_parent() {
+        let mut counter =
+            count_children(Software::PAGE_FAULTS, 0).expect("perf events are allowed");
+        std::hint::black_box(vec![1u8; 64 << 20]);
+        assert_eq!(counter.read().unwrap(), 0);
+        Command::new("sh").args(["-c", "true"]).status().unwrap();
+        assert!(counter.read().unwrap() > 10);
+    }
+}

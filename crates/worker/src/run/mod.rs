@@ -1,0 +1,53 @@
+//! Tasks that run the benchmark.
+
+mod command;
+mod meter;
+mod probe;
+mod profile;
+mod runner;
+mod sampler;
+
+use anyhow::Result;
+use perfsect_model::{
+    Side, Sides,
+    spec::Metric,
+    task::{Failure, Measure, Measured},
+};
+pub use probe::probe;
+pub use profile::profile;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use runner::Runner;
+
+use crate::context::Context;
+
+pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
+    if task.setup.benchmark.metric == Metric::Size {
+        let sizes = task.programs.as_ref().map(|program| meter::size(context, program));
+        return Ok(vec![sizes.transpose()?]);
+    }
+    let is_warm = context.core.warm_for == context.investigation;
+    context.core.warm_for.clone_from(&context.investigation);
+    let mut runner = Runner::new(context, &task.setup, task.layout)?;
+    let warmup =
+        task.setup.benchmark.warmup.unwrap_or(u32::from(!is_warm && runner.needs_warmth()));
+    let variants = task.programs.as_ref().map(|program| runner.load(program)).transpose()?;
+    let mut value = |side: Side| {
+        runner.value(&variants[side]).map_err(|mut error| {
+            if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
+                breakage.side = Some(side);
+            }
+            error
+        })
+    };
+    let mut coin = ChaCha8Rng::seed_from_u64(task.coin);
+    let mut pair = || -> Result<Sides<f64>> {
+        if coin.random() {
+            Ok(Sides { good: value(Side::Good)?, bad: value(Side::Bad)? })
+        } else {
+            Ok(Sides { bad: value(Side::Bad)?, good: value(Side::Good)? })
+        }
+    };
+    (0..warmup).try_for_each(|_| pair().map(drop))?;
+    (0..task.pairs).map(|_| pair()).collect()
+}

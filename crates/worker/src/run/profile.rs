@@ -1,0 +1,148 @@
+//! Where a program spends its time: by object, by function, and by inlined helper and source line.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    ops::Range,
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::Result;
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use perfsect_model::{
+    shown,
+    task::{Frame, Layout, Place, Profile, Profiled},
+};
+use perfsect_store::Root;
+
+use super::{
+    runner::Runner,
+    sampler::{self, Samples, Spot},
+};
+use crate::{build::defined_functions, context::Context};
+
+/// A rough profile steers a search. One that is shown line by line needs more samples.
+const ROUGH: Duration = Duration::from_millis(60);
+const DETAILED: Duration = Duration::from_millis(600);
+const MOST_RUNS: u32 = 30;
+
+pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>> {
+    let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
+    let variant = runner.load(&task.program)?;
+    let enough = if task.focus.is_empty() { ROUGH } else { DETAILED };
+    let (mut samples, mut spent, mut runs) = (Samples::default(), Duration::ZERO, 0);
+    while spent < enough && runs < MOST_RUNS {
+        let launch = runner.stage(&variant)?;
+        let Ok(samplers) = sampler::open(runner.context.core.launcher.pid(), &launch.cpus) else {
+            return Ok(None);
+        };
+        spent += samples.during(samplers, || runner.launch(launch))?.cpu;
+        runs += 1;
+    }
+    let root = runner.root;
+    let ours = |path: &&std::path::PathBuf| root.relative(path).is_some();
+    let binaries: Vec<_> =
+        samples.files.iter().map(|path| Binary::read(Some(path).filter(ours)?)).collect();
+    let function = |spot: &Spot| {
+        let binary = binaries[spot.file].as_ref()?;
+        let address = binary.address(spot.offset)?;
+        Some((binary.function(address)?, spot.file, address))
+    };
+    let sample_seconds = spent.as_secs_f64() / f64::from(runs) / samples.total.max(1) as f64;
+    let mut profiled = Profiled::default();
+    let mut focused: HashMap<(usize, u64), f64> = HashMap::new();
+    for (spots, count) in &samples.counts {
+        // Time in a library belongs to the nearest caller of ours.
+        let mut callers = spots.iter().filter_map(function).peekable();
+        if let Some((symbol, ..)) = callers.peek() {
+            *profiled.symbols.entry((*symbol).to_owned()).or_default() +=
+                *count as f64 * sample_seconds;
+        }
+        if let Some((_, file, address)) =
+            callers.find(|(symbol, ..)| task.focus.iter().any(|f| stem(f) == stem(symbol)))
+        {
+            *focused.entry((file, address)).or_default() += *count as f64 * sample_seconds;
+        }
+    }
+    profiled.places = places(&root, &samples, focused);
+    context.fetch(task.objects.iter().copied())?;
+    for blob in &task.objects {
+        let functions = defined_functions(&context.get(*blob)?);
+        profiled
+            .objects
+            .push(functions.iter().filter_map(|symbol| profiled.symbols.get(symbol)).sum());
+    }
+    Ok(Some(profiled))
+}
+
+/// A symbol without the suffix of a clone or a cold part.
+fn stem(symbol: &str) -> &str {
+    symbol.split(".cold").next().and_then(|s| s.split(".llvm.").next()).unwrap_or(symbol)
+}
+
+fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -> Vec<Place> {
+    let mut loaders = HashMap::new();
+    let mut places: BTreeMap<Vec<Frame>, f64> = BTreeMap::new();
+    for ((file, address), seconds) in focused {
+        let loader = loaders
+            .entry(file)
+            .or_insert_with(|| addr2line::Loader::new(&samples.files[file]).ok());
+        let mut frames = Vec::new();
+        let mut found = loader.as_ref().and_then(|loader| loader.find_frames(address).ok());
+        while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
+            let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+            let line = frame.location.and_then(|at| {
+                let file = fs::canonicalize(at.file?).ok()?;
+                Some(format!(
+                    "{}:{}",
+                    shown(root.relative(&file)?),
+                    at.line.filter(|line| *line > 0)?
+                ))
+            });
+            frames.push(Frame {
+                function: perfsect_objects::demangle(&name.unwrap_or_default()),
+                line,
+            });
+        }
+        *places.entry(frames).or_default() += seconds;
+    }
+    places.into_iter().map(|(frames, seconds)| Place { frames, seconds }).collect()
+}
+
+struct Binary {
+    /// Ranges of the file, each with its address.
+    segments: Vec<(Range<u64>, u64)>,
+    /// By address, each with its size.
+    functions: BTreeMap<u64, (u64, String)>,
+}
+
+impl Binary {
+    fn read(path: &Path) -> Option<Self> {
+        let bytes = fs::read(path).ok()?;
+        let file = object::File::parse(&bytes[..]).ok()?;
+        let segment = |segment: object::Segment| {
+            let (start, size) = segment.file_range();
+            (start..start + size, segment.address())
+        };
+        let symbols = file.dynamic_symbols().chain(file.symbols());
+        let functions =
+            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        Some(Self {
+            segments: file.segments().map(segment).collect(),
+            functions: functions
+                .filter_map(|s| Some((s.address(), (s.size(), s.name().ok()?.to_owned()))))
+                .collect(),
+        })
+    }
+
+    fn address(&self, offset: u64) -> Option<u64> {
+        let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
+        Some(address + offset - range.start)
+    }
+
+    fn function(&self, address: u64) -> Option<&str> {
+        let (start, (size, name)) = self.functions.range(..=address).next_back()?;
+        (address < start + size).then_some(name)
+    }
+}
