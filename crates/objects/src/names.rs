@@ -55,6 +55,12 @@ pub(crate) fn is_generated_constant(name: &[u8]) -> bool {
     has_suffix(name) && STEMS.contains(&stem(name))
 }
 
+/// The name of a static within a function, which GCC spells `table.3` and clang `f.table`.
+pub(crate) fn declared_name(name: &[u8]) -> &[u8] {
+    let name = unnumbered(name);
+    split_suffix(name).map_or(name, |(_, last)| last)
+}
+
 fn split_suffix(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let dot = name.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
     Some((&name[..dot], &name[dot + 1..]))

@@ -13,7 +13,7 @@ use super::statics::{Evidence, Uses};
 use crate::elf::Place;
 use crate::fingerprint::{Fingerprints, Padding};
 use crate::graph::{Graph, Reference, Role};
-use crate::names::{has_suffix, is_generated_constant, unpromoted};
+use crate::names::{declared_name, has_suffix, is_generated_constant, unpromoted};
 
 pub(super) struct Pairing {
     /// By symbol, its counterpart on the other side.
@@ -60,6 +60,14 @@ impl Pairing {
             if is_plausible && roles.agree() && symbols.good.kind == symbols.bad.kind {
                 pairing.pair(pair);
             }
+        }
+        // A loose match is enough for constants, since they are shared only if they are equal.
+        let constants = |origin| {
+            let (graph, partners) = (&graphs[origin], &pairing.partners[origin]);
+            defined(origin).filter(move |&s| partners[s].is_none() && is_static_constant(graph, s))
+        };
+        for pair in namesakes(graphs, constants, declared_name) {
+            pairing.pair(pair);
         }
 
         let is_shared = pairing.shared_data(graphs);
@@ -265,6 +273,15 @@ fn is_matchable(graph: &Graph, symbol: usize) -> bool {
     let symbol = graph.symbol(symbol);
     // The linker may discard a COMDAT group, so nothing outside may refer to a static within.
     !has_suffix(&symbol.name) && symbol.section().is_some_and(|s| graph.section(s).group.is_none())
+}
+
+fn is_static_constant(graph: &Graph, symbol: usize) -> bool {
+    let symbol = graph.symbol(symbol);
+    let is_constant =
+        |s: usize| graph.roles[s] == Role::Constant && graph.section(s).group.is_none();
+    symbol.is_local()
+        && !is_generated_constant(&symbol.name)
+        && symbol.section().is_some_and(is_constant)
 }
 
 /// Whether a section is a constant without a name, such as an initialiser.
