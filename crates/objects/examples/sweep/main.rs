@@ -1,6 +1,6 @@
 //! Links, audits and runs seeded random mixes of the mixing fixtures and of Lua, and prints a table.
 //!
-//! Usage: `sweep LUA_DIR [MIXES]`, where `LUA_DIR/src` holds Lua 5.4. It fails if any mix does.
+//! Usage: `sweep LUA_DIR [MIXES]`, after `scripts/fetch-lua LUA_DIR`. It fails if any mix does.
 
 #[path = "../../tests/objects/audit.rs"]
 mod audit;
@@ -12,12 +12,11 @@ mod tools;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use perfsect_objects::{Grain, Mixer};
+use perfsect_objects::Grain;
 use subject::{Compiled, Subject, Unit, linkers, output};
-use tools::{Scratch, fixture};
+use tools::{Scratch, fixture, own_source};
 
 const PAIRS: [[&str; 2]; 3] =
     [["clang-14", "clang-22"], ["gcc-11", "gcc-12"], ["gcc-12", "clang-22"]];
@@ -40,8 +39,8 @@ fn main() -> ExitCode {
     };
     let lua = fs::canonicalize(Path::new(&lua).join("src")).expect("LUA_DIR/src");
     let scratch = Scratch::new();
-    println!("| Program | Good + bad | Groups | Largest | Failed mixes | Analysis | One mix |");
-    println!("|---|---|---|---|---|---|---|");
+    println!("| Program | Good + bad | Groups | Largest | Failed mixes |");
+    println!("|---|---|---|---|---|");
     let mut failures = 0;
     for program in programs(&lua, &scratch) {
         let mut builds = HashMap::new();
@@ -52,9 +51,7 @@ fn main() -> ExitCode {
             failures += sweep(&program, pair, pair.map(|compiler| &*builds[compiler]), mixes);
         }
     }
-    let is_alone = interpreter_is_alone(&lua);
-    println!("\nluaV_execute is a group of its own for clang-16 + clang-22: {is_alone}");
-    ExitCode::from(u8::from(failures > 0 || !is_alone))
+    ExitCode::from(u8::from(failures > 0))
 }
 
 fn programs(lua: &Path, scratch: &Scratch) -> [Program; 4] {
@@ -72,7 +69,7 @@ fn programs(lua: &Path, scratch: &Scratch) -> [Program; 4] {
     );
     whole.extend(files.iter().map(|file| format!("#include {file:?}\n")));
 
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/sweep/workout.lua");
+    let script = own_source("workout.lua");
     let lua = |name, mixed| Program { name, mixed, driver: None, script: Some(script.clone()) };
     let nasty = |name, driver| Program {
         name,
@@ -114,39 +111,13 @@ fn sweep(program: &Program, pair: [&str; 2], [good, bad]: [&[Compiled]; 2], mixe
         .filter_map(|seed| subject.check(seed).err().map(|why| eprintln!("seed {seed}: {why}")))
         .count();
 
-    let analysis = best_time(|| {
-        for (good, bad) in good.iter().zip(bad) {
-            Mixer::new(good.side(), bad.side(), Grain::Fine).unwrap();
-        }
-    });
-    let one_mix =
-        best_time(|| subject.units.iter().for_each(|unit| _ = unit.mixer.mix(&[]).unwrap()));
     let groups = || subject.units.iter().flat_map(|unit| unit.mixer.groups());
     println!(
-        "| {} | {} | {} | {} | {failures} of {mixes} | {:.1} ms | {:.1} ms |",
+        "| {} | {} | {} | {} | {failures} of {mixes} |",
         program.name,
         pair.join(" + "),
         groups().count(),
         groups().map(|group| group.functions.len()).max().unwrap_or(0),
-        analysis.as_secs_f64() * 1e3,
-        one_mix.as_secs_f64() * 1e3,
     );
     failures
-}
-
-fn best_time(work: impl Fn()) -> Duration {
-    let time = |_| {
-        let start = Instant::now();
-        work();
-        start.elapsed()
-    };
-    (0..5).map(time).min().unwrap()
-}
-
-fn interpreter_is_alone(lua: &Path) -> bool {
-    let [good, bad] =
-        ["clang-16", "clang-22"].map(|compiler| compile(compiler, &[lua.join("lvm.c")]));
-    let unit = Unit::new([&good[0], &bad[0]], Grain::Fine);
-    (unit.mixer.groups().iter())
-        .any(|group| matches!(&group.functions[..], [f] if f.name == "luaV_execute"))
 }

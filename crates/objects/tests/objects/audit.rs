@@ -71,7 +71,10 @@ impl Body {
             let (before, after) = match r_type {
                 elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX => (2, 4),
                 elf::R_X86_64_REX_GOTPCRELX | elf::R_X86_64_GOTTPOFF => (3, 4),
+                elf::R_X86_64_GOTPC32_TLSDESC => (3, 4),
                 elf::R_X86_64_TLSGD | elf::R_X86_64_TLSLD => (4, 12),
+                // The parser knows no size for these.
+                elf::R_X86_64_GOT64 | elf::R_X86_64_GOTOFF64 | elf::R_X86_64_GOTPC64 => (0, 8),
                 _ => (0, usize::from(relocation.size() / 8).max(4)),
             };
             body.bytes[offset.saturating_sub(before)..code.len().min(offset + after)].fill(None);
@@ -169,8 +172,10 @@ impl<'a> Linked<'a> {
                 ));
             }
             for (offset, names) in &body.calls {
-                let switched =
-                    names.iter().find_map(|name| Some((name, *asked.get(name.as_str())?)));
+                // Some of the names may be aliases that only the caller's side has.
+                let switched = (names.iter())
+                    .filter_map(|name| Some((name, *asked.get(name.as_str())?)))
+                    .find(|&(name, side)| sides[side].functions.contains_key(name));
                 let (callee, side) = switched.unwrap_or((&names[0], side));
                 pending.push((
                     callee,

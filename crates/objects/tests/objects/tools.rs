@@ -10,6 +10,11 @@ pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)
 }
 
+/// A file that only this crate's tests use.
+pub fn own_source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/objects/sources").join(name)
+}
+
 /// A command from words separated by spaces.
 pub fn command(words: &str) -> Command {
     let mut words = words.split_whitespace();
