@@ -6,7 +6,7 @@ use std::f64::consts::LN_2;
 use perfsect_stats::{Estimate, Series, centre};
 
 use crate::planner::{Planner, Unit};
-use crate::{Block, Layouts, Noise, Request, RequestId, Settings, Subset};
+use crate::{Block, Noise, Request, RequestId, Settings, Subset};
 
 /// A proven effect is measured on, up to this many samples, until its interval is worth showing.
 const POLISH_SAMPLES: usize = 16;
@@ -34,7 +34,7 @@ impl Contrast {
             baseline,
             candidate,
             noise: settings.noise,
-            unit: if settings.layouts == Layouts::Varied { Unit::Block } else { Unit::Pair },
+            unit: Unit::of(settings),
             outstanding: HashSet::new(),
             layout_range: None,
         }

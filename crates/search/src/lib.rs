@@ -1,26 +1,30 @@
 //! Decides what to measure next, and when to stop.
 //!
 //! A [`Comparison`] says whether two variants differ. A [`SubsetSearch`] finds the changes behind
-//! a difference. Both are synchronous state machines behind the [`Search`] trait: they hand out
-//! requests and take outcomes in any order. The same seed and the same calls give the same
-//! requests. `docs/statistics.md` says what their answers promise.
+//! a difference where any subset can be built, and a [`HistorySearch`] where only prefixes can.
+//! All are synchronous state machines behind the [`Search`] trait: they hand out requests and take
+//! outcomes in any order. The same seed and the same calls give the same requests.
+//! `docs/statistics.md` says what their answers promise.
 
 mod clusters;
 mod comparison;
 mod conclusion;
 mod contrast;
 mod explanation;
+pub mod history;
 mod hunt;
 mod planner;
 mod posterior;
 mod protocol;
 mod random;
+mod scales;
 mod subset;
 mod subset_search;
 mod trial;
 
 pub use comparison::{Answer, Comparison};
 pub use conclusion::{Bond, Conclusion, Culprit, Rest};
+pub use history::{Build, HistoryConclusion, HistorySearch, Span, Step};
 pub use perfsect_stats::{Interval, Noise};
 pub use protocol::{
     Block, Broken, Layouts, Outcome, Phase, Progress, Request, RequestId, Search, Settings,

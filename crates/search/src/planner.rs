@@ -17,6 +17,13 @@ pub(crate) enum Unit {
     Pair,
 }
 
+impl Unit {
+    /// The unit for two fixed variants that are timed again and again.
+    pub(crate) fn of(settings: &Settings) -> Self {
+        if settings.layouts == Layouts::Varied { Unit::Block } else { Unit::Pair }
+    }
+}
+
 pub(crate) struct Planner {
     pub(crate) settings: Settings,
     pub(crate) random: Random,

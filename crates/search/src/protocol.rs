@@ -46,6 +46,13 @@ pub struct Request {
     pub pairs: u32,
 }
 
+impl Request {
+    /// The baseline's and the candidate's position in a history: how many changes each has.
+    pub fn positions(&self) -> (usize, usize) {
+        (self.baseline.len(), self.candidate.len())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Timed(Block),

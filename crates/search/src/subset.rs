@@ -15,7 +15,9 @@ impl Subset {
     }
 
     pub fn all(changes: usize) -> Self {
-        (0..changes).collect()
+        let mut words = vec![u64::MAX; changes / 64];
+        words.extend(Some((1 << (changes % 64)) - 1).filter(|&last| last != 0));
+        Self { words }
     }
 
     pub fn contains(&self, change: usize) -> bool {
@@ -24,7 +26,11 @@ impl Subset {
 
     /// The changes in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.words.len() * 64).filter(|&change| self.contains(change))
+        self.words.iter().enumerate().flat_map(|(index, &word)| {
+            let nonzero = |bits: u64| (bits != 0).then_some(bits);
+            std::iter::successors(nonzero(word), move |bits| nonzero(bits & (bits - 1)))
+                .map(move |bits| index * 64 + bits.trailing_zeros() as usize)
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -36,11 +42,17 @@ impl Subset {
     }
 
     pub(crate) fn with(&self, other: &Self) -> Self {
-        self.iter().chain(other.iter()).collect()
+        let mut words = self.words.clone();
+        words.resize(words.len().max(other.words.len()), 0);
+        words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        Self { words }
     }
 
     pub(crate) fn without(&self, other: &Self) -> Self {
-        self.iter().filter(|&change| !other.contains(change)).collect()
+        let mut words = self.words.clone();
+        words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        words.truncate(words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1));
+        Self { words }
     }
 }
 

@@ -1,0 +1,107 @@
+//! Turns the leads of a profile into things to do: build, confirm, or measure more.
+
+use super::Span;
+use super::positions::{Positions, room};
+use super::profile::{Lead, Node, Profile};
+
+/// A span that cannot be cut is confirmed at this probability. No build is at stake.
+const WORTH_CONFIRMING: f64 = 0.9;
+
+/// Leads are left alone once fewer large jumps than this are expected of them.
+const WORTH_FOLLOWING: f64 = 0.25;
+
+/// Below this interest in every node, no sample would change a lead.
+const SETTLED: f64 = 2e-5;
+
+/// After a culprit, no stretch over this part of the history goes unexamined.
+const LONGEST_UNSEEN: f64 = 1.0 / 3.0;
+
+/// Such a stretch is left alone once this many of its positions have proved broken.
+const MOST_BROKEN: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Agenda {
+    /// Every lead, latest first.
+    pub(super) leads: Vec<Lead>,
+    /// Spans to build in, latest first, since what they show may undo an earlier rise.
+    pub(super) cut: Vec<Span>,
+    pub(super) confirm: Option<Span>,
+    /// Positions to time, each with its interest.
+    pub(super) time: Vec<(usize, f64)>,
+    /// A stretch in which one position is to be built, in case the slowdown went away there.
+    pub(super) examine: Option<Span>,
+}
+
+impl Agenda {
+    /// `risk` is the chance of a wrong span at which a build is worth making, and `culprit` the
+    /// bad position of the latest confirmed step.
+    pub(super) fn new(
+        profile: &mut Profile,
+        positions: &Positions,
+        risk: f64,
+        culprit: Option<usize>,
+    ) -> Self {
+        let mut agenda = Self { leads: profile.update(positions), ..Self::default() };
+        let mut doubtful = Vec::new();
+        for lead in agenda.leads.clone() {
+            if lead.likely < WORTH_CONFIRMING.min(1.0 - risk) || lead.large < WORTH_FOLLOWING {
+                doubtful.push(lead);
+            } else if positions.is_sealed(lead.span) || lead.likely >= 1.0 - risk {
+                agenda.follow(&lead, positions);
+            } else {
+                doubtful.push(lead);
+            }
+        }
+        doubtful.retain(|lead| lead.rises || !positions.is_sealed(lead.span));
+        let expected: f64 = doubtful.iter().map(|lead| lead.large).sum();
+        let focus = doubtful.iter().max_by(|a, b| a.large.total_cmp(&b.large));
+        if let Some(focus) = focus.filter(|_| expected >= WORTH_FOLLOWING) {
+            let interest = |node: &Node| (node.position, node.interest(focus.middle));
+            agenda.time = profile.nodes()[1..].iter().map(interest).collect();
+            agenda.time.retain(|&(_, interest)| interest > SETTLED);
+            if agenda.time.is_empty() {
+                agenda.follow(focus, positions);
+            }
+        }
+        if let Some(culprit) = culprit.filter(|_| agenda.is_empty()) {
+            agenda.look_beyond(culprit, profile, positions);
+        }
+        agenda
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.cut.is_empty()
+            && self.confirm.is_none()
+            && self.time.is_empty()
+            && self.examine.is_none()
+    }
+
+    fn follow(&mut self, lead: &Lead, positions: &Positions) {
+        if !positions.is_sealed(lead.span) {
+            self.cut.push(lead.span);
+        } else if lead.rises {
+            self.confirm.get_or_insert(lead.span);
+        }
+    }
+
+    /// Bisection never revisits the half that it left. If the slowdown went away there and came
+    /// back, the culprit that counts is the later one.
+    fn look_beyond(&mut self, culprit: usize, profile: &Profile, positions: &Positions) {
+        let last = positions.last();
+        let later = || profile.nodes().iter().filter(|node| node.position > culprit);
+        let seen = later().filter(|node| !node.is_presumed_slow()).map(|node| node.position);
+        let seen: Vec<usize> = [culprit].into_iter().chain(seen).chain([last]).collect();
+        let unseen =
+            seen.windows(2).map(|ends| Span { good: ends[0], bad: ends[1] }).rfind(|&span| {
+                span.good < span.bad
+                    && room(span) as f64 > LONGEST_UNSEEN * last as f64
+                    && positions.broken_in(span).count() < MOST_BROKEN
+            });
+        let Some(span) = unseen else { return };
+        let inside = later().map(|node| node.position).filter(|&p| span.good < p && p < span.bad);
+        match inside.min_by_key(|position| position.abs_diff(span.good.midpoint(span.bad))) {
+            Some(position) => self.time.push((position, 1.0)),
+            None => self.examine = Some(span).filter(|&span| !positions.is_sealed(span)),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Prices a build against the runs that would make surer of it.
+
+/// The chance of building in the wrong span is kept between these. Below the first, the runs
+/// double before a twentieth of a build is saved.
+const LEAST_RISK: f64 = 0.02;
+const MOST_RISK: f64 = 0.3;
+
+/// About this many nats of evidence are gathered for each build.
+const NATS_PER_BUILD: f64 = 4.0;
+
+/// About this many builds are lost to one that was made in the wrong span.
+const BUILDS_PER_MISTAKE: f64 = 2.0;
+
+#[derive(Default)]
+pub(super) struct Prices {
+    builds: f64,
+    build_seconds: f64,
+    pairs: f64,
+    timing_seconds: f64,
+}
+
+impl Prices {
+    pub(super) fn built(&mut self, seconds: f64) {
+        self.builds += 1.0;
+        self.build_seconds += usable(seconds);
+    }
+
+    pub(super) fn timed(&mut self, pairs: usize, seconds: f64) {
+        self.pairs += pairs as f64;
+        self.timing_seconds += usable(seconds);
+    }
+
+    /// The chance of a wrong span at which to stop measuring and build. A nat divides it by e, so
+    /// it is where a nat costs as much as the builds that it saves.
+    pub(super) fn risk(&self) -> f64 {
+        let nat_seconds = self.timing_seconds / NATS_PER_BUILD;
+        let mistake_seconds = (BUILDS_PER_MISTAKE * self.build_seconds).max(f64::MIN_POSITIVE);
+        (nat_seconds / mistake_seconds).clamp(LEAST_RISK, MOST_RISK)
+    }
+
+    pub(super) fn pairs_per_build(&self) -> f64 {
+        (self.pairs + 4.0) / (self.builds + 1.0)
+    }
+}
+
+fn usable(seconds: f64) -> f64 {
+    if seconds.is_finite() { seconds.max(0.0) } else { 0.0 }
+}

@@ -1,0 +1,259 @@
+//! How high each built position lies, and so where the history rises and falls. It steers the
+//! search and proves nothing.
+//!
+//! The height is a hidden Markov chain that mostly stays and seldom jumps. Every sample times one
+//! position against position 0, so samples may come in any order, and one pass forward and one
+//! back weigh every number and size of steps at once.
+
+use std::collections::BTreeMap;
+use std::f64::consts::LN_2;
+
+use perfsect_stats::Estimate;
+
+use super::Span;
+use super::heights::{GROUND, HEIGHTS, PerRung, RUNGS, blur, exactly, product};
+use super::link::{Link, Transitions};
+use super::positions::Positions;
+use crate::scales::{PerScale, Scales, dot, student};
+use crate::{Interval, Noise};
+
+/// The jumps expected of a whole history, before it is seen to have more than one.
+const JUMPS: f64 = 0.2;
+
+/// A dismissed span keeps this much of its chance of a jump.
+const DISMISSED: f64 = 0.002;
+
+/// An interval reaches about this many standard errors each way.
+const REACH: f64 = 3.5;
+
+/// A position's own samples vouch for its slowness at these odds.
+const VOUCHED: f64 = 20.0;
+
+/// A rise is undone when under this much of it is left at some later position.
+const LASTING: f64 = 0.25;
+
+/// A position that is built and works.
+pub(super) struct Node {
+    pub(super) position: usize,
+    pub(super) samples: usize,
+    /// The likelihood of its own samples.
+    evidence: PerRung,
+    belief: PerRung,
+}
+
+impl Node {
+    /// The mean rung.
+    fn rung(&self) -> f64 {
+        self.belief.iter().enumerate().map(|(rung, p)| rung as f64 * p).sum()
+    }
+
+    /// What timing this position would tell about a jump through `middle`. The variance keeps
+    /// that above zero for a jump whose size is all that is in doubt.
+    pub(super) fn interest(&self, middle: f64) -> f64 {
+        let below: f64 = self.belief[..=middle as usize].iter().sum();
+        let mean = self.rung();
+        let squares = self.belief.iter().enumerate().map(|(r, p)| p * (r as f64 - mean).powi(2));
+        below * (1.0 - below) + 2e-4 * squares.sum::<f64>()
+    }
+
+    /// Whether it is believed slow for its neighbours' sake alone.
+    pub(super) fn is_presumed_slow(&self) -> bool {
+        let rung = self.rung().round() as usize;
+        rung >= GROUND + 5 && self.evidence[rung] < VOUCHED * self.evidence[GROUND]
+    }
+}
+
+/// The likelier direction of a jump between two neighbouring nodes.
+#[derive(Clone, Copy)]
+pub(super) struct Lead {
+    pub(super) span: Span,
+    pub(super) rises: bool,
+    /// The probability of a jump worth naming, and of one too large to ignore. Between the two
+    /// sizes either decision is right, which is what makes every search end.
+    pub(super) likely: f64,
+    pub(super) large: f64,
+    /// The rung that the jump passes halfway.
+    pub(super) middle: f64,
+}
+
+pub(super) struct Profile {
+    noise: Noise,
+    /// The log ratio of a height of one.
+    unit: f64,
+    /// The rungs in a jump worth naming, and in one too large to ignore.
+    sizes: [usize; 2],
+    scales: Scales,
+    nodes: Vec<Node>,
+    confirmed: BTreeMap<Span, Transitions>,
+    dismissed: Vec<Span>,
+    /// The number of jumps that the last pass believed in.
+    jumps: f64,
+}
+
+impl Profile {
+    /// `margin` is the smallest log ratio that counts.
+    pub(super) fn new(noise: Noise, last: usize, whole: Interval, margin: f64) -> Self {
+        let unit = whole.estimate.max(margin / 2.0).max(1e-9);
+        let large = ((10.0 * margin / unit).ceil() as usize).clamp(2, 6);
+        let mut profile = Self {
+            noise,
+            unit,
+            sizes: [large.div_ceil(2), large],
+            scales: Scales::new(noise, 0.06 * unit, unit),
+            nodes: Vec::new(),
+            confirmed: BTreeMap::new(),
+            dismissed: Vec::new(),
+            jumps: 1.0,
+        };
+        let error = ((whole.high - whole.low) / (2.0 * REACH * unit)).clamp(0.05, 0.3);
+        let end = match noise {
+            Noise::Exact => exactly(1.0),
+            _ => HEIGHTS.map(|height| student(height - 1.0, 2.0 * error).powi(4)),
+        };
+        for (position, evidence) in [(0, exactly(0.0)), (last, end)] {
+            let index = profile.add(position);
+            profile.nodes[index].evidence = product(&profile.nodes[index].evidence, &evidence);
+        }
+        profile
+    }
+
+    pub(super) fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub(super) fn node(&self, position: usize) -> Option<&Node> {
+        self.index(position).ok().map(|index| &self.nodes[index])
+    }
+
+    fn index(&self, position: usize) -> Result<usize, usize> {
+        self.nodes.binary_search_by_key(&position, |node| node.position)
+    }
+
+    /// Makes sure of a node for `position`, and returns its index.
+    pub(super) fn add(&mut self, position: usize) -> usize {
+        self.index(position).unwrap_or_else(|index| {
+            // Failure rates differ by one at most, and no samples could tell larger heights apart.
+            let most = if self.noise == Noise::PassFail { 1.1 * LN_2 } else { f64::MAX };
+            let evidence = HEIGHTS.map(|height| f64::from((height * self.unit).abs() <= most));
+            let belief = match &self.nodes[index.saturating_sub(1)..] {
+                [before, after, ..] => std::array::from_fn(|r| before.belief[r] + after.belief[r]),
+                _ => evidence,
+            };
+            self.nodes.insert(index, Node { position, samples: 0, evidence, belief });
+            index
+        })
+    }
+
+    pub(super) fn remove(&mut self, position: usize) {
+        self.nodes.retain(|node| node.position != position);
+    }
+
+    /// Takes the log ratio of `position` over position 0.
+    pub(super) fn observe(&mut self, position: usize, worker: u64, value: f64) {
+        let index = self.add(position);
+        let node = &mut self.nodes[index];
+        let likelihood = if self.noise == Noise::Exact {
+            exactly(value / self.unit)
+        } else {
+            let (expected, mut overall) = (self.scales.expected(worker), PerScale::default());
+            let likelihood = std::array::from_fn(|rung| {
+                let (effect, blur) = (HEIGHTS[rung] * self.unit, blur(rung) * self.unit);
+                let densities = self.scales.densities(value, effect, blur);
+                for (sum, density) in overall.iter_mut().zip(densities) {
+                    *sum += node.belief[rung] * density;
+                }
+                dot(&expected, &densities)
+            });
+            self.scales.learn(worker, &overall);
+            likelihood
+        };
+        node.samples += 1;
+        node.evidence = product(&node.evidence, &likelihood);
+        node.belief = product(&node.belief, &likelihood);
+    }
+
+    pub(super) fn confirm(&mut self, span: Span, step: Estimate) {
+        let step = Estimate { value: step.value / self.unit, error: step.error / self.unit };
+        self.confirmed.insert(span, Transitions::new(step));
+    }
+
+    pub(super) fn dismiss(&mut self, span: Span) {
+        self.dismissed.push(span);
+    }
+
+    /// Updates every belief, and returns the leads that bear on the slowdown at the bad end.
+    pub(super) fn update(&mut self, positions: &Positions) -> Vec<Lead> {
+        let spans: Vec<Span> = (self.nodes.windows(2))
+            .map(|pair| Span { good: pair[0].position, bad: pair[1].position })
+            .collect();
+        // A history that has jumped twice is the kind that jumps often.
+        let rate = JUMPS * self.jumps.clamp(1.0, 6.0).powi(3) / RUNGS as f64;
+        let link = |span: &Span| match self.confirmed.get(span) {
+            Some(transitions) => Link::Measured(transitions),
+            None => {
+                let dismissals = self.dismissed.iter().filter(|other| *other == span).count();
+                Link::Open(rate * positions.mass(*span) * DISMISSED.powi(dismissals as i32))
+            }
+        };
+        let links: Vec<Link> = spans.iter().map(link).collect();
+
+        let mut forward = vec![self.nodes[0].evidence];
+        for (index, link) in links.iter().enumerate() {
+            forward.push(product(&link.forward(&forward[index]), &self.nodes[index + 1].evidence));
+        }
+        let (mut later, mut leads) = ([1.0; RUNGS], Vec::new());
+        self.jumps = self.confirmed.len() as f64;
+        for (index, link) in links.iter().enumerate().rev() {
+            let node = &mut self.nodes[index + 1];
+            node.belief = product(&forward[index + 1], &later);
+            let backward = product(&later, &node.evidence);
+            later = link.backward(&backward);
+            let Some([up, down]) = link.jumps(&forward[index], &backward, self.sizes) else {
+                continue;
+            };
+            let rises = up[0].probability >= down[0].probability;
+            let [likely, large] = if rises { up } else { down };
+            self.jumps += likely.probability;
+            leads.push(Lead {
+                span: spans[index],
+                rises,
+                likely: likely.probability,
+                large: large.probability,
+                middle: likely.middle,
+            });
+        }
+        self.nodes[0].belief = self.nodes[0].evidence;
+        leads.retain(|lead| self.matters(lead));
+        leads
+    }
+
+    /// A fall matters while it may hide that an earlier rise was undone and another took over.
+    fn matters(&self, lead: &Lead) -> bool {
+        match lead.rises {
+            true => lead.likely < 0.5 || !self.is_undone(lead.span),
+            false => self.lowest_from(lead.span.bad) > (GROUND + self.sizes[1]) as f64,
+        }
+    }
+
+    pub(super) fn is_undone(&self, span: Span) -> bool {
+        let rung = |position| self.node(position).map_or(0.0, Node::rung);
+        let (before, after) = (rung(span.good), rung(span.bad));
+        self.lowest_from(span.bad) - before < LASTING * (after - before).min(10.0)
+    }
+
+    fn lowest_from(&self, position: usize) -> f64 {
+        let later = self.nodes.iter().filter(|node| node.position >= position);
+        later.map(Node::rung).fold(f64::MAX, f64::min)
+    }
+
+    /// The log ratio believed to lie across a span of nodes.
+    pub(super) fn effect(&self, span: Span) -> f64 {
+        let height = |position| self.node(position).map_or(0.0, |node| dot(&node.belief, &HEIGHTS));
+        (height(span.bad) - height(span.good)) * self.unit
+    }
+
+    /// The smallest log ratio worth naming.
+    pub(super) fn least(&self) -> f64 {
+        HEIGHTS[GROUND + self.sizes[0]] * self.unit
+    }
+}
