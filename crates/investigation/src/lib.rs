@@ -1,0 +1,109 @@
+//! The levels: from changes to tasks, and from results to findings.
+//!
+//! An [`Investigation`] is a synchronous state machine with no socket, clock or file. Inside, the
+//! levels are `async` functions on a private single-threaded executor, only so that they read from
+//! top to bottom. The same inputs in the same order give the same commands.
+
+mod advice;
+mod bench;
+mod bisect;
+mod compare;
+mod ends;
+mod findings;
+mod flag;
+mod function;
+mod hotspots;
+mod lab;
+mod linking;
+mod object;
+mod timing;
+
+use std::time::Duration;
+
+use futures::{executor::LocalPool, task::LocalSpawnExt};
+use lab::{Halt, Lab};
+use perfsect_model::{
+    Event,
+    finding::Verdict,
+    spec::{Question, Spec},
+    task::{Completion, Job},
+};
+
+/// Names a task within one investigation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
+
+pub enum Input {
+    /// A task ended. For one that was cancelled, only its cost counts.
+    Completed {
+        ticket: Ticket,
+        worker: u64,
+        completion: Completion,
+    },
+    /// How many runs of the benchmark the pool can do at once.
+    Capacity(usize),
+    Warning(String),
+    Interrupted,
+    /// Only time has passed.
+    Tick,
+}
+
+#[derive(Debug)]
+pub enum Command {
+    Run(Ticket, Job),
+    Cancel(Ticket),
+    Emit(Event),
+}
+
+pub struct Investigation {
+    pool: LocalPool,
+    lab: Lab,
+}
+
+/// Why an investigation ended before it had a verdict.
+enum Stop {
+    /// The lab knows why.
+    Halted,
+    /// The user must mend something, and this says what.
+    Failed(String),
+}
+
+impl Investigation {
+    pub fn new(id: String, spec: Spec) -> Self {
+        let (pool, lab) = (LocalPool::new(), Lab::new(spec.budget));
+        let work = investigate(lab.clone(), id, spec);
+        pool.spawner().spawn_local(work).expect("the pool is alive");
+        Self { pool, lab }
+    }
+
+    /// `now` is the time since the start. The last command of all emits [`Event::Finished`] or
+    /// [`Event::Failed`].
+    pub fn step(&mut self, now: Duration, input: Input) -> Vec<Command> {
+        self.lab.take(now, input);
+        self.pool.run_until_stalled();
+        self.lab.commands()
+    }
+}
+
+async fn investigate(lab: Lab, id: String, spec: Spec) {
+    spec.warnings.iter().for_each(|warning| lab.warn(warning.clone()));
+    let mut report = findings::blank(id, &spec);
+    let ended = match &spec.question {
+        Question::Bisect(bisect) => bisect::run(&lab, &spec, bisect, &mut report).await,
+        Question::Compare(commands) => compare::run(&lab, &spec, commands, &mut report).await,
+    };
+    let event = match (ended, lab.halt()) {
+        (Err(Stop::Failed(why)), _) => Event::Failed(why),
+        (_, Some(Halt::Failed(why))) if report.verdict == Verdict::Inconclusive => {
+            Event::Failed(why)
+        }
+        (ended, halt) => {
+            if let (Err(Stop::Halted), Some(halt)) = (ended, halt) {
+                report.stopped = Some(format!("{halt} before anything was measured."));
+            }
+            (report.warnings, report.cost) = (lab.warnings(), lab.cost());
+            Event::Finished(Box::new(report))
+        }
+    };
+    lab.finish(event);
+}

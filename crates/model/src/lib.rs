@@ -8,6 +8,7 @@ pub mod build;
 mod digest;
 mod event;
 pub mod finding;
+mod options;
 mod side;
 pub mod spec;
 pub mod task;
@@ -15,5 +16,6 @@ mod tree;
 
 pub use digest::Digest;
 pub use event::{Activity, Event, Progress};
+pub use options::option_groups;
 pub use side::{Side, Sides};
-pub use tree::{Entry, ROOT, TREE, Tree, shown};
+pub use tree::{Entry, ROOT, TREE, Tree, relative, shown};

@@ -98,7 +98,7 @@ impl Compiler {
 impl fmt::Display for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let words = [self.program.as_slice(), &self.flags].concat().join(" ");
-        f.write_str(&words.replace(&format!("{}/{}", crate::ROOT, crate::TREE), "."))
+        f.write_str(&crate::relative(&words))
     }
 }
 

@@ -39,3 +39,8 @@ impl Entry {
 pub fn shown(path: &str) -> &str {
     path.strip_prefix(TREE).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
 }
+
+/// Stored text as its user would write it at the top of their tree.
+pub fn relative(text: &str) -> String {
+    text.replace(&format!("{ROOT}/{TREE}"), ".")
+}

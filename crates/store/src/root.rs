@@ -69,7 +69,7 @@ impl Root {
 
     /// Text for the user, whose tree is the current directory.
     pub fn to_shown(&self, text: &str) -> String {
-        self.to_stored(text).replace(&format!("{ROOT}/{TREE}"), ".").replace(ROOT, "<sandbox>")
+        perfsect_model::relative(&self.to_stored(text)).replace(ROOT, "<sandbox>")
     }
 
     /// Copies bytes into their stored form.

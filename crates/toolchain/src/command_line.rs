@@ -2,6 +2,8 @@
 
 use std::{fs, path::Path};
 
+use perfsect_model::option_groups;
+
 /// What a call of a C or C++ driver does.
 #[derive(Debug, PartialEq)]
 pub enum Invocation {
@@ -30,12 +32,6 @@ pub enum Stage {
     Link,
 }
 
-/// Options whose value may be the next word.
-const TAKE_A_VALUE: &str = "-o -x -I -D -U -L -l -A -B -C -F -T -Z -e -u -z -MF -MJ -MQ -MT \
-    -Xanalyzer -Xassembler -Xclang -Xlinker -Xpreprocessor -arch -aux-info -cxx-isystem -dumpbase \
-    -dumpbase-ext -dumpdir -idirafter -imacros -imultilib -include -include-pch -iprefix -iquote \
-    -isysroot -isystem -ivfsoverlay -iwithprefix -iwithprefixbefore -mllvm -resource-dir -rpath \
-    -specs -target -wrapper --cfg --config --param --serialize-diagnostics --sysroot";
 const COMPILE_PREFIXES: &str = "-D -U -I -M -i -Wp, -Wa, -Xassembler -Xclang -Xpreprocessor -mllvm";
 const LINK_PREFIXES: &str = "-l -L -T -Wl, -Xlinker -fuse-ld= --ld-path= -static -shared -rpath";
 const LINK_OPTIONS: &str =
@@ -50,22 +46,6 @@ fn listed(table: &str, word: &str) -> bool {
 
 fn prefixed(table: &str, word: &str) -> bool {
     table.split(' ').any(|prefix| word.starts_with(prefix))
-}
-
-/// Splits words into options, each with its value.
-pub fn option_groups(mut words: &[String]) -> Vec<&[String]> {
-    let mut groups = Vec::new();
-    while let Some(first) = words.first() {
-        // For rustc -C takes a value; for a C driver it stands alone.
-        let has_value = words.get(1).is_some_and(|next| {
-            listed(TAKE_A_VALUE, first)
-                && !(first == "-C" && (next.starts_with('-') || is_source(next)))
-        });
-        let (group, rest) = words.split_at(1 + usize::from(has_value));
-        groups.push(group);
-        words = rest;
-    }
-    groups
 }
 
 fn applies(option: &str, stage: Stage) -> bool {

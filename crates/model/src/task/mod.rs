@@ -193,6 +193,13 @@ pub struct Breakage {
     pub log: String,
 }
 
+impl Breakage {
+    /// For a variant that cannot be put together, though no tool failed.
+    pub fn unbuildable(what: String) -> Self {
+        Self { fault: Fault::Build, side: None, what, log: String::new() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {

@@ -1,0 +1,52 @@
+//! Turns a broken end into a message that names the cause and the next step.
+
+use perfsect_model::task::{Breakage, Fault};
+
+use crate::{Stop, lab::Trouble};
+
+/// `end` names what broke, as in "the bad side (clang-19)".
+pub fn explain(end: &str, trouble: Trouble) -> Stop {
+    let Trouble::Broken(Breakage { fault, what, log, .. }) = trouble else { return Stop::Halted };
+    let log: String = log.lines().map(|line| format!("\n  | {line}")).collect();
+    Stop::Failed(format!("with {end}, {what}{log}\n{}", next_step(fault)))
+}
+
+fn next_step(fault: Fault) -> &'static str {
+    match fault {
+        Fault::Build => "Make --build succeed with this compiler in a fresh copy of --dir.",
+        Fault::NoCompilerCalled => {
+            "The build must compile and link through $CC, $CXX, or a name on PATH such as cc, gcc \
+             or clang. If it names a compiler by its full path, override that, as in --build \
+             'make CC=\"$CC\"'. If it found nothing to do, make it clean first."
+        }
+        Fault::BuiltOutsideTree => {
+            "perfsect works in a copy of --dir, so keep the build directory inside it."
+        }
+        Fault::Prepare => "--prepare must exit with status 0 before every run.",
+        Fault::NotFound => {
+            "The command runs at the top of a copy of the directory; name a program there as \
+             ./NAME."
+        }
+        Fault::Crash | Fault::Status => {
+            "A run that fails cannot be timed. If it needs a variable or a file from outside the \
+             directory, give --env or --data; if that status is normal, give --check; to find \
+             what breaks it, use --metric pass-fail."
+        }
+        Fault::Timeout => {
+            "If it is only slow, raise --timeout. To find what makes it hang, use --metric \
+             pass-fail."
+        }
+        Fault::Flood => "Send its output to /dev/null, or make it print less.",
+        Fault::Check => {
+            "--check must exit with status 0 for a correct run. To find what makes it fail, use \
+             --metric pass-fail."
+        }
+        Fault::Output => {
+            "If both outputs are right, give --check a command that says so (--check true accepts \
+             any). To find what changes the output, use --metric pass-fail."
+        }
+        Fault::NoValue => {
+            "In --metric output:REGEX, the first group, or else the whole match, must be the number."
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! What every level does with its changes: compare two variants, and narrow a list to culprits.
+//!
+//! A level supplies one function, from a subset of its changes to the [`Variant`] that has them.
+
+use futures::future;
+use perfsect_model::{
+    Digest, Side,
+    spec::{Bisect, Compiler, Level},
+    task::{Breakage, Compile, Emit, Layout, Tools},
+};
+use perfsect_search::{
+    Answer, Bond, Comparison, Conclusion, Culprit, Interval, Layouts, Rest, Settings, Subset,
+    SubsetSearch,
+};
+
+use crate::{
+    findings::listed,
+    lab::{Lab, Trouble},
+    linking::{Linker, UnitId, Variant},
+    timing::{Seen, Stake, Timing},
+};
+
+/// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
+const VANISHED: f64 = 0.3;
+
+pub struct Bench<'a> {
+    pub lab: &'a Lab,
+    pub bisect: &'a Bisect,
+    pub timing: Timing<'a>,
+    pub linker: Linker<'a>,
+    pub layouts: Layouts,
+}
+
+/// The part of the program that a culprit of the object level leaves to the levels below.
+#[derive(Clone)]
+pub struct Scope {
+    pub units: Vec<UnitId>,
+    /// The rest of the program: good, but for the link where that is part of the culprit.
+    pub background: Variant,
+    /// What the units' bad objects add to that.
+    pub slowdown: Interval,
+    /// Their part of the whole slowdown.
+    pub share: f64,
+}
+
+/// How a candidate compares with a baseline.
+pub enum Compared {
+    Worse(Slowdown),
+    NotWorse,
+    Broken(Breakage),
+    Halted,
+}
+
+#[derive(Clone, Copy)]
+pub struct Slowdown {
+    pub interval: Interval,
+    pub layout_range: Option<(f64, f64)>,
+}
+
+impl Slowdown {
+    /// The part of `parent` that this is. Ratios drift, so only a proven shortfall counts.
+    pub fn part_of(&self, parent: Interval) -> f64 {
+        match self.interval.high < parent.estimate {
+            true => self.interval.estimate / parent.estimate,
+            false => 1.0,
+        }
+    }
+}
+
+impl Bench<'_> {
+    pub fn reaches(&self, level: Level) -> bool {
+        self.bisect.until >= level
+    }
+
+    /// Compiles a unit by one side's recipe with some compiler.
+    pub async fn compile(
+        &self,
+        (unit, side): (UnitId, Side),
+        compiler: &Compiler,
+        emit: Emit,
+    ) -> Result<Digest, Trouble> {
+        let (end, unit) = (&self.linker.ends[side], self.linker.unit(unit, side));
+        let tools = Tools { compiler: compiler.clone(), toolchain: end.tools.toolchain };
+        match unit.recipe {
+            _ if emit == Emit::Object && tools == end.tools => Ok(unit.object.blob),
+            Some(recipe) => Ok(self.lab.run(Compile { recipe, tools, emit }).await?.blob),
+            // Code that is generated during a link takes the whole build.
+            None => {
+                let mut capture = end.capture.clone();
+                capture.compiler = tools.compiler;
+                let units = self.lab.run(capture).await?.units;
+                let namesakes = units.iter().filter(|other| other.name == unit.name);
+                let twin = namesakes.max_by_key(|other| other.output == unit.output);
+                twin.map(|twin| twin.object.blob).ok_or_else(|| {
+                    let what = format!("with {compiler} the build has no object for {}", unit.name);
+                    Trouble::Broken(Breakage::unbuildable(what))
+                })
+            }
+        }
+    }
+
+    /// A scope's background, with its units compiled by one side's recipes with some compiler.
+    pub async fn recompiled(
+        &self,
+        scope: &Scope,
+        side: Side,
+        compiler: &Compiler,
+    ) -> Result<Variant, Trouble> {
+        let compile = async |unit: &UnitId| {
+            Ok((*unit, self.compile((*unit, side), compiler, Emit::Object).await?))
+        };
+        Ok(scope.background.with(future::try_join_all(scope.units.iter().map(compile)).await?))
+    }
+
+    /// Whether `candidate` shows a good part of a slowdown that was seen before.
+    pub async fn compare(
+        &self,
+        baseline: &Variant,
+        candidate: &Variant,
+        expected: Interval,
+        stake: Stake,
+    ) -> Compared {
+        let settings = self.timing.settings(self.layouts, stake);
+        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
+        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
+        let build = async |subset: &Subset, layout: Layout| {
+            self.linker.link(if subset.is_empty() { baseline } else { candidate }, layout).await
+        };
+        // Whether it is the same or better does not matter.
+        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
+        let mut seen = Seen::default();
+        self.timing.drive(&mut comparison, &mut seen, &build, |c, _| is_gone(c)).await;
+        match (comparison.answer(), comparison.interval(), seen.breakage) {
+            (Answer::Worse, Some(interval), _) => {
+                Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
+            }
+            (Answer::Broken(_), _, Some(breakage)) => Compared::Broken(breakage),
+            (Answer::Same | Answer::Better, ..) => Compared::NotWorse,
+            _ if is_gone(&comparison) => Compared::NotWorse,
+            _ => Compared::Halted,
+        }
+    }
+
+    /// Compares a level's variant with none of its changes against that with all of them.
+    pub async fn compare_extremes(
+        &self,
+        changes: usize,
+        expected: Interval,
+        variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
+    ) -> Compared {
+        // With one change there is nothing left to search, so this is its proof.
+        let stake = if changes == 1 { Stake::Claim } else { Stake::Steering };
+        match future::try_join(variant(&Subset::none()), variant(&Subset::all(changes))).await {
+            Ok((none, all)) => self.compare(&none, &all, expected, stake).await,
+            Err(Trouble::Broken(breakage)) => Compared::Broken(breakage),
+            Err(Trouble::Halted) => Compared::Halted,
+        }
+    }
+
+    /// Finds the culprits among changes that together give `whole`. `prior` weighs each change.
+    pub async fn narrow(
+        &self,
+        prior: Vec<f64>,
+        whole: Slowdown,
+        variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
+    ) -> Conclusion {
+        if prior.len() == 1 {
+            return proven(whole.interval, vec![0], whole, whole.interval);
+        }
+        let settings = self.timing.settings(self.layouts, Stake::Claim);
+        let mut search = SubsetSearch::new(settings, prior, whole.interval);
+        let build = async |subset: &Subset, layout: Layout| {
+            self.linker.link(&variant(subset).await?, layout).await
+        };
+        self.timing.drive(&mut search, &mut Seen::default(), &build, |_, _| false).await;
+        search.conclusion()
+    }
+
+    /// Proves both ways that the changes a user named are a culprit, or says why not.
+    pub async fn confirm(
+        &self,
+        (named, changes): (Vec<usize>, usize),
+        whole: Slowdown,
+        variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
+    ) -> Result<Conclusion, String> {
+        if named.len() == changes {
+            return Ok(proven(whole.interval, named, whole, whole.interval));
+        }
+        let all_but: Subset = (0..changes).filter(|change| !named.contains(change)).collect();
+        let one_way = async |subsets: [Subset; 2], otherwise: &str| {
+            let pick = async |which: &Subset| variant(&subsets[which.len()]).await;
+            // Any part of the slowdown is worth confirming, so expect a small one.
+            let small = Interval { estimate: VANISHED * whole.interval.estimate, ..whole.interval };
+            match self.compare_extremes(1, small, &pick).await {
+                Compared::Worse(slowdown) => Ok(slowdown),
+                Compared::NotWorse => Err(format!("{otherwise}. Search without --from.")),
+                other => Err(self.why_not(other)),
+            }
+        };
+        let alone = [Subset::none(), named.iter().copied().collect()];
+        let added = one_way(alone, "What --from names does not slow the good side down").await?;
+        let without = [all_but, Subset::all(changes)];
+        let removed = one_way(without, "Reverting what --from names does not help").await?;
+        Ok(proven(whole.interval, named, added, removed.interval))
+    }
+
+    /// Why a comparison that should have shown a slowdown gave no answer.
+    pub fn why_not(&self, compared: Compared) -> String {
+        match compared {
+            Compared::Broken(breakage) => self.why_no_reply(Trouble::Broken(breakage)),
+            _ => self.why_no_reply(Trouble::Halted),
+        }
+    }
+
+    pub fn why_no_reply(&self, trouble: Trouble) -> String {
+        match trouble {
+            Trouble::Broken(Breakage { what, log, .. }) => {
+                let line =
+                    log.lines().find(|line| line.contains("error") || line.contains("undefined"));
+                let detail = line.map(|line| format!(" ({})", line.trim())).unwrap_or_default();
+                format!("A variant that this needs is broken: {what}{detail}.")
+            }
+            Trouble::Halted => self.timing.why_halted().unwrap_or_default(),
+        }
+    }
+
+    /// Why a search left part of its slowdown unexplained. `things` is its changes' plural.
+    pub fn why_unexplained(
+        &self,
+        conclusion: &Conclusion,
+        things: &str,
+        name: impl Fn(usize) -> String,
+    ) -> Option<String> {
+        let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
+        let why = match conclusion.rest {
+            Rest::Negligible => return None,
+            Rest::Spread => return Some(format!("{what} is spread thinly over many {things}.")),
+            Rest::Unbuildable => format!(
+                "{what} cannot be narrowed: mixes of good and bad {things} fail to link or run."
+            ),
+            Rest::Unfinished => self.timing.why_halted().unwrap_or_else(|| {
+                format!("{what} could not be pinned on any of the {things}: no suspect held up.")
+            }),
+        };
+        let suspects: Vec<String> =
+            conclusion.suspects.iter().map(|change| name(*change)).collect();
+        Some(match suspects.is_empty() {
+            true => why,
+            false => format!("{why} Suspected but not proven: {}.", listed(&suspects)),
+        })
+    }
+}
+
+fn proven(whole: Interval, changes: Vec<usize>, added: Slowdown, removed: Interval) -> Conclusion {
+    let share = added.part_of(whole);
+    let bond = if changes.len() == 1 { Bond::Alone } else { Bond::Inseparable };
+    let Slowdown { interval: added, layout_range } = added;
+    Conclusion {
+        whole,
+        culprits: vec![Culprit { changes, bond, added, removed, share, layout_range }],
+        unexplained: 1.0 - share,
+        rest: Rest::Negligible,
+        suspects: Vec::new(),
+    }
+}

@@ -1,0 +1,125 @@
+//! A whole bisection: build the ends, show that they differ, and go down the levels.
+
+use perfsect_model::{
+    Side, Sides,
+    finding::{Effect, Report, Verdict},
+    spec::{Bisect, Spec},
+    task::{Layout, Program},
+};
+use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
+
+use crate::{
+    Stop, advice,
+    bench::{Bench, Slowdown},
+    compare,
+    ends::{self, Outputs, Tried},
+    lab::Lab,
+    linking::{Linker, Variant},
+    object::Objects,
+    timing::{Seen, Stake, Timing},
+};
+
+/// The ends, the search and both confirmations each take about a comparison's pairs.
+const COMPARISONS_TO_A_CULPRIT: f64 = 4.0;
+
+/// After this many layouts with no slowdown proven, the user's own layout gets a look.
+const LAYOUTS_BEFORE_DOUBT: usize = 60;
+
+/// Any two binaries differ a little by luck of layout. The smallest effect asked of one layout is
+/// this, which makes about 5% the least that is reported.
+const LAYOUT_MIN_EFFECT: f64 = 0.08;
+
+/// A slowdown is only layout if across layouts it is proven below this part of itself.
+const ONLY_LAYOUT: f64 = 0.35;
+
+pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -> Result<(), Stop> {
+    let names = ends::names(bisect);
+    let ends = ends::build(lab, spec, bisect).await?;
+    let command = bisect.run.clone().unwrap_or_default();
+    let tried = match &bisect.run {
+        None => Tried::not_run(spec),
+        Some(_) => {
+            let programs = ends.as_ref().map(|end| Program {
+                tree: end.build.tree,
+                products: Default::default(),
+                command: command.clone(),
+                sized: Vec::new(),
+            });
+            ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
+        }
+    };
+    let broken = |trouble| advice::explain("a variant of the build", trouble);
+    let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
+    let timing = Timing::new(lab, spec, tried.setup, tried.exact, COMPARISONS_TO_A_CULPRIT);
+    // A wrong answer does not depend on alignment, and may well depend on the order of memory.
+    let layouts =
+        if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
+    let mut bench = Bench { lab, bisect, timing, linker, layouts };
+
+    let objects = Objects::list(&bench).await.map_err(broken)?;
+    if objects.is_empty() {
+        lab.warn("Both sides give identical code, so nothing was timed.".into());
+        report.verdict = Verdict::NoChange;
+        report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
+        return Ok(());
+    }
+    let known = objects.named_by_user(&bench).await?;
+    if let Some(whole) = compare_ends(&mut bench, &names, report).await? {
+        objects.descend(&bench, whole, known, report).await;
+        if report.spread || !report.culprits.is_empty() || report.layout {
+            report.verdict = Verdict::Found;
+        }
+    }
+    Ok(())
+}
+
+/// The slowdown between the ends, if there is one. Settles which layouts the levels will use.
+async fn compare_ends(
+    bench: &mut Bench<'_>,
+    names: &Sides<String>,
+    report: &mut Report,
+) -> Result<Option<Slowdown>, Stop> {
+    let Bench { lab, timing, linker, layouts, .. } = bench;
+    let build = async |subset: &Subset, layout: Layout| {
+        let side = if subset.is_empty() { Side::Good } else { Side::Bad };
+        linker.link(&Variant::end(side), layout).await
+    };
+    let varied = *layouts == Layouts::Varied;
+    let mut ends = Comparison::new(timing.settings(*layouts, Stake::Claim));
+    let mut seen = Seen::default();
+    let in_doubt = |ends: &Comparison, seen: &Seen| {
+        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
+    };
+    timing.drive(&mut ends, &mut seen, &build, in_doubt).await;
+
+    if varied && ends.answer() != Answer::Worse {
+        let cannot_vary = matches!(ends.answer(), Answer::Broken(_));
+        let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
+        if !cannot_vary {
+            settings =
+                Settings { min_effect: settings.min_effect.max(LAYOUT_MIN_EFFECT), ..settings };
+        }
+        let (mut as_built, mut seen_as_built) = (Comparison::new(settings), Seen::default());
+        timing.drive(&mut as_built, &mut seen_as_built, &build, |_, _| false).await;
+        let as_built_slowdown = as_built.interval().filter(|_| as_built.answer() == Answer::Worse);
+        let is_only_layout = |ends: &Comparison, _: &Seen| {
+            let both = ends.interval().zip(as_built_slowdown);
+            both.is_some_and(|(across, own)| across.high < ONLY_LAYOUT * own.estimate)
+        };
+        timing.drive(&mut ends, &mut seen, &build, is_only_layout).await;
+        report.layout = is_only_layout(&ends, &seen);
+        if cannot_vary {
+            lab.warn(
+                "The program breaks when its code is moved, so only its own layout was timed. A \
+                 culprit may be no more than unlucky alignment."
+                    .into(),
+            );
+        }
+        if report.layout || cannot_vary {
+            (ends, seen, *layouts) = (as_built, seen_as_built, Layouts::AsBuilt);
+        }
+    }
+    let is_worse = compare::judge(timing, &ends, seen, names, report)? == Answer::Worse;
+    let slowdown = |interval| Slowdown { interval, layout_range: ends.layout_range() };
+    Ok(ends.interval().filter(|_| is_worse).map(slowdown))
+}

@@ -1,0 +1,125 @@
+//! Builds the good and the bad end, and runs each for the first time.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use perfsect_model::{
+    Activity, Side, Sides,
+    build::Build,
+    spec::{Bisect, Metric, Spec},
+    task::{Capture, Opened, Probe, Program, Setup, Tools},
+};
+
+use crate::{
+    Stop, advice,
+    lab::{Lab, on_both},
+};
+
+/// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
+/// so many times as long as the slower end. Each gets some seconds more, for a machine that stalls.
+const BAD_END_PATIENCE: (u32, Duration) = (100, Duration::from_secs(10));
+const VARIANT_PATIENCE: (u32, Duration) = (10, Duration::from_secs(5));
+
+/// One side's captured build.
+pub struct End {
+    pub capture: Capture,
+    pub build: Build,
+    pub tools: Tools,
+}
+
+/// What the first runs showed.
+pub struct Tried {
+    /// For every run from now on.
+    pub setup: Setup,
+    pub exact: bool,
+    /// None where nothing ran, or its files could not be seen.
+    pub opened: Option<Sides<BTreeMap<String, Opened>>>,
+}
+
+/// Whether the bad end must print what the good one does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outputs {
+    MustAgree,
+    MayDiffer,
+}
+
+/// How messages refer to the ends.
+pub fn names(bisect: &Bisect) -> Sides<String> {
+    Sides::from_fn(|side| format!("the {side} compiler ({})", bisect.compilers[side]))
+}
+
+pub async fn build(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Sides<End>, Stop> {
+    on_both(async |side| {
+        let compiler = bisect.compilers[side].clone();
+        let capture = Capture {
+            source: spec.source,
+            build: bisect.build.clone(),
+            compiler: compiler.clone(),
+        };
+        let build = lab.run(capture.clone()).await;
+        let build = build.map_err(|trouble| advice::explain(&names(bisect)[side], trouble))?;
+        Ok(End { capture, tools: Tools { compiler, toolchain: build.toolchain }, build })
+    })
+    .await
+}
+
+pub async fn try_out(
+    lab: &Lab,
+    spec: &Spec,
+    names: &Sides<String>,
+    programs: Sides<Program>,
+    outputs: Outputs,
+) -> Result<Tried, Stop> {
+    lab.report(Activity::Checking, None);
+    let benchmark = &spec.benchmark;
+    let limit = |(times, more): (u32, Duration), usual: Duration| {
+        benchmark.timeout.unwrap_or(usual * times + more)
+    };
+    let probe = async |side: Side, setup: &Setup| {
+        let task = Probe { setup: setup.clone(), program: programs[side].clone() };
+        lab.run(task).await.map_err(|trouble| advice::explain(&names[side], trouble))
+    };
+    // A first run that takes half the budget leaves no room for an answer.
+    let timeout = benchmark.timeout.unwrap_or(lab.time_left() / 2);
+    let mut setup = Setup { benchmark: benchmark.clone(), timeout, expected: None };
+    let good = probe(Side::Good, &setup).await?;
+    let mut expected = good.behaviour;
+    if outputs == Outputs::MayDiffer {
+        expected.output = None;
+    } else if expected.output.is_none() && benchmark.check.is_none() {
+        lab.warn(
+            "The benchmark prints something else on each run, so only its exit status shows that \
+             a variant is correct. Give --check to check more."
+                .into(),
+        );
+    }
+    setup.expected = Some(expected);
+    setup.timeout = limit(BAD_END_PATIENCE, good.duration);
+    if benchmark.metric == Metric::PassFail {
+        // Hanging may be the very failure, so the bad end's time says nothing.
+        setup.timeout = limit(VARIANT_PATIENCE, good.duration);
+    }
+    let bad = probe(Side::Bad, &setup).await?;
+    if benchmark.metric != Metric::PassFail {
+        setup.timeout = limit(VARIANT_PATIENCE, good.duration.max(bad.duration));
+    }
+    let exact = benchmark.metric == Metric::Size || good.exact && bad.exact;
+    // A bad end that hung or crashed may not have shown its files.
+    let bad_opened = bad.opened.or_else(|| good.opened.clone());
+    let opened = good.opened.zip(bad_opened).map(|(good, bad)| Sides { good, bad });
+    Ok(Tried { setup, exact, opened })
+}
+
+impl Tried {
+    /// For a metric that needs no run.
+    pub fn not_run(spec: &Spec) -> Self {
+        let setup =
+            Setup { benchmark: spec.benchmark.clone(), timeout: spec.budget, expected: None };
+        Self { setup, exact: true, opened: None }
+    }
+
+    /// The programs and libraries of its tree that an end used.
+    pub fn code_opened(&self, side: Side) -> Vec<String> {
+        let opened = self.opened.iter().flat_map(|opened| &opened[side]);
+        opened.filter(|(_, file)| matches!(file, Opened::Code(_))).map(|(p, _)| p.clone()).collect()
+    }
+}

@@ -1,0 +1,105 @@
+//! From what the statistics proved to the words and figures of a report.
+
+use perfsect_model::{
+    Side, Sides,
+    finding::{Culprit, Effect, Report, Verdict},
+    spec::{Level, Metric, Question, Spec},
+};
+use perfsect_search::{Bond, Interval};
+
+const SCHEMA: u32 = 1;
+
+/// The report of an investigation that knows nothing yet.
+pub fn blank(id: String, spec: &Spec) -> Report {
+    let Sides { good, bad } = match &spec.question {
+        Question::Bisect(bisect) => bisect.compilers.as_ref().map(ToString::to_string),
+        Question::Compare(commands) => commands.as_ref().map(|text| perfsect_model::relative(text)),
+    };
+    Report {
+        schema: SCHEMA,
+        id,
+        verdict: Verdict::Inconclusive,
+        metric: spec.benchmark.metric.clone(),
+        effect: None,
+        culprits: Vec::new(),
+        unexplained: 0.0,
+        spread: false,
+        layout: false,
+        stopped: None,
+        warnings: Vec::new(),
+        cost: Default::default(),
+        good,
+        bad,
+        typical: None,
+        min_effect: spec.min_effect,
+        confidence: spec.confidence,
+        seed: spec.seed,
+    }
+}
+
+pub fn effect(interval: Interval) -> Effect {
+    Effect { ratio: interval.estimate.exp(), low: interval.low.exp(), high: interval.high.exp() }
+}
+
+/// The median at each end; for `pass-fail`, the share of runs that failed.
+pub fn typical(metric: &Metric, pairs: &[Sides<f64>]) -> Option<Sides<f64>> {
+    let of = |side: Side| {
+        let mut values: Vec<f64> = pairs.iter().map(|pair| pair[side]).collect();
+        values.sort_by(f64::total_cmp);
+        match metric {
+            Metric::PassFail => values.iter().sum::<f64>() / values.len() as f64 - 1.0,
+            _ => values[values.len() / 2],
+        }
+    };
+    (!pairs.is_empty()).then(|| Sides::from_fn(of))
+}
+
+/// The culprits for changes that were proven together, each with the changes that it stands for.
+/// `parent_share` is the part of the whole slowdown that their level set out to explain.
+pub fn culprits(
+    level: Level,
+    proven: &perfsect_search::Culprit,
+    parent_share: f64,
+    name: impl Fn(usize) -> String,
+) -> Vec<(Vec<usize>, Culprit)> {
+    let members: Vec<Vec<usize>> = match proven.bond {
+        Bond::Alone | Bond::Inseparable => vec![proven.changes.clone()],
+        Bond::SlowOnlyTogether | Bond::Redundant => {
+            proven.changes.iter().map(|change| vec![*change]).collect()
+        }
+    };
+    let share = parent_share * proven.share / members.len() as f64;
+    let describe = |changes: Vec<usize>| {
+        let (added, removed) = (effect(proven.added), effect(proven.removed));
+        let mut culprit = Culprit::new(level, name(changes[0]), share, added, removed);
+        culprit.layout_range = proven.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+        let others = proven.changes.iter().filter(|other| **other != changes[0]);
+        let others: Vec<String> = others.map(|other| name(*other)).collect();
+        match proven.bond {
+            Bond::Alone => {}
+            Bond::Inseparable => culprit.group = others,
+            Bond::SlowOnlyTogether => culprit.with = others,
+            Bond::Redundant => culprit.notes.push(format!(
+                "Slow on its own, but only reverting {} as well cures it.",
+                listed(&others)
+            )),
+        }
+        (changes, culprit)
+    };
+    members.into_iter().map(describe).collect()
+}
+
+/// Sorts by share, largest first.
+pub fn rank(culprits: &mut [Culprit]) {
+    culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
+}
+
+/// A few names for a sentence.
+pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
+    const MOST: usize = 3;
+    let shown: Vec<&str> = names.iter().take(MOST).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(MOST) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

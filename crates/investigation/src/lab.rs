@@ -1,0 +1,273 @@
+//! What the levels see of the farm: run a typed task and await its reply.
+//!
+//! Dropping the future cancels the task. A task that makes code is run once however many ask for
+//! it. After a [`Halt`] every task fails at once, so the levels unwind with what they know.
+
+use std::{cell::RefCell, collections::BTreeMap, fmt, mem, rc::Rc, time::Duration};
+
+use futures::channel::oneshot;
+use perfsect_model::{
+    Activity, Digest, Event, Progress, Side, Sides,
+    finding::Cost,
+    spec::Level,
+    task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
+};
+
+use crate::{Command, Input, Ticket};
+
+/// Progress within one activity is reported no more often than this.
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Lab(Rc<RefCell<State>>);
+
+/// Why a task gave no reply.
+#[derive(Clone, Debug)]
+pub enum Trouble {
+    Broken(Breakage),
+    Halted,
+}
+
+#[derive(Clone, Debug)]
+pub enum Halt {
+    OutOfTime(Duration),
+    Interrupted,
+    Failed(String),
+}
+
+impl fmt::Display for Halt {
+    /// A clause that opens a sentence.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OutOfTime(budget) => {
+                write!(f, "The budget of {} ran out", humantime::format_duration(*budget))
+            }
+            Self::Interrupted => f.write_str("It was interrupted"),
+            Self::Failed(why) => write!(f, "The farm failed ({why})"),
+        }
+    }
+}
+
+/// A reply, and where and how fast it was made.
+#[derive(Clone)]
+pub struct Done<T> {
+    pub reply: T,
+    pub worker: u64,
+    /// Zero for a reply that was already known.
+    pub seconds: f64,
+}
+
+type Outcome = Result<Done<Reply>, Breakage>;
+
+#[derive(Default)]
+struct State {
+    now: Duration,
+    budget: Duration,
+    capacity: usize,
+    halt: Option<Halt>,
+    finished: bool,
+    issued: u64,
+    flights: BTreeMap<Ticket, Flight>,
+    shared: BTreeMap<Digest, Shared>,
+    commands: Vec<Command>,
+    warnings: Vec<String>,
+    progress: Progress,
+    reported: Option<(Duration, Progress)>,
+}
+
+struct Flight {
+    key: Option<Digest>,
+    waiters: Vec<oneshot::Sender<Outcome>>,
+}
+
+enum Shared {
+    Running(Ticket),
+    Known(Outcome),
+}
+
+impl Lab {
+    pub fn new(budget: Duration) -> Self {
+        Self(Rc::new(RefCell::new(State { budget, ..State::default() })))
+    }
+
+    pub async fn run<T: Task>(&self, task: T) -> Result<T::Reply, Trouble> {
+        Ok(self.run_timed(task).await?.reply)
+    }
+
+    pub async fn run_timed<T: Task>(&self, task: T) -> Result<Done<T::Reply>, Trouble> {
+        let (sender, receiver) = oneshot::channel();
+        let ticket = self.0.borrow_mut().start(task.into(), sender);
+        let mut waiting = Waiting { lab: self, ticket, receiver };
+        let outcome = (&mut waiting.receiver).await.map_err(|_| Trouble::Halted)?;
+        let Done { reply, worker, seconds } = outcome.map_err(Trouble::Broken)?;
+        let Some(reply) = T::reply(reply) else {
+            self.0.borrow_mut().stop(Halt::Failed("a worker answered another task".into()));
+            return Err(Trouble::Halted);
+        };
+        Ok(Done { reply, worker, seconds })
+    }
+
+    pub fn halt(&self) -> Option<Halt> {
+        self.0.borrow().halt.clone()
+    }
+
+    /// How many runs of the benchmark to keep going. With no worker yet, one waits for the first.
+    pub fn capacity(&self) -> usize {
+        self.0.borrow().capacity.max(1)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let state = self.0.borrow();
+        state.budget.saturating_sub(state.now)
+    }
+
+    pub fn warn(&self, warning: String) {
+        let mut state = self.0.borrow_mut();
+        if !state.warnings.contains(&warning) {
+            state.warnings.push(warning.clone());
+            state.commands.push(Command::Emit(Event::Warning(warning)));
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.0.borrow().warnings.clone()
+    }
+
+    pub fn cost(&self) -> Cost {
+        self.0.borrow().progress.cost
+    }
+
+    pub fn enter(&self, level: Level) {
+        self.0.borrow_mut().progress.level = Some(level);
+        self.report(Activity::Building, None);
+    }
+
+    pub fn report(&self, activity: Activity, candidates_left: Option<usize>) {
+        let progress = &mut self.0.borrow_mut().progress;
+        (progress.activity, progress.candidates_left) = (activity, candidates_left);
+    }
+
+    pub fn confirmed(&self, level: Level, name: &str) {
+        let event = Event::Confirmed { level, name: name.to_owned() };
+        self.0.borrow_mut().commands.push(Command::Emit(event));
+    }
+
+    pub fn finish(&self, event: Event) {
+        let mut state = self.0.borrow_mut();
+        state.commands.push(Command::Emit(event));
+        state.finished = true;
+    }
+
+    pub fn take(&self, now: Duration, input: Input) {
+        let mut state = self.0.borrow_mut();
+        state.now = now;
+        state.progress.cost.seconds = now.as_secs_f64();
+        if now >= state.budget {
+            let halt = Halt::OutOfTime(state.budget);
+            state.stop(halt);
+        }
+        match input {
+            Input::Completed { ticket, worker, completion } => {
+                state.complete(ticket, worker, completion);
+            }
+            Input::Capacity(capacity) => state.capacity = capacity,
+            Input::Interrupted => state.stop(Halt::Interrupted),
+            Input::Warning(warning) => {
+                drop(state);
+                self.warn(warning);
+            }
+            Input::Tick => {}
+        }
+    }
+
+    pub fn commands(&self) -> Vec<Command> {
+        let mut state = self.0.borrow_mut();
+        let (now, progress) = (state.now, state.progress.clone());
+        let is_news = state.reported.as_ref().is_none_or(|(when, last)| {
+            now >= *when + PROGRESS_EVERY
+                || (last.level, last.activity) != (progress.level, progress.activity)
+        });
+        if is_news && !state.finished {
+            state.commands.push(Command::Emit(Event::Progress(progress.clone())));
+            state.reported = Some((now, progress));
+        }
+        mem::take(&mut state.commands)
+    }
+}
+
+impl State {
+    /// The ticket to wait for, unless the waiter has its answer already.
+    fn start(&mut self, job: Job, waiter: oneshot::Sender<Outcome>) -> Option<Ticket> {
+        if self.halt.is_some() {
+            return None;
+        }
+        let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
+        match key.and_then(|key| self.shared.get(&key)) {
+            Some(Shared::Known(outcome)) => {
+                let _ = waiter.send(outcome.clone());
+                None
+            }
+            Some(Shared::Running(ticket)) => {
+                self.flights.get_mut(ticket)?.waiters.push(waiter);
+                Some(*ticket)
+            }
+            None => {
+                self.issued += 1;
+                let ticket = Ticket(self.issued);
+                self.shared.extend(key.map(|key| (key, Shared::Running(ticket))));
+                self.flights.insert(ticket, Flight { key, waiters: vec![waiter] });
+                self.commands.push(Command::Run(ticket, job));
+                Some(ticket)
+            }
+        }
+    }
+
+    fn complete(&mut self, ticket: Ticket, worker: u64, completion: Completion) {
+        let Completion { outcome, cost } = completion;
+        self.progress.cost += Cost { seconds: 0.0, ..cost };
+        let Some(Flight { key, waiters }) = self.flights.remove(&ticket) else { return };
+        let mut outcome = match outcome {
+            Ok(reply) => Ok(Done { reply, worker, seconds: cost.seconds }),
+            Err(Failure::Broken(breakage)) => Err(breakage),
+            Err(Failure::Unfit(why) | Failure::Farm(why)) => return self.stop(Halt::Failed(why)),
+        };
+        for waiter in waiters {
+            let _ = waiter.send(outcome.clone());
+            outcome.iter_mut().for_each(|done| done.seconds = 0.0);
+        }
+        self.shared.extend(key.map(|key| (key, Shared::Known(outcome))));
+    }
+
+    fn stop(&mut self, halt: Halt) {
+        self.halt.get_or_insert(halt);
+        self.commands.extend(mem::take(&mut self.flights).into_keys().map(Command::Cancel));
+    }
+}
+
+/// Cancels a task when the last future that wants it is dropped.
+struct Waiting<'a> {
+    lab: &'a Lab,
+    ticket: Option<Ticket>,
+    receiver: oneshot::Receiver<Outcome>,
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.receiver.close();
+        let state = &mut *self.lab.0.borrow_mut();
+        if let Some(ticket) = self.ticket
+            && let Some(flight) = state.flights.get(&ticket)
+            && flight.waiters.iter().all(oneshot::Sender::is_canceled)
+        {
+            flight.key.and_then(|key| state.shared.remove(&key));
+            state.flights.remove(&ticket);
+            state.commands.push(Command::Cancel(ticket));
+        }
+    }
+}
+
+/// Awaits something for each side at once. The good side's error comes first.
+pub async fn on_both<T, E>(work: impl AsyncFn(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
+    let (good, bad) = futures::future::join(work(Side::Good), work(Side::Bad)).await;
+    Sides { good, bad }.transpose()
+}

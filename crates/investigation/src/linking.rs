@@ -1,0 +1,317 @@
+//! Turns a choice of objects into a program.
+//!
+//! Usually that replays the links whose products the benchmark uses. Where a replay would not give
+//! what the build gave, the whole build runs again with the objects served to it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use perfsect_model::{
+    Digest, Side, Sides,
+    build::{Build, Family, Form, Input, Object, Unit},
+    shown,
+    spec::Compiler,
+    task::{Layout, Opened, Program, Rebuild, Relink, Served, Tools},
+};
+
+use crate::{
+    ends::{End, Tried},
+    findings::listed,
+    lab::{Lab, Trouble, on_both},
+    timing::Runnable,
+};
+
+/// A translation unit that both builds have and the benchmark depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnitId(usize);
+
+/// One side's build, with some of its objects replaced.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// Whose links, runtime libraries, data and other objects it has.
+    pub link: Side,
+    /// Links instead of that side's own compiler.
+    pub linker: Option<Compiler>,
+    pub objects: BTreeMap<UnitId, Digest>,
+}
+
+impl Variant {
+    pub fn end(side: Side) -> Self {
+        Self { link: side, linker: None, objects: BTreeMap::new() }
+    }
+
+    pub fn with(&self, objects: impl IntoIterator<Item = (UnitId, Digest)>) -> Self {
+        let mut variant = self.clone();
+        variant.objects.extend(objects);
+        variant
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Relink,
+    Rebuild,
+}
+
+pub struct Linker<'a> {
+    lab: &'a Lab,
+    pub ends: Sides<End>,
+    command: String,
+    method: Method,
+    /// The links that the benchmark depends on, in order.
+    links: Sides<BTreeSet<usize>>,
+    sized: Sides<Vec<String>>,
+    /// Each [`UnitId`]'s place in the two builds.
+    twins: Vec<Sides<usize>>,
+    /// How the sides differ in ways that no swap of objects carries over, as sentences.
+    pub fixed_differences: Vec<String>,
+}
+
+impl<'a> Linker<'a> {
+    pub async fn new(
+        lab: &'a Lab,
+        ends: Sides<End>,
+        command: String,
+        tried: &Tried,
+    ) -> Result<Self, Trouble> {
+        let opened = Sides::from_fn(|side| tried.code_opened(side));
+        if tried.opened.is_some() && opened.good.is_empty() {
+            lab.warn(
+                "The benchmark opened no program that the build made. Check that --run names it \
+                 by a path inside --dir."
+                    .into(),
+            );
+        }
+        // What --prepare does with a product is not seen.
+        let sees_all = !opened.good.is_empty() && tried.setup.benchmark.prepare.is_none();
+        let links = Sides::from_fn(|side| {
+            let is_opened = |path| opened.good.contains(path) || opened.bad.contains(path);
+            links_behind(&ends[side].build, |path| !sees_all || is_opened(path))
+        });
+        let sized = Sides::from_fn(|side| match opened[side].is_empty() {
+            true => {
+                ends[side].build.links.iter().filter_map(|l| l.paths.first().cloned()).collect()
+            }
+            false => opened[side].clone(),
+        });
+        let (twins, fixed_differences) = Default::default();
+        let method = Method::Relink;
+        let mut linker =
+            Self { lab, ends, command, method, links, sized, twins, fixed_differences };
+        if let Some(why) = linker.why_relinking_misleads(tried).await? {
+            lab.warn(format!("Each variant needs a whole build, which is slow, because {why}."));
+            linker.method = Method::Rebuild;
+            linker.links = linker.ends.as_ref().map(|end| (0..end.build.links.len()).collect());
+        }
+        linker.pair_units();
+        linker.note_differences(tried);
+        Ok(linker)
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = UnitId> + use<> {
+        (0..self.twins.len()).map(UnitId)
+    }
+
+    pub fn unit(&self, id: UnitId, side: Side) -> &Unit {
+        &self.ends[side].build.units[self.twins[id.0][side]]
+    }
+
+    /// Why no object can be replaced, if that is so.
+    pub fn why_unmixable(&self) -> Option<&'static str> {
+        let has =
+            |form| Side::BOTH.iter().any(|s| self.units().any(|u| self.unit(u, *s).form == form));
+        if has(Form::Intermediate) && self.ends.as_ref().map(|e| &e.tools.compiler.program).differ()
+        {
+            return Some(
+                "The objects hold intermediate code for link-time optimisation, which two \
+                 compilers cannot share. Build without -flto, or with clang and -fuse-ld=lld.",
+            );
+        }
+        let cannot_serve = has(Form::LinkTime) || self.ends.good.build.family == Family::Rust;
+        (self.method == Method::Rebuild && cannot_serve).then_some(
+            "The build changes its program after linking it, and objects from rustc or link-time \
+             optimisation can only be swapped in a link. Run the program as it was linked.",
+        )
+    }
+
+    pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
+        let end = &self.ends[variant.link];
+        let objects =
+            variant.objects.iter().map(|(id, blob)| (self.twins[id.0][variant.link], *blob));
+        let objects: HashMap<usize, Digest> = objects.collect();
+        let mut program = Program {
+            tree: end.build.tree,
+            products: BTreeMap::new(),
+            command: self.command.clone(),
+            sized: self.sized[variant.link].clone(),
+        };
+        if self.method == Method::Rebuild {
+            let serve = |(index, unit): (usize, &Unit)| {
+                let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
+                let (name, output) = (unit.name.clone(), unit.output.clone());
+                Some(Served { name, output, recipe: unit.recipe?, object })
+            };
+            let objects = end.build.units.iter().enumerate().filter_map(serve).collect();
+            let mut capture = end.capture.clone();
+            capture.compiler = variant.linker.clone().unwrap_or(capture.compiler);
+            let task = Rebuild { capture, toolchain: end.build.toolchain, objects, layout };
+            let done = self.lab.run_timed(task).await?;
+            program.tree = done.reply;
+            return Ok(Runnable { program, code: done.reply, build_seconds: done.seconds });
+        }
+        let (products, build_seconds) = self.relink(variant, &objects, layout).await?;
+        let mut code = BTreeMap::new();
+        for (index, product) in products {
+            for path in &end.build.links[index].paths {
+                program.products.insert(path.clone(), product.blob);
+                code.insert(path, product.code);
+            }
+        }
+        let rest = (!self.fixed_differences.is_empty()).then_some(variant.link);
+        Ok(Runnable { program, code: Digest::of_value(&(code, rest)), build_seconds })
+    }
+
+    async fn relink(
+        &self,
+        variant: &Variant,
+        objects: &HashMap<usize, Digest>,
+        layout: Layout,
+    ) -> Result<(BTreeMap<usize, Object>, f64), Trouble> {
+        let End { build, tools, .. } = &self.ends[variant.link];
+        let compiler = variant.linker.as_ref().unwrap_or(&tools.compiler);
+        let tools = Tools { compiler: compiler.clone(), toolchain: tools.toolchain };
+        let (mut products, mut seconds) = (BTreeMap::<usize, Object>::new(), 0.0);
+        for &index in &self.links[variant.link] {
+            let link = &build.links[index];
+            let swap = |(slot, input): (usize, &Input)| match input {
+                Input::Unit(unit) => Some((slot, *objects.get(unit)?)),
+                Input::Link(earlier) => Some((slot, products.get(earlier)?.blob)),
+                Input::Fixed | Input::Prebuilt(_) | Input::Foreign { .. } => None,
+            };
+            let swaps = link.inputs.iter().enumerate().filter_map(swap).collect();
+            let task = Relink { recipe: link.recipe, tools: tools.clone(), swaps, layout };
+            let done = self.lab.run_timed(task).await?;
+            products.insert(index, done.reply);
+            seconds += done.seconds;
+        }
+        Ok((products, seconds))
+    }
+
+    fn inputs(&self, side: Side) -> impl Iterator<Item = &Input> {
+        self.links[side].iter().flat_map(move |link| &self.ends[side].build.links[*link].inputs)
+    }
+
+    /// The end of a sentence, if replaying the links would lose part of what the build did.
+    async fn why_relinking_misleads(&self, tried: &Tried) -> Result<Option<String>, Trouble> {
+        let is_product = |path: &String| {
+            Side::BOTH
+                .iter()
+                .any(|s| self.ends[*s].build.links.iter().any(|l| l.paths.contains(path)))
+        };
+        let mut changed = opened_differences(tried);
+        if let Some((path, _)) =
+            changed.find(|(p, f)| matches!(f, Opened::Code(_)) && !is_product(p))
+        {
+            return Ok(Some(format!("the build changes {} after linking it", shown(path))));
+        }
+        if self.links.good.is_empty() {
+            return Ok(Some("the build changes its programs after linking them".into()));
+        }
+        let mut foreign =
+            self.inputs(Side::Bad).filter(|input| matches!(input, Input::Foreign { .. }));
+        if let Some(Input::Foreign { name, .. }) =
+            foreign.find(|bad| self.inputs(Side::Good).all(|good| good != *bad))
+        {
+            return Ok(Some(format!("{name} is made by a tool other than the compiler")));
+        }
+        let is_faithful = async |side: Side| {
+            let build = &self.ends[side].build;
+            // Linking the native objects of LTO again puts the same code in another order.
+            let reordered = build.units.iter().any(|unit| unit.form == Form::LinkTime);
+            match self.relink(&Variant::end(side), &HashMap::new(), Layout::AS_BUILT).await {
+                Ok((products, _)) => Ok(reordered
+                    || products
+                        .iter()
+                        .all(|(link, new)| build.links[*link].product.code == new.code)),
+                Err(Trouble::Broken(_)) => Ok(false),
+                Err(halted) => Err(halted),
+            }
+        };
+        let Sides { good, bad } = on_both(is_faithful).await?;
+        Ok((!good || !bad).then(|| "its links give other code when they are run alone".into()))
+    }
+
+    /// Matches units by source and output, or else by source and order.
+    fn pair_units(&mut self) {
+        let used = Sides::from_fn(|side| {
+            let unit =
+                |input: &Input| if let Input::Unit(unit) = input { Some(*unit) } else { None };
+            self.inputs(side).filter_map(unit).collect::<BTreeSet<usize>>()
+        });
+        let unit = |side: Side, index: usize| &self.ends[side].build.units[index];
+        let mut unmatched: BTreeMap<&str, VecDeque<usize>> = BTreeMap::new();
+        for &bad in &used.bad {
+            unmatched.entry(&unit(Side::Bad, bad).name).or_default().push_back(bad);
+        }
+        let mut lone = Sides::<Vec<&str>>::default();
+        for &good in &used.good {
+            let Unit { name, output, .. } = unit(Side::Good, good);
+            let namesakes = unmatched.entry(name).or_default();
+            let same = namesakes.iter().position(|bad| unit(Side::Bad, *bad).output == *output);
+            match namesakes.remove(same.unwrap_or(0)) {
+                Some(bad) => self.twins.push(Sides { good, bad }),
+                None => lone.good.push(name),
+            }
+        }
+        lone.bad
+            .extend(unmatched.iter().filter(|(_, left)| !left.is_empty()).map(|(name, _)| name));
+        for side in Side::BOTH.into_iter().filter(|side| !lone[*side].is_empty()) {
+            let names = listed(&lone[side]);
+            self.fixed_differences.push(format!("Only the {side} build has {names}."));
+        }
+        // A parallel build finishes its compiles in any order, and a seed must mean the same.
+        let units = &self.ends.good.build.units;
+        self.twins.sort_by_key(|twin| (&units[twin.good].name, &units[twin.good].output));
+    }
+
+    fn note_differences(&mut self, tried: &Tried) {
+        let data = opened_differences(tried).filter(|(_, file)| matches!(file, Opened::Data(_)));
+        let data: Vec<&str> = data.map(|(path, _)| shown(path)).collect();
+        if !data.is_empty() {
+            let names = listed(&data);
+            self.fixed_differences.push(format!("The two builds write {names} differently."));
+        }
+        let prebuilt = self.inputs(Side::Good).filter_map(|input| match input {
+            Input::Prebuilt(name) => Some(name),
+            _ => None,
+        });
+        let prebuilt: Vec<&String> = prebuilt.collect();
+        if !prebuilt.is_empty() {
+            self.lab.warn(format!(
+                "The build links {} without compiling it, so that is the same on both sides.",
+                listed(&prebuilt)
+            ));
+        }
+    }
+}
+
+/// The files that both ends opened and that differ between them.
+fn opened_differences(tried: &Tried) -> impl Iterator<Item = (&String, &Opened)> {
+    tried.opened.iter().flat_map(|Sides { good, bad }| {
+        good.iter().filter(|(path, file)| bad.get(*path).is_some_and(|other| other != *file))
+    })
+}
+
+/// The links whose products are wanted, and those that they read.
+fn links_behind<'b>(build: &'b Build, wanted: impl Fn(&'b String) -> bool) -> BTreeSet<usize> {
+    let mut links = BTreeSet::new();
+    for (index, link) in build.links.iter().enumerate().rev() {
+        if links.contains(&index) || link.paths.iter().any(&wanted) {
+            links.insert(index);
+            links.extend(link.inputs.iter().filter_map(|input| match input {
+                Input::Link(earlier) => Some(*earlier),
+                _ => None,
+            }));
+        }
+    }
+    links
+}

@@ -1,0 +1,234 @@
+//! Feeds a search: builds and times what it asks for, as many requests at once as the pool takes.
+
+use std::{cell::Cell, collections::BTreeMap, time::Duration};
+
+use futures::{
+    StreamExt,
+    future::{self, AbortHandle},
+    stream::FuturesUnordered,
+};
+use perfsect_model::{
+    Activity, Digest, Side, Sides,
+    spec::{Metric, Spec},
+    task::{Breakage, Layout, Measure, Program, Setup},
+};
+use perfsect_search::{
+    Block, Broken, Layouts, Noise, Outcome, Phase, Request, Search, Settings, Subset,
+};
+
+use crate::lab::{Halt, Lab, Trouble};
+
+/// Stands in for a worker where two variants are the same, so that their lack of noise says
+/// nothing about any real one.
+const NO_WORKER: u64 = u64::MAX;
+
+/// A variant that is ready to run.
+pub struct Runnable {
+    pub program: Program,
+    /// Equal for two variants that need not be timed against each other.
+    pub code: Digest,
+    pub build_seconds: f64,
+}
+
+pub struct Timing<'a> {
+    pub lab: &'a Lab,
+    pub spec: &'a Spec,
+    pub setup: Setup,
+    pub noise: Noise,
+    /// How many comparisons' worth of pairs a whole answer takes, at the least.
+    depth: f64,
+    searches: Cell<u64>,
+    claims: Cell<u32>,
+    /// With its share of building. None before the first.
+    pair_seconds: Cell<Option<f64>>,
+    pairs_needed: Cell<Option<u64>>,
+}
+
+/// What was seen on the way, beyond what the search keeps.
+#[derive(Default)]
+pub struct Seen {
+    pub values: Vec<Sides<f64>>,
+    pub blocks: usize,
+    /// The latest.
+    pub breakage: Option<Breakage>,
+}
+
+/// Whether a search's answer names something.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stake {
+    /// It does, so its error comes out of what `--confidence` allows the whole investigation.
+    Claim,
+    /// It only decides where to look next.
+    Steering,
+}
+
+impl<'a> Timing<'a> {
+    pub fn new(lab: &'a Lab, spec: &'a Spec, setup: Setup, exact: bool, depth: f64) -> Self {
+        let noise = match setup.benchmark.metric {
+            Metric::PassFail => Noise::PassFail,
+            _ if exact => Noise::Exact,
+            _ => Noise::Continuous,
+        };
+        let (searches, claims, pair_seconds, pairs_needed) = Default::default();
+        Self { lab, spec, setup, noise, depth, searches, claims, pair_seconds, pairs_needed }
+    }
+
+    /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
+    /// add up to α however many there are.
+    pub fn settings(&self, layouts: Layouts, stake: Stake) -> Settings {
+        self.searches.update(|count| count + 1);
+        let mut alpha = 1.0 - self.spec.confidence;
+        if stake == Stake::Claim {
+            self.claims.update(|count| count + 1);
+            alpha /= f64::from(self.claims.get() * (self.claims.get() + 1));
+        }
+        let seed = Digest::of_value(&(self.spec.seed, self.searches.get())).seed();
+        Settings { min_effect: self.spec.min_effect, alpha, noise: self.noise, layouts, seed }
+    }
+
+    /// Runs a search until it is finished, the lab halts, or `enough` holds. In the last case it
+    /// can be driven again.
+    pub async fn drive<S: Search>(
+        &self,
+        search: &mut S,
+        seen: &mut Seen,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
+        enough: impl Fn(&S, &Seen) -> bool,
+    ) {
+        let mut running = FuturesUnordered::new();
+        let mut wanted = BTreeMap::new();
+        while !search.is_finished() {
+            self.show(search);
+            while wanted.len() < self.lab.capacity()
+                && !enough(search, seen)
+                && let Some(request) = search.request()
+            {
+                let (handle, registration) = AbortHandle::new_pair();
+                wanted.insert(request.id, handle);
+                let timed = async move { (request.id, self.time(&request, build).await) };
+                running.push(future::Abortable::new(timed, registration));
+            }
+            let Some(ended) = running.next().await else { return };
+            let Ok((id, timed)) = ended else { continue };
+            let outcome = match timed {
+                Ok((block, values)) => {
+                    self.learn_cost(&block, search);
+                    seen.values.extend(values);
+                    seen.blocks += 1;
+                    Outcome::Timed(block)
+                }
+                Err((_, Trouble::Halted)) => return,
+                Err((which, Trouble::Broken(breakage))) => {
+                    let side = if which == Broken::Candidate { Side::Bad } else { Side::Good };
+                    seen.breakage = Some(Breakage { side: Some(side), ..breakage });
+                    Outcome::Broken(which)
+                }
+            };
+            search.record(id, outcome);
+            wanted.extract_if(.., |id, _| !search.wants(*id)).for_each(|(_, task)| task.abort());
+        }
+    }
+
+    async fn time(
+        &self,
+        request: &Request,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
+    ) -> Result<(Block, Vec<Sides<f64>>), (Broken, Trouble)> {
+        let layout = Layout(request.layout);
+        let built =
+            future::join(build(&request.baseline, layout), build(&request.candidate, layout));
+        let (good, bad) = match built.await {
+            (Ok(good), Ok(bad)) => (good, bad),
+            (Err(trouble), Ok(_)) => return Err((Broken::Baseline, trouble)),
+            (Ok(_), Err(trouble)) | (_, Err(trouble @ Trouble::Halted)) => {
+                return Err((Broken::Candidate, trouble));
+            }
+            (Err(trouble), Err(_)) => return Err((Broken::Both, trouble)),
+        };
+        let build_seconds = good.build_seconds + bad.build_seconds;
+        if good.code == bad.code {
+            let log_ratios = vec![0.0; request.pairs as usize];
+            let block = Block { worker: NO_WORKER, log_ratios, build_seconds, run_seconds: 0.0 };
+            return Ok((block, Vec::new()));
+        }
+        let id = format!("{:?}", request.id);
+        let measure = Measure {
+            setup: self.setup.clone(),
+            programs: Sides { good: good.program, bad: bad.program },
+            layout,
+            pairs: request.pairs,
+            coin: Digest::of_value(&(self.spec.seed, self.searches.get(), id)).seed(),
+        };
+        let done = self.lab.run_timed(measure).await.map_err(|trouble| match &trouble {
+            Trouble::Broken(Breakage { side: Some(Side::Good), .. }) => (Broken::Baseline, trouble),
+            Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
+            _ => (Broken::Both, trouble),
+        })?;
+        let sign = if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 };
+        let log_ratios = done.reply.iter().map(|pair| sign * (pair.bad / pair.good).ln()).collect();
+        let (worker, run_seconds) = (done.worker, done.seconds);
+        Ok((Block { worker, log_ratios, build_seconds, run_seconds }, done.reply))
+    }
+
+    fn show(&self, search: &impl Search) {
+        let progress = search.progress();
+        self.pairs_needed.set(progress.pairs_needed);
+        match progress.phase {
+            Phase::Comparing => self.lab.report(Activity::Comparing, None),
+            Phase::Narrowing => {
+                self.lab.report(Activity::Narrowing, Some(progress.candidates_left))
+            }
+            Phase::Confirming => {
+                self.lab.report(Activity::Confirming, Some(progress.candidates_left.max(1)));
+            }
+        }
+    }
+
+    fn learn_cost(&self, block: &Block, search: &impl Search) {
+        if block.worker == NO_WORKER {
+            return;
+        }
+        let seconds = (block.build_seconds + block.run_seconds) / block.log_ratios.len() as f64;
+        if self.pair_seconds.replace(Some(seconds)).is_none()
+            && let Some(pairs) = search.progress().pairs_needed
+            && let Some(needed) = self.time_for(pairs as f64 * self.depth)
+            && needed > self.lab.time_left()
+        {
+            self.lab.warn(format!(
+                "A pair of runs takes {}, so an answer needs at least {}, and the budget has {} \
+                 left. Raise --budget, shorten the benchmark, or add workers.",
+                rounded(seconds),
+                rounded(needed.as_secs_f64()),
+                rounded(self.lab.time_left().as_secs_f64()),
+            ));
+        }
+    }
+
+    fn time_for(&self, pairs: f64) -> Option<Duration> {
+        let seconds = pairs * self.pair_seconds.get()? / self.lab.capacity() as f64;
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+
+    /// Why the latest search is unfinished, if the lab halted, and what going on would cost.
+    pub fn why_halted(&self) -> Option<String> {
+        let halt = self.lab.halt()?;
+        let more = self.pairs_needed.get().and_then(|pairs| self.time_for(pairs as f64));
+        Some(match (&halt, more) {
+            (Halt::OutOfTime(_), Some(more)) => format!(
+                "{halt}. The next answer needs about {} more; raise --budget or --min-effect.",
+                rounded(more.as_secs_f64().max(1.0))
+            ),
+            _ => format!("{halt}."),
+        })
+    }
+}
+
+/// A rough duration, in one unit.
+fn rounded(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        ..120.0 => format!("{seconds:.0} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.0} h", seconds / 3600.0),
+    }
+}
