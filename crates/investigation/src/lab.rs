@@ -176,7 +176,6 @@ impl Lab {
                 drop(state);
                 self.warn(warning);
             }
-            Input::Tick => {}
         }
     }
 

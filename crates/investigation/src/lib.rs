@@ -40,12 +40,10 @@ pub enum Input {
         worker: u64,
         completion: Completion,
     },
-    /// How many runs of the benchmark the pool can do at once.
+    /// How many runs of the benchmark the pool can do at once. It also lets time pass.
     Capacity(usize),
     Warning(String),
     Interrupted,
-    /// Only time has passed.
-    Tick,
 }
 
 #[derive(Debug)]

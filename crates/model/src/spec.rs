@@ -24,6 +24,37 @@ pub struct Spec {
     pub warnings: Vec<String>,
 }
 
+impl Spec {
+    /// Refuses values that no investigation could work with.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let commands = match &self.question {
+            Question::Bisect(bisect) => bisect.run.iter().collect(),
+            Question::Compare(commands) => vec![&commands.good, &commands.bad],
+        };
+        let lacks_program = |bisect: &Bisect| {
+            let mut programs = crate::Side::BOTH.iter().map(|side| &bisect.compilers[*side]);
+            programs.any(|c| c.program.is_empty() || c.cxx.as_ref().is_some_and(Vec::is_empty))
+        };
+        if !(self.min_effect > 0.0 && self.min_effect.is_finite()) {
+            Err("--min-effect must be above 0%")
+        } else if !(0.5..1.0).contains(&self.confidence) {
+            Err("--confidence must be at least 50% and below 100%")
+        } else if self.budget.is_zero() || self.benchmark.timeout.is_some_and(|t| t.is_zero()) {
+            Err("--budget and --timeout must be longer than nothing")
+        } else if self.benchmark.cores == 0 {
+            Err("--cores must be at least 1")
+        } else if commands.is_empty() && self.benchmark.metric != Metric::Size {
+            Err("give --run, the benchmark's command")
+        } else if commands.iter().any(|command| command.trim().is_empty()) {
+            Err("the command to run is empty")
+        } else if matches!(&self.question, Question::Bisect(bisect) if lacks_program(bisect)) {
+            Err("--good and --bad must each start with a compiler")
+        } else {
+            Ok(())
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Question {

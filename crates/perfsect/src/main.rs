@@ -1,1 +1,55 @@
-fn main(){}
+//! The command line: arguments in; progress, a result and an exit status out.
+
+mod arguments;
+mod compile_commands;
+mod config;
+mod daemons;
+mod demo;
+mod embedded;
+mod environment;
+mod exit;
+mod progress;
+mod session;
+mod snapshot;
+mod specs;
+
+use std::{env, ffi::OsString, process::ExitCode};
+
+use arguments::{Cli, Command};
+use exit::{Ending, Error};
+
+fn main() -> ExitCode {
+    let words: Vec<OsString> = env::args_os().collect();
+    // A build calls this once for each compile, so it comes before anything that takes time.
+    if words.get(1).is_some_and(|word| word == perfsect_worker::INTERNAL) {
+        let words: Vec<String> = words[2..].iter().map(|w| w.to_string_lossy().into()).collect();
+        return match perfsect_worker::run_internal(&words) {
+            Ok(status) => ExitCode::from(status as u8),
+            Err(error) => exit::conclude(Err(Error::Failed(error)), false),
+        };
+    }
+    let asks_for_gate = words.iter().any(|word| word == "--gate");
+    match config::parse(words) {
+        Ok(cli) => {
+            let gate = cli.command.is_gate();
+            exit::conclude(run(cli), gate)
+        }
+        Err(error) => exit::conclude(Err(error), asks_for_gate),
+    }
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn run(cli: Cli) -> Result<Ending, Error> {
+    match cli.command {
+        Command::Bisect(bisect) => {
+            session::investigate(&bisect.common, |files| specs::bisect(&bisect, files)).await
+        }
+        Command::Compare(compare) => {
+            session::investigate(&compare.common, |files| specs::compare(&compare, files)).await
+        }
+        Command::Demo(demo) => demo::run(demo).await,
+        Command::Coordinator(options) => daemons::coordinator(options).await,
+        Command::Worker(options) => daemons::worker(options).await,
+        Command::Embedded { state } => embedded::serve(&state).await,
+    }
+}

@@ -86,11 +86,9 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     if task.layout == Layout::AS_BUILT {
         return keep_output(context, &recipe);
     }
-    // Loaders ignore a trailer. It makes the blob this investigation's own, and so safe to delete.
-    File::options()
-        .append(true)
-        .open(root.join(&recipe.output))?
-        .write_all(context.investigation.as_bytes())?;
+    // Loaders ignore a trailer. It makes the blob this one pair's own, and so safe to delete.
+    let mut output = File::options().append(true).open(root.join(&recipe.output))?;
+    write!(output, "{} {}", context.investigation, task.layout.0)?;
     let product = keep_output(context, &recipe)?;
     context.disposable.push(product.blob);
     Ok(product)

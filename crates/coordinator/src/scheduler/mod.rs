@@ -1,0 +1,327 @@
+//! Decides which task runs on which cores. A state machine with no socket, clock or file.
+//!
+//! A core holds one lease at a time. Investigations take turns, and within one, measuring goes
+//! before building, since builds are only made to be measured. All of an investigation's runs stay
+//! on the CPU model of its first, because a regression may exist on one model only.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use perfsect_investigation::Ticket;
+use perfsect_model::task::{Cores, Needs, Role};
+
+/// A task that has lost this many workers is taken to be what kills them.
+const MOST_LOSSES: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct WorkerId(pub u64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OwnerId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LeaseId(pub u64);
+
+/// What a worker offers.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub name: String,
+    pub cpu_model: String,
+    pub cores: Vec<u32>,
+    pub labels: Vec<String>,
+    pub roles: Vec<Role>,
+}
+
+/// The labels that an investigation asks of its workers.
+#[derive(Clone, Default)]
+pub struct Placement {
+    pub build_on: Option<String>,
+    pub run_on: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub worker: WorkerId,
+    pub owner: OwnerId,
+    pub ticket: Ticket,
+    pub cores: Vec<u32>,
+    class: Class,
+    losses: u32,
+}
+
+/// A waiting task that no connected worker can run.
+#[derive(Debug, PartialEq)]
+pub enum Stuck {
+    /// Each worker that could has tried, and said this.
+    Unfit(String),
+    /// There is no worker like this.
+    Lacking(String),
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    workers: BTreeMap<WorkerId, Worker>,
+    /// Those with a free core.
+    idle: BTreeSet<WorkerId>,
+    owners: BTreeMap<OwnerId, Owner>,
+    leases: BTreeMap<LeaseId, Lease>,
+    issued: u64,
+    last_served: OwnerId,
+}
+
+struct Worker {
+    offer: Offer,
+    free: BTreeSet<u32>,
+}
+
+#[derive(Default)]
+struct Owner {
+    placement: Placement,
+    cpu_model: Option<String>,
+    /// How many measuring tasks a worker has taken on.
+    runs: u64,
+    /// Each task with its losses, oldest first. No queue is empty.
+    waiting: Vec<(Class, VecDeque<(Ticket, u32)>)>,
+    leased: HashMap<Ticket, LeaseId>,
+    unfit: HashMap<(WorkerId, Class), String>,
+}
+
+/// Tasks that the same workers can run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Class {
+    needs: Needs,
+    /// A capture's toolchain is not known yet, so each is a class of its own.
+    only: Option<Ticket>,
+}
+
+impl Scheduler {
+    pub fn join(&mut self, id: WorkerId, offer: Offer) {
+        self.workers.insert(id, Worker { free: offer.cores.iter().copied().collect(), offer });
+        self.idle.insert(id);
+    }
+
+    /// Puts the worker's tasks back in line. Returns those that must not be tried again.
+    pub fn leave(&mut self, id: WorkerId) -> Vec<(OwnerId, Ticket)> {
+        self.workers.remove(&id);
+        self.idle.remove(&id);
+        let lost: Vec<_> = self.leases.extract_if(.., |_, lease| lease.worker == id).collect();
+        let mut hopeless = Vec::new();
+        for (_, lease) in lost {
+            let Some(owner) = self.owners.get_mut(&lease.owner) else { continue };
+            match owner.leased.remove(&lease.ticket) {
+                None => {}
+                Some(_) if lease.losses + 1 == MOST_LOSSES => {
+                    hopeless.push((lease.owner, lease.ticket))
+                }
+                Some(_) => owner.queue(&lease.class).push_front((lease.ticket, lease.losses + 1)),
+            }
+        }
+        hopeless
+    }
+
+    pub fn offer(&self, id: WorkerId) -> Option<&Offer> {
+        self.workers.get(&id).map(|worker| &worker.offer)
+    }
+
+    pub fn has_workers(&self) -> bool {
+        !self.workers.is_empty()
+    }
+
+    pub fn open(&mut self, id: OwnerId, placement: Placement) {
+        self.owners.insert(id, Owner { placement, ..Owner::default() });
+    }
+
+    /// Drops an investigation's tasks. Returns the leases to revoke.
+    pub fn close(&mut self, id: OwnerId) -> Vec<(WorkerId, LeaseId)> {
+        let leased =
+            self.owners.remove(&id).into_iter().flat_map(|owner| owner.leased.into_values());
+        leased.map(|lease| (self.leases[&lease].worker, lease)).collect()
+    }
+
+    pub fn submit(&mut self, id: OwnerId, ticket: Ticket, needs: Needs) {
+        let only = (needs.cores == Cores::Half && needs.toolchain.is_none()).then_some(ticket);
+        if let Some(owner) = self.owners.get_mut(&id) {
+            owner.queue(&Class { needs, only }).push_back((ticket, 0));
+        }
+    }
+
+    /// Returns the lease to revoke, if the task has one. Its cores stay taken until it ends.
+    pub fn cancel(&mut self, id: OwnerId, ticket: Ticket) -> Option<(WorkerId, LeaseId)> {
+        let owner = self.owners.get_mut(&id)?;
+        if let Some(lease) = owner.leased.remove(&ticket) {
+            return Some((self.leases[&lease].worker, lease));
+        }
+        owner.waiting.retain_mut(|(_, queue)| {
+            let place = queue.iter().position(|(waiting, _)| *waiting == ticket);
+            place.map(|place| queue.remove(place));
+            !queue.is_empty()
+        });
+        None
+    }
+
+    /// Ends a lease that this worker holds. Any other is ignored, so a result counts once.
+    pub fn finish(&mut self, worker: WorkerId, id: LeaseId) -> Option<Lease> {
+        self.leases.get(&id).filter(|lease| lease.worker == worker)?;
+        let lease = self.leases.remove(&id)?;
+        self.workers.get_mut(&worker)?.free.extend(&lease.cores);
+        self.idle.insert(worker);
+        self.owners.get_mut(&lease.owner).map(|owner| owner.leased.remove(&lease.ticket));
+        Some(lease)
+    }
+
+    /// Offers a finished lease's task, and all like it, to other workers only.
+    pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
+        let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
+        owner.queue(&lease.class).push_front((lease.ticket, lease.losses));
+        if lease.class.needs.role == Role::Measure {
+            owner.runs -= 1;
+            // If nothing was measured there, its model need not hold.
+            owner.cpu_model.take_if(|_| owner.runs == 0);
+        }
+        owner.unfit.insert((lease.worker, lease.class), why);
+    }
+
+    /// Leases all that can run now, a task to each worker in turn so that hosts share the load.
+    pub fn assign(&mut self) -> Vec<(LeaseId, Lease)> {
+        let mut granted = Vec::new();
+        let mut round: VecDeque<WorkerId> = VecDeque::new();
+        let mut next = self.idle.first().copied();
+        while self.owners.values().any(|owner| !owner.waiting.is_empty())
+            && let Some(worker) = next.or_else(|| round.pop_front())
+        {
+            next = next.and_then(|_| self.idle.range(WorkerId(worker.0 + 1)..).next().copied());
+            if let Some(lease) = self.assign_to(worker) {
+                granted.push(lease);
+                round.push_back(worker);
+            }
+        }
+        granted
+    }
+
+    fn assign_to(&mut self, id: WorkerId) -> Option<(LeaseId, Lease)> {
+        let worker = self.workers.get_mut(&id)?;
+        let after = OwnerId(self.last_served.0 + 1);
+        let (owner_id, place) =
+            self.owners.range(after..).chain(self.owners.range(..after)).find_map(
+                |(owner_id, owner)| {
+                    let fitting = owner
+                        .waiting
+                        .iter()
+                        .enumerate()
+                        .filter(|(_, (class, _))| owner.fits(class, id, &worker.offer));
+                    Some((
+                        *owner_id,
+                        fitting.min_by_key(|(_, (class, _))| class.needs.role != Role::Measure)?.0,
+                    ))
+                },
+            )?;
+        let owner = self.owners.get_mut(&owner_id)?;
+        let (class, queue) = &mut owner.waiting[place];
+        let count = cores_for(class.needs.cores, &worker.offer);
+        // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
+        if worker.free.len() < count {
+            return None;
+        }
+        let (class, (ticket, losses)) = (class.clone(), queue.pop_front()?);
+        owner.waiting.retain(|(_, queue)| !queue.is_empty());
+        // The first CPU takes most interrupts, so runs start from the other end.
+        let cores = (0..count).filter_map(|_| worker.free.pop_last()).collect();
+        if worker.free.is_empty() {
+            self.idle.remove(&id);
+        }
+        if class.needs.role == Role::Measure {
+            owner.runs += 1;
+            owner.cpu_model.get_or_insert_with(|| worker.offer.cpu_model.clone());
+        }
+        self.issued += 1;
+        self.last_served = owner_id;
+        let (lease_id, lease) = (
+            LeaseId(self.issued),
+            Lease { worker: id, owner: owner_id, ticket, cores, class, losses },
+        );
+        owner.leased.insert(ticket, lease_id);
+        self.leases.insert(lease_id, lease.clone());
+        Some((lease_id, lease))
+    }
+
+    /// How many runs on `cores` cores each the pool could do at once for an investigation.
+    pub fn capacity(&self, id: OwnerId, cores: usize) -> usize {
+        let needs = Needs { role: Role::Measure, cores: Cores::Exactly(cores), toolchain: None };
+        let (class, Some(owner)) = (Class { needs, only: None }, self.owners.get(&id)) else {
+            return 0;
+        };
+        let fitting =
+            self.workers.iter().filter(|(id, worker)| owner.fits(&class, **id, &worker.offer));
+        fitting.map(|(_, worker)| worker.offer.cores.len() / cores.max(1)).sum()
+    }
+
+    /// One of an investigation's tasks that cannot run, and why.
+    pub fn stuck(&self, id: OwnerId) -> Option<(Ticket, Stuck)> {
+        let owner = self.owners.get(&id)?;
+        let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
+        let (class, queue) = owner.waiting.iter().find(|(class, _)| !is_served(class))?;
+        let refusal = self.workers.iter().find_map(|(id, worker)| {
+            let why = owner.unfit.get(&(*id, class.clone()))?;
+            Some(if self.workers.len() == 1 {
+                why.clone()
+            } else {
+                format!("on {}, {why}", worker.offer.name)
+            })
+        });
+        Some((
+            queue[0].0,
+            refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit),
+        ))
+    }
+}
+
+impl Owner {
+    fn queue(&mut self, class: &Class) -> &mut VecDeque<(Ticket, u32)> {
+        let place =
+            self.waiting.iter().position(|(known, _)| known == class).unwrap_or_else(|| {
+                self.waiting.push((class.clone(), VecDeque::new()));
+                self.waiting.len() - 1
+            });
+        &mut self.waiting[place].1
+    }
+
+    /// The label and the CPU model that a role is tied to.
+    fn ties(&self, role: Role) -> (Option<&String>, Option<&String>) {
+        match role {
+            Role::Build => (self.placement.build_on.as_ref(), None),
+            Role::Measure => (self.placement.run_on.as_ref(), self.cpu_model.as_ref()),
+        }
+    }
+
+    fn fits(&self, class: &Class, id: WorkerId, offer: &Offer) -> bool {
+        let (label, model) = self.ties(class.needs.role);
+        offer.roles.contains(&class.needs.role)
+            && label.is_none_or(|label| offer.labels.contains(label))
+            && model.is_none_or(|model| offer.cpu_model == *model)
+            && cores_for(class.needs.cores, offer) <= offer.cores.len()
+            && !self.unfit.contains_key(&(id, class.clone()))
+    }
+
+    fn describe(&self, class: &Class) -> String {
+        let (label, model) = self.ties(class.needs.role);
+        let job = if class.needs.role == Role::Build { "builds" } else { "measures" };
+        let cores = match class.needs.cores {
+            Cores::Exactly(count @ 2..) => Some(format!("has {count} cores (--cores)")),
+            _ => None,
+        };
+        let label = label.map(|label| format!("has the label `{label}`"));
+        let model = model.map(|model| format!("has the CPU of the earlier runs ({model})"));
+        let wishes: Vec<String> =
+            [Some(job.to_owned()), cores, label, model].into_iter().flatten().collect();
+        format!("a worker that {}", wishes.join(" and "))
+    }
+}
+
+fn cores_for(cores: Cores, offer: &Offer) -> usize {
+    match cores {
+        Cores::Exactly(count) => count,
+        Cores::Half => (offer.cores.len() / 2).max(1),
+    }
+}
+
+#[cfg(test)]
+mod tests;

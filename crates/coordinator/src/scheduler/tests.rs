@@ -1,0 +1,111 @@
+use super::*;
+
+const OWNER: OwnerId = OwnerId(1);
+
+fn offer(cores: u32, model: &str) -> Offer {
+    let (name, cpu_model, labels) =
+        (format!("{model} host"), model.to_owned(), vec![model.to_owned()]);
+    Offer {
+        name,
+        cpu_model,
+        cores: (0..cores).collect(),
+        labels,
+        roles: vec![Role::Build, Role::Measure],
+    }
+}
+
+fn needs(role: Role, cores: usize) -> Needs {
+    Needs { role, cores: Cores::Exactly(cores), toolchain: None }
+}
+
+fn pool(offers: &[Offer]) -> Scheduler {
+    let mut scheduler = Scheduler::default();
+    (0..).zip(offers).for_each(|(id, offer)| scheduler.join(WorkerId(id), offer.clone()));
+    scheduler.open(OWNER, Placement::default());
+    scheduler
+}
+
+/// Each new lease's worker and ticket.
+fn assign(scheduler: &mut Scheduler) -> Vec<(u64, u64)> {
+    scheduler.assign().iter().map(|(_, lease)| (lease.worker.0, lease.ticket.0)).collect()
+}
+
+#[test]
+fn a_core_holds_one_lease_and_a_wide_run_is_not_starved() {
+    let mut scheduler = pool(&[offer(2, "a")]);
+    (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));
+    let leases = scheduler.assign();
+    assert_eq!(leases.iter().map(|(_, l)| l.cores.clone()).collect::<Vec<_>>(), [[1], [0]]);
+    scheduler.submit(OWNER, Ticket(4), needs(Role::Measure, 2));
+    assert!(scheduler.finish(WorkerId(0), leases[0].0).is_some());
+    assert!(scheduler.finish(WorkerId(0), leases[0].0).is_none(), "a result counts once");
+    assert_eq!(assign(&mut scheduler), []);
+    scheduler.finish(WorkerId(0), leases[1].0);
+    assert_eq!(assign(&mut scheduler), [(0, 4)]);
+}
+
+#[test]
+fn investigations_take_turns_and_hosts_share_the_load() {
+    let mut scheduler = pool(&[offer(2, "a"), offer(2, "a")]);
+    scheduler.open(OwnerId(2), Placement::default());
+    for ticket in 0..4 {
+        scheduler.submit(OWNER, Ticket(10 + ticket), needs(Role::Build, 1));
+        scheduler.submit(OwnerId(2), Ticket(20 + ticket), needs(Role::Build, 1));
+    }
+    assert_eq!(assign(&mut scheduler), [(0, 10), (1, 20), (0, 11), (1, 21)]);
+}
+
+#[test]
+fn runs_stay_on_one_cpu_model_and_follow_labels() {
+    let mut scheduler = pool(&[offer(1, "a"), offer(4, "b")]);
+    (1..=2).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Measure, 1)));
+    assert_eq!(assign(&mut scheduler), [(0, 1)]);
+    assert_eq!(scheduler.capacity(OWNER, 1), 1);
+
+    let labelled = OwnerId(2);
+    scheduler.open(labelled, Placement { build_on: Some("c".into()), run_on: Some("b".into()) });
+    assert_eq!(scheduler.capacity(labelled, 2), 2);
+    scheduler.submit(labelled, Ticket(1), needs(Role::Build, 1));
+    let lacking = Stuck::Lacking("a worker that builds and has the label `c`".into());
+    assert_eq!(scheduler.stuck(labelled), Some((Ticket(1), lacking)));
+}
+
+#[test]
+fn a_task_moves_on_from_unfit_workers_until_none_is_left() {
+    let mut scheduler = pool(&[offer(1, "a"), offer(1, "b")]);
+    scheduler.submit(OWNER, Ticket(1), needs(Role::Measure, 1));
+    for worker in [WorkerId(0), WorkerId(1)] {
+        assert_eq!(scheduler.stuck(OWNER), None);
+        let (id, _) = scheduler.assign().remove(0);
+        let lease = scheduler.finish(worker, id).unwrap();
+        scheduler.retry_elsewhere(lease, "no valgrind".into());
+    }
+    assert_eq!(
+        scheduler.stuck(OWNER),
+        Some((Ticket(1), Stuck::Unfit("on a host, no valgrind".into())))
+    );
+}
+
+#[test]
+fn a_lost_task_is_tried_again_but_not_for_ever() {
+    let mut scheduler = pool(&[offer(1, "a"), offer(1, "a"), offer(1, "a"), offer(1, "a")]);
+    scheduler.submit(OWNER, Ticket(1), needs(Role::Build, 1));
+    for worker in 0..3 {
+        assert_eq!(assign(&mut scheduler), [(worker, 1)]);
+        let expected = if worker == 2 { vec![(OWNER, Ticket(1))] } else { vec![] };
+        assert_eq!(scheduler.leave(WorkerId(worker)), expected);
+    }
+    assert_eq!(assign(&mut scheduler), []);
+}
+
+#[test]
+fn a_cancelled_task_keeps_its_core_until_it_has_stopped() {
+    let mut scheduler = pool(&[offer(1, "a")]);
+    (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));
+    let (id, _) = scheduler.assign().remove(0);
+    assert_eq!(scheduler.cancel(OWNER, Ticket(1)), Some((WorkerId(0), id)));
+    assert_eq!(scheduler.cancel(OWNER, Ticket(2)), None);
+    assert_eq!(assign(&mut scheduler), []);
+    scheduler.finish(WorkerId(0), id);
+    assert_eq!(assign(&mut scheduler), [(0, 3)]);
+}

@@ -1,0 +1,148 @@
+//! The gRPC methods. Blobs go straight to the store, and all else to the farm's thread.
+
+use std::{
+    pin::Pin,
+    sync::{
+        atomic::{AtomicU64, Ordering},
+        mpsc::Sender,
+    },
+};
+
+use perfsect_model::task::Role;
+use perfsect_proto::{
+    VERSION, transfer,
+    wire::{self, Chunk, Digests, Empty, FromWorker, InvestigationId, ToWorker, from_worker},
+};
+use perfsect_store::Store;
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::{Stream, StreamExt, wrappers::UnboundedReceiverStream};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::{
+    farm::Message,
+    scheduler::{Offer, WorkerId},
+};
+
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+
+pub struct Service {
+    pub messages: Sender<Message>,
+    pub store: Store,
+}
+
+impl Service {
+    fn send(&self, message: Message) -> Result<(), Status> {
+        self.messages.send(message).map_err(|_| stopping())
+    }
+
+    async fn ask<T>(
+        &self,
+        message: impl FnOnce(oneshot::Sender<T>) -> Message,
+    ) -> Result<T, Status> {
+        let (answer, answered) = oneshot::channel();
+        self.send(message(answer))?;
+        answered.await.map_err(|_| stopping())
+    }
+}
+
+fn stopping() -> Status {
+    Status::unavailable("the coordinator is stopping")
+}
+
+/// Messages are small and a reader that lags only holds its own, so these queues are unbounded.
+fn stream<T: Send + 'static>() -> (mpsc::UnboundedSender<T>, Response<Replies<T>>) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    (sender, Response::new(Box::pin(UnboundedReceiverStream::new(receiver).map(Ok))))
+}
+
+#[tonic::async_trait]
+impl wire::farm_server::Farm for Service {
+    type WatchStream = Replies<wire::Event>;
+    type AttachStream = Replies<Empty>;
+    type WorkStream = Replies<ToWorker>;
+    type DownloadStream = Replies<Chunk>;
+
+    async fn submit(&self, request: Request<wire::SubmitRequest>) -> Reply<InvestigationId> {
+        let spec: Box<perfsect_model::spec::Spec> =
+            perfsect_proto::decode(&request.get_ref().spec_json)?;
+        spec.check().map_err(Status::invalid_argument)?;
+        if ![spec.source.tree, spec.source.modified].iter().all(|blob| self.store.contains(*blob)) {
+            return Err(Status::failed_precondition("upload the source's blobs first"));
+        }
+        Ok(Response::new(InvestigationId { id: self.ask(|id| Message::Submit(spec, id)).await? }))
+    }
+
+    async fn watch(&self, request: Request<InvestigationId>) -> Reply<Self::WatchStream> {
+        let (id, (watcher, response)) = (request.into_inner().id, stream());
+        match self.ask(|known| Message::Watch(id.clone(), watcher, known)).await? {
+            true => Ok(response),
+            false => Err(Status::not_found(format!("there is no investigation {id}"))),
+        }
+    }
+
+    async fn cancel(&self, request: Request<InvestigationId>) -> Reply<Empty> {
+        self.send(Message::Cancel(request.into_inner().id))?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn attach(&self, _: Request<Empty>) -> Reply<Self::AttachStream> {
+        let (sender, response) = stream();
+        self.ask(Message::Attach).await?;
+        let messages = self.messages.clone();
+        tokio::spawn(async move {
+            sender.closed().await;
+            let _ = messages.send(Message::Detach);
+        });
+        Ok(response)
+    }
+
+    async fn work(&self, request: Request<Streaming<FromWorker>>) -> Reply<Self::WorkStream> {
+        static CONNECTED: AtomicU64 = AtomicU64::new(0);
+        let mut incoming = request.into_inner();
+        let first = incoming.message().await?.and_then(|first| first.message);
+        let Some(from_worker::Message::Hello(hello)) = first else {
+            return Err(Status::invalid_argument("a worker must first say hello"));
+        };
+        if hello.version != VERSION {
+            return Err(Status::failed_precondition(format!(
+                "this farm runs perfsect {VERSION} and the worker {}; install the same release",
+                hello.version
+            )));
+        }
+        let roles = [(Role::Build, hello.builds), (Role::Measure, hello.measures)];
+        let roles =
+            roles.into_iter().filter_map(|(role, offered)| offered.then_some(role)).collect();
+        let wire::Hello { name, cpu_model, cores, labels, .. } = hello;
+        let (id, (orders, response)) =
+            (WorkerId(CONNECTED.fetch_add(1, Ordering::Relaxed)), stream());
+        self.send(Message::Joined(id, Offer { name, cpu_model, cores, labels, roles }, orders))?;
+        let messages = self.messages.clone();
+        tokio::spawn(async move {
+            while let Ok(Some(FromWorker { message: Some(from_worker::Message::Done(done)) })) =
+                incoming.message().await
+            {
+                let _ = messages.send(Message::Done(id, done));
+            }
+            let _ = messages.send(Message::Left(id));
+        });
+        Ok(response)
+    }
+
+    async fn missing(&self, request: Request<Digests>) -> Reply<Digests> {
+        let digests = request.get_ref().parse()?.into_iter();
+        Ok(Response::new(digests.filter(|digest| !self.store.contains(*digest)).collect()))
+    }
+
+    async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
+        transfer::receive(&self.store, request.into_inner()).await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn download(&self, request: Request<Digests>) -> Reply<Self::DownloadStream> {
+        let (chunks, reading) = transfer::send(self.store.clone(), request.get_ref().parse()?);
+        let failure = tokio_stream::once(reading).then(async |reading| reading.await.ok()?.err());
+        let failure = failure.filter_map(|error| Some(Err(Status::data_loss(error?.to_string()))));
+        Ok(Response::new(Box::pin(chunks.map(Ok).chain(failure))))
+    }
+}

@@ -1,0 +1,268 @@
+//! The commands and their options. perfsect.toml's keys are these same options.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use perfsect_model::spec::{Level, Metric, Start};
+use perfsect_proto::Address;
+
+/// Finds out why a program got slower with another compiler, and proves it despite timing noise.
+#[derive(Parser)]
+#[command(name = "perfsect", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Investigate a bundled example, with only the system's cc
+    Demo(Demo),
+    /// Find the culprits behind a slowdown, as deep as they can be proven
+    #[command(
+        after_help = "Example:\n  perfsect bisect --good clang-16 --bad clang-19 --build make --run ./bench"
+    )]
+    Bisect(Box<Bisect>),
+    /// Is the second command slower than the first? Pinned, paired, and stops when it knows
+    Compare(Box<Compare>),
+    /// Run a farm's coordinator
+    Coordinator(Coordinator),
+    /// Build and measure for a farm
+    Worker(Worker),
+    /// The farm that the other commands start when they have no --farm
+    #[command(hide = true)]
+    Embedded { state: PathBuf },
+}
+
+impl Command {
+    pub fn is_gate(&self) -> bool {
+        match self {
+            Self::Demo(demo) => demo.common.gate,
+            Self::Bisect(bisect) => bisect.common.gate,
+            Self::Compare(compare) => compare.common.gate,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Bisect {
+    /// The compiler that gives the fast program, with optional flags, which win over the build's
+    #[arg(long, value_name = "COMPILER")]
+    pub good: Option<String>,
+    /// The compiler that gives the slow program, with optional flags
+    #[arg(long, value_name = "COMPILER")]
+    pub bad: Option<String>,
+    /// The good C++ driver, where it cannot be derived from --good
+    #[arg(long, value_name = "DRIVER")]
+    pub good_cxx: Option<String>,
+    /// The bad C++ driver, where it cannot be derived from --bad
+    #[arg(long, value_name = "DRIVER")]
+    pub bad_cxx: Option<String>,
+    /// Builds the program, as typed in a shell at the top of its tree
+    #[arg(long, value_name = "CMD", visible_alias = "link")]
+    pub build: Option<String>,
+    /// Run the compiles in this compile_commands.json; --link then only has to link
+    #[arg(long, value_name = "FILE")]
+    pub compile_commands: Option<PathBuf>,
+    /// The benchmark, as typed in a shell at the top of the tree
+    #[arg(long, value_name = "CMD")]
+    pub run: Option<String>,
+    /// Start at a known culprit: object:SOURCE-FILE or function:NAME
+    #[arg(long, value_name = "LEVEL:NAME")]
+    pub from: Option<Start>,
+    /// Stop after this level: flag, object, function, pass or transformation
+    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    pub until: Level,
+    /// Build only on workers with this label
+    #[arg(long, value_name = "LABEL")]
+    pub build_on: Option<String>,
+    #[command(flatten)]
+    pub subject: Subject,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The baseline, as typed in a shell
+    #[arg(value_name = "CMD_A")]
+    pub first: String,
+    /// The command that may be slower
+    #[arg(value_name = "CMD_B")]
+    pub second: String,
+    #[command(flatten)]
+    pub subject: Subject,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Stop after this level: flag, object, function, pass or transformation
+    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    pub until: Level,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+/// The user's program, and how it is run and measured.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Measuring")]
+pub struct Subject {
+    /// The program's tree, which is copied and never written to [default: .]
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
+    /// Read options from this file [default: perfsect.toml, here or else in --dir]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// wall, cpu, instructions, rss, size, pass-fail or output:REGEX [default: wall]
+    #[arg(long, value_parser = metric)]
+    pub metric: Option<Metric>,
+    /// The number that output:REGEX finds is a score, not a cost
+    #[arg(long)]
+    pub higher_is_better: bool,
+    /// Runs untimed before each run
+    #[arg(long, value_name = "CMD")]
+    pub prepare: Option<String>,
+    /// Runs untimed after each run, with its output on stdin, instead of comparing outputs
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Sets a variable for the benchmark, which otherwise sees few; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// An input that is already on the workers and does not travel; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub data: Vec<PathBuf>,
+    /// Cores for each run [default: 1]
+    #[arg(long, value_name = "N")]
+    pub cores: Option<usize>,
+    /// Untimed runs of each variant before each block of pairs [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub warmup: Option<u32>,
+    /// The limit for one run [default: ten times the slower end]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// A prefix that runs the benchmark, such as an emulator
+    #[arg(long, value_name = "CMD")]
+    pub runner: Option<String>,
+    /// Measure only on workers with this label
+    #[arg(long, value_name = "LABEL")]
+    pub run_on: Option<String>,
+}
+
+/// What every investigation takes.
+#[derive(Args)]
+#[command(next_help_heading = "Deciding and reporting")]
+pub struct Common {
+    /// The smallest difference that counts
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = percentage)]
+    pub min_effect: f64,
+    /// How sure the whole investigation must be
+    #[arg(long, value_name = "PERCENT", default_value = "99%", value_parser = confidence)]
+    pub confidence: f64,
+    /// Stop after this long, with what is known
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
+    pub budget: Duration,
+    /// Fixes the layouts and the order of runs [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Use a pool, unix:PATH [default: an embedded one]
+    #[arg(long, value_name = "URL")]
+    pub farm: Option<Address>,
+    /// The embedded farm's journal and cache [default: $XDG_STATE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// A folder for result.json and the evidence
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Exit as `git bisect run` and CI expect: 1 if found, 0 if not, 125 if unknown
+    #[arg(long)]
+    pub gate: bool,
+}
+
+#[derive(Args)]
+pub struct Coordinator {
+    /// unix:PATH, in a directory that other users cannot enter
+    #[arg(long, value_name = "URL")]
+    pub listen: Address,
+    /// The journal and the blobs [default: $XDG_STATE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// The coordinator, unix:PATH
+    #[arg(long, value_name = "URL")]
+    pub farm: Address,
+    /// Its cache of blobs [default: $XDG_CACHE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// [default: the host's name]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// The CPUs to use, such as 2-7,10 [default: all that it may]
+    #[arg(long, value_name = "LIST", value_parser = cpus)]
+    pub cpus: Option<std::vec::Vec<u32>>,
+    /// For --build-on and --run-on; may be repeated
+    #[arg(long)]
+    pub label: Vec<String>,
+    /// Do only this job [default: both]
+    #[arg(long)]
+    pub role: Option<Role>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Role {
+    Build,
+    Measure,
+}
+
+fn metric(text: &str) -> Result<Metric, String> {
+    let metric = text.parse()?;
+    if let Metric::Output(pattern) = &metric {
+        regex::bytes::Regex::new(pattern).map_err(|error| error.to_string())?;
+    }
+    Ok(metric)
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
+}
+
+/// A bare number could be a fraction or a percentage, so the sign is required.
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    number.map(|number| number / 100.0).ok_or("expected a percentage with its sign, such as 2%")
+}
+
+/// No confidence is below 50%, so here a bare number can mean only one thing.
+fn confidence(text: &str) -> Result<f64, &'static str> {
+    match text.parse::<f64>() {
+        Ok(number) => Ok(if number <= 1.0 { number } else { number / 100.0 }),
+        Err(_) => percentage(text),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
+    duration.ok_or("expected a time of up to a year with its unit, such as 500ms, 90s, 30m or 2h")
+}
+
+fn cpus(text: &str) -> Result<Vec<u32>, &'static str> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
+        (first <= last).then_some(u32::from(first)..=u32::from(last))
+    };
+    let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
+    ranges
+        .map(|ranges| ranges.into_iter().flatten().collect())
+        .ok_or("expected a list such as 2-7,10")
+}

@@ -1,0 +1,119 @@
+//! `perfsect coordinator` and `perfsect worker`, and what any long-lived process here needs.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File},
+    io::{self, IsTerminal, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use perfsect_coordinator::{BLOBS, Coordinator, Kind};
+use perfsect_proto::Address;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    arguments::{self, Role},
+    exit::{Ending, Error},
+};
+
+/// An XDG variable, and its default under the home directory.
+type Base = (&'static str, &'static str);
+pub const STATE: Base = ("XDG_STATE_HOME", ".local/state");
+const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
+
+pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Error> {
+    start_logging();
+    let state = state_directory(options.state.as_deref(), STATE).map_err(Error::Usage)?;
+    let serve = async {
+        let mut signals = Signals::new()?;
+        let _claim = Claim::new(&state, &options.listen)?.map_err(|holder| {
+            anyhow!("the coordinator at {holder} uses {}; choose another --state", state.display())
+        })?;
+        let options = perfsect_coordinator::Options {
+            listen: options.listen,
+            state: state.clone(),
+            kind: Kind::Pool,
+        };
+        Coordinator::open(options).await?.serve(signals.next()).await
+    };
+    serve.await.map(|()| Ending::Done).map_err(Error::Failed)
+}
+
+pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
+    start_logging();
+    let state = state_directory(options.state.as_deref(), CACHE).map_err(Error::Usage)?;
+    let mut signals = Signals::new().map_err(Error::Failed)?;
+    let options = perfsect_worker::Options {
+        farm: options.farm,
+        blobs: state.join(BLOBS),
+        name: options.name,
+        cpus: options.cpus,
+        labels: options.label,
+        builds: options.role != Some(Role::Measure),
+        measures: options.role != Some(Role::Build),
+    };
+    perfsect_worker::serve(options, signals.next())
+        .await
+        .map(|()| Ending::Done)
+        .map_err(Error::Failed)
+}
+
+pub fn start_logging() {
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("perfsect=info"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    logs.with_ansi(io::stderr().is_terminal()).init();
+}
+
+/// Makes the directory if need be. It will hold the user's sources, so a new one is private.
+pub fn state_directory(given: Option<&Path>, (variable, in_home): Base) -> Result<PathBuf> {
+    let base = env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
+    let base = base.or_else(|| Some(env::home_dir()?.join(in_home)));
+    let path = given.map(Path::to_owned).or(base.map(|base| base.join("perfsect")));
+    let path = path.context("there is no home directory; give --state")?;
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+    made.and_then(|()| path.canonicalize())
+        .with_context(|| format!("cannot keep state in {}; choose another --state", path.display()))
+}
+
+/// A coordinator's hold on its state directory, which ends with its process at the latest.
+pub struct Claim {
+    _lock: File,
+}
+
+impl Claim {
+    /// The claim, or else the address of the coordinator that has it.
+    pub fn new(state: &Path, address: &Address) -> io::Result<Result<Self, String>> {
+        let path = state.join("lock");
+        let mut lock = File::options().create(true).append(true).open(&path)?;
+        if lock.try_lock().is_err() {
+            return Ok(Err(fs::read_to_string(path)?));
+        }
+        lock.set_len(0)?;
+        lock.write_all(address.to_string().as_bytes())?;
+        Ok(Ok(Self { _lock: lock }))
+    }
+}
+
+/// The signals that ask a process to stop.
+pub struct Signals([Signal; 3]);
+
+impl Signals {
+    pub fn new() -> Result<Self> {
+        let [interrupt, terminate, hangup] =
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        Ok(Self([interrupt?, terminate?, hangup?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}

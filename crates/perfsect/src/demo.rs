@@ -1,0 +1,52 @@
+//! A whole investigation of a small program that any gcc or clang slows down.
+
+use std::fs;
+
+use anyhow::Context;
+
+use crate::{
+    arguments::{Bisect, Demo, Subject},
+    exit::{Ending, Error},
+    session, specs,
+};
+
+const SOURCES: [(&str, &str); 5] = [
+    ("photo.h", include_str!("../demo/photo.h")),
+    ("main.c", include_str!("../demo/main.c")),
+    ("noise.c", include_str!("../demo/noise.c")),
+    ("filters.c", include_str!("../demo/filters.c")),
+    ("summary.c", include_str!("../demo/summary.c")),
+];
+const GOOD: &str = "cc -O3";
+/// The first flag changes every function and costs nothing; the second changes few and costs much.
+const BAD: &str = "cc -O3 -fstack-protector-all -fno-tree-vectorize";
+const BUILD: &str = "cc main.c noise.c filters.c summary.c -o photo";
+const RUN: &str = "./photo";
+
+pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
+    let unpack = || {
+        let tree = tempfile::tempdir()?;
+        SOURCES.iter().try_for_each(|(name, text)| fs::write(tree.path().join(name), text))?;
+        std::io::Result::Ok(tree)
+    };
+    let tree =
+        unpack().context("cannot unpack the example; check TMPDIR").map_err(Error::Failed)?;
+    eprintln!(
+        "perfsect bisect --good '{GOOD}' --bad '{BAD}' \\\n    --build '{BUILD}' --run {RUN}"
+    );
+    let bisect = Bisect {
+        good: Some(GOOD.into()),
+        bad: Some(BAD.into()),
+        good_cxx: None,
+        bad_cxx: None,
+        build: Some(BUILD.into()),
+        compile_commands: None,
+        run: Some(RUN.into()),
+        from: None,
+        until,
+        build_on: None,
+        subject: Subject { dir: Some(tree.path().into()), ..Subject::default() },
+        common,
+    };
+    session::investigate(&bisect.common, |files| specs::bisect(&bisect, files)).await
+}

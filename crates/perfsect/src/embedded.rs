@@ -1,0 +1,150 @@
+//! The farm of a state directory: a coordinator and a worker in one background process. The first
+//! client starts it, others share it, and it ends when the last one leaves.
+
+use std::{
+    env,
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use perfsect_coordinator::{BLOBS, Coordinator, Kind};
+use perfsect_proto::{Address, Client, wire::Empty};
+use tokio::{sync::Notify, time::sleep};
+
+use crate::{
+    daemons::{self, Claim, Signals},
+    exit::{Ending, Error},
+};
+
+const POLL: Duration = Duration::from_millis(5);
+const TIME_TO_START: Duration = Duration::from_secs(60);
+
+/// A farm that still listens this long after a client left has other clients.
+const TIME_TO_NOTICE: Duration = Duration::from_millis(300);
+const TIME_TO_STOP: Duration = Duration::from_secs(10);
+
+fn address(state: &Path) -> Address {
+    Address::unix(state.join("socket/farm.sock"))
+}
+
+/// The background process.
+pub async fn serve(state: &Path) -> Result<Ending, Error> {
+    daemons::start_logging();
+    let serve = async {
+        let (listen, mut signals) = (address(state), Signals::new()?);
+        let claim = match Claim::new(state, &listen)? {
+            Ok(claim) => claim,
+            // Another client was quicker, or the last farm is still stopping.
+            Err(holder) if holder.is_empty() || holder == listen.to_string() => return Ok(()),
+            Err(holder) => bail!("a coordinator uses this --state; give --farm {holder}"),
+        };
+        // Clients take the end of the claim for the end of this process.
+        std::mem::forget(claim);
+        let options = perfsect_coordinator::Options {
+            listen: listen.clone(),
+            state: state.into(),
+            kind: Kind::Embedded,
+        };
+        let coordinator = Coordinator::open(options).await?;
+        let options = perfsect_worker::Options {
+            farm: listen,
+            blobs: state.join(BLOBS),
+            name: None,
+            cpus: None,
+            labels: Vec::new(),
+            builds: true,
+            measures: true,
+        };
+        let worker_ended = Notify::new();
+        let stop = async {
+            tokio::select! {
+                () = signals.next() => {}
+                () = worker_ended.notified() => {}
+            }
+        };
+        // The worker ends when it loses the coordinator.
+        let work = async {
+            let worked = perfsect_worker::serve(options, std::future::pending()).await;
+            worker_ended.notify_one();
+            worked.err().filter(|_| address(state).path().exists()).map_or(Ok(()), Err)
+        };
+        let (served, worked) = tokio::join!(coordinator.serve(stop), work);
+        served.and(worked)
+    };
+    serve.await.map(|()| Ending::Done).map_err(Error::Failed)
+}
+
+/// A client's share in the farm.
+pub struct Embedded {
+    state: PathBuf,
+    attachment: tonic::Streaming<Empty>,
+    /// If this client started it.
+    process: Option<Child>,
+}
+
+impl Embedded {
+    pub async fn join(state: &Path) -> Result<(Client, Self)> {
+        let (began, log) = (Instant::now(), state.join("farm.log"));
+        let mut process: Option<Child> = None;
+        while began.elapsed() < TIME_TO_START {
+            if let Ok(mut client) = address(state).connect().await
+                && let Ok(attachment) = client.attach(Empty {}).await
+            {
+                return Ok((
+                    client,
+                    Self { state: state.into(), attachment: attachment.into_inner(), process },
+                ));
+            }
+            match process.as_mut().map(Child::try_wait).transpose()? {
+                Some(None) => {}
+                Some(Some(status)) if !status.success() => {
+                    bail!("the embedded farm did not start: {}", Self::last_error(state));
+                }
+                _ => process = Some(start(state, &log).context("cannot start the embedded farm")?),
+            }
+            sleep(POLL).await;
+        }
+        bail!("the embedded farm did not answer; see {}", log.display())
+    }
+
+    /// Why the farm of this state directory last failed.
+    pub fn last_error(state: &Path) -> String {
+        let log = state.join("farm.log");
+        let text = fs::read_to_string(&log).unwrap_or_default();
+        let last = text.lines().last().and_then(|line| line.strip_prefix("error: "));
+        last.map_or(format!("see {}", log.display()), str::to_owned)
+    }
+
+    /// If this was the last client, waits until the farm and all that it started are gone.
+    pub async fn leave(self) {
+        let Self { state, attachment, process } = self;
+        drop(attachment);
+        let (began, address) = (Instant::now(), address(&state));
+        let is_claimed =
+            || File::open(state.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
+        while is_claimed() {
+            if began.elapsed() > if address.path().exists() { TIME_TO_NOTICE } else { TIME_TO_STOP }
+            {
+                return;
+            }
+            sleep(POLL).await;
+        }
+        process.map(|mut process| process.wait());
+    }
+}
+
+fn start(state: &Path, log: &Path) -> std::io::Result<Child> {
+    const LONGEST_LOG: u64 = 1 << 20;
+    let log = File::options().create(true).append(true).open(log)?;
+    if log.metadata()?.len() > LONGEST_LOG {
+        log.set_len(0)?;
+    }
+    let mut command = Command::new(env::current_exe()?);
+    command.arg("embedded").arg(state).current_dir("/");
+    // Ctrl-C in one client's terminal is no reason to stop the work of the others.
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0).spawn()
+}

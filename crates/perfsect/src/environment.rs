@@ -1,0 +1,47 @@
+//! Which of the user's variables a build and a run get.
+
+use std::env;
+
+use perfsect_model::spec::Environment;
+
+use crate::snapshot::Origin;
+
+/// A run gets only these, so that it is the same from any shell.
+const FOR_RUNS: [&str; 7] = ["PATH", "HOME", "USER", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TZ"];
+
+/// A build may need any variable, but not these. They describe a terminal, a login or a CI job, and
+/// would defeat the cache; or they would send the build past the shims or out of its tree.
+const NOT_FOR_BUILDS: &str = "_ PWD OLDPWD SHLVL TMPDIR COLUMNS LINES DISPLAY WAYLAND_DISPLAY STY \
+    LS_COLORS COLORTERM WINDOWID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID RUST_LOG MAKEFLAGS \
+    MFLAGS MAKELEVEL CARGO_MAKEFLAGS CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CC CXX RUSTC";
+const PREFIXES_NOT_FOR_BUILDS: &str = "TERM TMUX SSH_ GPG_ DBUS_ XDG_SESSION XDG_RUNTIME VSCODE_ \
+    GNOME_ KITTY_ GITHUB_ RUNNER_ ACTIONS_ CI_ SLURM_ PERFSECT_ PYTEST_";
+
+/// A spec is stored and travels to workers, so anything named like a secret stays here.
+const SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD CREDENTIAL _KEY";
+
+pub fn for_builds(origin: &Origin) -> Environment {
+    ours(origin, |name| {
+        !NOT_FOR_BUILDS.split(' ').any(|known| name == known)
+            && !PREFIXES_NOT_FOR_BUILDS.split(' ').any(|prefix| name.starts_with(prefix))
+            && !SECRET_WORDS.split(' ').any(|word| name.to_uppercase().contains(word))
+    })
+}
+
+pub fn for_runs(origin: &Origin, given: &[(String, String)]) -> Environment {
+    let mut environment = ours(origin, |name| FOR_RUNS.contains(&name));
+    environment.extend(given.iter().map(|(name, value)| (name.clone(), origin.relocate(value))));
+    environment
+}
+
+fn ours(origin: &Origin, is_wanted: impl Fn(&str) -> bool) -> Environment {
+    let text = env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    // The tree may hold the home directory's caches and toolchains, which are better left in place.
+    let relocated = |name: &str, value: String| {
+        if name.ends_with("HOME") { value } else { origin.relocate(&value) }
+    };
+    text.filter(|(name, _)| is_wanted(name))
+        .map(|(name, value)| (name.clone(), relocated(&name, value)))
+        .collect()
+}

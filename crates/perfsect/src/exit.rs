@@ -1,0 +1,42 @@
+//! How a command can end, and the exit status for each. Scripts depend on these.
+
+use std::process::ExitCode;
+
+use perfsect_model::finding::Verdict;
+
+pub enum Ending {
+    Done,
+    Verdict(Verdict),
+    Interrupted,
+}
+
+pub enum Error {
+    /// Includes a request for help or for the version.
+    Arguments(clap::Error),
+    Usage(anyhow::Error),
+    Unreachable(anyhow::Error),
+    /// An end does not build or run, or the work itself failed.
+    Failed(anyhow::Error),
+}
+
+/// Prints an error, and gives the status. With `gate` it is as `git bisect run` expects.
+pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
+    let (plain, gated) = match &result {
+        Ok(Ending::Done | Ending::Verdict(Verdict::NoChange | Verdict::Improved)) => (0, 0),
+        Ok(Ending::Verdict(Verdict::Found)) => (0, 1),
+        Ok(Ending::Verdict(Verdict::Inconclusive)) => (3, 125),
+        Ok(Ending::Interrupted) => (130, 130),
+        Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),
+        Err(Error::Arguments(_) | Error::Usage(_)) => (2, 128),
+        Err(Error::Unreachable(_)) => (1, 128),
+        Err(Error::Failed(_)) => (1, 125),
+    };
+    match result {
+        Ok(_) => {}
+        Err(Error::Arguments(error)) => _ = error.print(),
+        Err(Error::Usage(error) | Error::Unreachable(error) | Error::Failed(error)) => {
+            eprintln!("error: {}", perfsect_report::printable(&format!("{error:#}")));
+        }
+    }
+    ExitCode::from(if gate { gated } else { plain })
+}

@@ -1,0 +1,35 @@
+//! Numbers as a report words them.
+
+use perfsect_model::{finding::Effect, spec::Metric};
+
+/// A ratio with its interval, with enough digits to tell them from 1.
+pub fn effect(effect: Effect) -> String {
+    let Effect { ratio, low, high } = effect;
+    let digits = if (ratio - 1.0).abs() < 0.05 { 3 } else { 2 };
+    match high - low < 1e-9 {
+        true => format!("{ratio:.digits$}×"),
+        false => format!("{ratio:.digits$}× ({low:.digits$}–{high:.digits$})"),
+    }
+}
+
+pub fn share(fraction: f64) -> String {
+    format!("{:.0}%", fraction * 100.0)
+}
+
+/// A percentage that the user chose, as they wrote it.
+pub fn setting(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e8).round() / 1e6)
+}
+
+/// A value of a metric, with its unit.
+pub fn value(metric: &Metric, value: f64) -> String {
+    match metric {
+        Metric::Wall | Metric::Cpu if value < 1.0 => format!("{:.1} ms", value * 1e3),
+        Metric::Wall | Metric::Cpu => format!("{value:.2} s"),
+        Metric::Rss => format!("{:.1} MiB", value / f64::from(1 << 20)),
+        Metric::Size => format!("{value:.0} bytes"),
+        Metric::Instructions => format!("{value:.0}"),
+        Metric::Output(_) => value.to_string(),
+        Metric::PassFail => format!("{} failing", share(value)),
+    }
+}
