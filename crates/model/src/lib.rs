@@ -9,6 +9,7 @@ mod digest;
 mod event;
 pub mod finding;
 mod options;
+pub mod pass;
 mod side;
 pub mod spec;
 pub mod task;

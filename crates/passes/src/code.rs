@@ -8,26 +8,13 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag};
 use xxhash_rust::xxh3::xxh3_64;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct SourceLine {
-    pub file: String,
-    pub line: u32,
-}
-
-impl SourceLine {
-    /// Line 0 marks code that belongs to no line.
-    pub(crate) fn new(file: &str, line: &str) -> Option<Self> {
-        let line = line.parse().ok().filter(|&line| line > 0)?;
-        Some(Self { file: file.to_owned(), line })
-    }
-}
+use crate::SourceLine;
 
 /// What a run or a tick did to a function.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub before: String,
     pub after: String,

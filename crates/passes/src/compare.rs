@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag};
 
 use crate::{Effect, Listing, Point, Run, Stage, Step, Unit};
@@ -24,7 +23,7 @@ fn aligned(a: &[Step], b: &[Step]) -> Vec<(usize, usize)> {
 }
 
 /// A place where the older compiler can hand its IR to the newer one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crossing {
     /// For [`Alteration::StopAt`](crate::Alteration::StopAt) in the older compiler.
     pub stop: Point,
@@ -69,7 +68,7 @@ pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
 }
 
 /// A place where two compilers stop producing the same operations for a function.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fork {
     /// The listed function, or one that is inlined into it.
     pub function: String,

@@ -3,22 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::code::Code;
 use crate::compile::{Driver, args, read_text};
 use crate::gcc::Gcc;
 use crate::llvm::{self, Llvm};
 use crate::{
-    Alteration, Change, Compile, Counter, Edit, Error, Input, Listing, Outcome, Point, Remark, Run,
-    Skip, Ticks, Unit, Workaround, symbol,
+    Alteration, Change, Compile, Counter, Edit, Error, Family, Input, Listing, Outcome, Point,
+    Remark, Run, Skip, Support, Ticks, Unit, Workaround, edit, symbol,
 };
 
 /// What a compiler family must do to take part.
 ///
 /// 1. A function is named by its symbol, and stands for itself and all that is inlined into it.
 /// 2. Observing changes nothing: runs and ticks are those of the plain compile.
-/// 3. A switch is reported as built only if there is a sign that it took hold.
+/// 3. A switch may be taken and ignored. Only a difference in the code shows that it took hold.
 /// 4. What the compiler cannot do is [`Error::Unsupported`], never an empty answer.
 pub(crate) trait Adapter {
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error>;
@@ -46,85 +44,29 @@ pub(crate) trait Adapter {
     fn common(&self) -> Vec<String>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Family {
-    Clang,
-    Rustc,
-    Gcc,
-}
-
-impl Family {
-    /// By the macros that the driver defines, since `cc` can be anything.
-    pub(crate) fn of(driver: Driver<'_>) -> Result<Self, Error> {
-        let said = |extra: Vec<String>| read_text(&driver.run(Input::Bare, &extra)?.stdout);
-        let macros = said(args!["-E", "-dM", "-x", "c", "/dev/null"])?;
-        if macros.contains("#define __clang__ ") {
-            Ok(Self::Clang)
-        } else if macros.contains("#define __GNUC__ ") {
-            Ok(Self::Gcc)
-        } else if said(args!["--version"])?.starts_with("rustc ") {
-            Ok(Self::Rustc)
-        } else {
-            Err(Error::Unsupported("the compiler is none of clang, GCC and rustc".into()))
-        }
-    }
-}
-
-/// What a toolchain was seen to do. It does not depend on the compile, so it can be cached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Support {
-    pub family: Family,
-    /// Clang loads our plugin, which then sees exactly the runs that `-opt-bisect-limit` lists.
-    pub gate: bool,
-    /// LLVM's `-opt-bisect=` skips runs by number.
-    pub intervals: bool,
-    /// LLVM's `-opt-disable=` turns a pass off in the whole file.
-    pub opt_disable: bool,
-    /// Debug counters count.
-    pub counters: bool,
-}
-
-impl Support {
-    pub fn can_skip(&self) -> bool {
-        self.family == Family::Gcc || self.gate || self.intervals
+/// By the macros that the driver defines, since `cc` can be anything.
+pub(crate) fn family(driver: Driver<'_>) -> Result<Family, Error> {
+    let said = |extra: Vec<String>| read_text(&driver.run(Input::Bare, &extra)?.stdout);
+    let macros = said(args!["-E", "-dM", "-x", "c", "/dev/null"])?;
+    if macros.contains("#define __clang__ ") {
+        Ok(Family::Clang)
+    } else if macros.contains("#define __GNUC__ ") {
+        Ok(Family::Gcc)
+    } else if said(args!["--version"])?.starts_with("rustc ") {
+        Ok(Family::Rust)
+    } else {
+        Err(Error::Unsupported("the compiler is none of clang, GCC and rustc".into()))
     }
 }
 
 /// Tries each feature on a few lines of code. It makes [`Input::Bare`] calls only.
 pub fn probe(compile: &dyn Compile, scratch: &Path) -> Result<Support, Error> {
     let driver = Driver { compile, scratch };
-    match Family::of(driver)? {
+    match family(driver)? {
         Family::Gcc => Gcc { driver }.probe(),
         family => llvm::probe(driver, family),
     }
 }
-
-/// The methods of [`Compiler`] as values, for tasks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Question {
-    List { function: String, skips: Vec<Skip> },
-    Counters { function: String },
-    RunChange { function: String, run: Run },
-    TickChange { function: String, setting: Ticks, tick: u32 },
-    Remarks { function: String },
-    Workarounds { function: String, canonical: String, skips: Vec<Skip> },
-    Preprocess,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Answer {
-    Listing(Listing),
-    Counters(Vec<Counter>),
-    RunChange(Change),
-    TickChange(Run, Change),
-    Remarks(Vec<Remark>),
-    Workarounds(Vec<Workaround>),
-    Preprocessed(Preprocessed),
-}
-
-/// A file in the scratch directory, named `.i` or `.ii` after its language.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Preprocessed(pub PathBuf);
 
 /// One compile under control. Every `function` is a symbol. Files pile up in the scratch directory
 /// until the caller removes it.
@@ -139,26 +81,26 @@ impl<'a> Compiler<'a> {
         let driver = Driver { compile, scratch };
         let adapter: Box<dyn Adapter> = match support.family {
             Family::Gcc => Box::new(Gcc { driver }),
-            Family::Clang | Family::Rustc => Box::new(Llvm { driver, support }),
+            Family::Clang | Family::Rust => Box::new(Llvm { driver, support }),
         };
         Self { driver, family: support.family, adapter }
     }
 
+    /// Bitcode to resume from must lie in the scratch directory, named by its digest.
     pub fn build(&self, alteration: &Alteration) -> Result<Outcome, Error> {
-        let plain = || self.driver.run(Input::Own, &self.adapter.common());
+        let with = |flags: &[String]| {
+            let extra = [&self.adapter.common(), flags].concat();
+            Ok(Outcome::of(self.driver.run(Input::Own, &extra)?)?)
+        };
         let built = match alteration {
-            Alteration::Skip(skips) if skips.is_empty() => Ok(Outcome::of(plain()?)?),
+            Alteration::Skip(skips) if skips.is_empty() => with(&[]),
             Alteration::Skip(skips) => self.adapter.skip(skips),
             Alteration::Ticks(ticks) => self.adapter.ticks(ticks),
-            Alteration::Flags(flags) => {
-                let finished =
-                    self.driver.run(Input::Own, &[&self.adapter.common(), &flags[..]].concat())?;
-                Ok(Outcome::of(finished)?.unless_same_as(plain)?)
-            }
+            Alteration::Flags(flags) => with(flags),
             Alteration::Edit { function, edit } => self.edited(function, edit),
             Alteration::StopAt(point) => self.adapter.stop_at(point),
             Alteration::Resume { ir, from } => {
-                self.adapter.resume(&self.driver.scratch.join(ir), from)
+                self.adapter.resume(&self.driver.scratch.join(ir.to_string()), from)
             }
         };
         match built {
@@ -167,23 +109,10 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    pub fn answer(&self, question: &Question) -> Result<Answer, Error> {
-        Ok(match question {
-            Question::List { function, skips } => Answer::Listing(self.list(function, skips)?),
-            Question::Counters { function } => Answer::Counters(self.counters(function)?),
-            Question::RunChange { function, run } => {
-                Answer::RunChange(self.run_change(function, run)?)
-            }
-            Question::TickChange { function, setting, tick } => {
-                let (run, change) = self.tick_change(function, setting, *tick)?;
-                Answer::TickChange(run, change)
-            }
-            Question::Remarks { function } => Answer::Remarks(self.remarks(function)?),
-            Question::Workarounds { function, canonical, skips } => {
-                Answer::Workarounds(self.workarounds(function, canonical, skips)?)
-            }
-            Question::Preprocess => Answer::Preprocessed(self.preprocess()?),
-        })
+    /// The first line of `--version`.
+    pub fn version(&self) -> Result<String, Error> {
+        let said = read_text(&self.driver.expect(Input::Bare, &args!["--version"])?.stdout)?;
+        Ok(said.lines().next().unwrap_or_default().to_owned())
     }
 
     /// The runs that remain with `skips` turned off, which shows the passes that take over.
@@ -252,8 +181,9 @@ impl<'a> Compiler<'a> {
         Ok(found)
     }
 
-    pub fn preprocess(&self) -> Result<Preprocessed, Error> {
-        if self.family == Family::Rustc {
+    /// A file in the scratch directory, named `.i` or `.ii` after its language.
+    pub fn preprocess(&self) -> Result<PathBuf, Error> {
+        if self.family == Family::Rust {
             return Err(Error::Unsupported("Rust has no preprocessed form".into()));
         }
         let expand =
@@ -263,21 +193,19 @@ impl<'a> Compiler<'a> {
         let output = expand(args!["-E"])?.output;
         let named = output.with_file_name(if is_cpp { "source.ii" } else { "source.i" });
         fs::rename(output, &named)?;
-        Ok(Preprocessed(named))
+        Ok(named)
     }
 
     fn edited(&self, function: &str, edit: &Edit) -> Result<Outcome, Error> {
-        let Preprocessed(path) = self.preprocess()?;
+        let path = self.preprocess()?;
         let name = symbol::identifier(function);
-        let edited = edit.apply(&fs::read(&path)?, &name).ok_or_else(|| {
+        let edited = edit::apply(edit, &fs::read(&path)?, &name).ok_or_else(|| {
             Error::Unsupported(format!("the source has no single place for this edit of `{name}`"))
         })?;
         // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded.
         let extra = [self.adapter.common(), args!["-w"]].concat();
-        let compile = || self.driver.run(Input::Instead(&path), &extra);
-        let plain = compile()?;
         fs::write(&path, edited)?;
-        Ok(Outcome::of(compile()?)?.unless_same_as(|| Ok(plain))?)
+        Ok(Outcome::of(self.driver.run(Input::Instead(&path), &extra)?)?)
     }
 }
 

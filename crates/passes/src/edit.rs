@@ -6,42 +6,31 @@
 use std::sync::LazyLock;
 
 use regex::bytes::{Match, Regex};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Edit {
-    /// Goes before the name in the function's definition.
-    Attribute(String),
-    /// Goes before each loop in the function's own body.
-    LoopPragma(String),
-}
+use crate::Edit;
 
-impl Edit {
-    /// `None` if there is no single place for the edit.
-    pub(crate) fn apply(&self, source: &[u8], name: &str) -> Option<Vec<u8>> {
-        let tokens = Tokens::of(source);
-        let mut definitions = (0..tokens.0.len()).filter_map(|at| tokens.definition(at, name));
-        let (mut start, open, close) =
-            definitions.next().filter(|_| definitions.next().is_none())?;
-        let (places, text) = match self {
-            Self::Attribute(text) => {
-                while start >= 2 && tokens.text(start - 1) == b"::" {
-                    start -= 2;
-                }
-                (vec![start], format!("{text} "))
+/// `None` if there is no single place for the edit.
+pub(crate) fn apply(edit: &Edit, source: &[u8], name: &str) -> Option<Vec<u8>> {
+    let tokens = Tokens::of(source);
+    let mut definitions = (0..tokens.0.len()).filter_map(|at| tokens.definition(at, name));
+    let (mut start, open, close) = definitions.next().filter(|_| definitions.next().is_none())?;
+    let (places, text) = match edit {
+        Edit::Attribute(text) => {
+            while start >= 2 && tokens.text(start - 1) == b"::" {
+                start -= 2;
             }
-            Self::LoopPragma(text) => (
-                (open..close).filter(|&at| tokens.starts_loop(at)).collect(),
-                format!("\n{text}\n"),
-            ),
-        };
-        let mut edited = source.to_vec();
-        for &at in places.iter().rev() {
-            let offset = tokens.0[at].start();
-            edited.splice(offset..offset, text.bytes());
+            (vec![start], format!("{text} "))
         }
-        (!places.is_empty()).then_some(edited)
+        Edit::LoopPragma(text) => {
+            ((open..close).filter(|&at| tokens.starts_loop(at)).collect(), format!("\n{text}\n"))
+        }
+    };
+    let mut edited = source.to_vec();
+    for &at in places.iter().rev() {
+        let offset = tokens.0[at].start();
+        edited.splice(offset..offset, text.bytes());
     }
+    (!places.is_empty()).then_some(edited)
 }
 
 struct Tokens<'a>(Vec<Match<'a>>);
@@ -95,7 +84,7 @@ mod tests {
     use super::*;
 
     fn apply(edit: Edit, source: &str) -> Option<String> {
-        edit.apply(source.as_bytes(), "f").map(|bytes| String::from_utf8(bytes).unwrap())
+        super::apply(&edit, source.as_bytes(), "f").map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
     #[test]

@@ -3,8 +3,7 @@
 //! 1. The caller supplies a [`Compile`], which runs "this compile with these extra arguments",
 //!    and a scratch directory. [`Process`] is the plain implementation.
 //! 2. [`probe`] finds out what the compiler can do, by effect and never by version.
-//! 3. A [`Compiler`] answers each [`Question`] and carries out each [`Alteration`]. All of them
-//!    and their results are serde values that name passes by [`Run`], never by list position.
+//! 3. A [`Compiler`] answers questions about the compile, and carries out each [`Alteration`].
 //! 4. [`crossings`], [`forks`] and [`RemarkDiff`] compare the answers of two compilers, and touch
 //!    no file.
 //!
@@ -13,7 +12,6 @@
 //!
 //! [`dump`] is the whole of `perfsect dump`.
 
-mod alteration;
 mod code;
 mod compare;
 mod compile;
@@ -22,26 +20,22 @@ pub mod dump;
 mod edit;
 mod error;
 mod gcc;
-mod listing;
 mod llvm;
+mod outcome;
 mod process;
 mod remark;
 mod symbol;
-mod ticks;
 mod workaround;
 
-pub use alteration::{Alteration, Outcome, Point};
-pub use code::{Change, SourceLine};
+pub use code::Change;
 pub use compare::{Crossing, Fork, crossings, forks};
 pub use compile::{Call, Compile, Input};
-pub use compiler::{Answer, Compiler, Family, Preprocessed, Question, Support, probe};
-pub use edit::Edit;
+pub use compiler::{Compiler, probe};
 pub use error::Error;
-pub use listing::{Effect, Listing, Run, Skip, Stage, Step, Unit};
+pub use outcome::Outcome;
+use perfsect_model::{build::Family, pass::*};
 pub use process::Process;
-pub use remark::{Remark, RemarkDiff, RemarkKind};
-pub use ticks::{Counter, Span, Ticks};
-pub use workaround::{Reach, Workaround};
+pub use remark::RemarkDiff;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -52,7 +52,8 @@ const MODE_PREFIXES: &[&str] = &["-Wp,-MD", "-Wp,-MMD", "-save-temps", "-Cincrem
 
 #[derive(Clone, Debug)]
 pub struct Process {
-    driver: OsString,
+    /// The driver, after any wrappers.
+    program: Vec<OsString>,
     options: Vec<OsString>,
     /// The `-x` in force at the source.
     language: Option<OsString>,
@@ -61,10 +62,18 @@ pub struct Process {
 }
 
 impl Process {
-    /// `command` is a driver and its arguments, to be run in `directory`, with one source file.
-    pub fn new<S: AsRef<OsStr>>(command: &[S], directory: &Path) -> Result<Self, Error> {
-        let mut words = command.iter().map(|word| word.as_ref().to_owned()).peekable();
-        let driver = words.next().unwrap_or_default();
+    /// Messages are parsed, and GCC translates them.
+    pub const LOCALE: (&str, &str) = ("LC_ALL", "C");
+
+    /// `arguments` name one source file. `program` runs in `directory`.
+    pub fn new<S: AsRef<OsStr>>(
+        program: &[S],
+        arguments: &[S],
+        directory: &Path,
+    ) -> Result<Self, Error> {
+        let owned = |word: &S| word.as_ref().to_owned();
+        let program = program.iter().map(owned).collect();
+        let mut words = arguments.iter().map(owned).peekable();
         let (mut options, mut sources, mut language) = (Vec::new(), Vec::new(), None);
         while let Some(word) = words.next() {
             let text = word.to_string_lossy().into_owned();
@@ -91,41 +100,44 @@ impl Process {
             let found = sources.len();
             Error::Unsupported(format!("the command must name one source file, and names {found}"))
         })?;
-        Ok(Self { driver, options, language, source, directory: directory.to_owned() })
+        Ok(Self { program, options, language, source, directory: directory.to_owned() })
     }
 
-    /// The command for a call with its streams attached, for callers that add an environment or
-    /// limits of their own.
-    pub fn command(&self, call: &Call<'_>) -> io::Result<Command> {
-        let mut command = Command::new(&self.driver);
-        command
-            .current_dir(&self.directory)
-            // Messages are parsed, and GCC translates them.
-            .env("LC_ALL", "C")
-            .stdin(Stdio::null())
-            .stdout(File::create(call.stdout)?)
-            .stderr(File::create(call.stderr)?);
+    /// Parses a command as a user types it: wrappers such as `ccache` may precede the driver.
+    pub(crate) fn typed(command: &[OsString], directory: &Path) -> Result<Self, Error> {
+        let is_argument = |word: &OsString| {
+            word.as_encoded_bytes().starts_with(b"-") || is_source(word, false, directory)
+        };
+        let (program, arguments) =
+            command.split_at(command.iter().position(is_argument).unwrap_or(0).max(1));
+        Self::new(program, arguments, directory)
+    }
+
+    /// The program and its options, without input and output.
+    pub fn bare(&self) -> Vec<OsString> {
+        [&self.program[..], &self.options].concat()
+    }
+
+    /// The words to execute for a call. Run them with [`Self::LOCALE`].
+    pub fn words(&self, call: &Call<'_>) -> Vec<OsString> {
+        let extra = call.extra.iter().map(OsString::from);
+        let mut words = self.program.clone();
         let (source, language) = match call.input {
             Input::Own => (&*self.source, self.language.as_ref()),
             Input::Instead(path) => (path.as_os_str(), None),
-            Input::Bare => {
-                command.args(call.extra);
-                return Ok(command);
-            }
+            Input::Bare => return words.into_iter().chain(extra).collect(),
         };
-        command.args(&self.options).args(call.extra);
-        if let Some(language) = language {
-            command.arg("-x").arg(language);
-        }
-        command.arg(source);
+        words.extend(self.options.iter().cloned().chain(extra));
+        words.extend(language.into_iter().flat_map(|language| ["-x".into(), language.clone()]));
+        words.push(source.to_owned());
         if Path::new(&self.source).extension() == Some("rs".as_ref()) {
             let mut emit = OsString::from("--emit=obj=");
             emit.push(call.output);
-            command.arg(emit).arg("--out-dir").args(call.output.parent());
+            words.extend([emit, "--out-dir".into(), call.output.with_file_name("").into()]);
         } else {
-            command.args(["-c", "-o"]).arg(call.output);
+            words.extend(["-c".into(), "-o".into(), call.output.into()]);
         }
-        Ok(command)
+        words
     }
 }
 
@@ -137,7 +149,15 @@ fn is_source(word: &OsStr, language_given: bool, directory: &Path) -> bool {
 
 impl Compile for Process {
     fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
-        self.command(call)?.status()
+        let words = self.words(call);
+        Command::new(&words[0])
+            .args(&words[1..])
+            .current_dir(&self.directory)
+            .envs([Self::LOCALE])
+            .stdin(Stdio::null())
+            .stdout(File::create(call.stdout)?)
+            .stderr(File::create(call.stderr)?)
+            .status()
     }
 }
 
@@ -146,13 +166,15 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<Process, Error> {
-        Process::new(&line.split(' ').collect::<Vec<_>>(), Path::new("/"))
+        Process::typed(&line.split(' ').map(OsString::from).collect::<Vec<_>>(), Path::new("/"))
     }
 
     #[test]
     fn outputs_are_dropped_and_values_are_not_sources() {
-        let line = "cc -O2 -MD -MF x.d -include pre.c -mllvm -opt-bisect-limit=3 -c x.c -ox.o";
+        let line =
+            "ccache cc -O2 -MD -MF x.d -include pre.c -mllvm -opt-bisect-limit=3 -c x.c -ox.o";
         let process = parse(line).unwrap();
+        assert_eq!(process.program, ["ccache", "cc"]);
         assert_eq!(process.source, "x.c");
         assert_eq!(process.options, ["-O2", "-include", "pre.c", "-mllvm", "-opt-bisect-limit=3"]);
     }

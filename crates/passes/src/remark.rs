@@ -1,28 +1,11 @@
-//! What the optimiser says that it did or failed to do, and how two compilers differ in that.
+//! How the remarks of two compilers differ.
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
-
-use crate::SourceLine;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum RemarkKind {
-    Passed,
-    Missed,
-    Analysis,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Remark {
-    pub at: Option<SourceLine>,
-    pub kind: RemarkKind,
-    pub pass: String,
-    pub message: String,
-}
+use crate::Remark;
 
 /// The remarks that only one side makes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RemarkDiff {
     pub only_good: Vec<Remark>,
     pub only_bad: Vec<Remark>,

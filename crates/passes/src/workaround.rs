@@ -1,41 +1,6 @@
-//! Candidates for a workaround, and the matching of a compiler's options to a pass by their words.
+//! Matches a compiler's options to a pass by their words, to find candidates for a workaround.
 //!
 //! No list of known answers exists. A candidate is a guess until it has been built and measured.
-
-use serde::{Deserialize, Serialize};
-
-use crate::{Alteration, Edit};
-
-/// How much a workaround affects, narrowest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Reach {
-    /// One function.
-    Function,
-    /// One behaviour or threshold of the pass, in the whole file.
-    Setting,
-    /// The whole pass, in the whole file.
-    Pass,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Workaround {
-    pub reach: Reach,
-    /// What the user pastes: options, or the text of an [`Edit`].
-    pub text: String,
-    pub alteration: Alteration,
-}
-
-impl Workaround {
-    pub(crate) fn flags(reach: Reach, flags: Vec<String>) -> Self {
-        Self { reach, text: flags.join(" "), alteration: Alteration::Flags(flags) }
-    }
-
-    pub(crate) fn edit(function: &str, edit: Edit) -> Self {
-        let (Edit::Attribute(text) | Edit::LoopPragma(text)) = edit.clone();
-        let alteration = Alteration::Edit { function: function.to_owned(), edit };
-        Self { reach: Reach::Function, text, alteration }
-    }
-}
 
 pub(crate) fn words(name: &str) -> Vec<&str> {
     name.split(['-', '_', ' ']).filter(|word| !word.is_empty()).collect()

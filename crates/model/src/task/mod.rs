@@ -1,15 +1,17 @@
 //! What workers do. Each kind of task is a struct with a typed reply, and one line in `tasks!`.
 
 mod building;
+mod passes;
 mod running;
 
 use std::fmt;
 
 pub use building::*;
+pub use passes::*;
 pub use running::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Side, build::Build, build::Object, finding::Cost};
+use crate::{Digest, Side, build::Build, build::Object, finding::Cost, pass};
 
 pub trait Task: Into<Job> {
     type Reply;
@@ -60,6 +62,15 @@ tasks! {
     ListFunctions => Vec<FunctionGroup>,
     Mix => Object,
     Locate => Vec<usize>,
+    TakeControl => Controlled,
+    ListPasses => pass::Listing,
+    ListCounters => Vec<pass::Counter>,
+    ListWorkarounds => Vec<pass::Workaround>,
+    Alter => Altered,
+    CountOpcodes => Opcodes,
+    ShowChange => ShownChange,
+    Exhibit => Exhibited,
+    Bundle => Digest,
     Probe => Probed,
     Measure => Measured,
     Profile => Option<Profiled>,
@@ -116,6 +127,15 @@ impl Job {
             Self::ListFunctions(_) | Self::Mix(_) | Self::Locate(_) => {
                 build(Cores::Exactly(1), None)
             }
+            Self::TakeControl(task) => compile(&task.compile.tools),
+            Self::ListPasses(task) => compile(&task.controlled.compile.tools),
+            Self::ListCounters(task) => compile(&task.controlled.compile.tools),
+            Self::ListWorkarounds(task) => compile(&task.controlled.compile.tools),
+            Self::Alter(task) => compile(&task.controlled.compile.tools),
+            Self::CountOpcodes(task) => compile(&task.compile.tools),
+            Self::ShowChange(task) => compile(&task.controlled.compile.tools),
+            Self::Exhibit(task) => compile(&task.controlled.compile.tools),
+            Self::Bundle(_) => build(Cores::Exactly(1), None),
             Self::Probe(task) => run(&task.setup),
             Self::Measure(task) => run(&task.setup),
             Self::Profile(task) => run(&task.setup),

@@ -91,6 +91,9 @@ pub struct Profiled {
     pub objects: Vec<f64>,
     pub symbols: BTreeMap<String, f64>,
     pub places: Vec<Place>,
+    /// For each symbol in focus, the number of samples at each offset.
+    #[serde(default)]
+    pub samples: BTreeMap<String, BTreeMap<u64, u64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,14 +11,14 @@ use crate::compile::{Driver, args};
 use crate::gcc::dumps::{Dumps, Kind};
 use crate::llvm::names::Arguments;
 use crate::llvm::{self, log};
-use crate::{Family, Input, Process, Unit, symbol};
+use crate::{Family, Input, Process, Unit, compiler, symbol};
 
 pub(super) fn capture(options: &Options, sink: &mut impl Sink) -> Result<(), Error> {
-    let process = Process::new(&options.command, Path::new("."))
+    let process = Process::typed(&options.command, Path::new("."))
         .map_err(|error| Error::Usage(format!("{error}; write it as in `clang -O2 -c x.c`")))?;
     let scratch = tempfile::tempdir().map_err(Error::at(&std::env::temp_dir()))?;
     let driver = Driver { compile: &process, scratch: scratch.path() };
-    let family = Family::of(driver).map_err(|error| {
+    let family = compiler::family(driver).map_err(|error| {
         let program = options.command[0].display();
         Error::Usage(format!(
             "cannot use `{program}`: {error}; start the command with the compiler itself"

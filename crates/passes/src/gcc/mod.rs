@@ -122,9 +122,7 @@ impl Adapter for Gcc<'_> {
     }
 
     fn skip(&self, skips: &[Skip]) -> Result<Outcome, Error> {
-        // GCC accepts any function name in silence.
-        let outcome = Outcome::of(self.driver.run(Input::Own, &disabling(skips))?)?;
-        Ok(outcome.unless_same_as(|| self.driver.run(Input::Own, &[]))?)
+        Ok(Outcome::of(self.driver.run(Input::Own, &disabling(skips))?)?)
     }
 
     fn stop_at(&self, _: &Point) -> Result<Outcome, Error> {

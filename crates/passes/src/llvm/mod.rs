@@ -37,7 +37,7 @@ pub(crate) fn pass_on(
     options: impl IntoIterator<Item = impl Display>,
 ) -> Vec<String> {
     let wrap = |option: String| match family {
-        Family::Rustc => args![format!("-Cllvm-args={option}")],
+        Family::Rust => args![format!("-Cllvm-args={option}")],
         _ => args!["-mllvm", option],
     };
     options.into_iter().flat_map(|option| wrap(option.to_string())).collect()
@@ -47,7 +47,7 @@ pub(crate) fn pass_on(
 pub(crate) fn common(family: Family) -> Vec<String> {
     match family {
         // Several units would be optimised in parallel, on one stderr and one counter.
-        Family::Rustc => args!["-Ccodegen-units=1"],
+        Family::Rust => args!["-Ccodegen-units=1"],
         // A named loop cannot be told from a function in some releases' lines.
         _ => args![
             "-Wno-unused-command-line-argument",
@@ -61,7 +61,7 @@ pub(crate) fn common(family: Family) -> Vec<String> {
 /// What makes a bare driver start LLVM, and so read its options, without compiling anything.
 pub(crate) fn no_input(family: Family) -> Vec<String> {
     match family {
-        Family::Rustc => args!["--print=target-cpus"],
+        Family::Rust => args!["--print=target-cpus"],
         _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
     }
 }
@@ -87,7 +87,7 @@ impl Llvm<'_> {
     /// The function and all that is inlined into it. Much of their optimisation precedes that.
     fn scope(&self, function: &str, options: &[String]) -> Result<BTreeSet<String>, Error> {
         let remarks = match self.support.family {
-            Family::Rustc => args!["-Cremark=inline"],
+            Family::Rust => args!["-Cremark=inline"],
             _ => args!["-Rpass=inline", "-fno-caret-diagnostics", "-fmessage-length=0"],
         };
         let mut edges = Vec::new();
@@ -133,7 +133,7 @@ impl Llvm<'_> {
     /// A function as it stands once the runs up to `limit` are done.
     fn function_at(&self, function: &str, limit: u32, options: &[String]) -> Result<Code, Error> {
         let limit = self.llvm([format!("-opt-bisect-limit={limit}")]);
-        let module = if self.support.family == Family::Rustc {
+        let module = if self.support.family == Family::Rust {
             let path = self.driver.directory()?.join("module.ll");
             self.observe(&[options, &limit, &args![format!("--emit=llvm-ir={}", path.display())]])?;
             path
@@ -250,7 +250,7 @@ impl Adapter for Llvm<'_> {
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error> {
         let mut options = match self.support.family {
-            Family::Rustc => args!["-Cdebuginfo=line-tables-only"],
+            Family::Rust => args!["-Cdebuginfo=line-tables-only"],
             _ => args!["-gline-tables-only"],
         };
         options.extend(
@@ -266,7 +266,7 @@ impl Adapter for Llvm<'_> {
     }
 
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error> {
-        if self.support.family == Family::Rustc {
+        if self.support.family == Family::Rust {
             return Err(Error::Unsupported("stable rustc writes no optimisation record".into()));
         }
         let record = self.driver.directory()?.join("remarks.yaml");

@@ -97,7 +97,7 @@ impl Arguments {
     /// The pipeline depends on the target and the options but not on the input, so a tiny one will
     /// do. rustc cannot take it, and leaves the table empty.
     pub fn ask(driver: Driver<'_>, family: Family) -> io::Result<Self> {
-        if family == Family::Rustc {
+        if family == Family::Rust {
             return Ok(Self::default());
         }
         let ir = driver.write("names.ll", ANY_FUNCTION)?;

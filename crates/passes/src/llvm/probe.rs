@@ -16,7 +16,7 @@ pub(crate) fn probe(driver: Driver<'_>, family: Family) -> Result<Support, Error
         Support { family, gate: false, intervals: false, opt_disable: false, counters: false };
     let llvm = Llvm { driver, support };
     let (source, mode) = match family {
-        Family::Rustc => {
+        Family::Rust => {
             (driver.write("probe.rs", RUST)?, args!["-O", "--crate-type=lib", "--emit=obj"])
         }
         _ => (driver.write("probe.c", C)?, args!["-O2", "-c", "-x", "c"]),

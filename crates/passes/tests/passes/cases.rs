@@ -1,6 +1,7 @@
 //! The regressions in `tests/fixtures/cases`, judged by machine code.
 
-use perfsect_passes::{Alteration, Effect, Reach, crossings};
+use perfsect_model::pass::{Alteration, Effect, Reach};
+use perfsect_passes::crossings;
 
 use crate::{Subject, code, disassembly, fixture};
 
@@ -150,7 +151,7 @@ fn level_clamp() {
     assert!(is_fast(&old.plain()) && !is_fast(&new.plain()));
     let crossed = |at: usize| {
         let ir = old.build(&Alteration::StopAt(crossings[at].stop.clone()));
-        is_fast(&new.build(&Alteration::Resume { ir, from: crossings[at].resume.clone() }))
+        is_fast(&new.resume(&ir, crossings[at].resume.clone()))
     };
     let first_fast = Vec::from_iter(0..crossings.len()).partition_point(|&at| !crossed(at));
     let culprits = crossings[first_fast].newer.iter().filter(|step| step.effect == Effect::Changed);

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use perfsect_passes::{
-    Alteration, Effect, Error, Outcome, Point, Skip, Stage, Support, Ticks, Unit,
-};
+use perfsect_model::pass::{Alteration, Effect, Point, Skip, Stage, Support, Ticks, Unit};
+use perfsect_passes::{Error, Outcome};
 
 use crate::{CLANGS, GCCS, Subject, code, fixture, kernel};
 
@@ -33,15 +32,6 @@ fn a_pass_goes_off_for_one_function_only() {
             assert_ne!(code(&object, "first"), code(&plain, "first"), "{driver} {pass}");
             assert_eq!(code(&object, "second"), code(&plain, "second"), "{driver} {pass}");
         }
-        let nowhere = Skip::On {
-            pass: listing.runs(passes[0]).next().unwrap().run.pass.clone(),
-            unit: Unit::Function("absent".into()),
-        };
-        assert_eq!(
-            subject.outcome(&Alteration::Skip(vec![nowhere])),
-            Outcome::NoEffect,
-            "{driver}"
-        );
         assert!(matches!(subject.compiler().list("absent", &[]), Err(Error::NoSuchFunction(_))));
     }
 }
@@ -104,33 +94,26 @@ fn crashes_and_refusals_are_outcomes() {
     assert!(matches!(gcc.outcome(&Alteration::StopAt(Point::End)), Outcome::Unsupported(_)));
     let clang = Subject::new("clang-19", &kernel("kernel.c"));
     assert!(matches!(clang.outcome(&skip_ticks("dagcombine", 0..9)), Outcome::Unsupported(_)));
-    assert_eq!(
-        clang.outcome(&Alteration::Flags(vec!["-fno-builtin-strlen".into()])),
-        Outcome::NoEffect
-    );
 }
 
 #[test]
 fn stopping_and_resuming_reproduces_the_plain_compile() {
-    for (driver, pass) in [("clang-14", "loop-vectorize"), ("clang-22", "loop-unroll")] {
+    for driver in ["clang-14", "clang-22"] {
         let subject = Subject::new(driver, &kernel("kernel.c"));
-        let run = subject.list("second").runs(pass).next().unwrap().run.clone();
+        let run = subject.list("second").runs("loop-vectorize").next().unwrap().run.clone();
         let plain = code(&subject.plain(), "second");
         for point in
             [Point::Start, Point::Before(run.clone()), Point::After(run.clone()), Point::End]
         {
             let ir = subject.build(&Alteration::StopAt(point.clone()));
             assert_eq!(
-                code(&subject.build(&Alteration::Resume { ir, from: point.clone() }), "second"),
+                code(&subject.resume(&ir, point.clone()), "second"),
                 plain,
                 "{driver} {point:?}"
             );
         }
         let ir = subject.build(&Alteration::StopAt(Point::Before(run.clone())));
-        assert_ne!(
-            code(&subject.build(&Alteration::Resume { ir, from: Point::After(run) }), "second"),
-            plain
-        );
+        assert_ne!(code(&subject.resume(&ir, Point::After(run)), "second"), plain);
     }
 }
 

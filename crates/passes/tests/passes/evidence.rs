@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use perfsect_passes::{
-    Answer, Effect, Preprocessed, Question, RemarkDiff, RemarkKind, Stage, forks,
-};
+use perfsect_model::pass::{Effect, Remark, RemarkKind, Stage};
+use perfsect_passes::{RemarkDiff, forks};
 
 use crate::{Subject, fixture, kernel};
 
@@ -81,7 +80,7 @@ fn remarks_differ_by_the_vectorisation() {
                 .unwrap()
         };
         let diff = RemarkDiff::between(&remarks(good), &remarks(bad));
-        let is_it = |remark: &perfsect_passes::Remark| {
+        let is_it = |remark: &Remark| {
             remark.kind == RemarkKind::Passed && remark.pass.contains("slp") && remark.at.is_some()
         };
         assert!(diff.only_bad.iter().any(is_it) && !diff.only_good.iter().any(is_it), "{diff:?}");
@@ -89,14 +88,9 @@ fn remarks_differ_by_the_vectorisation() {
 }
 
 #[test]
-fn questions_travel_as_json() {
+fn preprocessed_source_is_named_after_its_language() {
     let subject = Subject::new("clang++-19", &fixture("cases/level-clamp/codec.cpp"));
-    let question: Question =
-        serde_json::from_str(&serde_json::to_string(&Question::Preprocess).unwrap()).unwrap();
-    let answer = serde_json::to_string(&subject.compiler().answer(&question).unwrap()).unwrap();
-    let Answer::Preprocessed(Preprocessed(path)) = serde_json::from_str(&answer).unwrap() else {
-        panic!("{answer}")
-    };
+    let path = subject.compiler().preprocess().unwrap();
     assert!(
         path.ends_with("source.ii") && fs::read_to_string(path).unwrap().contains("namespace std")
     );

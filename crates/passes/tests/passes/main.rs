@@ -10,7 +10,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::{Object, ObjectSection, ObjectSymbol};
-use perfsect_passes::{Alteration, Compiler, Listing, Outcome, Process, Support, probe};
+use perfsect_model::{
+    Digest,
+    pass::{Alteration, Listing, Point, Support},
+};
+use perfsect_passes::{Compiler, Outcome, Process, probe};
 use tempfile::TempDir;
 
 const CLANGS: [&str; 4] = ["clang-14", "clang-16", "clang-19", "clang-22"];
@@ -39,8 +43,8 @@ impl Subject {
             _ => &["-O2", "-Werror", "-ffunction-sections", "-c"],
         };
         let scratch = tempfile::tempdir().unwrap();
-        let command = [&[driver], options, &[source.to_str().unwrap()]].concat();
-        let process = Process::new(&command, scratch.path()).unwrap();
+        let arguments = [options, &[source.to_str().unwrap()]].concat();
+        let process = Process::new(&[driver], &arguments, scratch.path()).unwrap();
         let support =
             probe(&process, scratch.path()).unwrap_or_else(|error| panic!("{driver}: {error}"));
         Self { process, scratch, support }
@@ -64,6 +68,12 @@ impl Subject {
             Outcome::Built(path) => path,
             other => panic!("{alteration:?} gave {other:?}"),
         }
+    }
+
+    fn resume(&self, bitcode: &Path, from: Point) -> PathBuf {
+        let ir = Digest::of(&fs::read(bitcode).unwrap());
+        fs::copy(bitcode, self.scratch.path().join(ir.to_string())).unwrap();
+        self.build(&Alteration::Resume { ir, from })
     }
 
     fn plain(&self) -> PathBuf {

@@ -1,14 +1,22 @@
 //! Tasks that make or look at code.
 
+mod assembly;
+mod bundle;
 mod capture;
 mod functions;
+mod passes;
 mod replay;
 
 use std::time::Duration;
 
 use anyhow::Result;
+pub use assembly::count_opcodes;
+pub use bundle::bundle;
 pub use capture::{capture, rebuild};
 pub use functions::{defined_functions, list_functions, locate, mix};
+pub use passes::{
+    alter, exhibit, list_counters, list_passes, list_workarounds, show_change, take_control,
+};
 use perfsect_model::task::{Failure, Fault};
 pub use replay::{compile, list_options, relink};
 

@@ -27,7 +27,7 @@ pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
     keep_output(context, &recipe)
 }
 
-fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {
+pub(super) fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {
     let mixing: &[&str] = match family {
         _ if emit == Emit::Object => &[],
         Family::Gcc => perfsect_objects::mixing_flags(perfsect_objects::Family::Gcc),
@@ -94,7 +94,7 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     Ok(product)
 }
 
-fn stage(context: &mut Context, inputs: Tree) -> Result<Root> {
+pub(super) fn stage(context: &mut Context, inputs: Tree) -> Result<Root> {
     context.core.building.sync(&context.worker.store, &[&skeleton(), &inputs])?;
     Ok(context.core.building.root().clone())
 }

@@ -59,10 +59,14 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
             *profiled.symbols.entry((*symbol).to_owned()).or_default() +=
                 *count as f64 * sample_seconds;
         }
-        if let Some((_, file, address)) =
+        if let Some((symbol, file, address)) =
             callers.find(|(symbol, ..)| task.focus.iter().any(|f| stem(f) == stem(symbol)))
         {
             *focused.entry((file, address)).or_default() += *count as f64 * sample_seconds;
+            let offset =
+                binaries[file].as_ref().map_or(0, |binary| binary.offset_in_function(address));
+            *profiled.samples.entry(symbol.to_owned()).or_default().entry(offset).or_default() +=
+                count;
         }
     }
     profiled.places = places(&root, &samples, focused);
@@ -139,6 +143,10 @@ impl Binary {
     fn address(&self, offset: u64) -> Option<u64> {
         let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
         Some(address + offset - range.start)
+    }
+
+    fn offset_in_function(&self, address: u64) -> u64 {
+        self.functions.range(..=address).next_back().map_or(0, |(start, _)| address - start)
     }
 
     fn function(&self, address: u64) -> Option<&str> {

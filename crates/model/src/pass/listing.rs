@@ -77,7 +77,7 @@ pub enum Skip {
 
 impl Skip {
     /// The pass, unit and occurrence that a run must have; `None` matches any.
-    pub(crate) fn pattern(&self) -> (&str, Option<&Unit>, Option<u32>) {
+    pub fn pattern(&self) -> (&str, Option<&Unit>, Option<u32>) {
         match self {
             Self::Everywhere { pass } => (pass, None, None),
             Self::On { pass, unit } => (pass, Some(unit), None),
@@ -85,7 +85,7 @@ impl Skip {
         }
     }
 
-    pub(crate) fn covers(&self, run: &Run) -> bool {
+    pub fn covers(&self, run: &Run) -> bool {
         let (pass, unit, occurrence) = self.pattern();
         pass == run.pass
             && unit.is_none_or(|unit| *unit == run.unit)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Run;
+use super::Run;
 
 /// The first number that some compiler cannot take as a tick.
 const LIMIT: u32 = i32::MAX as u32;
@@ -25,11 +25,11 @@ pub struct Span {
 }
 
 impl Counter {
-    pub(crate) fn new(name: &str) -> Self {
+    pub fn new(name: &str) -> Self {
         Self { name: name.to_owned(), total: 0, spans: Vec::new() }
     }
 
-    pub(crate) fn attribute(&mut self, tick: u32, run: &Run) {
+    pub fn attribute(&mut self, tick: u32, run: &Run) {
         match self.spans.last_mut() {
             Some(last) if last.run == *run && last.ticks.end == tick => last.ticks.end += 1,
             _ => self.spans.push(Span { ticks: tick..tick + 1, run: run.clone() }),
@@ -47,12 +47,12 @@ pub struct Ticks {
 }
 
 impl Ticks {
-    pub(crate) fn none_skipped(counter: &str) -> Self {
+    pub fn none_skipped(counter: &str) -> Self {
         Self { counter: counter.to_owned(), skip: Vec::new() }
     }
 
     /// The ticks that run: ascending, disjoint and not empty.
-    pub(crate) fn allowed(&self) -> Vec<Range<u32>> {
+    pub fn allowed(&self) -> Vec<Range<u32>> {
         let mut skip: Vec<_> = self.skip.iter().filter(|range| !range.is_empty()).collect();
         skip.sort_by_key(|range| range.start);
         let (mut allowed, mut next) = (Vec::new(), 0);
@@ -67,7 +67,7 @@ impl Ticks {
     }
 
     /// The same setting with `tick` running, and with it suppressed.
-    pub(crate) fn around(&self, tick: u32) -> (Self, Self) {
+    pub fn around(&self, tick: u32) -> (Self, Self) {
         let next = tick.saturating_add(1);
         let halves = |r: &Range<u32>| [r.start..r.end.min(tick), r.start.max(next)..r.end];
         let skip = self.skip.iter().flat_map(halves).collect();
@@ -80,23 +80,21 @@ impl Ticks {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn allowed_is_the_complement(pairs in prop::collection::vec((0..40u32, 0..40u32), 0..6), tick in 0..40u32) {
-            let ticks = Ticks { counter: "c".into(), skip: pairs.iter().map(|&(a, b)| a..b).collect() };
-            let runs = |ticks: &Ticks, t| ticks.allowed().iter().any(|range| range.contains(&t));
-            let (with, without) = ticks.around(tick);
-            prop_assert!(ticks.allowed().windows(2).all(|pair| pair[0].end < pair[1].start));
-            for t in 0..45 {
-                let expected = !ticks.skip.iter().any(|range| range.contains(&t));
-                prop_assert_eq!(runs(&ticks, t), expected);
-                prop_assert_eq!(runs(&with, t), expected || t == tick);
-                prop_assert_eq!(runs(&without, t), expected && t != tick);
+    #[test]
+    fn allowed_is_the_complement() {
+        let ranges = || (0..5).flat_map(|start| (0..5).map(move |end| start..end));
+        let runs = |ticks: &Ticks, tick| ticks.allowed().iter().any(|range| range.contains(&tick));
+        for skip in ranges().flat_map(|a| ranges().map(move |b| vec![a.clone(), b])) {
+            let ticks = Ticks { counter: "c".into(), skip };
+            assert!(ticks.allowed().windows(2).all(|pair| pair[0].end < pair[1].start));
+            let (with, without) = ticks.around(2);
+            for tick in 0..6 {
+                let expected = !ticks.skip.iter().any(|range| range.contains(&tick));
+                assert_eq!(runs(&ticks, tick), expected);
+                assert_eq!(runs(&with, tick), expected || tick == 2);
+                assert_eq!(runs(&without, tick), expected && tick != 2);
             }
         }
     }

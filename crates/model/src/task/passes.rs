@@ -1,0 +1,174 @@
+//! Tasks that look into one compile, alter it, or gather the evidence about it.
+//!
+//! Every `function` is a symbol, and stands for itself and all that is inlined into it. What a
+//! compiler cannot do is a [`Breakage`](super::Breakage) that gives the reason.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Compile, Tools};
+use crate::{
+    Digest, Sides,
+    pass::{Alteration, Remark, Run, Skip, SourceLine, Support, Ticks},
+    spec::Benchmark,
+};
+
+/// Finds out how far a compile can be altered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TakeControl {
+    pub compile: Compile,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Controlled {
+    pub compile: Compile,
+    pub support: Support,
+    /// The first line of `--version`.
+    pub version: String,
+    /// Without one of its passes a compiler may never finish. This is when to give up.
+    pub patience: Duration,
+}
+
+/// Lists the runs on a function that remain with `skips` turned off.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListPasses {
+    pub controlled: Controlled,
+    pub function: String,
+    pub skips: Vec<Skip>,
+}
+
+/// Lists the debug counters that tick in a compile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListCounters {
+    pub controlled: Controlled,
+    pub function: String,
+}
+
+/// Lists the ways for a user to stop or tune a pass, narrowest first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListWorkarounds {
+    pub controlled: Controlled,
+    pub function: String,
+    pub canonical: String,
+    /// What turns the pass off for the function. May be empty.
+    pub skips: Vec<Skip>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alter {
+    pub controlled: Controlled,
+    pub alteration: Alteration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Altered {
+    /// An object, or bitcode.
+    pub blob: Digest,
+    /// The symbols of the object's functions.
+    pub functions: BTreeSet<String>,
+}
+
+/// Counts the instructions of an object by mnemonic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CountOpcodes {
+    pub object: Digest,
+    /// Says where to look for a disassembler.
+    pub compile: Compile,
+}
+
+/// Empty where no disassembler can read the object.
+pub type Opcodes = BTreeMap<String, u32>;
+
+/// Shows what one run or one tick does to a function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowChange {
+    pub controlled: Controlled,
+    pub function: String,
+    pub by: Changer,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Changer {
+    Run(Run),
+    /// The other ticks of its counter follow `setting`.
+    Tick {
+        setting: Ticks,
+        tick: u32,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownChange {
+    /// Where the added and removed instructions come from.
+    pub lines: Vec<SourceLine>,
+    /// The start of `diff`.
+    pub excerpt: String,
+    pub diff: Digest,
+    pub before: Digest,
+    pub after: Digest,
+}
+
+/// Gathers what a bug report shows of one side.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exhibit {
+    pub controlled: Controlled,
+    pub function: String,
+    /// Compiled with debug information.
+    pub object: Digest,
+    /// The symbols to disassemble, each with its samples by offset.
+    pub samples: BTreeMap<String, BTreeMap<u64, u64>>,
+}
+
+/// Each part is missing where the compiler or the host cannot give it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exhibited {
+    pub source: Option<Preprocessed>,
+    pub assembly: Option<Digest>,
+    pub remarks: Option<Vec<Remark>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Preprocessed {
+    pub blob: Digest,
+    /// `i` or `ii`.
+    pub extension: String,
+    /// The command that compiles it, without its input and output.
+    pub words: Vec<String>,
+}
+
+/// Puts the evidence together. Replies with a [`Tree`](crate::Tree).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    pub texts: BTreeMap<String, String>,
+    pub files: BTreeMap<String, Digest>,
+    pub reproducer: Option<Reproducer>,
+}
+
+/// What a script needs to show the slowdown without perfsect.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reproducer {
+    pub sources: Sides<Preprocessed>,
+    pub links: Vec<ReplayedLink>,
+    pub linker: Tools,
+    /// The built tree, and the files of it that the benchmark needs; None for all.
+    pub tree: Digest,
+    pub needed: Option<BTreeSet<String>>,
+    pub command: String,
+    pub benchmark: Benchmark,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReplayedLink {
+    pub recipe: Digest,
+    /// Where the built tree holds the product.
+    pub paths: Vec<String>,
+    /// The slots that the culprit's object fills.
+    pub culprit: Vec<usize>,
+    /// The slots whose objects are the same on both sides, but not the build's own.
+    pub swaps: BTreeMap<usize, Digest>,
+}

@@ -1,0 +1,153 @@
+//! Reads machine code through objdump: to count its instructions, and to show it with its source.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Write,
+    fs,
+};
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest, Tree,
+    task::{Compile, CountOpcodes, Exhibit, Opcodes},
+};
+use perfsect_store::Root;
+use perfsect_toolchain::Recipe;
+
+use super::{NO_HURRY, replay::stage};
+use crate::{context::Context, launcher::End};
+
+/// Words that precede a mnemonic, or only fill space.
+const FILLERS: [&str; 5] = ["data16", "cs", "notrack", "bnd", "int3"];
+
+pub fn count_opcodes(context: &mut Context, task: &CountOpcodes) -> Result<Opcodes> {
+    let recipe: Recipe = context.get_value(task.compile.recipe)?;
+    stage(context, Tree::new())?;
+    let text = disassemble(context, &recipe, &task.compile, task.object, &[])?;
+    Ok(opcodes(&text.unwrap_or_default()))
+}
+
+/// The sources must be in the sandbox.
+pub fn annotated(context: &mut Context, recipe: &Recipe, task: &Exhibit) -> Result<Option<String>> {
+    let options = ["--line-numbers", "--reloc"];
+    let text = disassemble(context, recipe, &task.controlled.compile, task.object, &options)?;
+    Ok(text.map(|text| annotate(&text, &task.samples, context.core.building.root())))
+}
+
+/// Tries the objdump that goes with the compiler, then LLVM's, which knows every target.
+fn disassemble(
+    context: &mut Context,
+    recipe: &Recipe,
+    compile: &Compile,
+    object: Digest,
+    options: &[&str],
+) -> Result<Option<String>> {
+    let root = context.core.building.root().clone();
+    let path = root.join("tmp/disassembled.o");
+    root.copy_to_local(&context.get(object)?[..], &mut fs::File::create(&path)?)?;
+    let mut output = |words: Vec<String>| -> Result<Option<String>> {
+        let mut launch = context.command(&root, words, &recipe.environment, NO_HURRY);
+        launch.stderr = "/dev/null".into();
+        let succeeded = context.core.launcher.run(launch)?.end == End::SUCCESS;
+        let text = || anyhow::Ok(String::from_utf8_lossy(&fs::read(context.log())?).into_owned());
+        succeeded.then(text).transpose()
+    };
+    let program = compile.tools.compiler.program.iter().map(|word| root.to_local(word));
+    for tool in ["objdump", "llvm-objdump"] {
+        let found = output(program.clone().chain([format!("-print-prog-name={tool}")]).collect())?;
+        let words =
+            [found.as_deref().map_or(tool, str::trim), "--disassemble", "--no-show-raw-insn"];
+        let words = words.iter().chain(options).map(|word| (*word).to_owned());
+        if let Some(text) = output(words.chain([path.display().to_string()]).collect())? {
+            return Ok(Some(text));
+        }
+    }
+    Ok(None)
+}
+
+/// The address and text of a line like `  1f:\tadd %eax,%ebx`.
+fn instruction(line: &str) -> Option<(u64, &str)> {
+    let (address, text) = line.strip_prefix(' ')?.split_once(':')?;
+    Some((u64::from_str_radix(address.trim(), 16).ok()?, text.trim()))
+}
+
+fn opcodes(disassembly: &str) -> Opcodes {
+    let mut counts = Opcodes::new();
+    for (_, text) in disassembly.lines().filter_map(instruction) {
+        let mut words = text.split_whitespace().skip_while(|word| FILLERS.contains(word));
+        let Some(mnemonic) = words.next().filter(|word| !word.starts_with("nop")) else { continue };
+        // An indirect jump, and arithmetic on memory, cost nothing like their namesakes.
+        let operands: String = words.take_while(|word| *word != "#").collect();
+        let class = ['*', '(', '['].into_iter().find(|sign| operands.contains(*sign));
+        *counts.entry(mnemonic.chars().chain(class).collect()).or_default() += 1;
+    }
+    counts
+}
+
+fn annotate(
+    disassembly: &str,
+    samples: &BTreeMap<String, BTreeMap<u64, u64>>,
+    root: &Root,
+) -> String {
+    let mut shown = String::from("samples  offset  instruction\n");
+    let mut sources: HashMap<&str, String> = HashMap::new();
+    let mut function = None;
+    for line in disassembly.lines() {
+        let heading = line.strip_suffix(">:").and_then(|rest| rest.split_once(" <"));
+        if let Some((start, symbol)) = heading {
+            function = u64::from_str_radix(start, 16).ok().zip(samples.get(symbol));
+            if function.is_some() {
+                let _ = writeln!(shown, "\n{symbol}:");
+            }
+        }
+        let Some((start, counts)) = function else { continue };
+        if let Some((_, relocation)) = line.split_once(": R_").or(line.split_once(":  R_")) {
+            let target = relocation.split_whitespace().last().unwrap_or_default();
+            shown.pop();
+            let _ = writeln!(shown, "  # {target}");
+        } else if let Some((address, text)) = instruction(line) {
+            let offset = address.saturating_sub(start);
+            let count = counts.get(&offset).map(u64::to_string).unwrap_or_default();
+            let _ = writeln!(shown, "{count:>7}  {offset:>6x}  {text}");
+        } else if let Some((file, number)) = location(line) {
+            let source = sources.entry(file).or_insert_with(|| {
+                String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
+            });
+            let text = source.lines().nth(number - 1).unwrap_or_default().trim();
+            let _ = writeln!(shown, "{:17}; {}:{number}  {text}", "", root.to_shown(file));
+        }
+    }
+    shown
+}
+
+/// From `/a/b.c:12 (discriminator 3)`, which LLVM's objdump starts with `; `.
+fn location(line: &str) -> Option<(&str, usize)> {
+    let (file, number) = line.trim_start_matches("; ").split(" (").next()?.rsplit_once(':')?;
+    Some((file, number.parse().ok().filter(|number| *number > 0)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DISASSEMBLY: &str = "0000000000000000 <other>:\n   0:\tret\n\n\
+        0000000000000010 <f>:\nf():\n/nowhere/x.c:3 (discriminator 1)\n\
+        \x20 10:\tadd    (%rdi),%eax\n  12:\tdata16 cs nopw 0x0(%rax,%rax,1)\n\
+        \x20 1d:\tnotrack jmp *%rax\n";
+
+    #[test]
+    fn padding_is_not_counted_and_operands_tell_namesakes_apart() {
+        let counts = opcodes(DISASSEMBLY);
+        assert_eq!(Vec::from_iter(counts.keys()), ["add(", "jmp*", "ret"]);
+    }
+
+    #[test]
+    fn samples_go_by_offset_in_the_function() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = Root::create(directory.path(), "a").unwrap();
+        let samples = BTreeMap::from([("f".into(), BTreeMap::from([(0xd, 42)]))]);
+        let shown = annotate(DISASSEMBLY, &samples, &root);
+        assert!(shown.contains("; /nowhere/x.c:3") && !shown.contains("other"), "{shown}");
+        assert!(shown.ends_with("     42       d  notrack jmp *%rax\n"), "{shown}");
+    }
+}

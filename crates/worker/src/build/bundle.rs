@@ -1,0 +1,144 @@
+//! Puts the evidence together as a tree, with a script that shows the slowdown without perfsect.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest, Entry, ROOT, Side, TREE, Tree,
+    spec::Metric,
+    task::{Bundle, Reproducer},
+};
+use perfsect_toolchain::Recipe;
+
+use super::{passes::keep_text, replay::stage};
+use crate::context::Context;
+
+const SCRIPT: &str = include_str!("reproduce.sh");
+
+pub fn bundle(context: &mut Context, task: &Bundle) -> Result<Digest> {
+    let mut tree: Tree =
+        task.files.iter().map(|(name, blob)| (name.clone(), Entry::File(*blob))).collect();
+    for (name, text) in &task.texts {
+        tree.insert(name.clone(), Entry::File(keep_text(context, text)?));
+    }
+    if let Some(reproducer) = &task.reproducer {
+        let files = reproduce(context, reproducer)?;
+        tree.extend(files.into_iter().map(|(path, entry)| (format!("reproduce/{path}"), entry)));
+    }
+    let blob = context.worker.store.put_value(&tree)?;
+    context.produced.insert(blob);
+    Ok(blob)
+}
+
+/// The two sources, the rest of the program under `program/`, and the script.
+fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
+    let mut files = Tree::new();
+    let mut program: Tree = context.get_value(task.tree)?;
+    program.retain(|path, entry| match entry {
+        _ if path.split('/').any(|part| part == ".git") => false,
+        Entry::Directory | Entry::Symlink(_) => true,
+        _ => task.needed.as_ref().is_none_or(|needed| needed.contains(path)),
+    });
+    let links = link_commands(context, task, &mut program)?;
+    program.insert("tmp".into(), Entry::Directory);
+    files.extend(program.into_iter().map(|(path, entry)| (format!("program/{path}"), entry)));
+
+    let mut compiles = String::new();
+    for side in Side::BOTH {
+        let source = &task.sources[side];
+        let name = format!("{side}.{}", source.extension);
+        let words = quoted(&source.words);
+        writeln!(compiles, "compile_{side}() {{ {words} -w -c \"$here/{name}\" -o \"$1\"; }}")?;
+        files.insert(name, Entry::File(source.blob));
+    }
+    let benchmark = &task.benchmark;
+    let exports = benchmark.environment.iter().filter(|(name, _)| is_identifier(name));
+    let exports = exports.map(|(name, value)| format!("export {name}={}; ", quote(value)));
+    let shell = |command: &str| format!("sh -c {}", quote(command));
+    let run = [quoted(&benchmark.runner), task.command.clone()].join(" ");
+    let show = match benchmark.metric {
+        Metric::Wall | Metric::Cpu | Metric::Instructions => "show_times",
+        Metric::Size => "show_sizes",
+        Metric::Rss => "show_memory",
+        Metric::Output(_) | Metric::PassFail => "show_results",
+    };
+    let parts = [
+        ("@COMPILES@", compiles.trim_end().to_owned()),
+        ("@LINKS@", links.trim_end().to_owned()),
+        ("@EXPORTS@", exports.collect()),
+        ("@PREPARE@", benchmark.prepare.as_deref().map_or(":".into(), shell)),
+        ("@RUN@", quote(run.trim())),
+        ("@CHECK@", benchmark.check.as_deref().map_or(":".into(), shell)),
+        ("@SHOW@", show.to_owned()),
+    ];
+    let script =
+        parts.iter().fold(SCRIPT.to_owned(), |text, (mark, part)| text.replace(mark, part));
+    files.insert("reproduce.sh".into(), Entry::Executable(keep_text(context, &script)?));
+    Ok(files)
+}
+
+/// The shell's words for each link, given the object `$1`. Adds what they read to `program`.
+fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -> Result<String> {
+    let root = stage(context, Tree::new())?;
+    let at = |path: &str| quote(&format!("{ROOT}/{path}"));
+    let mut script = String::new();
+    for link in &task.links {
+        let recipe: Recipe = context.get_value(link.recipe)?;
+        program.extend(context.get_value::<Tree>(recipe.inputs)?);
+        let mut swaps: Vec<_> = link.culprit.iter().map(|slot| (*slot, "\"$1\"".into())).collect();
+        for (slot, blob) in &link.swaps {
+            let path = format!("partners/{blob}.o");
+            swaps.push((*slot, at(&path)));
+            program.insert(path, Entry::File(*blob));
+        }
+        for (slot, object) in swaps {
+            let slot = &recipe.slots[slot];
+            let place = at(&slot.path);
+            match slot.member.as_ref().map(|member| at(&format!("tmp/{member}"))) {
+                Some(member) => writeln!(script, "  cp {object} {member}; ar rs {place} {member}")?,
+                None => writeln!(script, "  cp {object} {place}")?,
+            }
+        }
+        let words = recipe.link_command(&task.linker.compiler, &root)?;
+        let words: Vec<String> = words.iter().map(|word| root.to_stored(word)).collect();
+        writeln!(script, "  (cd {} && {})", quote(&recipe.directory), quoted(&words))?;
+        for copy in link.paths.iter().filter(|path| **path != recipe.output) {
+            writeln!(script, "  cp {} {}", at(&recipe.output), at(copy))?;
+        }
+        if let Some((directory, _)) = recipe.output.rsplit_once('/') {
+            program.entry(directory.to_owned()).or_insert(Entry::Directory);
+        }
+    }
+    program.entry(TREE.into()).or_insert(Entry::Directory);
+    Ok(script)
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Stored text as one word of the shell, in which the sandbox is `$root`.
+fn quote(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(c);
+    let part = |part: &str| match part.chars().all(plain) {
+        true => part.to_owned(),
+        false => format!("'{}'", part.replace('\'', r"'\''")),
+    };
+    let word = text.split(ROOT).map(part).collect::<Vec<_>>().join("\"$root\"");
+    if word.is_empty() { "''".into() } else { word }
+}
+
+fn quoted(words: &[String]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sandbox_becomes_a_variable_and_all_else_is_literal() {
+        assert_eq!(quote(&format!("-Wl,-rpath,{ROOT}/a b")), "-Wl,-rpath,\"$root\"'/a b'");
+        assert_eq!(quote("it's $HOME"), r"'it'\''s $HOME'");
+    }
+}

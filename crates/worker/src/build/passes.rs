@@ -1,0 +1,239 @@
+//! Replays one compile under the control of `perfsect_passes`.
+
+use std::{
+    cell::{Cell, RefCell},
+    fs, io,
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::ExitStatus,
+    time::Duration,
+};
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest,
+    pass::{Alteration, Counter, Listing, SourceLine, Workaround},
+    relative, shown,
+    spec::Driver,
+    task::{
+        Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
+        Fault, ListCounters, ListPasses, ListWorkarounds, Preprocessed, ShowChange, ShownChange,
+        TakeControl,
+    },
+};
+use perfsect_passes::{Call, Compiler, Error, Input, Outcome, Process};
+use perfsect_store::Root;
+use perfsect_toolchain::Recipe;
+use tempfile::TempDir;
+
+use super::{
+    NO_HURRY, assembly, defined_functions,
+    replay::{emit_flags, stage},
+};
+use crate::{context::Context, launcher::End};
+
+/// An altered compile may take this many times the plain one, and this much longer still.
+const PATIENCE: (u32, Duration) = (20, Duration::from_secs(20));
+const EXCERPT_LINES: usize = 60;
+
+pub fn take_control(context: &mut Context, task: &TakeControl) -> Result<Controlled> {
+    let replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    let support = replay.settle(perfsect_passes::probe(&replay, replay.scratch.path()))?;
+    let compiler = Compiler::new(&replay, replay.scratch.path(), support);
+    let version = replay.settle(compiler.version())?;
+    replay.built(compiler.build(&Alteration::Skip(Vec::new())))?;
+    let patience = Duration::from_secs((PATIENCE.0 * replay.last.get() + PATIENCE.1).as_secs());
+    Ok(Controlled { compile: task.compile.clone(), support, version, patience })
+}
+
+pub fn list_passes(context: &mut Context, task: &ListPasses) -> Result<Listing> {
+    ask(context, &task.controlled, |compiler| compiler.list(&task.function, &task.skips))
+}
+
+pub fn list_counters(context: &mut Context, task: &ListCounters) -> Result<Vec<Counter>> {
+    ask(context, &task.controlled, |compiler| compiler.counters(&task.function))
+}
+
+pub fn list_workarounds(context: &mut Context, task: &ListWorkarounds) -> Result<Vec<Workaround>> {
+    let ListWorkarounds { controlled, function, canonical, skips } = task;
+    ask(context, controlled, |compiler| compiler.workarounds(function, canonical, skips))
+}
+
+pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
+    let replay = Replay::stage(context, &task.controlled.compile, task.controlled.patience)?;
+    if let Alteration::Resume { ir, .. } = task.alteration {
+        let bitcode = replay.context.borrow().get(ir)?;
+        let mut file = fs::File::create(replay.scratch.path().join(ir.to_string()))?;
+        replay.root.copy_to_local(&bitcode[..], &mut file)?;
+    }
+    let compiler = Compiler::new(&replay, replay.scratch.path(), task.controlled.support);
+    let path = replay.built(compiler.build(&task.alteration))?;
+    let functions = defined_functions(&fs::read(&path)?).into_iter().collect();
+    Ok(Altered { blob: replay.keep(&path)?, functions })
+}
+
+pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChange> {
+    let change = ask(context, &task.controlled, |compiler| match &task.by {
+        Changer::Run(run) => compiler.run_change(&task.function, run),
+        Changer::Tick { setting, tick } => {
+            Ok(compiler.tick_change(&task.function, setting, *tick)?.1)
+        }
+    })?;
+    let recipe: Recipe = context.get_value(task.controlled.compile.recipe)?;
+    let root = context.core.building.root().clone();
+    let lines = change.lines.into_iter().map(|line| in_tree(&root, &recipe, line)).collect();
+    let [diff, before, after] =
+        [change.diff, change.before, change.after].map(|t| root.to_shown(&t));
+    Ok(ShownChange {
+        lines,
+        excerpt: diff.split_inclusive('\n').take(EXCERPT_LINES).collect(),
+        diff: keep_text(context, &diff)?,
+        before: keep_text(context, &before)?,
+        after: keep_text(context, &after)?,
+    })
+}
+
+pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
+    let as_built = Compile { emit: Emit::Object, ..task.controlled.compile.clone() };
+    let replay = Replay::stage(context, &as_built, NO_HURRY)?;
+    let compiler = Compiler::new(&replay, replay.scratch.path(), task.controlled.support);
+    let source = compiler.preprocess().ok().map(|path| {
+        let word =
+            |word: &std::ffi::OsString| relative(&replay.root.to_stored(&word.to_string_lossy()));
+        // Line markers name the sandbox, which will be gone.
+        let text = replay.root.to_shown(&String::from_utf8_lossy(&fs::read(&path)?));
+        anyhow::Ok(Preprocessed {
+            blob: keep_text(&mut replay.context.borrow_mut(), &text)?,
+            extension: path.extension().unwrap_or_default().to_string_lossy().into_owned(),
+            words: replay.process.bare().iter().map(word).collect(),
+        })
+    });
+    let mut remarks = compiler.remarks(&task.function).ok();
+    for remark in remarks.iter_mut().flatten() {
+        remark.at = remark.at.take().map(|at| in_tree(&replay.root, &replay.recipe, at));
+    }
+    replay.settle(Ok(()))?;
+    drop(compiler);
+    let Replay { recipe, .. } = replay;
+    let assembly = assembly::annotated(context, &recipe, task)?;
+    let assembly = assembly.map(|text| keep_text(context, &text)).transpose()?;
+    Ok(Exhibited { source: source.transpose()?, assembly, remarks })
+}
+
+fn ask<T>(
+    context: &mut Context,
+    controlled: &Controlled,
+    question: impl FnOnce(&Compiler) -> Result<T, Error>,
+) -> Result<T> {
+    let replay = Replay::stage(context, &controlled.compile, NO_HURRY)?;
+    replay.settle(question(&Compiler::new(&replay, replay.scratch.path(), controlled.support)))
+}
+
+pub(super) fn keep_text(context: &mut Context, text: &str) -> Result<Digest> {
+    let blob = context.worker.store.put(text.as_bytes())?;
+    context.produced.insert(blob);
+    Ok(blob)
+}
+
+/// Names a file of the user's by its path from the top of their tree.
+fn in_tree(root: &Root, recipe: &Recipe, line: SourceLine) -> SourceLine {
+    let path = Path::new(&root.to_local(&recipe.directory)).join(&line.file).canonicalize();
+    let Ok(path) = path else { return line };
+    let file = root.relative(&path).map_or(path.display().to_string(), |own| shown(own).to_owned());
+    SourceLine { file, ..line }
+}
+
+/// One compile, laid out in the sandbox and ready to be run any number of times.
+struct Replay<'c, 'w> {
+    context: RefCell<&'c mut Context<'w>>,
+    recipe: Recipe,
+    root: Root,
+    process: Process,
+    scratch: TempDir,
+    timeout: Duration,
+    /// How long the latest call took.
+    last: Cell<Duration>,
+    /// What went wrong with the worker rather than with the compile, such as a revoked lease.
+    ours: RefCell<Option<anyhow::Error>>,
+}
+
+impl<'c, 'w> Replay<'c, 'w> {
+    fn stage(context: &'c mut Context<'w>, compile: &Compile, timeout: Duration) -> Result<Self> {
+        let recipe: Recipe = context.get_value(compile.recipe)?;
+        let root = stage(context, context.get_tree(recipe.inputs)?)?;
+        let compiler = compile.tools.compiler.with(&emit_flags(compile.emit, recipe.family));
+        let words = recipe.compile_command(&compiler, &root)?;
+        let own_cxx = compiler.cxx.as_ref().filter(|_| recipe.driver == Driver::Cxx);
+        let (program, arguments) = words.split_at(own_cxx.unwrap_or(&compiler.program).len());
+        let process = Process::new(program, arguments, root.to_local(&recipe.directory).as_ref())
+            .map_err(|error| unbuildable(error.to_string()))?;
+        Ok(Self {
+            scratch: tempfile::tempdir_in(&context.core.directory)?,
+            context: RefCell::new(context),
+            recipe,
+            root,
+            process,
+            timeout,
+            last: Cell::default(),
+            ours: RefCell::default(),
+        })
+    }
+
+    /// A question without an answer is an outcome, unless the worker is at fault.
+    fn settle<T>(&self, answer: Result<T, Error>) -> Result<T> {
+        match (self.ours.take(), answer) {
+            (Some(error), _) => Err(error),
+            (None, Ok(answer)) => Ok(answer),
+            (None, Err(Error::Failed(log))) => Err(self.broken("the compile failed", &log)),
+            (None, Err(error)) => Err(unbuildable(self.root.to_shown(&error.to_string()))),
+        }
+    }
+
+    fn built(&self, outcome: Result<Outcome, Error>) -> Result<std::path::PathBuf> {
+        match self.settle(outcome)? {
+            Outcome::Built(path) => Ok(path),
+            Outcome::NoEffect => Err(unbuildable("the compiler ignored the switch".into())),
+            Outcome::Crashed(log) => Err(self.broken("the compiler crashed", &log)),
+            Outcome::Rejected(log) => Err(self.broken("the compiler refused", &log)),
+            Outcome::Unsupported(why) => Err(unbuildable(why)),
+        }
+    }
+
+    fn broken(&self, what: &str, log: &str) -> anyhow::Error {
+        Failure::broken(Fault::Build, what, self.root.to_shown(log)).into()
+    }
+
+    fn keep(&self, path: &Path) -> Result<Digest> {
+        let mut context = self.context.borrow_mut();
+        let blob = self.root.store_file(&context.worker.store, path)?;
+        context.produced.insert(blob);
+        Ok(blob)
+    }
+}
+
+fn unbuildable(what: String) -> anyhow::Error {
+    Failure::Broken(Breakage::unbuildable(what)).into()
+}
+
+impl perfsect_passes::Compile for Replay<'_, '_> {
+    fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
+        let mut context = self.context.borrow_mut();
+        let words = self.process.words(call);
+        let words = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let mut launch = context.command(&self.root, words, &self.recipe.environment, self.timeout);
+        launch.directory = self.root.to_local(&self.recipe.directory).into();
+        launch.environment.insert(Process::LOCALE.0.into(), Process::LOCALE.1.into());
+        (launch.stdout, launch.stderr) = (call.stdout.to_owned(), call.stderr.to_owned());
+        context.cost.compiles += u64::from(!matches!(call.input, Input::Bare));
+        let finished = context.core.launcher.run(launch).map_err(|error| {
+            self.ours.replace(Some(error));
+            io::Error::other("the worker failed")
+        })?;
+        self.last.set(finished.wall);
+        match finished.end {
+            End::Exited(status) => Ok(ExitStatus::from_raw(status << 8)),
+            End::Signalled(number) => Ok(ExitStatus::from_raw(number)),
+            end => Err(io::Error::other(format!("it {end}"))),
+        }
+    }
+}
