@@ -136,7 +136,7 @@ const ONE_FILE: &str = "#include <stdio.h>
 #include \"plant.h\"
 static int calls;
 APART static int quiet(int x) { calls++; return OTHER(x); }
-APART static int hidden(int x) { calls++; return x + EXTRA(400); }
+APART static int hidden(int x) { calls += 2; return x + EXTRA(400); }
 APART int exported(int x) { calls++; return OTHER(x) + 1; }
 APART int unchanged(int x) { return x * 3; }
 int main(int n, char **words) {
@@ -304,7 +304,7 @@ fn a_slowdown_that_other_layouts_lack_is_reported_as_layout() {
     // The cost is high only if `hot` starts just where the bad side's longer `cold` puts it.
     let cold = "#include \"plant.h\"\n#define TEXT(x) #x\n#define PAD(n) \".skip \" TEXT(n) \",0x90\"\nvoid cold(void) { __asm__(PAD(EXTRA(1040))); }";
     let main = "#include <stdio.h>\nvoid cold(void);\nvoid hot(void) {}
-int main(void) { printf(\"cost %d\\n\", (char *)hot - (char *)cold == 1056 ? 1500 : 1000); }";
+int main(void) { volatile long gap = (long)hot - (long)cold; printf(\"cost %d\\n\", gap == 1056 ? 1500 : 1000); }";
     let project = Project::new(&[("plant.h", PLANT), ("cold.c", cold), ("main.c", main)]);
     project.write("other.c", "#include \"plant.h\"\nint other(int x) { return OTHER(x); }");
     let options = format!(
