@@ -7,8 +7,9 @@ use crate::Noise;
 
 const SCALES: usize = 14;
 
-/// The chance that the noise has changed since the last sample.
-const DRIFT: f64 = 0.02;
+/// The chances that the noise has moved to a neighbouring scale since the last sample, and further.
+const WANDER: f64 = 0.1;
+const FLARE: f64 = 0.01;
 
 /// A number for each scale of noise.
 pub(crate) type PerScale = [f64; SCALES];
@@ -57,11 +58,23 @@ impl Scales {
         *seen += 1.0;
         for belief in [own, &mut self.pooled] {
             let total = dot(belief, densities);
-            for (p, density) in belief.iter_mut().zip(densities) {
-                *p = (1.0 - DRIFT) * *p * density / total + DRIFT / SCALES as f64;
-            }
+            *belief = drifted(std::array::from_fn(|i| belief[i] * densities[i] / total));
         }
     }
+}
+
+/// The belief one sample later. Noise may flare up at once but is only trusted to die down by
+/// degrees: if a quiet scale were always possible, every sample would favour the nearest effect.
+fn drifted(belief: PerScale) -> PerScale {
+    let mut drifted = belief.map(|p| (1.0 - WANDER - FLARE) * p);
+    for (scale, p) in belief.into_iter().enumerate() {
+        drifted[scale.saturating_sub(1)] += WANDER / 2.0 * p;
+        drifted[(scale + 1).min(SCALES - 1)] += WANDER / 2.0 * p;
+        let reach = &mut drifted[scale.saturating_sub(2)..];
+        let part = FLARE * p / reach.len() as f64;
+        reach.iter_mut().for_each(|p| *p += part);
+    }
+    drifted
 }
 
 pub(crate) fn dot<const N: usize>(a: &[f64; N], b: &[f64; N]) -> f64 {
@@ -69,7 +82,7 @@ pub(crate) fn dot<const N: usize>(a: &[f64; N], b: &[f64; N]) -> f64 {
 }
 
 /// Student's t with two degrees of freedom, up to a constant: tails as heavy as real timings'.
-pub(crate) fn student(distance: f64, scale: f64) -> f64 {
+fn student(distance: f64, scale: f64) -> f64 {
     let base = scale * scale + distance * distance / 2.0;
     scale * scale / (base * base.sqrt())
 }

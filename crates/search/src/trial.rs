@@ -21,6 +21,9 @@ const ABSENCE_ALPHA: f64 = 0.02;
 /// A rest is worth a hunt once it is proven at this level.
 const REST_ALPHA: f64 = 0.01;
 
+/// Each way gets this many samples for one of the rest, which needs an estimate and no proof.
+const WAY_PER_REST: f64 = 2.0;
+
 /// A contrast is given up when it has broken this much more often than it has been timed.
 const MOST_BREAKS: usize = 8;
 
@@ -132,7 +135,7 @@ impl Trial {
         let ways = ways.filter_map(|(way, open)| way.filter(|_| open));
         let ways = ways.map(|way| (way.contrast.load() as f64, way));
         let rest = self.rest.as_mut().filter(|way| !way.is_unbuildable() && !doubtful);
-        let rest = rest.map(|way| (1.0 + 1.3 * way.contrast.load() as f64, way));
+        let rest = rest.map(|way| (1.0 + WAY_PER_REST * way.contrast.load() as f64, way));
         let wanting = ways.chain(rest).filter(|(_, way)| way.contrast.can_learn_more());
         wanting.min_by(|a, b| a.0.total_cmp(&b.0))?.1.contrast.request(planner)
     }

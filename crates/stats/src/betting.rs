@@ -17,7 +17,10 @@ const STAKES: [f64; GAMBLERS] =
 /// Their starting wealth, which sums to one. The bold get most, because a short test feels the
 /// cost of sharing and a long one does not.
 const PURSES: [f64; GAMBLERS] =
-    [0.26, 0.2, 0.15, 0.12, 0.09, 0.07, 0.05, 0.03, 0.015, 0.008, 0.004, 0.003];
+    [0.24, 0.18, 0.16, 0.15, 0.12, 0.07, 0.04, 0.02, 0.01, 0.005, 0.003, 0.002];
+
+/// The boldest graded payoff is whole at about this many median deviations from the threshold.
+const WIDTH: f64 = 1.3;
 
 /// This many bets cannot overflow a product.
 const CHUNK: usize = 256;
@@ -53,7 +56,8 @@ impl Bet {
     /// boldest uses the sign alone too, which gives the earliest possible verdict.
     pub(crate) fn new(value: f64, scale: f64, trust: f64) -> Self {
         let stakes = STAKES.map(|stake| stake * trust / (1.0 - stake + stake * trust));
-        let widths = STAKES.map(|stake| if stake < 1.0 { stake.sqrt() * scale } else { 0.0 });
+        let widths =
+            STAKES.map(|stake| if stake < 1.0 { WIDTH * stake.sqrt() * scale } else { 0.0 });
         Self { value, stakes, slopes: widths.map(|width| 1.0 / width.max(1e-15)) }
     }
 }

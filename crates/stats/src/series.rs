@@ -9,8 +9,11 @@ use crate::betting::{self, Bet, Side};
 /// Noise comes in spells, so a worker is judged by this many of its latest samples.
 const MEMORY: usize = 16;
 
-/// The pooled scale counts as this many samples of a worker's own.
-const POOLED_WEIGHT: f64 = 4.0;
+/// Each of those counts this much of the one after it.
+const FADING: f64 = 0.8;
+
+/// This part of the pooled scale is added to each deviation, since a sample may hit the median.
+const LEAST_DEVIATION: f64 = 0.1;
 
 /// How a metric varies from run to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,10 +139,14 @@ impl Series {
             return (pooled, 1.0);
         };
         let median = self.sorted[count / 2];
-        let mut deviations: Vec<f64> = latest.iter().map(|x| (x - median).abs()).collect();
-        let own = *deviations.select_nth_unstable_by(latest.len() / 2, f64::total_cmp).1;
-        let weight = latest.len() as f64 / (latest.len() as f64 + POOLED_WEIGHT);
-        let trust = (pooled / own).clamp(1.0 / 32.0, 32.0).powf(weight);
+        // A geometric mean, which one outlier hardly moves. The pool counts as one fresh sample.
+        let (mut weight, mut total, mut sum) = (1.0, 1.0, 0.0);
+        for value in latest {
+            sum += weight * ((value - median).abs() / pooled + LEAST_DEVIATION).ln();
+            total += weight;
+            weight *= FADING;
+        }
+        let trust = (-sum / total).exp().max(1.0 / 32.0);
         (pooled / trust, trust)
     }
 }

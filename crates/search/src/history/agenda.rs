@@ -1,7 +1,7 @@
 //! Turns the leads of a profile into things to do: build, confirm, or measure more.
 
 use super::Span;
-use super::positions::{Positions, room};
+use super::positions::Positions;
 use super::profile::{Lead, Node, Profile};
 
 /// A span that cannot be cut is confirmed at this probability. No build is at stake.
@@ -9,6 +9,9 @@ const WORTH_CONFIRMING: f64 = 0.9;
 
 /// Leads are left alone once fewer large jumps than this are expected of them.
 const WORTH_FOLLOWING: f64 = 0.25;
+
+/// And fewer grave ones than this.
+const WORTH_FEARING: f64 = 0.01;
 
 /// Below this interest in every node, no sample would change a lead.
 const SETTLED: f64 = 2e-5;
@@ -44,22 +47,24 @@ impl Agenda {
         let mut agenda = Self { leads: profile.update(positions), ..Self::default() };
         let mut doubtful = Vec::new();
         for lead in agenda.leads.clone() {
-            if lead.likely < WORTH_CONFIRMING.min(1.0 - risk) || lead.large < WORTH_FOLLOWING {
-                doubtful.push(lead);
-            } else if positions.is_sealed(lead.span) || lead.likely >= 1.0 - risk {
+            let is_sealed = positions.is_sealed(lead.span);
+            let enough = if is_sealed { WORTH_CONFIRMING } else { 1.0 - risk };
+            if lead.likely >= enough && lead.large >= WORTH_FOLLOWING {
                 agenda.follow(&lead, positions);
-            } else {
+            } else if lead.rises || !is_sealed {
                 doubtful.push(lead);
             }
         }
-        doubtful.retain(|lead| lead.rises || !positions.is_sealed(lead.span));
-        let expected: f64 = doubtful.iter().map(|lead| lead.large).sum();
+        let large: f64 = doubtful.iter().map(|lead| lead.large).sum();
+        let grave: f64 = doubtful.iter().map(|lead| lead.grave).sum();
+        // Grave doubts can wait for what the other work shows.
+        let is_open = large >= WORTH_FOLLOWING || agenda.is_empty() && grave >= WORTH_FEARING;
         let focus = doubtful.iter().max_by(|a, b| a.large.total_cmp(&b.large));
-        if let Some(focus) = focus.filter(|_| expected >= WORTH_FOLLOWING) {
+        if let Some(focus) = focus.filter(|_| is_open) {
             let interest = |node: &Node| (node.position, node.interest(focus.middle));
             agenda.time = profile.nodes()[1..].iter().map(interest).collect();
             agenda.time.retain(|&(_, interest)| interest > SETTLED);
-            if agenda.time.is_empty() {
+            if agenda.time.is_empty() && large >= WORTH_FOLLOWING {
                 agenda.follow(focus, positions);
             }
         }
@@ -93,9 +98,7 @@ impl Agenda {
         let seen: Vec<usize> = [culprit].into_iter().chain(seen).chain([last]).collect();
         let unseen =
             seen.windows(2).map(|ends| Span { good: ends[0], bad: ends[1] }).rfind(|&span| {
-                span.good < span.bad
-                    && room(span) as f64 > LONGEST_UNSEEN * last as f64
-                    && positions.broken_in(span).count() < MOST_BROKEN
+                is_too_long(span, positions) && positions.broken_in(span).count() < MOST_BROKEN
             });
         let Some(span) = unseen else { return };
         let inside = later().map(|node| node.position).filter(|&p| span.good < p && p < span.bad);
@@ -104,4 +107,9 @@ impl Agenda {
             None => self.examine = Some(span).filter(|&span| !positions.is_sealed(span)),
         }
     }
+}
+
+/// Whether the slowdown could have gone away for too long in a stretch with no position timed.
+pub(super) fn is_too_long(span: Span, positions: &Positions) -> bool {
+    span.bad - span.good > (LONGEST_UNSEEN * positions.last() as f64) as usize + 1
 }

@@ -30,6 +30,12 @@ pub(super) fn exactly(height: f64) -> PerRung {
     std::array::from_fn(|rung| if rung == nearest { 1.0 } else { LEAST_WEIGHT })
 }
 
+/// The weight of a truth at `distance` from an estimate with this standard error: Student's t
+/// with seven degrees of freedom, up to a constant.
+pub(super) fn near(distance: f64, error: f64) -> f64 {
+    (1.0 + (distance / error).powi(2) / 7.0).powi(-4)
+}
+
 /// The product of two sets of weights, scaled to sum to one.
 pub(super) fn product(a: &PerRung, b: &PerRung) -> PerRung {
     let product: PerRung = std::array::from_fn(|rung| a[rung] * b[rung]);

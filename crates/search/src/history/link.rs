@@ -2,8 +2,8 @@
 
 use perfsect_stats::Estimate;
 
-use super::heights::{HEIGHTS, PerRung, RUNGS, blur, reversed};
-use crate::scales::{dot, student};
+use super::heights::{HEIGHTS, PerRung, RUNGS, blur, near, reversed};
+use crate::scales::dot;
 
 /// A jump to a given lower rung is this much less likely than one to a given higher rung.
 const FALL: f64 = 0.5;
@@ -23,7 +23,7 @@ impl Transitions {
     pub(super) fn new(step: Estimate) -> Self {
         let weight = |from: usize, to: usize| {
             let scale = step.error.max(blur(from)).max(blur(to));
-            student(HEIGHTS[to] - HEIGHTS[from] - step.value, scale) * blur(to)
+            near(HEIGHTS[to] - HEIGHTS[from] - step.value, scale) * blur(to)
         };
         Self(Box::new(std::array::from_fn(|from| std::array::from_fn(|to| weight(from, to)))))
     }
@@ -61,8 +61,8 @@ impl Link<'_> {
         &self,
         from: &PerRung,
         to: &PerRung,
-        sizes: [usize; 2],
-    ) -> Option<[[Jump; 2]; 2]> {
+        sizes: [usize; 3],
+    ) -> Option<[[Jump; 3]; 2]> {
         let Link::Open(rise) = self else { return None };
         let chance = rise / dot(&self.forward(from), to);
         let fall = |size| {

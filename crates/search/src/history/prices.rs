@@ -1,15 +1,12 @@
 //! Prices a build against the runs that would make surer of it.
 
-/// The chance of building in the wrong span is kept between these. Below the first, the runs
-/// double before a twentieth of a build is saved.
+/// The chance of building in the wrong span is kept between these. Beyond them, either cost grows
+/// fast while the other hardly falls.
 const LEAST_RISK: f64 = 0.02;
-const MOST_RISK: f64 = 0.3;
+const MOST_RISK: f64 = 0.08;
 
 /// About this many nats of evidence are gathered for each build.
-const NATS_PER_BUILD: f64 = 4.0;
-
-/// About this many builds are lost to one that was made in the wrong span.
-const BUILDS_PER_MISTAKE: f64 = 2.0;
+const NATS_PER_BUILD: f64 = 6.0;
 
 #[derive(Default)]
 pub(super) struct Prices {
@@ -30,12 +27,11 @@ impl Prices {
         self.timing_seconds += usable(seconds);
     }
 
-    /// The chance of a wrong span at which to stop measuring and build. A nat divides it by e, so
-    /// it is where a nat costs as much as the builds that it saves.
+    /// The chance of a wrong span at which to stop measuring and build. A nat divides it by e and
+    /// a wrong span wastes a build, so it is the price of a nat in builds.
     pub(super) fn risk(&self) -> f64 {
-        let nat_seconds = self.timing_seconds / NATS_PER_BUILD;
-        let mistake_seconds = (BUILDS_PER_MISTAKE * self.build_seconds).max(f64::MIN_POSITIVE);
-        (nat_seconds / mistake_seconds).clamp(LEAST_RISK, MOST_RISK)
+        let nat = self.timing_seconds / NATS_PER_BUILD / self.build_seconds.max(f64::MIN_POSITIVE);
+        nat.clamp(LEAST_RISK, MOST_RISK)
     }
 
     pub(super) fn pairs_per_build(&self) -> f64 {

@@ -11,14 +11,14 @@ use std::f64::consts::LN_2;
 use perfsect_stats::Estimate;
 
 use super::Span;
-use super::heights::{GROUND, HEIGHTS, PerRung, RUNGS, blur, exactly, product};
+use super::heights::{GROUND, HEIGHTS, PerRung, RUNGS, blur, exactly, near, product};
 use super::link::{Link, Transitions};
 use super::positions::Positions;
-use crate::scales::{PerScale, Scales, dot, student};
+use crate::scales::{PerScale, Scales, dot};
 use crate::{Interval, Noise};
 
 /// The jumps expected of a whole history, before it is seen to have more than one.
-const JUMPS: f64 = 0.2;
+const JUMPS: f64 = 0.3;
 
 /// A dismissed span keeps this much of its chance of a jump.
 const DISMISSED: f64 = 0.002;
@@ -26,8 +26,11 @@ const DISMISSED: f64 = 0.002;
 /// An interval reaches about this many standard errors each way.
 const REACH: f64 = 3.5;
 
+/// The bad end was proven worse, so heights that say otherwise keep this much of their weight.
+const FALSE_ALARM: f64 = 0.01;
+
 /// A position's own samples vouch for its slowness at these odds.
-const VOUCHED: f64 = 20.0;
+const VOUCHED: f64 = 10.0;
 
 /// A rise is undone when under this much of it is left at some later position.
 const LASTING: f64 = 0.25;
@@ -72,6 +75,8 @@ pub(super) struct Lead {
     /// sizes either decision is right, which is what makes every search end.
     pub(super) likely: f64,
     pub(super) large: f64,
+    /// The probability of one so large that missing it would spoil the answer.
+    pub(super) grave: f64,
     /// The rung that the jump passes halfway.
     pub(super) middle: f64,
 }
@@ -80,13 +85,13 @@ pub(super) struct Profile {
     noise: Noise,
     /// The log ratio of a height of one.
     unit: f64,
-    /// The rungs in a jump worth naming, and in one too large to ignore.
-    sizes: [usize; 2],
+    /// The rungs in each of a lead's three sizes of jump.
+    sizes: [usize; 3],
     scales: Scales,
     nodes: Vec<Node>,
     confirmed: BTreeMap<Span, Transitions>,
     dismissed: Vec<Span>,
-    /// The number of jumps that the last pass believed in.
+    /// The number of jumps that the last pass was sure of.
     jumps: f64,
 }
 
@@ -98,7 +103,7 @@ impl Profile {
         let mut profile = Self {
             noise,
             unit,
-            sizes: [large.div_ceil(2), large],
+            sizes: [large.div_ceil(2), large, large.max(3)],
             scales: Scales::new(noise, 0.06 * unit, unit),
             nodes: Vec::new(),
             confirmed: BTreeMap::new(),
@@ -108,13 +113,30 @@ impl Profile {
         let error = ((whole.high - whole.low) / (2.0 * REACH * unit)).clamp(0.05, 0.3);
         let end = match noise {
             Noise::Exact => exactly(1.0),
-            _ => HEIGHTS.map(|height| student(height - 1.0, 2.0 * error).powi(4)),
+            _ => HEIGHTS.map(|height| {
+                near(height - 1.0, error) * if height > 0.0 { 1.0 } else { FALSE_ALARM }
+            }),
         };
         for (position, evidence) in [(0, exactly(0.0)), (last, end)] {
             let index = profile.add(position);
             profile.nodes[index].evidence = product(&profile.nodes[index].evidence, &evidence);
         }
         profile
+    }
+
+    /// The same positions, unseen, on a grid that fits the slowdown now believed in. `None` unless
+    /// that is too small for this grid to show: the ends may have been compared in a wild spell.
+    pub(super) fn rescaled(&self, margin: f64) -> Option<Self> {
+        let last = self.nodes.last()?.position;
+        let estimate = self.effect(Span { good: 0, bad: last });
+        if self.unit <= margin || estimate > self.unit / 2.0 {
+            return None;
+        }
+        let estimate = estimate.max(self.unit / 5.0);
+        let whole = Interval { estimate, low: 0.0, high: 2.0 * estimate };
+        let mut rescaled = Self::new(self.noise, last, whole, margin);
+        self.nodes.iter().for_each(|node| _ = rescaled.add(node.position));
+        Some(rescaled)
     }
 
     pub(super) fn nodes(&self) -> &[Node] {
@@ -188,11 +210,14 @@ impl Profile {
             .collect();
         // A history that has jumped twice is the kind that jumps often.
         let rate = JUMPS * self.jumps.clamp(1.0, 6.0).powi(3) / RUNGS as f64;
+        // Related commits land together, and the short spans are those around a culprit.
+        let even = if self.confirmed.is_empty() { 0.0 } else { 0.5 };
         let link = |span: &Span| match self.confirmed.get(span) {
             Some(transitions) => Link::Measured(transitions),
             None => {
                 let dismissals = self.dismissed.iter().filter(|other| *other == span).count();
-                Link::Open(rate * positions.mass(*span) * DISMISSED.powi(dismissals as i32))
+                let mass = (1.0 - even) * positions.mass(*span) + even / spans.len() as f64;
+                Link::Open(rate * mass * DISMISSED.powi(dismissals as i32))
             }
         };
         let links: Vec<Link> = spans.iter().map(link).collect();
@@ -212,13 +237,14 @@ impl Profile {
                 continue;
             };
             let rises = up[0].probability >= down[0].probability;
-            let [likely, large] = if rises { up } else { down };
-            self.jumps += likely.probability;
+            let [likely, large, grave] = if rises { up } else { down };
+            self.jumps += f64::from(likely.probability > 0.9);
             leads.push(Lead {
                 span: spans[index],
                 rises,
                 likely: likely.probability,
                 large: large.probability,
+                grave: grave.probability,
                 middle: likely.middle,
             });
         }

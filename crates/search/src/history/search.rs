@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_stats::centre;
 
-use super::agenda::Agenda;
+use super::agenda::{Agenda, is_too_long};
 use super::confirmation::{Confirmation, Verdict};
 use super::positions::{Positions, room};
 use super::prices::Prices;
@@ -152,9 +152,10 @@ impl HistorySearch {
         }
         culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
         let unexplained = (1.0 - culprits.iter().map(|step| step.share).sum::<f64>()).max(0.0);
+        let is_false_alarm = culprits.is_empty() && believed < self.whole.estimate / 3.0;
         let rest = match self.given_up {
             Some(rest) => rest,
-            None if !self.is_finished() || believed < self.whole.estimate / 3.0 => Rest::Unfinished,
+            None if !self.is_finished() || is_false_alarm => Rest::Unfinished,
             None if unexplained > SPREAD_SHARE => Rest::Spread,
             None => Rest::Negligible,
         };
@@ -251,6 +252,7 @@ impl HistorySearch {
         }
         self.positions.broken.insert(position);
         self.profile.remove(position);
+        self.planned.retain(|&other| other != position);
         self.outstanding.retain(|_, other| *other != position);
         if self.confirmation.take_if(|confirmation| touches(confirmation.span)).is_some() {
             self.dismissals += 1;
@@ -277,6 +279,13 @@ impl HistorySearch {
     fn review(&mut self) {
         let culprit = self.steps.iter().map(|step| step.span.bad).max();
         self.agenda = Agenda::new(&mut self.profile, &self.positions, self.prices.risk(), culprit);
+        if culprit.is_none()
+            && self.is_finished()
+            && let Some(profile) = self.profile.rescaled(self.planner.settings.margin())
+        {
+            self.profile = profile;
+            return self.review();
+        }
         if let Some(span) = self.agenda.confirm.filter(|_| self.confirmation.is_none()) {
             let (expected, least) = (self.profile.effect(span), self.profile.least());
             let settings = &self.planner.settings;
@@ -287,22 +296,40 @@ impl HistorySearch {
             self.given_up = Some(Rest::Unfinished);
         }
 
-        let Self { agenda, profile, positions, confirmation, .. } = self;
-        let is_wanted = |position: usize| {
-            let holds = |span: &Span| span.good < position && position < span.bad;
-            let is_likely = |lead: &Lead| lead.likely >= WORTH_BUILDING && holds(&lead.span);
-            if profile.node(position).is_some() {
-                !agenda.time.is_empty()
-            } else {
-                !confirmation.iter().any(|confirmation| holds(&confirmation.span))
-                    && (!agenda.time.is_empty()
-                        || agenda.leads.iter().any(is_likely)
-                        || agenda.examine.iter().any(holds))
+        self.cancel();
+    }
+
+    fn cancel(&mut self) {
+        let mut builds = self.building();
+        for position in self.building() {
+            if !self.is_worth_building(position, &builds) {
+                builds.remove(&position);
             }
+        }
+        let is_timing = !self.agenda.time.is_empty();
+        self.outstanding.retain(|_, position| {
+            builds.contains(position) || is_timing && self.profile.node(*position).is_some()
+        });
+        self.planned.retain(|position| builds.contains(position));
+    }
+
+    fn is_worth_building(&self, position: usize, builds: &BTreeSet<usize>) -> bool {
+        let holds = |span: Span| span.good < position && position < span.bad;
+        if self.held_spans().any(holds) {
+            return false;
+        }
+        let mut likely = self.agenda.leads.iter().filter(|lead| lead.likely >= WORTH_BUILDING);
+        // Without it, a stretch beyond the culprit would have to be examined later.
+        let others =
+            || self.profile.nodes().iter().map(|n| n.position).chain(builds.iter().copied());
+        let around = Span {
+            good: others().filter(|&other| other < position).max().unwrap_or(0),
+            bad: others().filter(|&other| other > position).min().unwrap_or(position),
         };
-        self.outstanding.retain(|_, position| is_wanted(*position));
-        let is_new = |p: usize| profile.node(p).is_none() && !positions.broken.contains(&p);
-        self.planned.retain(|&position| is_new(position) && is_wanted(position));
+        let is_lookout = is_too_long(around, &self.positions);
+        !self.agenda.time.is_empty()
+            || self.agenda.examine.is_some_and(holds)
+            || likely.any(|lead| holds(lead.span) || is_lookout && lead.span.bad < position)
     }
 }
 

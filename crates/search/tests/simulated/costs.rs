@@ -31,7 +31,7 @@ fn thirty_two_cores_are_twelve_times_as_fast() {
                     .investigate(even(1024), &program)
             });
             assert_finds(&results, &[&[700]], Rest::Negligible);
-            mean(&results, |r| r.ends.seconds + r.search.seconds)
+            mean(&results, |r| r.seconds())
         };
         assert!(seconds(1) > 12.0 * seconds(32));
     }

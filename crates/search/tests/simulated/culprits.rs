@@ -91,7 +91,8 @@ fn partners_are_named_together() {
         let program = slow_with(group.len(), group);
         let results = over_seeds(60, |farm| farm.investigate(even(changes), &program));
         assert_finds(&results, &[group], Rest::Negligible);
-        assert_mostly(100, &results, |r| has_bond(r, Bond::SlowOnlyTogether));
+        // A way that shows nothing passes with probability alpha, which names a member alone.
+        assert_mostly(98, &results, |r| has_bond(r, Bond::SlowOnlyTogether));
     }
 }
 
@@ -109,7 +110,7 @@ fn redundant_culprits_are_named_together() {
     for (changes, group) in cases {
         let results = over_seeds(60, |farm| farm.investigate(even(changes), &slow_with(1, group)));
         assert_finds(&results, &[group], Rest::Negligible);
-        assert_mostly(100, &results, |r| has_bond(r, Bond::Redundant));
+        assert_mostly(98, &results, |r| has_bond(r, Bond::Redundant));
     }
 }
 

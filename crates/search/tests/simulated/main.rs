@@ -1,9 +1,11 @@
 //! The searches, run against a simulated farm.
 
+mod builds;
 mod comparison;
 mod costs;
 mod culprits;
 mod farm;
+mod history;
 mod mixtures;
 mod obstacles;
 mod protocol;
