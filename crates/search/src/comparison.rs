@@ -60,12 +60,14 @@ impl Comparison {
 
     /// `None` until it is finite.
     pub fn interval(&self) -> Option<Interval> {
-        let mut interval = self.ends.series.interval(self.alpha_each_side())?;
-        if self.answer == Answer::Same {
-            interval.low = interval.low.max(-self.margin());
-            interval.high = interval.high.min(self.margin());
+        let interval = self.ends.series.interval(self.alpha_each_side());
+        if self.answer != Answer::Same {
+            return interval;
         }
-        Some(interval)
+        // Being the same is proven in fewer pairs than a two-sided interval takes to be finite.
+        let (low, high) = (-self.margin(), self.margin());
+        let own = interval.unwrap_or(Interval { estimate: self.ends.effect(), low, high });
+        Some(Interval { low: own.low.max(low), high: own.high.min(high), ..own })
     }
 
     /// The lowest and highest log ratio of any one layout, timing noise included. `None` unless
