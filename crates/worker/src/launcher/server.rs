@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Stdin, Write},
     mem,
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::Path,
     process::{Command, Stdio},
     time::{Duration, Instant},
@@ -30,8 +30,21 @@ pub fn serve(directory: &Path) -> Result<()> {
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
     let served = take_orders();
     kill_descendants();
-    fs::remove_dir_all(directory)?;
+    remove(directory)?;
     served
+}
+
+/// Also removes what a command has made read-only, as Go does with its modules.
+fn remove(directory: &Path) -> io::Result<()> {
+    fs::set_permissions(directory, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        match entry.file_type()?.is_dir() {
+            true => remove(&entry.path())?,
+            false => fs::remove_file(entry.path())?,
+        }
+    }
+    fs::remove_dir(directory)
 }
 
 fn take_orders() -> Result<()> {
