@@ -104,7 +104,7 @@ pub enum Driver {
     C,
     Cxx,
     Rust,
-    /// The host's own program of this name, on both sides: the linker of a Rust build.
+    /// The host's own program of this name, on both sides, such as a Rust build's linker.
     Host(String),
 }
 

@@ -14,6 +14,9 @@ use crate::{config::read_text, snapshot::Origin};
 /// About 100,000 entries with long commands.
 const MOST_BYTES: u64 = 128 << 20;
 
+/// Entries that call these run as they are, on both sides.
+const OTHER_LANGUAGES: [&str; 7] = ["as", "nasm", "yasm", "nvcc", "gfortran", "flang", "rustc"];
+
 #[derive(Deserialize)]
 struct Entry {
     directory: String,
@@ -30,7 +33,10 @@ pub fn read(file: &Path, origin: &Origin) -> Result<Vec<ListedCompile>> {
     let listed = |(entry, number): (Entry, usize)| {
         listed(entry, &beside, origin).context(format!("entry {number}"))
     };
-    entries.into_iter().zip(1..).map(listed).collect()
+    let mut compiles = entries.into_iter().zip(1..).map(listed).collect::<Result<Vec<_>>>()?;
+    // Bear also lists the process that clang's driver starts.
+    compiles.retain(|compile| compile.arguments.first().is_none_or(|word| word != "-cc1"));
+    Ok(compiles)
 }
 
 fn listed(entry: Entry, beside: &Path, origin: &Origin) -> Result<ListedCompile> {
@@ -53,8 +59,12 @@ fn listed(entry: Entry, beside: &Path, origin: &Origin) -> Result<ListedCompile>
         |word: &&String| ["ccache", "sccache", "distcc", "icecc"].iter().any(|l| word.ends_with(l));
     let mut words = words.iter().skip_while(is_launcher);
     let driver = words.next().context("its command is empty")?;
-    let is_cxx =
-        Path::new(driver).file_name().is_some_and(|name| name.to_string_lossy().contains("++"));
+    let name = driver.rsplit('/').next().unwrap_or(driver);
+    let driver = match name.split(['-', '.']).any(|part| OTHER_LANGUAGES.contains(&part)) {
+        true => Driver::Host(origin.relocate(driver)),
+        false if name.contains("++") => Driver::Cxx,
+        false => Driver::C,
+    };
     let arguments = words.map(|word| origin.relocate(word)).collect();
-    Ok(ListedCompile { directory, driver: if is_cxx { Driver::Cxx } else { Driver::C }, arguments })
+    Ok(ListedCompile { directory, driver, arguments })
 }

@@ -9,7 +9,9 @@ use perfsect_model::option_groups;
 pub enum Invocation {
     /// Compiles each source by a command of its own, then links if it was asked to.
     Builds { compiles: Vec<CompileCommand>, link: Option<LinkCommand> },
-    /// Preprocesses, prints something, precompiles a header or reads standard input.
+    /// Precompiles one header.
+    Precompiles(CompileCommand),
+    /// Preprocesses, prints something or reads standard input.
     Other,
 }
 
@@ -88,7 +90,7 @@ impl Invocation {
     /// `scratch` names the object for the nth source of a command that also links.
     pub fn parse(arguments: &[String], scratch: impl Fn(&str, usize) -> String) -> Self {
         let (mut words, mut output, mut language) = (Vec::new(), None, None);
-        let mut last = Stage::Link;
+        let (mut last, mut headers) = (Stage::Link, Vec::new());
         for group in option_groups(arguments) {
             let first = group[0].as_str();
             let value = || group.get(1).map_or(&first[2..], String::as_str);
@@ -106,10 +108,7 @@ impl Invocation {
                     l.ends_with("-header")
                 }) =>
                 {
-                    // Makefiles often pass headers along with $^, and GCC then discards them.
-                    if last == Stage::Compile {
-                        return Self::Other;
-                    }
+                    headers.push(first);
                 }
                 _ if language.is_some() || is_source(first) => {
                     words.push(Word::Source { path: first, language });
@@ -118,12 +117,24 @@ impl Invocation {
             }
         }
         let sources = words.iter().filter(|word| matches!(word, Word::Source { .. })).count();
+        let has_inputs = words.iter().any(|word| !matches!(word, Word::Option(_)));
         let links_something = words.iter().any(|word| match word {
             Word::Option(group) => prefixed("-l -Wl,", &group[0]),
             _ => true,
         });
         match last {
             _ if output.is_some_and(|path| path == "-" || path.starts_with("/dev/")) => Self::Other,
+            // Makefiles often pass headers along with $^, and GCC then discards them.
+            _ if !headers.is_empty() && (last == Stage::Compile || !has_inputs) => {
+                match headers[..] {
+                    [header] if !has_inputs => Self::Precompiles(CompileCommand {
+                        arguments: arguments.to_vec(),
+                        source: header.to_owned(),
+                        output: output.map_or(format!("{header}.gch"), str::to_owned),
+                    }),
+                    _ => Self::Other,
+                }
+            }
             Stage::Compile if sources == 1 || (sources > 1 && output.is_none()) => {
                 let mut compiles = compile_commands(&words, |_, source| {
                     let stem = Path::new(source).file_stem().unwrap_or_default().to_string_lossy();
@@ -240,6 +251,9 @@ mod tests {
         let words = shlex::split(line).unwrap();
         let commands = match Invocation::parse(&words, |output, n| format!("{output}.{n}.o")) {
             Invocation::Other => vec![],
+            Invocation::Precompiles(header) => {
+                vec![format!("{}: {}", header.output, header.source)]
+            }
             Invocation::Builds { compiles, link } => {
                 let compiles = compiles.into_iter().map(|c| (c.output, c.arguments));
                 compiles
@@ -272,8 +286,14 @@ mod tests {
     }
 
     #[test]
+    fn a_header_alone_is_precompiled() {
+        check("a.h -c", &["a.h.gch: a.h"]);
+        check("-x c++-header a.cxx -o a.pch -lm", &["a.pch: a.cxx"]);
+    }
+
+    #[test]
     fn what_makes_no_object_is_left_alone() {
-        for line in ["", "-v", "-E a.c", "-c a.h", "a.h -c", "-xc -c -", "a.c -o /dev/null"] {
+        for line in ["", "-v", "-E a.c", "-c a.h b.h", "-xc -c -", "a.c -o /dev/null"] {
             check(line, &[]);
         }
     }

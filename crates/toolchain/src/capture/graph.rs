@@ -8,20 +8,19 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    Digest, Entry, ROOT, Tree,
+    Digest, Entry, ROOT, TREE, Tree,
     build::{Family, Form, Input, Link, Object, Unit},
     shown,
 };
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use super::{RECORDS, Record, Step, files::EMPTY_ARCHIVE, lto, rustc};
+use super::{RECORDS, Record, Step, files::EMPTY_ARCHIVE, lto, precompiled::Precompiled, rustc};
 use crate::{Recipe, Slot, command_line::is_assembly, describe};
 
 #[derive(Default)]
 pub struct Assembled {
-    /// Only those that flow into a link whose product is in the built tree, so no probe of
-    /// `configure` is among them.
+    /// No probe of `configure` is among them.
     pub units: Vec<Unit>,
     pub links: Vec<Link>,
     /// What the fingerprint must cover.
@@ -42,6 +41,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         after,
         compiles: HashMap::new(),
         crates: HashMap::new(),
+        precompiled: Precompiled::default(),
         products: HashMap::new(),
         links: Vec::new(),
         adopted: HashMap::new(),
@@ -56,7 +56,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         graph.assembled.host_files.extend(record.host_read);
         host_written.extend(record.host_written);
         if let Some(step) = record.step {
-            graph.add(step);
+            graph.add(step)?;
         }
     }
     // A wrapper's own log or counter is no part of the toolchain.
@@ -79,6 +79,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
             graph.adopt_link(link)?;
         }
     }
+    graph.adopt_loose_units()?;
     Ok(graph.assembled)
 }
 
@@ -98,6 +99,7 @@ struct Graph<'a> {
     compiles: HashMap<Digest, Vec<(String, Recipe)>>,
     /// By their stem.
     crates: HashMap<String, (String, Recipe)>,
+    precompiled: Precompiled,
     /// The last link that gave each product.
     products: HashMap<Digest, usize>,
     /// None once adopted.
@@ -119,9 +121,13 @@ struct RecordedLink {
 }
 
 impl Graph<'_> {
-    fn add(&mut self, step: Step) {
+    fn add(&mut self, step: Step) -> Result<()> {
         match step {
-            Step::Compile { source, recipe, object } => {
+            Step::Precompile { header, recipe, product } => {
+                self.precompiled.add(self.store, header, recipe, product)?;
+            }
+            Step::Compile { source, mut recipe, object } => {
+                self.precompiled.remove_from(self.store, &mut recipe)?;
                 self.assembled.compiles += 1;
                 self.compiles.entry(object).or_default().push((source, recipe));
             }
@@ -137,6 +143,7 @@ impl Graph<'_> {
             Step::Outside(path) if path.exists() => self.assembled.outside = Some(path),
             Step::Outside(_) => {}
         }
+        Ok(())
     }
 
     /// Adds a link after everything that it reads, and returns its index.
@@ -160,6 +167,34 @@ impl Graph<'_> {
         Ok(self.assembled.links.len() - 1)
     }
 
+    /// Adds the objects that no link read. They may reach the program through another tool, such
+    /// as `ld`, and can then be swapped by running the whole build.
+    fn adopt_loose_units(&mut self) -> Result<()> {
+        let compiles = std::mem::take(&mut self.compiles);
+        let mut loose: Vec<_> = compiles
+            .into_iter()
+            .flat_map(|(blob, compiles)| compiles.into_iter().map(move |compile| (blob, compile)))
+            .collect();
+        loose.sort_by(|(_, a), (_, b)| (&a.0, &a.1.output).cmp(&(&b.0, &b.1.output)));
+        for (blob, (name, recipe)) in loose {
+            let output = recipe.output.clone();
+            // A probe removes its source, or lies where the known ones do.
+            let is_kept =
+                name.starts_with('/') || self.after.contains_key(&format!("{TREE}/{name}"));
+            if is_kept
+                && (self.after.contains_key(&output) || !is_probe(&output))
+                && !self
+                    .adopted
+                    .contains_key(&Origin::Unit { output: output.clone(), object: blob })
+                && perfsect_objects::kind(&self.store.get(blob)?) == Some(Kind::Relocatable)
+            {
+                let form = form_of(&name);
+                self.adopt_unit(name, output, blob, form, Some(recipe))?;
+            }
+        }
+        Ok(())
+    }
+
     fn input(&mut self, slot: &Slot, link: usize, family: Family) -> Result<Input> {
         let file_name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
@@ -167,7 +202,7 @@ impl Graph<'_> {
             return Ok(Input::Unit(*unit));
         }
         if let Some((name, recipe)) = self.compile_of(slot).cloned() {
-            let form = if is_assembly(&name) { Form::Assembled } else { Form::Compiled };
+            let form = form_of(&name);
             return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
         }
         if let Some((name, mut recipe)) =
@@ -293,6 +328,10 @@ impl Graph<'_> {
         recipe.inputs = self.store.put_value(&inputs)?;
         Ok(())
     }
+}
+
+fn form_of(source: &str) -> Form {
+    if is_assembly(source) { Form::Assembled } else { Form::Compiled }
 }
 
 fn file_name(path: &str) -> &str {

@@ -9,6 +9,7 @@ mod built_tree;
 mod files;
 mod graph;
 mod lto;
+mod precompiled;
 mod rustc;
 mod shims;
 mod wrapper;
@@ -58,6 +59,11 @@ enum Step {
         source: String,
         recipe: Recipe,
         object: Digest,
+    },
+    Precompile {
+        header: String,
+        recipe: Recipe,
+        product: Digest,
     },
     /// Its object shows up later, in a link, under a name that starts with `stem`.
     Crate {

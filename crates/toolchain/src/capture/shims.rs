@@ -136,7 +136,11 @@ pub fn listed_compiles_script(
             }
         }
         fs::create_dir_all(&directory)?;
-        let driver = if compile.driver == Driver::Cxx { "$CXX" } else { "$CC" };
+        let driver = match &compile.driver {
+            Driver::Host(program) => shlex::try_quote(&root.to_local(program))?.into_owned(),
+            Driver::Cxx => "$CXX".to_owned(),
+            Driver::C | Driver::Rust => "$CC".to_owned(),
+        };
         let directory = directory.to_string_lossy();
         let words = shlex::try_join(arguments.iter().map(String::as_str))?;
         commands.push(format!(

@@ -82,11 +82,10 @@ impl Wrapper {
                 Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
-        let Invocation::Builds { compiles, link } =
-            Invocation::parse(&expand_response_files(arguments), scratch)
-        else {
-            let ran = self.run(arguments, Stage::Compile)?;
-            return self.record(ran, None);
+        let (compiles, link) = match Invocation::parse(&expand_response_files(arguments), scratch) {
+            Invocation::Builds { compiles, link } => (compiles, link),
+            Invocation::Precompiles(header) => return self.precompile(&header),
+            Invocation::Other => return self.record(self.run(arguments, Stage::Compile)?, None),
         };
         for compile in &compiles {
             let status = self.compile(compile)?;
@@ -111,6 +110,16 @@ impl Wrapper {
                 recipe: self.recipe(&compile.arguments, ran, output)?,
                 object,
             })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn precompile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
+        let header = self.config.root.to_stored(&self.resolve(&compile.source).to_string_lossy());
+        let mut ran = self.run(&compile.arguments, Stage::Compile)?;
+        let step = self.step(&mut ran, &compile.output, |ran, output, product| {
+            let recipe = self.recipe(&compile.arguments, ran, output)?;
+            Ok(Step::Precompile { header, recipe, product })
         })?;
         self.record(ran, step)
     }
@@ -192,7 +201,9 @@ impl Wrapper {
         let Some(output) = fs::canonicalize(output).ok().filter(|_| wanted) else {
             return Ok(None);
         };
-        let Some(relative) = self.config.root.relative(&output) else {
+        let is_kept =
+            |path: &&str| [TREE, "tmp"].iter().any(|top| Path::new(path).starts_with(top));
+        let Some(relative) = self.config.root.relative(&output).filter(is_kept) else {
             return Ok(Some(Step::Outside(output)));
         };
         ran.inputs.add(&self.directory)?;

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
@@ -38,13 +38,16 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     let (root, store) = (context.core.building.root().clone(), &context.worker.store);
     let assembled = capture::assemble(&root, store, &before, &after)?;
     if let Some(path) = assembled.outside {
-        let what = format!("the build wrote {}, outside its tree", path.display());
+        let what = match root.relative(&path) {
+            Some(beside) => format!("the build wrote ../{beside}, outside its tree"),
+            None => format!("the build wrote {}, outside its tree", path.display()),
+        };
         return Err(Failure::broken(Fault::BuiltOutsideTree, what, String::new()).into());
     }
     if assembled.units.is_empty() {
         let what = match assembled.compiles {
             0 => "the build never called the compiler",
-            _ => "the build never called the compiler to link what it compiled",
+            _ => "the build called the compiler only to test it",
         };
         return Err(
             Failure::broken(Fault::NoCompilerCalled, what, tail(&root, &context.log())?).into()
@@ -144,9 +147,7 @@ fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
         if end != End::SUCCESS {
             let name = root.to_shown(&program.join(" "));
             let why = match end {
-                End::NotStarted(_) if Path::new(&program[0]).is_relative() => {
-                    "is not on PATH".into()
-                }
+                End::NotStarted(_) if !program[0].contains('/') => "is not on PATH".into(),
                 End::NotStarted(why) => format!("cannot be run: {why}"),
                 end => format!("{end} when asked for --version: {}", root.to_shown(version.trim())),
             };
