@@ -13,19 +13,27 @@ pub fn explain(end: &str, trouble: Trouble) -> Stop {
 
 fn next_step(fault: Fault) -> &'static str {
     match fault {
-        Fault::Build => "Make --build succeed with this compiler in a fresh copy of --dir.",
+        Fault::Build => {
+            "Make --build succeed with this compiler in a copy of --dir, which has no .git and no \
+             directories beside it."
+        }
         Fault::NoCompilerCalled => {
-            "The build must compile and link through $CC, $CXX, or a name on PATH such as cc, gcc \
+            "The build must compile through $CC, $CXX, or a name on PATH such as cc, gcc \
              or clang. If it names a compiler by its full path, override that, as in --build \
              'make CC=\"$CC\"'. If it found nothing to do, make it clean first."
         }
         Fault::BuiltOutsideTree => {
-            "perfsect works in a copy of --dir, so keep the build directory inside it."
+            "perfsect works in a copy of --dir, so keep the build directory inside it, or give a \
+             --dir that holds both."
         }
         Fault::Prepare => "--prepare must exit with status 0 before every run.",
         Fault::NotFound => {
-            "The command runs at the top of a copy of the directory; name a program there as \
-             ./NAME."
+            "The command runs at the top of a copy of --dir, with what --build made; name a \
+             program there as ./NAME."
+        }
+        Fault::Decoy => {
+            "perfsect runs each variant in a copy of --dir, so name the program from the top of \
+             that, as ./NAME. For a library there, give --env LD_LIBRARY_PATH=DIRECTORY."
         }
         Fault::Crash | Fault::Status => {
             "A run that fails cannot be timed. If it needs a variable or a file from outside the \

@@ -11,7 +11,7 @@ use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
 use crate::{
     Stop, advice,
     bench::{Bench, Slowdown},
-    compare,
+    compare, decoys,
     ends::{self, Outputs, Tried},
     lab::Lab,
     linking::{Linker, Variant},
@@ -48,9 +48,10 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -
             ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
         }
     };
+    decoys::check(lab, &ends, &tried, &names)?;
     let broken = |trouble| advice::explain("a variant of the build", trouble);
     let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
-    let timing = Timing::new(lab, spec, tried.setup, tried.exact, COMPARISONS_TO_A_CULPRIT);
+    let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
     // A wrong answer does not depend on alignment, and may well depend on the order of memory.
     let layouts =
         if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };

@@ -32,7 +32,7 @@ pub async fn run(
     let programs = Sides::from_fn(|side| program(side, Vec::new()));
     let tried = ends::try_out(lab, spec, &names, programs, Outputs::MayDiffer).await?;
 
-    let timing = Timing::new(lab, spec, tried.setup.clone(), tried.exact, 1.0);
+    let timing = Timing::new(lab, spec, &tried, 1.0);
     let build = async |subset: &Subset, _: Layout| {
         let side = if subset.is_empty() { Side::Good } else { Side::Bad };
         // Even a command against itself is timed: that is how users test their machine.

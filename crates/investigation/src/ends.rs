@@ -33,6 +33,9 @@ pub struct Tried {
     pub exact: bool,
     /// None where nothing ran, or its files could not be seen.
     pub opened: Option<Sides<BTreeMap<String, Opened>>>,
+    pub decoys: Sides<BTreeMap<String, String>>,
+    /// How long one run of each end takes, if they ran.
+    pub pair: Option<Duration>,
 }
 
 /// Whether the bad end must print what the good one does.
@@ -106,7 +109,8 @@ pub async fn try_out(
     // A bad end that hung or crashed may not have shown its files.
     let bad_opened = bad.opened.or_else(|| good.opened.clone());
     let opened = good.opened.zip(bad_opened).map(|(good, bad)| Sides { good, bad });
-    Ok(Tried { setup, exact, opened })
+    let decoys = Sides { good: good.decoys, bad: bad.decoys };
+    Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration) })
 }
 
 impl Tried {
@@ -114,7 +118,7 @@ impl Tried {
     pub fn not_run(spec: &Spec) -> Self {
         let setup =
             Setup { benchmark: spec.benchmark.clone(), timeout: spec.budget, expected: None };
-        Self { setup, exact: true, opened: None }
+        Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None }
     }
 
     /// The programs and libraries of its tree that an end used.

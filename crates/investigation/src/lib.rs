@@ -8,6 +8,7 @@ mod advice;
 mod bench;
 mod bisect;
 mod compare;
+mod decoys;
 mod ends;
 mod findings;
 mod flag;

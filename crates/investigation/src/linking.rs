@@ -208,10 +208,13 @@ impl<'a> Linker<'a> {
                 .any(|s| self.ends[*s].build.links.iter().any(|l| l.paths.contains(path)))
         };
         let mut changed = opened_differences(tried);
-        if let Some((path, _)) =
-            changed.find(|(p, f)| matches!(f, Opened::Code(_)) && !is_product(p))
+        if let Some((path, file)) =
+            changed.find(|(p, f)| !matches!(f, Opened::Data(_)) && !is_product(p))
         {
-            return Ok(Some(format!("the build changes {} after linking it", shown(path))));
+            return Ok(Some(match file {
+                Opened::Code(_) => format!("the build changes {} after linking it", shown(path)),
+                _ => format!("{} differs between the sides, and may hold code", shown(path)),
+            }));
         }
         if self.links.good.is_empty() {
             return Ok(Some("the build changes its programs after linking them".into()));
@@ -245,7 +248,10 @@ impl<'a> Linker<'a> {
         let used = Sides::from_fn(|side| {
             let unit =
                 |input: &Input| if let Input::Unit(unit) = input { Some(*unit) } else { None };
-            self.inputs(side).filter_map(unit).collect::<BTreeSet<usize>>()
+            match self.method {
+                Method::Relink => self.inputs(side).filter_map(unit).collect::<BTreeSet<usize>>(),
+                Method::Rebuild => (0..self.ends[side].build.units.len()).collect(),
+            }
         });
         let unit = |side: Side, index: usize| &self.ends[side].build.units[index];
         let mut unmatched: BTreeMap<&str, VecDeque<usize>> = BTreeMap::new();
@@ -274,7 +280,7 @@ impl<'a> Linker<'a> {
     }
 
     fn note_differences(&mut self, tried: &Tried) {
-        let data = opened_differences(tried).filter(|(_, file)| matches!(file, Opened::Data(_)));
+        let data = opened_differences(tried).filter(|(_, file)| !matches!(file, Opened::Code(_)));
         let data: Vec<&str> = data.map(|(path, _)| shown(path)).collect();
         if !data.is_empty() {
             let names = listed(&data);
@@ -282,12 +288,16 @@ impl<'a> Linker<'a> {
         }
         let prebuilt = self.inputs(Side::Good).filter_map(|input| match input {
             Input::Prebuilt(name) => Some(name),
+            Input::Foreign { name, .. } if self.inputs(Side::Bad).any(|bad| bad == input) => {
+                Some(name)
+            }
             _ => None,
         });
         let prebuilt: Vec<&String> = prebuilt.collect();
         if !prebuilt.is_empty() {
             self.lab.warn(format!(
-                "The build links {} without compiling it, so that is the same on both sides.",
+                "The build links {} without making it by $CC or $CXX, and it is the same on both \
+                 sides.",
                 listed(&prebuilt)
             ));
         }

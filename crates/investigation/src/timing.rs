@@ -16,11 +16,17 @@ use perfsect_search::{
     Block, Broken, Layouts, Noise, Outcome, Phase, Request, Search, Settings, Subset,
 };
 
-use crate::lab::{Halt, Lab, Trouble};
+use crate::{
+    ends::Tried,
+    lab::{Halt, Lab, Trouble},
+};
 
 /// Stands in for a worker where two variants are the same, so that their lack of noise says
 /// nothing about any real one.
 const NO_WORKER: u64 = u64::MAX;
+
+/// The budget is checked against the first runs of the ends, and against the first block.
+const FORECASTS: u32 = 2;
 
 /// A variant that is ready to run.
 pub struct Runnable {
@@ -39,9 +45,11 @@ pub struct Timing<'a> {
     depth: f64,
     searches: Cell<u64>,
     claims: Cell<u32>,
-    /// With its share of building. None before the first.
+    /// With its share of building, once a block has been timed.
     pair_seconds: Cell<Option<f64>>,
     pairs_needed: Cell<Option<u64>>,
+    /// How many more times to check the budget.
+    forecasts: Cell<u32>,
 }
 
 /// What was seen on the way, beyond what the search keeps.
@@ -63,14 +71,28 @@ pub enum Stake {
 }
 
 impl<'a> Timing<'a> {
-    pub fn new(lab: &'a Lab, spec: &'a Spec, setup: Setup, exact: bool, depth: f64) -> Self {
+    pub fn new(lab: &'a Lab, spec: &'a Spec, tried: &Tried, depth: f64) -> Self {
+        let setup = tried.setup.clone();
         let noise = match setup.benchmark.metric {
             Metric::PassFail => Noise::PassFail,
-            _ if exact => Noise::Exact,
+            _ if tried.exact => Noise::Exact,
             _ => Noise::Continuous,
         };
-        let (searches, claims, pair_seconds, pairs_needed) = Default::default();
-        Self { lab, spec, setup, noise, depth, searches, claims, pair_seconds, pairs_needed }
+        let (searches, claims, pairs_needed) = Default::default();
+        let pair_seconds = Cell::new(tried.pair.map(|pair| pair.as_secs_f64()));
+        let forecasts = Cell::new(FORECASTS);
+        Self {
+            lab,
+            spec,
+            setup,
+            noise,
+            depth,
+            searches,
+            claims,
+            pair_seconds,
+            pairs_needed,
+            forecasts,
+        }
     }
 
     /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
@@ -97,6 +119,7 @@ impl<'a> Timing<'a> {
     ) {
         let mut running = FuturesUnordered::new();
         let mut wanted = BTreeMap::new();
+        self.forecast(search);
         while !search.is_finished() {
             self.show(search);
             while wanted.len() < self.lab.capacity()
@@ -189,11 +212,19 @@ impl<'a> Timing<'a> {
             return;
         }
         let seconds = (block.build_seconds + block.run_seconds) / block.log_ratios.len() as f64;
-        if self.pair_seconds.replace(Some(seconds)).is_none()
+        self.pair_seconds.set(Some(seconds));
+        self.forecast(search);
+    }
+
+    /// Warns early if the budget cannot reach an answer.
+    fn forecast(&self, search: &impl Search) {
+        if self.forecasts.replace(self.forecasts.get().saturating_sub(1)) > 0
+            && let Some(seconds) = self.pair_seconds.get()
             && let Some(pairs) = search.progress().pairs_needed
             && let Some(needed) = self.time_for(pairs as f64 * self.depth)
             && needed > self.lab.time_left()
         {
+            self.forecasts.set(0);
             self.lab.warn(format!(
                 "A pair of runs takes {}, so an answer needs at least {}, and the budget has {} \
                  left. Raise --budget, shorten the benchmark, or add workers.",

@@ -228,6 +228,7 @@ pub enum Fault {
     BuiltOutsideTree,
     Prepare,
     NotFound,
+    Decoy,
     Crash,
     Status,
     Timeout,

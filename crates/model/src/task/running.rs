@@ -52,6 +52,9 @@ pub struct Probed {
     pub exact: bool,
     /// The tree's files that it opened; None where that could not be seen.
     pub opened: Option<BTreeMap<String, Opened>>,
+    /// For a program or library of the tree that it left alone, the one of that name which it used.
+    #[serde(default)]
+    pub decoys: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +62,8 @@ pub struct Probed {
 pub enum Opened {
     /// Machine code with this identity.
     Code(Digest),
+    /// Not text, so it may hold code in some packed form.
+    Binary(Digest),
     Data(Digest),
 }
 

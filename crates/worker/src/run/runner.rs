@@ -5,7 +5,7 @@ use std::{fs::File, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use perfsect_model::{
-    Entry, TREE, Tree,
+    Entry, ROOT, TREE, Tree,
     spec::Metric,
     task::{Expected, Failure, Fault, Layout, Program, Setup},
 };
@@ -28,7 +28,7 @@ pub struct Runner<'a, 'c> {
     pub context: &'a mut Context<'c>,
     pub meter: Meter,
     pub root: Root,
-    setup: &'a Setup,
+    pub setup: &'a Setup,
     layout: Layout,
 }
 
@@ -42,7 +42,18 @@ pub struct Variant {
 impl<'a, 'c> Runner<'a, 'c> {
     pub fn new(context: &'a mut Context<'c>, setup: &'a Setup, layout: Layout) -> Result<Self> {
         if let Some(path) = setup.benchmark.data.iter().find(|path| !PathBuf::from(path).exists()) {
-            return Err(Failure::Unfit(format!("--data {path} does not exist there")).into());
+            let why = format!("--data {path} does not exist; put it on each worker that measures");
+            return Err(Failure::Unfit(why).into());
+        }
+        // One in the tree is not laid out yet.
+        let runner = setup.benchmark.runner.first().filter(|name| !name.starts_with(ROOT));
+        let path = setup.benchmark.environment.get("PATH");
+        let path = path.filter(|path| !path.contains(ROOT));
+        if let Some((name, _)) =
+            runner.zip(path).filter(|(name, path)| which::which_in(name, Some(path), "/").is_err())
+        {
+            let why = format!("--runner {name} cannot be found; install it, or give its path");
+            return Err(Failure::Unfit(why).into());
         }
         let meter = Meter::new(&setup.benchmark)?;
         Ok(Self { root: context.core.running.root().clone(), context, meter, setup, layout })
@@ -89,6 +100,11 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// Gets everything ready, and returns the command to time.
     pub fn stage(&mut self, variant: &Variant) -> Result<Launch> {
+        self.stage_under(variant, &[])
+    }
+
+    /// The same, with `--prepare` run by a command that starts with `prefix`.
+    pub fn stage_under(&mut self, variant: &Variant, prefix: &[String]) -> Result<Launch> {
         // Both variants run at the same path, each time from a fresh copy: which pages of memory
         // hold a file is part of its layout too.
         let workspace = &mut self.context.core.running;
@@ -97,11 +113,8 @@ impl<'a, 'c> Runner<'a, 'c> {
         workspace.refresh(&format!("{TREE}/{}", program.trim_start_matches("./")));
         workspace.sync(&self.context.worker.store, &[&variant.tree, &variant.products])?;
         if let Some(prepare) = &self.setup.benchmark.prepare {
-            self.untimed(
-                self.command(shell(self.root.to_local(prepare))),
-                Fault::Prepare,
-                "--prepare",
-            )?;
+            let words = [prefix, &shell(self.root.to_local(prepare))].concat();
+            self.untimed(self.command(words), Fault::Prepare, "--prepare")?;
         }
         let mut launch = self.command(Vec::new());
         let path = launch.environment.get("PATH");
