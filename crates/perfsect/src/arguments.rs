@@ -170,7 +170,7 @@ pub struct Common {
     /// Use a pool, unix:PATH [default: an embedded one]
     #[arg(long, value_name = "URL")]
     pub farm: Option<Address>,
-    /// The embedded farm's journal and cache [default: $XDG_STATE_HOME/perfsect]
+    /// The cache, and the embedded farm's journal [default: $XDG_STATE_HOME/perfsect]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
     /// Print the result as JSON
@@ -225,7 +225,7 @@ pub enum Role {
 fn metric(text: &str) -> Result<Metric, String> {
     let metric = text.parse()?;
     if let Metric::Output(pattern) = &metric {
-        regex::bytes::Regex::new(pattern).map_err(|error| error.to_string())?;
+        regex::bytes::Regex::new(pattern).map_err(|e| e.to_string().replace("\nerror: ", "\n"))?;
     }
     Ok(metric)
 }

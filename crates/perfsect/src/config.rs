@@ -23,12 +23,12 @@ const MOST_TEXT_BYTES: u64 = 1 << 20;
 
 pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
     let cli = Cli::try_parse_from(&words).map_err(Error::Arguments)?;
-    let file = match &cli.command {
-        Command::Bisect(bisect) => locate(&bisect.subject),
-        Command::Compare(compare) => locate(&compare.subject),
-        _ => None,
+    let Subject { config, dir, .. } = match &cli.command {
+        Command::Bisect(bisect) => &bisect.subject,
+        Command::Compare(compare) => &compare.subject,
+        _ => return Ok(cli),
     };
-    let Some(file) = file else { return Ok(cli) };
+    let Some(file) = locate(config.as_ref(), dir.as_ref()) else { return Ok(cli) };
     let options = options(&file, &words[1].to_string_lossy());
     words.splice(
         2..2,
@@ -37,9 +37,22 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
     Cli::try_parse_from(words).map_err(Error::Arguments)
 }
 
-fn locate(subject: &Subject) -> Option<PathBuf> {
-    let usual = [Some(PathBuf::from(NAME)), subject.dir.as_ref().map(|dir| dir.join(NAME))];
-    subject.config.clone().or_else(|| usual.into_iter().flatten().find(|path| path.exists()))
+/// For options that [`parse`] refused. `git bisect run` takes their plain status for a regression.
+pub fn asks_for_gate(words: &[OsString]) -> bool {
+    let in_file = || {
+        let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
+        let path = |name| matches.subcommand()?.1.try_get_one::<PathBuf>(name).ok()?;
+        let text = read_text(&locate(path("config"), path("dir"))?, MOST_TEXT_BYTES).ok()?;
+        // Line by line, because the mistake may be in the file's syntax.
+        let gate = |line: &str| line.parse::<toml::Table>().ok()?.get("gate")?.as_bool();
+        text.lines().find_map(gate)
+    };
+    words.iter().any(|word| word == "--gate") || in_file() == Some(true)
+}
+
+fn locate(given: Option<&PathBuf>, tree: Option<&PathBuf>) -> Option<PathBuf> {
+    let usual = [Some(PathBuf::from(NAME)), tree.map(|tree| tree.join(NAME))];
+    given.cloned().or_else(|| usual.into_iter().flatten().find(|path| path.exists()))
 }
 
 /// A text file that a user wrote, without its byte-order mark.

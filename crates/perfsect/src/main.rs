@@ -28,13 +28,12 @@ fn main() -> ExitCode {
             Err(error) => exit::conclude(Err(Error::Failed(error)), false),
         };
     }
-    let asks_for_gate = words.iter().any(|word| word == "--gate");
-    match config::parse(words) {
+    match config::parse(words.clone()) {
         Ok(cli) => {
             let gate = cli.command.is_gate();
             exit::conclude(run(cli), gate)
         }
-        Err(error) => exit::conclude(Err(error), asks_for_gate),
+        Err(error) => exit::conclude(Err(error), config::asks_for_gate(&words)),
     }
 }
 

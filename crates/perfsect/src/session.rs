@@ -28,17 +28,12 @@ pub async fn investigate(
     options: &Common,
     describe: impl FnOnce(&mut Files) -> Result<Spec>,
 ) -> Result<Ending, Error> {
-    // A pool keeps the blobs itself, so they only pass through here.
-    let scratch = tempfile::tempdir().context("cannot make a scratch directory; check TMPDIR");
-    let scratch = scratch.map_err(Error::Usage)?;
-    let state = match &options.farm {
-        Some(_) => scratch.path().to_owned(),
-        None => daemons::state_directory(options.state.as_deref(), daemons::STATE)
-            .map_err(Error::Usage)?,
-    };
+    // Blobs for a pool go through here too: a scratch directory would outlive a killed client.
+    let state = daemons::state_directory(options.state.as_deref(), daemons::STATE);
+    let state = state.map_err(Error::Usage)?;
     let gather = || {
         let store = Store::open(&state.join(perfsect_coordinator::BLOBS))?;
-        let mut own = vec![state.clone(), scratch.path().to_owned()];
+        let mut own = vec![state.clone()];
         if let Some(out) = &options.out {
             fs::create_dir_all(out)
                 .with_context(|| format!("cannot make --out {}", out.display()))?;

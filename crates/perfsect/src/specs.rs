@@ -44,7 +44,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     });
     let compiles = compiles.collect::<Result<Vec<_>>>()?.concat();
     let command = match &options.build {
-        Some(command) => origin.relocate(command),
+        Some(command) => origin.build_command(command)?,
         None if compiles.is_empty() => {
             bail!("give --build, the command that builds the program, such as make")
         }
@@ -63,7 +63,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     let bisect = Bisect {
         compilers,
         build: BuildCommand { compiles, command, environment: environment::for_builds(&origin) },
-        run: options.run.as_ref().map(|command| origin.relocate(command)),
+        run: options.run.as_ref().map(|command| origin.command(command)),
         from: options.from.clone(),
         until: options.until,
     };
@@ -75,7 +75,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
 pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> {
     let origin = origin(&options.subject)?;
     let commands = Sides { good: &options.first, bad: &options.second };
-    let question = Question::Compare(commands.map(|command| origin.relocate(command)));
+    let question = Question::Compare(commands.map(|command| origin.command(command)));
     spec(question, &options.subject, &options.common, &origin, files)
 }
 
@@ -102,8 +102,8 @@ fn spec(
     let benchmark = Benchmark {
         metric,
         higher_is_better: subject.higher_is_better,
-        prepare: subject.prepare.as_ref().map(|command| origin.relocate(command)),
-        check: subject.check.as_ref().map(|command| origin.relocate(command)),
+        prepare: subject.prepare.as_ref().map(|command| origin.command(command)),
+        check: subject.check.as_ref().map(|command| origin.command(command)),
         runner: subject
             .runner
             .as_ref()

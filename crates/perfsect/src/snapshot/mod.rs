@@ -1,5 +1,6 @@
 //! Copies the user's tree into blobs. The tree itself is only ever read.
 
+mod commands;
 mod origin;
 
 use std::{

@@ -29,6 +29,7 @@ impl Origin {
         let mut spellings: Vec<String> = names
             .filter_map(|name| Some(name.to_str()?.trim_end_matches('/').to_owned()))
             .filter(|name| !name.is_empty())
+            .flat_map(from_home)
             .flat_map(|name| [name.replace(' ', "\\ "), name.replace(' ', "$ "), name])
             .collect();
         spellings.sort();
@@ -60,6 +61,16 @@ impl Origin {
         }
         text
     }
+}
+
+/// A path, and the ways to write it from the home directory.
+fn from_home(path: String) -> Vec<String> {
+    let home = std::env::var("HOME").unwrap_or_default();
+    let home = home.trim_end_matches('/');
+    let rest = path.strip_prefix(home).filter(|rest| !home.is_empty() && rest.starts_with('/'));
+    let spelt = |rest| ["~", "$HOME", "${HOME}", "$(HOME)"].map(|home| format!("{home}{rest}"));
+    let spellings = rest.map(spelt);
+    spellings.into_iter().flatten().chain([path]).collect()
 }
 
 fn is_in_name(byte: &u8) -> bool {
