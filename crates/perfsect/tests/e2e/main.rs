@@ -1,5 +1,10 @@
 //! The real binary, real compilers and a real farm. Test machines are noisy, so nothing here
 //! asserts a time: slowdowns are planted in a printed cost, an exact metric, or a huge effect.
 
+mod builds;
+mod errors;
+mod farm;
 mod levels;
+mod measuring;
+mod processes;
 mod project;

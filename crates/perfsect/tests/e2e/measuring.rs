@@ -1,0 +1,167 @@
+//! What a run sees, each metric, and `compare`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::{
+    processes::assert_nothing_left,
+    project::{COST, Project, Run, assert_found},
+};
+
+fn compare(project: &Project, arguments: &str) -> Value {
+    project.perfsect(&format!("compare --json --seed 1 --budget 5m {arguments}")).json(0)
+}
+
+/// Bisects a program whose `work` is `good` on one side and `bad` on the other. Another source
+/// differs too, to no effect.
+fn bisect(good: &str, bad: &str, options: &str) -> Value {
+    let headers = ["stdio", "stdlib", "string", "unistd", "sys/random"];
+    let headers: String = headers.map(|name| format!("#include <{name}.h>\n")).concat();
+    let work =
+        format!("{headers}void work(void) {{\n#ifdef SLOW\n{bad}\n#else\n{good}\n#endif\n}}");
+    let idle = "int idle(void) {\n#ifdef SLOW\nreturn 1;\n#endif\nreturn 2; }";
+    let main = "void work(void); int main(void) { work(); }";
+    Project::new(&[("work.c", &work), ("idle.c", idle), ("main.c", main)]).bisect(&format!(
+        "--good gcc --bad ../slow-gcc --build '$CC *.c -o bench' --run ./bench --until object {options}"
+    ))
+}
+
+fn spin(rounds: u32) -> String {
+    format!("for (volatile int i = 0; i < {rounds}; i++);")
+}
+
+#[test]
+fn wall_time_counts_waiting_and_cpu_time_counts_work() {
+    assert_found(&bisect("", "usleep(60000);", "--min-effect 50%"), &["work.c"]);
+    let result = bisect("usleep(30000);", &spin(10_000_000), "--metric cpu --min-effect 50%");
+    assert_found(&result, &["work.c"]);
+}
+
+#[test]
+fn peak_memory() {
+    let result =
+        bisect("", "memset(malloc(20 << 20), 1, 20 << 20);", "--metric rss --min-effect 50%");
+    assert_found(&result, &["work.c"]);
+}
+
+#[test]
+fn code_size() {
+    let result = bisect("", r#"asm(".fill 5000, 1, 0x90");"#, "--metric size");
+    assert_found(&result, &["work.c"]);
+}
+
+#[test]
+fn instructions() {
+    assert_found(&bisect("", &spin(100_000), "--metric instructions"), &["work.c"]);
+}
+
+#[test]
+fn a_score_is_better_when_higher() {
+    let score = |points| format!(r#"fputs("score: {points} points\n", stderr);"#);
+    let options = r"--metric 'output:score: (\S+)' --higher-is-better";
+    let result = bisect(&score("2.5e3"), &score("1250.0"), options);
+    assert_found(&result, &["work.c"]);
+    assert!((result["effect"]["ratio"].as_f64().unwrap() - 2.0).abs() < 1e-6, "{result:#}");
+}
+
+#[test]
+fn a_test_that_fails_always_or_only_sometimes() {
+    let flaky = "unsigned char coin; getrandom(&coin, 1, 0); if (coin < 128) abort();";
+    for (good, bad) in [("", "abort();"), (r#"puts("4");"#, r#"puts("5");"#), ("", flaky)] {
+        assert_found(&bisect(good, bad, "--metric pass-fail"), &["work.c"]);
+    }
+}
+
+#[test]
+fn compare_gives_each_verdict_with_its_exit_status() {
+    let project = Project::new(&[]);
+    for (second, verdict, gated) in [(150, "found", 1), (100, "no-change", 0), (50, "improved", 0)]
+    {
+        let arguments = format!("compare --json {COST} 'echo cost 100' 'echo cost {second}'");
+        let result = project.perfsect(&arguments).json(0);
+        assert_eq!(result["verdict"], verdict);
+        let ratio = result["effect"]["ratio"].as_f64().unwrap();
+        assert!((ratio - f64::from(second) / 100.0).abs() < 1e-6, "{result:#}");
+        assert_eq!(project.perfsect(&format!("{arguments} --gate")).status, gated);
+    }
+}
+
+#[test]
+fn a_budget_that_cannot_reach_an_answer_is_warned_of_and_inconclusive() {
+    let project = Project::new(&[]);
+    for (gate, status) in [("", 3), ("--gate", 125)] {
+        let arguments = format!("compare --json --budget 5s 'sleep 0.7' 'sleep 0.7' {gate}");
+        let result = project.perfsect(&arguments).json(status);
+        assert_eq!(result["verdict"], "inconclusive");
+        assert!(result["warnings"].to_string().contains("Raise --budget"), "{result:#}");
+    }
+}
+
+#[test]
+fn a_run_is_pinned_and_starts_clean_with_a_fixed_environment_and_no_shell() {
+    let bench = r#"#!/bin/sh -ex
+test "$(nproc)" = "$1"
+test "$GIVEN" = "a b=c"
+test -z "$STRAY"
+test "$(cat input)" = fresh
+test "$(ls . "$TMPDIR" | grep -c litter)" = 0
+grep -qa worker-internal /proc/$PPID/cmdline
+echo used > input
+touch litter "$TMPDIR/litter"
+echo cost 1
+"#;
+    let project = Project::new(&[("bench", bench), ("input", "fresh")]);
+    for cores in 1..=project.shell("lscpu -p=core | grep -v '#' | sort -u").lines().count().min(2) {
+        let arguments = format!(
+            "compare --json {COST} --cores {cores} --env 'GIVEN=a b=c' './bench {cores}' './bench {cores}'"
+        );
+        let run = project.command(&arguments).env("STRAY", "1").output().unwrap();
+        assert_eq!(Run::from(run).json(0)["verdict"], "no-change");
+    }
+}
+
+#[test]
+fn runs_come_in_pairs_of_random_order_between_prepare_and_check() {
+    let bench = "#!/bin/sh -e\ntest -e prepared\nprintf $1 >> $LOG\necho cost $(cat big/cost)\n";
+    let runner = "#!/bin/sh\nprintf r >> $LOG\nexec \"$@\"\n";
+    let project = Project::new(&[("bench", bench), ("../runner", runner), ("big/cost", "7")]);
+    let log = project.beside("log");
+    let runs = |warmup: u32| {
+        fs::write(&log, "").unwrap();
+        let result = compare(
+            &project,
+            &format!(
+                "{COST} './bench a' './bench b' --env LOG={} --runner ../runner --data big \
+                 --warmup {warmup} --prepare 'test -L big && touch prepared && printf p >> $LOG' \
+                 --check 'grep -q \"cost 7\" && printf \"c \" >> $LOG'",
+                log.display()
+            ),
+        );
+        assert_eq!(result["verdict"], "no-change");
+        fs::read_to_string(&log).unwrap()
+    };
+    let cold = runs(0);
+    assert!(cold.contains("prac") && cold.contains("prbc"), "{cold}");
+    assert!(runs(20).len() > cold.len() + 40 * "prac ".len() / 2);
+
+    // Only the order on one core is the order of the pairs.
+    let order = format!("{COST} 'echo a $(taskset -cp $$) | cut -d\\  -f1,7 >> $LOG; echo cost 1'");
+    fs::write(&log, "").unwrap();
+    let second = order[COST.len()..].replace("echo a", "echo b");
+    compare(&project, &format!("{order} {second} --warmup 20 --env LOG={}", log.display()));
+    let log = fs::read_to_string(&log).unwrap();
+    let core = &log.lines().last().unwrap()[1..];
+    let sides: Vec<&str> = log.lines().rev().filter_map(|line| line.strip_suffix(core)).collect();
+    let sides = sides.concat();
+    assert!(sides.contains("abba") && sides.contains("baab"), "{sides}");
+}
+
+#[test]
+fn a_time_out_kills_the_whole_process_tree() {
+    let hang = "#!/bin/sh\ntrap '' TERM\nsetsid sh -c 'sleep 600 & sleep 600' &\nsleep 600\n";
+    let project = Project::new(&[("hang", hang)]);
+    let run = project.perfsect("compare --timeout 1s ./hang true");
+    run.fails(1, &["`./hang`", "timed out after 1s", "--timeout"]);
+    assert_nothing_left(&project);
+}
