@@ -22,7 +22,7 @@ const ABSENCE_ALPHA: f64 = 0.02;
 const REST_ALPHA: f64 = 0.01;
 
 /// Each way gets this many samples for one of the rest, which needs an estimate and no proof.
-const WAY_PER_REST: f64 = 2.0;
+const WAY_PER_REST: f64 = 1.3;
 
 /// A contrast is given up when it has broken this much more often than it has been timed.
 const MOST_BREAKS: usize = 8;

@@ -23,9 +23,9 @@
 //!    have confirmed, each against its parent.
 //!
 //! A slowdown may arrive in several steps, and each is named with its share. Where it comes, goes
-//! and returns, the return is the culprit, provided that a built position shows the recovery. One
-//! that lasts over a third of the history always has such a position. A shorter one may be missed,
-//! and then the first arrival is named.
+//! and returns, the return is the culprit, provided that a built position shows the recovery. The
+//! search builds one in any recovery that lasts over a third of the history. A shorter one may be
+//! missed, and then the first arrival is named.
 
 mod agenda;
 mod conclusion;

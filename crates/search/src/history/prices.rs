@@ -1,9 +1,9 @@
 //! Prices a build against the runs that would make surer of it.
 
-/// The chance of building in the wrong span is kept between these. Beyond them, either cost grows
-/// fast while the other hardly falls.
+/// One builder's chance of building in the wrong span is kept between these. Beyond them, one
+/// cost grows fast while the other hardly falls.
 const LEAST_RISK: f64 = 0.02;
-const MOST_RISK: f64 = 0.08;
+const MOST_RISK: f64 = 0.07;
 
 /// About this many nats of evidence are gathered for each build.
 const NATS_PER_BUILD: f64 = 6.0;
@@ -28,10 +28,10 @@ impl Prices {
     }
 
     /// The chance of a wrong span at which to stop measuring and build. A nat divides it by e and
-    /// a wrong span wastes a build, so it is the price of a nat in builds.
-    pub(super) fn risk(&self) -> f64 {
+    /// a wrong span wastes a build on each of the `builders`, so it is the price of a nat in those.
+    pub(super) fn risk(&self, builders: usize) -> f64 {
         let nat = self.timing_seconds / NATS_PER_BUILD / self.build_seconds.max(f64::MIN_POSITIVE);
-        nat.clamp(LEAST_RISK, MOST_RISK)
+        nat.clamp(LEAST_RISK, MOST_RISK) / builders as f64
     }
 
     pub(super) fn pairs_per_build(&self) -> f64 {

@@ -20,6 +20,9 @@ use crate::{Interval, Noise};
 /// The jumps expected of a whole history, before it is seen to have more than one.
 const JUMPS: f64 = 0.3;
 
+/// Heights are multiples of a unit, so it is never quite zero.
+const LEAST_UNIT: f64 = 1e-9;
+
 /// A dismissed span keeps this much of its chance of a jump.
 const DISMISSED: f64 = 0.002;
 
@@ -30,7 +33,7 @@ const REACH: f64 = 3.5;
 const FALSE_ALARM: f64 = 0.01;
 
 /// A position's own samples vouch for its slowness at these odds.
-const VOUCHED: f64 = 10.0;
+const VOUCHED: f64 = 50.0;
 
 /// A rise is undone when under this much of it is left at some later position.
 const LASTING: f64 = 0.25;
@@ -98,7 +101,7 @@ pub(super) struct Profile {
 impl Profile {
     /// `margin` is the smallest log ratio that counts.
     pub(super) fn new(noise: Noise, last: usize, whole: Interval, margin: f64) -> Self {
-        let unit = whole.estimate.max(margin / 2.0).max(1e-9);
+        let unit = whole.estimate.max(margin / 2.0).max(LEAST_UNIT);
         let large = ((10.0 * margin / unit).ceil() as usize).clamp(2, 6);
         let mut profile = Self {
             noise,
@@ -129,7 +132,7 @@ impl Profile {
     pub(super) fn rescaled(&self, margin: f64) -> Option<Self> {
         let last = self.nodes.last()?.position;
         let estimate = self.effect(Span { good: 0, bad: last });
-        if self.unit <= margin || estimate > self.unit / 2.0 {
+        if self.unit <= margin.max(LEAST_UNIT) || estimate > self.unit / 2.0 {
             return None;
         }
         let estimate = estimate.max(self.unit / 5.0);

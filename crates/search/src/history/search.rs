@@ -278,8 +278,10 @@ impl HistorySearch {
     /// Draws up a new agenda, and drops the work that is not on it.
     fn review(&mut self) {
         let culprit = self.steps.iter().map(|step| step.span.bad).max();
-        self.agenda = Agenda::new(&mut self.profile, &self.positions, self.prices.risk(), culprit);
+        let risk = self.prices.risk(self.capacity);
+        self.agenda = Agenda::new(&mut self.profile, &self.positions, risk, culprit);
         if culprit.is_none()
+            && self.given_up.is_none()
             && self.is_finished()
             && let Some(profile) = self.profile.rescaled(self.planner.settings.margin())
         {
@@ -295,7 +297,6 @@ impl HistorySearch {
         if self.dismissals >= MOST_DISMISSALS && !self.agenda.is_empty() {
             self.given_up = Some(Rest::Unfinished);
         }
-
         self.cancel();
     }
 

@@ -97,6 +97,13 @@ fn a_search_cut_short_names_only_a_suspect() {
 }
 
 #[test]
+fn an_empty_history_is_finished_at_once() {
+    let settings = Settings { min_effect: 0.0, ..farm(0).settings };
+    let search = HistorySearch::new(settings, 0, Interval { estimate: 0.3, low: 0.2, high: 0.4 });
+    assert!(search.is_finished() && search.conclusion().culprits.is_empty());
+}
+
+#[test]
 fn an_end_that_keeps_breaking_ends_the_search() {
     let mut search = search(1);
     while let Some(request) = search.request() {

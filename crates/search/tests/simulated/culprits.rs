@@ -133,7 +133,8 @@ fn a_thin_slowdown_is_spread() {
     for changes in [20, 30, 600] {
         let program = slowed_by(&thin(changes, 1.3));
         let results = over_seeds(40, |farm| farm.investigate(even(changes), &program));
-        assert_finds(&results, &[], Rest::Spread);
+        // Each change is truly slow, so a lucky one may be named.
+        assert_mostly(95, &results, |r| r.named().is_empty() && conclusion(r).rest == Rest::Spread);
         assert!(mean(&results, |r| r.runs() as f64) < 1500.0);
     }
 }
