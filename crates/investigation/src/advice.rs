@@ -13,6 +13,10 @@ pub fn explain(end: &str, trouble: Trouble) -> Stop {
 
 fn next_step(fault: Fault) -> &'static str {
     match fault {
+        Fault::MakeCompiler => {
+            "--make-compiler runs at the top of a checkout, and must install the compiler under \
+             $PERFSECT_PREFIX. If this revision cannot be built, choose another for this end."
+        }
         Fault::Build => {
             "Make --build succeed with this compiler in a copy of --dir, which has no .git and no \
              directories beside it."

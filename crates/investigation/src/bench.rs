@@ -17,7 +17,7 @@ use crate::{
     findings::listed,
     lab::{Lab, Trouble},
     linking::{Linker, UnitId, Variant},
-    timing::{Seen, Stake, Timing},
+    timing::{Runnable, Seen, Stake, Timing},
 };
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
@@ -120,16 +120,26 @@ impl Bench<'_> {
         expected: Interval,
         stake: Stake,
     ) -> Compared {
-        let settings = self.timing.settings(self.layouts, stake);
-        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
-        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
         let build = async |subset: &Subset, layout: Layout| {
             self.linker.link(if subset.is_empty() { baseline } else { candidate }, layout).await
         };
+        self.compare_runnables(&build, expected, stake).await
+    }
+
+    /// The same, for a baseline and a candidate that `build` gives for no change and for one.
+    pub async fn compare_runnables(
+        &self,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
+        expected: Interval,
+        stake: Stake,
+    ) -> Compared {
+        let settings = self.timing.settings(self.layouts, stake);
+        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
+        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
         // Whether it is the same or better does not matter.
         let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
         let mut seen = Seen::default();
-        self.timing.drive(&mut comparison, &mut seen, &build, |c, _| is_gone(c)).await;
+        self.timing.drive(&mut comparison, &mut seen, build, |c, _| is_gone(c)).await;
         match (comparison.answer(), comparison.interval(), seen.breakage) {
             (Answer::Worse, Some(interval), _) => {
                 Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
@@ -232,21 +242,32 @@ impl Bench<'_> {
         name: impl Fn(usize) -> String,
     ) -> Option<String> {
         let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
-        let why = match conclusion.rest {
+        let suspects: Vec<String> = conclusion.suspects.iter().map(|c| name(*c)).collect();
+        self.why_rest(conclusion.rest, what, things, &suspects)
+    }
+
+    /// `what` is the subject of the sentence.
+    pub fn why_rest(
+        &self,
+        rest: Rest,
+        what: &str,
+        things: &str,
+        suspects: &[String],
+    ) -> Option<String> {
+        let why = match rest {
             Rest::Negligible => return None,
             Rest::Spread => return Some(format!("{what} is spread thinly over many {things}.")),
             Rest::Unbuildable => format!(
-                "{what} cannot be narrowed: mixes of good and bad {things} fail to link or run."
+                "{what} cannot be narrowed: the variants that would tell the {things} apart fail \
+                 to build or run."
             ),
             Rest::Unfinished => self.timing.why_halted().unwrap_or_else(|| {
                 format!("{what} could not be pinned on any of the {things}: no suspect held up.")
             }),
         };
-        let suspects: Vec<String> =
-            conclusion.suspects.iter().map(|change| name(*change)).collect();
         Some(match suspects.is_empty() {
             true => why,
-            false => format!("{why} Suspected but not proven: {}.", listed(&suspects)),
+            false => format!("{why} Suspected but not proven: {}.", listed(suspects)),
         })
     }
 }

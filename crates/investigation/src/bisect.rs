@@ -11,9 +11,9 @@ use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
 use crate::{
     Stop, advice,
     bench::{Bench, Slowdown},
-    compare, decoys,
-    ends::{self, Outputs, Tried},
-    lab::Lab,
+    commit, compare, decoys,
+    ends::{self, End, Outputs, Setting, Tried},
+    lab::{Lab, on_both},
     linking::{Linker, Variant},
     object::Objects,
     timing::{Seen, Stake, Timing},
@@ -33,45 +33,81 @@ const LAYOUT_MIN_EFFECT: f64 = 0.08;
 const ONLY_LAYOUT: f64 = 0.35;
 
 pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -> Result<(), Stop> {
-    let names = ends::names(bisect);
-    let ends = ends::build(lab, spec, bisect).await?;
-    let command = bisect.run.clone().unwrap_or_default();
-    let tried = match &bisect.run {
-        None => Tried::not_run(spec),
-        Some(_) => {
-            let programs = ends.as_ref().map(|end| Program {
-                tree: end.build.tree,
-                products: Default::default(),
-                command: command.clone(),
-                sized: Vec::new(),
-            });
-            ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
-        }
-    };
-    decoys::check(lab, &ends, &tried, &names)?;
-    let broken = |trouble| advice::explain("a variant of the build", trouble);
-    let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
-    let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
-    // A wrong answer does not depend on alignment, and may well depend on the order of memory.
-    let layouts =
-        if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
-    let mut bench = Bench { lab, bisect, timing, linker, layouts };
-
-    let objects = Objects::list(&bench).await.map_err(broken)?;
-    if objects.is_empty() {
-        lab.warn("Both sides give identical code, so nothing was timed.".into());
-        report.verdict = Verdict::NoChange;
-        report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
-        return Ok(());
+    if let Some(history) = &bisect.history {
+        return commit::run(lab, spec, bisect, history, report).await;
     }
-    let known = objects.named_by_user(&bench).await?;
-    if let Some(whole) = compare_ends(&mut bench, &names, report).await? {
-        objects.descend(&bench, whole, known, report).await;
+    let settings = Sides::from_fn(|side| {
+        let compiler = bisect.compilers[side].clone();
+        Setting { name: format!("the {side} compiler ({compiler})"), source: spec.source, compiler }
+    });
+    let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
+    let known = ends.objects.named_by_user(&ends.bench).await?;
+    if let Some(whole) = ends.slowdown(report).await? {
+        ends.objects.descend(&ends.bench, whole, known, report).await;
         if report.spread || !report.culprits.is_empty() || report.layout {
             report.verdict = Verdict::Found;
         }
     }
     Ok(())
+}
+
+/// A good and a bad side that have been built and run, and what differs between them.
+pub struct Ends<'a> {
+    pub bench: Bench<'a>,
+    pub objects: Objects,
+    pub tried: Tried,
+    names: Sides<String>,
+}
+
+impl<'a> Ends<'a> {
+    /// `bisect` must have the compilers of `settings`.
+    pub async fn prepare(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        settings: Sides<Setting>,
+    ) -> Result<Self, Stop> {
+        let names = settings.as_ref().map(|setting| setting.name.clone());
+        let ends = on_both(async |side| match End::build(lab, bisect, &settings[side]).await {
+            Ok((end, _)) => Ok(end),
+            Err(trouble) => Err(advice::explain(&names[side], trouble)),
+        })
+        .await?;
+        let command = bisect.run.clone().unwrap_or_default();
+        let tried = match &bisect.run {
+            None => Tried::not_run(spec),
+            Some(_) => {
+                let programs = ends.as_ref().map(|end| Program {
+                    tree: end.build.tree,
+                    products: Default::default(),
+                    command: command.clone(),
+                    sized: Vec::new(),
+                });
+                ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
+            }
+        };
+        decoys::check(lab, &ends, &tried, &names)?;
+        let broken = |trouble| advice::explain("a variant of the build", trouble);
+        let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
+        let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
+        // A wrong answer does not depend on alignment, and may well depend on the order of memory.
+        let layouts =
+            if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
+        let bench = Bench { lab, bisect, timing, linker, layouts };
+        let objects = Objects::list(&bench).await.map_err(broken)?;
+        Ok(Self { bench, objects, tried, names })
+    }
+
+    /// The slowdown between them. If there is none, the report says what there is instead.
+    pub async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
+        if !self.objects.is_empty() {
+            return compare_ends(&mut self.bench, &self.names, report).await;
+        }
+        self.bench.lab.warn("Both sides give identical code, so nothing was timed.".into());
+        report.verdict = Verdict::NoChange;
+        report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
+        Ok(None)
+    }
 }
 
 /// The slowdown between the ends, if there is one. Settles which layouts the levels will use.

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use perfsect_model::{
     Activity, Side, Sides,
     build::Build,
-    spec::{Bisect, Metric, Spec},
+    spec::{Bisect, Compiler, Metric, Source, Spec},
     task::{Capture, Opened, Probe, Program, Setup, Tools},
 };
 
 use crate::{
     Stop, advice,
-    lab::{Lab, on_both},
+    lab::{Done, Lab, Trouble},
 };
 
 /// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
@@ -20,6 +20,7 @@ const BAD_END_PATIENCE: (u32, Duration) = (100, Duration::from_secs(10));
 const VARIANT_PATIENCE: (u32, Duration) = (10, Duration::from_secs(5));
 
 /// One side's captured build.
+#[derive(Clone)]
 pub struct End {
     pub capture: Capture,
     pub build: Build,
@@ -45,24 +46,30 @@ pub enum Outputs {
     MayDiffer,
 }
 
-/// How messages refer to the ends.
-pub fn names(bisect: &Bisect) -> Sides<String> {
-    Sides::from_fn(|side| format!("the {side} compiler ({})", bisect.compilers[side]))
+/// A program and the compiler for it: an end, or a position in a history.
+#[derive(Clone)]
+pub struct Setting {
+    /// How messages refer to it.
+    pub name: String,
+    pub source: Source,
+    pub compiler: Compiler,
 }
 
-pub async fn build(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Sides<End>, Stop> {
-    on_both(async |side| {
-        let compiler = bisect.compilers[side].clone();
-        let capture = Capture {
-            source: spec.source,
-            build: bisect.build.clone(),
-            compiler: compiler.clone(),
-        };
-        let build = lab.run(capture.clone()).await;
-        let build = build.map_err(|trouble| advice::explain(&names(bisect)[side], trouble))?;
-        Ok(End { capture, tools: Tools { compiler, toolchain: build.toolchain }, build })
-    })
-    .await
+impl End {
+    /// The end, and how many seconds it took to build.
+    pub async fn build(
+        lab: &Lab,
+        bisect: &Bisect,
+        setting: &Setting,
+    ) -> Result<(Self, f64), Trouble> {
+        let Setting { source, compiler, .. } = setting.clone();
+        let capture = Capture { source, build: bisect.build.clone(), compiler: compiler.clone() };
+        let Done { reply: build, seconds, .. } = lab.run_timed(capture.clone()).await?;
+        Ok((
+            Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
+            seconds,
+        ))
+    }
 }
 
 pub async fn try_out(

@@ -94,6 +94,15 @@ pub fn rank(culprits: &mut [Culprit]) {
     culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
 }
 
+/// Makes shares of a part into shares of the whole.
+pub fn scale(culprits: &mut [Culprit], part: f64) {
+    for culprit in culprits {
+        culprit.share *= part;
+        scale(&mut culprit.flags, part);
+        scale(&mut culprit.culprits, part);
+    }
+}
+
 /// A few names for a sentence.
 pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
     const MOST: usize = 3;

@@ -13,7 +13,7 @@ use perfsect_model::{
     task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
 };
 
-use crate::{Command, Input, Ticket};
+use crate::{Capacity, Command, Input, Ticket};
 
 /// Progress within one activity is reported no more often than this.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -63,7 +63,9 @@ type Outcome = Result<Done<Reply>, Breakage>;
 struct State {
     now: Duration,
     budget: Duration,
-    capacity: usize,
+    capacity: Capacity,
+    searches: u64,
+    claims: u32,
     halt: Option<Halt>,
     finished: bool,
     issued: u64,
@@ -113,7 +115,25 @@ impl Lab {
 
     /// How many runs of the benchmark to keep going. With no worker yet, one waits for the first.
     pub fn capacity(&self) -> usize {
-        self.0.borrow().capacity.max(1)
+        self.0.borrow().capacity.runs.max(1)
+    }
+
+    pub fn builders(&self) -> usize {
+        self.0.borrow().capacity.builders.max(1)
+    }
+
+    /// Numbers the investigation's searches from 1.
+    pub fn count_search(&self) -> u64 {
+        let searches = &mut self.0.borrow_mut().searches;
+        *searches += 1;
+        *searches
+    }
+
+    /// Numbers those of them that may name something from 1.
+    pub fn count_claim(&self) -> u32 {
+        let claims = &mut self.0.borrow_mut().claims;
+        *claims += 1;
+        *claims
     }
 
     pub fn time_left(&self) -> Duration {

@@ -7,6 +7,7 @@
 mod advice;
 mod bench;
 mod bisect;
+mod commit;
 mod compare;
 mod decoys;
 mod ends;
@@ -41,10 +42,18 @@ pub enum Input {
         worker: u64,
         completion: Completion,
     },
-    /// How many runs of the benchmark the pool can do at once. It also lets time pass.
-    Capacity(usize),
+    /// It also lets time pass.
+    Capacity(Capacity),
     Warning(String),
     Interrupted,
+}
+
+/// What the pool can do at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capacity {
+    pub runs: usize,
+    /// Builds that each take a whole worker.
+    pub builders: usize,
 }
 
 #[derive(Debug)]

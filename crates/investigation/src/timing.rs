@@ -43,8 +43,8 @@ pub struct Timing<'a> {
     pub noise: Noise,
     /// How many comparisons' worth of pairs a whole answer takes, at the least.
     depth: f64,
-    searches: Cell<u64>,
-    claims: Cell<u32>,
+    /// The number of the latest search.
+    search: Cell<u64>,
     /// With its share of building, once a block has been timed.
     pair_seconds: Cell<Option<f64>>,
     pairs_needed: Cell<Option<u64>>,
@@ -78,33 +78,22 @@ impl<'a> Timing<'a> {
             _ if tried.exact => Noise::Exact,
             _ => Noise::Continuous,
         };
-        let (searches, claims, pairs_needed) = Default::default();
+        let (search, pairs_needed) = Default::default();
         let pair_seconds = Cell::new(tried.pair.map(|pair| pair.as_secs_f64()));
         let forecasts = Cell::new(FORECASTS);
-        Self {
-            lab,
-            spec,
-            setup,
-            noise,
-            depth,
-            searches,
-            claims,
-            pair_seconds,
-            pairs_needed,
-            forecasts,
-        }
+        Self { lab, spec, setup, noise, depth, search, pair_seconds, pairs_needed, forecasts }
     }
 
     /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
     /// add up to α however many there are.
     pub fn settings(&self, layouts: Layouts, stake: Stake) -> Settings {
-        self.searches.update(|count| count + 1);
+        self.search.set(self.lab.count_search());
         let mut alpha = 1.0 - self.spec.confidence;
         if stake == Stake::Claim {
-            self.claims.update(|count| count + 1);
-            alpha /= f64::from(self.claims.get() * (self.claims.get() + 1));
+            let claim = self.lab.count_claim();
+            alpha /= f64::from(claim * (claim + 1));
         }
-        let seed = Digest::of_value(&(self.spec.seed, self.searches.get())).seed();
+        let seed = Digest::of_value(&(self.spec.seed, self.search.get())).seed();
         Settings { min_effect: self.spec.min_effect, alpha, noise: self.noise, layouts, seed }
     }
 
@@ -180,7 +169,7 @@ impl<'a> Timing<'a> {
             programs: Sides { good: good.program, bad: bad.program },
             layout,
             pairs: request.pairs,
-            coin: Digest::of_value(&(self.spec.seed, self.searches.get(), id)).seed(),
+            coin: Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed(),
         };
         let done = self.lab.run_timed(measure).await.map_err(|trouble| match &trouble {
             Trouble::Broken(Breakage { side: Some(Side::Good), .. }) => (Broken::Baseline, trouble),

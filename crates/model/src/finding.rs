@@ -82,6 +82,12 @@ pub struct Culprit {
     /// The changes that cannot be separated from this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub group: Vec<String>,
+    /// Of a commit.
+    #[serde(default, flatten, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+    /// Of a range whose culprit is hidden by states that do not build or run: all that are in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub range: Vec<String>,
     /// Of a flag: the `-O` level or compiler release that sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub implied_by: Option<String>,
@@ -118,6 +124,8 @@ impl Culprit {
             layout: false,
             with: Vec::new(),
             group: Vec::new(),
+            commit: None,
+            range: Vec::new(),
             implied_by: None,
             flags: Vec::new(),
             lowest_optimisation: None,
@@ -128,6 +136,18 @@ impl Culprit {
             culprits: Vec::new(),
         }
     }
+}
+
+/// What a commit is. For a range, it is the last commit, with the files of them all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub author: String,
+    pub date: String,
+    pub subject: String,
+    pub files: Vec<String>,
+    /// Whether one of the files is named after a culprit pass or defines it. None without a pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub touches_pass: Option<bool>,
 }
 
 /// A place that profiles point at. Unlike a culprit, it is sampled and not proven.

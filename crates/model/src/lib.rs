@@ -8,6 +8,7 @@ pub mod build;
 mod digest;
 mod event;
 pub mod finding;
+pub mod history;
 mod options;
 pub mod pass;
 mod side;

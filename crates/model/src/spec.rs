@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Sides};
+use crate::{Digest, Sides, history::History};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -35,6 +35,10 @@ impl Spec {
             let mut programs = crate::Side::BOTH.iter().map(|side| &bisect.compilers[*side]);
             programs.any(|c| c.program.is_empty() || c.cxx.as_ref().is_some_and(Vec::is_empty))
         };
+        let lacks_releases = |bisect: &Bisect| {
+            matches!(&bisect.history, Some(History::Releases(releases))
+                if releases.len() < 2 || releases.iter().any(|r| r.compiler.program.is_empty()))
+        };
         if !(self.min_effect > 0.0 && self.min_effect.is_finite()) {
             Err("--min-effect must be above 0%")
         } else if !(0.5..1.0).contains(&self.confidence) {
@@ -49,6 +53,8 @@ impl Spec {
             Err("the command to run is empty")
         } else if matches!(&self.question, Question::Bisect(bisect) if lacks_program(bisect)) {
             Err("--good and --bad must each start with a compiler")
+        } else if matches!(&self.question, Question::Bisect(bisect) if lacks_releases(bisect)) {
+            Err("--releases needs at least two compilers, from the good one to the bad one")
         } else {
             Ok(())
         }
@@ -65,7 +71,10 @@ pub enum Question {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bisect {
+    /// With a history of commits, both are the compiler to use at each.
     pub compilers: Sides<Compiler>,
+    #[serde(default)]
+    pub history: Option<History>,
     pub build: BuildCommand,
     /// None only for a metric that needs no run.
     pub run: Option<String>,
@@ -123,6 +132,12 @@ impl Compiler {
         let mut compiler = self.clone();
         compiler.flags.extend(more.iter().map(|flag| flag.as_ref().to_owned()));
         compiler
+    }
+
+    pub fn map_words(&self, change: impl Fn(&str) -> String) -> Self {
+        let words = |words: &Vec<String>| words.iter().map(|word| change(word)).collect();
+        let cxx = self.cxx.as_ref().map(words);
+        Self { program: words(&self.program), cxx, flags: words(&self.flags) }
     }
 }
 

@@ -47,10 +47,11 @@ impl Command {
 
 #[derive(Args)]
 pub struct Bisect {
-    /// The compiler that gives the fast program, with optional flags, which win over the build's
+    /// The compiler that gives the fast program, with optional flags, which win over the
+    /// build's; with --repo, a revision
     #[arg(long, value_name = "COMPILER")]
     pub good: Option<String>,
-    /// The compiler that gives the slow program, with optional flags
+    /// The compiler that gives the slow program, with optional flags; with --repo, a revision
     #[arg(long, value_name = "COMPILER")]
     pub bad: Option<String>,
     /// The good C++ driver, where it cannot be derived from --good
@@ -71,16 +72,40 @@ pub struct Bisect {
     /// Start at a known culprit: object:SOURCE-FILE or function:NAME
     #[arg(long, value_name = "LEVEL:NAME")]
     pub from: Option<Start>,
-    /// Stop after this level: flag, object, function, pass or transformation
+    /// Stop after this level: commit, flag, object, function, pass or transformation
     #[arg(long, value_name = "LEVEL", default_value = "transformation")]
     pub until: Level,
     /// Build only on workers with this label
     #[arg(long, value_name = "LABEL")]
     pub build_on: Option<String>,
     #[command(flatten)]
+    pub commits: Commits,
+    #[command(flatten)]
     pub subject: Subject,
     #[command(flatten)]
     pub common: Common,
+}
+
+/// The history between the ends.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Commits and releases")]
+pub struct Commits {
+    /// Installed compilers from good to bad, with commas between, instead of --good and --bad
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub releases: Vec<String>,
+    /// A git repository: a compiler's with --make-compiler, and otherwise the program's own
+    #[arg(long, value_name = "DIR")]
+    pub repo: Option<PathBuf>,
+    /// Runs in a checkout of each revision, and installs a compiler under $PERFSECT_PREFIX
+    #[arg(long, value_name = "CMD")]
+    pub make_compiler: Option<String>,
+    /// The compiler with optional flags, relative to $PERFSECT_PREFIX; for the program's own
+    /// history, the one to build it with [default there: cc]
+    #[arg(long, value_name = "PATH")]
+    pub cc: Option<String>,
+    /// Look first at the commits that touch this path of the repository; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub path: Vec<String>,
 }
 
 #[derive(Args)]

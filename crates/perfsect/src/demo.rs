@@ -45,6 +45,7 @@ pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
         from: None,
         until,
         build_on: None,
+        commits: Default::default(),
         subject: Subject { dir: Some(tree.path().into()), ..Subject::default() },
         common,
     };

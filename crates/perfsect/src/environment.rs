@@ -21,7 +21,12 @@ const PREFIXES_NOT_FOR_BUILDS: &str = "TERM TMUX SSH_ GPG_ DBUS_ XDG_SESSION XDG
 const SECRET_WORDS: &str = "TOKEN SECRET PASSWORD PASSWD CREDENTIAL _KEY";
 
 pub fn for_builds(origin: &Origin) -> Environment {
-    ours(origin, |name| {
+    relocated(for_compiler_builds(), origin)
+}
+
+/// A compiler is built without the program's tree, so paths into that stay as they are.
+pub fn for_compiler_builds() -> Environment {
+    ours(|name| {
         !NOT_FOR_BUILDS.split(' ').any(|known| name == known)
             && !PREFIXES_NOT_FOR_BUILDS.split(' ').any(|prefix| name.starts_with(prefix))
             && !SECRET_WORDS.split(' ').any(|word| name.to_uppercase().contains(word))
@@ -29,19 +34,21 @@ pub fn for_builds(origin: &Origin) -> Environment {
 }
 
 pub fn for_runs(origin: &Origin, given: &[(String, String)]) -> Environment {
-    let mut environment = ours(origin, |name| FOR_RUNS.contains(&name));
+    let mut environment = relocated(ours(|name| FOR_RUNS.contains(&name)), origin);
     environment.extend(given.iter().map(|(name, value)| (name.clone(), origin.relocate(value))));
     environment
 }
 
-fn ours(origin: &Origin, is_wanted: impl Fn(&str) -> bool) -> Environment {
+fn ours(is_wanted: impl Fn(&str) -> bool) -> Environment {
     let text = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    text.filter(|(name, _)| is_wanted(name)).collect()
+}
+
+fn relocated(mut environment: Environment, origin: &Origin) -> Environment {
     // The tree may hold the home directory's caches and toolchains, which are better left in place.
-    let relocated = |name: &str, value: String| {
-        if name.ends_with("HOME") { value } else { origin.relocate(&value) }
-    };
-    text.filter(|(name, _)| is_wanted(name))
-        .map(|(name, value)| (name.clone(), relocated(&name, value)))
-        .collect()
+    for (_, value) in environment.iter_mut().filter(|(name, _)| !name.ends_with("HOME")) {
+        *value = origin.relocate(value);
+    }
+    environment
 }

@@ -8,10 +8,13 @@ mod demo;
 mod embedded;
 mod environment;
 mod exit;
+mod history;
 mod progress;
 mod session;
+mod sides;
 mod snapshot;
 mod specs;
+mod words;
 
 use std::{env, ffi::OsString, process::ExitCode};
 

@@ -8,35 +8,19 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
     Digest, Sides,
-    spec::{
-        Benchmark, Bisect, BuildCommand, Compiler, Level, Metric, Question, Source, Spec, Start,
-    },
+    spec::{Benchmark, Bisect, BuildCommand, Level, Metric, Question, Source, Spec, Start},
 };
 
 use crate::{
     arguments::{self, Common, Subject},
     compile_commands, environment,
+    sides::{self, Subjects},
     snapshot::{self, Files, Origin, Purpose},
+    words,
 };
 
 pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
-    let origin = origin(&options.subject)?;
-    let compiler =
-        |name: &str, command: &Option<String>, cxx: &Option<String>| -> Result<Compiler> {
-            let command = command.as_ref().with_context(|| {
-                format!("give {name}, a compiler with optional flags, as in {name} 'gcc -O2'")
-            })?;
-            let mut program = words(name, command, &origin)?;
-            let flags =
-                program.split_off(program.iter().take_while(|w| !w.starts_with('-')).count());
-            let cxx =
-                cxx.as_ref().map(|cxx| words(&format!("{name}-cxx"), cxx, &origin)).transpose()?;
-            Ok(Compiler { program, cxx, flags })
-        };
-    let compilers = Sides {
-        good: compiler("--good", &options.good, &options.good_cxx)?,
-        bad: compiler("--bad", &options.bad, &options.bad_cxx)?,
-    };
+    let Subjects { origin, purpose, compilers, history } = sides::read(options, files)?;
     let compiles = options.compile_commands.iter().map(|file| {
         // It may be named from here or, like the commands, from the top of the tree.
         let file = if file.exists() { file.clone() } else { origin.path.join(file) };
@@ -53,6 +37,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     let start = match &options.from {
         Some(Start::Object(_)) => Level::Object,
         Some(Start::Function(_)) => Level::Function,
+        None if history.is_some() => Level::Commit,
         None => Level::Flag,
     };
     ensure!(
@@ -62,32 +47,29 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     );
     let bisect = Bisect {
         compilers,
+        history,
         build: BuildCommand { compiles, command, environment: environment::for_builds(&origin) },
         run: options.run.as_ref().map(|command| origin.command(command)),
         from: options.from.clone(),
         until: options.until,
     };
     let question = Question::Bisect(Box::new(bisect));
-    let spec = spec(question, &options.subject, &options.common, &origin, files)?;
+    let spec = spec(question, &options.subject, &options.common, (&origin, &purpose), files)?;
     Ok(Spec { build_on: options.build_on.clone(), ..spec })
 }
 
 pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> {
-    let origin = origin(&options.subject)?;
+    let origin = Origin::new(options.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
     let commands = Sides { good: &options.first, bad: &options.second };
     let question = Question::Compare(commands.map(|command| origin.command(command)));
-    spec(question, &options.subject, &options.common, &origin, files)
-}
-
-fn origin(subject: &Subject) -> Result<Origin> {
-    Origin::new(subject.dir.as_deref().unwrap_or(Path::new(".")))
+    spec(question, &options.subject, &options.common, (&origin, &Purpose::Compare), files)
 }
 
 fn spec(
     question: Question,
     subject: &Subject,
     common: &Common,
-    origin: &Origin,
+    (origin, purpose): (&Origin, &Purpose),
     files: &mut Files,
 ) -> Result<Spec> {
     let metric = subject.metric.clone().unwrap_or(Metric::Wall);
@@ -107,15 +89,13 @@ fn spec(
         runner: subject
             .runner
             .as_ref()
-            .map_or(Ok(Vec::new()), |runner| words("--runner", runner, origin))?,
+            .map_or(Ok(Vec::new()), |runner| words::split("--runner", runner, origin))?,
         environment: environment::for_runs(origin, &subject.env),
         data: data.iter().map(|path| path.display().to_string()).collect(),
         cores: subject.cores.unwrap_or(1),
         warmup: subject.warmup,
         timeout: subject.timeout,
     };
-    let purpose =
-        if matches!(question, Question::Compare(_)) { Purpose::Compare } else { Purpose::Build };
     let mut spec = Spec {
         question,
         source: Source { tree: Digest::of(b""), modified: Digest::of(b"") },
@@ -134,29 +114,4 @@ fn spec(
     spec.source = files.snapshot(origin, &data, purpose)?;
     spec.warnings.clone_from(&files.warnings);
     Ok(spec)
-}
-
-/// Splits a command that will run in many directories, and so needs its files by absolute path.
-fn words(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>> {
-    let words = shlex::split(command)
-        .with_context(|| format!("{option} has a quote that is never closed"))?;
-    Ok(words.iter().map(|word| origin.relocate(&anchored(word, origin))).collect())
-}
-
-/// A word with the relative path in it made absolute, as in `./cc`, `-Idir` or `-fplugin=p.so`.
-fn anchored(word: &str, origin: &Origin) -> String {
-    let takes_directory = ["-I", "-L", "-B"].iter().any(|option| word.starts_with(option));
-    let start = match word.find('=') {
-        _ if takes_directory => 2,
-        _ if word.starts_with("-D") => word.len(),
-        Some(equals) => equals + 1,
-        None => 0,
-    };
-    let (option, path) = word.split_at(start);
-    let looks_like_path = !path.is_empty() && (takes_directory || path.contains(['/', '.']));
-    let mut places = [Path::new("."), &origin.path].into_iter().map(|base| base.join(path));
-    match places.find(|place| looks_like_path && Path::new(path).is_relative() && place.exists()) {
-        Some(place) => format!("{option}{}", snapshot::resolved(&place).unwrap_or(place).display()),
-        None => word.to_owned(),
-    }
 }

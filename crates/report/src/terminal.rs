@@ -135,8 +135,10 @@ fn details(culprit: &Culprit) -> Vec<String> {
             .map(|h| format!("{} ({})", name(&h.name), figures::share(h.share)))
             .collect()
     };
+    let files = culprit.commit.iter().flat_map(|commit| commit.files.clone()).collect();
     let flags: Vec<String> = culprit.flags.iter().map(|flag| flag.name.clone()).collect();
     let lists = [
+        ("changes", files),
         ("slow only together with", culprit.with.clone()),
         ("moves as one with", culprit.group.clone()),
         ("behind it, now on by default:", flags),
@@ -146,6 +148,14 @@ fn details(culprit: &Culprit) -> Vec<String> {
     let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
     let mut details: Vec<String> =
         (!proof.is_empty()).then(|| proof.join("; ")).into_iter().collect();
+    details.extend(culprit.commit.iter().map(|commit| {
+        let touch = match commit.touches_pass {
+            Some(true) => "; it touches the culprit pass",
+            Some(false) => "; it does not touch the culprit pass's own files",
+            None => "",
+        };
+        format!("\"{}\" by {}{touch}", name(&commit.subject), name(&commit.author))
+    }));
     details.extend(lists.map(|(label, names)| format!("{label} {}", few(&names))));
     details.extend(culprit.notes.iter().chain(&culprit.stopped).cloned());
     details

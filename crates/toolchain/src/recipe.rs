@@ -73,12 +73,7 @@ impl Recipe {
 }
 
 pub fn local(compiler: &Compiler, root: &Root) -> Compiler {
-    let words = |words: &Vec<String>| words.iter().map(|word| root.to_local(word)).collect();
-    Compiler {
-        program: words(&compiler.program),
-        cxx: compiler.cxx.as_ref().map(words),
-        flags: words(&compiler.flags),
-    }
+    compiler.map_words(|word| root.to_local(word))
 }
 
 /// The words to execute, through a response file if they are many.

@@ -20,6 +20,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
     context::{Context, Core, Worker},
+    history::{Compilers, Workshops},
     host,
     launcher::Remote,
 };
@@ -44,7 +45,10 @@ pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Resu
         bail!("this process may not use CPU {cpu}; choose from {allowed:?}");
     }
     let cpus = host::one_for_each_core(&cpus, Path::new("/sys"));
-    let idle = cpus.iter().map(|cpu| Ok((*cpu, Core::new()?))).collect::<Result<_>>()?;
+    let idle: HashMap<u32, Core> =
+        cpus.iter().map(|cpu| Ok((*cpu, Core::new()?))).collect::<Result<_>>()?;
+    // A launcher removes its directory even when the worker is killed.
+    let scratch = idle.values().next().context("there is no CPU to use")?.directory.clone();
     let store = Store::open(&options.blobs)
         .with_context(|| format!("cannot keep blobs in {}", options.blobs.display()))?;
     let mut client = options.farm.connect().await.with_context(|| {
@@ -71,8 +75,15 @@ pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Resu
 
     let (finished, mut finishing) = mpsc::unbounded_channel();
     let runtime = tokio::runtime::Handle::current();
-    let worker =
-        Worker { store, client, runtime, hashes: Default::default(), checked: Default::default() };
+    let worker = Worker {
+        store,
+        client,
+        runtime,
+        hashes: Default::default(),
+        workshops: Workshops::new(&scratch),
+        compilers: Compilers::new(&scratch)?,
+        checked: Default::default(),
+    };
     let mut leases = Leases { worker: Arc::new(worker), idle, running: HashMap::new(), finished };
     tokio::pin!(shutdown);
     let result = loop {
@@ -157,7 +168,8 @@ fn perform(worker: &Worker, core: &mut Core, lease: Lease) -> Done {
     };
     let attempt = AssertUnwindSafe(|| {
         host::pin(&context.cpus)?;
-        let job: Job = perfsect_proto::decode(&lease.job_json)?;
+        let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
+        let job: Job = perfsect_proto::decode(&job_json)?;
         context.perform(&job, perfsect_proto::digest(&lease.earlier_reply).ok())
     });
     let outcome = catch_unwind(attempt)

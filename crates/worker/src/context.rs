@@ -25,7 +25,7 @@ use perfsect_toolchain::{FileHashes, Fingerprint};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    build,
+    build, history,
     launcher::{Launch, Launcher},
     run,
 };
@@ -41,6 +41,8 @@ pub struct Worker {
     pub client: Client,
     pub runtime: tokio::runtime::Handle,
     pub hashes: FileHashes,
+    pub workshops: history::Workshops,
+    pub compilers: history::Compilers,
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
 }
@@ -95,6 +97,9 @@ impl Context<'_> {
             return Err(Failure::Unfit(why).into());
         }
         let reply = match job {
+            Job::MakeCompiler(task) => Reply::MakeCompiler(history::make_compiler(self, task)?),
+            Job::CheckOut(task) => Reply::CheckOut(history::check_out(self, task)?),
+            Job::Describe(task) => Reply::Describe(history::describe(self, task)?),
             Job::Capture(task) => Reply::Capture(build::capture(self, task, earlier)?),
             Job::Rebuild(task) => Reply::Rebuild(build::rebuild(self, task)?),
             Job::Compile(task) => Reply::Compile(build::compile(self, task)?),
@@ -142,6 +147,13 @@ impl Context<'_> {
         let tree: Tree = self.get_value(blob)?;
         self.fetch(tree.values().filter_map(Entry::digest).collect::<HashSet<_>>())?;
         Ok(tree)
+    }
+
+    /// Stores a tree, to be uploaded with all its files.
+    pub fn publish(&mut self, tree: &Tree) -> Result<Digest> {
+        let digest = self.worker.store.put_value(tree)?;
+        self.produced.extend(tree.values().filter_map(Entry::digest).chain([digest]));
+        Ok(digest)
     }
 
     pub fn toolchain_mismatch(&self, toolchain: Digest) -> Result<Option<PathBuf>> {

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use perfsect_investigation::Ticket;
+use perfsect_investigation::{Capacity, Ticket};
 use perfsect_model::task::{Cores, Needs, Role};
 
 /// A task that has lost this many workers is taken to be what kills them.
@@ -91,6 +91,13 @@ struct Class {
     needs: Needs,
     /// A capture's toolchain is not known yet, so each is a class of its own.
     only: Option<Ticket>,
+}
+
+impl Class {
+    /// Lowest goes first. A task for a whole worker would otherwise never find one free.
+    fn rank(&self) -> impl Ord + use<> {
+        (self.needs.cores != Cores::All, self.needs.role != Role::Measure)
+    }
 }
 
 impl Scheduler {
@@ -208,10 +215,7 @@ impl Scheduler {
                         .iter()
                         .enumerate()
                         .filter(|(_, (class, _))| owner.fits(class, id, &worker.offer));
-                    Some((
-                        *owner_id,
-                        fitting.min_by_key(|(_, (class, _))| class.needs.role != Role::Measure)?.0,
-                    ))
+                    Some((*owner_id, fitting.min_by_key(|(_, (class, _))| class.rank())?.0))
                 },
             )?;
         let owner = self.owners.get_mut(&owner_id)?;
@@ -243,15 +247,20 @@ impl Scheduler {
         Some((lease_id, lease))
     }
 
-    /// How many runs on `cores` cores each the pool could do at once for an investigation.
-    pub fn capacity(&self, id: OwnerId, cores: usize) -> usize {
-        let needs = Needs { role: Role::Measure, cores: Cores::Exactly(cores), toolchain: None };
-        let (class, Some(owner)) = (Class { needs, only: None }, self.owners.get(&id)) else {
-            return 0;
+    /// What the pool could do at once for an investigation whose runs take `cores` cores each.
+    pub fn capacity(&self, id: OwnerId, cores: usize) -> Capacity {
+        let fitting = |role, cores| {
+            let class = Class { needs: Needs { role, cores, toolchain: None }, only: None };
+            let owner = self.owners.get(&id);
+            self.workers.iter().filter(move |(id, worker)| {
+                owner.is_some_and(|owner| owner.fits(&class, **id, &worker.offer))
+            })
         };
-        let fitting =
-            self.workers.iter().filter(|(id, worker)| owner.fits(&class, **id, &worker.offer));
-        fitting.map(|(_, worker)| worker.offer.cores.len() / cores.max(1)).sum()
+        let measurers = fitting(Role::Measure, Cores::Exactly(cores));
+        Capacity {
+            runs: measurers.map(|(_, worker)| worker.offer.cores.len() / cores.max(1)).sum(),
+            builders: fitting(Role::Build, Cores::All).count(),
+        }
     }
 
     /// One of an investigation's tasks that cannot run, and why.
@@ -320,8 +329,11 @@ fn cores_for(cores: Cores, offer: &Offer) -> usize {
     match cores {
         Cores::Exactly(count) => count,
         Cores::Half => (offer.cores.len() / 2).max(1),
+        Cores::All => offer.cores.len().max(1),
     }
 }
 
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

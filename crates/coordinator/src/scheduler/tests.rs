@@ -2,7 +2,7 @@ use super::*;
 
 const OWNER: OwnerId = OwnerId(1);
 
-fn offer(cores: u32, model: &str) -> Offer {
+pub fn offer(cores: u32, model: &str) -> Offer {
     let (name, cpu_model, labels) =
         (format!("{model} host"), model.to_owned(), vec![model.to_owned()]);
     Offer {
@@ -60,11 +60,11 @@ fn runs_stay_on_one_cpu_model_and_follow_labels() {
     let mut scheduler = pool(&[offer(1, "a"), offer(4, "b")]);
     (1..=2).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Measure, 1)));
     assert_eq!(assign(&mut scheduler), [(0, 1)]);
-    assert_eq!(scheduler.capacity(OWNER, 1), 1);
+    assert_eq!(scheduler.capacity(OWNER, 1), Capacity { runs: 1, builders: 2 });
 
     let labelled = OwnerId(2);
     scheduler.open(labelled, Placement { build_on: Some("c".into()), run_on: Some("b".into()) });
-    assert_eq!(scheduler.capacity(labelled, 2), 2);
+    assert_eq!(scheduler.capacity(labelled, 2), Capacity { runs: 2, builders: 0 });
     scheduler.submit(labelled, Ticket(1), needs(Role::Build, 1));
     let lacking = Stuck::Lacking("a worker that builds and has the label `c`".into());
     assert_eq!(scheduler.stuck(labelled), Some((Ticket(1), lacking)));

@@ -96,19 +96,12 @@ pub fn attach(
         flag.layout = !objects.is_empty() && objects.iter().all(|object| object.layout);
         if bench.reaches(Level::Object) {
             flag.culprits.clone_from(&objects);
-            scale(&mut flag.culprits, (flag.share / total).min(1.0));
+            findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
         }
         match to.iter_mut().find(|known| known.level == Level::Flag && known.name == flag.name) {
             Some(known) => merge(known, flag),
             None => to.push(flag),
         }
-    }
-}
-
-fn scale(culprits: &mut [Culprit], factor: f64) {
-    for culprit in culprits {
-        culprit.share *= factor;
-        scale(&mut culprit.culprits, factor);
     }
 }
 

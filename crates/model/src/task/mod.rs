@@ -1,12 +1,14 @@
 //! What workers do. Each kind of task is a struct with a typed reply, and one line in `tasks!`.
 
 mod building;
+mod commits;
 mod passes;
 mod running;
 
 use std::fmt;
 
 pub use building::*;
+pub use commits::*;
 pub use passes::*;
 pub use running::*;
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,9 @@ macro_rules! tasks {
 }
 
 tasks! {
+    MakeCompiler => Digest,
+    CheckOut => crate::spec::Source,
+    Describe => crate::finding::Commit,
     Capture => Build,
     Rebuild => Digest,
     Compile => Object,
@@ -96,6 +101,8 @@ pub enum Cores {
     Exactly(usize),
     /// Up to half of a worker, so that a parallel build has room and both sides build at once.
     Half,
+    /// A whole worker, for building a compiler.
+    All,
 }
 
 /// Whether an earlier reply answers the same job again.
@@ -119,6 +126,8 @@ impl Job {
             toolchain: None,
         };
         match self {
+            Self::MakeCompiler(_) => build(Cores::All, None),
+            Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
             Self::Capture(_) => build(Cores::Half, None),
             Self::Rebuild(task) => build(Cores::Half, Some(task.toolchain)),
             Self::Compile(task) => compile(&task.tools),
@@ -151,6 +160,10 @@ impl Job {
                 let mut task = task.clone();
                 task.source.modified = task.source.tree;
                 Reuse::IfToolchainUnchanged(key(&Self::Capture(task)))
+            }
+            // A commit's hash stands for its files, whichever packs they came in.
+            Self::MakeCompiler(task) => {
+                Reuse::Always(Digest::of_value(&("compiler", &task.commit, &task.recipe)))
             }
             Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
             Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
@@ -223,6 +236,7 @@ impl Breakage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
+    MakeCompiler,
     Build,
     NoCompilerCalled,
     BuiltOutsideTree,

@@ -4,7 +4,7 @@ mod commands;
 mod origin;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fs::{self, File},
     io,
     os::unix::fs::PermissionsExt,
@@ -33,9 +33,11 @@ struct Size {
     bytes: u64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Purpose {
     Build,
+    /// Only these paths, which go beside the files of each commit.
+    BesideHistory(HashSet<PathBuf>),
     Compare,
 }
 
@@ -55,9 +57,9 @@ impl Files {
         &mut self,
         origin: &Origin,
         data: &[PathBuf],
-        purpose: Purpose,
+        purpose: &Purpose,
     ) -> Result<Source> {
-        let limit = if purpose == Purpose::Build { LIMIT } else { LIMIT_TO_COMPARE };
+        let limit = if *purpose == Purpose::Compare { LIMIT_TO_COMPARE } else { LIMIT };
         let mut tree = Tree::from([(TREE.to_owned(), Entry::Directory)]);
         let mut modified: BTreeMap<String, SystemTime> = BTreeMap::new();
         let name = |path: &Path| {
@@ -66,7 +68,7 @@ impl Files {
         let mut in_place = data.to_vec();
         let found = match self.list(origin, data, purpose, limit) {
             Some(found) => found,
-            None if purpose == Purpose::Compare => {
+            None if *purpose == Purpose::Compare => {
                 self.warnings.push(format!(
                     "{} is too large to copy for each run, so the commands use its files in place.",
                     origin.path.display()
@@ -125,7 +127,7 @@ impl Files {
         &self,
         origin: &Origin,
         data: &[PathBuf],
-        purpose: Purpose,
+        purpose: &Purpose,
         limit: Size,
     ) -> Option<Vec<DirEntry>> {
         let is_wanted = |entry: &DirEntry| {
@@ -133,7 +135,11 @@ impl Files {
                 || entry.file_type().is_dir() && entry.path().join(".rustc_info.json").exists();
             ![".git", ".hg", ".svn"].iter().any(|name| entry.file_name() == *name)
                 && !self.own.iter().chain(data).any(|path| path == entry.path())
-                && !(purpose == Purpose::Build && is_cargo_target())
+                && match purpose {
+                    Purpose::Build => !is_cargo_target(),
+                    Purpose::BesideHistory(paths) => paths.contains(entry.path()),
+                    Purpose::Compare => true,
+                }
         };
         let (mut found, mut bytes) = (Vec::new(), 0);
         for entry in

@@ -5,7 +5,7 @@ use crate::{
     project::{COST, Project, Run, assert_found},
 };
 
-const FARM: &str = "unix:../socket/farm";
+pub const FARM: &str = "unix:../socket/farm";
 
 /// Its `gated` runs the benchmark, but first says that it has begun and waits while `hold` exists.
 fn project() -> Project {
@@ -45,14 +45,14 @@ fn held_client(project: &Project, more: &str) -> Background {
     client
 }
 
-fn coordinator(project: &Project) -> Background {
+pub fn coordinator(project: &Project) -> Background {
     let arguments = format!("coordinator --listen {FARM} --state ../coordinator");
     let coordinator = Background::start(project, "coordinator", &arguments);
     coordinator.wait_to_hear("listening");
     coordinator
 }
 
-fn worker(project: &Project, name: &str, more: &str) -> Background {
+pub fn worker(project: &Project, name: &str, more: &str) -> Background {
     let arguments = format!("worker --farm {FARM} --state ../{name} --name {name} {more}");
     let worker = Background::start(project, name, &arguments);
     worker.wait_to_hear("working for");

@@ -136,7 +136,7 @@ const ONE_FILE: &str = "#include <stdio.h>
 #include \"plant.h\"
 static int calls;
 APART static int quiet(int x) { calls++; return OTHER(x); }
-APART static int hidden(int x) { calls += 2; return x + EXTRA(400); }
+APART static int hidden(int x) { calls += 2; return x * 5 + EXTRA(400); }
 APART int exported(int x) { calls++; return OTHER(x) + 1; }
 APART int unchanged(int x) { return x * 3; }
 int main(int n, char **words) {

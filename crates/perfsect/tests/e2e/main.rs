@@ -2,6 +2,7 @@
 //! asserts a time: slowdowns are planted in a printed cost, an exact metric, or a huge effect.
 
 mod builds;
+mod commits;
 mod errors;
 mod farm;
 mod levels;

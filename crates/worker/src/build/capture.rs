@@ -56,13 +56,15 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     // A build script from outside the tree decides as much as a compiler does.
     let words = shlex::split(&task.build.command).unwrap_or_default();
     let scripts = words.into_iter().map(PathBuf::from).filter(|p| p.is_absolute() && p.is_file());
-    let fingerprint =
-        Fingerprint::take(assembled.host_files.into_iter().chain(scripts), &context.worker.hashes);
+    // A compiler that was built here is named by its digest in every task, wherever it lies.
+    let host_files =
+        assembled.host_files.into_iter().filter(|path| !context.worker.compilers.holds(path));
+    let fingerprint = Fingerprint::take(host_files.chain(scripts), &context.worker.hashes);
     let toolchain = store.put_value(&fingerprint)?;
     context.produced.extend(assembled.blobs.into_iter().chain([toolchain]));
     context.cost.compiles += assembled.units.len() as u64;
     context.cost.links += assembled.links.len() as u64;
-    let tree = publish(context, &after)?;
+    let tree = context.publish(&after)?;
     Ok(Build { family, tree, toolchain, units: assembled.units, links: assembled.links })
 }
 
@@ -74,13 +76,7 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
     }
     let built = build(context, &task.capture, Mode::Serve(task.layout), &task.objects)?;
     context.cost.links += 1;
-    publish(context, &built.after)
-}
-
-fn publish(context: &mut Context, tree: &Tree) -> Result<Digest> {
-    let digest = context.worker.store.put_value(tree)?;
-    context.produced.extend(tree.values().filter_map(Entry::digest).chain([digest]));
-    Ok(digest)
+    context.publish(&built.after)
 }
 
 struct Built {

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// The investigation's budget is what really ends a build that hangs.
-const NO_HURRY: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const NO_HURRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Runs a command that must succeed. `what` is the subject of the message if it does not.
 fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()> {

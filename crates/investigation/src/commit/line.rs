@@ -1,0 +1,194 @@
+//! Searches one line of states, building each that is needed once, and likely ones ahead of need.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
+
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc,
+    future::{self, AbortHandle, Abortable},
+    stream::FuturesUnordered,
+};
+use perfsect_model::{Digest, Side, Sides, task::Layout};
+use perfsect_search::{
+    Build, HistoryConclusion, HistorySearch, Interval, Outcome, Progress, Request, RequestId,
+    Search, Subset,
+};
+
+use super::states::{State, States};
+use crate::{
+    bench::Compared,
+    bisect::Ends,
+    ends::End,
+    lab::Trouble,
+    linking::{Linker, Variant},
+    timing::{Runnable, Seen, Stake},
+};
+
+/// A build that was started early goes on while it is among this many likely ones for each builder.
+const STILL_LIKELY: usize = 4;
+
+pub struct Builder<'a> {
+    states: &'a States<'a>,
+    ends: &'a Ends<'a>,
+    /// Each state as the bad side against the good end, which is how its links get replayed.
+    built: RefCell<HashMap<State<'a>, Rc<Linker<'a>>>>,
+    /// How many builds requests are waiting for.
+    awaited: Cell<usize>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(states: &'a States<'a>, ends: &'a Ends<'a>) -> Self {
+        Self { states, ends, built: RefCell::default(), awaited: Cell::new(0) }
+    }
+
+    /// Whether the end of a line shows a good part of a slowdown that its start lacks.
+    pub async fn compare(&self, line: &[State<'a>], expected: Interval) -> Compared {
+        let build = async |subset: &Subset, layout| {
+            self.runnable(line[subset.len() * (line.len() - 1)], layout).await
+        };
+        let stake = if line.len() == 2 { Stake::Claim } else { Stake::Steering };
+        self.ends.bench.compare_runnables(&build, expected, stake).await
+    }
+
+    pub async fn search(&self, line: &[State<'a>], whole: Interval) -> HistoryConclusion {
+        let bench = &self.ends.bench;
+        let weight = |step: &[State<'a>]| {
+            self.states.weight(self.states.change(Sides { good: step[0], bad: step[1] }))
+        };
+        let prior: Vec<f64> = line.windows(2).map(weight).collect();
+        let search = HistorySearch::with_prior(
+            bench.timing.settings(bench.layouts, Stake::Claim),
+            &prior,
+            whole,
+        );
+        let (changed, changes) = mpsc::unbounded();
+        let search = RefCell::new(search);
+        let mut shared = Shared { search: &search, states: self.states, changed };
+        let build = async |subset: &Subset, layout| self.runnable(line[subset.len()], layout).await;
+        let mut seen = Seen::default();
+        let driven = bench.timing.drive(&mut shared, &mut seen, &build, |_, _| false);
+        // The first is polled first, so it has taken over a build before the second drops it.
+        future::select(Box::pin(driven), Box::pin(self.build_ahead(line, &search, changes))).await;
+        search.into_inner().conclusion()
+    }
+
+    /// Never ends. Keeps all idle builders but one, which is left for measuring, on likely builds.
+    async fn build_ahead(
+        &self,
+        line: &[State<'a>],
+        search: &RefCell<HistorySearch>,
+        mut changes: mpsc::UnboundedReceiver<()>,
+    ) {
+        let mut running = FuturesUnordered::new();
+        let mut started: BTreeMap<usize, AbortHandle> = BTreeMap::new();
+        loop {
+            let builders = self.states.lab.builders();
+            let likely = search.borrow().likely_builds(STILL_LIKELY * builders);
+            started
+                .extract_if(.., |position, _| !likely.contains(position))
+                .for_each(|(_, build)| build.abort());
+            let spare = builders.saturating_sub(1 + self.awaited.get() + started.len());
+            let fresh: Vec<usize> =
+                likely.into_iter().filter(|p| !started.contains_key(p)).take(spare).collect();
+            for position in fresh.into_iter().filter(|_| self.states.lab.halt().is_none()) {
+                let (handle, registration) = AbortHandle::new_pair();
+                started.insert(position, handle);
+                running.push(Abortable::new(
+                    self.build(line[position]).map(move |b| (position, b)),
+                    registration,
+                ));
+            }
+            futures::select_biased! {
+                ended = running.select_next_some() => if let Ok((position, built)) = ended {
+                    started.remove(&position);
+                    search.borrow_mut().record_build(position, match built {
+                        Ok((_, 0.0)) => Build::Cached,
+                        Ok((_, seconds)) => Build::Done { seconds },
+                        Err(_) => Build::Broken,
+                    });
+                },
+                () = changes.select_next_some() => {}
+            }
+        }
+    }
+
+    async fn build(&self, state: State<'a>) -> Result<(Rc<Linker<'a>>, f64), Trouble> {
+        if let Some(linker) = self.built.borrow().get(state) {
+            return Ok((linker.clone(), 0.0));
+        }
+        let States { lab, bisect, .. } = self.states;
+        let (setting, making) = self.states.setting(state).await?;
+        let (bad, building) = End::build(lab, bisect, &setting).await?;
+        let ends = Sides { good: self.ends.bench.linker.ends.good.clone(), bad };
+        let command = bisect.run.clone().unwrap_or_default();
+        let linker = Rc::new(Linker::new(lab, ends, command, &self.ends.tried).await?);
+        self.built.borrow_mut().insert(state, linker.clone());
+        Ok((linker, making + building))
+    }
+
+    async fn runnable(&self, state: State<'a>, layout: Layout) -> Result<Runnable, Trouble> {
+        let awaiting = Awaiting::new(&self.awaited);
+        let (linker, seconds) = self.build(state).await?;
+        drop(awaiting);
+        let mut runnable = linker.link(&Variant::end(Side::Bad), layout).await?;
+        runnable.build_seconds += seconds;
+        // Which other files the benchmark reads at this state is not known, so any may matter.
+        let End { capture, build, .. } = &linker.ends.bad;
+        let generated =
+            (!self.ends.bench.linker.fixed_differences.is_empty()).then_some(build.tree);
+        runnable.code = Digest::of_value(&(runnable.code, capture.source.tree, generated));
+        Ok(runnable)
+    }
+}
+
+/// Counts a build for as long as it is awaited, however that ends.
+struct Awaiting<'a>(&'a Cell<usize>);
+
+impl<'a> Awaiting<'a> {
+    fn new(count: &'a Cell<usize>) -> Self {
+        count.update(|count| count + 1);
+        Self(count)
+    }
+}
+
+impl Drop for Awaiting<'_> {
+    fn drop(&mut self) {
+        self.0.update(|count| count - 1);
+    }
+}
+
+/// The search as its driver sees it, while early builds report to it too.
+struct Shared<'s> {
+    search: &'s RefCell<HistorySearch>,
+    states: &'s States<'s>,
+    changed: mpsc::UnboundedSender<()>,
+}
+
+impl Search for Shared<'_> {
+    fn request(&mut self) -> Option<Request> {
+        let mut search = self.search.borrow_mut();
+        search.set_capacity(self.states.lab.builders());
+        search.request()
+    }
+
+    fn record(&mut self, id: RequestId, outcome: Outcome) {
+        self.search.borrow_mut().record(id, outcome);
+        let _ = self.changed.unbounded_send(());
+    }
+
+    fn wants(&self, id: RequestId) -> bool {
+        self.search.borrow().wants(id)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.search.borrow().is_finished()
+    }
+
+    fn progress(&self) -> Progress {
+        self.search.borrow().progress()
+    }
+}

@@ -1,0 +1,123 @@
+//! A history's states, whatever its form: how each is named and built, and how two are related.
+
+use perfsect_model::{
+    Sides,
+    finding::Commit,
+    history::{Content, History},
+    spec::{Bisect, Spec},
+    task::{CheckOut, Describe, MakeCompiler},
+};
+
+use super::graph::Graph;
+use crate::{
+    ends::Setting,
+    lab::{Lab, Trouble},
+};
+
+/// A commit's hash, or a release's name.
+pub type State<'a> = &'a str;
+
+pub struct States<'a> {
+    pub lab: &'a Lab,
+    pub spec: &'a Spec,
+    pub bisect: &'a Bisect,
+    pub history: &'a History,
+}
+
+impl<'a> States<'a> {
+    /// From the good end to the bad one.
+    pub fn line(&self) -> Vec<State<'a>> {
+        match self.history {
+            History::Releases(releases) => releases.iter().map(|release| &*release.name).collect(),
+            History::Git(git) => Graph(&git.parents).line(&git.ends.good, &git.base, &git.ends.bad),
+        }
+    }
+
+    /// Whether the step between two neighbours takes a commit away, as it does on the way back from
+    /// a good end that the bad one does not descend from.
+    pub fn goes_back(&self, step: Sides<State>) -> bool {
+        matches!(self.history, History::Git(git)
+            if Graph(&git.parents).parents(step.good).iter().any(|parent| parent == step.bad))
+    }
+
+    /// The commit or release that the step between two neighbours is about.
+    pub fn change(&self, step: Sides<State<'a>>) -> State<'a> {
+        if self.goes_back(step) { step.good } else { step.bad }
+    }
+
+    /// If the step is a merge, the lines that it joins, each leading from fast to slow.
+    pub fn branches(&self, step: Sides<State<'a>>) -> Vec<Vec<State<'a>>> {
+        let History::Git(git) = self.history else { return Vec::new() };
+        if !self.goes_back(step) {
+            return Graph(&git.parents).branches(step.good, step.bad);
+        }
+        let mut branches = Graph(&git.parents).branches(step.bad, step.good);
+        branches.iter_mut().for_each(|branch| branch.reverse());
+        branches
+    }
+
+    /// A change that `--path` leaves out is still looked at, but only when the evidence insists.
+    pub fn weight(&self, change: State) -> f64 {
+        match self.history {
+            History::Git(git) if git.likely.as_ref().is_some_and(|l| !l.contains(change)) => 0.0,
+            _ => 1.0,
+        }
+    }
+
+    pub fn is_the_programs_own(&self) -> bool {
+        matches!(self.history, History::Git(git) if matches!(git.content, Content::Program(_)))
+    }
+
+    /// A state as messages and headlines give it.
+    pub fn short(&self, state: State) -> String {
+        match self.history {
+            History::Releases(_) => state.to_owned(),
+            History::Git(_) => state.chars().take(12).collect(),
+        }
+    }
+
+    /// A state's program and compiler, and the seconds spent making them.
+    pub async fn setting(&self, state: State<'_>) -> Result<(Setting, f64), Trouble> {
+        let (name, source) = (self.short(state), self.spec.source);
+        let mut setting = Setting { name, source, compiler: self.bisect.compilers.bad.clone() };
+        let git = match self.history {
+            History::Git(git) => git,
+            History::Releases(releases) => {
+                let release = releases.iter().find(|release| release.name == state);
+                setting.compiler = release.expect("states come from the line").compiler.clone();
+                return Ok((setting, 0.0));
+            }
+        };
+        let (repository, commit) = (git.repository.clone(), state.to_owned());
+        let seconds = match &git.content {
+            Content::Compiler(recipe) => {
+                let task = MakeCompiler { repository, commit, recipe: recipe.clone() };
+                let done = self.lab.run_timed(task).await?;
+                setting.compiler = setting.compiler.installed_as(done.reply);
+                done.seconds
+            }
+            Content::Program(directory) => {
+                let task = CheckOut {
+                    repository,
+                    commit,
+                    directory: directory.clone(),
+                    untracked: source.tree,
+                };
+                let done = self.lab.run_timed(task).await?;
+                setting.source = done.reply;
+                done.seconds
+            }
+        };
+        Ok((setting, seconds))
+    }
+
+    /// What a span of commits changes, and whether that is one of these passes.
+    pub async fn describe(&self, span: Sides<State<'_>>, passes: Vec<String>) -> Option<Commit> {
+        let History::Git(git) = self.history else { return None };
+        let span =
+            if self.goes_back(span) { Sides { good: span.bad, bad: span.good } } else { span };
+        let task =
+            Describe { repository: git.repository.clone(), span: span.map(str::to_owned), passes };
+        self.lab.run(task).await.ok()
+    }
+}

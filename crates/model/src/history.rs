@@ -1,0 +1,79 @@
+//! The states that lie between the good end and the bad one, for the commit level.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest, Sides,
+    spec::{Compiler, Environment},
+};
+
+/// Stands in `--cc` for the directory that `--make-compiler` filled.
+pub const PREFIX: &str = "$PERFSECT_PREFIX";
+
+/// With a tree's digest after it, the directory of a built compiler in any task. Each worker puts
+/// the place where it has unpacked that tree instead.
+pub const INSTALLED: &str = "/perfsect-compiler/";
+
+/// A commit's full hash.
+pub type CommitId = String;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum History {
+    /// From the good end to the bad one.
+    Releases(Vec<Release>),
+    Git(Box<Commits>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release {
+    /// As the user gave it.
+    pub name: String,
+    pub compiler: Compiler,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Commits {
+    pub repository: Repository,
+    pub ends: Sides<CommitId>,
+    /// The newest commit that both ends descend from. Usually that is the good end.
+    pub base: CommitId,
+    /// For each commit that only one end has, with its first parent first.
+    pub parents: BTreeMap<CommitId, Vec<CommitId>>,
+    /// Those that pass `--path`, if that was given.
+    pub likely: Option<BTreeSet<CommitId>>,
+    pub content: Content,
+}
+
+/// Git packs with the trees of all the commits and their parents, submodules included.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Repository {
+    pub packs: Vec<Digest>,
+}
+
+/// What a repository is the history of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Content {
+    Compiler(CompilerRecipe),
+    /// The program, in this directory of the repository; empty for its top.
+    Program(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CompilerRecipe {
+    pub command: String,
+    pub environment: Environment,
+    /// Files outside the repository that the command names, by their path on the client.
+    pub scripts: BTreeMap<String, Digest>,
+}
+
+impl Compiler {
+    /// This compiler, with [`PREFIX`] meaning the tree that was built for one commit.
+    pub fn installed_as(&self, tree: Digest) -> Self {
+        let directory = format!("{INSTALLED}{tree}");
+        self.map_words(|word| word.replace(PREFIX, &directory))
+    }
+}

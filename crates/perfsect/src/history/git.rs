@@ -1,0 +1,75 @@
+//! Reads the user's repository with their own git. Nothing here writes to it.
+
+use std::{
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, Result, bail};
+use perfsect_model::Digest;
+use perfsect_store::Store;
+
+pub struct Git {
+    /// The top of its checkout, or the repository itself if it is bare.
+    pub top: PathBuf,
+}
+
+impl Git {
+    pub fn open(path: &Path) -> Result<Self> {
+        let top = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+        let git = Self { top };
+        let up = git.output(&["rev-parse", "--show-cdup"], "")?;
+        Ok(Self { top: git.top.join(up.trim_end()).canonicalize()? })
+    }
+
+    pub fn output(&self, words: &[&str], input: &str) -> Result<String> {
+        let mut output = Vec::new();
+        self.stream(words, input.as_bytes(), &mut output)?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    /// A pack of these commits with their trees, and without their ancestors.
+    pub fn pack(&self, commits: &str, store: &Store) -> Result<Digest> {
+        let mut objects = Vec::new();
+        self.stream(
+            &["rev-list", "--objects", "--no-walk", "--stdin"],
+            commits.as_bytes(),
+            &mut objects,
+        )?;
+        let mut pack = store.writer()?;
+        // One thread gives the same pack each time, which then travels and is stored only once.
+        self.stream(
+            &["pack-objects", "--quiet", "--threads=1", "--delta-base-offset", "--stdout"],
+            &objects,
+            &mut pack,
+        )?;
+        Ok(pack.finish()?)
+    }
+
+    fn stream(&self, words: &[&str], input: &[u8], output: &mut impl Write) -> Result<()> {
+        let mut git = Command::new("git");
+        git.args(["--no-optional-locks", "--no-replace-objects"])
+            .args(words)
+            .current_dir(&self.top);
+        // Inside a hook or `git bisect run`, these would point at some other repository.
+        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        let spawned =
+            git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut git = spawned.context("cannot run git; install it")?;
+        let pipes = git.stdin.take().zip(git.stdout.take()).zip(git.stderr.take());
+        let ((mut stdin, mut stdout), mut stderr) = pipes.expect("they were piped");
+        let mut complaint = Vec::new();
+        thread::scope(|scope| {
+            // If git stops reading early, its status and its complaint say why.
+            scope.spawn(move || stdin.write_all(input));
+            scope.spawn(|| stderr.read_to_end(&mut complaint));
+            io::copy(&mut stdout, output).inspect_err(|_| _ = git.kill())
+        })?;
+        if !git.wait()?.success() {
+            bail!("git {} says: {}", words[0], String::from_utf8_lossy(&complaint).trim());
+        }
+        Ok(())
+    }
+}

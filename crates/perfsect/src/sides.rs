@@ -1,0 +1,191 @@
+//! What `--good` and `--bad` stand for: two compilers, or the ends of a history.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use perfsect_model::{
+    Side, Sides,
+    history::{CompilerRecipe, Content, History, PREFIX, Release},
+    spec::Compiler,
+};
+
+use crate::{
+    arguments::Bisect,
+    environment,
+    history::{self, Git},
+    snapshot::{self, Files, Origin, Purpose},
+    words,
+};
+
+pub struct Subjects {
+    pub origin: Origin,
+    pub purpose: Purpose,
+    pub compilers: Sides<Compiler>,
+    pub history: Option<History>,
+}
+
+pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
+    let origin = Origin::new(options.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let given = Sides { good: &options.good, bad: &options.bad };
+    let commits = &options.commits;
+    if let Some(repository) = &commits.repo {
+        ensure!(commits.releases.is_empty(), "give --repo or --releases, not both");
+        let revision = |side: Side| {
+            given[side].as_deref().with_context(|| format!("give --{side}, a revision of --repo"))
+        };
+        let git = Git::open(repository)
+            .with_context(|| format!("--repo {} is not a git repository", repository.display()))?;
+        return in_repository(options, &git, Sides::from_fn(revision).transpose()?, origin, files);
+    }
+    let needs_repo =
+        commits.make_compiler.is_some() || commits.cc.is_some() || !commits.path.is_empty();
+    ensure!(!needs_repo, "--make-compiler, --cc and --path need --repo");
+    if let [first, .., last] = &commits.releases[..] {
+        ensure!(
+            given.good.is_none() && given.bad.is_none(),
+            "--releases takes the place of --good and --bad; its first is good and its last is bad"
+        );
+        let release = |name: &String| {
+            Ok(Release {
+                name: name.trim().into(),
+                compiler: compiler("--releases", name, &origin)?,
+            })
+        };
+        let releases: Vec<Release> = commits.releases.iter().map(release).collect::<Result<_>>()?;
+        let repeated = releases
+            .iter()
+            .enumerate()
+            .find(|(at, r)| releases[..*at].iter().any(|earlier| earlier.name == r.name));
+        ensure!(
+            repeated.is_none(),
+            "--releases lists {} twice",
+            repeated.map_or("", |(_, r)| &r.name)
+        );
+        let compilers = Sides { good: first, bad: last }
+            .map(|name| compiler("--releases", name, &origin))
+            .transpose()?;
+        return Ok(Subjects {
+            origin,
+            purpose: Purpose::Build,
+            compilers,
+            history: Some(History::Releases(releases)),
+        });
+    }
+    ensure!(
+        commits.releases.is_empty(),
+        "--releases needs at least two compilers, with commas between"
+    );
+    let cxx = Sides { good: &options.good_cxx, bad: &options.bad_cxx };
+    let side = |side: Side| -> Result<Compiler> {
+        let option = format!("--{side}");
+        let command = given[side].as_ref().with_context(|| {
+            format!("give {option}, a compiler with optional flags, as in {option} 'gcc -O2'")
+        })?;
+        let cxx =
+            cxx[side].as_ref().map(|cxx| words::split(&format!("{option}-cxx"), cxx, &origin));
+        Ok(Compiler { cxx: cxx.transpose()?, ..compiler(&option, command, &origin)? })
+    };
+    let compilers = Sides::from_fn(side).transpose()?;
+    Ok(Subjects { origin, purpose: Purpose::Build, compilers, history: None })
+}
+
+fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
+    Ok(from_words(words::split(option, command, origin)?))
+}
+
+fn from_words(mut program: Vec<String>) -> Compiler {
+    let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
+    Compiler { program, cxx: None, flags }
+}
+
+fn in_repository(
+    options: &Bisect,
+    git: &Git,
+    revisions: Sides<&str>,
+    mut origin: Origin,
+    files: &mut Files,
+) -> Result<Subjects> {
+    let commits = &options.commits;
+    let (content, purpose, compiler) = match &commits.make_compiler {
+        Some(command) => {
+            let cc = commits.cc.as_ref().context(
+                "give --cc, the compiler's path under $PERFSECT_PREFIX, such as bin/clang",
+            )?;
+            let mut cc = cc.replace("${PERFSECT_PREFIX}", PREFIX);
+            if !cc.contains(PREFIX) {
+                ensure!(
+                    !cc.starts_with('/'),
+                    "--cc must be relative to $PERFSECT_PREFIX, or name it"
+                );
+                cc = format!("{PREFIX}/{}", cc.trim_start());
+            }
+            // The compiler's checkout is no part of the program, even where it lies in its tree.
+            files.own.extend((git.top != origin.path).then(|| git.top.clone()));
+            let recipe = recipe(command, git, revisions.bad, files)?;
+            (Content::Compiler(recipe), Purpose::Build, compiler("--cc", &cc, &origin)?)
+        }
+        None => {
+            if options.subject.dir.is_none() && !origin.path.starts_with(&git.top) {
+                origin = Origin::new(&git.top)?;
+            }
+            let directory = origin.path.strip_prefix(&git.top).ok().and_then(Path::to_str);
+            let directory = directory.context("--dir is outside --repo; if the repository is a compiler's, give --make-compiler and --cc")?;
+            // A bare repository has no such files.
+            let untracked = git
+                .output(&["ls-files", "-z", "--others", "--exclude-standard"], "")
+                .unwrap_or_default();
+            let untracked = untracked.split_terminator('\0').map(|path| git.top.join(path));
+            let purpose = Purpose::BesideHistory(
+                untracked
+                    .flat_map(|path| path.ancestors().map(Path::to_owned).collect::<Vec<_>>())
+                    .collect(),
+            );
+            (
+                Content::Program(directory.into()),
+                purpose,
+                compiler("--cc", commits.cc.as_deref().unwrap_or("cc"), &origin)?,
+            )
+        }
+    };
+    let history =
+        History::Git(Box::new(history::read(git, revisions, &commits.path, content, files)?));
+    Ok(Subjects {
+        origin,
+        purpose,
+        compilers: Sides::from_fn(|_| compiler.clone()),
+        history: Some(history),
+    })
+}
+
+/// A file that the command names is the checkout's own if the bad end has it, and otherwise one of
+/// the user's, which goes along.
+fn recipe(command: &str, git: &Git, bad: &str, files: &mut Files) -> Result<CompilerRecipe> {
+    let (mut scripts, mut pieces) = (BTreeMap::new(), Vec::new());
+    for piece in command.split(' ') {
+        let is_tracked = || {
+            git.output(
+                &["cat-file", "-e", &format!("{bad}:{}", piece.trim_start_matches("./"))],
+                "",
+            )
+            .is_ok()
+        };
+        let file = [Path::new(piece).to_owned(), git.top.join(piece)]
+            .into_iter()
+            .find(|path| path.is_file());
+        let Some(file) = file.filter(|_| piece.contains(['/', '.']) && !is_tracked()) else {
+            pieces.push(piece.to_owned());
+            continue;
+        };
+        let path = snapshot::resolved(&file)?.display().to_string();
+        let blob =
+            files.store.put(&fs::read(&path).with_context(|| format!("cannot read {path}"))?)?;
+        files.blobs.push(blob);
+        pieces.push(shlex::try_quote(&path)?.into_owned());
+        scripts.insert(path, blob);
+    }
+    Ok(CompilerRecipe {
+        command: pieces.join(" "),
+        environment: environment::for_compiler_builds(),
+        scripts,
+    })
+}

@@ -1,0 +1,32 @@
+//! Commands that are split into words here, since no shell will run them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::snapshot::{self, Origin};
+
+/// Splits a command that will run in many directories, and so needs its files by absolute path.
+pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>> {
+    let words = shlex::split(command)
+        .with_context(|| format!("{option} has a quote that is never closed"))?;
+    Ok(words.iter().map(|word| origin.relocate(&anchored(word, origin))).collect())
+}
+
+/// A word with the relative path in it made absolute, as in `./cc`, `-Idir` or `-fplugin=p.so`.
+fn anchored(word: &str, origin: &Origin) -> String {
+    let takes_directory = ["-I", "-L", "-B"].iter().any(|option| word.starts_with(option));
+    let start = match word.find('=') {
+        _ if takes_directory => 2,
+        _ if word.starts_with("-D") => word.len(),
+        Some(equals) => equals + 1,
+        None => 0,
+    };
+    let (option, path) = word.split_at(start);
+    let looks_like_path = !path.is_empty() && (takes_directory || path.contains(['/', '.']));
+    let mut places = [Path::new("."), &origin.path].into_iter().map(|base| base.join(path));
+    match places.find(|place| looks_like_path && Path::new(path).is_relative() && place.exists()) {
+        Some(place) => format!("{option}{}", snapshot::resolved(&place).unwrap_or(place).display()),
+        None => word.to_owned(),
+    }
+}

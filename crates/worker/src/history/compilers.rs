@@ -1,0 +1,82 @@
+//! The built compilers that this worker has unpacked. They lie outside the sandboxes, since copying
+//! one for each compile would cost more than the compile.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Result;
+use perfsect_model::{Digest, history::INSTALLED};
+use perfsect_store::{Root, Workspace};
+
+use crate::context::Context;
+
+/// Two ends, and the two sides of a step.
+const MOST_KEPT: usize = 4;
+
+pub struct Compilers {
+    parent: PathBuf,
+    /// The most recently used last.
+    unpacked: Mutex<Vec<Arc<Unpacked>>>,
+}
+
+pub struct Unpacked {
+    tree: Digest,
+    root: Root,
+}
+
+impl Compilers {
+    pub fn new(scratch: &Path) -> Result<Self> {
+        fs::create_dir(scratch.join("c"))?;
+        Ok(Self { parent: scratch.join("c").canonicalize()?, unpacked: Mutex::default() })
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.parent)
+    }
+
+    /// A job with this worker's paths for the compilers that it names. They stay while held.
+    pub fn localise(&self, context: &Context, job: &[u8]) -> Result<(Vec<u8>, Vec<Arc<Unpacked>>)> {
+        let mut job = String::from_utf8(job.to_vec())?;
+        let named = job.split(INSTALLED).skip(1).filter_map(|rest| rest.get(..64)?.parse().ok());
+        let mut held = Vec::new();
+        for tree in named.collect::<BTreeSet<Digest>>() {
+            let compiler = self.unpack(context, tree)?;
+            job =
+                job.replace(&format!("{INSTALLED}{tree}"), &compiler.root.tree().to_string_lossy());
+            held.push(compiler);
+        }
+        Ok((job.into_bytes(), held))
+    }
+
+    fn unpack(&self, context: &Context, tree: Digest) -> Result<Arc<Unpacked>> {
+        let mut unpacked = self.unpacked.lock().expect("no panic under this lock");
+        let compiler = match unpacked.iter().position(|known| known.tree == tree) {
+            Some(place) => unpacked.remove(place),
+            None => {
+                let compiler =
+                    Unpacked { tree, root: Root::create(&self.parent, &format!("{tree:?}"))? };
+                let files = context.get_tree(tree)?;
+                Workspace::new(compiler.root.clone()).sync(&context.worker.store, &[&files])?;
+                Arc::new(compiler)
+            }
+        };
+        unpacked.push(compiler.clone());
+        while unpacked.len() > MOST_KEPT
+            && let Some(unused) = unpacked.iter().position(|known| Arc::strong_count(known) == 1)
+        {
+            unpacked.remove(unused);
+        }
+        Ok(compiler)
+    }
+}
+
+impl Drop for Unpacked {
+    fn drop(&mut self) {
+        // What cannot go now goes with the worker's scratch directory.
+        let _ = fs::remove_dir_all(self.root.path());
+    }
+}
