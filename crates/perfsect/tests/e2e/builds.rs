@@ -270,6 +270,16 @@ $CC main.c cold.c $extra -o bench
 }
 
 #[test]
+fn two_sources_that_give_the_same_object_on_one_side_stay_apart() {
+    let setter = "#ifdef SLOW\nint extra = 500;\n#endif\n";
+    let hot = "int extra __attribute__((weak));\nint hot(void) { return extra; }\n";
+    let build = "for d in a b c; do $CC -c $d/u.c -o $d/u.o; done; ar qcs libu.a */u.o; \
+                 $CC *.c -Wl,--whole-archive libu.a -Wl,--no-whole-archive -o bench";
+    let project = simple(&[("hot.c", hot), ("a/u.c", ""), ("b/u.c", setter), ("c/u.c", "")]);
+    assert_replayed(&bisect(&project, &format!("--build '{build}'")), "b/u.c");
+}
+
+#[test]
 fn an_object_that_neither_compiler_made_is_pointed_out() {
     let build = "--build '/usr/bin/gcc -c hot.c && $CC main.c cold.c hot.o -o bench'";
     let result = bisect(&simple(&[]), build);

@@ -157,7 +157,7 @@ impl Graph<'_> {
             self.replace_bitcode(&mut recipe, natives)?;
         }
         for slot in &recipe.slots {
-            inputs.push(self.input(slot, recorded, recipe.family)?);
+            inputs.push(self.input(slot, recorded, recipe.family, &inputs)?);
         }
         let recipe = self.keep_recipe(&recipe)?;
         let product = describe(self.store, product)?;
@@ -195,13 +195,20 @@ impl Graph<'_> {
         Ok(())
     }
 
-    fn input(&mut self, slot: &Slot, link: usize, family: Family) -> Result<Input> {
+    /// `earlier` fills the link's slots before this one.
+    fn input(
+        &mut self,
+        slot: &Slot,
+        link: usize,
+        family: Family,
+        earlier: &[Input],
+    ) -> Result<Input> {
         let file_name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
         if let Some(unit) = self.adopted.get(&native) {
             return Ok(Input::Unit(*unit));
         }
-        if let Some((name, recipe)) = self.compile_of(slot).cloned() {
+        if let Some((name, recipe)) = self.compile_of(slot, earlier).cloned() {
             let form = form_of(&name);
             return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
         }
@@ -211,8 +218,8 @@ impl Graph<'_> {
             recipe.inputs = self.store.put_value(self.after)?;
             return self.adopt_unit(name.clone(), name, slot.blob, Form::Compiled, Some(recipe));
         }
-        if let Some(&earlier) = self.products.get(&slot.blob).filter(|earlier| **earlier < link) {
-            return Ok(Input::Link(self.adopt_link(earlier)?));
+        if let Some(&maker) = self.products.get(&slot.blob).filter(|maker| **maker < link) {
+            return Ok(Input::Link(self.adopt_link(maker)?));
         }
         let name = match &slot.member {
             Some(member) => format!("{}({member})", shown(&slot.path)),
@@ -226,9 +233,16 @@ impl Graph<'_> {
         })
     }
 
-    fn compile_of(&self, slot: &Slot) -> Option<&(String, Recipe)> {
+    /// Where several compiles gave the same bytes, each still gets a slot of its own, because on
+    /// the other side they may differ.
+    fn compile_of(&self, slot: &Slot, earlier: &[Input]) -> Option<&(String, Recipe)> {
         let name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
-        let likeness = |output: &str| (output == slot.path, file_name(output) == name);
+        let likeness = |output: &str| {
+            let unit = self.adopted.get(&Origin::Unit { output: output.into(), object: slot.blob });
+            let is_free = unit.is_none_or(|unit| !earlier.contains(&Input::Unit(*unit)));
+            let nearness = output.split('/').zip(slot.path.split('/')).take_while(|(a, b)| a == b);
+            (output == slot.path, file_name(output) == name, is_free, nearness.count())
+        };
         self.compiles.get(&slot.blob)?.iter().max_by_key(|(_, recipe)| likeness(&recipe.output))
     }
 
@@ -297,7 +311,7 @@ impl Graph<'_> {
                 continue;
             }
             sources.extend(
-                self.compile_of(&slot).map(|(source, _)| (source.clone(), slot.path.clone())),
+                self.compile_of(&slot, &[]).map(|(source, _)| (source.clone(), slot.path.clone())),
             );
             inputs.insert(slot.path, Entry::File(self.store.put(EMPTY_ARCHIVE)?));
         }
