@@ -57,6 +57,10 @@ fn next_step(fault: Fault) -> &'static str {
             "If both outputs are right, give --check a command that says so (--check true accepts \
              any). To find what changes the output, use --metric pass-fail."
         }
+        Fault::NeverPasses => {
+            "--metric pass-fail looks for what makes a passing test fail. Make it pass on the good \
+             side, or swap the sides."
+        }
         Fault::NoValue => {
             "In --metric output:REGEX, the first group, or else the whole match, must be the number."
         }

@@ -100,6 +100,9 @@ impl<'a> Linker<'a> {
         if let Some(why) = linker.why_relinking_misleads(tried).await? {
             lab.warn(format!("Each variant needs a whole build, which is slow, because {why}."));
             linker.method = Method::Rebuild;
+            linker.fixed_differences.push(format!(
+                "It also stands for all else that the build does besides compiling, because {why}."
+            ));
             linker.links = linker.ends.as_ref().map(|end| (0..end.build.links.len()).collect());
         }
         linker.pair_units();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use perfsect_model::{
     ROOT,
     spec::{Driver, ListedCompile},
@@ -25,7 +25,10 @@ struct Entry {
 }
 
 pub fn read(file: &Path, origin: &Origin) -> Result<Vec<ListedCompile>> {
-    let entries: Vec<Entry> = serde_json::from_str(&read_text(file, MOST_BYTES)?)?;
+    let entries: Vec<Entry> =
+        serde_json::from_str(&read_text(file, MOST_BYTES)?).map_err(|error| {
+            anyhow!("{error}; it must be a JSON list, as CMake, Meson and Bear write")
+        })?;
     if entries.is_empty() {
         bail!("it lists no compiles");
     }
@@ -45,6 +48,9 @@ fn listed(entry: Entry, beside: &Path, origin: &Origin) -> Result<ListedCompile>
         (None, Some(command)) => shlex::split(&command).context("its command has an open quote")?,
         (None, None) => bail!("it has neither `arguments` nor `command`"),
     };
+    if words.iter().any(|word| word.contains('\0')) {
+        bail!("its command has a NUL character");
+    }
     let directory = beside.join(&entry.directory);
     let directory =
         origin.relocate(&directory.canonicalize().unwrap_or(directory).to_string_lossy());

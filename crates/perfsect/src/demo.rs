@@ -49,5 +49,11 @@ pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
         subject: Subject { dir: Some(tree.path().into()), ..Subject::default() },
         common,
     };
-    session::investigate(&bisect.common, |files| specs::bisect(&bisect, files)).await
+    let describe = |files: &mut _| {
+        let spec = specs::bisect(&bisect, files);
+        // It is in the store now, and a client that is killed later could not remove it.
+        drop(tree);
+        spec
+    };
+    session::investigate(&bisect.common, describe).await
 }

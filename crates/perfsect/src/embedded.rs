@@ -145,6 +145,7 @@ fn start(state: &Path, log: &Path) -> std::io::Result<Child> {
     }
     let mut command = Command::new(env::current_exe()?);
     command.arg("embedded").arg(state).current_dir("/");
+    command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
     // Ctrl-C in one client's terminal is no reason to stop the work of the others.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0).spawn()
 }

@@ -52,6 +52,12 @@ impl Address {
     }
 
     pub async fn connect(&self) -> io::Result<Client> {
+        if fs::metadata(self.directory())?.mode() & 0o002 != 0 {
+            return Err(io::Error::other(format!(
+                "any user could have made a socket in {}; put it in a private directory",
+                self.directory().display()
+            )));
+        }
         // One stream for one channel: a coordinator that restarts has lost our leases and watches,
         // so reconnecting silently would help nobody.
         let mut stream = Some(self.stream().await?);

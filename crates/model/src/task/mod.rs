@@ -250,4 +250,5 @@ pub enum Fault {
     Check,
     Output,
     NoValue,
+    NeverPasses,
 }

@@ -77,6 +77,7 @@ fn a_benchmark_that_cannot_run() {
     check_end(&project, "--run 'bench; true' --check false", &["--check exited with status 1"]);
     check_end(&project, "--prepare 'echo no input; exit 4'", &["--prepare exited", "| no input"]);
     check_end(&project, "--data /no/such/input", &["--data /no/such/input does not exist"]);
+    check_end(&project, "--run false --metric pass-fail", &["status 1", "swap the sides"]);
     check_end(&project, "--cores 4000", &["4000 cores"]);
     check_end(&project, "--runner no-emulator", &["--runner no-emulator", "install it"]);
 }
@@ -123,6 +124,20 @@ fn bad_options() {
         check(&project, &format!("{USUAL} {options}"), BAD_USAGE, &[phrase]);
     }
     check(&project, "--good gcc --bad gcc --run x", BAD_USAGE, &["give --build"]);
+}
+
+#[test]
+fn a_wrong_compilation_database() {
+    let project = project("");
+    for (text, phrase) in [
+        ("", "must be a JSON list"),
+        ("[]", "lists no compiles"),
+        (r#"[{"directory": "."}]"#, "entry 1: it has neither"),
+        (r#"[{"directory": "/usr", "command": "cc -c a.c"}]"#, "outside --dir"),
+    ] {
+        project.write("db.json", text);
+        check(&project, &format!("{USUAL} --compile-commands db.json"), BAD_USAGE, &[phrase]);
+    }
 }
 
 #[test]

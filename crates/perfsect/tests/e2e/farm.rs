@@ -120,6 +120,8 @@ fn a_socket_that_others_could_reach_is_refused() {
         let run = project.perfsect(&format!("coordinator --listen {FARM}"));
         run.fails(1, &["other users can enter", "mode 700"]);
     }
+    project.shell("chmod 1777 ../socket");
+    project.perfsect(&format!("worker --farm {FARM} --state ../w")).fails(1, &["any user could"]);
 }
 
 #[test]

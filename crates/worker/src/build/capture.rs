@@ -46,7 +46,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     }
     if assembled.units.is_empty() {
         let what = match assembled.compiles {
-            0 => "the build never called the compiler",
+            0 => "the build never called the compiler to make an object",
             _ => "the build called the compiler only to test it",
         };
         return Err(

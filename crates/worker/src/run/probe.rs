@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     spec::Metric,
-    task::{Expected, Layout, Opened, Probe, Probed},
+    task::{Expected, Failure, Fault, Layout, Opened, Probe, Probed},
 };
 use perfsect_objects::Kind;
 use perfsect_store::Root;
@@ -35,7 +35,14 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
             (Err(error), Some(good)) if may_fail && is_failed_test(&error) => {
                 break ((0.0, good.clone()), started.elapsed());
             }
-            (Err(error), None) if may_fail && is_failed_test(&error) && tries < TRIES_TO_PASS => {}
+            (Err(mut error), None) if may_fail && is_failed_test(&error) => {
+                if tries == TRIES_TO_PASS {
+                    if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
+                        breakage.fault = Fault::NeverPasses;
+                    }
+                    return Err(error);
+                }
+            }
             (run, _) => break (run?, started.elapsed()),
         }
     };
