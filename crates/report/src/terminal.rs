@@ -124,7 +124,7 @@ fn details(culprit: &Culprit) -> Vec<String> {
     if culprit.removed != culprit.effect {
         proof.push(format!("reverting it gains {}", figures::effect(culprit.removed)));
     }
-    if let Some([low, high]) = culprit.layout_range {
+    if let Some([low, high]) = culprit.layout_range.filter(|[low, high]| low < high) {
         proof.push(format!("single layouts give {low:.2}–{high:.2}×"));
     }
     proof.extend(culprit.implied_by.iter().map(|implier| format!("implied by {implier}")));

@@ -89,7 +89,8 @@ fn a_commit_inside_a_merge_is_found_around_broken_ones_and_compilers_are_kept() 
     let result = bisect(&project, "--until commit --bad slow");
     assert_found(&result, &[&hash(&project, "slow")]);
     for end in ["old", "slow"] {
-        assert_eq!(project.shell("cat ../builds").matches(&hash(&project, end)).count(), 1);
+        let now = project.shell("cat ../builds");
+        assert_eq!(now.matches(&hash(&project, end)).count(), 1, "{end} in\n{builds}\n{now}");
     }
 }
 
