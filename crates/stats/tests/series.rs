@@ -21,7 +21,7 @@ fn series(noise: Noise, values: impl IntoIterator<Item = f64>) -> Series {
     series
 }
 
-/// How many of 400 series are ever proven above `threshold` at 5%, looking after every sample.
+/// How many of 2,000 series are ever proven above `threshold` at 5%, looking after every sample.
 fn alarms(noise: Noise, threshold: f64, sample: impl Fn(u64, u64) -> f64) -> usize {
     let rings = |&seed: &u64| {
         let mut series = Series::new(noise);
@@ -30,7 +30,7 @@ fn alarms(noise: Noise, threshold: f64, sample: impl Fn(u64, u64) -> f64) -> usi
             series.is_above(threshold, 0.05)
         })
     };
-    (0..400).filter(rings).count()
+    (0..2000).filter(rings).count()
 }
 
 #[test]
@@ -38,16 +38,16 @@ fn looking_after_every_sample_keeps_the_error() {
     // Two unlike workers, with a loud spell every fifty samples.
     let scale = |i: u64| [0.003, 0.05][i as usize % 2] * [1.0, 4.0][i as usize / 50 % 2];
     let sample = |seed, i| 0.1 + scale(i) * cauchy((seed, i));
-    assert!(alarms(Noise::Continuous, 0.1, sample) <= 20);
-    assert!(alarms(Noise::Continuous, 0.09, sample) >= 396);
+    assert!(alarms(Noise::Continuous, 0.1, sample) <= 100);
+    assert!(alarms(Noise::Continuous, 0.09, sample) >= 1980);
 }
 
 #[test]
 fn failure_rates_keep_the_error_and_are_not_trimmed() {
     let fails = |key: (u64, u64, u8), rate| f64::from(uniform(key) < rate);
     let sample = |seed, i| LN_2 * (fails((seed, i, 0), 0.2) - fails((seed, i, 1), 0.02));
-    assert!(alarms(Noise::PassFail, 0.18 * LN_2, sample) <= 20);
-    assert!(alarms(Noise::PassFail, 0.0, sample) >= 396);
+    assert!(alarms(Noise::PassFail, 0.18 * LN_2, sample) <= 100);
+    assert!(alarms(Noise::PassFail, 0.0, sample) >= 1980);
     assert_eq!(centre(Noise::PassFail, &[0.0, 0.0, LN_2, 0.0]), Some(LN_2 / 4.0));
 }
 

@@ -75,7 +75,7 @@ fn compare(a: &[f64], b: &[f64], size: f64) -> Neighbours {
     }
 }
 
-/// The 99th percentile of the Mann-Whitney p-value, were normal samples of this spread `size` apart.
+/// The 99th percentile of the Mann-Whitney p-value, for normal samples that are `size` apart.
 fn highest_p_of_a_shift(a: &[f64], b: &[f64], size: f64) -> f64 {
     let spread = |times| (quantile(times, 0.75) - quantile(times, 0.25)) / 1.349;
     let wins = normal(size / spread(a).hypot(spread(b)));
