@@ -237,8 +237,9 @@ fn precompiled_headers() {
 
 #[test]
 fn a_build_that_changes_its_objects_or_its_program_is_run_whole() {
+    let twice = "$CC -c *.c && $CC *.o -o bench && strip bench && $CC -USLOW -c hot.c";
     for (build, why) in [
-        ("$CC *.c -o bench && strip bench", "changes bench after linking"),
+        (twice, "changes bench after linking"),
         ("$CC -c *.c && ld -r hot.o cold.o -o both && $CC main.o both -o bench", "both is made by"),
         ("$CC -c *.c && /usr/bin/gcc *.o -o bench", "changes bench after linking"),
     ] {

@@ -1,6 +1,6 @@
 //! What a run sees, each metric, and `compare`.
 
-use std::fs;
+use std::{collections::BTreeSet, fs, process::Command};
 
 use serde_json::Value;
 
@@ -9,8 +9,14 @@ use crate::{
     project::{COST, Project, Run, assert_found},
 };
 
-fn compare(project: &Project, arguments: &str) -> Value {
-    project.perfsect(&format!("compare --json --seed 1 --budget 5m {arguments}")).json(0)
+/// Compares on a farm of one core, where runs come one after another on any machine.
+fn compare_on_one_core(project: &Project, arguments: &str) -> Run {
+    let perfsect = project.command(&format!("compare --json --seed 1 {arguments}"));
+    let cpu = project.shell(r"grep -oP 'Cpus_allowed_list:\s*\K\d+' /proc/self/status");
+    let mut command = Command::new("taskset");
+    command.args(["-c", cpu.trim()]).arg(perfsect.get_program()).args(perfsect.get_args());
+    command.envs(perfsect.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.current_dir(&project.tree).output().unwrap().into()
 }
 
 /// Bisects a program whose `work` is `good` on one side and `bad` on the other. Another source
@@ -91,8 +97,8 @@ fn compare_gives_each_verdict_with_its_exit_status() {
 fn a_budget_that_cannot_reach_an_answer_is_warned_of_and_inconclusive() {
     let project = Project::new(&[]);
     for (gate, status) in [("", 3), ("--gate", 125)] {
-        let arguments = format!("compare --json --budget 5s 'sleep 0.7' 'sleep 0.7' {gate}");
-        let result = project.perfsect(&arguments).json(status);
+        let arguments = format!("--budget 5s --confidence 99.9999% 'sleep 0.2' 'sleep 0.2' {gate}");
+        let result = compare_on_one_core(&project, &arguments).json(status);
         assert_eq!(result["verdict"], "inconclusive");
         assert!(result["warnings"].to_string().contains("Raise --budget"), "{result:#}");
     }
@@ -112,7 +118,9 @@ touch litter "$TMPDIR/litter"
 echo cost 1
 "#;
     let project = Project::new(&[("bench", bench), ("input", "fresh")]);
-    for cores in 1..=project.shell("lscpu -p=core | grep -v '#' | sort -u").lines().count().min(2) {
+    let physical = project.shell("lscpu -p=core | grep -v '#' | sort -u").lines().count();
+    let allowed: usize = project.shell("nproc").trim().parse().unwrap();
+    for cores in 1..=physical.min(allowed).min(2) {
         let arguments = format!(
             "compare --json {COST} --cores {cores} --env 'GIVEN=a b=c' './bench {cores}' './bench {cores}'"
         );
@@ -127,34 +135,25 @@ fn runs_come_in_pairs_of_random_order_between_prepare_and_check() {
     let runner = "#!/bin/sh\nprintf r >> $LOG\nexec \"$@\"\n";
     let project = Project::new(&[("bench", bench), ("../runner", runner), ("big/cost", "7")]);
     let log = project.beside("log");
-    let runs = |warmup: u32| {
+    // The side of each run, in order.
+    let runs = |warmup: u32| -> Vec<char> {
         fs::write(&log, "").unwrap();
-        let result = compare(
-            &project,
-            &format!(
-                "{COST} './bench a' './bench b' --env LOG={} --runner ../runner --data big \
-                 --warmup {warmup} --prepare 'test -L big && touch prepared && printf p >> $LOG' \
-                 --check 'grep -q \"cost 7\" && printf \"c \" >> $LOG'",
-                log.display()
-            ),
+        let arguments = format!(
+            "{COST} './bench a' './bench b' --env LOG={} --runner ../runner --data big \
+             --warmup {warmup} --prepare 'test -L big && touch prepared && printf p >> $LOG' \
+             --check 'grep -q \"cost 7\" && echo c >> $LOG'",
+            log.display()
         );
-        assert_eq!(result["verdict"], "no-change");
-        fs::read_to_string(&log).unwrap()
+        assert_eq!(compare_on_one_core(&project, &arguments).json(0)["verdict"], "no-change");
+        let log = fs::read_to_string(&log).unwrap();
+        assert!(log.lines().all(|run| run == "prac" || run == "prbc"), "{log}");
+        log.chars().filter(|letter| "ab".contains(*letter)).collect()
     };
-    let cold = runs(0);
-    assert!(cold.contains("prac") && cold.contains("prbc"), "{cold}");
-    assert!(runs(20).len() > cold.len() + 40 * "prac ".len() / 2);
-
-    // Only the order on one core is the order of the pairs.
-    let order = format!("{COST} 'echo a $(taskset -cp $$) | cut -d\\  -f1,7 >> $LOG; echo cost 1'");
-    fs::write(&log, "").unwrap();
-    let second = order[COST.len()..].replace("echo a", "echo b");
-    compare(&project, &format!("{order} {second} --warmup 20 --env LOG={}", log.display()));
-    let log = fs::read_to_string(&log).unwrap();
-    let core = &log.lines().last().unwrap()[1..];
-    let sides: Vec<&str> = log.lines().rev().filter_map(|line| line.strip_suffix(core)).collect();
-    let sides = sides.concat();
-    assert!(sides.contains("abba") && sides.contains("baab"), "{sides}");
+    let (cold, warm) = (runs(0), runs(20));
+    assert!(warm.len() >= cold.len() + 2 * 20, "{cold:?} {warm:?}");
+    // The first four are the first runs of the ends.
+    let orders: BTreeSet<String> = warm[4..].chunks(2).map(String::from_iter).collect();
+    assert_eq!(Vec::from_iter(orders), ["ab", "ba"]);
 }
 
 #[test]

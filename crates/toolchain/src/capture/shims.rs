@@ -19,7 +19,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{COMPILERS, Config, RECORDS, SERVED, SHIMS};
-use crate::{Identity, recipe};
+use crate::{Identity, Recipe, recipe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
@@ -103,18 +103,25 @@ fn driver_names(path: &str, identity: Identity) -> BTreeSet<String> {
 }
 
 /// Tells the shims which object to hand out for each compile.
-pub fn serve(root: &Root, objects: &[Served]) -> io::Result<()> {
+pub fn serve(root: &Root, store: &Store, objects: &[Served]) -> io::Result<()> {
     for served in objects {
-        for path in served_paths(root, &served.name, &served.output) {
+        let recipe: Recipe = store.get_value(served.recipe)?;
+        for path in served_paths(root, &served.name, &served.output, &recipe.arguments) {
             fs::write(path, serde_json::to_vec(served)?)?;
         }
     }
     Ok(())
 }
 
-/// The second serves builds whose objects have other names each time.
-pub(super) fn served_paths(root: &Root, source: &str, output: &str) -> [PathBuf; 2] {
-    [(source, output), (source, "")]
+/// From the closest match down. A build may write one object twice with other options, as for
+/// profile-guided optimisation, or give its objects other names each time.
+pub(super) fn served_paths(
+    root: &Root,
+    source: &str,
+    output: &str,
+    arguments: &[String],
+) -> [PathBuf; 3] {
+    [(source, output, arguments), (source, output, &[]), (source, "", &[])]
         .map(|key| root.join(SERVED).join(Digest::of_value(&key).to_string()))
 }
 

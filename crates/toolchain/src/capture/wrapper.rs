@@ -99,7 +99,7 @@ impl Wrapper {
     fn compile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
         let source = self.source_name(&compile.source);
         if let Mode::Serve(layout) = self.config.mode
-            && self.serve(&source, &compile.output, layout)?
+            && self.serve(&source, compile, layout)?
         {
             return Ok(ExitStatus::default());
         }
@@ -262,9 +262,11 @@ impl Wrapper {
     }
 
     /// Writes the object and the byproducts of a compile, if they were given.
-    fn serve(&self, source: &str, output: &str, layout: Layout) -> Result<bool> {
-        let (root, output) = (&self.config.root, self.resolve(output));
-        let places = shims::served_paths(root, source, root.relative(&output).unwrap_or_default());
+    fn serve(&self, source: &str, compile: &CompileCommand, layout: Layout) -> Result<bool> {
+        let (root, output) = (&self.config.root, self.resolve(&compile.output));
+        let arguments: Vec<String> = compile.arguments.iter().map(|w| root.to_stored(w)).collect();
+        let relative = root.relative(&output).unwrap_or_default();
+        let places = shims::served_paths(root, source, relative, &arguments);
         let Some(json) = places.iter().find_map(|path| fs::read(path).ok()) else {
             return Ok(false);
         };

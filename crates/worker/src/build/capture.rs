@@ -120,7 +120,7 @@ fn build(context: &mut Context, task: &Capture, mode: Mode, served: &[Served]) -
         mode,
         &mut launch.environment,
     )?;
-    capture::serve(&root, served)?;
+    capture::serve(&root, store, served)?;
     must_succeed(context, launch, "the build")?;
     let after = context.core.building.scan(store, TREE)?;
     Ok(Built { family: identity.family, before, after })
