@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    Tree,
+    ROOT, Tree,
     build::{Family, Object},
-    task::{Compile, Emit, Layout, ListOptions, Options, Relink},
+    task::{Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
 };
 use perfsect_store::Root;
 use perfsect_toolchain::{Recipe, describe, lay_out};
@@ -19,11 +19,19 @@ use super::{NO_HURRY, must_succeed};
 use crate::context::{Context, skeleton};
 
 pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
-    let recipe: Recipe = context.get_value(task.recipe)?;
+    let mut recipe: Recipe = context.get_value(task.recipe)?;
     let root = stage(context, context.get_tree(recipe.inputs)?)?;
     let compiler = task.tools.compiler.with(&emit_flags(task.emit, recipe.family));
+    if task.emit == Emit::MixableIr {
+        // A build that leaves the name of its object to the compiler would get an `.ll` file.
+        recipe.arguments.extend(["-o".into(), format!("{ROOT}/{}", recipe.output)]);
+    }
     run(context, &recipe, recipe.compile_command(&compiler, &root)?, "the compile")?;
     context.cost.compiles += 1;
+    if !root.join(&recipe.output).exists() {
+        let what = format!("{compiler} wrote no object");
+        return Err(Failure::broken(Fault::Build, what, String::new()).into());
+    }
     keep_output(context, &recipe)
 }
 
