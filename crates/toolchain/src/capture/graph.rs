@@ -156,6 +156,9 @@ impl Graph<'_> {
         if !natives.is_empty() {
             self.replace_bitcode(&mut recipe, natives)?;
         }
+        if recipe.slots.iter().any(|slot| rustc::is_from_thin_lto(&slot.path)) {
+            self.adopt_optimised_crates(&mut recipe)?;
+        }
         for slot in &recipe.slots {
             inputs.push(self.input(slot, recorded, recipe.family, &inputs)?);
         }
@@ -299,6 +302,24 @@ impl Graph<'_> {
         self.assembled.blobs.extend(recipe.byproducts.values().filter_map(Entry::digest));
         self.assembled.blobs.extend(recipe.slots.iter().map(|slot| slot.blob).chain([digest]));
         Ok(digest)
+    }
+
+    /// With ThinLTO, rustc generates the code of every crate while it builds the program, so no
+    /// crate's own command gives that code again.
+    fn adopt_optimised_crates(&mut self, recipe: &mut Recipe) -> Result<()> {
+        let (mut slots, mut modules) = (Vec::new(), Vec::new());
+        for slot in recipe.slots.iter_mut().filter(|slot| slot.member.is_none()) {
+            if let Some(name) = rustc::crate_name(file_name(&slot.path)) {
+                modules.push((name.to_owned(), self.store.get(slot.blob)?));
+                slots.push(slot);
+            }
+        }
+        lto::rename_promoted_symbols(&mut modules)?;
+        for (slot, (name, bytes)) in slots.into_iter().zip(modules) {
+            slot.blob = self.store.put(&bytes)?;
+            self.adopt_unit(name, slot.path.clone(), slot.blob, Form::LinkTime, None)?;
+        }
+        Ok(())
     }
 
     /// Turns a link of bitcode into a link of the native objects that it gave.

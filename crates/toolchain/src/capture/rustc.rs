@@ -52,3 +52,13 @@ impl CrateCommand {
 pub fn crate_of(object: &str) -> Option<&str> {
     object.ends_with("-cgu.0.rcgu.o").then(|| object.split('.').next())?
 }
+
+/// Whether an object of this name is a dependency's code, as ThinLTO made it for one program.
+pub fn is_from_thin_lto(object: &str) -> bool {
+    object.ends_with(".rcgu.o.rcgu.o")
+}
+
+/// The crate that an object was generated for, from `STEM.[STEM.]CRATE.HASH-cgu.N.rcgu.o`.
+pub fn crate_name(object: &str) -> Option<&str> {
+    object.split_once("-cgu.")?.0.rsplit('.').nth(1)
+}
