@@ -4,7 +4,7 @@
 
 use futures::future;
 use perfsect_model::{
-    Digest, Side,
+    Digest, Side, Sides,
     spec::{Bisect, Compiler, Level},
     task::{Breakage, Compile, Emit, Layout, Tools},
 };
@@ -37,6 +37,8 @@ pub struct Scope {
     pub units: Vec<UnitId>,
     /// The rest of the program: good, but for the link where that is part of the culprit.
     pub background: Variant,
+    /// The ends' compilers, or under one flag of several the compiler without it and with it.
+    pub compilers: Sides<Compiler>,
     /// What the units' bad objects add to that.
     pub slowdown: Interval,
     /// Their part of the whole slowdown.
@@ -175,7 +177,7 @@ impl Bench<'_> {
         variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
     ) -> Conclusion {
         if prior.len() == 1 {
-            return proven(whole.interval, vec![0], whole, whole.interval);
+            return proven(whole.interval, 0, whole, whole.interval);
         }
         let settings = self.timing.settings(self.layouts, Stake::Claim);
         let mut search = SubsetSearch::new(settings, prior, whole.interval);
@@ -194,7 +196,7 @@ impl Bench<'_> {
         variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
     ) -> Result<Conclusion, String> {
         if named.len() == changes {
-            return Ok(proven(whole.interval, named, whole, whole.interval));
+            return Ok(self.narrow(vec![1.0; changes], whole, variant).await);
         }
         let all_but: Subset = (0..changes).filter(|change| !named.contains(change)).collect();
         let one_way = async |subsets: [Subset; 2], otherwise: &str| {
@@ -211,7 +213,21 @@ impl Bench<'_> {
         let added = one_way(alone, "What --from names does not slow the good side down").await?;
         let without = [all_but, Subset::all(changes)];
         let removed = one_way(without, "Reverting what --from names does not help").await?;
-        Ok(proven(whole.interval, named, added, removed.interval))
+        if named.len() == 1 {
+            return Ok(proven(whole.interval, named[0], added, removed.interval));
+        }
+        // One name can mean overloads, or statics of several files, and some may be innocent.
+        let among =
+            async |subset: &Subset| variant(&subset.iter().map(|i| named[i]).collect()).await;
+        let mut conclusion = self.narrow(vec![1.0; named.len()], added, &among).await;
+        let part = added.part_of(whole.interval);
+        conclusion.unexplained = 1.0 - part * (1.0 - conclusion.unexplained);
+        conclusion.suspects.iter_mut().for_each(|change| *change = named[*change]);
+        for culprit in &mut conclusion.culprits {
+            culprit.share *= part;
+            culprit.changes.iter_mut().for_each(|change| *change = named[*change]);
+        }
+        Ok(conclusion)
     }
 
     /// Why a comparison that should have shown a slowdown gave no answer.
@@ -272,9 +288,9 @@ impl Bench<'_> {
     }
 }
 
-fn proven(whole: Interval, changes: Vec<usize>, added: Slowdown, removed: Interval) -> Conclusion {
+fn proven(whole: Interval, change: usize, added: Slowdown, removed: Interval) -> Conclusion {
     let share = added.part_of(whole);
-    let bond = if changes.len() == 1 { Bond::Alone } else { Bond::Inseparable };
+    let (changes, bond) = (vec![change], Bond::Alone);
     let Slowdown { interval: added, layout_range } = added;
     Conclusion {
         whole,

@@ -1,6 +1,6 @@
 //! The function level. A change is a function, or a group that must move together.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use futures::future;
 use perfsect_model::{
@@ -30,6 +30,15 @@ const VANISHES: &str = "The slowdown vanishes under the options that keep functi
     (-ffunction-sections -fdata-sections, and for GCC -fno-ipa-ra -fno-ipa-stack-alignment), so it \
     comes from where functions lie or from what they assume about each other.";
 
+const NAMED_BLINDLY: &str = "Only its group is proven, and no profile says which member is to \
+    blame.";
+
+const PARTLY_VANISHES: &str = "Part of its slowdown does not show when functions are mixed. That \
+    part lies in its data, in where functions lie or in what they assume about each other.";
+
+/// Functions that together give less than this of their objects' slowdown leave a rest to mention.
+const MOST: f64 = 0.7;
+
 /// Whether the functions are as the build has them, or with their helpers out of line.
 #[derive(Clone, Copy, PartialEq)]
 enum Inlining {
@@ -43,7 +52,7 @@ struct Functions<'a> {
     scope: &'a Scope,
     units: Vec<Mixable>,
     /// For each change, its unit and group in every unit that has it. The copies of an inline
-    /// function or of a header's helper move as one.
+    /// function, of a header's helper or of a static that each caller brings along move as one.
     changes: Vec<Vec<(usize, usize)>>,
 }
 
@@ -95,7 +104,10 @@ pub async fn descend(
         objects[holder].culprits.push(function);
     }
     let name = |change| searched.functions.lead(change, profiles).name.clone();
-    let stopped = bench.why_unexplained(&searched.conclusion, "functions", name);
+    let stopped = bench.why_unexplained(&searched.conclusion, "functions", name).or_else(|| {
+        let is_partial = searched.share < MOST * scope.share && inlining == Inlining::AsBuilt;
+        is_partial.then(|| PARTLY_VANISHES.into())
+    });
     for object in objects {
         findings::rank(&mut object.culprits);
         object.stopped.clone_from(&stopped);
@@ -125,7 +137,7 @@ async fn search<'a>(
         return Err(why.into());
     }
     let attempt = async |grain| {
-        let functions = Functions::list(bench, scope, inlining, grain).await;
+        let functions = Functions::list(bench, scope, profiles, inlining, grain).await;
         functions
             .map_err(|trouble| Obstacle::Other(bench.why_no_reply(trouble)))?
             .search(profiles)
@@ -167,6 +179,7 @@ impl<'a> Functions<'a> {
     async fn list(
         bench: &'a Bench<'a>,
         scope: &'a Scope,
+        profiles: &Profiles,
         inlining: Inlining,
         grain: Grain,
     ) -> Result<Self, Trouble> {
@@ -174,7 +187,7 @@ impl<'a> Functions<'a> {
             let compiled = on_both(async |side| {
                 let end = &bench.linker.ends[side];
                 let more: &[&str] = if inlining == Inlining::Off { &[NO_INLINING] } else { &[] };
-                let compiler = end.tools.compiler.with(more);
+                let compiler = scope.compilers[side].with(more);
                 let compile = async |emit| bench.compile((id, side), &compiler, emit).await;
                 match (bench.linker.unit(id, side).form, end.build.family) {
                     (Form::Compiled, Family::Clang) => {
@@ -196,7 +209,8 @@ impl<'a> Functions<'a> {
         let mut changes: BTreeMap<&str, Vec<(usize, usize)>> = BTreeMap::new();
         for (unit, Mixable { groups, .. }) in units.iter().enumerate() {
             for (index, group) in groups.iter().enumerate() {
-                changes.entry(&group.functions[0].symbol).or_default().push((unit, index));
+                let lead = lead(group.functions.iter().chain(&group.private), profiles);
+                changes.entry(&lead.symbol).or_default().push((unit, index));
             }
         }
         let changes = changes.into_values().collect();
@@ -211,10 +225,8 @@ impl<'a> Functions<'a> {
         self.groups(change).flat_map(|group| group.functions.iter().chain(&group.private))
     }
 
-    /// The member that a group is named after: the one that slowed down most, or else the first.
     fn lead(&self, change: usize, profiles: &Profiles) -> &Function {
-        let calm = |function: &&Function| -suspicion(profiles, function);
-        self.members(change).min_by(|a, b| calm(a).total_cmp(&calm(b))).expect("no group is empty")
+        lead(self.members(change), profiles)
     }
 
     async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
@@ -294,6 +306,11 @@ impl Searched<'_> {
                 members().map(|f| f.name.clone()).filter(|n| *n != culprit.name).collect();
             culprit.group.sort();
             culprit.group.dedup();
+            if members().any(|f| !f.is_unchanged && f.name != culprit.name)
+                && suspicion(profiles, lead(changes[0])) == 0.0
+            {
+                culprit.notes.push(NAMED_BLINDLY.into());
+            }
             let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
             if groups.all(|group| group.only_padding_differs) {
                 (culprit.layout, culprit.stopped) = (true, Some(ONLY_PADDING.into()));
@@ -312,6 +329,15 @@ impl Searched<'_> {
     }
 }
 
+/// The member that a group is named after: of those whose own code differs, the one that slowed
+/// down most, or else the first.
+fn lead<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
+    let innocence = |function: &Function| (function.is_unchanged, -suspicion(profiles, function));
+    let lead =
+        members.min_by(|a, b| innocence(a).partial_cmp(&innocence(b)).unwrap_or(Ordering::Equal));
+    lead.expect("no group is empty")
+}
+
 fn suspicion(profiles: &Profiles, function: &Function) -> f64 {
-    profiles.suspicion(|profile| profile.symbols.get(&function.symbol).copied())
+    profiles.suspicion(|profile| profile.functions.get(&function.name).copied())
 }

@@ -66,7 +66,7 @@ pub async fn annotate(bench: &Bench<'_>, scope: &Scope, symbols: &[String], culp
         return;
     }
     let with_lines = async |side: Side| {
-        let compiler = bench.linker.ends[side].tools.compiler.with(&["-g"]);
+        let compiler = scope.compilers[side].with(&["-g"]);
         sample(bench, &bench.recompiled(scope, side, &compiler).await?, &[], symbols).await
     };
     let Ok(profiles) = on_both(with_lines).await else { return };

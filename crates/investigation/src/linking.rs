@@ -31,12 +31,14 @@ pub struct Variant {
     pub link: Side,
     /// Links instead of that side's own compiler.
     pub linker: Option<Compiler>,
+    /// That compiler runs the whole build, and no object is replaced.
+    pub is_whole_build: bool,
     pub objects: BTreeMap<UnitId, Digest>,
 }
 
 impl Variant {
     pub fn end(side: Side) -> Self {
-        Self { link: side, linker: None, objects: BTreeMap::new() }
+        Self { link: side, linker: None, is_whole_build: false, objects: BTreeMap::new() }
     }
 
     pub fn with(&self, objects: impl IntoIterator<Item = (UnitId, Digest)>) -> Self {
@@ -118,6 +120,12 @@ impl<'a> Linker<'a> {
         &self.ends[side].build.units[self.twins[id.0][side]]
     }
 
+    /// Whether just one side optimises at link time, so that their objects mean different things.
+    pub fn differ_in_lto(&self) -> bool {
+        let is_lto = |unit: &Unit| matches!(unit.form, Form::Intermediate | Form::LinkTime);
+        self.ends.as_ref().map(|end| end.build.units.iter().any(is_lto)).differ()
+    }
+
     /// Why no object can be replaced, if that is so.
     pub fn why_unmixable(&self) -> Option<&'static str> {
         let has =
@@ -147,13 +155,17 @@ impl<'a> Linker<'a> {
             command: self.command.clone(),
             sized: self.sized[variant.link].clone(),
         };
-        if self.method == Method::Rebuild {
+        if self.method == Method::Rebuild || variant.is_whole_build {
             let serve = |(index, unit): (usize, &Unit)| {
                 let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
                 let (name, output) = (unit.name.clone(), unit.output.clone());
                 Some(Served { name, output, recipe: unit.recipe?, object })
             };
-            let objects = end.build.units.iter().enumerate().filter_map(serve).collect();
+            let (objects, layout) = match variant.is_whole_build {
+                // Only an object that is served can be padded.
+                true => (Vec::new(), Layout::AS_BUILT),
+                false => (end.build.units.iter().enumerate().filter_map(serve).collect(), layout),
+            };
             let mut capture = end.capture.clone();
             capture.compiler = variant.linker.clone().unwrap_or(capture.compiler);
             let task = Rebuild { capture, toolchain: end.build.toolchain, objects, layout };

@@ -8,16 +8,17 @@ use perfsect_model::{
     spec::{Level, Start},
     task::{Layout, Locate},
 };
-use perfsect_search::{Bond, Rest, Subset};
+use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset};
 
 use crate::{
     Stop, advice,
-    bench::{Bench, Scope, Slowdown},
+    bench::{Bench, Compared, Scope, Slowdown},
     findings::{self, listed},
     flag, function,
     hotspots::{self, Profiles},
     lab::{Trouble, on_both},
     linking::{UnitId, Variant},
+    timing::Stake,
 };
 
 /// The name of the change that stands for the linker, its options and the runtime libraries.
@@ -26,6 +27,9 @@ const LINK: &str = "(link)";
 const ONLY_LAYOUT: &str = "Its code is no slower across other layouts; it only moves hot code or \
     data to a worse address. Aligning the hot functions (-falign-functions=64 -falign-loops=64) \
     usually steadies that.";
+
+/// A thinly spread part of the slowdown is looked into if it is at least this much of it.
+const MUCH: f64 = 0.35;
 
 pub struct Objects {
     /// A source that is compiled more than once has several units.
@@ -163,6 +167,8 @@ impl Objects {
                 for proven in &conclusion.culprits {
                     branches.extend(self.branches(bench, proven));
                 }
+                let rest = self.spread_rest(bench, &conclusion, whole).await;
+                branches.extend(rest.map(|scope| (scope, Vec::new())));
             }
         }
         if branches.is_empty() {
@@ -175,22 +181,49 @@ impl Objects {
                 }
             }
             let flags = flag::descend(bench, &scope, &mut objects).await;
-            if bench.reaches(Level::Function) && !report.layout {
-                match objects.is_empty() {
-                    false => function::descend(bench, &scope, &profiles, &mut objects).await,
-                    true if report.spread => {
-                        objects = function::shared_helpers(bench, &scope, &profiles).await;
+            for (scope, flags, mut objects) in flag::divide(bench, scope, flags, objects) {
+                if bench.reaches(Level::Function) && !report.layout {
+                    match objects.is_empty() {
+                        false => function::descend(bench, &scope, &profiles, &mut objects).await,
+                        true if report.spread => {
+                            objects = function::shared_helpers(bench, &scope, &profiles).await;
+                        }
+                        true => {}
                     }
-                    true => {}
                 }
+                flag::attach(bench, flags, objects, &mut report.culprits);
             }
-            flag::attach(bench, flags, objects, &mut report.culprits);
         }
+        flag::credit_only_difference(bench, whole, &mut report.culprits);
         findings::rank(&mut report.culprits);
         if !report.culprits.is_empty() {
             let explained: f64 = report.culprits.iter().map(|culprit| culprit.share).sum();
             report.unexplained = (1.0 - explained).max(0.0);
             report.layout = report.culprits.iter().all(|culprit| culprit.layout);
+        }
+    }
+
+    /// The objects that are no culprits, if between them they hold much of the slowdown. A flag or
+    /// a helper may still explain that.
+    async fn spread_rest(
+        &self,
+        bench: &Bench<'_>,
+        conclusion: &Conclusion,
+        whole: Slowdown,
+    ) -> Option<Scope> {
+        let Conclusion { culprits, unexplained, rest, .. } = conclusion;
+        let is_worth_it = *rest == Rest::Spread && *unexplained >= MUCH;
+        if !is_worth_it || culprits.is_empty() || bench.bisect.from.is_some() {
+            return None;
+        }
+        let is_innocent = |change: &usize| culprits.iter().all(|c| !c.changes.contains(change));
+        let others: Vec<usize> = (0..self.len()).filter(is_innocent).collect();
+        let slow = self.variant(bench, &others.iter().copied().collect());
+        let expected =
+            Interval { estimate: unexplained * whole.interval.estimate, ..whole.interval };
+        match bench.compare(&Variant::end(Side::Good), &slow, expected, Stake::Claim).await {
+            Compared::Worse(rest) => Some(self.scope(bench, &others, rest.interval, *unexplained)),
+            _ => None,
         }
     }
 
@@ -203,16 +236,17 @@ impl Objects {
         (0..self.len()).map(&mut weight).collect()
     }
 
-    fn scope(
-        &self,
-        bench: &Bench,
-        changes: &[usize],
-        slowdown: perfsect_search::Interval,
-        share: f64,
-    ) -> Scope {
+    fn scope(&self, bench: &Bench, changes: &[usize], slowdown: Interval, share: f64) -> Scope {
         let link = changes.iter().copied().filter(|change| *change == self.sources.len());
         let units = changes.iter().flat_map(|change| self.units(*change)).copied().collect();
-        Scope { units, background: self.variant(bench, &link.collect()), slowdown, share }
+        let compilers = bench.linker.ends.as_ref().map(|end| end.tools.compiler.clone());
+        Scope {
+            units,
+            background: self.variant(bench, &link.collect()),
+            compilers,
+            slowdown,
+            share,
+        }
     }
 
     /// The culprits for one proven group of changes, in sets that are slow without the others.

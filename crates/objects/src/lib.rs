@@ -25,4 +25,4 @@ pub use function::function_identity;
 pub use identity::code_identity;
 pub use layout::lay_out;
 pub use mix::{Family, Function, Grain, Group, Mixer, Side, mixing_flags};
-pub use names::demangle;
+pub use names::{demangle, original_symbol};

@@ -70,6 +70,11 @@ fn is_number(text: &[u8]) -> bool {
     !text.is_empty() && text.iter().all(u8::is_ascii_digit)
 }
 
+/// The symbol of the function that a clone or a cold part was made from.
+pub fn original_symbol(symbol: &str) -> &str {
+    &symbol[..stem(symbol.as_bytes()).len()]
+}
+
 /// The name as the programmer would write it, for C++ and Rust, without Rust's hash or the number
 /// that ThinLTO gives a promoted static. A clone keeps its suffix. Other names come back unchanged.
 pub fn demangle(symbol: &str) -> String {

@@ -6,8 +6,10 @@
 
 mod choices;
 mod lowest;
+mod nesting;
 
 use choices::Choice;
+pub use nesting::{attach, credit_only_difference, divide};
 use perfsect_model::{
     Side, Sides,
     build::Family,
@@ -15,7 +17,7 @@ use perfsect_model::{
     spec::{Compiler, Level},
     task::{Compile, Emit, Layout, ListOptions},
 };
-use perfsect_search::{Layouts, Subset};
+use perfsect_search::{Bond, Layouts, Subset};
 
 use crate::{
     bench::{Bench, Compared, Scope, Slowdown},
@@ -24,8 +26,15 @@ use crate::{
     linking::Variant,
 };
 
+pub struct Flag {
+    culprit: Culprit,
+    choices: Vec<usize>,
+    /// Its own part of the slowdown, if it needs no other flag and no other compiler.
+    alone: Option<Scope>,
+}
+
 /// Finds the flags behind a scope's slowdown, and notes its lowest `-O` level on the objects.
-pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) -> Vec<Culprit> {
+pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) -> Vec<Flag> {
     let is_only_layout = bench.layouts == Layouts::AsBuilt && objects.iter().any(|o| o.layout);
     // Between two releases, flags are a detail of the object, like the levels below it.
     if !heads_report(bench) && (!bench.reaches(Level::Function) || is_only_layout) {
@@ -45,33 +54,33 @@ pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) 
         }
         _ => search(bench, scope, &given, &flags).await,
     };
-    let level = found.iter().position(|(changes, _)| changes.iter().all(|c| given[*c].is_level()));
+    let level = found.iter().position(|flag| flag.choices.iter().all(|c| given[*c].is_level()));
     let implier = match level {
         _ if is_only_layout => None,
-        Some(level) => Some((found[level].1.name.clone(), found[level].1.share)),
+        Some(level) => Some((found[level].culprit.name.clone(), found[level].culprit.share)),
         None if found.is_empty() && !same_program => Some((compilers.bad.to_string(), scope.share)),
         None => None,
     };
     if let Some((implier, share)) = implier {
         let implied = implied(bench, &Scope { share, ..scope.clone() }, &given).await;
-        let explained: f64 = implied.iter().map(|(_, culprit)| culprit.share).sum();
+        let explained: f64 = implied.iter().map(|flag| flag.culprit.share).sum();
         // An -O level also does things that no flag does. Where those weigh more, it is the answer.
         if level.is_none() || explained > share / 2.0 {
             level.map(|level| found.remove(level));
-            found.extend(implied.into_iter().map(|(changes, mut culprit)| {
-                culprit.implied_by = Some(implier.clone());
-                (changes, culprit)
+            found.extend(implied.into_iter().map(|mut flag| {
+                flag.culprit.implied_by = Some(implier.clone());
+                flag
             }));
         }
     }
-    let mut found: Vec<Culprit> = found.into_iter().map(|(_, culprit)| culprit).collect();
-    found.iter().for_each(|flag| bench.lab.confirmed(Level::Flag, &flag.name));
+    found.iter().for_each(|flag| bench.lab.confirmed(Level::Flag, &flag.culprit.name));
     if !is_only_layout {
         let lowest = lowest::find(bench, scope).await;
         let holders = if heads_report(bench) { &mut found[..] } else { &mut [] };
-        holders.iter_mut().chain(objects).for_each(|c| c.lowest_optimisation.clone_from(&lowest));
+        let holders = holders.iter_mut().map(|flag| &mut flag.culprit);
+        holders.chain(objects).for_each(|c| c.lowest_optimisation.clone_from(&lowest));
     }
-    findings::rank(&mut found);
+    found.sort_by(|a, b| b.culprit.share.total_cmp(&a.culprit.share));
     found
 }
 
@@ -80,54 +89,25 @@ fn heads_report(bench: &Bench) -> bool {
     bench.bisect.until <= Level::Flag || bench.bisect.compilers.as_ref().map(|c| &c.flags).differ()
 }
 
-/// Adds one scope's flags and objects to a report's culprits.
-pub fn attach(
-    bench: &Bench,
-    flags: Vec<Culprit>,
-    mut objects: Vec<Culprit>,
-    to: &mut Vec<Culprit>,
-) {
-    if flags.is_empty() || !heads_report(bench) && !objects.is_empty() {
-        objects.iter_mut().for_each(|object| object.flags.clone_from(&flags));
-        return to.extend(objects);
-    }
-    let total: f64 = objects.iter().map(|object| object.share).sum();
-    for mut flag in flags {
-        flag.layout = !objects.is_empty() && objects.iter().all(|object| object.layout);
-        if bench.reaches(Level::Object) {
-            flag.culprits.clone_from(&objects);
-            findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
-        }
-        match to.iter_mut().find(|known| known.level == Level::Flag && known.name == flag.name) {
-            Some(known) => merge(known, flag),
-            None => to.push(flag),
-        }
-    }
-}
-
-/// Adds what a flag does to one more object. Each was timed against the same good program, so the
-/// extra times add up.
-fn merge(known: &mut Culprit, more: Culprit) {
-    for (sum, part) in [(&mut known.effect, more.effect), (&mut known.removed, more.removed)] {
-        sum.ratio += part.ratio - 1.0;
-        sum.low += part.low - 1.0;
-        sum.high += part.high - 1.0;
-    }
-    known.share += more.share;
-    known.layout &= more.layout;
-    known.layout_range = None;
-    known.culprits.extend(more.culprits);
-    findings::rank(&mut known.culprits);
-}
-
-type Found = Vec<(Vec<usize>, Culprit)>;
-
 /// The bad compiler with other flags, on a scope's units and, if that is part of it, its link.
 async fn variant(bench: &Bench<'_>, scope: &Scope, flags: Vec<String>) -> Result<Variant, Trouble> {
     let compiler = Compiler { flags, ..bench.bisect.compilers.bad.clone() };
+    if needs_whole_builds(bench, scope) {
+        return Ok(Variant {
+            linker: Some(compiler),
+            is_whole_build: true,
+            ..Variant::end(Side::Bad)
+        });
+    }
     let mut variant = bench.recompiled(scope, Side::Bad, &compiler).await?;
     variant.linker = (variant.link == Side::Bad).then_some(compiler);
     Ok(variant)
+}
+
+/// A flag such as `-flto` means nothing for one object. A whole build stands for a scope that holds
+/// most of the slowdown.
+fn needs_whole_builds(bench: &Bench, scope: &Scope) -> bool {
+    bench.linker.differ_in_lto() && scope.share > 0.5
 }
 
 async fn search(
@@ -135,11 +115,15 @@ async fn search(
     scope: &Scope,
     choices: &[Choice],
     flags: &impl Fn(&Subset) -> Vec<String>,
-) -> Found {
+) -> Vec<Flag> {
     let variant = async |subset: &Subset| variant(bench, scope, flags(subset)).await;
     match bench.compare_extremes(choices.len(), scope.slowdown, &variant).await {
         Compared::Worse(whole) => narrow(bench, scope, choices, whole, flags).await,
-        Compared::NotWorse | Compared::Broken(_) | Compared::Halted => Vec::new(),
+        broken @ Compared::Broken(_) => {
+            bench.lab.warn(format!("The flags could not be told apart. {}", bench.why_not(broken)));
+            Vec::new()
+        }
+        Compared::NotWorse | Compared::Halted => Vec::new(),
     }
 }
 
@@ -149,16 +133,35 @@ async fn narrow(
     choices: &[Choice],
     whole: Slowdown,
     flags: &impl Fn(&Subset) -> Vec<String>,
-) -> Found {
+) -> Vec<Flag> {
     let variant = async |subset: &Subset| variant(bench, scope, flags(subset)).await;
     let conclusion = bench.narrow(vec![1.0; choices.len()], whole, &variant).await;
     let share = scope.share * whole.part_of(scope.slowdown);
-    let named = |proven| findings::culprits(Level::Flag, proven, share, |c| choices[c].name());
-    conclusion.culprits.iter().flat_map(named).collect()
+    let compilers = &bench.bisect.compilers;
+    let is_one_compiler = compilers.good.program == compilers.bad.program;
+    let compiler = |subset: &Subset| Compiler { flags: flags(subset), ..compilers.bad.clone() };
+    let mut found = Vec::new();
+    for proven in &conclusion.culprits {
+        let named = findings::culprits(Level::Flag, proven, share, |c| choices[c].name());
+        let is_alone = is_one_compiler
+            && !needs_whole_builds(bench, scope)
+            && proven.bond != Bond::SlowOnlyTogether;
+        found.extend(named.into_iter().map(|(choices, culprit)| {
+            let (good, bad) = (Subset::none(), choices.iter().copied().collect());
+            let alone = is_alone.then(|| Scope {
+                compilers: Sides { good: compiler(&good), bad: compiler(&bad) },
+                slowdown: proven.added,
+                share: culprit.share,
+                ..scope.clone()
+            });
+            Flag { culprit, choices, alone }
+        }));
+    }
+    found
 }
 
 /// Searches the options that are in force on one side only, and that nobody spelt out.
-async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Found {
+async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag> {
     let Ok(mut choices) = implied_choices(bench, scope).await else { return Vec::new() };
     choices.retain(|choice| {
         given.iter().all(|spelt| spelt.bad != choice.bad && spelt.good != choice.good)

@@ -108,15 +108,29 @@ pub struct FunctionGroup {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Function {
     pub symbol: String,
+    /// As its author wrote it, so a clone or a cold part has the name of its original.
     pub name: String,
+    /// Its own code is the same on both sides.
+    #[serde(default)]
+    pub is_unchanged: bool,
 }
 
 impl Function {
-    /// Whether a user could mean this function by `name`, with or without its parameters.
+    /// Whether a user could mean this function by `name`, which may leave out outer scopes, the
+    /// return type, template arguments and parameters.
     pub fn answers_to(&self, name: &str) -> bool {
-        let bare = self.name.split('(').next().unwrap_or_default();
-        let unqualified = bare.rsplit("::").next().unwrap_or_default();
-        [self.symbol.as_str(), &self.name, bare, unqualified].contains(&name)
+        let whole = self.name.replace("(anonymous namespace)::", "");
+        let bare = whole.split('(').next().unwrap_or_default();
+        let mut depth = 0;
+        let mut plain = bare.to_owned();
+        plain.retain(|letter| {
+            depth += i32::from(letter == '<') - i32::from(letter == '>');
+            depth == 0 && letter != '>'
+        });
+        let ends_with_name = |text: &str| {
+            text.strip_suffix(name).is_some_and(|s| s.is_empty() || s.ends_with([':', ' ']))
+        };
+        self.symbol == name || [&self.name, &whole, bare, &plain].into_iter().any(ends_with_name)
     }
 }
 
@@ -132,4 +146,22 @@ pub struct Mix {
 pub struct Locate {
     pub objects: Vec<Digest>,
     pub function: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_answers_to_what_its_author_calls_it() {
+        let answers = |full: &str, name| {
+            Function { symbol: "_Z".into(), name: full.into(), is_unchanged: false }
+                .answers_to(name)
+        };
+        for name in ["twice", "n::twice", "twice<a::b>", "int n::twice<a::b>(int)", "_Z"] {
+            assert!(answers("int n::twice<a::b>(int)", name), "{name}");
+        }
+        assert!(answers("(anonymous namespace)::Pool<8>::get()", "Pool::get"));
+        assert!(!answers("int n::twice<a::b>(int)", "ice") && !answers("f<a::b>(int)", "b"));
+    }
 }

@@ -94,7 +94,8 @@ pub struct Profile {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Profiled {
     pub objects: Vec<f64>,
-    pub symbols: BTreeMap<String, f64>,
+    /// By [`Function::name`](super::Function::name), since the sides clone functions differently.
+    pub functions: BTreeMap<String, f64>,
     pub places: Vec<Place>,
     /// For each symbol in focus, the number of samples at each offset.
     #[serde(default)]

@@ -34,6 +34,8 @@ pub struct Function {
     pub name: String,
     pub good_size: Option<u64>,
     pub bad_size: Option<u64>,
+    /// Its own code is the same on both sides. It is in a group for what it calls or shares.
+    pub is_unchanged: bool,
 }
 
 /// A function's symbol on each side that has it.
@@ -137,9 +139,11 @@ impl Comparison<'_> {
                 }
             }
         }
-        let differs =
-            |versions: &Versions| !Both::new(|o| self.own_digest(o, versions[o]?)).agree();
-        by_name.into_values().filter(differs)
+        by_name.into_values().filter(|versions| !self.is_unchanged(versions))
+    }
+
+    fn is_unchanged(&self, versions: &Versions) -> bool {
+        Both::new(|origin| self.own_digest(origin, versions[origin]?)).agree()
     }
 
     fn own_digest(&self, origin: Origin, function: usize) -> Option<&Digest> {
@@ -165,6 +169,7 @@ impl Comparison<'_> {
                 name: name.clone(),
                 good_size: sizes.good,
                 bad_size: sizes.bad,
+                is_unchanged: self.is_unchanged(&versions),
             })
         };
         let mut list: Vec<_> = functions.filter_map(describe).collect();

@@ -6,7 +6,7 @@ use crate::project::{COST, Project, assert_found, chains};
 
 const GCC: &str = "--good gcc --bad ../slow-gcc";
 
-/// With SLOW, `EXTRA(n)` is n, and `OTHER(x)` is x by other instructions.
+/// With SLOW, `EXTRA(n)` is n, and `OTHER(x)` is x by other instructions. `GROW(n)` is n bytes of code.
 const PLANT: &str = "#ifdef SLOW
 #define EXTRA(n) n
 #define OTHER(x) ({ volatile int same = (x); same; })
@@ -15,6 +15,8 @@ const PLANT: &str = "#ifdef SLOW
 #define OTHER(x) (x)
 #endif
 #define APART __attribute__((noinline))
+#define QUOTE(x) #x
+#define GROW(n) __asm__ volatile(\".skip \" QUOTE(n) \",0x90\")
 ";
 
 /// A program of files `f0.c`, `f1.c`… with one function each, whose code all differs between the
@@ -43,6 +45,11 @@ fn planted(extras: &[u32], total: &str) -> Project {
 
 fn bisect(project: &Project, options: &str) -> Value {
     project.bisect(&format!("{COST} --build '$CC -O2 *.c -o bench' --run ./bench {options}"))
+}
+
+/// Size is exact, so this takes one link a variant.
+fn bisect_size(project: &Project, options: &str) -> Value {
+    project.bisect(&format!("--metric size --build '$CC -O2 -shared *.c -o k.so' {options}"))
 }
 
 fn number(value: &Value) -> f64 {
@@ -155,14 +162,85 @@ fn a_static_function_is_found_with_each_pair_of_families() {
         assert_found(&result, &["main.c > hidden"]);
         assert_eq!(result["culprits"][0]["lowest_optimisation"], "-O0");
     }
-    // The two families may call a static differently, so there it moves with its caller.
-    let result = bisect(&project, "--good gcc --bad ../slow-clang --until function");
+    // The two families may call a static differently, so there it moves with its caller. This
+    // build also leaves the name of the object to the compiler.
+    let result = project.bisect(&format!(
+        "--good gcc --bad ../slow-clang {COST} --until function --build '$CC -O2 -c main.c && $CC main.o -o b' --run ./b"
+    ));
     let function = &result["culprits"][0]["culprits"][0];
     let mut group = function["group"].as_array().unwrap().iter().chain([&function["name"]]);
     assert!(
         group.any(|name| name == "hidden") && !function.to_string().contains("exported"),
         "{result:#}"
     );
+}
+
+#[test]
+fn a_clone_is_blamed_once_under_its_own_name_and_not_its_callers() {
+    let source = "#include \"plant.h\"
+APART static int hot(int x, int by) { GROW(EXTRA(400)); return x * by; }
+int left(int x) { return hot(x, 77) + 1; }
+int right(int x) { return hot(x + 1, 77) + 2; }
+int quiet(int x) { return OTHER(x); }";
+    let project = Project::new(&[("plant.h", PLANT), ("k.c", source)]);
+    for from in ["", "--from function:hot"] {
+        let result = bisect_size(&project, &format!("{GCC} --until function {from}"));
+        assert_found(&result, &["k.c > hot"]);
+        let function = &result["culprits"][0]["culprits"][0];
+        assert_eq!(function["symbol"], "hot.constprop.0");
+        assert_eq!(function["group"], json!(["left", "right"]));
+    }
+}
+
+#[test]
+fn a_name_that_means_several_functions_blames_only_the_slow_one() {
+    let project = Project::new(&[("plant.h", PLANT)]);
+    for (i, bytes) in [0, 400].into_iter().enumerate() {
+        let source = format!(
+            "#include \"plant.h\"
+APART static int step(int x) {{ GROW(EXTRA({bytes})); return OTHER(x); }}
+int f{i}(int x) {{ return step(x) + 1; }}"
+        );
+        project.write(&format!("f{i}.c"), &source);
+    }
+    let result = bisect_size(&project, &format!("{GCC} --from function:step --until function"));
+    assert_found(&result, &["f1.c > step"]);
+    assert!(!result["culprits"].to_string().contains("f0.c"), "{result:#}");
+}
+
+#[test]
+fn each_of_two_flags_has_only_its_own_function() {
+    let source = "#include \"plant.h\"\nvoid a(void) { GROW(A); }\nvoid b(void) { GROW(B); }";
+    let project = Project::new(&[("plant.h", PLANT), ("k.c", source)]);
+    let sides = "--good 'gcc -DA=1 -DB=2' --bad 'gcc -DA=300 -DB=200'";
+    let result = bisect_size(&project, &format!("{sides} --until function"));
+    assert_found(&result, &["-DA=300 > k.c > a", "-DB=200 > k.c > b"]);
+    let flag = &result["culprits"][0];
+    let function = &flag["culprits"][0]["culprits"][0];
+    assert!((number(&flag["share"]) - number(&function["share"])).abs() < 0.05, "{result:#}");
+}
+
+#[test]
+fn a_flag_gets_the_part_of_its_slowdown_that_is_spread_too() {
+    let project = Project::new(&[("plant.h", PLANT)]);
+    for (i, bytes) in [512].into_iter().chain([32; 16]).enumerate() {
+        let source = format!("#include \"plant.h\"\nvoid f{i}(void) {{ GROW(EXTRA({bytes})); }}");
+        project.write(&format!("f{i}.c"), &source);
+    }
+    let result = bisect_size(&project, "--good gcc --bad 'gcc -DIDLE -DSLOW' --until object");
+    assert_found(&result, &["-DSLOW > f0.c"]);
+    assert!(number(&result["culprits"][0]["share"]) > 0.9, "{result:#}");
+}
+
+#[test]
+fn a_flag_for_the_whole_program_is_found_by_whole_builds() {
+    let main = "int f(int);\nint main(void) { return f(0); }";
+    let library = "int f(int x) { return 7 * x; }\nint unused(int x) { return x / 7 + x % 11; }";
+    let project = Project::new(&[("main.c", main), ("f.c", library)]);
+    let sides = "--good 'clang-22 -flto' --bad 'clang-22 -g -DUNUSED'";
+    let build = "--build '$CC -O2 -c *.c && $CC -O2 -fuse-ld=lld *.o -o b'";
+    let result = project.bisect(&format!("{sides} {build} --metric size --until flag"));
+    assert_found(&result, &["without -flto"]);
 }
 
 #[test]
@@ -411,6 +489,14 @@ fn a_cargo_build_is_searched_by_crate_and_function() {
     let result = project.bisect(&format!(
         "--good rustc --bad 'rustc --cfg slow -C force-frame-pointers=yes' {COST} {build}"
     ));
+    assert_found(&result, &["--cfg slow > kernel > kernel::costly"]);
+
+    // With ThinLTO, a dependency's code is generated along with the program's.
+    project.write(
+        "Cargo.toml",
+        &package("app", &format!("{dependencies}[profile.release]\nlto = \"thin\"\n")),
+    );
+    let result = project.bisect(&format!("--good rustc --bad 'rustc --cfg slow' {COST} {build}"));
     assert_found(&result, &["--cfg slow > kernel > kernel::costly"]);
 }
 

@@ -15,7 +15,7 @@ pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec
     let functions = |functions: &[perfsect_objects::Function]| {
         functions
             .iter()
-            .map(|f| Function { symbol: f.symbol.clone(), name: f.name.clone() })
+            .map(|f| Function { is_unchanged: f.is_unchanged, ..function(f.symbol.clone()) })
             .collect()
     };
     with_mixer(context, task, |mixer| {
@@ -59,13 +59,19 @@ pub fn locate(context: &mut Context, task: &Locate) -> Result<Vec<usize>> {
     context.fetch(task.objects.iter().copied())?;
     let mut found = Vec::new();
     for (index, blob) in task.objects.iter().enumerate() {
-        let function =
-            |symbol: String| Function { name: perfsect_objects::demangle(&symbol), symbol };
         let mut functions = defined_functions(&context.get(*blob)?).into_iter().map(function);
         found
             .extend(functions.any(|function| function.answers_to(&task.function)).then_some(index));
     }
     Ok(found)
+}
+
+fn function(symbol: String) -> Function {
+    Function { name: function_name(&symbol), symbol, is_unchanged: false }
+}
+
+pub fn function_name(symbol: &str) -> String {
+    perfsect_objects::demangle(perfsect_objects::original_symbol(symbol))
 }
 
 /// The symbols of an object's functions. Bitcode has none that we can read.

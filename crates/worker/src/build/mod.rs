@@ -13,7 +13,7 @@ use anyhow::Result;
 pub use assembly::count_opcodes;
 pub use bundle::bundle;
 pub use capture::{capture, rebuild};
-pub use functions::{defined_functions, list_functions, locate, mix};
+pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{
     alter, exhibit, list_counters, list_passes, list_workarounds, show_change, take_control,
 };

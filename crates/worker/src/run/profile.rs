@@ -14,13 +14,17 @@ use perfsect_model::{
     shown,
     task::{Frame, Layout, Place, Profile, Profiled},
 };
+use perfsect_objects::original_symbol;
 use perfsect_store::Root;
 
 use super::{
     runner::Runner,
     sampler::{self, Samples, Spot},
 };
-use crate::{build::defined_functions, context::Context};
+use crate::{
+    build::{defined_functions, function_name},
+    context::Context,
+};
 
 /// A rough profile steers a search. One that is shown line by line needs more samples.
 const ROUGH: Duration = Duration::from_millis(60);
@@ -51,16 +55,17 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
     };
     let sample_seconds = spent.as_secs_f64() / f64::from(runs) / samples.total.max(1) as f64;
     let mut profiled = Profiled::default();
+    let mut by_symbol: HashMap<&str, f64> = HashMap::new();
+    let focus: Vec<&str> = task.focus.iter().map(|symbol| original_symbol(symbol)).collect();
     let mut focused: HashMap<(usize, u64), f64> = HashMap::new();
     for (spots, count) in &samples.counts {
         // Time in a library belongs to the nearest caller of ours.
         let mut callers = spots.iter().filter_map(function).peekable();
         if let Some((symbol, ..)) = callers.peek() {
-            *profiled.symbols.entry((*symbol).to_owned()).or_default() +=
-                *count as f64 * sample_seconds;
+            *by_symbol.entry(symbol).or_default() += *count as f64 * sample_seconds;
         }
         if let Some((symbol, file, address)) =
-            callers.find(|(symbol, ..)| task.focus.iter().any(|f| stem(f) == stem(symbol)))
+            callers.find(|(symbol, ..)| focus.contains(&original_symbol(symbol)))
         {
             *focused.entry((file, address)).or_default() += *count as f64 * sample_seconds;
             let offset =
@@ -69,20 +74,18 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
                 count;
         }
     }
+    for (symbol, seconds) in &by_symbol {
+        *profiled.functions.entry(function_name(symbol)).or_default() += seconds;
+    }
     profiled.places = places(&root, &samples, focused);
     context.fetch(task.objects.iter().copied())?;
     for blob in &task.objects {
         let functions = defined_functions(&context.get(*blob)?);
         profiled
             .objects
-            .push(functions.iter().filter_map(|symbol| profiled.symbols.get(symbol)).sum());
+            .push(functions.iter().filter_map(|symbol| by_symbol.get(symbol.as_str())).sum());
     }
     Ok(Some(profiled))
-}
-
-/// A symbol without the suffix of a clone or a cold part.
-fn stem(symbol: &str) -> &str {
-    symbol.split(".cold").next().and_then(|s| s.split(".llvm.").next()).unwrap_or(symbol)
 }
 
 fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -> Vec<Place> {

@@ -1,0 +1,98 @@
+//! Puts objects and functions under the flags that slow them down.
+
+use perfsect_model::{finding::Culprit, spec::Level};
+
+use super::{Flag, choices, heads_report};
+use crate::{
+    bench::{Bench, Scope, Slowdown},
+    findings,
+};
+
+/// A flag with less than this of its objects' slowdown may have left some of their functions alone.
+const NEARLY_ALL: f64 = 0.8;
+
+/// What to search for functions, each with the flags and objects that they will stand under.
+pub fn divide(
+    bench: &Bench,
+    scope: Scope,
+    flags: Vec<Flag>,
+    objects: Vec<Culprit>,
+) -> Vec<(Scope, Vec<Culprit>, Vec<Culprit>)> {
+    let (mut parts, mut together) = (Vec::new(), Vec::new());
+    for Flag { culprit, alone, .. } in flags {
+        match alone.filter(|_| heads_report(bench) && culprit.share < NEARLY_ALL * scope.share) {
+            Some(alone) => {
+                let mut objects = objects.clone();
+                findings::scale(&mut objects, alone.share / scope.share);
+                for object in &mut objects {
+                    (object.effect, object.removed) = (culprit.effect, culprit.removed);
+                    object.layout_range = culprit.layout_range;
+                }
+                parts.push((alone, vec![culprit], objects));
+            }
+            None => together.push(culprit),
+        }
+    }
+    if parts.is_empty() || !together.is_empty() {
+        parts.push((scope, together, objects));
+    }
+    parts
+}
+
+/// Adds one scope's flags and objects to a report's culprits.
+pub fn attach(
+    bench: &Bench,
+    flags: Vec<Culprit>,
+    mut objects: Vec<Culprit>,
+    to: &mut Vec<Culprit>,
+) {
+    let total: f64 = objects.iter().map(|object| object.share).sum();
+    // Where the compiler does more harm than its flags, the functions are not the flags' doing.
+    let is_minor = flags.iter().map(|flag| flag.share).sum::<f64>() < total / 2.0;
+    let is_detail = !heads_report(bench) || is_minor && bench.reaches(Level::Object);
+    if flags.is_empty() || is_detail && !objects.is_empty() {
+        objects.iter_mut().for_each(|object| object.flags.clone_from(&flags));
+        return to.extend(objects);
+    }
+    for mut flag in flags {
+        flag.layout = !objects.is_empty() && objects.iter().all(|object| object.layout);
+        if bench.reaches(Level::Object) {
+            flag.culprits.clone_from(&objects);
+            findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
+        }
+        match to.iter_mut().find(|known| known.level == Level::Flag && known.name == flag.name) {
+            Some(known) => merge(known, flag),
+            None => to.push(flag),
+        }
+    }
+}
+
+/// Adds what a flag does to one more object. Each was timed against the same good program, so the
+/// extra times add up.
+fn merge(known: &mut Culprit, more: Culprit) {
+    for (sum, part) in [(&mut known.effect, more.effect), (&mut known.removed, more.removed)] {
+        sum.ratio += part.ratio - 1.0;
+        sum.low += part.low - 1.0;
+        sum.high += part.high - 1.0;
+    }
+    known.share = (known.share + more.share).min(1.0);
+    known.layout &= more.layout;
+    known.layout_range = None;
+    known.culprits.extend(more.culprits);
+    findings::rank(&mut known.culprits);
+}
+
+/// A flag that is all that differs between the sides explains all of the slowdown, even the part
+/// that no object was named for.
+pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Culprit]) {
+    let compilers = &bench.bisect.compilers;
+    if let [flag] = culprits
+        && let [only] = &choices::given(&compilers.good.flags, &compilers.bad.flags)[..]
+        && compilers.good.program == compilers.bad.program
+        && flag.name == only.name()
+    {
+        let effect = findings::effect(whole.interval);
+        (flag.share, flag.effect, flag.removed) = (1.0, effect, effect);
+        flag.layout_range = whole.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+    }
+}
