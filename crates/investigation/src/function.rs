@@ -10,7 +10,7 @@ use perfsect_model::{
     spec::{Level, Start},
     task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
 };
-use perfsect_search::{Conclusion, Rest, Subset};
+use perfsect_search::{Bond, Conclusion, Rest, Subset};
 
 use crate::{
     bench::{Bench, Compared, Scope},
@@ -18,6 +18,7 @@ use crate::{
     hotspots::{self, Profiles},
     lab::{Trouble, on_both},
     linking::{UnitId, Variant},
+    pass,
     timing::Stake,
 };
 
@@ -44,6 +45,12 @@ const MOST: f64 = 0.7;
 enum Inlining {
     AsBuilt,
     Off,
+}
+
+impl Inlining {
+    fn flags(self) -> &'static [&'static str] {
+        if self == Self::Off { &[NO_INLINING] } else { &[] }
+    }
 }
 
 /// The functions of a scope, ready to be mixed.
@@ -186,8 +193,7 @@ impl<'a> Functions<'a> {
         let prepare = async |id: UnitId| {
             let compiled = on_both(async |side| {
                 let end = &bench.linker.ends[side];
-                let more: &[&str] = if inlining == Inlining::Off { &[NO_INLINING] } else { &[] };
-                let compiler = scope.compilers[side].with(more);
+                let compiler = scope.compilers[side].with(inlining.flags());
                 let compile = async |emit| bench.compile((id, side), &compiler, emit).await;
                 match (bench.linker.unit(id, side).form, end.build.family) {
                     (Form::Compiled, Family::Clang) => {
@@ -312,6 +318,8 @@ impl Searched<'_> {
                 culprit.notes.push(NAMED_BLINDLY.into());
             }
             let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
+            let symbols: Vec<String> = members().map(|f| f.symbol.clone()).collect();
+            let mut sampled = Sides::default();
             if groups.all(|group| group.only_padding_differs) {
                 (culprit.layout, culprit.stopped) = (true, Some(ONLY_PADDING.into()));
             } else if inlining == Inlining::Off {
@@ -320,8 +328,37 @@ impl Searched<'_> {
                      both sides."
                 ));
             } else {
-                let symbols: Vec<String> = members().map(|f| f.symbol.clone()).collect();
-                hotspots::annotate(bench, scope, &symbols, &mut culprit).await;
+                sampled = hotspots::annotate(bench, scope, &symbols, &mut culprit).await;
+            }
+            if bench.reaches(Level::Pass) && !culprit.layout {
+                let together =
+                    conclusion.culprits.iter().filter(|c| c.bond == Bond::SlowOnlyTogether);
+                let together = together.filter(|c| c.changes.contains(&changes[0]));
+                let together: Subset =
+                    together.flat_map(|c| &c.changes).chain(&changes).copied().collect();
+                let switched = changes.iter().copied().chain(together.iter());
+                let switched = switched.flat_map(|change| functions.groups(change));
+                let places =
+                    functions.changes[changes[0]].iter().map(|(unit, _)| &functions.units[*unit]);
+                if let Ok(background) = functions
+                    .variant(&together.iter().filter(|c| !changes.contains(c)).collect())
+                    .await
+                {
+                    let suspect = pass::Suspect {
+                        bench,
+                        background,
+                        places: places.map(|unit| (unit.id, unit.sides.clone())).collect(),
+                        lead: lead(changes[0]).symbol.clone(),
+                        roots: switched
+                            .flat_map(|g| &g.functions)
+                            .map(|f| f.symbol.clone())
+                            .collect(),
+                        symbols,
+                        flags: inlining.flags(),
+                        profiles: sampled,
+                    };
+                    pass::descend(&suspect, &mut culprit).await;
+                }
             }
             found.push((functions.units[functions.changes[changes[0]][0].0].id, culprit));
         }

@@ -60,22 +60,29 @@ fn measures_time(bench: &Bench) -> bool {
     matches!(metric, Metric::Wall | Metric::Cpu | Metric::Instructions | Metric::Output(_))
 }
 
-/// Adds the inlined helpers and the lines where a function's extra time goes.
-pub async fn annotate(bench: &Bench<'_>, scope: &Scope, symbols: &[String], culprit: &mut Culprit) {
+/// Adds the inlined helpers and the lines where a function's extra time goes, and returns the
+/// profiles that show it.
+pub async fn annotate(
+    bench: &Bench<'_>,
+    scope: &Scope,
+    symbols: &[String],
+    culprit: &mut Culprit,
+) -> Sides<Profiled> {
     if !measures_time(bench) {
-        return;
+        return Sides::default();
     }
     let with_lines = async |side: Side| {
         let compiler = scope.compilers[side].with(&["-g"]);
         sample(bench, &bench.recompiled(scope, side, &compiler).await?, &[], symbols).await
     };
-    let Ok(profiles) = on_both(with_lines).await else { return };
+    let Ok(profiles) = on_both(with_lines).await else { return Sides::default() };
     // Frames outside the user's tree have no line, so a helper of theirs wins over std::max.
     culprit.lines = extra_time(&profiles, |frames| frames.iter().find_map(|f| f.line.clone()));
     culprit.inlined = extra_time(&profiles, |frames| {
         let (_, inlined) = frames.split_last()?;
         Some(inlined.iter().find(|frame| frame.line.is_some())?.function.clone())
     });
+    profiles
 }
 
 /// The places that take longer on the bad side, as shares of all that do.

@@ -18,6 +18,7 @@ mod hotspots;
 mod lab;
 mod linking;
 mod object;
+mod pass;
 mod timing;
 
 use std::time::Duration;

@@ -9,8 +9,11 @@ use perfsect_model::{
     Digest, Side, Sides,
     build::{Build, Family, Form, Input, Object, Unit},
     shown,
-    spec::Compiler,
-    task::{Layout, Opened, Program, Rebuild, Relink, Served, Tools},
+    spec::{Benchmark, Compiler},
+    task::{
+        Layout, Opened, Preprocessed, Program, Rebuild, Relink, ReplayedLink, Reproducer, Served,
+        Tools,
+    },
 };
 
 use crate::{
@@ -62,6 +65,8 @@ pub struct Linker<'a> {
     /// The links that the benchmark depends on, in order.
     links: Sides<BTreeSet<usize>>,
     sized: Sides<Vec<String>>,
+    /// The files that a run needs; None where that is not known.
+    needed: Option<BTreeSet<String>>,
     /// Each [`UnitId`]'s place in the two builds.
     twins: Vec<Sides<usize>>,
     /// How the sides differ in ways that no swap of objects carries over, as sentences.
@@ -95,10 +100,14 @@ impl<'a> Linker<'a> {
             }
             false => opened[side].clone(),
         });
+        let needed =
+            tried.opened.as_ref().filter(|_| sees_all && tried.setup.benchmark.check.is_none());
+        let needed =
+            needed.map(|files| files.good.keys().chain(files.bad.keys()).cloned().collect());
         let (twins, fixed_differences) = Default::default();
         let method = Method::Relink;
         let mut linker =
-            Self { lab, ends, command, method, links, sized, twins, fixed_differences };
+            Self { lab, ends, command, method, links, sized, needed, twins, fixed_differences };
         if let Some(why) = linker.why_relinking_misleads(tried).await? {
             lab.warn(format!("Each variant needs a whole build, which is slow, because {why}."));
             linker.method = Method::Rebuild;
@@ -209,6 +218,43 @@ impl<'a> Linker<'a> {
             seconds += done.seconds;
         }
         Ok((products, seconds))
+    }
+
+    /// What links and runs `background` with one unit compiled from either source. None where that
+    /// takes the whole build.
+    pub fn reproducer(
+        &self,
+        background: &Variant,
+        unit: UnitId,
+        sources: Sides<Preprocessed>,
+        benchmark: &Benchmark,
+    ) -> Option<Reproducer> {
+        let (side, End { build, tools, .. }) = (background.link, &self.ends[background.link]);
+        let replay = |index: &usize| {
+            let link = &build.links[*index];
+            let slots = |id: UnitId| {
+                let input = Input::Unit(self.twins[id.0][side]);
+                (0..link.inputs.len()).filter(move |slot| link.inputs[*slot] == input)
+            };
+            let others = background.objects.iter().filter(|(id, _)| **id != unit);
+            let swaps =
+                others.flat_map(|(id, blob)| slots(*id).map(|slot| (slot, *blob))).collect();
+            ReplayedLink {
+                recipe: link.recipe,
+                paths: link.paths.clone(),
+                culprit: slots(unit).collect(),
+                swaps,
+            }
+        };
+        (self.method == Method::Relink).then(|| Reproducer {
+            sources,
+            links: self.links[side].iter().map(replay).collect(),
+            linker: tools.clone(),
+            tree: build.tree,
+            needed: self.needed.clone(),
+            command: self.command.clone(),
+            benchmark: benchmark.clone(),
+        })
     }
 
     fn inputs(&self, side: Side) -> impl Iterator<Item = &Input> {

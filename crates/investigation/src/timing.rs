@@ -176,10 +176,15 @@ impl<'a> Timing<'a> {
             Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
             _ => (Broken::Both, trouble),
         })?;
-        let sign = if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 };
-        let log_ratios = done.reply.iter().map(|pair| sign * (pair.bad / pair.good).ln()).collect();
+        let log_ratios = done.reply.iter().map(|pair| self.log_ratio(pair)).collect();
         let (worker, run_seconds) = (done.worker, done.seconds);
         Ok((Block { worker, log_ratios, build_seconds, run_seconds }, done.reply))
+    }
+
+    /// Above zero, the second variant is worse.
+    pub fn log_ratio(&self, pair: &Sides<f64>) -> f64 {
+        let sign = if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 };
+        sign * (pair.bad / pair.good).ln()
     }
 
     fn show(&self, search: &impl Search) {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Sides,
+    evidence::{Change, Evidence, Kind, Remedy},
     spec::{Level, Metric},
 };
 
@@ -103,6 +104,32 @@ pub struct Culprit {
     /// Of a function: the source lines where the extra time goes, named `file:line`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<Hotspot>,
+    /// Of a function: what a bug report needs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+    /// Of a pass or a transformation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    /// Of a pass: its name in every release, and for every instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canonical: Option<String>,
+    /// Of a pass: the runs of it that are to blame.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<String>,
+    /// Of a pass: the earlier pass or stage whose difference sets it off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
+    /// Of a pass: an option, attribute or pragma to paste. `remedy` says where, and what it wins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workaround: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
+    /// Of a pass or a transformation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Change>,
+    /// Of a transformation: the options that suppress it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// Why the next level names nothing, or not everything.
@@ -131,6 +158,15 @@ impl Culprit {
             lowest_optimisation: None,
             inlined: Vec::new(),
             lines: Vec::new(),
+            evidence: None,
+            kind: None,
+            canonical: None,
+            runs: Vec::new(),
+            trigger: None,
+            workaround: None,
+            remedy: None,
+            change: None,
+            switch: None,
             notes: Vec::new(),
             stopped: None,
             culprits: Vec::new(),

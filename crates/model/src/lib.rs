@@ -7,6 +7,7 @@
 pub mod build;
 mod digest;
 mod event;
+pub mod evidence;
 pub mod finding;
 pub mod history;
 mod options;

@@ -1,6 +1,7 @@
 //! Lines up the listings of two compilers of one family.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use similar::{Algorithm, DiffTag};
 
@@ -22,6 +23,25 @@ fn aligned(a: &[Step], b: &[Step]) -> Vec<(usize, usize)> {
         .collect()
 }
 
+/// Adds the loop passes between two aligned runs, where both compilers have the same loops there.
+fn with_loops(a: &[Step], b: &[Step], outer: Vec<(usize, usize)>) -> Vec<(usize, usize)> {
+    let shared = |own: &[Step], gap: Range<usize>, other: &[Step]| -> Vec<usize> {
+        let is_shared = |step: &Step| other.iter().any(|twin| twin.canonical == step.canonical);
+        gap.filter(|&i| own[i].on_loop && is_shared(&own[i])).collect()
+    };
+    let (mut all, mut next) = (Vec::new(), (0, 0));
+    for (i, j) in outer {
+        let (left, right) =
+            (shared(a, next.0..i, &b[next.1..j]), shared(b, next.1..j, &a[next.0..i]));
+        if left.iter().map(|&i| &a[i].canonical).eq(right.iter().map(|&j| &b[j].canonical)) {
+            all.extend(left.into_iter().zip(right));
+        }
+        all.push((i, j));
+        next = (i + 1, j + 1);
+    }
+    all
+}
+
 /// A place where the older compiler can hand its IR to the newer one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crossing {
@@ -35,28 +55,26 @@ pub struct Crossing {
     pub newer: Vec<Step>,
 }
 
-/// The crossings on either side of each run that changes the function, from [`Point::Start`] to
-/// [`Point::End`]. Where two neighbours behave differently, the runs of the second are the cause.
+/// The crossings before each run that both have, from [`Point::Start`] to [`Point::End`]. Where two
+/// neighbours behave differently, the runs of the second are the cause. Idle runs count too, since
+/// they need not be idle on the other compiler's IR.
 pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
     let middle = |listing: &Listing| -> Vec<Step> {
         let kept = |step: &&Step| step.stage == Stage::Middle && step.optional;
         listing.steps.iter().filter(kept).cloned().collect()
     };
     let (old, new) = (middle(older), middle(newer));
-    let changes = |steps: &[Step]| steps.iter().any(|step| step.effect == Effect::Changed);
     let mut found =
         vec![Crossing { stop: Point::Start, resume: Point::Start, older: vec![], newer: vec![] }];
     let (mut old_done, mut new_done) = (0, 0);
-    for (i, j) in aligned(&old, &new) {
-        if changes(&old[old_done..=i]) || changes(&new[new_done..=j]) {
-            found.push(Crossing {
-                stop: Point::Before(old[i].run.clone()),
-                resume: Point::Before(new[j].run.clone()),
-                older: old[old_done..i].to_vec(),
-                newer: new[new_done..j].to_vec(),
-            });
-            (old_done, new_done) = (i, j);
-        }
+    for (i, j) in with_loops(&old, &new, aligned(&old, &new)) {
+        found.push(Crossing {
+            stop: Point::Before(old[i].run.clone()),
+            resume: Point::Before(new[j].run.clone()),
+            older: old[old_done..i].to_vec(),
+            newer: new[new_done..j].to_vec(),
+        });
+        (old_done, new_done) = (i, j);
     }
     found.push(Crossing {
         stop: Point::End,

@@ -24,6 +24,7 @@ mod llvm;
 mod outcome;
 mod process;
 mod remark;
+mod spelling;
 mod symbol;
 mod workaround;
 
@@ -32,10 +33,12 @@ pub use compare::{Crossing, Fork, crossings, forks};
 pub use compile::{Call, Compile, Input};
 pub use compiler::{Compiler, probe};
 pub use error::Error;
+pub use llvm::GATE;
 pub use outcome::Outcome;
 use perfsect_model::{build::Family, pass::*};
 pub use process::Process;
 pub use remark::RemarkDiff;
+pub use spelling::Spelling;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

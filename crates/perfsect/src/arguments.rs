@@ -25,6 +25,9 @@ pub enum Command {
     Bisect(Box<Bisect>),
     /// Is the second command slower than the first? Pinned, paired, and stops when it knows
     Compare(Box<Compare>),
+    /// Write the IR and machine IR after each pass to numbered files, a folder for each function
+    #[command(after_help = "Example:\n  perfsect dump --changed --out passes -- clang -O2 -c x.c")]
+    Dump(crate::dump::Dump),
     /// Run a farm's coordinator
     Coordinator(Coordinator),
     /// Build and measure for a farm

@@ -5,8 +5,10 @@ mod compile_commands;
 mod config;
 mod daemons;
 mod demo;
+mod dump;
 mod embedded;
 mod environment;
+mod evidence;
 mod exit;
 mod history;
 mod progress;
@@ -50,6 +52,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
             session::investigate(&compare.common, |files| specs::compare(&compare, files)).await
         }
         Command::Demo(demo) => demo::run(demo).await,
+        Command::Dump(options) => dump::run(options),
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,
         Command::Embedded { state } => embedded::serve(&state).await,

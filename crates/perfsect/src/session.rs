@@ -15,6 +15,7 @@ use crate::{
     arguments::Common,
     daemons::{self, Signals},
     embedded::Embedded,
+    evidence,
     exit::{Ending, Error},
     progress::Display,
     snapshot::{self, Files},
@@ -56,10 +57,15 @@ pub async fn investigate(
         }
     };
     let ended = follow(&mut client, &spec, &files, &mut signals).await;
-    let ended = ended.and_then(|(report, ending)| {
+    let ended = async {
+        let (report, ending) = ended?;
         report.iter().try_for_each(|report| publish(report, options)).map_err(Error::Failed)?;
+        if let Some((report, out)) = report.as_ref().zip(options.out.as_ref()) {
+            evidence::save(&mut client, &files.store, report, out).await.map_err(Error::Failed)?;
+        }
         Ok(ending)
-    });
+    }
+    .await;
     if let Some(embedded) = embedded {
         embedded.leave().await;
         if let Err(Error::Unreachable(error)) = ended {

@@ -2,10 +2,10 @@
 
 use perfsect_model::{
     finding::{Culprit, Hotspot, Report, Verdict},
-    spec::Metric,
+    spec::{Level, Metric},
 };
 
-use crate::figures;
+use crate::{figures, pass};
 
 const WIDTH: usize = 100;
 const MOST_SIBLINGS: usize = 4;
@@ -111,6 +111,12 @@ impl Page {
             if self.lines.len() < LINES_WITH_DETAIL {
                 details(culprit).iter().for_each(|detail| self.paragraph(indent + 4, detail));
             }
+            if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+                self.paragraph(
+                    indent + 4,
+                    &format!("workaround: {text} ({})", pass::remedy(remedy)),
+                );
+            }
             self.culprits(indent + 2, &culprit.culprits);
         }
         if let Some(more @ 1..) = culprits.len().checked_sub(MOST_SIBLINGS) {
@@ -121,10 +127,16 @@ impl Page {
 
 fn details(culprit: &Culprit) -> Vec<String> {
     let mut proof = Vec::new();
+    if let Some(kind) = culprit.kind.filter(|_| culprit.level == Level::Pass) {
+        proof.push(format!("{kind}: {}", pass::meaning(kind)));
+    }
+    proof.extend(culprit.trigger.iter().map(|trigger| format!("set off by {trigger}")));
+    proof.extend(pass::changed_lines(culprit, MOST_NAMES).map(|at| format!("changes {at}")));
     if culprit.removed != culprit.effect {
         proof.push(format!("reverting it gains {}", figures::effect(culprit.removed)));
     }
-    if let Some([low, high]) = culprit.layout_range.filter(|[low, high]| low < high) {
+    let layout_range = culprit.layout_range.filter(|_| culprit.kind.is_none());
+    if let Some([low, high]) = layout_range.filter(|[low, high]| low < high) {
         proof.push(format!("single layouts give {low:.2}–{high:.2}×"));
     }
     proof.extend(culprit.implied_by.iter().map(|implier| format!("implied by {implier}")));
@@ -180,7 +192,7 @@ fn name(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use perfsect_model::{Sides, finding::Effect, spec::Level};
+    use perfsect_model::{Sides, finding::Effect};
 
     use super::*;
 

@@ -108,7 +108,7 @@ impl Context<'_> {
             Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(self, task)?),
             Job::Mix(task) => Reply::Mix(build::mix(self, task)?),
             Job::Locate(task) => Reply::Locate(build::locate(self, task)?),
-            Job::TakeControl(task) => Reply::TakeControl(build::take_control(self, task)?),
+            Job::TakeControl(task) => Reply::TakeControl(build::take_control(self, task)?.into()),
             Job::ListPasses(task) => Reply::ListPasses(build::list_passes(self, task)?),
             Job::ListCounters(task) => Reply::ListCounters(build::list_counters(self, task)?),
             Job::ListWorkarounds(task) => {
@@ -117,7 +117,7 @@ impl Context<'_> {
             Job::Alter(task) => Reply::Alter(build::alter(self, task)?),
             Job::CountOpcodes(task) => Reply::CountOpcodes(build::count_opcodes(self, task)?),
             Job::ShowChange(task) => Reply::ShowChange(build::show_change(self, task)?),
-            Job::Exhibit(task) => Reply::Exhibit(build::exhibit(self, task)?),
+            Job::Exhibit(task) => Reply::Exhibit(build::exhibit(self, task)?.into()),
             Job::Bundle(task) => Reply::Bundle(build::bundle(self, task)?),
             Job::Probe(task) => Reply::Probe(run::probe(self, task)?),
             Job::Measure(task) => Reply::Measure(run::measure(self, task)?),

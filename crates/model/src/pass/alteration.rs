@@ -1,5 +1,7 @@
 //! The ways to alter one compile.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Skip, Ticks};
@@ -33,6 +35,17 @@ pub enum Point {
     End,
 }
 
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Start => f.write_str("before the first pass"),
+            Self::Before(run) => write!(f, "before {run}"),
+            Self::After(run) => write!(f, "after {run}"),
+            Self::End => f.write_str("before code generation"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Edit {
     /// Goes before the name in the function's definition.
@@ -46,10 +59,14 @@ pub enum Edit {
 pub enum Reach {
     /// One function.
     Function,
-    /// One behaviour or threshold of the pass, in the whole file.
+    /// One behaviour of the pass, in the whole file.
     Setting,
     /// The whole pass, in the whole file.
     Pass,
+    /// A limit pushed to an extreme, which may well do more than turn the pass off.
+    Threshold,
+    /// The whole pass, by a switch that is meant for debugging the compiler.
+    Debugging,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -27,6 +27,8 @@ pub struct TakeControl {
 pub struct Controlled {
     pub compile: Compile,
     pub support: Support,
+    /// The plugin that skips passes, as this compiler built it.
+    pub gate: Option<Digest>,
     /// The first line of `--version`.
     pub version: String,
     /// Without one of its passes a compiler may never finish. This is when to give up.

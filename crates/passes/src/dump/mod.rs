@@ -21,7 +21,6 @@ use serde::Serialize;
 
 use tree::Tree;
 
-/// Write the IR and machine IR after each pass to numbered files, a folder for each function
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
     /// Folder to write to; an earlier dump in it is replaced, and nothing else is touched

@@ -8,7 +8,7 @@ use crate::{Counter, Error, Input, Outcome, Run, Ticks, Unit, symbol};
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
 const MAX_TRACED_TICKS: u32 = 8000;
 
-pub(super) fn option(
+pub(crate) fn option(
     counter: &str,
     allowed: impl IntoIterator<Item = std::ops::Range<u32>>,
 ) -> String {

@@ -1,6 +1,6 @@
 //! The adapter for GCC. Each instance of a pass has its own name and runs once on a function.
 
-mod counters;
+pub(crate) mod counters;
 pub(crate) mod dumps;
 mod options;
 mod remarks;

@@ -60,7 +60,7 @@ impl Gcc<'_> {
             let on_functions =
                 skips.iter().all(|skip| matches!(skip.pattern().1, Some(crate::Unit::Function(_))));
             found.push(Workaround::flags(
-                if on_functions { Reach::Function } else { Reach::Pass },
+                if on_functions { Reach::Function } else { Reach::Debugging },
                 disabling(skips),
             ));
         }
@@ -76,7 +76,7 @@ impl Gcc<'_> {
         {
             let flag = |value| {
                 Workaround::flags(
-                    Reach::Setting,
+                    Reach::Threshold,
                     args![format!("--param={}={value}", parameter.name)],
                 )
             };

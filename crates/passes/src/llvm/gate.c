@@ -2,7 +2,7 @@
  * -opt-bisect-limit. It needs no header of LLVM or libc. It relies on LLVM's private ABI, so it
  * is used only after its listing has been seen to equal the compiler's own.
  *
- * plugin.rs appends the definitions of `rules` and `skipped`. */
+ * What to skip is in a file named like the plugin, with `.rules` added. plugin.rs writes it. */
 
 typedef __SIZE_TYPE__ size_t;
 typedef struct { const char *data; size_t size; } string_ref;
@@ -12,12 +12,46 @@ int memcmp(const void *, const void *, size_t);
 void *memmem(const void *, size_t, const void *, size_t);
 size_t strlen(const char *);
 int mprotect(void *, size_t, int);
+int asprintf(char **, const char *, ...);
+int atoi(const char *);
+void *calloc(size_t, size_t);
+void *fopen(const char *, const char *);
+int fclose(void *);
+long getdelim(char **, size_t *, int, void *);
+struct origin { const char *file, *rest[3]; };
+int dladdr(const void *, struct origin *);
 
-/* A null unit and a zero occurrence match any. The list ends with a null pass. */
-struct rule { const char *pass, *unit; int occurrence, seen; };
-extern struct rule rules[] __attribute__((visibility("hidden")));
+/* An empty unit and a zero occurrence match any. The list ends with a null pass. */
+static struct rule { const char *pass, *unit; int occurrence, seen; } *rules;
 /* Numbers of runs to skip, ascending. The list ends with zero. */
-extern const int skipped[] __attribute__((visibility("hidden")));
+static int *skipped;
+
+static const char *field(void *file) {
+  char *text = 0;
+  size_t size = 0;
+  return getdelim(&text, &size, 0, file) > 0 ? text : "";
+}
+
+/* Each field ends with a null byte, and each of the two lists starts with its length. */
+static int read_rules(void) {
+  struct origin plugin;
+  char *path;
+  if (!dladdr(&rules, &plugin) || asprintf(&path, "%s.rules", plugin.file) < 0) return 0;
+  void *file = fopen(path, "r");
+  if (!file) return 0;
+  int count = atoi(field(file));
+  rules = calloc(count + 1, sizeof *rules);
+  for (int i = 0; i < count; i++) {
+    rules[i].pass = field(file);
+    rules[i].unit = field(file);
+    rules[i].occurrence = atoi(field(file));
+  }
+  count = atoi(field(file));
+  skipped = calloc(count + 1, sizeof *skipped);
+  for (int i = 0; i < count; i++) skipped[i] = atoi(field(file));
+  fclose(file);
+  return 1;
+}
 
 static int equals(string_ref s, const char *text) {
   return s.size == strlen(text) && !memcmp(s.data, text, s.size);
@@ -65,7 +99,7 @@ static _Bool should_run(void *self, string_ref pass, string_ref target) {
   next_skipped += !run;
   string_ref on = units(pass, target);
   for (struct rule *r = rules; r->pass; r++)
-    if (equals(pass, r->pass) && (!r->unit || includes(on, r->unit)) &&
+    if (equals(pass, r->pass) && (!*r->unit || includes(on, r->unit)) &&
         (++r->seen == r->occurrence || !r->occurrence))
       run = 0;
   dprintf(2, "BISECT: %srunning pass (%d) %.*s on %.*s\n", run ? "" : "NOT ", number,
@@ -82,6 +116,7 @@ extern unsigned char check_pass[] __asm__("_ZN4llvm9OptBisect9checkPassENS_9Stri
 
 __attribute__((constructor)) static void install(void) {
   static void *virtuals[] = {destroy, destroy, should_run, is_enabled};
+  if (!read_rules()) return;
   if (global_gate) {
     *global_gate() = virtuals;
     return;

@@ -15,6 +15,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+pub use plugin::GATE;
 pub(crate) use probe::probe;
 
 use crate::code::Code;
@@ -64,6 +65,17 @@ pub(crate) fn no_input(family: Family) -> Vec<String> {
         Family::Rust => args!["--print=target-cpus"],
         _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
     }
+}
+
+pub(crate) fn counter_option(ticks: &Ticks) -> String {
+    let chunk = |range: std::ops::Range<u32>| match range.len() {
+        1 => range.start.to_string(),
+        _ => format!("{}-{}", range.start, range.end - 1),
+    };
+    let chunks: Vec<_> = ticks.allowed().into_iter().map(chunk).collect();
+    // An empty list is an error, so it gets a tick that never comes.
+    let chunks = if chunks.is_empty() { u32::MAX.to_string() } else { chunks.join(":") };
+    format!("-debug-counter={}={chunks}", ticks.counter)
 }
 
 pub(crate) struct Llvm<'a> {
@@ -117,17 +129,9 @@ impl Llvm<'_> {
 
     /// The options that apply these settings and print each tick.
     fn counting(&self, settings: &[Ticks]) -> Vec<String> {
-        let option = |ticks: &Ticks| {
-            let chunk = |range: std::ops::Range<u32>| match range.len() {
-                1 => range.start.to_string(),
-                _ => format!("{}-{}", range.start, range.end - 1),
-            };
-            // An empty list is an error, so it ends with a tick that never comes.
-            let chunks: Vec<_> =
-                ticks.allowed().into_iter().map(chunk).chain([u32::MAX.to_string()]).collect();
-            format!("-debug-counter={}={}", ticks.counter, chunks.join(":"))
-        };
-        self.llvm(settings.iter().map(option).chain(["-print-debug-counter-queries".into()]))
+        self.llvm(
+            settings.iter().map(counter_option).chain(["-print-debug-counter-queries".into()]),
+        )
     }
 
     /// A function as it stands once the runs up to `limit` are done.

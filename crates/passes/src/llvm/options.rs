@@ -132,7 +132,7 @@ impl Llvm<'_> {
         }
         if self.support.opt_disable && !printed.is_empty() {
             found.push(Workaround::flags(
-                Reach::Pass,
+                Reach::Debugging,
                 self.llvm([format!("-opt-disable={}", printed.join(","))]),
             ));
         }
@@ -171,10 +171,10 @@ impl Llvm<'_> {
                 (false, true) => &[""],
                 (false, false) => &["=false", "=true"],
             };
-            let reach = if !numeric && foreign_words(name, pass) == 0 {
-                Reach::Pass
-            } else {
-                Reach::Setting
+            let reach = match foreign_words(name, pass) {
+                _ if numeric => Reach::Threshold,
+                0 => Reach::Pass,
+                _ => Reach::Setting,
             };
             found.extend(
                 values

@@ -1,45 +1,49 @@
 //! Builds the two plugins, each with the compiler that will load it. The functions return the
 //! option that loads them.
 
-use std::fmt::Write;
+use std::fs;
+use std::path::Path;
 
 use crate::compile::{Driver, args};
 use crate::{Error, Input, Skip, Unit};
 
+/// The gate's name in the scratch directory. Building it takes longer than a small compile, so a
+/// caller may carry this file from one scratch directory to the next.
+pub const GATE: &str = "gate.so";
+
 /// A gate that skips what `rules` cover, and the runs with these ascending `numbers`.
 pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
-    let mut source = format!("{}\nstruct rule rules[] = {{\n", include_str!("gate.c"));
+    let built = std::path::absolute(driver.scratch.join(GATE))?;
+    if !built.exists() {
+        build(driver, include_str!("gate.c"), &built)?;
+    }
+    let mut fields = args![rules.len()];
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {
         let unit = match unit {
-            None => "0".to_owned(),
-            Some(Unit::Module) => literal("[module]"),
-            Some(Unit::Function(symbol)) => literal(symbol),
+            None => "",
+            Some(Unit::Module) => "[module]",
+            Some(Unit::Function(symbol)) => symbol,
         };
-        let _ = writeln!(source, "{{{}, {unit}, {}}},", literal(pass), occurrence.unwrap_or(0));
+        fields.extend(args![pass, unit, occurrence.unwrap_or(0)]);
     }
-    source.push_str("{0}};\nconst int skipped[] = {");
-    source.extend(numbers.iter().map(|number| format!("{number},")));
-    source.push_str("0};\n");
-    build(driver, &source)
+    fields.push(numbers.len().to_string());
+    fields.extend(numbers.iter().map(u32::to_string));
+    let copy =
+        driver.write(&format!("{GATE}.rules"), fields.join("\0") + "\0")?.with_file_name(GATE);
+    fs::copy(built, &copy)?;
+    Ok(format!("-fplugin={}", copy.display()))
 }
 
 /// Prints the names of options that no help lists.
 pub(super) fn hidden_options(driver: Driver<'_>) -> Result<String, Error> {
-    build(driver, include_str!("hidden.c"))
+    let library = driver.directory()?.join("hidden.so");
+    build(driver, include_str!("hidden.c"), &library)?;
+    Ok(format!("-fplugin={}", library.display()))
 }
 
-fn build(driver: Driver<'_>, source: &str) -> Result<String, Error> {
+fn build(driver: Driver<'_>, source: &str, library: &Path) -> Result<(), Error> {
     let source = driver.write("plugin.c", source)?;
-    let library = source.with_extension("so");
     let (source, library) = (source.display(), library.display());
-    driver.expect(
-        Input::Bare,
-        &args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library],
-    )?;
-    Ok(format!("-fplugin={library}"))
-}
-
-fn literal(text: &str) -> String {
-    let escaped: String = text.bytes().map(|byte| format!("\\{byte:03o}")).collect();
-    format!("\"{escaped}\"")
+    let options = args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];
+    driver.expect(Input::Bare, &options).map(drop)
 }

@@ -7,5 +7,6 @@ mod errors;
 mod farm;
 mod levels;
 mod measuring;
+mod passes;
 mod processes;
 mod project;

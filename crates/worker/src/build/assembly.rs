@@ -19,6 +19,8 @@ use crate::{context::Context, launcher::End};
 
 /// Words that precede a mnemonic, or only fill space.
 const FILLERS: [&str; 5] = ["data16", "cs", "notrack", "bnd", "int3"];
+/// How the mnemonics start that end with a condition.
+const CONDITIONALS: [&str; 4] = ["j", "cmov", "set", "b."];
 
 pub fn count_opcodes(context: &mut Context, task: &CountOpcodes) -> Result<Opcodes> {
     let recipe: Recipe = context.get_value(task.compile.recipe)?;
@@ -76,6 +78,9 @@ fn opcodes(disassembly: &str) -> Opcodes {
     for (_, text) in disassembly.lines().filter_map(instruction) {
         let mut words = text.split_whitespace().skip_while(|word| FILLERS.contains(word));
         let Some(mnemonic) = words.next().filter(|word| !word.starts_with("nop")) else { continue };
+        // Compilers invert conditions freely.
+        let family = CONDITIONALS.into_iter().find(|start| mnemonic.starts_with(start));
+        let mnemonic = family.filter(|_| !mnemonic.starts_with("jmp")).unwrap_or(mnemonic);
         // An indirect jump, and arithmetic on memory, cost nothing like their namesakes.
         let operands: String = words.take_while(|word| *word != "#").collect();
         let class = ['*', '(', '['].into_iter().find(|sign| operands.contains(*sign));

@@ -52,7 +52,7 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         files.insert(name, Entry::File(source.blob));
     }
     let benchmark = &task.benchmark;
-    let exports = benchmark.environment.iter().filter(|(name, _)| is_identifier(name));
+    let exports = benchmark.environment.iter().filter(|(name, _)| is_exported(name));
     let exports = exports.map(|(name, value)| format!("export {name}={}; ", quote(value)));
     let shell = |command: &str| format!("sh -c {}", quote(command));
     let run = [quoted(&benchmark.runner), task.command.clone()].join(" ");
@@ -113,8 +113,10 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
     Ok(script)
 }
 
-fn is_identifier(name: &str) -> bool {
-    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// Whoever runs the script has a login of their own.
+fn is_exported(name: &str) -> bool {
+    !["PATH", "HOME", "USER"].contains(&name)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Stored text as one word of the shell, in which the sandbox is `$root`.

@@ -21,7 +21,7 @@ use perfsect_model::{
         TakeControl,
     },
 };
-use perfsect_passes::{Call, Compiler, Error, Input, Outcome, Process};
+use perfsect_passes::{Call, Compiler, Error, GATE, Input, Outcome, Process};
 use perfsect_store::Root;
 use perfsect_toolchain::Recipe;
 use tempfile::TempDir;
@@ -43,7 +43,8 @@ pub fn take_control(context: &mut Context, task: &TakeControl) -> Result<Control
     let version = replay.settle(compiler.version())?;
     replay.built(compiler.build(&Alteration::Skip(Vec::new())))?;
     let patience = Duration::from_secs((PATIENCE.0 * replay.last.get() + PATIENCE.1).as_secs());
-    Ok(Controlled { compile: task.compile.clone(), support, version, patience })
+    let gate = support.gate.then(|| replay.keep(&replay.scratch.path().join(GATE))).transpose()?;
+    Ok(Controlled { compile: task.compile.clone(), support, gate, version, patience })
 }
 
 pub fn list_passes(context: &mut Context, task: &ListPasses) -> Result<Listing> {
@@ -62,12 +63,9 @@ pub fn list_workarounds(context: &mut Context, task: &ListWorkarounds) -> Result
 pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
     let replay = Replay::stage(context, &task.controlled.compile, task.controlled.patience)?;
     if let Alteration::Resume { ir, .. } = task.alteration {
-        let bitcode = replay.context.borrow().get(ir)?;
-        let mut file = fs::File::create(replay.scratch.path().join(ir.to_string()))?;
-        replay.root.copy_to_local(&bitcode[..], &mut file)?;
+        replay.place(ir, &ir.to_string())?;
     }
-    let compiler = Compiler::new(&replay, replay.scratch.path(), task.controlled.support);
-    let path = replay.built(compiler.build(&task.alteration))?;
+    let path = replay.built(replay.compiler(&task.controlled)?.build(&task.alteration))?;
     let functions = defined_functions(&fs::read(&path)?).into_iter().collect();
     Ok(Altered { blob: replay.keep(&path)?, functions })
 }
@@ -96,7 +94,7 @@ pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChan
 pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     let as_built = Compile { emit: Emit::Object, ..task.controlled.compile.clone() };
     let replay = Replay::stage(context, &as_built, NO_HURRY)?;
-    let compiler = Compiler::new(&replay, replay.scratch.path(), task.controlled.support);
+    let compiler = replay.compiler(&task.controlled)?;
     let source = compiler.preprocess().ok().map(|path| {
         let word =
             |word: &std::ffi::OsString| relative(&replay.root.to_stored(&word.to_string_lossy()));
@@ -126,7 +124,7 @@ fn ask<T>(
     question: impl FnOnce(&Compiler) -> Result<T, Error>,
 ) -> Result<T> {
     let replay = Replay::stage(context, &controlled.compile, NO_HURRY)?;
-    replay.settle(question(&Compiler::new(&replay, replay.scratch.path(), controlled.support)))
+    replay.settle(question(&replay.compiler(controlled)?))
 }
 
 pub(super) fn keep_text(context: &mut Context, text: &str) -> Result<Digest> {
@@ -177,6 +175,17 @@ impl<'c, 'w> Replay<'c, 'w> {
             last: Cell::default(),
             ours: RefCell::default(),
         })
+    }
+
+    fn compiler(&self, controlled: &Controlled) -> Result<Compiler<'_>> {
+        controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
+        Ok(Compiler::new(self, self.scratch.path(), controlled.support))
+    }
+
+    /// Puts a blob into the scratch directory.
+    fn place(&self, blob: Digest, name: &str) -> Result<()> {
+        let mut file = fs::File::create(self.scratch.path().join(name))?;
+        Ok(self.root.copy_to_local(&self.context.borrow().get(blob)?[..], &mut file)?)
     }
 
     /// A question without an answer is an outcome, unless the worker is at fault.

@@ -1,0 +1,147 @@
+//! Finds where two releases of clang part ways, by handing the older one's IR to the newer one.
+//!
+//! From "the newer does everything" to "the older does everything", each variant lets the older
+//! compiler do a little more. All of them run a whole pipeline, so unlike a pipeline cut short
+//! they are each as fast as one end or the other, and can be bisected.
+
+use std::fmt;
+
+use perfsect_model::{
+    Activity, Side, Sides,
+    build::Family,
+    pass::{Alteration, Run, Step},
+};
+use perfsect_passes::{Crossing, crossings};
+
+use super::{
+    cut::{active_passes, distinct},
+    gauge::Trial,
+    subject::{HALFWAY, Subject},
+};
+
+const FRONT_END: &str = "front end";
+const BACK_END: &str = "code generation";
+
+/// The stretch of the pipeline that is slow when the bad compiler does it, and fast otherwise.
+pub struct Parting {
+    pub front_end: bool,
+    /// Its runs, without the passes that never change the function.
+    pub steps: Sides<Vec<Step>>,
+    pub back_end: bool,
+    /// Its first run in each listing. None if it is all in the back end.
+    pub start: Sides<Option<Run>>,
+    /// With each compiler doing that stretch, and all else equal.
+    pub trials: Sides<Trial>,
+}
+
+impl Parting {
+    pub fn passes(&self) -> Vec<&str> {
+        distinct(Side::BOTH.iter().flat_map(|side| &self.steps[*side]).map(|step| &*step.canonical))
+    }
+
+    /// Its runs in the bad compiler, or in the good one if only that has any.
+    pub fn runs(&self) -> &[Step] {
+        if self.steps.bad.is_empty() { &self.steps.good } else { &self.steps.bad }
+    }
+
+    /// None unless it is one stage or one pass.
+    pub fn name(&self) -> Option<&str> {
+        match (self.front_end, self.passes().len(), self.back_end) {
+            (true, 0, false) => Some(FRONT_END),
+            (false, 0, true) => Some(BACK_END),
+            (false, 1, false) => Some(&self.runs()[0].run.pass),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Parting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [front, back] =
+            [self.front_end.then_some(FRONT_END), self.back_end.then_some(BACK_END)];
+        f.write_str(&Vec::from_iter(front.into_iter().chain(self.passes()).chain(back)).join(", "))
+    }
+}
+
+pub async fn find(subject: &Subject<'_>) -> Option<Parting> {
+    let controlled = &subject.site.controlled;
+    if controlled.bad.support.family != Family::Clang {
+        return None;
+    }
+    let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));
+    let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
+    for older in [likely, likely.other()] {
+        if let Some(parting) = bisect(subject, older).await {
+            return Some(parting);
+        }
+    }
+    None
+}
+
+/// From a line like `Debian clang version 19.1.7 (3~deb12u1)`.
+fn numbers(version: &str) -> Vec<u32> {
+    let number = version.split("version ").nth(1).unwrap_or_default();
+    number.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect()
+}
+
+/// None if the newer compiler can take no IR from this one.
+async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
+    let newer = older.other();
+    let crossings = crossings(&subject.listings[older], &subject.listings[newer]);
+    // Position 0 is the newer end, position n + 1 is crossing n, and the last is the older end.
+    let mut low = (0, subject.ends[newer].clone());
+    let mut high = (crossings.len() + 1, subject.ends[older].clone());
+    let mut open: Vec<usize> = (1..=crossings.len()).collect();
+    // The back end comes first, since it is a suspect as large as all the others together.
+    let mut next = open.last().copied();
+    while let Some(position) = next {
+        subject.bench.lab.report(Activity::Narrowing, Some(open.len() + 1));
+        let trial = crossed(subject, older, &crossings[position - 1]).await;
+        let is_like_older = match &trial {
+            Some(trial) if trial.code == low.1.code => Some(false),
+            Some(trial) if trial.code == high.1.code => Some(true),
+            Some(trial) => subject.moves(newer, trial, HALFWAY).await,
+            None => None,
+        };
+        match trial.zip(is_like_older) {
+            Some((trial, true)) => high = (position, trial),
+            Some((trial, false)) => low = (position, trial),
+            None if position == crossings.len() => return None,
+            None => {}
+        }
+        open.retain(|other| *other != position && (low.0..high.0).contains(other));
+        next = open.get(open.len() / 2).copied();
+    }
+    let between = &crossings[low.0..high.0.min(crossings.len())];
+    let all =
+        |side| between.iter().flat_map(move |c| if side == older { &c.older } else { &c.newer });
+    let steps = |side| {
+        let active = active_passes(&subject.listings[side]);
+        all(side).filter(|step| active.contains(&*step.canonical)).cloned().collect()
+    };
+    Some(Parting {
+        front_end: low.0 == 0,
+        steps: Sides::from_fn(steps),
+        back_end: high.0 > crossings.len(),
+        start: Sides::from_fn(|side| all(side).next().map(|step| step.run.clone())),
+        trials: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
+    })
+}
+
+async fn crossed(subject: &Subject<'_>, older: Side, crossing: &Crossing) -> Option<Trial> {
+    let stopped =
+        subject.site.alter(older, Alteration::StopAt(crossing.stop.clone())).await.ok()?;
+    let resume = Alteration::Resume { ir: stopped.blob, from: crossing.resume.clone() };
+    let what = format!("on the {older} compiler's IR from {}", crossing.resume);
+    subject.trial(older.other(), resume, what).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(numbers("clang version 9.0.1-12") < numbers("Debian clang version 14.0.6 (1)"));
+    }
+}

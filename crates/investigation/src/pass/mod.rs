@@ -1,0 +1,145 @@
+//! The pass level, and all that follows from it: the transformation, a workaround and the evidence.
+//!
+//! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
+//! way. Instead `crossing` finds where the compilers part, `search` turns passes off from there on
+//! in both, fresh pairs confirm the best lead, and `verdict` tells cause from trigger. `docs/passes.md` has the reasons.
+
+mod crossing;
+mod cut;
+mod describe;
+mod evidence;
+mod gauge;
+mod likeness;
+mod minimise;
+mod search;
+mod subject;
+mod sweep;
+mod transformation;
+mod verdict;
+mod workaround;
+
+use evidence::Changes;
+use futures::future;
+use perfsect_model::{
+    Side, Sides,
+    evidence::Change,
+    finding::Culprit,
+    pass::Step,
+    spec::Level,
+    task::{Changer, ListFunctions, Profiled},
+};
+use subject::{Site, Subject};
+use verdict::{Blame, Verdict};
+
+use crate::{
+    bench::Bench,
+    linking::{UnitId, Variant},
+};
+
+/// Of the files that each have a copy of the function, this many are tried.
+const MOST_PLACES: usize = 3;
+
+/// A function that the level above has confirmed.
+pub struct Suspect<'a> {
+    pub bench: &'a Bench<'a>,
+    /// The rest of the program, with whatever the function is slow only together with.
+    pub background: Variant,
+    /// The units that have a copy of it, and how their functions are mixed.
+    pub places: Vec<(UnitId, ListFunctions)>,
+    /// The symbol that it is named after.
+    pub lead: String,
+    /// The symbols by which its group, and then those of its partners, are switched.
+    pub roots: Vec<String>,
+    /// All of its group.
+    pub symbols: Vec<String>,
+    /// What both sides were compiled with, beyond their own options.
+    pub flags: &'a [&'a str],
+    pub profiles: Sides<Profiled>,
+}
+
+/// Adds the passes behind a function's slowdown, or why there are none to name, and the evidence.
+pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
+    let bench = suspect.bench;
+    bench.lab.enter(Level::Pass);
+    let gap = function.effect.ratio.ln().midpoint(function.removed.ratio.ln());
+    let mut prepared = Err((None, String::new()));
+    for place in 0..suspect.places.len().min(MOST_PLACES) {
+        prepared = match Site::new(suspect, place).await {
+            Ok(site) => Subject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
+            Err(why) => Err((None, why)),
+        };
+        if prepared.is_ok() {
+            break;
+        }
+    }
+    let (subject, changes, share) = (prepared.as_ref().ok(), Changes::default(), function.share);
+    let (site, explaining) = match &prepared {
+        Ok(subject) => {
+            (Some(&subject.site), future::Either::Left(explain(subject, share, &changes)))
+        }
+        Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
+    };
+    // The search often waits for one variant, which leaves room for these compiles.
+    let (explained, exhibits) =
+        future::join(explaining, async { evidence::exhibits(site?).await }).await;
+    match explained {
+        Ok(passes) => function.culprits = passes,
+        Err(why) => function.stopped = Some(bench.timing.why_halted().unwrap_or(why)),
+    }
+    if let Some((site, exhibits)) = site.zip(exhibits) {
+        function.evidence = evidence::bundle(site, subject, exhibits, changes).await;
+    }
+}
+
+/// The culprits at the pass level, the first with its workaround and transformation.
+async fn explain(
+    subject: &Subject<'_>,
+    share: f64,
+    changes: &Changes,
+) -> Result<Vec<Culprit>, String> {
+    let verdict = verdict::reach(subject).await?;
+    let mut culprits = describe::culprits(subject, &verdict, share);
+    culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
+
+    let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
+    let (change, workaround) = future::join(
+        show(subject, &verdict, changes),
+        workaround::find(subject, &passes, cure, share),
+    )
+    .await;
+    let first = &mut culprits[0];
+    (first.change, (first.workaround, first.remedy)) = (change, workaround.unzip());
+    if subject.bench.reaches(Level::Transformation) {
+        let transformation = match &verdict.blame {
+            Blame::Cut(finding) => transformation::descend(subject, finding, share, changes).await,
+            Blame::Stage(..) => {
+                Err("Nothing in it can be turned off to find a smaller part.".into())
+            }
+        };
+        match transformation {
+            Ok(transformation) => first.culprits.push(transformation),
+            Err(why) => first.stopped = Some(why),
+        }
+    }
+    Ok(culprits)
+}
+
+/// What the culprit's first run does. A stage is shown in both compilers.
+async fn show(subject: &Subject<'_>, verdict: &Verdict, changes: &Changes) -> Option<Change> {
+    let run = async |side, steps: Vec<&Step>, name| {
+        let step = steps.into_iter().find(|step| cut::is_active(step))?;
+        changes.show(subject, side, Changer::Run(step.run.clone()), name).await
+    };
+    match &verdict.blame {
+        Blame::Cut(finding) => {
+            let cut = &finding.lead.cut;
+            run(cut.side, cut.steps(&subject.listings), "pass").await
+        }
+        Blame::Stage(parting, _) => {
+            let of = |side, name| run(side, parting.steps[side].iter().collect(), name);
+            let (good, bad) =
+                future::join(of(Side::Good, "pass-in-good"), of(Side::Bad, "pass")).await;
+            bad.or(good)
+        }
+    }
+}

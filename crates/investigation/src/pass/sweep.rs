@@ -1,0 +1,123 @@
+//! Tries cuts, and ranks those that explain the slowdown.
+//!
+//! Moving the metric is not enough, since many passes are useful or harmful in both compilers. A
+//! cut must also close the gap when it is made on both sides. A cut that slows the good side must
+//! moreover make its code more like the bad side's, because there are many ways to be slow.
+
+use std::collections::BTreeMap;
+
+use futures::future;
+use perfsect_model::{Activity, Side, Sides, pass::Alteration};
+
+use super::{
+    cut::Cut,
+    gauge::Trial,
+    likeness::Likeness,
+    subject::{HALFWAY, Subject},
+};
+
+/// What a cut changes in the good side's code must point at least this much towards the bad side's.
+const LEAST_AIM: f64 = 0.35;
+/// A pass that the other compiler also needs tends only to prepare the ground for the real
+/// culprit. That counts as this much distance between the two compilers' code.
+const HANDICAP: f64 = 0.3;
+/// A good side that gets slower than this many gaps has lost something that the bad side still has.
+const MOST_OVERSHOOT: f64 = 2.5;
+/// Moving this part of the gap counts as moving all of it.
+pub const FULL: f64 = 0.75;
+
+/// A cut that explains the slowdown, as far as quick timing shows.
+#[derive(Clone)]
+pub struct Lead {
+    pub cut: Cut,
+    pub trial: Trial,
+    /// The part of the gap by which it moves.
+    pub movement: f64,
+    /// The same cut leaves the other side's code as it is.
+    pub idle_on_other_side: bool,
+    /// Low for a small cut after which the two compilers give much the same code.
+    pub cost: f64,
+}
+
+impl Lead {
+    pub fn narrowed(&self, cut: Cut, trial: Trial) -> Self {
+        Self { cut, trial, ..self.clone() }
+    }
+}
+
+impl Subject<'_> {
+    pub async fn without(&self, cut: &Cut) -> Option<Trial> {
+        self.trial(cut.side, Alteration::Skip(cut.skips.clone()), cut.describe(&self.listings))
+            .await
+    }
+}
+
+/// The leads among these cuts, best first.
+pub async fn sweep(subject: &Subject<'_>, cuts: Vec<Cut>) -> Vec<Lead> {
+    let lab = subject.bench.lab;
+    lab.report(Activity::Building, Some(cuts.len()));
+    let trials = future::join_all(cuts.iter().map(|cut| subject.without(cut))).await;
+    let mut alike: BTreeMap<_, (Side, Trial, Vec<Cut>)> = BTreeMap::new();
+    for (cut, trial) in cuts.into_iter().zip(trials) {
+        let side = cut.side;
+        if let Some(trial) = trial.filter(|trial| trial.code != subject.ends[side].code) {
+            let entry = alike.entry((side == Side::Bad, trial.code));
+            entry.or_insert((side, trial, Vec::new())).2.push(cut);
+        }
+    }
+    lab.report(Activity::Narrowing, Some(alike.len()));
+    let examined =
+        alike.into_values().map(|(side, trial, cuts)| examine(subject, side, trial, cuts));
+    let mut leads: Vec<Lead> =
+        future::join_all(examined).await.into_iter().flatten().flatten().collect();
+    // Among equals, a later pass wins: earlier ones only prepare the ground for it.
+    let key = |lead: &Lead| {
+        let passes = lead.cut.passes(&subject.listings).len();
+        let late = usize::MAX - lead.cut.position(&subject.listings);
+        (lead.movement < FULL, lead.cost, passes, late)
+    };
+    leads.sort_by(|a, b| key(a).partial_cmp(&key(b)).expect("distances are numbers"));
+    subject.leads.borrow_mut().extend(leads.iter().cloned());
+    leads
+}
+
+/// `cuts` all give the code of `trial`.
+async fn examine(
+    subject: &Subject<'_>,
+    side: Side,
+    trial: Trial,
+    cuts: Vec<Cut>,
+) -> Option<Vec<Lead>> {
+    let other_end = &subject.ends[side.other()];
+    let looks = if side == Side::Good {
+        Likeness::of(subject, side, &trial, other_end).await
+    } else {
+        None
+    };
+    let aim = looks.and_then(Likeness::aim);
+    if aim.is_some_and(|aim| aim < LEAST_AIM) || !subject.moves(side, &trial, HALFWAY).await? {
+        return None;
+    }
+    let movement = subject.movement(side, &trial).await?;
+    if movement < HALFWAY || side == Side::Good && movement > MOST_OVERSHOOT {
+        return None;
+    }
+    let mut leads = Vec::new();
+    for cut in cuts {
+        let mirrored = cut.mirrored(&subject.listings);
+        let other = if mirrored.skips.is_empty() { None } else { subject.without(&mirrored).await };
+        let other = other.as_ref().unwrap_or(other_end);
+        let idle_on_other_side = other.code == other_end.code;
+        let both = Sides::from_fn(|which| if which == side { &trial } else { other });
+        let explains = idle_on_other_side
+            || (side == Side::Bad || aim.is_some())
+                && subject.gauge.exceeds(both, HALFWAY * subject.gauge.gap).await == Some(false);
+        if explains {
+            let likeness = Likeness::of(subject, side, &trial, other).await;
+            let handicap = if idle_on_other_side { 0.0 } else { HANDICAP };
+            let cost = likeness.map_or(0.0, Likeness::cost) + handicap;
+            leads.push(Lead { cut, trial: trial.clone(), movement, idle_on_other_side, cost });
+        }
+    }
+    Some(leads)
+}

@@ -1,0 +1,101 @@
+//! Fetches each culprit function's evidence from the farm, into a folder under `--out`.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io,
+    os::unix::fs::{OpenOptionsExt, symlink},
+    path::{Component, Path},
+};
+
+use anyhow::{Context, Result, bail};
+use perfsect_model::{Entry, Tree, finding::Report};
+use perfsect_proto::{Client, transfer};
+use perfsect_store::Store;
+
+const LONGEST_NAME: usize = 60;
+
+pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
+    let mut names = HashSet::new();
+    for case in perfsect_report::cases(report) {
+        transfer::download(client, store, [case.evidence.files]).await?;
+        let tree: Tree = store.get_value(case.evidence.files)?;
+        let blobs: HashSet<_> = tree.values().filter_map(Entry::digest).collect();
+        transfer::download(client, store, blobs).await?;
+
+        let stem = harmless(&case.function.name);
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let name =
+            [stem.clone()].into_iter().chain(numbered).find(|name| names.insert(name.clone()));
+        let folder = out.join("evidence").join(name.unwrap_or(stem));
+        let summary = case.summary(&Vec::from_iter(tree.keys().map(String::as_str)));
+        set_aside(&folder)
+            .and_then(|()| write(store, &tree, &folder))
+            .and_then(|()| Ok(fs::write(folder.join("summary.md"), summary)?))
+            .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
+        eprintln!("Evidence: {}", folder.join("summary.md").display());
+    }
+    Ok(())
+}
+
+fn harmless(name: &str) -> String {
+    let name = name.split('(').next().filter(|name| !name.is_empty()).unwrap_or(name);
+    name.chars().take(LONGEST_NAME).map(|c| if c.is_alphanumeric() { c } else { '_' }).collect()
+}
+
+/// An earlier run's folder may hold a reduction that someone has worked on, so it is only renamed.
+fn set_aside(folder: &Path) -> Result<()> {
+    let is_free = |path: &Path| fs::symlink_metadata(path).is_err();
+    let mut aside = (1..).map(|number| folder.with_extension(format!("old{number}")));
+    if !is_free(folder)
+        && let Some(aside) = aside.find(|path| is_free(path))
+    {
+        fs::rename(folder, aside)?;
+    }
+    Ok(fs::create_dir_all(folder)?)
+}
+
+/// Links are made last and nothing is overwritten, so no entry can reach outside the folder.
+fn write(store: &Store, tree: &Tree, folder: &Path) -> Result<()> {
+    let mut links = Vec::new();
+    for (name, entry) in tree {
+        if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+            bail!("the path {name:?} leaves its tree");
+        }
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        match entry {
+            Entry::Directory => fs::create_dir_all(path)?,
+            Entry::Symlink(target) => links.push((target, path)),
+            Entry::File(blob) | Entry::Executable(blob) => {
+                let mode = if matches!(entry, Entry::File(_)) { 0o666 } else { 0o777 };
+                let mut file =
+                    File::options().write(true).create_new(true).mode(mode).open(path)?;
+                io::copy(&mut store.reader(*blob)?, &mut file)?;
+            }
+        }
+    }
+    Ok(links.into_iter().try_for_each(|(target, path)| symlink(target, path))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_cannot_write_outside_its_folder() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(&directory.path().join("blobs")).unwrap();
+        let file = Entry::File(store.put(b"x").unwrap());
+        for (index, tree) in [
+            Tree::from([("../escaped".into(), file.clone())]),
+            Tree::from([("a".into(), Entry::Symlink("..".into())), ("a/escaped".into(), file)]),
+        ]
+        .iter()
+        .enumerate()
+        {
+            assert!(write(&store, tree, &directory.path().join(index.to_string())).is_err());
+            assert!(!directory.path().join("escaped").exists());
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! One culprit function as Markdown, fit to paste into a compiler's bug tracker.
+
+use perfsect_model::{
+    Side,
+    evidence::Evidence,
+    finding::{Culprit, Report},
+    spec::{Level, Metric},
+};
+
+use crate::{figures, pass, printable};
+
+const MOST_STRETCHES: usize = 8;
+const MOST_RUNS: usize = 6;
+
+/// The files that the evidence may hold, with what each shows.
+const FILES: [(&str, &str); 10] = [
+    ("transformation.diff", "what the transformation changes; `.before` and `.after` are whole"),
+    ("pass.diff", "what the pass changes; `.before` and `.after` are whole"),
+    ("pass-in-good.diff", "what the same pass changes in the good compiler"),
+    ("good.s", "the good assembly, with source lines and samples"),
+    ("bad.s", "the bad assembly, with source lines and samples"),
+    ("remarks.diff", "the optimisation remarks that only one compiler makes"),
+    ("forks.txt", "where the two compilers stop producing the same operations"),
+    ("variants.tsv", "every variant that was tried, and what came of it"),
+    ("reproduce/", "the preprocessed source"),
+    (SCRIPT, "builds both programs and compares them"),
+];
+const SCRIPT: &str = "reproduce/reproduce.sh";
+
+/// A function that has evidence.
+pub struct Case<'r> {
+    report: &'r Report,
+    /// None for a helper that many files share.
+    object: Option<&'r str>,
+    pub function: &'r Culprit,
+    pub evidence: &'r Evidence,
+}
+
+pub fn cases(report: &Report) -> Vec<Case<'_>> {
+    let mut found: Vec<Case> = Vec::new();
+    let mut pending: Vec<_> = report.culprits.iter().rev().map(|culprit| (None, culprit)).collect();
+    while let Some((object, culprit)) = pending.pop() {
+        // Each flag behind an object lists that object's functions again.
+        if let Some(evidence) = &culprit.evidence
+            && found.iter().all(|case| case.evidence.files != evidence.files)
+        {
+            found.push(Case { report, object, function: culprit, evidence });
+        }
+        let object = if culprit.level == Level::Object { Some(&*culprit.name) } else { object };
+        pending.extend(culprit.culprits.iter().rev().map(|inner| (object, inner)));
+    }
+    found
+}
+
+impl Case<'_> {
+    /// `files` are the paths in the evidence.
+    pub fn summary(&self, files: &[&str]) -> String {
+        let mut blocks = self.opening();
+        for culprit in &self.function.culprits {
+            blocks.extend(cause(culprit));
+        }
+        if let Some(why) = &self.function.stopped {
+            blocks.extend(["## No pass is named".to_owned(), code_block("", why)]);
+        }
+        if let Some(fork) = &self.evidence.first_fork {
+            blocks.push(format!(
+                "The operations of the two compilers first differ for good in {}. That alone \
+                 proves nothing.",
+                code(fork)
+            ));
+        }
+        blocks.push("## To reproduce".into());
+        if let Some(commands) = &self.evidence.commands {
+            let command = |side: Side| {
+                let source =
+                    files.iter().find(|name| name.starts_with(&format!("reproduce/{side}.")));
+                format!("{} -c {} -o {side}.o", commands[side], source.unwrap_or(&""))
+            };
+            let script = files.contains(&SCRIPT).then(|| SCRIPT.to_owned());
+            let lines: Vec<String> = Side::BOTH.map(command).into_iter().chain(script).collect();
+            blocks.push(code_block("sh", &lines.join("\n")));
+        }
+        let present =
+            FILES.iter().filter(|(name, _)| files.iter().any(|file| file.starts_with(name)));
+        let rows: String =
+            present.map(|(name, shows)| format!("\n| `{name}` | {shows} |")).collect();
+        blocks.push(format!("| file | shows |\n|---|---|{rows}"));
+        blocks.push(format!(
+            "Found by perfsect. Ratios come from pairs of runs in random order, with intervals at \
+             {} confidence; seed {}.",
+            figures::setting(self.report.confidence),
+            self.report.seed
+        ));
+        blocks.join("\n\n") + "\n"
+    }
+
+    fn opening(&self) -> Vec<String> {
+        let Self { report, function, evidence, .. } = self;
+        let (name, good, bad) = (code(&function.name), code(&report.good), code(&report.bad));
+        let worse = match report.metric {
+            Metric::Wall | Metric::Cpu => "slower",
+            Metric::Rss | Metric::Size => "larger",
+            Metric::PassFail => "wrong",
+            Metric::Instructions | Metric::Output(_) => "worse",
+        };
+        let blamed =
+            function.culprits.first().map(|pass| format!(", through {}", code(&pass.name)));
+        let file = self.object.map(|object| format!(" in {}", code(object))).unwrap_or_default();
+        let mut table = "| | compiler | version | whole program |\n|---|---|---|---|".to_owned();
+        for (side, compiler) in [(Side::Good, &good), (Side::Bad, &bad)] {
+            let value = report.typical.map(|typical| figures::value(&report.metric, typical[side]));
+            let cells =
+                [compiler.clone(), code(&evidence.versions[side]), value.unwrap_or_default()];
+            table += &format!(
+                "\n| {side} | {} |",
+                cells.map(|cell| cell.replace('|', "\\|")).join(" | ")
+            );
+        }
+        let hot: Vec<String> = function.lines.iter().map(|line| code(&line.name)).collect();
+        let hot = if hot.is_empty() {
+            String::new()
+        } else {
+            format!(" The extra time is at {}.", hot.join(", "))
+        };
+        vec![
+            format!(
+                "# {name} is {worse} with {bad} than with {good}{}",
+                blamed.unwrap_or_default()
+            ),
+            table,
+            format!(
+                "With only {name}{file} from the bad compiler, the whole program's {} is {} that \
+                 of the good one. This is {} of the difference.{hot}",
+                code(&report.metric.to_string()),
+                figures::effect(function.effect),
+                figures::share(function.share),
+            ),
+        ]
+    }
+}
+
+/// A pass or a transformation, and all below it.
+fn cause(culprit: &Culprit) -> Vec<String> {
+    let names: Vec<String> =
+        [&culprit.name].into_iter().chain(&culprit.group).map(|n| code(n)).collect();
+    let level = if culprit.level == Level::Pass { "Pass" } else { "Transformation" };
+    let mut facts = Vec::new();
+    facts.extend(culprit.kind.map(|kind| {
+        format!("Kind: {kind}; {}, by {}.", pass::meaning(kind), figures::effect(culprit.effect))
+    }));
+    if !culprit.runs.is_empty() {
+        let runs: Vec<String> = culprit.runs.iter().take(MOST_RUNS).map(|run| code(run)).collect();
+        let more = if culprit.runs.len() > MOST_RUNS { " and more" } else { "" };
+        facts.push(format!("It takes {}{more}.", runs.join(", ")));
+    }
+    facts.extend(
+        culprit
+            .trigger
+            .iter()
+            .map(|name| format!("An earlier difference sets it off, in {}.", code(name))),
+    );
+    facts.extend(culprit.switch.iter().map(|switch| format!("{} suppresses it.", code(switch))));
+    facts.extend(
+        pass::changed_lines(culprit, MOST_STRETCHES).map(|at| format!("It changes {}.", code(&at))),
+    );
+    if let Some((workaround, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+        facts.push(format!("Workaround: {}; {}.", code(workaround), pass::remedy(remedy)));
+        facts.extend(
+            remedy.alternatives.iter().map(|other| format!("{} gives the same code.", code(other))),
+        );
+    }
+    let facts: Vec<String> = facts.iter().map(|fact| format!("- {fact}")).collect();
+    let mut blocks = vec![format!("## {level} {}", names.join(" with ")), facts.join("\n")];
+    // A transformation's diff is the part of its pass's that matters.
+    let is_refined = culprit.culprits.iter().any(|inner| inner.change.is_some());
+    if let Some(change) = culprit.change.as_ref().filter(|c| !c.excerpt.is_empty() && !is_refined) {
+        blocks.push(format!("The start of what it does in the {} compiler:", change.side));
+        blocks.push(code_block("diff", &change.excerpt));
+    }
+    blocks.extend(culprit.culprits.iter().flat_map(cause));
+    blocks
+}
+
+/// More backticks than the text has in a row, so that it cannot end its own quotation.
+fn fence(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+fn code(text: &str) -> String {
+    let (fence, text) = (fence(text, 1), printable(text).replace('\n', " "));
+    let space = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{space}{text}{space}{fence}")
+}
+
+fn code_block(language: &str, text: &str) -> String {
+    let fence = fence(text, 3);
+    format!("{fence}{language}\n{}\n{fence}", printable(text.trim_end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_code_cannot_leave_their_quotation() {
+        assert_eq!(code("f<b>\n# x"), "`f<b> # x`");
+        assert_eq!(code("a`b"), "`` a`b ``");
+        assert_eq!(code_block("diff", "```\n"), "````diff\n```\n````");
+    }
+}
