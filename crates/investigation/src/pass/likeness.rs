@@ -17,7 +17,7 @@ use super::{gauge::Trial, subject::Subject};
 #[derive(Clone, Copy)]
 pub struct Likeness {
     from_own: f64,
-    to_other: f64,
+    pub to_other: f64,
 }
 
 impl Likeness {

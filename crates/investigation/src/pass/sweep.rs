@@ -18,6 +18,8 @@ use super::{
 
 /// What a cut changes in the good side's code must point at least this much towards the bad side's.
 const LEAST_AIM: f64 = 0.35;
+/// Without a missed pass, the two compilers' code must be at most this part as far apart as with it.
+const MOST_APART: f64 = 0.8;
 /// A pass that the other compiler also needs tends only to prepare the ground for the real
 /// culprit. That counts as this much distance between the two compilers' code.
 const HANDICAP: f64 = 0.3;
@@ -109,11 +111,11 @@ async fn examine(
         let other = other.as_ref().unwrap_or(other_end);
         let idle_on_other_side = other.code == other_end.code;
         let both = Sides::from_fn(|which| if which == side { &trial } else { other });
+        let likeness = Likeness::of(subject, side, &trial, other).await;
         let explains = idle_on_other_side
-            || (side == Side::Bad || aim.is_some())
+            || (side == Side::Bad || likeness.is_some_and(|l| l.to_other <= MOST_APART))
                 && subject.gauge.exceeds(both, HALFWAY * subject.gauge.gap).await == Some(false);
         if explains {
-            let likeness = Likeness::of(subject, side, &trial, other).await;
             let handicap = if idle_on_other_side { 0.0 } else { HANDICAP };
             let cost = likeness.map_or(0.0, Likeness::cost) + handicap;
             leads.push(Lead { cut, trial: trial.clone(), movement, idle_on_other_side, cost });

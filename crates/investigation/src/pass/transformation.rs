@@ -12,6 +12,7 @@ use perfsect_model::{
 use perfsect_passes::Spelling;
 
 use super::{
+    cut::distinct,
     describe,
     evidence::Changes,
     gauge::Trial,
@@ -49,18 +50,21 @@ pub async fn descend(
         let spans =
             counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.run)));
         let ticks: Vec<u32> = spans.flat_map(|span| span.ticks.clone()).collect();
-        (!ticks.is_empty()).then_some((counter.name, ticks))
+        let passes = distinct(counter.spans.iter().map(|span| &span.run.pass)).len();
+        (!ticks.is_empty()).then_some((passes, counter.name, ticks))
     };
-    let mut counters: Vec<(String, Vec<u32>)> = counters.into_iter().filter_map(own).collect();
-    counters.sort_by_key(|(_, ticks)| ticks.len());
-    let mut why = match counters.iter().map(|(name, _)| name).collect::<Vec<_>>() {
+    let mut counters: Vec<_> = counters.into_iter().filter_map(own).collect();
+    // A counter that many passes share guards a utility. Refusing that may stop this pass too, but
+    // says less than the pass's own counter does.
+    counters.sort_by_key(|(passes, _, ticks)| (*passes, ticks.len()));
+    let mut why = match counters.iter().map(|(_, name, _)| name).collect::<Vec<_>>() {
         names if names.is_empty() => "The pass has no debug counter.".to_owned(),
         names => format!("No tick of {} explains the pass's effect.", listed(&names)),
     };
     // A pass that is refused one transformation may try another in its place, whose tick the plain
     // compile does not have. So later ticks are suppressed too, where it takes that.
-    for with_later in [false, true] {
-        for (counter, ticks) in &counters {
+    for (_, counter, ticks) in &counters {
+        for with_later in [false, true] {
             let later = with_later.then(|| ticks[ticks.len() - 1] + 1..u32::MAX);
             let search = Search { subject, finding, counter, later };
             if search.sufficient(ticks).await.is_none() {
@@ -73,6 +77,7 @@ pub async fn descend(
             } else if let Some(culprit) = search.confirm(&ticks, share, changes).await {
                 return Ok(culprit);
             }
+            break;
         }
     }
     Err(subject.bench.timing.why_halted().unwrap_or(why))
