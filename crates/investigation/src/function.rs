@@ -296,6 +296,13 @@ impl Searched<'_> {
         self.share * (1.0 - self.conclusion.unexplained)
     }
 
+    /// The changes that these are slow only together with.
+    fn partners(&self, changes: &[usize]) -> Subset {
+        let groups = self.conclusion.culprits.iter().filter(|c| c.bond == Bond::SlowOnlyTogether);
+        let own = groups.filter(|group| group.changes.contains(&changes[0]));
+        own.flat_map(|group| &group.changes).copied().filter(|c| !changes.contains(c)).collect()
+    }
+
     /// The culprits, each with a unit that holds it.
     async fn culprits(&self, profiles: &Profiles, inlining: Inlining) -> Vec<(UnitId, Culprit)> {
         let Self { functions, conclusion, share } = self;
@@ -330,35 +337,29 @@ impl Searched<'_> {
             } else {
                 sampled = hotspots::annotate(bench, scope, &symbols, &mut culprit).await;
             }
-            if bench.reaches(Level::Pass) && !culprit.layout {
-                let together =
-                    conclusion.culprits.iter().filter(|c| c.bond == Bond::SlowOnlyTogether);
-                let together = together.filter(|c| c.changes.contains(&changes[0]));
-                let together: Subset =
-                    together.flat_map(|c| &c.changes).chain(&changes).copied().collect();
-                let switched = changes.iter().copied().chain(together.iter());
-                let switched = switched.flat_map(|change| functions.groups(change));
-                let places =
-                    functions.changes[changes[0]].iter().map(|(unit, _)| &functions.units[*unit]);
-                if let Ok(background) = functions
-                    .variant(&together.iter().filter(|c| !changes.contains(c)).collect())
-                    .await
-                {
-                    let suspect = pass::Suspect {
-                        bench,
-                        background,
-                        places: places.map(|unit| (unit.id, unit.sides.clone())).collect(),
-                        lead: lead(changes[0]).symbol.clone(),
-                        roots: switched
-                            .flat_map(|g| &g.functions)
-                            .map(|f| f.symbol.clone())
-                            .collect(),
-                        symbols,
-                        flags: inlining.flags(),
-                        profiles: sampled,
-                    };
-                    pass::descend(&suspect, &mut culprit).await;
-                }
+            let partners = self.partners(&changes);
+            if bench.reaches(Level::Pass)
+                && !culprit.layout
+                && let Ok(background) = functions.variant(&partners).await
+            {
+                let switched = changes.iter().copied().chain(partners.iter());
+                let roots = switched.flat_map(|c| functions.groups(c)).flat_map(|g| &g.functions);
+                let mut units: Vec<usize> =
+                    functions.changes[changes[0]].iter().map(|at| at.0).collect();
+                units.dedup();
+                let place =
+                    |unit: usize| (functions.units[unit].id, functions.units[unit].sides.clone());
+                let suspect = pass::Suspect {
+                    bench,
+                    background,
+                    places: units.into_iter().map(place).collect(),
+                    lead: lead(changes[0]).symbol.clone(),
+                    roots: roots.map(|function| function.symbol.clone()).collect(),
+                    symbols,
+                    compilers: scope.compilers.as_ref().map(|c| c.with(inlining.flags())),
+                    profiles: sampled,
+                };
+                pass::descend(&suspect, &mut culprit).await;
             }
             found.push((functions.units[functions.changes[changes[0]][0].0].id, culprit));
         }

@@ -46,7 +46,7 @@ impl Changes {
 pub async fn exhibits(site: &Site<'_>) -> Option<Sides<Exhibited>> {
     let (suspect, bench) = (site.suspect, site.suspect.bench);
     let exhibit = async |side: Side| {
-        let compiler = bench.linker.ends[side].tools.compiler.with(suspect.flags).with(&["-g"]);
+        let compiler = suspect.compilers[side].with(&["-g"]);
         let object = bench.compile((site.unit, side), &compiler, Emit::Object).await?;
         let mut samples = suspect.profiles[side].samples.clone();
         for symbol in &suspect.symbols {

@@ -25,7 +25,7 @@ use perfsect_model::{
     evidence::Change,
     finding::Culprit,
     pass::Step,
-    spec::Level,
+    spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
 };
 use subject::{Site, Subject};
@@ -52,8 +52,8 @@ pub struct Suspect<'a> {
     pub roots: Vec<String>,
     /// All of its group.
     pub symbols: Vec<String>,
-    /// What both sides were compiled with, beyond their own options.
-    pub flags: &'a [&'a str],
+    /// With the options under which it was confirmed.
+    pub compilers: Sides<Compiler>,
     pub profiles: Sides<Profiled>,
 }
 

@@ -83,8 +83,8 @@ impl<'a> Site<'a> {
         });
         let recipes = recipes.transpose()?;
         let prepared = on_both(async |side| {
-            let Tools { compiler, toolchain } = &bench.linker.ends[side].tools;
-            let tools = Tools { compiler: compiler.with(suspect.flags), toolchain: *toolchain };
+            let toolchain = bench.linker.ends[side].tools.toolchain;
+            let tools = Tools { compiler: suspect.compilers[side].clone(), toolchain };
             let compile = Compile { recipe: recipes[side], tools, emit: Emit::Mixable };
             let controlled = *bench.lab.run(TakeControl { compile }).await?;
             let plain =

@@ -189,7 +189,8 @@ fn a_programs_own_history_is_searched_with_its_untracked_benchmark() {
     ));
     project.write("tools/benchmark", "#!/bin/sh\nexec ./b\n");
     let build = "--build '$CC -DSTAMP=$(cat stamp) *.c -o b' --run tools/benchmark";
-    let result = project.bisect(&format!("--repo . --good old --bad HEAD {COST} {build}"));
+    let result =
+        project.bisect(&format!("--repo . --good old --bad HEAD --until pass {COST} {build}"));
     let slow = project.shell("git rev-parse 'slow^{commit}'");
     assert_found(&result, &[&format!("{} > cost.c > cost", slow.trim())]);
     let function = &result["culprits"][0]["culprits"][0]["culprits"][0];

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::project::{COST, Project, assert_found};
 
+const ALL: &str = "--until transformation";
+
 /// Three pairs of stores that can each be vectorised. The caller breaks the promise of `restrict`
 /// for the second, on lines 6 and 7.
 const PAIRS: &str = "typedef long *restrict out;
@@ -40,7 +42,8 @@ fn judged(case: &str, compilers: &str, function: &str, pattern: &str, cost: &str
     let count = format!("objdump --disassemble={function} bench | grep -cE '{pattern}'");
     project.write("cost", &format!("#!/bin/sh\nn=$({count})\necho cost $(({cost}))\n"));
     let from = format!("--from function:{function}");
-    let result = project.bisect(&format!("{compilers} {COST} {from} --build make --run ./cost"));
+    let result =
+        project.bisect(&format!("{ALL} {compilers} {COST} {from} --build make --run ./cost"));
     result["culprits"][0]["culprits"][0].clone()
 }
 
@@ -60,7 +63,7 @@ fn a_miscompile_ends_at_one_tick_and_its_evidence_shows_it_without_perfsect() {
     let project = Project::new(&[("pairs.c", PAIRS), ("main.c", OVERLAPPING)]);
     let build = "$CC -O2 -c pairs.c main.c && ar rcs pairs.a pairs.o && $CC main.o pairs.a -o t";
     let result = project.bisect(&format!(
-        "--good 'clang-22 -fno-slp-vectorize' --bad clang-22 --metric pass-fail --out ../out \
+        "{ALL} --good 'clang-22 -fno-slp-vectorize' --bad clang-22 --metric pass-fail --out ../out \
          --build '{build}' --run ./t"
     ));
     let function = &result["culprits"][0]["culprits"][0]["culprits"][0];
@@ -127,7 +130,9 @@ fn a_difference_that_no_pass_makes_is_not_pinned_on_one() {
     let slow_clang = "#!/bin/sh\nexec clang-19 -DSLOW \"$@\"\n";
     let project = Project::new(&[("f.c", source), ("main.c", main), ("../slow-clang", slow_clang)]);
     let bisect = |compilers: &str| {
-        project.bisect(&format!("{compilers} {COST} --build '$CC -O2 *.c -o bench' --run ./bench"))
+        project.bisect(&format!(
+            "{ALL} {compilers} {COST} --build '$CC -O2 *.c -o bench' --run ./bench"
+        ))
     };
     let gcc = bisect("--good gcc --bad ../slow-gcc");
     assert_found(&gcc, &["f.c > f"]);

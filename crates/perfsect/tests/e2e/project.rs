@@ -86,9 +86,11 @@ impl Project {
         self.command(arguments).output().unwrap().into()
     }
 
-    /// The JSON of a bisection that must end with status 0.
+    /// The JSON of a bisection that must end with status 0. It stops at the function, unless the
+    /// arguments say otherwise.
     pub fn bisect(&self, arguments: &str) -> Value {
-        self.perfsect(&format!("bisect --json --seed 1 --budget 5m {arguments}")).json(0)
+        self.perfsect(&format!("bisect --json --seed 1 --budget 5m --until function {arguments}"))
+            .json(0)
     }
 }
 
