@@ -12,6 +12,9 @@ use crate::{
 /// Stands in `--cc` for the directory that `--make-compiler` filled.
 pub const PREFIX: &str = "$PERFSECT_PREFIX";
 
+/// The variable that gives `--make-compiler` the top of its checkout.
+pub const CHECKOUT: &str = "PERFSECT_SOURCE";
+
 /// With a tree's digest after it, the directory of a built compiler in any task. Each worker puts
 /// the place where it has unpacked that tree instead.
 pub const INSTALLED: &str = "/perfsect-compiler/";
@@ -44,6 +47,9 @@ pub struct Commits {
     pub parents: BTreeMap<CommitId, Vec<CommitId>>,
     /// Those that pass `--path`, if that was given.
     pub likely: Option<BTreeSet<CommitId>>,
+    /// For some commits, later ones that seem to take them back.
+    #[serde(default)]
+    pub reverts: BTreeMap<CommitId, BTreeSet<CommitId>>,
     pub content: Content,
 }
 
@@ -66,7 +72,8 @@ pub enum Content {
 pub struct CompilerRecipe {
     pub command: String,
     pub environment: Environment,
-    /// Files outside the repository that the command names, by their path on the client.
+    /// The user's files that the command names, by their path on the client or, if that is
+    /// relative, in the checkout.
     pub scripts: BTreeMap<String, Digest>,
 }
 

@@ -1,24 +1,18 @@
 //! What `--good` and `--bad` stand for: two compilers, or the ends of a history.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use perfsect_model::{
     Side, Sides,
-    history::{CompilerRecipe, Content, History, PREFIX, Release},
+    history::{Content, History, PREFIX, Release},
     spec::Compiler,
 };
 
 use crate::{
     arguments::Bisect,
-    environment,
     history::{self, Git},
-    snapshot::{self, Files, Origin, Purpose},
+    snapshot::{Files, Origin, Purpose},
     words,
 };
 
@@ -126,7 +120,7 @@ fn in_repository(
             }
             // The compiler's checkout is no part of the program, even where it lies in its tree.
             files.own.extend((git.top != origin.path).then(|| git.top.clone()));
-            let recipe = recipe(command, git, revisions.bad, files)?;
+            let recipe = history::recipe(command, git, revisions, files)?;
             (Content::Compiler(recipe), Purpose::Build, compiler("--cc", &cc, &origin)?)
         }
         None => {
@@ -160,46 +154,4 @@ fn in_repository(
         compilers: Sides::from_fn(|_| compiler.clone()),
         history: Some(history),
     })
-}
-
-/// A file that the command names is the checkout's own if the bad end has it, and otherwise one of
-/// the user's, which goes along. One named by an absolute path may as well be a log, so that goes
-/// only if it is a script.
-fn recipe(command: &str, git: &Git, bad: &str, files: &mut Files) -> Result<CompilerRecipe> {
-    let (mut scripts, mut pieces) = (BTreeMap::new(), Vec::<String>::new());
-    for piece in command.split(' ') {
-        let is_tracked = || {
-            let object = format!("{bad}:{}", piece.trim_start_matches("./"));
-            git.output(&["cat-file", "-e", &object], "").is_ok()
-        };
-        let previous = pieces.last().map_or("", String::as_str);
-        let is_input = |file: &PathBuf| match Path::new(piece).is_absolute() {
-            _ if previous.ends_with('>') => false,
-            true => {
-                ["sh", "bash", "python3", "perl"].contains(&previous) || starts_with_shebang(file)
-            }
-            false => piece.contains(['/', '.']) && !is_tracked(),
-        };
-        let places = [Path::new(piece).to_owned(), git.top.join(piece)];
-        let Some(file) = places.into_iter().find(|path| path.is_file()).filter(is_input) else {
-            pieces.push(piece.to_owned());
-            continue;
-        };
-        let path = snapshot::resolved(&file)?.display().to_string();
-        let bytes = fs::read(&path).with_context(|| format!("cannot read {path}"))?;
-        let blob = files.store.put(&bytes)?;
-        files.blobs.push(blob);
-        pieces.push(shlex::try_quote(&path)?.into_owned());
-        scripts.insert(path, blob);
-    }
-    Ok(CompilerRecipe {
-        command: pieces.join(" "),
-        environment: environment::for_compiler_builds(),
-        scripts,
-    })
-}
-
-fn starts_with_shebang(file: &Path) -> bool {
-    let mut start = [0; 2];
-    fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
 }

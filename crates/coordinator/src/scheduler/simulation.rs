@@ -252,6 +252,7 @@ fn more_workers_need_fewer_rounds_of_compiler_builds() {
                     .map(|n| (n.to_string(), vec![(n - 1).to_string()]))
                     .collect(),
                 likely: None,
+                reverts: Default::default(),
                 content: Content::Compiler(CompilerRecipe {
                     command: "make".into(),
                     environment: BTreeMap::new(),

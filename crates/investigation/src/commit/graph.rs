@@ -1,6 +1,6 @@
 //! Lays lines through a graph of commits: first along first parents, and then into a merge.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use perfsect_model::history::CommitId;
 
@@ -31,14 +31,40 @@ impl<'a> Graph<'a> {
         path
     }
 
+    /// Adds a commit and its ancestors to a set that has the ancestors of all that it holds.
+    fn gather(&self, tip: &'a str, seen: &mut HashSet<&'a str>) {
+        let mut pending = vec![tip];
+        while let Some(commit) = pending.pop() {
+            if seen.insert(commit) {
+                pending.extend(self.parents(commit).iter().map(String::as_str));
+            }
+        }
+    }
+
+    /// Whether `mainlines` have a commit already or, if it is a merge, all that it merges.
+    pub fn is_inherited(&self, commit: &str, mainlines: &[&'a str]) -> bool {
+        let mut before = HashSet::new();
+        mainlines.iter().for_each(|mainline| self.gather(mainline, &mut before));
+        let is_known = |commit: &str| before.contains(commit) || !self.0.contains_key(commit);
+        let merged = self.parents(commit).get(1..).unwrap_or_default();
+        is_known(commit) || !merged.is_empty() && merged.iter().all(|parent| is_known(parent))
+    }
+
+    /// The positions at which a line gains one of `commits`, itself or through a merge.
+    pub fn arrivals(&self, line: &[&'a str], commits: &BTreeSet<CommitId>) -> Vec<usize> {
+        let (mut seen, mut arrived) = (HashSet::new(), 0);
+        let mut gains = |state| {
+            self.gather(state, &mut seen);
+            let now = commits.iter().filter(|commit| seen.contains(commit.as_str())).count();
+            std::mem::replace(&mut arrived, now) < now
+        };
+        (0..line.len()).filter(|&position| gains(line[position])).collect()
+    }
+
     /// The branches that a merge brings to `mainline`, each from where it left to its tip.
     pub fn branches(&self, mainline: &'a str, merge: &str) -> Vec<Vec<&'a str>> {
-        let (mut before, mut pending) = (HashSet::from([mainline]), vec![mainline]);
-        while let Some(commit) = pending.pop() {
-            pending.extend(
-                self.parents(commit).iter().map(String::as_str).filter(|p| before.insert(*p)),
-            );
-        }
+        let mut before = HashSet::new();
+        self.gather(mainline, &mut before);
         let branch = |tip: &'a CommitId| {
             let step = |commit: &&'a str| {
                 self.parents(commit)

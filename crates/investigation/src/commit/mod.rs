@@ -5,6 +5,7 @@
 mod graph;
 mod line;
 mod states;
+mod steps;
 
 use line::Builder;
 use perfsect_model::{
@@ -13,26 +14,17 @@ use perfsect_model::{
     history::History,
     spec::{Bisect, Level, Spec},
 };
-use perfsect_search::{HistoryConclusion, Layouts, Rest, Span, Step};
+use perfsect_search::Layouts;
 use states::{State, States};
+use steps::{Found, Steps};
 
 use crate::{
     Stop, advice,
-    bench::{Compared, Slowdown},
     bisect::Ends,
     ends::Setting,
     findings,
     lab::{Lab, on_both},
 };
-
-/// A proven step between two states.
-struct Found<'a> {
-    /// From the fast state to the slow one. Those between could not be built or run.
-    states: Vec<State<'a>>,
-    slowdown: Slowdown,
-    share: f64,
-    notes: Vec<String>,
-}
 
 pub async fn run(
     lab: &Lab,
@@ -52,7 +44,9 @@ pub async fn run(
     let Some(whole) = ends.slowdown(report).await? else { return Ok(()) };
 
     lab.enter(Level::Commit);
-    let found = narrow(&states, &Builder::new(&states, &ends), &ends, line, whole, report).await;
+    let builder = Builder::new(&states, &ends);
+    let mut steps = Steps { states: &states, builder, bench: &ends.bench, report };
+    let found = steps.of(Found::whole(line, whole), &[]).await;
     // All are described before any is taken further, so that the budget cannot cost a description.
     for step in &found {
         report.culprits.push(culprit(&states, step, report.layout).await);
@@ -89,109 +83,6 @@ async fn sides(
     let compilers = settings.as_ref().map(|setting| setting.compiler.clone());
     let (build, run, from) = (build.clone(), run.clone(), from.clone());
     Ok((settings, Bisect { compilers, history: None, build, run, from, until }))
-}
-
-/// The steps along a line, and along the branches of those that are merges.
-async fn narrow<'a>(
-    states: &States<'a>,
-    builder: &Builder<'a>,
-    ends: &Ends<'_>,
-    line: Vec<State<'a>>,
-    whole: Slowdown,
-    report: &mut Report,
-) -> Vec<Found<'a>> {
-    let mut found = Vec::new();
-    let mut pending = vec![Found { states: line, slowdown: whole, share: 1.0, notes: Vec::new() }];
-    while let Some(range) = pending.pop() {
-        let steps = match range.states.len() {
-            2 => vec![range],
-            _ => {
-                let conclusion = builder.search(&range.states, range.slowdown.interval).await;
-                report.spread |= conclusion.rest == Rest::Spread;
-                report.stopped =
-                    report.stopped.take().or(why_unexplained(states, ends, &range, &conclusion));
-                conclusion
-                    .undone
-                    .iter()
-                    .for_each(|step| states.lab.warn(undone(states, &range, step)));
-                conclusion.culprits.iter().map(|step| range.part(step)).collect()
-            }
-        };
-        for mut step in steps {
-            match slow_branch(states, builder, &mut step).await {
-                Some(branch) => pending.push(branch),
-                None => found.push(step),
-            }
-        }
-    }
-    found
-}
-
-impl<'a> Found<'a> {
-    fn part(&self, step: &Step) -> Self {
-        let slowdown = Slowdown { interval: step.effect, layout_range: step.layout_range };
-        let states = self.states[step.span.good..=step.span.bad].to_vec();
-        Self { states, slowdown, share: self.share * step.share, notes: self.notes.clone() }
-    }
-
-    fn span(&self) -> Sides<State<'a>> {
-        Sides { good: self.states[0], bad: self.states[self.states.len() - 1] }
-    }
-}
-
-/// If the step is a merge, the branch that was slow before it was merged.
-async fn slow_branch<'a>(
-    states: &States<'a>,
-    builder: &Builder<'a>,
-    step: &mut Found<'a>,
-) -> Option<Found<'a>> {
-    let branches = if step.states.len() == 2 { states.branches(step.span()) } else { Vec::new() };
-    let mut note = None;
-    for branch in branches {
-        match builder.compare(&branch, step.slowdown.interval).await {
-            Compared::Worse(slowdown) => {
-                let merge =
-                    format!("It came with the merge {}.", states.short(states.change(step.span())));
-                let share = step.share * slowdown.part_of(step.slowdown.interval);
-                return Some(Found { states: branch, slowdown, share, notes: vec![merge] });
-            }
-            Compared::NotWorse => {
-                _ = note.get_or_insert("The merged branch is not slow by itself; the merge is.")
-            }
-            Compared::Broken(_) | Compared::Halted => {
-                note = Some(
-                    "The merged branch could not be measured, so the cause may lie inside it.",
-                );
-            }
-        }
-    }
-    step.notes.extend(note.map(str::to_owned));
-    None
-}
-
-fn name<'a>(states: &States<'a>, line: &[State<'a>], span: Span) -> String {
-    let step = Sides { good: line[span.good], bad: line[span.bad] };
-    match span.bad - span.good {
-        1 => states.short(states.change(step)),
-        _ => format!("{}..{}", states.short(step.good), states.short(step.bad)),
-    }
-}
-
-fn undone<'a>(states: &States<'a>, range: &Found<'a>, step: &Step) -> String {
-    let (name, ratio) = (name(states, &range.states, step.span), step.effect.estimate.exp());
-    format!("{name} also made it worse ({ratio:.2}×), but a later change undid that.")
-}
-
-fn why_unexplained<'a>(
-    states: &States<'a>,
-    ends: &Ends,
-    range: &Found<'a>,
-    conclusion: &HistoryConclusion,
-) -> Option<String> {
-    let suspects: Vec<String> =
-        conclusion.suspect.iter().map(|span| name(states, &range.states, *span)).collect();
-    let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
-    ends.bench.why_rest(conclusion.rest, what, "commits", &suspects)
 }
 
 async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> Culprit {

@@ -7,6 +7,7 @@ use perfsect_model::{
     spec::{Bisect, Spec},
     task::{CheckOut, Describe, MakeCompiler},
 };
+use perfsect_search::Span;
 
 use super::graph::Graph;
 use crate::{
@@ -43,6 +44,27 @@ impl<'a> States<'a> {
     /// The commit or release that the step between two neighbours is about.
     pub fn change(&self, step: Sides<State<'a>>) -> State<'a> {
         if self.goes_back(step) { step.good } else { step.bad }
+    }
+
+    /// The state of a step that lacks its change.
+    pub fn older(&self, step: Sides<State<'a>>) -> State<'a> {
+        if self.goes_back(step) { step.bad } else { step.good }
+    }
+
+    /// Whether a step of a branch only brings in what `mainlines` had before they merged it.
+    pub fn is_inherited(&self, step: Sides<State<'a>>, mainlines: &[State<'a>]) -> bool {
+        matches!(self.history, History::Git(git) if !mainlines.is_empty()
+            && Graph(&git.parents).is_inherited(self.change(step), mainlines))
+    }
+
+    /// The later positions of a line that seem to take back a commit of the span.
+    pub fn reverts(&self, line: &[State<'a>], span: Span) -> Vec<usize> {
+        let History::Git(git) = self.history else { return Vec::new() };
+        let commits = &line[span.good + 1..=span.bad];
+        let reverts = commits.iter().filter_map(|commit| git.reverts.get(*commit)).flatten();
+        let mut positions = Graph(&git.parents).arrivals(line, &reverts.cloned().collect());
+        positions.retain(|&position| position > span.bad);
+        positions
     }
 
     /// If the step is a merge, the lines that it joins, each leading from fast to slow.

@@ -1,6 +1,8 @@
 //! Describes a range of a git history, and packs it for workers that have no clone.
 
+mod changes;
 mod git;
+mod recipe;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,11 +10,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use changes::Changes;
 pub use git::Git;
 use perfsect_model::{
     Side, Sides,
     history::{CommitId, Commits, Content, Repository},
 };
+pub use recipe::recipe;
 
 use crate::snapshot::Files;
 
@@ -86,11 +90,13 @@ pub fn read(
     let commits: BTreeSet<CommitId> = commits.chain([&base]).cloned().collect();
     let boundary: Vec<&CommitId> =
         commits.iter().filter(|commit| !parents.contains_key(*commit)).collect();
-    let mut submodules = submodules_of(git, boundary)?;
-    add_changed_submodules(git, &parents, &mut submodules)?;
+    let Changes { mut submodules, reverts } = changes::read(git, &range)?;
+    for (path, commits) in submodules_of(git, boundary)? {
+        submodules.entry(path).or_default().extend(commits);
+    }
     pack(git, &commits, submodules, &mut repository, files)?;
     files.blobs.extend(&repository.packs);
-    Ok(Commits { repository, ends, base, parents, likely, content })
+    Ok(Commits { repository, ends, base, parents, likely, reverts, content })
 }
 
 /// The commit that a branch, a tag of either kind or any other revision stands for.
@@ -128,31 +134,6 @@ fn submodules_of<'c>(
         }
     }
     Ok(submodules)
-}
-
-fn add_changed_submodules(
-    git: &Git,
-    parents: &BTreeMap<CommitId, Vec<CommitId>>,
-    to: &mut Submodules,
-) -> Result<()> {
-    let words = [
-        "diff-tree",
-        "--stdin",
-        "-r",
-        "-m",
-        "--root",
-        "-z",
-        "--no-commit-id",
-        "--ignore-submodules=none",
-    ];
-    let changes = git.output(&words, &lines(parents.keys()))?;
-    let mut fields = changes.split('\0');
-    while let (Some(change), Some(path)) = (fields.next(), fields.next()) {
-        if let [_, SUBMODULE_MODE, _, commit, _] = change.split(' ').collect::<Vec<_>>()[..] {
-            to.entry(path.into()).or_default().insert(commit.to_owned());
-        }
-    }
-    Ok(())
 }
 
 /// Packs some commits, and what they need of their submodules.

@@ -84,8 +84,9 @@ fn a_commit_inside_a_merge_is_found_around_broken_ones_and_compilers_are_kept() 
     assert_eq!(untouched(), before);
 
     let builds = project.shell("cat ../builds");
-    assert_eq!(builds.matches("cold").count(), 1, "{builds}");
-    assert!(builds.lines().count() <= 16, "{builds}");
+    // The first failure is tried again from nothing, and the others are believed.
+    assert!(builds.matches("cold").count() <= 2, "{builds}");
+    assert!(builds.matches("warm").count() <= 15, "{builds}");
     let result = bisect(&project, "--until commit --bad slow");
     assert_found(&result, &[&hash(&project, "slow")]);
     for end in ["old", "slow"] {
@@ -129,6 +130,79 @@ fn a_merge_of_two_harmless_branches_is_itself_the_culprit() {
     let result = bisect(&project, "--until commit");
     assert_found(&result, &[&hash(&project, "merge")]);
     assert!(result["culprits"][0]["notes"][0].as_str().unwrap().contains("not slow by itself"));
+}
+
+#[test]
+fn a_commit_that_was_soon_reverted_is_not_blamed() {
+    let project = history(
+        "plain 7; echo 300 > extra; save landed; plain 2; echo 0 > extra; save reverted; plain 2
+         echo 299 > extra; save slow; plain 6",
+    );
+    let result = bisect(&project, "--until commit");
+    assert_found(&result, &[&hash(&project, "slow")]);
+    assert!(result["warnings"].to_string().contains(&hash(&project, "landed")[..12]));
+}
+
+#[test]
+fn a_branch_is_not_blamed_for_what_it_took_from_the_mainline() {
+    let project = history(
+        "git branch topic; echo 400 > extra; save before; plain 1; save good
+         git checkout -q topic; echo 1 > a; save a; git merge -q --no-ff -m Update before
+         mkdir part; echo 300 > part/extra; save slow; touch broken; save tip
+         git checkout -q main; git merge -q --no-ff --no-commit topic; rm broken; save merge",
+    );
+    let result = bisect(&project, "--until commit --good good");
+    assert_found(&result, &[&hash(&project, "slow")]);
+    assert!(result["culprits"][0]["share"].as_f64().unwrap() > 0.9);
+}
+
+#[test]
+fn each_slow_branch_of_an_octopus_is_followed_through_its_own_merges() {
+    let project = history(
+        "git checkout -q -b x; echo 300 > extra; save one; git checkout -q -b inner old
+         mkdir part; echo 300 > part/extra; save two; git checkout -q -b y old; echo 1 > a; save a
+         git merge -q --no-ff -m Inner inner; git checkout -q main; plain 1; git merge -q -m Both x y",
+    );
+    let mut expected = [hash(&project, "one"), hash(&project, "two")];
+    expected.sort();
+    assert_found(&bisect(&project, "--until commit"), &[&expected[0], &expected[1]]);
+}
+
+#[test]
+fn builds_that_cannot_be_trusted_on_top_of_another_start_from_nothing() {
+    // No rule says what `frozen` is made from.
+    let project = history(
+        r#"printf 'frozen:\n\tcp real frozen\n' > Makefile; echo 0 > real; save good; plain 2
+           echo 300 > real; save slow; plain 2; save bad
+           printf 'frozen:\n\techo 900 > frozen\n' > Makefile; save rules; plain 1"#,
+    );
+    let make = |first| {
+        let log = project.beside("builds");
+        format!("--until commit --make-compiler '{first} && cp frozen extra && ../make {log:?}'")
+    };
+    for (first, ends, culprit) in [
+        ("make", "--good good --bad bad", "slow"),
+        ("make", "--good bad", "rules"),
+        ("mkdir build && cp real frozen", "--good good --bad bad", "slow"),
+    ] {
+        let result = bisect(&project, &format!("{} {ends}", make(first)));
+        assert_found(&result, &[&hash(&project, culprit)]);
+    }
+}
+
+#[test]
+fn files_in_the_users_checkout_do_not_stand_in_for_a_commits() {
+    let project = history("echo 300 > extra; save slow");
+    let script = MAKE.replace("touch built", "cd \"$(dirname \"$0\")\"; touch built");
+    project.write("../repo/my build.sh", &script);
+    project.write("../repo/out/extra", "300");
+    let make = r#"mkdir -p out; cp extra out/extra; cp out/extra extra; "./my build.sh" log;"#;
+    let options = format!("--until commit --make-compiler '{make}'");
+    assert_found(&bisect(&project, &options), &[&hash(&project, "slow")]);
+    assert!(!project.beside("repo/built").exists());
+    // An edited script is another recipe, whose compilers are not in the cache.
+    project.write("../repo/my build.sh", &script.replace("touch built", "echo 0 > extra"));
+    assert_eq!(bisect(&project, &options)["verdict"], "no-change");
 }
 
 #[test]

@@ -1,59 +1,28 @@
 //! Tasks that work on one commit of a repository.
 
 mod compilers;
+mod leftovers;
+mod make;
 mod workshop;
 
-use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, time::SystemTime};
+use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::Result;
 pub use compilers::Compilers;
+pub use make::make_compiler;
 use perfsect_model::{
-    Digest, Entry, TREE, Tree,
+    Entry, TREE, Tree,
     finding::Commit,
     spec::Source,
-    task::{CheckOut, Describe, Failure, Fault, MakeCompiler},
+    task::{CheckOut, Describe, Failure, Fault},
 };
 pub use workshop::Workshops;
 use workshop::{SOURCE, Workshop};
 
-use crate::context::{Context, shell};
+use crate::context::Context;
 
 /// A report lists no more of a commit's files than this.
 const MOST_FILES: usize = 1000;
-
-pub fn make_compiler(context: &mut Context, task: &MakeCompiler) -> Result<Digest> {
-    let (worker, recipe) = (context.worker, &task.recipe);
-    worker.workshops.with(Some(Digest::of_value(recipe)), |workshop| {
-        workshop.check_out(context, &task.repository, &task.commit)?;
-        let root = workshop.root();
-        for directory in [root.tree(), root.join("tmp")] {
-            fs::remove_dir_all(&directory)?;
-            fs::create_dir(directory)?;
-        }
-        let mut command = recipe.command.clone();
-        // Where the client's own file is here too, it can find the files beside it.
-        let is_absent = |(path, blob): &(&String, &Digest)| {
-            !fs::read(path).is_ok_and(|bytes| Digest::of(&bytes) == **blob)
-        };
-        for (path, blob) in recipe.scripts.iter().filter(is_absent) {
-            let copy =
-                root.join(format!("tmp/{blob:?}-{}", path.rsplit('/').next().unwrap_or_default()));
-            fs::write(&copy, context.get(*blob)?)?;
-            fs::set_permissions(&copy, fs::Permissions::from_mode(0o755))?;
-            command = command.replace(path, &copy.to_string_lossy());
-        }
-        let mut environment = recipe.environment.clone();
-        environment.insert("PERFSECT_PREFIX".into(), root.tree().display().to_string());
-        environment.insert("PERFSECT_COMMIT".into(), task.commit.clone());
-        workshop.run(context, shell(command), &environment, "--make-compiler")?;
-        let installed = workshop.scan(context, TREE)?;
-        if installed.values().all(|entry| *entry == Entry::Directory) {
-            let what = "--make-compiler put nothing under $PERFSECT_PREFIX";
-            return Err(Failure::broken(Fault::MakeCompiler, what, String::new()).into());
-        }
-        context.publish(&installed)
-    })
-}
 
 pub fn check_out(context: &mut Context, task: &CheckOut) -> Result<Source> {
     let top = format!("{SOURCE}/{}", task.directory);

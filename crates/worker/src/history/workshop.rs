@@ -17,10 +17,11 @@ use perfsect_model::{
 };
 use perfsect_store::{Root, Workspace};
 
+use super::leftovers::Leftovers;
 use crate::{
     build::NO_HURRY,
     context::{Context, tail},
-    launcher::End,
+    launcher::{End, remove_tree},
 };
 
 /// Where the checkout lies in a workshop. The compiler is installed in its [`TREE`].
@@ -44,6 +45,11 @@ pub struct Workshop {
     recipe: Option<Digest>,
     packs: HashSet<Digest>,
     submodules: BTreeSet<String>,
+    /// The files of the commit that is checked out.
+    pub tracked: HashSet<PathBuf>,
+    pub leftovers: Leftovers,
+    /// How builds from nothing have failed, which shows that leftovers are not the cause.
+    pub complaints: HashSet<String>,
     _directory: tempfile::TempDir,
 }
 
@@ -79,12 +85,15 @@ impl Workshop {
         let directory = tempfile::Builder::new().prefix("w").tempdir_in(parent)?;
         let root = Root::create(directory.path(), "w")?;
         [SOURCE, TREE, "tmp"].iter().try_for_each(|name| fs::create_dir(root.join(name)))?;
-        let (packs, submodules) = Default::default();
+        let (packs, submodules, tracked, leftovers, complaints) = Default::default();
         Ok(Self {
             workspace: Workspace::new(root),
             recipe,
             packs,
             submodules,
+            tracked,
+            leftovers,
+            complaints,
             _directory: directory,
         })
     }
@@ -95,6 +104,18 @@ impl Workshop {
 
     pub fn scan(&self, context: &Context, directory: &str) -> Result<Tree> {
         Ok(self.workspace.scan(&context.worker.store, directory)?)
+    }
+
+    /// Removes the checkout with all that builds have made.
+    pub fn clear(&mut self) -> Result<()> {
+        let source = self.root().join(SOURCE);
+        remove_tree(&source)?;
+        fs::create_dir(source)?;
+        for module in self.submodules.iter().map(String::as_str).chain([""]) {
+            let _ = fs::remove_file(self.index(module));
+        }
+        self.leftovers = Leftovers::default();
+        Ok(())
     }
 
     /// Takes in a repository's objects, and makes `commit` the head, without touching any file.
@@ -142,13 +163,17 @@ impl Workshop {
     ) -> Result<()> {
         self.receive(context, repository, commit)?;
         let mut modules = vec![(String::new(), commit.to_owned(), 0)];
-        let mut next = 0;
+        let (mut next, mut tracked) = (0, HashSet::new());
         while let Some((path, commit, depth)) = modules.get(next).cloned() {
             anyhow::ensure!(
                 depth <= DEEPEST_SUBMODULE,
                 "submodules are nested without end at {path}"
             );
             let entries = self.git(context, &["ls-tree", "-r", "-z", &commit])?;
+            let top = self.root().join(SOURCE).join(&path);
+            tracked.extend(
+                entries.split('\0').filter_map(|entry| Some(top.join(entry.split_once('\t')?.1))),
+            );
             let links = entries
                 .split('\0')
                 .filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
@@ -171,7 +196,7 @@ impl Workshop {
             let _ = fs::remove_dir_all(self.root().join(SOURCE).join(gone));
             let _ = fs::remove_file(self.index(gone));
         }
-        self.submodules = wanted;
+        (self.submodules, self.tracked) = (wanted, tracked);
         for (path, commit, _) in modules {
             let (index, files) = (self.index(&path), self.root().join(SOURCE).join(&path));
             // A checkout that was stopped halfway leaves its lock behind.

@@ -20,6 +20,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use perfsect_model::spec::Environment;
 use serde::{Deserialize, Serialize};
+pub use server::remove_tree;
 pub use server::serve;
 
 /// A command that prints more than this is stopped.

@@ -30,17 +30,17 @@ pub fn serve(directory: &Path) -> Result<()> {
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
     let served = take_orders();
     kill_descendants();
-    remove(directory)?;
+    remove_tree(directory)?;
     served
 }
 
 /// Also removes what a command has made read-only, as Go does with its modules.
-fn remove(directory: &Path) -> io::Result<()> {
+pub fn remove_tree(directory: &Path) -> io::Result<()> {
     fs::set_permissions(directory, fs::Permissions::from_mode(0o700))?;
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         match entry.file_type()?.is_dir() {
-            true => remove(&entry.path())?,
+            true => remove_tree(&entry.path())?,
             false => fs::remove_file(entry.path())?,
         }
     }
