@@ -370,7 +370,7 @@ impl Searched<'_> {
 /// The member that a group is named after: of those whose own code differs, the one that slowed
 /// down most, or else the first.
 fn lead<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
-    let innocence = |function: &Function| (function.is_unchanged, -suspicion(profiles, function));
+    let innocence = |function: &Function| (function.is_unchanged, -profiles.extra(&function.name));
     let lead =
         members.min_by(|a, b| innocence(a).partial_cmp(&innocence(b)).unwrap_or(Ordering::Equal));
     lead.expect("no group is empty")

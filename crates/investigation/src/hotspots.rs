@@ -32,12 +32,34 @@ impl Profiles {
         let Sides { good, bad } = self.0.as_ref().map(|profile| seconds(profile).unwrap_or(0.0));
         (bad - good).max(0.0) + HEAT * good.max(bad)
     }
+
+    /// How much longer a function takes on the bad side.
+    pub fn extra(&self, function: &str) -> f64 {
+        let seconds = self.0.as_ref().map(|p| p.functions.get(function).copied().unwrap_or(0.0));
+        seconds.bad - seconds.good
+    }
+
+    /// Scales the bad side to the proven ratio. A host that ran slower during one profile would
+    /// otherwise make whatever is hottest look guilty.
+    fn calibrate(&mut self, ratio: f64) {
+        let totals = self.0.as_ref().map(|profile| profile.functions.values().sum::<f64>());
+        let factor = ratio * totals.good / totals.bad;
+        if factor.is_normal() {
+            let Profiled { objects, functions, .. } = &mut self.0.bad;
+            objects.iter_mut().chain(functions.values_mut()).for_each(|seconds| *seconds *= factor);
+        }
+    }
 }
 
-/// Profiles both ends, with totals for these objects.
-pub async fn of_ends(bench: &Bench<'_>, objects: Sides<Vec<Digest>>) -> Profiles {
+/// Profiles both ends, with totals for these objects. `ratio` is their proven slowdown.
+pub async fn of_ends(bench: &Bench<'_>, objects: Sides<Vec<Digest>>, ratio: f64) -> Profiles {
     let one = async |side: Side| sample(bench, &Variant::end(side), &objects[side], &[]).await;
-    Profiles(on_both(one).await.unwrap_or_default())
+    let mut profiles = Profiles(on_both(one).await.unwrap_or_default());
+    // A printed number need not be in proportion to time.
+    if !matches!(bench.timing.setup.benchmark.metric, Metric::Output(_)) {
+        profiles.calibrate(ratio);
+    }
+    profiles
 }
 
 async fn sample(
@@ -105,4 +127,20 @@ fn extra_time(
     hotspots.sort_by(|a, b| b.share.total_cmp(&a.share));
     hotspots.truncate(MOST_SHOWN);
     hotspots
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_moment_of_the_host_does_not_make_the_hottest_function_guilty() {
+        let profile = |hot, guilty| Profiled {
+            functions: [("hot".into(), hot), ("guilty".into(), guilty)].into(),
+            ..Profiled::default()
+        };
+        let mut profiles = Profiles(Sides { good: profile(0.9, 0.1), bad: profile(1.35, 0.3) });
+        profiles.calibrate(1.1);
+        assert!(profiles.extra("hot").abs() < 1e-9 && profiles.extra("guilty") > 0.09);
+    }
 }

@@ -150,7 +150,8 @@ impl Objects {
             self.scope(bench, &(0..self.len()).collect::<Vec<_>>(), whole.interval, 1.0);
         let blobs =
             |side| everything.units.iter().map(move |id| bench.linker.unit(*id, side).object.blob);
-        let profiles = hotspots::of_ends(bench, Sides::from_fn(|side| blobs(side).collect())).await;
+        let blobs = Sides::from_fn(|side| blobs(side).collect());
+        let profiles = hotspots::of_ends(bench, blobs, whole.interval.estimate.exp()).await;
         let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
         let conclusion = match (bench.linker.why_unmixable(), known) {
             (Some(why), _) => Err(why.to_owned()),
