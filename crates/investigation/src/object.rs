@@ -175,13 +175,17 @@ impl Objects {
         if branches.is_empty() {
             branches.push((everything, Vec::new()));
         }
+        let (flags_first, mut parts) = (flag::heads_report(bench), Vec::new());
         for (scope, mut objects) in branches {
             if report.layout {
                 for object in &mut objects {
                     (object.layout, object.stopped) = (true, Some(ONLY_LAYOUT.into()));
                 }
             }
-            let flags = flag::descend(bench, &scope, &mut objects).await;
+            let flags = match flags_first {
+                true => flag::descend(bench, &scope, &mut objects).await,
+                false => Vec::new(),
+            };
             for (scope, flags, mut objects) in flag::divide(bench, scope, flags, objects) {
                 if bench.reaches(Level::Function) && !report.layout {
                     match objects.is_empty() {
@@ -192,8 +196,16 @@ impl Objects {
                         true => {}
                     }
                 }
-                flag::attach(bench, flags, objects, &mut report.culprits);
+                parts.push((scope, flags, objects));
             }
+        }
+        for (scope, mut flags, mut objects) in parts {
+            // As a detail of an object, flags must not use up the budget that its functions need.
+            if !flags_first {
+                let found = flag::descend(bench, &scope, &mut objects).await;
+                flags.extend(found.into_iter().map(|flag| flag.culprit));
+            }
+            flag::attach(bench, flags, objects, &mut report.culprits);
         }
         flag::credit_only_difference(bench, whole, &mut report.culprits);
         findings::rank(&mut report.culprits);

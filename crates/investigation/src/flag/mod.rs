@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub struct Flag {
-    culprit: Culprit,
+    pub culprit: Culprit,
     choices: Vec<usize>,
     /// Its own part of the slowdown, if it needs no other flag and no other compiler.
     alone: Option<Scope>,
@@ -85,7 +85,7 @@ pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) 
 }
 
 /// Whether flags stand above objects in the report, rather than beside them.
-fn heads_report(bench: &Bench) -> bool {
+pub fn heads_report(bench: &Bench) -> bool {
     bench.bisect.until <= Level::Flag || bench.bisect.compilers.as_ref().map(|c| &c.flags).differ()
 }
 
