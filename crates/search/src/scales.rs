@@ -8,7 +8,7 @@ use crate::Noise;
 const SCALES: usize = 14;
 
 /// The chances that the noise has moved to a neighbouring scale since the last sample, and further.
-const WANDER: f64 = 0.1;
+const WANDER: f64 = 0.05;
 const FLARE: f64 = 0.01;
 
 /// A number for each scale of noise.

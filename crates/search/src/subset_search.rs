@@ -252,10 +252,14 @@ impl SubsetSearch {
     /// looking into it, if any.
     fn weigh(&mut self, hunt: Option<Hunt>) -> Stage {
         let negligible = self.negligible();
+        let gap = match &self.findings[..] {
+            [.., earlier, _] => earlier.trial.rough_rest(),
+            _ => Some(self.whole.rough()),
+        };
         let Finding { trial, fraction, .. } = self.findings.last_mut().expect("a finding to weigh");
         let rest = trial.rest().unwrap_or((self.gap - trial.effect()).max(0.0));
         *fraction = trial.effect() / (trial.effect() + rest);
-        match (trial.remainder(negligible), hunt) {
+        match (trial.remainder(negligible, gap), hunt) {
             (Some(Remainder::Negligible), _) => self.finish(Rest::Negligible),
             (_, Some(hunt)) => Stage::Hunting(hunt),
             (None, None) => Stage::Weighing,

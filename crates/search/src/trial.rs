@@ -4,6 +4,8 @@
 //! the rest of the changes against good. The first two decide. The third gives the share against a
 //! whole measured at the same time, and says whether to search on.
 
+use perfsect_stats::Estimate;
+
 use crate::clusters::Clusters;
 use crate::contrast::Contrast;
 use crate::planner::Planner;
@@ -22,7 +24,7 @@ const ABSENCE_ALPHA: f64 = 0.02;
 const REST_ALPHA: f64 = 0.01;
 
 /// Each way gets this many samples for one of the rest, which needs an estimate and no proof.
-const WAY_PER_REST: f64 = 1.3;
+const WAY_PER_REST: f64 = 2.5;
 
 /// A contrast is given up when it has broken this much more often than it has been timed.
 const MOST_BREAKS: usize = 8;
@@ -233,8 +235,9 @@ impl Trial {
     }
 
     /// Whether the rest is under `negligible`. That is an estimate and no proof: proving it would
-    /// cost many times the whole search. `None` while it could well be over twice that.
-    pub(crate) fn remainder(&self, negligible: f64) -> Option<Remainder> {
+    /// cost many times the whole search. `None` while it could well be half as much again.
+    /// `gap` is the suspect and the rest together, if that was measured.
+    pub(crate) fn remainder(&self, negligible: f64, gap: Option<Estimate>) -> Option<Remainder> {
         let Some(way) = &self.rest else { return Some(Remainder::Negligible) };
         if way.is_unbuildable() {
             return Some(Remainder::Unbuildable);
@@ -247,7 +250,10 @@ impl Trial {
                 .is_above(negligible / 4.0, REST_ALPHA)
                 .then_some(Remainder::Large);
         }
-        (rest.value + rest.error < 2.5 * negligible).then_some(Remainder::Negligible)
+        // What the suspect leaves of the gap is a second estimate, and costs no runs.
+        let own = self.error().map(|error| Estimate { value: self.effect(), error });
+        let rest = gap.zip(own).map_or(rest, |(gap, own)| rest.pooled(gap.minus(own)));
+        (rest.value + 1.5 * rest.error < 1.5 * negligible).then_some(Remainder::Negligible)
     }
 
     /// The mean of the two ways.
@@ -268,6 +274,11 @@ impl Trial {
             Some(way) => way.contrast.series.estimate().map(|rest| rest.value.max(0.0)),
             None => Some(0.0),
         }
+    }
+
+    /// The same with its error, once that means something.
+    pub(crate) fn rough_rest(&self) -> Option<Estimate> {
+        self.rest.as_ref()?.contrast.rough()
     }
 
     pub(crate) fn layout_range(&self) -> Option<(f64, f64)> {

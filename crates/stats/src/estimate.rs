@@ -11,6 +11,21 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// This less an independent estimate.
+    pub fn minus(self, other: Self) -> Self {
+        Self { value: self.value - other.value, error: self.error.hypot(other.error) }
+    }
+
+    /// The best blend with an independent estimate of the same value.
+    pub fn pooled(self, other: Self) -> Self {
+        if self.error == 0.0 {
+            return self;
+        }
+        let trust = 1.0 / (1.0 + (other.error / self.error).powi(2));
+        let value = self.value + trust * (other.value - self.value);
+        Self { value, error: self.error * (1.0 - trust).sqrt() }
+    }
+
     /// The trimmed mean of a sorted, non-empty slice, with the standard error of Tukey and
     /// McLaughlin (1963). Failures are rare events and not outliers, so they are never trimmed.
     pub(crate) fn of_sorted(noise: Noise, sorted: &[f64]) -> Self {

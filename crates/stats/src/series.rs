@@ -15,6 +15,9 @@ const FADING: f64 = 0.8;
 /// This part of the pooled scale is added to each deviation, since a sample may hit the median.
 const LEAST_DEVIATION: f64 = 0.1;
 
+/// An interval reaches about this many standard errors each way when its test has just ended.
+const REACH: f64 = 5.0;
+
 /// How a metric varies from run to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Noise {
@@ -33,6 +36,13 @@ pub struct Interval {
     pub estimate: f64,
     pub low: f64,
     pub high: f64,
+}
+
+impl Interval {
+    /// Its estimate, with the standard error that its width suggests.
+    pub fn rough(self) -> Estimate {
+        Estimate { value: self.estimate, error: (self.high - self.low) / (2.0 * REACH) }
+    }
 }
 
 /// Independent samples of one log ratio. Each query takes time linear in their number.

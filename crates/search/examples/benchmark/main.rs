@@ -120,6 +120,11 @@ fn print_hard_cases(trials: u64) {
         };
         subsets(&farm, CANDIDATES, &program, &[pair.into()])
     });
+    row("two objects, of 20% and 8%", |farm| {
+        let [first, second] = pick(&farm, CANDIDATES);
+        let program = slowed_by(&[(first, 1.2), (second, 1.08)]);
+        subsets(&farm, CANDIDATES, &program, &[vec![first], vec![second]])
+    });
     row("three commits of 10% each", |farm| {
         let culprits: [usize; 3] = pick(&farm, CANDIDATES);
         history(&farm, &slowed_by(&culprits.map(|culprit| (culprit, 1.1))), &culprits)

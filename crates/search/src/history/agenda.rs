@@ -5,13 +5,10 @@ use super::positions::Positions;
 use super::profile::{Lead, Node, Profile};
 
 /// A span that cannot be cut is confirmed at this probability. No build is at stake.
-const WORTH_CONFIRMING: f64 = 0.9;
+const WORTH_CONFIRMING: f64 = 0.8;
 
 /// Leads are left alone once fewer large jumps than this are expected of them.
 const WORTH_FOLLOWING: f64 = 0.25;
-
-/// And fewer grave ones than this.
-const WORTH_FEARING: f64 = 0.01;
 
 /// Below this interest in every node, no sample would change a lead.
 const SETTLED: f64 = 2e-5;
@@ -58,7 +55,7 @@ impl Agenda {
         let large: f64 = doubtful.iter().map(|lead| lead.large).sum();
         let grave: f64 = doubtful.iter().map(|lead| lead.grave).sum();
         // Grave doubts can wait for what the other work shows.
-        let is_open = large >= WORTH_FOLLOWING || agenda.is_empty() && grave >= WORTH_FEARING;
+        let is_open = large >= WORTH_FOLLOWING || agenda.is_empty() && grave >= profile.oversight;
         let focus = doubtful.iter().max_by(|a, b| a.large.total_cmp(&b.large));
         if let Some(focus) = focus.filter(|_| is_open) {
             let interest = |node: &Node| (node.position, node.interest(focus.middle));

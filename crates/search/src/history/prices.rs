@@ -3,7 +3,7 @@
 /// One builder's chance of building in the wrong span is kept between these. Beyond them, one
 /// cost grows fast while the other hardly falls.
 const LEAST_RISK: f64 = 0.02;
-const MOST_RISK: f64 = 0.07;
+const MOST_RISK: f64 = 0.075;
 
 /// About this many nats of evidence are gathered for each build.
 const NATS_PER_BUILD: f64 = 6.0;

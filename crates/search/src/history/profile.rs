@@ -26,8 +26,10 @@ const LEAST_UNIT: f64 = 1e-9;
 /// A dismissed span keeps this much of its chance of a jump.
 const DISMISSED: f64 = 0.002;
 
-/// An interval reaches about this many standard errors each way.
-const REACH: f64 = 3.5;
+/// The chance of missing a grave jump, times the whole, is kept to this part of the smallest
+/// effect, and the chance itself within these limits.
+const OVERSIGHT: f64 = 0.05;
+const OVERSIGHT_LIMITS: (f64, f64) = (0.001, 0.02);
 
 /// The bad end was proven worse, so heights that say otherwise keep this much of their weight.
 const FALSE_ALARM: f64 = 0.01;
@@ -90,6 +92,8 @@ pub(super) struct Profile {
     unit: f64,
     /// The rungs in each of a lead's three sizes of jump.
     sizes: [usize; 3],
+    /// The chance of a grave jump that may be left unexamined.
+    pub(super) oversight: f64,
     scales: Scales,
     nodes: Vec<Node>,
     confirmed: BTreeMap<Span, Transitions>,
@@ -107,13 +111,14 @@ impl Profile {
             noise,
             unit,
             sizes: [large.div_ceil(2), large, large.max(3)],
+            oversight: (OVERSIGHT * margin / unit).clamp(OVERSIGHT_LIMITS.0, OVERSIGHT_LIMITS.1),
             scales: Scales::new(noise, 0.06 * unit, unit),
             nodes: Vec::new(),
             confirmed: BTreeMap::new(),
             dismissed: Vec::new(),
             jumps: 1.0,
         };
-        let error = ((whole.high - whole.low) / (2.0 * REACH * unit)).clamp(0.05, 0.3);
+        let error = (whole.rough().error / unit).clamp(0.05, 0.3);
         let end = match noise {
             Noise::Exact => exactly(1.0),
             _ => HEIGHTS.map(|height| {

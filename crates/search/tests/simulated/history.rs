@@ -87,6 +87,13 @@ fn several_steps_get_their_shares() {
 }
 
 #[test]
+fn a_second_and_smaller_step_is_seldom_missed() {
+    let program = slowed_by(&[(40, 1.2), (150, 1.08)]);
+    let results = over_seeds(100, |farm| farm.bisect(&even(200), &program));
+    assert_mostly(88, &results, |r| r.named() == [(40, 41), (150, 151)]);
+}
+
+#[test]
 fn a_slowdown_that_came_and_went_is_blamed_on_its_return() {
     let program = slowed_by(&[(10, 1.3), (110, 1.0 / 1.3), (190, 1.3)]);
     for cores in [1, 2, 8] {
