@@ -72,7 +72,7 @@ impl<'a> Gauge<'a> {
             }
             let pooled = self.pooled_variance();
             let barrier = |variance: f64| EVIDENCE * variance / self.gap;
-            let patience = LEAST_PATIENCE.max(6.0 * barrier(pooled) / self.gap);
+            let patience = LEAST_PATIENCE.max(10.0 * barrier(pooled) / self.gap);
             let own = squares(&offsets) / (offsets.len() - 1) as f64;
             let is_clear = sum.abs() >= barrier(pooled.max(own))
                 && (sum < 0.0 || values.len() >= LEAST_FOR_YES);

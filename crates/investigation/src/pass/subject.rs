@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
-    pass::{Alteration, Listing, Skip},
+    pass::{Alteration, Listing, Skip, Stage, Unit},
     task::{
         Alter, Altered, Compile, Controlled, Emit, ListFunctions, ListPasses, Mix, TakeControl,
         Tools,
@@ -108,7 +108,14 @@ impl<'a> Site<'a> {
 
     pub async fn list(&self, side: Side, skips: Vec<Skip>) -> Result<Listing, Trouble> {
         let (controlled, function) = (self.controlled[side].clone(), self.function.clone());
-        self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await
+        let mut listing =
+            self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
+        // Inlining is over by then, so the back end's runs on a helper concern only its own copy.
+        listing.steps.retain(|step| match (step.stage, &step.run.unit) {
+            (Stage::Back, Unit::Function(unit)) => origin(unit) == origin(&self.function),
+            _ => true,
+        });
+        Ok(listing)
     }
 
     /// None if the compile fails, or leaves no function to take.
