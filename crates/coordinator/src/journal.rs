@@ -1,13 +1,20 @@
-//! What outlives the process: each investigation's spec, its results in order of arrival and its
-//! last event, and the cache of replies. sled wastes space on large values, so those are blobs.
+//! What outlives the process: each investigation's spec, all that it was told in order of arrival,
+//! and its last event; and the cache of replies. sled wastes space on large values, so those are
+//! blobs. Writes last once [`Journal::flush`] has returned.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, Result, bail};
+use perfsect_investigation::Capacity;
 use perfsect_model::{
     Digest, Event,
+    finding::Cost,
     spec::Spec,
-    task::{Completion, Reply},
+    status::{State, Summary},
+    task::{Failure, Reply},
 };
 use perfsect_store::Store;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -17,10 +24,12 @@ const FORMAT: u32 = 1;
 const CACHE_BYTES: u64 = 16 << 20;
 const LARGEST_INLINE: usize = 4 << 10;
 
+#[derive(Clone)]
 pub struct Journal {
     database: sled::Db,
+    summaries: sled::Tree,
     specs: sled::Tree,
-    results: sled::Tree,
+    entries: sled::Tree,
     endings: sled::Tree,
     replies: sled::Tree,
     store: Store,
@@ -33,39 +42,68 @@ enum Record<T> {
     Blob(Digest),
 }
 
-#[derive(Serialize)]
-pub struct Arrival<'a> {
-    /// Since the investigation began.
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    /// On the investigation's own clock, which stands still while it is not running.
     pub at: Duration,
-    pub ticket: u64,
-    pub worker: &'a str,
-    pub completion: &'a Completion,
+    pub news: News,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum News {
+    Completed {
+        ticket: u64,
+        /// A hash of the task, which shows whether a later release still asks for the same one.
+        job: u64,
+        /// Empty for a reply from the cache.
+        worker: String,
+        outcome: Outcome,
+        cost: Cost,
+    },
+    /// On a task that was cancelled.
+    Spent(Cost),
+    Capacity(Capacity),
+    /// That of its first run, which all later ones must have.
+    CpuModel(String),
+    Warning(String),
+    Budget(Duration),
+    /// A blob with entries that a later release could not follow.
+    SetAside(Digest),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Reply(Box<Reply>),
+    /// The blob that the cache has too.
+    Cached(Digest),
+    Failure(Failure),
 }
 
 impl Journal {
-    pub fn open(directory: &Path, store: Store) -> Result<Self> {
-        let shown = directory.display();
-        let database = sled::Config::new().path(directory).cache_capacity(CACHE_BYTES).open();
-        let database = database.with_context(|| {
-            format!(
-                "cannot open {shown}; if another coordinator has it, use --farm or another --state"
-            )
-        })?;
-        match database
-            .get("format")?
-            .map(|json| serde_json::from_slice::<u32>(&json))
-            .transpose()?
-        {
-            None => _ = database.insert("format", FORMAT.to_string().as_bytes())?,
-            Some(FORMAT) => {}
-            Some(format) => bail!(
-                "{shown} has format {format}, and this release reads format {FORMAT}; upgrade \
-                 perfsect, or use another --state"
+    pub fn open(state: &Path, store: Store) -> Result<Self> {
+        let shown = state.display();
+        // In a file of its own, because merely opening a database writes to it.
+        let marker = state.join("format");
+        match std::fs::read_to_string(&marker).ok().map(|text| text.trim().parse()) {
+            None => std::fs::write(&marker, format!("{FORMAT}\n"))?,
+            Some(Ok(FORMAT)) => {}
+            Some(_) => bail!(
+                "{shown} is not in format {FORMAT}, which this release reads; upgrade perfsect, or \
+                 use another --state"
             ),
         }
+        let settings = sled::Config::new().cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let database = settings.path(state.join("journal")).open();
+        Self::new(database.with_context(|| format!("cannot open the journal in {shown}"))?, store)
+    }
+
+    pub fn new(database: sled::Db, store: Store) -> Result<Self> {
         Ok(Self {
+            summaries: database.open_tree("summaries")?,
             specs: database.open_tree("specs")?,
-            results: database.open_tree("results")?,
+            entries: database.open_tree("entries")?,
             endings: database.open_tree("endings")?,
             replies: database.open_tree("replies")?,
             database,
@@ -73,37 +111,102 @@ impl Journal {
         })
     }
 
+    pub fn flush(&self) -> Result<()> {
+        self.database.flush().context("cannot write the journal; is the disk full?")?;
+        Ok(())
+    }
+
     /// Stores a spec, and returns its investigation's id.
     pub fn begin(&self, spec: &Spec) -> Result<String> {
         // The number sorts them, and the rest tells those of two farms apart.
-        let number = self.specs.last()?.and_then(|(id, _)| {
-            std::str::from_utf8(&id).ok()?.split('-').next()?.parse::<u64>().ok()
-        });
-        let salt = Digest::of_value(&(spec, std::time::SystemTime::now())).seed() as u32;
+        let number = self.specs.last()?.and_then(|(id, _)| number(std::str::from_utf8(&id).ok()?));
+        let submitted = SystemTime::now();
+        let salt = Digest::of_value(&(spec, submitted)).seed() as u32;
         let id = format!("{:08}-{salt:08x}", number.unwrap_or(0) + 1);
         self.put(&self.specs, id.as_bytes(), spec)?;
-        self.database.flush()?;
+        let (ends, state) = (spec.question.ends(), State::Running);
+        let summary = Summary {
+            id: id.clone(),
+            submitted,
+            ends,
+            state,
+            verdict: None,
+            progress: None,
+            waiting_for: None,
+        };
+        self.put(&self.summaries, id.as_bytes(), &summary)?;
+        self.flush()?;
         Ok(id)
     }
 
-    /// `position` counts an investigation's results.
-    pub fn add_result(&self, id: &str, position: u64, arrival: &Arrival) -> Result<()> {
-        self.put(&self.results, &[id.as_bytes(), &position.to_be_bytes()].concat(), arrival)
+    /// Newest first.
+    pub fn summaries(&self) -> impl Iterator<Item = Result<Summary>> {
+        self.summaries.iter().values().rev().map(|record| self.read(&record?))
     }
 
-    pub fn end(&self, id: &str, event: &Event) -> Result<()> {
-        self.put(&self.endings, id.as_bytes(), event)?;
-        self.database.flush()?;
-        Ok(())
+    /// By its id, or by the number at the start of that.
+    pub fn summary(&self, name: &str) -> Result<Option<Summary>> {
+        let id = name.parse::<u64>().map_or(name.to_owned(), |number| format!("{number:08}-"));
+        let found = self.summaries.scan_prefix(&id).next().transpose()?;
+        let found = found.filter(|(key, _)| id.ends_with('-') || key == id.as_bytes());
+        found.map(|(_, record)| self.read(&record)).transpose()
+    }
+
+    pub fn spec(&self, id: &str) -> Result<Spec> {
+        self.read(
+            &self.specs.get(id)?.with_context(|| format!("the journal has no spec for {id}"))?,
+        )
+    }
+
+    pub fn append(&self, id: &str, position: u64, entry: &Entry) -> Result<()> {
+        self.put(&self.entries, &key(id, position), entry)
+    }
+
+    pub fn entries(&self, id: &str) -> impl Iterator<Item = Result<Entry>> {
+        self.entries.scan_prefix(id).values().map(|record| self.read(&record?))
+    }
+
+    /// Takes away the entries from a position on, and returns them as they were stored.
+    pub fn cut(&self, id: &str, position: u64) -> Result<Vec<u8>> {
+        let (mut records, mut batch) = (Vec::new(), sled::Batch::default());
+        for found in self.entries.range(key(id, position)..=key(id, u64::MAX)) {
+            let (key, record) = found?;
+            records.extend(record.iter().chain(b"\n"));
+            batch.remove(key);
+        }
+        self.entries.apply_batch(batch)?;
+        Ok(records)
+    }
+
+    pub fn set_state(&self, id: &str, state: State, ending: Option<&Event>) -> Result<()> {
+        let mut summary = self.summary(id)?.with_context(|| format!("the journal has no {id}"))?;
+        summary.state = state;
+        if let Some(event) = ending {
+            summary.verdict =
+                if let Event::Finished(report) = event { Some(report.verdict) } else { None };
+            self.put(&self.endings, id.as_bytes(), event)?;
+        }
+        self.put(&self.summaries, id.as_bytes(), &summary)?;
+        self.flush()
     }
 
     pub fn ending(&self, id: &str) -> Result<Option<Event>> {
         self.endings.get(id)?.map(|record| self.read(&record)).transpose()
     }
 
-    pub fn remember(&self, key: Digest, reply: &Reply) -> Result<()> {
-        self.replies.insert(key.0, &self.store.put_value(reply)?.0)?;
-        Ok(())
+    /// An investigation's records as they are stored: those that make its result, and the others.
+    pub fn records(&self, id: &str) -> Result<[Vec<sled::IVec>; 2]> {
+        let result = [self.summaries.get(id)?, self.endings.get(id)?].into_iter().flatten();
+        let work =
+            self.specs.get(id).transpose().into_iter().chain(self.entries.scan_prefix(id).values());
+        Ok([result.collect(), work.collect::<Result<_, _>>()?])
+    }
+
+    /// Returns the reply's blob.
+    pub fn remember(&self, key: Digest, reply: &Reply) -> Result<Digest> {
+        let blob = self.store.put_value(reply)?;
+        self.replies.insert(key.0, &blob.0)?;
+        Ok(blob)
     }
 
     /// The blob with the reply to a job.
@@ -115,6 +218,17 @@ impl Journal {
     pub fn forget(&self, key: Digest) -> Result<()> {
         self.replies.remove(key.0)?;
         Ok(())
+    }
+
+    /// Forgets the replies whose blobs are not among these.
+    pub fn forget_unless(&self, is_kept: impl Fn(Digest) -> bool) -> Result<()> {
+        for found in self.replies.iter() {
+            let (key, blob) = found?;
+            if !blob[..].try_into().is_ok_and(|blob| is_kept(Digest(blob))) {
+                self.replies.remove(key)?;
+            }
+        }
+        self.flush()
     }
 
     fn put(&self, tree: &sled::Tree, key: &[u8], value: &impl Serialize) -> Result<()> {
@@ -134,31 +248,24 @@ impl Journal {
     }
 }
 
+fn number(id: &str) -> Option<u64> {
+    id.split('-').next()?.parse().ok()
+}
+
+fn key(id: &str, position: u64) -> Vec<u8> {
+    [id.as_bytes(), &position.to_be_bytes()].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn endings_of_any_size_are_kept_and_a_newer_format_is_refused() {
+    fn a_newer_format_is_refused_untouched() {
         let state = tempfile::tempdir().unwrap();
         let store = Store::open(&state.path().join("blobs")).unwrap();
-        let journal = Journal::open(&state.path().join("journal"), store.clone()).unwrap();
-        for length in [1, 10 * LARGEST_INLINE] {
-            journal.end("a", &Event::Failed("x".repeat(length))).unwrap();
-            assert!(
-                matches!(journal.ending("a").unwrap(), Some(Event::Failed(x)) if x.len() == length)
-            );
-        }
-        journal.database.insert("format", "2").unwrap();
-        journal.database.flush().unwrap();
-        // sled's lock can outlast its handle, so open a copy.
-        let copy = state.path().join("copy");
-        let copied = std::process::Command::new("cp")
-            .arg("-r")
-            .arg(state.path().join("journal"))
-            .arg(&copy)
-            .status();
-        assert!(copied.unwrap().success());
-        assert!(Journal::open(&copy, store).err().unwrap().to_string().contains("upgrade"));
+        std::fs::write(state.path().join("format"), "2\n").unwrap();
+        assert!(Journal::open(state.path(), store).err().unwrap().to_string().contains("upgrade"));
+        assert!(!state.path().join("journal").exists());
     }
 }

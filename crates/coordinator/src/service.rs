@@ -6,6 +6,7 @@ use std::{
         atomic::{AtomicU64, Ordering},
         mpsc::Sender,
     },
+    time::Duration,
 };
 
 use perfsect_model::task::Role;
@@ -19,7 +20,7 @@ use tokio_stream::{Stream, StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    farm::Message,
+    farm::{Answer, Message},
     scheduler::{Offer, WorkerId},
 };
 
@@ -36,13 +37,10 @@ impl Service {
         self.messages.send(message).map_err(|_| stopping())
     }
 
-    async fn ask<T>(
-        &self,
-        message: impl FnOnce(oneshot::Sender<T>) -> Message,
-    ) -> Result<T, Status> {
+    async fn ask<T>(&self, message: impl FnOnce(Answer<T>) -> Message) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
         self.send(message(answer))?;
-        answered.await.map_err(|_| stopping())
+        answered.await.map_err(|_| stopping())?
     }
 }
 
@@ -75,15 +73,30 @@ impl wire::farm_server::Farm for Service {
 
     async fn watch(&self, request: Request<InvestigationId>) -> Reply<Self::WatchStream> {
         let (id, (watcher, response)) = (request.into_inner().id, stream());
-        match self.ask(|known| Message::Watch(id.clone(), watcher, known)).await? {
-            true => Ok(response),
-            false => Err(Status::not_found(format!("there is no investigation {id}"))),
-        }
+        self.ask(|answer| Message::Watch(id, watcher, answer)).await?;
+        Ok(response)
     }
 
     async fn cancel(&self, request: Request<InvestigationId>) -> Reply<Empty> {
-        self.send(Message::Cancel(request.into_inner().id))?;
+        self.ask(|answer| Message::Cancel(request.into_inner().id, answer)).await?;
         Ok(Response::new(Empty {}))
+    }
+
+    async fn resume(&self, request: Request<wire::ResumeRequest>) -> Reply<InvestigationId> {
+        let wire::ResumeRequest { id, budget_milliseconds } = request.into_inner();
+        let more = budget_milliseconds.map(Duration::from_millis);
+        let id = self.ask(|answer| Message::Resume(id, more, answer)).await?;
+        Ok(Response::new(InvestigationId { id }))
+    }
+
+    async fn status(&self, _: Request<Empty>) -> Reply<wire::FarmStatus> {
+        let status_json = perfsect_proto::encode(&self.ask(Message::Status).await?);
+        Ok(Response::new(wire::FarmStatus { status_json }))
+    }
+
+    async fn collect(&self, request: Request<wire::CollectRequest>) -> Reply<wire::Collected> {
+        let most_bytes = request.get_ref().most_bytes;
+        Ok(Response::new(self.ask(|answer| Message::Collect(most_bytes, answer)).await?))
     }
 
     async fn attach(&self, _: Request<Empty>) -> Reply<Self::AttachStream> {
@@ -119,10 +132,12 @@ impl wire::farm_server::Farm for Service {
         self.send(Message::Joined(id, Offer { name, cpu_model, cores, labels, roles }, orders))?;
         let messages = self.messages.clone();
         tokio::spawn(async move {
-            while let Ok(Some(FromWorker { message: Some(from_worker::Message::Done(done)) })) =
-                incoming.message().await
-            {
-                let _ = messages.send(Message::Done(id, done));
+            while let Ok(Some(FromWorker { message: Some(message) })) = incoming.message().await {
+                let _ = messages.send(match message {
+                    from_worker::Message::Done(done) => Message::Done(id, done),
+                    from_worker::Message::Draining(_) => Message::Draining(id),
+                    from_worker::Message::Hello(_) => break,
+                });
             }
             let _ = messages.send(Message::Left(id));
         });

@@ -3,7 +3,7 @@
 use perfsect_model::{
     Side, Sides,
     finding::{Culprit, Effect, Report, Verdict},
-    spec::{Level, Metric, Question, Spec},
+    spec::{Level, Metric, Spec},
 };
 use perfsect_search::{Bond, Interval};
 
@@ -11,10 +11,7 @@ const SCHEMA: u32 = 1;
 
 /// The report of an investigation that knows nothing yet.
 pub fn blank(id: String, spec: &Spec) -> Report {
-    let Sides { good, bad } = match &spec.question {
-        Question::Bisect(bisect) => bisect.compilers.as_ref().map(ToString::to_string),
-        Question::Compare(commands) => commands.as_ref().map(|text| perfsect_model::relative(text)),
-    };
+    let Sides { good, bad } = spec.question.ends();
     Report {
         schema: SCHEMA,
         id,

@@ -40,7 +40,8 @@ impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::OutOfTime(budget) => {
-                write!(f, "The budget of {} ran out", humantime::format_duration(*budget))
+                let whole = Duration::from_millis(budget.as_millis() as u64);
+                write!(f, "The budget of {} ran out", humantime::format_duration(whole))
             }
             Self::Interrupted => f.write_str("It was interrupted"),
             Self::Failed(why) => write!(f, "The farm failed ({why})"),
@@ -182,6 +183,9 @@ impl Lab {
         let mut state = self.0.borrow_mut();
         state.now = now;
         state.progress.cost.seconds = now.as_secs_f64();
+        if let Input::Budget(budget) = input {
+            state.budget = budget;
+        }
         if now >= state.budget {
             let halt = Halt::OutOfTime(state.budget);
             state.stop(halt);
@@ -191,6 +195,9 @@ impl Lab {
                 state.complete(ticket, worker, completion);
             }
             Input::Capacity(capacity) => state.capacity = capacity,
+            Input::Spent(cost) => state.progress.cost += Cost { seconds: 0.0, ..cost },
+            Input::Budget(_) | Input::Tick => {}
+            Input::Fault(why) => state.stop(Halt::Failed(why)),
             Input::Interrupted => state.stop(Halt::Interrupted),
             Input::Warning(warning) => {
                 drop(state);

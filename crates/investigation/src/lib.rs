@@ -27,30 +27,37 @@ use futures::{executor::LocalPool, task::LocalSpawnExt};
 use lab::{Halt, Lab};
 use perfsect_model::{
     Event,
-    finding::Verdict,
+    finding::{Cost, Verdict},
     spec::{Question, Spec},
     task::{Completion, Job},
 };
+use serde::{Deserialize, Serialize};
 
 /// Names a task within one investigation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ticket(pub u64);
 
 pub enum Input {
-    /// A task ended. For one that was cancelled, only its cost counts.
     Completed {
         ticket: Ticket,
         worker: u64,
         completion: Completion,
     },
-    /// It also lets time pass.
+    /// On a task that was cancelled.
+    Spent(Cost),
     Capacity(Capacity),
     Warning(String),
+    /// A new limit for the time since the start.
+    Budget(Duration),
+    /// Only time has passed.
+    Tick,
     Interrupted,
+    /// The farm cannot do the work.
+    Fault(String),
 }
 
 /// What the pool can do at once.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
     pub runs: usize,
     /// Builds that each take a whole worker.

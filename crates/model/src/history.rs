@@ -22,6 +22,11 @@ pub const INSTALLED: &str = "/perfsect-compiler/";
 /// A commit's full hash.
 pub type CommitId = String;
 
+/// Enough of a commit's hash for a message.
+pub fn short(commit: &str) -> String {
+    commit.chars().take(12).collect()
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum History {

@@ -14,6 +14,7 @@ mod options;
 pub mod pass;
 mod side;
 pub mod spec;
+pub mod status;
 pub mod task;
 mod tree;
 

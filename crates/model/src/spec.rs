@@ -20,6 +20,9 @@ pub struct Spec {
     pub seed: u64,
     pub build_on: Option<String>,
     pub run_on: Option<String>,
+    /// On a busy pool, higher goes first.
+    #[serde(default)]
+    pub priority: i32,
     /// What the client noticed while preparing this, for the report.
     pub warnings: Vec<String>,
 }
@@ -67,6 +70,19 @@ pub enum Question {
     Bisect(Box<Bisect>),
     /// Is the second command slower than the first?
     Compare(Sides<String>),
+}
+
+impl Question {
+    /// The two compilers, commits or commands, as reports name them.
+    pub fn ends(&self) -> Sides<String> {
+        match self {
+            Self::Compare(commands) => commands.as_ref().map(|text| crate::relative(text)),
+            Self::Bisect(bisect) => match &bisect.history {
+                Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
+                _ => bisect.compilers.as_ref().map(ToString::to_string),
+            },
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -28,6 +28,16 @@ pub enum Command {
     /// Write the IR and machine IR after each pass to numbered files, a folder for each function
     #[command(after_help = "Example:\n  perfsect dump --changed --out passes -- clang -O2 -c x.c")]
     Dump(crate::dump::Dump),
+    /// List the investigations, running and past, and the workers
+    Status(Status),
+    /// Print an investigation's result, after waiting for it if it is running
+    Report(Existing),
+    /// Stop an investigation, which keeps what it knows
+    Cancel(Cancel),
+    /// Carry on with a stopped investigation, or attach to a running one
+    Resume(Resume),
+    /// Free space, from the oldest investigations on; their results stay
+    Gc(Gc),
     /// Run a farm's coordinator
     Coordinator(Coordinator),
     /// Build and measure for a farm
@@ -40,9 +50,10 @@ pub enum Command {
 impl Command {
     pub fn is_gate(&self) -> bool {
         match self {
-            Self::Demo(demo) => demo.common.gate,
-            Self::Bisect(bisect) => bisect.common.gate,
-            Self::Compare(compare) => compare.common.gate,
+            Self::Demo(demo) => demo.common.output.gate,
+            Self::Bisect(bisect) => bisect.common.output.gate,
+            Self::Compare(compare) => compare.common.output.gate,
+            Self::Report(existing) | Self::Resume(Resume { existing, .. }) => existing.output.gate,
             _ => false,
         }
     }
@@ -195,12 +206,32 @@ pub struct Common {
     /// Fixes the layouts and the order of runs [default: a new one each time]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// On a busy pool, higher goes first
+    #[arg(long, value_name = "N", default_value = "0", allow_negative_numbers = true)]
+    pub priority: i32,
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+/// Which farm to use.
+#[derive(Args)]
+pub struct Place {
     /// Use a pool, unix:PATH [default: an embedded one]
     #[arg(long, value_name = "URL")]
     pub farm: Option<Address>,
     /// The cache, and the embedded farm's journal [default: $XDG_STATE_HOME/perfsect]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
+    /// How long to wait for a pool that goes away
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub reconnect: Duration,
+}
+
+/// Where a result goes.
+#[derive(Args)]
+pub struct Output {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -210,6 +241,52 @@ pub struct Common {
     /// Exit as `git bisect run` and CI expect: 1 if found, 0 if not, 125 if unknown
     #[arg(long)]
     pub gate: bool,
+}
+
+/// An investigation that is running or past.
+#[derive(Args)]
+pub struct Existing {
+    /// Its id, or the number at the start of that
+    pub id: String,
+    #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// How much longer it may run [default for a stopped one: its first budget again]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub budget: Option<Duration>,
+    #[command(flatten)]
+    pub existing: Existing,
+}
+
+#[derive(Args)]
+pub struct Cancel {
+    /// The investigation's id, or the number at the start of that
+    pub id: String,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Print it as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// How much to keep, such as 500MB or 20GiB
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
+    pub max_size: u64,
+    #[command(flatten)]
+    pub place: Place,
 }
 
 #[derive(Args)]
@@ -281,6 +358,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
     duration.ok_or("expected a time of up to a year with its unit, such as 500ms, 90s, 30m or 2h")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let size = text.parse::<bytesize::ByteSize>();
+    size.map(|size| size.0).map_err(|_| "expected a size such as 500MB or 20GiB")
 }
 
 fn cpus(text: &str) -> Result<Vec<u32>, &'static str> {

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use perfsect_coordinator::{BLOBS, Coordinator, Kind};
 use perfsect_proto::Address;
+use perfsect_worker::Stop;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -37,7 +38,7 @@ pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Erro
             state: state.clone(),
             kind: Kind::Pool,
         };
-        Coordinator::open(options).await?.serve(signals.next()).await
+        Coordinator::open(options).await?.serve(async { _ = signals.next().await }).await
     };
     serve.await.map(|()| Ending::Done).map_err(Error::Failed)
 }
@@ -53,9 +54,10 @@ pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
         cpus: options.cpus,
         labels: options.label,
         builds: options.role != Some(Role::Measure),
+        reconnects: true,
         measures: options.role != Some(Role::Build),
     };
-    perfsect_worker::serve(options, signals.next())
+    perfsect_worker::serve(options, async || signals.next().await)
         .await
         .map(|()| Ending::Done)
         .map_err(Error::Failed)
@@ -108,12 +110,12 @@ impl Signals {
         Ok(Self([interrupt?, terminate?, hangup?]))
     }
 
-    pub async fn next(&mut self) {
+    pub async fn next(&mut self) -> Stop {
         let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            _ = interrupt.recv() => Stop::Now,
+            _ = terminate.recv() => Stop::Drain,
+            _ = hangup.recv() => Stop::Now,
         }
     }
 }

@@ -58,17 +58,18 @@ pub async fn serve(state: &Path) -> Result<Ending, Error> {
             labels: Vec::new(),
             builds: true,
             measures: true,
+            reconnects: false,
         };
         let worker_ended = Notify::new();
         let stop = async {
             tokio::select! {
-                () = signals.next() => {}
+                _ = signals.next() => {}
                 () = worker_ended.notified() => {}
             }
         };
         // The worker ends when it loses the coordinator.
         let work = async {
-            let worked = perfsect_worker::serve(options, std::future::pending()).await;
+            let worked = perfsect_worker::serve(options, std::future::pending).await;
             worker_ended.notify_one();
             worked.err().filter(|_| address(state).path().exists()).map_or(Ok(()), Err)
         };

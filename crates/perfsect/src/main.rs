@@ -3,6 +3,7 @@
 mod arguments;
 mod compile_commands;
 mod config;
+mod connection;
 mod daemons;
 mod demo;
 mod dump;
@@ -11,6 +12,7 @@ mod environment;
 mod evidence;
 mod exit;
 mod history;
+mod manage;
 mod progress;
 mod session;
 mod sides;
@@ -53,6 +55,11 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         }
         Command::Demo(demo) => demo::run(demo).await,
         Command::Dump(options) => dump::run(options),
+        Command::Status(options) => manage::status(options).await,
+        Command::Report(options) => manage::report(options).await,
+        Command::Cancel(options) => manage::cancel(options).await,
+        Command::Resume(options) => manage::resume(options).await,
+        Command::Gc(options) => manage::gc(options).await,
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,
         Command::Embedded { state } => embedded::serve(&state).await,

@@ -1,9 +1,9 @@
 //! Shows an investigation's events on stderr: one live line on a terminal, a short log elsewhere.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use perfsect_model::{Activity, Event, Progress};
+use perfsect_model::{Event, Progress};
 use perfsect_report::printable;
 
 /// A log gets a line when the level changes, and otherwise this often.
@@ -12,6 +12,8 @@ const LOG_EVERY_SECONDS: f64 = 5.0;
 pub struct Display {
     bar: ProgressBar,
     logged: Option<Progress>,
+    /// A farm tells all again after a lost connection.
+    printed: HashSet<String>,
 }
 
 impl Display {
@@ -21,7 +23,7 @@ impl Display {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(250));
         }
-        Self { bar, logged: None }
+        Self { bar, logged: None, printed: HashSet::new() }
     }
 
     pub fn show(&mut self, event: &Event) {
@@ -33,19 +35,21 @@ impl Display {
                         || progress.cost.seconds >= last.cost.seconds + LOG_EVERY_SECONDS
                 });
                 if is_news {
-                    eprintln!("{}", line(progress));
+                    eprintln!("{}", perfsect_report::progress(progress));
                     self.logged = Some(progress.clone());
                 }
             }
-            Event::Progress(progress) => self.bar.set_message(line(progress)),
+            Event::Progress(progress) => self.bar.set_message(perfsect_report::progress(progress)),
             Event::Warning(warning) => self.print(&format!("warning: {warning}")),
             Event::Confirmed { level, name } => self.print(&format!("confirmed: {level} {name}")),
             Event::Finished(_) | Event::Failed(_) => {}
         }
     }
 
-    fn print(&self, text: &str) {
-        self.bar.suspend(|| eprintln!("{}", printable(text)));
+    pub fn print(&mut self, text: &str) {
+        if self.printed.insert(text.to_owned()) {
+            self.bar.suspend(|| eprintln!("{}", printable(text)));
+        }
     }
 }
 
@@ -53,25 +57,4 @@ impl Drop for Display {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
-}
-
-fn line(progress: &Progress) -> String {
-    let level = progress.level.map_or("ends".to_owned(), |level| level.to_string());
-    let activity = match progress.activity {
-        Activity::Building => "building",
-        Activity::Checking => "first runs",
-        Activity::Profiling => "profiling",
-        Activity::Comparing => "comparing",
-        Activity::Narrowing => "narrowing",
-        Activity::Confirming => "confirming",
-    };
-    let left = match progress.candidates_left {
-        None => String::new(),
-        Some(1) => ", 1 candidate left".to_owned(),
-        Some(count) => format!(", {count} candidates left"),
-    };
-    format!(
-        "{level}: {activity}{left}, {} runs, {:.0} s",
-        progress.cost.runs, progress.cost.seconds
-    )
 }

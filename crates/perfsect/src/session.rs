@@ -8,13 +8,15 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use perfsect_model::{Event, finding::Report, spec::Spec};
-use perfsect_proto::{Client, transfer, wire::SubmitRequest};
-use perfsect_store::Store;
+use perfsect_proto::{
+    transfer,
+    wire::{InvestigationId, SubmitRequest},
+};
 
 use crate::{
-    arguments::Common,
-    daemons::{self, Signals},
-    embedded::Embedded,
+    arguments::{Common, Output},
+    connection::{Connection, Local, with_farm},
+    daemons::Signals,
     evidence,
     exit::{Ending, Error},
     progress::Display,
@@ -24,100 +26,117 @@ use crate::{
 /// How long a cancelled investigation has to say what it knows.
 const LAST_WORDS: Duration = Duration::from_secs(3);
 
+/// What Ctrl-C does to the investigation.
+#[derive(PartialEq)]
+pub enum OnSignal {
+    Cancel,
+    Leave,
+}
+
 /// `describe` makes the spec, and gathers the files that it names.
 pub async fn investigate(
     options: &Common,
     describe: impl FnOnce(&mut Files) -> Result<Spec>,
 ) -> Result<Ending, Error> {
-    // Blobs for a pool go through here too: a scratch directory would outlive a killed client.
-    let state = daemons::state_directory(options.state.as_deref(), daemons::STATE);
-    let state = state.map_err(Error::Usage)?;
-    let gather = || {
-        let store = Store::open(&state.join(perfsect_coordinator::BLOBS))?;
-        let mut own = vec![state.clone()];
-        if let Some(out) = &options.out {
-            fs::create_dir_all(out)
-                .with_context(|| format!("cannot make --out {}", out.display()))?;
-            own.push(snapshot::resolved(out)?);
-        }
-        let mut files = Files { store, own, blobs: Vec::new(), warnings: Vec::new() };
-        Ok((describe(&mut files)?, files))
-    };
-    let (spec, files) = gather().map_err(Error::Usage)?;
+    let local = Local::open(&options.place)?;
+    make_out(&options.output)?;
+    let out = options.output.out.iter().filter_map(|out| snapshot::resolved(out).ok());
+    let own = out.chain([local.state.clone()]).collect();
+    let mut files =
+        Files { store: local.store.clone(), own, blobs: Vec::new(), warnings: Vec::new() };
+    let spec = describe(&mut files).map_err(Error::Usage)?;
 
     let mut signals = Signals::new().map_err(Error::Failed)?;
-    let (mut client, embedded) = match &options.farm {
-        Some(address) => {
-            let why = || format!("cannot reach the farm at {address}; is its coordinator running?");
-            (address.connect().await.with_context(why).map_err(Error::Unreachable)?, None)
-        }
+    with_farm(&options.place, &local, async |farm| {
+        let submit = async {
+            transfer::upload(&mut farm.client, &local.store, files.blobs).await?;
+            farm.client.submit(SubmitRequest { spec_json: perfsect_proto::encode(&spec) }).await
+        };
+        let id = tokio::select! {
+            submitted = submit => submitted?.into_inner(),
+            _ = signals.next() => return Ok(Ending::Interrupted),
+        };
+        eprintln!("investigation {}", id.id);
+        attend(farm, &local, id, &options.output, (&mut signals, OnSignal::Cancel)).await
+    })
+    .await
+}
+
+/// Before any work, so that a result never has nowhere to go.
+pub fn make_out(output: &Output) -> Result<(), Error> {
+    let make = |out: &std::path::PathBuf| {
+        fs::create_dir_all(out).with_context(|| format!("cannot make --out {}", out.display()))
+    };
+    output.out.iter().try_for_each(make).map_err(Error::Usage)
+}
+
+/// Shows an investigation's progress until it ends, and then its result.
+pub async fn attend(
+    farm: &mut Connection<'_>,
+    local: &Local,
+    id: InvestigationId,
+    output: &Output,
+    (signals, on_signal): (&mut Signals, OnSignal),
+) -> Result<Ending, Error> {
+    let mut display = Display::new();
+    let ended = tokio::select! {
+        report = follow(farm, &id, &mut display) => Some(report?),
+        _ = signals.next() => None,
+    };
+    let (report, ending) = match ended {
+        Some(report) => (Some(report.clone()), Ending::Verdict(report.verdict)),
+        None if on_signal == OnSignal::Leave => (None, Ending::Interrupted),
         None => {
-            let (client, embedded) = Embedded::join(&state).await.map_err(Error::Unreachable)?;
-            (client, Some(embedded))
+            let last_words = async {
+                farm.client.cancel(id.clone()).await.ok()?;
+                follow(farm, &id, &mut display).await.ok()
+            };
+            (tokio::time::timeout(LAST_WORDS, last_words).await.ok().flatten(), Ending::Interrupted)
         }
     };
-    let ended = follow(&mut client, &spec, &files, &mut signals).await;
-    let ended = async {
-        let (report, ending) = ended?;
-        report.iter().try_for_each(|report| publish(report, options)).map_err(Error::Failed)?;
-        if let Some((report, out)) = report.as_ref().zip(options.out.as_ref()) {
-            evidence::save(&mut client, &files.store, report, out).await.map_err(Error::Failed)?;
-        }
-        Ok(ending)
-    }
-    .await;
-    if let Some(embedded) = embedded {
-        embedded.leave().await;
-        if let Err(Error::Unreachable(error)) = ended {
-            return Err(Error::Unreachable(anyhow!("{error}: {}", Embedded::last_error(&state))));
+    drop(display);
+    if let Some(report) = &report {
+        publish(report, output).map_err(Error::Failed)?;
+        if let Some(out) = &output.out {
+            let saved = evidence::save(&mut farm.client, &local.store, report, out).await;
+            saved.map_err(Error::Failed)?;
         }
     }
-    ended
+    Ok(ending)
 }
 
 async fn follow(
-    client: &mut Client,
-    spec: &Spec,
-    files: &Files,
-    signals: &mut Signals,
-) -> Result<(Option<Report>, Ending), Error> {
-    let lost =
-        |status: tonic::Status| Error::Unreachable(anyhow!("lost the farm: {}", status.message()));
-    let submit = async {
-        transfer::upload(client, &files.store, files.blobs.iter().copied()).await?;
-        let id = client.submit(SubmitRequest { spec_json: perfsect_proto::encode(spec) }).await?;
-        let id = id.into_inner();
-        Ok((client.watch(id.clone()).await?.into_inner(), id))
-    };
-    let (mut events, id) = tokio::select! {
-        submitted = submit => submitted.map_err(lost)?,
-        () = signals.next() => return Ok((None, Ending::Interrupted)),
-    };
-    let mut display = Display::new();
-    let mut last_event = async || loop {
-        let message = events.message().await?.ok_or(tonic::Status::unavailable("it stopped"))?;
-        match perfsect_proto::decode(&message.event_json)? {
-            Event::Finished(report) => return Ok(Ok(*report)),
-            Event::Failed(why) => return Ok(Err(why)),
-            event => display.show(&event),
+    farm: &mut Connection<'_>,
+    id: &InvestigationId,
+    display: &mut Display,
+) -> Result<Report, Error> {
+    loop {
+        let watch = async {
+            let mut events = farm.client.watch(id.clone()).await?.into_inner();
+            while let Some(message) = events.message().await? {
+                match perfsect_proto::decode(&message.event_json)? {
+                    Event::Finished(report) => return Ok(*report),
+                    Event::Failed(why) => return Err(Error::Failed(anyhow!(why))),
+                    event => display.show(&event),
+                }
+            }
+            Err(tonic::Status::unavailable("it stopped").into())
+        };
+        let lost = match watch.await {
+            Err(Error::Unreachable(lost)) => lost,
+            ended => return ended,
+        };
+        display.print("warning: the connection to the farm broke");
+        if !farm.restore().await {
+            return Err(Error::Unreachable(anyhow!(
+                "{lost}; `perfsect resume {}` carries on",
+                id.id
+            )));
         }
-    };
-    tokio::select! {
-        ended = last_event() => {
-            let report = ended.map_err(lost)?.map_err(|why| Error::Failed(anyhow!(why)))?;
-            let ending = Ending::Verdict(report.verdict);
-            return Ok((Some(report), ending));
-        }
-        () = signals.next() => {}
     }
-    let last_words = async {
-        client.cancel(id).await.ok()?;
-        last_event().await.ok()?.ok()
-    };
-    Ok((tokio::time::timeout(LAST_WORDS, last_words).await.ok().flatten(), Ending::Interrupted))
 }
 
-fn publish(report: &Report, options: &Common) -> Result<()> {
+fn publish(report: &Report, options: &Output) -> Result<()> {
     let json = serde_json::to_string_pretty(report)? + "\n";
     let text = if options.json { json.clone() } else { perfsect_report::terminal(report) };
     // Each is tried whatever became of the other, so that the result is not lost.

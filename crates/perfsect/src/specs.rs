@@ -105,6 +105,7 @@ fn spec(
         budget: common.budget,
         // Short enough to retype, and for JSON readers that have only doubles.
         seed: common.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000),
+        priority: common.priority,
         build_on: None,
         run_on: subject.run_on.clone(),
         warnings: Vec::new(),

@@ -15,6 +15,11 @@ pub mod wire {
 /// The largest message. The description of a build with 100,000 units takes about 50 MB.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
+/// Each end of a connection pings the other this often, and gives it up after so long a silence.
+/// That is what ends the leases of a worker that is cut off.
+pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(10);
+pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// Workers must run this release, because cached results depend on it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use tokio::net::{UnixListener, UnixStream};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{MAX_MESSAGE_BYTES, wire::farm_client::FarmClient};
+use crate::{HEARTBEAT, MAX_MESSAGE_BYTES, SILENCE, wire::farm_client::FarmClient};
 
 pub type Client = FarmClient<Channel>;
 
@@ -66,6 +66,8 @@ impl Address {
             async move { stream.ok_or(io::Error::other("the coordinator has gone")) }
         });
         let channel = Endpoint::from_static("http://localhost")
+            .http2_keep_alive_interval(HEARTBEAT)
+            .keep_alive_timeout(SILENCE)
             .connect_with_connector(connector)
             .await
             .map_err(io::Error::other)?;

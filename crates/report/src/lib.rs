@@ -3,7 +3,9 @@
 mod bug_report;
 mod figures;
 mod pass;
+mod status;
 mod terminal;
 
 pub use bug_report::{Case, cases};
+pub use status::{progress, status};
 pub use terminal::{printable, terminal};

@@ -182,7 +182,7 @@ fn few(names: &[String]) -> String {
 }
 
 /// A user's name for something, on one line and of a length that leaves room for the rest.
-fn name(text: &str) -> String {
+pub(crate) fn name(text: &str) -> String {
     let text = text.replace('\n', "\\n");
     match text.char_indices().nth(LONGEST_NAME) {
         Some((end, _)) => format!("{}…", &text[..end]),

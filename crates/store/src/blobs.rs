@@ -6,6 +6,7 @@ use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use perfsect_model::Digest;
@@ -34,6 +35,32 @@ impl Store {
 
     pub fn contains(&self, digest: Digest) -> bool {
         self.path(digest).exists()
+    }
+
+    /// Every blob, with its file's size and times.
+    pub fn list(&self) -> io::Result<Vec<(Digest, fs::Metadata)>> {
+        let mut blobs = Vec::new();
+        for file in walkdir::WalkDir::new(&self.directory).min_depth(2).max_depth(2) {
+            let file = file?;
+            let parts = file.path().strip_prefix(&self.directory).into_iter().flatten();
+            let hex: String = parts.map(|part| part.to_string_lossy()).collect();
+            blobs.extend(hex.parse().ok().zip(file.metadata().ok()));
+        }
+        Ok(blobs)
+    }
+
+    /// Deletes what writers that were killed left behind, if it is older than this.
+    pub fn sweep(&self, age: Duration) -> io::Result<()> {
+        for file in fs::read_dir(self.directory.join("incoming"))?.flatten() {
+            if file
+                .metadata()
+                .and_then(|f| f.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|e| e > age))
+            {
+                fs::remove_file(file.path())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn remove(&self, digest: Digest) {

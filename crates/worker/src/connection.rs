@@ -5,14 +5,14 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use perfsect_model::task::{Completion, Failure, Job};
 use perfsect_proto::{
-    Address,
-    wire::{Done, FromWorker, Hello, Lease, from_worker, to_worker},
+    Address, Client,
+    wire::{Done, Empty, FromWorker, Hello, Lease, from_worker, to_worker},
 };
 use perfsect_store::Store;
 use tokio::sync::mpsc;
@@ -35,10 +35,22 @@ pub struct Options {
     pub labels: Vec<String>,
     pub builds: bool,
     pub measures: bool,
+    /// Whether it waits for a coordinator that it has lost.
+    pub reconnects: bool,
 }
 
-/// Works until `shutdown` completes or the coordinator goes. Leaves no process or scratch file.
-pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Result<()> {
+/// How a worker is asked to stop.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// After the tasks that it has. Asking again stops it at once.
+    Drain,
+    Now,
+}
+
+const RECONNECT_EVERY: Duration = Duration::from_millis(500);
+
+/// Works until it is stopped, and leaves no process or scratch file. `stop` waits for a request.
+pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Result<()> {
     let allowed = host::allowed_cpus()?;
     let cpus = options.cpus.unwrap_or_else(|| allowed.clone());
     if let Some(cpu) = cpus.iter().find(|cpu| !allowed.contains(cpu)) {
@@ -51,10 +63,6 @@ pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Resu
     let scratch = idle.values().next().context("there is no CPU to use")?.directory.clone();
     let store = Store::open(&options.blobs)
         .with_context(|| format!("cannot keep blobs in {}", options.blobs.display()))?;
-    let mut client = options.farm.connect().await.with_context(|| {
-        format!("cannot reach the farm at {}; is its coordinator running?", options.farm)
-    })?;
-
     let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     let hello = Hello {
         name: options.name.unwrap_or_else(host_name),
@@ -65,49 +73,45 @@ pub async fn serve(options: Options, shutdown: impl Future<Output = ()>) -> Resu
         builds: options.builds,
         measures: options.measures,
     };
-    tracing::info!(name = hello.name, cores = ?hello.cores, "working for {}", options.farm);
-    let (outbox, outgoing) = mpsc::unbounded_channel();
-    let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
-    send(from_worker::Message::Hello(hello));
-    let refused = |status: tonic::Status| anyhow!("the coordinator said: {}", status.message());
-    let mut orders =
-        client.work(UnboundedReceiverStream::new(outgoing)).await.map_err(refused)?.into_inner();
-
-    let (finished, mut finishing) = mpsc::unbounded_channel();
-    let runtime = tokio::runtime::Handle::current();
     let worker = Worker {
         store,
-        client,
-        runtime,
+        runtime: tokio::runtime::Handle::current(),
         hashes: Default::default(),
         workshops: Workshops::new(&scratch),
         compilers: Compilers::new(&scratch)?,
         checked: Default::default(),
     };
-    let mut leases = Leases { worker: Arc::new(worker), idle, running: HashMap::new(), finished };
-    tokio::pin!(shutdown);
-    let result = loop {
-        tokio::select! {
-            () = &mut shutdown => break Ok(()),
-            Some((core, done)) = finishing.recv() => {
-                leases.finish(core, &done);
-                send(from_worker::Message::Done(done));
-            }
-            order = orders.message() => match order {
-                Ok(Some(order)) => if let Err(error) = leases.obey(order.message) {
-                    break Err(error);
-                },
-                _ => break Err(anyhow!("lost the coordinator at {}", options.farm)),
-            },
+    let (finished, finishing) = mpsc::unbounded_channel();
+    let mut leases =
+        Leases { worker: Arc::new(worker), idle, running: HashMap::new(), finished, finishing };
+    let farm = &options.farm;
+    let absent = || format!("cannot reach the farm at {farm}; is its coordinator running?");
+    let mut client = farm.connect().await.with_context(absent)?;
+    loop {
+        tracing::info!(name = hello.name, cores = ?hello.cores, "working for {farm}");
+        let parting = leases.converse(client, hello.clone(), &mut stop).await;
+        // The coordinator has given these to others, or forgotten them.
+        leases.abandon().await;
+        match parting? {
+            Parting::Stopped => return Ok(()),
+            Parting::Lost if !options.reconnects => bail!("lost the coordinator at {farm}"),
+            Parting::Lost => tracing::warn!("lost the coordinator at {farm}; waiting for it"),
         }
-    };
-    leases.running.values().for_each(|(_, remote)| remote.stop());
-    while !leases.running.is_empty()
-        && let Some((core, done)) = finishing.recv().await
-    {
-        leases.finish(core, &done);
+        client = loop {
+            tokio::select! {
+                _ = stop() => return Ok(()),
+                () = tokio::time::sleep(RECONNECT_EVERY) => {}
+            }
+            if let Ok(client) = farm.connect().await {
+                break client;
+            }
+        };
     }
-    result
+}
+
+enum Parting {
+    Stopped,
+    Lost,
 }
 
 struct Leases {
@@ -116,12 +120,66 @@ struct Leases {
     /// The first CPU of each lease, whose [`Core`] it has taken.
     running: HashMap<u64, (u32, Remote)>,
     finished: mpsc::UnboundedSender<(Core, Done)>,
+    finishing: mpsc::UnboundedReceiver<(Core, Done)>,
 }
 
 impl Leases {
-    fn obey(&mut self, order: Option<to_worker::Message>) -> Result<()> {
+    async fn converse(
+        &mut self,
+        mut client: Client,
+        hello: Hello,
+        stop: &mut impl AsyncFnMut() -> Stop,
+    ) -> Result<Parting> {
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
+        send(from_worker::Message::Hello(hello));
+        let mut orders = match client.work(UnboundedReceiverStream::new(outgoing)).await {
+            Ok(orders) => orders.into_inner(),
+            Err(refusal) if refusal.code() == tonic::Code::FailedPrecondition => {
+                bail!("the coordinator said: {}", refusal.message());
+            }
+            Err(_) => return Ok(Parting::Lost),
+        };
+        let mut is_draining = false;
+        while !(is_draining && self.running.is_empty()) {
+            tokio::select! {
+                how = stop() => {
+                    if how == Stop::Now || is_draining {
+                        return Ok(Parting::Stopped);
+                    }
+                    tracing::info!("draining");
+                    is_draining = true;
+                    send(from_worker::Message::Draining(Empty {}));
+                }
+                Some((core, done)) = self.finishing.recv() => {
+                    self.finish(core, &done);
+                    send(from_worker::Message::Done(done));
+                }
+                order = orders.message() => match order {
+                    Ok(Some(order)) => self.obey(&client, order.message)?,
+                    _ if is_draining => return Ok(Parting::Stopped),
+                    _ => return Ok(Parting::Lost),
+                },
+            }
+        }
+        // The coordinator hangs up once it has read all that was sent.
+        drop(outbox);
+        while let Ok(Some(_)) = orders.message().await {}
+        Ok(Parting::Stopped)
+    }
+
+    async fn abandon(&mut self) {
+        self.running.values().for_each(|(_, remote)| remote.stop());
+        while !self.running.is_empty()
+            && let Some((core, done)) = self.finishing.recv().await
+        {
+            self.finish(core, &done);
+        }
+    }
+
+    fn obey(&mut self, client: &Client, order: Option<to_worker::Message>) -> Result<()> {
         match order {
-            Some(to_worker::Message::Lease(lease)) => self.start(lease)?,
+            Some(to_worker::Message::Lease(lease)) => self.start(client.clone(), lease)?,
             Some(to_worker::Message::Revoke(lease)) => {
                 self.running.get(&lease).inspect(|(_, remote)| remote.stop());
             }
@@ -133,7 +191,7 @@ impl Leases {
         Ok(())
     }
 
-    fn start(&mut self, lease: Lease) -> Result<()> {
+    fn start(&mut self, client: Client, lease: Lease) -> Result<()> {
         let taken = lease.cores.first().and_then(|cpu| self.idle.remove_entry(cpu));
         let (cpu, mut core) = taken.context("the coordinator leased a core that is not free")?;
         let remote = core.launcher.remote();
@@ -143,7 +201,7 @@ impl Leases {
         // A thread of its own, because it pins itself: even copying files must keep off the cores
         // that measure.
         std::thread::spawn(move || {
-            let done = perform(&worker, &mut core, lease);
+            let done = perform(&worker, client, &mut core, lease);
             let _ = finished.send((core, done));
         });
         Ok(())
@@ -155,10 +213,11 @@ impl Leases {
     }
 }
 
-fn perform(worker: &Worker, core: &mut Core, lease: Lease) -> Done {
+fn perform(worker: &Worker, client: Client, core: &mut Core, lease: Lease) -> Done {
     let started = Instant::now();
     let mut context = Context {
         worker,
+        client,
         core,
         cpus: lease.cores,
         investigation: lease.investigation,

@@ -38,7 +38,6 @@ const LOG_TAIL_LINES: usize = 20;
 /// What all of a worker's tasks share.
 pub struct Worker {
     pub store: Store,
-    pub client: Client,
     pub runtime: tokio::runtime::Handle,
     pub hashes: FileHashes,
     pub workshops: history::Workshops,
@@ -77,6 +76,7 @@ impl Core {
 
 pub struct Context<'a> {
     pub worker: &'a Worker,
+    pub client: Client,
     pub core: &'a mut Core,
     pub cpus: Vec<u32>,
     pub investigation: String,
@@ -123,14 +123,18 @@ impl Context<'_> {
             Job::Measure(task) => Reply::Measure(run::measure(self, task)?),
             Job::Profile(task) => Reply::Profile(run::profile(self, task)?),
         };
-        let Worker { client, store, runtime, .. } = self.worker;
-        runtime.block_on(transfer::upload(&mut client.clone(), store, self.produced.drain()))?;
+        let Worker { store, runtime, .. } = self.worker;
+        runtime.block_on(transfer::upload(
+            &mut self.client.clone(),
+            store,
+            self.produced.drain(),
+        ))?;
         Ok(reply)
     }
 
     pub fn fetch(&self, blobs: impl IntoIterator<Item = Digest>) -> Result<()> {
-        let Worker { client, store, runtime, .. } = self.worker;
-        Ok(runtime.block_on(transfer::download(&mut client.clone(), store, blobs))?)
+        let Worker { store, runtime, .. } = self.worker;
+        Ok(runtime.block_on(transfer::download(&mut self.client.clone(), store, blobs))?)
     }
 
     pub fn get(&self, blob: Digest) -> Result<Vec<u8>> {

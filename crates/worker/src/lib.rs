@@ -10,5 +10,5 @@ mod internal;
 mod launcher;
 mod run;
 
-pub use connection::{Options, serve};
+pub use connection::{Options, Stop, serve};
 pub use internal::{INTERNAL, run_internal};

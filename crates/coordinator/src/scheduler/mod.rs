@@ -1,13 +1,19 @@
 //! Decides which task runs on which cores. A state machine with no socket, clock or file.
 //!
-//! A core holds one lease at a time. Investigations take turns, and within one, measuring goes
+//! A core holds one lease at a time. Investigations of one priority take turns, and within one, measuring goes
 //! before building, since builds are only made to be measured. All of an investigation's runs stay
 //! on the CPU model of its first, because a regression may exist on one model only.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+};
 
 use perfsect_investigation::{Capacity, Ticket};
-use perfsect_model::task::{Cores, Needs, Role};
+use perfsect_model::{
+    status::WorkerStatus,
+    task::{Cores, Needs, Role},
+};
 
 /// A task that has lost this many workers is taken to be what kills them.
 const MOST_LOSSES: u32 = 3;
@@ -31,11 +37,13 @@ pub struct Offer {
     pub roles: Vec<Role>,
 }
 
-/// The labels that an investigation asks of its workers.
+/// What an investigation asks of the pool.
 #[derive(Clone, Default)]
 pub struct Placement {
     pub build_on: Option<String>,
     pub run_on: Option<String>,
+    /// Higher goes first.
+    pub priority: i32,
 }
 
 #[derive(Clone, Debug)]
@@ -113,16 +121,33 @@ impl Scheduler {
         let lost: Vec<_> = self.leases.extract_if(.., |_, lease| lease.worker == id).collect();
         let mut hopeless = Vec::new();
         for (_, lease) in lost {
-            let Some(owner) = self.owners.get_mut(&lease.owner) else { continue };
-            match owner.leased.remove(&lease.ticket) {
-                None => {}
-                Some(_) if lease.losses + 1 == MOST_LOSSES => {
-                    hopeless.push((lease.owner, lease.ticket))
-                }
-                Some(_) => owner.queue(&lease.class).push_front((lease.ticket, lease.losses + 1)),
+            let (owner, ticket) = (lease.owner, lease.ticket);
+            let was_wanted =
+                self.owners.get_mut(&owner).and_then(|o| o.leased.remove(&ticket)).is_some();
+            if was_wanted && !self.retry(lease) {
+                hopeless.push((owner, ticket));
             }
         }
         hopeless
+    }
+
+    /// Gives a worker nothing more.
+    pub fn drain(&mut self, id: WorkerId) {
+        self.workers.get_mut(&id).into_iter().for_each(|worker| worker.offer.roles.clear());
+    }
+
+    pub fn workers(&self) -> Vec<WorkerStatus> {
+        let status = |Worker { offer, free }: &Worker| {
+            let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
+            WorkerStatus {
+                name,
+                cpu_model,
+                labels,
+                cores: cores.len(),
+                busy: cores.len() - free.len(),
+            }
+        };
+        self.workers.values().map(status).collect()
     }
 
     pub fn offer(&self, id: WorkerId) -> Option<&Offer> {
@@ -133,8 +158,10 @@ impl Scheduler {
         !self.workers.is_empty()
     }
 
-    pub fn open(&mut self, id: OwnerId, placement: Placement) {
-        self.owners.insert(id, Owner { placement, ..Owner::default() });
+    /// `cpu_model` is that of its runs so far, if it is being resumed.
+    pub fn open(&mut self, id: OwnerId, placement: Placement, cpu_model: Option<String>) {
+        let runs = u64::from(cpu_model.is_some());
+        self.owners.insert(id, Owner { placement, cpu_model, runs, ..Owner::default() });
     }
 
     /// Drops an investigation's tasks. Returns the leases to revoke.
@@ -175,6 +202,14 @@ impl Scheduler {
         Some(lease)
     }
 
+    /// Puts a finished lease's task back in line, unless it has gone wrong too often.
+    pub fn retry(&mut self, lease: Lease) -> bool {
+        let owner = self.owners.get_mut(&lease.owner).filter(|_| lease.losses + 1 < MOST_LOSSES);
+        owner
+            .map(|owner| owner.queue(&lease.class).push_front((lease.ticket, lease.losses + 1)))
+            .is_some()
+    }
+
     /// Offers a finished lease's task, and all like it, to other workers only.
     pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
         let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
@@ -207,17 +242,15 @@ impl Scheduler {
     fn assign_to(&mut self, id: WorkerId) -> Option<(LeaseId, Lease)> {
         let worker = self.workers.get_mut(&id)?;
         let after = OwnerId(self.last_served.0 + 1);
-        let (owner_id, place) =
-            self.owners.range(after..).chain(self.owners.range(..after)).find_map(
-                |(owner_id, owner)| {
-                    let fitting = owner
-                        .waiting
-                        .iter()
-                        .enumerate()
-                        .filter(|(_, (class, _))| owner.fits(class, id, &worker.offer));
-                    Some((*owner_id, fitting.min_by_key(|(_, (class, _))| class.rank())?.0))
-                },
-            )?;
+        let turns = self.owners.range(after..).chain(self.owners.range(..after));
+        let first_task = |(owner_id, owner): (&OwnerId, &Owner)| {
+            let classes = owner.waiting.iter().map(|(class, _)| class).enumerate();
+            let fitting = classes.filter(|(_, class)| owner.fits(class, id, &worker.offer));
+            let (place, _) = fitting.min_by_key(|(_, class)| class.rank())?;
+            Some((Reverse(owner.placement.priority), *owner_id, place))
+        };
+        let (_, owner_id, place) =
+            turns.filter_map(first_task).min_by_key(|(priority, ..)| *priority)?;
         let owner = self.owners.get_mut(&owner_id)?;
         let (class, queue) = &mut owner.waiting[place];
         let count = cores_for(class.needs.cores, &worker.offer);
@@ -263,11 +296,11 @@ impl Scheduler {
         }
     }
 
-    /// One of an investigation's tasks that cannot run, and why.
-    pub fn stuck(&self, id: OwnerId) -> Option<(Ticket, Stuck)> {
+    /// Why one of an investigation's tasks cannot run, if that is so.
+    pub fn stuck(&self, id: OwnerId) -> Option<Stuck> {
         let owner = self.owners.get(&id)?;
         let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
-        let (class, queue) = owner.waiting.iter().find(|(class, _)| !is_served(class))?;
+        let (class, _) = owner.waiting.iter().find(|(class, _)| !is_served(class))?;
         let refusal = self.workers.iter().find_map(|(id, worker)| {
             let why = owner.unfit.get(&(*id, class.clone()))?;
             Some(if self.workers.len() == 1 {
@@ -276,10 +309,7 @@ impl Scheduler {
                 format!("on {}, {why}", worker.offer.name)
             })
         });
-        Some((
-            queue[0].0,
-            refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit),
-        ))
+        Some(refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit))
     }
 }
 
@@ -334,6 +364,4 @@ fn cores_for(cores: Cores, offer: &Offer) -> usize {
 }
 
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
-mod tests;
+pub mod tests;

@@ -21,7 +21,7 @@ fn needs(role: Role, cores: usize) -> Needs {
 fn pool(offers: &[Offer]) -> Scheduler {
     let mut scheduler = Scheduler::default();
     (0..).zip(offers).for_each(|(id, offer)| scheduler.join(WorkerId(id), offer.clone()));
-    scheduler.open(OWNER, Placement::default());
+    scheduler.open(OWNER, Placement::default(), None);
     scheduler
 }
 
@@ -47,7 +47,7 @@ fn a_core_holds_one_lease_and_a_wide_run_is_not_starved() {
 #[test]
 fn investigations_take_turns_and_hosts_share_the_load() {
     let mut scheduler = pool(&[offer(2, "a"), offer(2, "a")]);
-    scheduler.open(OwnerId(2), Placement::default());
+    scheduler.open(OwnerId(2), Placement::default(), None);
     for ticket in 0..4 {
         scheduler.submit(OWNER, Ticket(10 + ticket), needs(Role::Build, 1));
         scheduler.submit(OwnerId(2), Ticket(20 + ticket), needs(Role::Build, 1));
@@ -63,11 +63,15 @@ fn runs_stay_on_one_cpu_model_and_follow_labels() {
     assert_eq!(scheduler.capacity(OWNER, 1), Capacity { runs: 1, builders: 2 });
 
     let labelled = OwnerId(2);
-    scheduler.open(labelled, Placement { build_on: Some("c".into()), run_on: Some("b".into()) });
+    scheduler.open(
+        labelled,
+        Placement { build_on: Some("c".into()), run_on: Some("b".into()), priority: 0 },
+        None,
+    );
     assert_eq!(scheduler.capacity(labelled, 2), Capacity { runs: 2, builders: 0 });
     scheduler.submit(labelled, Ticket(1), needs(Role::Build, 1));
     let lacking = Stuck::Lacking("a worker that builds and has the label `c`".into());
-    assert_eq!(scheduler.stuck(labelled), Some((Ticket(1), lacking)));
+    assert_eq!(scheduler.stuck(labelled), Some(lacking));
 }
 
 #[test]
@@ -80,10 +84,7 @@ fn a_task_moves_on_from_unfit_workers_until_none_is_left() {
         let lease = scheduler.finish(worker, id).unwrap();
         scheduler.retry_elsewhere(lease, "no valgrind".into());
     }
-    assert_eq!(
-        scheduler.stuck(OWNER),
-        Some((Ticket(1), Stuck::Unfit("on a host, no valgrind".into())))
-    );
+    assert_eq!(scheduler.stuck(OWNER), Some(Stuck::Unfit("on a host, no valgrind".into())));
 }
 
 #[test]
@@ -108,4 +109,16 @@ fn a_cancelled_task_keeps_its_core_until_it_has_stopped() {
     assert_eq!(assign(&mut scheduler), []);
     scheduler.finish(WorkerId(0), id);
     assert_eq!(assign(&mut scheduler), [(0, 3)]);
+}
+
+#[test]
+fn a_higher_priority_goes_first_and_a_draining_worker_gets_nothing() {
+    let mut scheduler = pool(&[offer(4, "a"), offer(3, "a")]);
+    scheduler.open(OwnerId(2), Placement { priority: 1, ..Placement::default() }, None);
+    for ticket in 0..2 {
+        scheduler.submit(OWNER, Ticket(10 + ticket), needs(Role::Build, 1));
+        scheduler.submit(OwnerId(2), Ticket(20 + ticket), needs(Role::Build, 1));
+    }
+    scheduler.drain(WorkerId(0));
+    assert_eq!(assign(&mut scheduler), [(1, 20), (1, 21), (1, 10)]);
 }

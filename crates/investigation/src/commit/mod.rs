@@ -38,7 +38,6 @@ pub async fn run(
     let Some((&good, &bad)) = line.first().zip(line.last()) else {
         return Err(Stop::Failed("no line of commits leads from --good to --bad".into()));
     };
-    (report.good, report.bad) = (states.short(good), states.short(bad));
     let (settings, between) = sides(&states, Sides { good, bad }).await?;
     let mut ends = Ends::prepare(lab, spec, &between, settings).await?;
     let Some(whole) = ends.slowdown(report).await? else { return Ok(()) };

@@ -94,7 +94,7 @@ impl<'a> States<'a> {
     pub fn short(&self, state: State) -> String {
         match self.history {
             History::Releases(_) => state.to_owned(),
-            History::Git(_) => state.chars().take(12).collect(),
+            History::Git(_) => perfsect_model::history::short(state),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::{
 pub const FARM: &str = "unix:../socket/farm";
 
 /// Its `gated` runs the benchmark, but first says that it has begun and waits while `hold` exists.
-fn project() -> Project {
+pub fn project() -> Project {
     let source = |name: &str, extra: u32| {
         format!(
             "int {name}(void) {{\n#ifdef SLOW\nvolatile int x = {extra}; return x;\n#endif\nreturn 0; }}"
@@ -30,7 +30,7 @@ int main(void) { printf("cost %d\n", 1000 + hot() + cold()); }"#;
     project
 }
 
-fn bisect(more: &str) -> String {
+pub fn bisect(more: &str) -> String {
     format!(
         "bisect --json {COST} --good gcc --bad ../slow-gcc --build '$CC *.c -o bench' \
          --run ./gated --timeout 5m --until object {more}"
@@ -38,7 +38,7 @@ fn bisect(more: &str) -> String {
 }
 
 /// Starts a client, and returns once its benchmark is running and held.
-fn held_client(project: &Project, more: &str) -> Background {
+pub fn held_client(project: &Project, more: &str) -> Background {
     project.shell("rm -f ../begun; touch ../hold");
     let client = Background::start(project, "client", &bisect(more));
     eventually("the benchmark to begin", || project.beside("begun").exists());
@@ -107,9 +107,9 @@ fn a_farm_that_is_not_there_or_goes_away_is_unreachable() {
 
     let coordinator = coordinator(&project);
     let _worker = worker(&project, "worker", "");
-    let client = held_client(&project, &format!("--farm {FARM} --gate"));
+    let client = held_client(&project, &format!("--farm {FARM} --gate --reconnect 1s"));
     coordinator.signal("KILL");
-    client.finish().fails(128, &["lost the farm"]);
+    client.finish().fails(128, &["lost the farm", "perfsect resume"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod builds;
 mod commits;
+mod durability;
 mod errors;
 mod farm;
 mod levels;

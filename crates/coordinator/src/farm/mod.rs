@@ -1,0 +1,389 @@
+//! The one owner of the journal, the scheduler and the investigations. Whatever happens reaches it
+//! as a [`Message`], with the time since it started.
+
+mod results;
+mod running;
+#[cfg(test)]
+mod simulation;
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    time::Duration,
+};
+
+use anyhow::Result;
+use perfsect_investigation::Command;
+use perfsect_model::{
+    Digest, Event,
+    spec::Spec,
+    status::{State, Status},
+    task::Reuse,
+};
+use perfsect_proto::wire::{self, ToWorker, to_worker};
+use perfsect_store::Store;
+use running::{Halt, Happening, Running};
+use tokio::sync::{mpsc::UnboundedSender, oneshot};
+
+use crate::{
+    Kind, collect,
+    journal::{Journal, News},
+    scheduler::{Offer, OwnerId, Placement, Scheduler, Stuck, WorkerId},
+};
+
+/// How long a pool may lack a worker before its user is told.
+const WORKER_PATIENCE: Duration = Duration::from_secs(2);
+
+/// On an embedded farm, an investigation that nobody watches is stopped after this long.
+const WATCHER_PATIENCE: Duration = Duration::from_secs(2);
+
+/// An embedded farm whose client has not come by now has lost it.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+
+const MOST_LISTED: usize = 1000;
+
+pub type Watcher = UnboundedSender<wire::Event>;
+
+/// Where a request's answer goes. An error is the client's to mend.
+pub type Answer<T> = oneshot::Sender<Result<T, tonic::Status>>;
+
+pub enum Message {
+    Submit(Box<Spec>, Answer<String>),
+    Watch(String, Watcher, Answer<()>),
+    Cancel(String, Answer<()>),
+    /// With how much longer it may run; by default its first budget again.
+    Resume(String, Option<Duration>, Answer<String>),
+    Status(Answer<Status>),
+    Collect(u64, Answer<wire::Collected>),
+    Attach(Answer<()>),
+    Detach,
+    Joined(WorkerId, Offer, UnboundedSender<ToWorker>),
+    Done(WorkerId, wire::Done),
+    Draining(WorkerId),
+    Left(WorkerId),
+    Tick,
+    Shutdown,
+}
+
+pub struct Farm {
+    journal: Journal,
+    store: Store,
+    kind: Kind,
+    now: Duration,
+    scheduler: Scheduler,
+    running: BTreeMap<OwnerId, Running>,
+    opened: u64,
+    workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
+    /// None until the first client attaches.
+    clients: Option<usize>,
+    /// A queue, because a cached reply leads to more tasks, and those may be cached too.
+    happenings: VecDeque<(OwnerId, Happening)>,
+    /// Blobs to delete, and the workers that have each, once the journal says that they are spent.
+    spent: Vec<(Digest, [WorkerId; 2])>,
+}
+
+impl Farm {
+    /// Carries on with whatever the journal has as running.
+    pub fn new(journal: Journal, store: Store, kind: Kind) -> Result<Self> {
+        let (now, scheduler, running, workers, happenings, spent) = Default::default();
+        let summaries = journal.summaries().collect::<Result<Vec<_>>>()?;
+        let mut farm = Self {
+            journal,
+            store,
+            kind,
+            now,
+            scheduler,
+            running,
+            opened: 0,
+            workers,
+            clients: None,
+            happenings,
+            spent,
+        };
+        for summary in summaries.iter().rev().filter(|summary| summary.state == State::Running) {
+            farm.open(&summary.id)?;
+        }
+        Ok(farm)
+    }
+
+    /// Whether an embedded farm has nobody left to serve.
+    pub fn is_deserted(&self) -> bool {
+        self.kind == Kind::Embedded
+            && self.clients.map_or(self.now > CLIENT_PATIENCE, |count| count == 0)
+    }
+
+    pub fn handle(&mut self, now: Duration, message: Message) -> Result<()> {
+        self.now = now;
+        match message {
+            Message::Submit(spec, answer) => {
+                let id = self.journal.begin(&spec)?;
+                self.open(&id)?;
+                let _ = answer.send(Ok(id));
+            }
+            Message::Watch(name, watcher, answer) => {
+                let watched = self.find(&name)?.map(|(id, _)| self.watch(&id, watcher));
+                let _ = answer.send(flip(watched)?);
+            }
+            Message::Cancel(name, answer) => {
+                let found = self.find(&name)?.map(|(id, _)| self.owner(&id));
+                let halt =
+                    |owner| self.happenings.push_back((owner, Happening::Halt(Halt::Interrupted)));
+                let _ = answer.send(found.map(|owner| owner.into_iter().for_each(halt)));
+            }
+            Message::Resume(name, more, answer) => {
+                let resumed = self.find(&name)?.map(|(id, state)| self.resume(id, state, more));
+                let _ = answer.send(flip(resumed)?);
+            }
+            Message::Status(answer) => _ = answer.send(Ok(self.status()?)),
+            Message::Collect(most_bytes, answer) => {
+                _ = answer.send(Ok(collect::collect(&self.journal, &self.store, most_bytes)?));
+            }
+            Message::Attach(answer) => {
+                *self.clients.get_or_insert(0) += usize::from(answer.send(Ok(())).is_ok());
+            }
+            Message::Detach => self.clients = self.clients.map(|count| count - 1),
+            Message::Joined(worker, offer, orders) => {
+                tracing::info!(name = offer.name, cores = offer.cores.len(), "a worker joined");
+                self.scheduler.join(worker, offer);
+                self.workers.insert(worker, orders);
+            }
+            Message::Done(worker, done) => self.complete(worker, &done)?,
+            Message::Draining(worker) => self.scheduler.drain(worker),
+            Message::Left(worker) => {
+                tracing::info!(
+                    name = self.scheduler.offer(worker).map(|o| &o.name),
+                    "a worker left"
+                );
+                self.workers.remove(&worker);
+                for (owner, _) in self.scheduler.leave(worker) {
+                    self.fail(owner, "every worker that took one of its tasks was lost".into());
+                }
+            }
+            Message::Tick => self.tick()?,
+            // A pool's investigations carry on when it is started again.
+            Message::Shutdown if self.kind == Kind::Pool => self.journal.flush()?,
+            Message::Shutdown => {
+                let halt = |owner: &OwnerId| (*owner, Happening::Halt(Halt::Interrupted));
+                self.happenings.extend(self.running.keys().map(halt));
+            }
+        }
+        self.settle()
+    }
+
+    fn find(&self, name: &str) -> Result<Result<(String, State), tonic::Status>> {
+        let unknown = || {
+            tonic::Status::not_found(format!(
+                "there is no investigation {name}; `perfsect status` lists them"
+            ))
+        };
+        Ok(self
+            .journal
+            .summary(name)?
+            .map(|summary| (summary.id, summary.state))
+            .ok_or_else(unknown))
+    }
+
+    fn owner(&self, id: &str) -> Option<OwnerId> {
+        self.running.iter().find(|(_, running)| running.id == id).map(|(owner, _)| *owner)
+    }
+
+    fn open(&mut self, id: &str) -> Result<OwnerId> {
+        tracing::info!(id, "an investigation is running");
+        let spec = self.journal.spec(id)?;
+        self.opened += 1;
+        let (owner, priority) = (OwnerId(self.opened), spec.priority);
+        let placement =
+            Placement { build_on: spec.build_on.clone(), run_on: spec.run_on.clone(), priority };
+        let (running, commands) = Running::open(id, spec, &self.journal, &self.store, self.now)?;
+        self.scheduler.open(owner, placement, running.cpu_model.clone());
+        self.running.insert(owner, running);
+        self.tell_capacity(owner);
+        commands.into_iter().try_for_each(|command| self.obey(owner, command))?;
+        Ok(owner)
+    }
+
+    fn resume(&mut self, id: String, state: State, more: Option<Duration>) -> Result<String> {
+        let (owner, more) = match (state, more) {
+            (State::Running, Some(more)) => (self.owner(&id), more),
+            (State::Stopped, _) => {
+                self.journal.set_state(&id, State::Running, None)?;
+                (
+                    Some(self.open(&id)?),
+                    more.map_or_else(|| self.journal.spec(&id).map(|s| s.budget), Ok)?,
+                )
+            }
+            _ => return Ok(id),
+        };
+        if let Some((owner, running)) = owner.and_then(|owner| self.running.get_key_value(&owner)) {
+            let budget = News::Budget(running.clock(self.now).saturating_add(more));
+            self.happenings.push_front((*owner, Happening::News(budget)));
+        }
+        Ok(id)
+    }
+
+    fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
+        let running = self.running.values_mut().find(|running| running.id == id);
+        let Some(running) = running else {
+            self.journal.ending(id)?.iter().for_each(|event| _ = watcher.send(encode(event)));
+            return Ok(());
+        };
+        running.events.iter().for_each(|event| _ = watcher.send(encode(event)));
+        running.watchers.push(watcher);
+        Ok(())
+    }
+
+    fn status(&self) -> Result<Status> {
+        let mut investigations =
+            self.journal.summaries().take(MOST_LISTED).collect::<Result<Vec<_>>>()?;
+        for summary in &mut investigations {
+            let Some(owner) = self.owner(&summary.id) else { continue };
+            (summary.verdict, summary.progress) =
+                (None, Some(self.running[&owner].progress.clone()));
+            if let Some(Stuck::Lacking(what)) = self.scheduler.stuck(owner) {
+                summary.waiting_for = Some(what);
+            }
+        }
+        Ok(Status { investigations, workers: self.scheduler.workers() })
+    }
+
+    fn tell_capacity(&mut self, owner: OwnerId) {
+        let Some(running) = self.running.get_mut(&owner) else { return };
+        let capacity = self.scheduler.capacity(owner, running.cores);
+        let is_news = running.capacity.replace(capacity) != Some(capacity);
+        self.happenings.push_back((
+            owner,
+            if is_news { Happening::News(News::Capacity(capacity)) } else { Happening::Tick },
+        ));
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.journal.flush()?;
+        self.delete_spent();
+        let is_embedded = self.kind == Kind::Embedded;
+        for owner in self.running.keys().copied().collect::<Vec<_>>() {
+            self.tell_capacity(owner);
+            let running = self.running.get_mut(&owner).expect("it was just listed");
+            running.watchers.retain(|watcher| !watcher.is_closed());
+            let age = self.now - running.opened;
+            let happening = match self.scheduler.stuck(owner) {
+                _ if is_embedded && running.watchers.is_empty() && age > WATCHER_PATIENCE => {
+                    Happening::Halt(Halt::Interrupted)
+                }
+                Some(Stuck::Unfit(why)) => Happening::Halt(Halt::Fault(why)),
+                Some(Stuck::Lacking(what)) if is_embedded && self.scheduler.has_workers() => {
+                    Happening::Halt(Halt::Fault(format!(
+                        "this needs {what}, which this machine is not; change that option, or use --farm"
+                    )))
+                }
+                Some(Stuck::Lacking(what)) if age > WORKER_PATIENCE => {
+                    let warning =
+                        format!("It had to wait for {what}. `perfsect worker` starts one.");
+                    if running
+                        .events
+                        .iter()
+                        .any(|event| matches!(event, Event::Warning(w) if *w == warning))
+                    {
+                        continue;
+                    }
+                    Happening::News(News::Warning(warning))
+                }
+                _ => continue,
+            };
+            self.happenings.push_back((owner, happening));
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, owner: OwnerId, why: String) {
+        self.happenings.push_back((owner, Happening::Halt(Halt::Fault(why))));
+    }
+
+    fn order(&self, worker: WorkerId, message: to_worker::Message) {
+        // If it has gone, its `Left` is on the way.
+        self.workers.get(&worker).map(|orders| orders.send(ToWorker { message: Some(message) }));
+    }
+
+    /// Lets the investigations react until they are quiet, then hands out their tasks.
+    fn settle(&mut self) -> Result<()> {
+        while let Some((owner, happening)) = self.happenings.pop_front() {
+            let Some(running) = self.running.get_mut(&owner) else { continue };
+            for command in running.take(self.now, happening, &self.journal, &self.store)? {
+                self.obey(owner, command)?;
+            }
+        }
+        for (id, lease) in self.scheduler.assign() {
+            let running = &self.running[&lease.owner];
+            let job = &running.jobs[&lease.ticket];
+            let earlier = match job.reuse() {
+                Reuse::IfToolchainUnchanged(key) => self.journal.recall(key)?,
+                Reuse::Always(_) | Reuse::Never => None,
+            };
+            let order = wire::Lease {
+                id: id.0,
+                investigation: running.id.clone(),
+                job_json: perfsect_proto::encode(job),
+                cores: lease.cores,
+                earlier_reply: earlier.map(|blob| blob.0.to_vec()).unwrap_or_default(),
+            };
+            self.order(lease.worker, to_worker::Message::Lease(order));
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, owner: OwnerId, command: Command) -> Result<()> {
+        let Some(running) = self.running.get_mut(&owner) else { return Ok(()) };
+        match command {
+            Command::Run(ticket, job) => self.start(owner, ticket, job)?,
+            Command::Cancel(ticket) => {
+                running.jobs.remove(&ticket);
+                if let Some((worker, lease)) = self.scheduler.cancel(owner, ticket) {
+                    self.order(worker, to_worker::Message::Revoke(lease.0));
+                }
+            }
+            Command::Emit(event) => {
+                // What a client has been told must not be lost.
+                let state = match &event {
+                    Event::Finished(_) | Event::Failed(_) if running.is_halted => State::Stopped,
+                    Event::Finished(_) => State::Finished,
+                    Event::Failed(_) => State::Failed,
+                    _ => State::Running,
+                };
+                match &event {
+                    Event::Progress(progress) => running.progress = progress.clone(),
+                    _ if state == State::Running => {
+                        self.journal.flush()?;
+                        running.events.push(event.clone());
+                    }
+                    _ => self.journal.set_state(&running.id, state, Some(&event))?,
+                }
+                running.watchers.iter().for_each(|watcher| _ = watcher.send(encode(&event)));
+                if state != State::Running {
+                    self.close(owner, state);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, owner: OwnerId, state: State) {
+        let Some(running) = self.running.remove(&owner) else { return };
+        tracing::info!(id = running.id, ?state, "an investigation ended");
+        for (worker, lease) in self.scheduler.close(owner) {
+            self.order(worker, to_worker::Message::Revoke(lease.0));
+        }
+        // One that is resumed will want the programs that it had linked and not yet measured.
+        if state != State::Stopped {
+            self.spent
+                .extend(running.disposable.into_iter().map(|(blob, maker)| (blob, [maker; 2])));
+        }
+        self.delete_spent();
+    }
+}
+
+fn encode(event: &Event) -> wire::Event {
+    wire::Event { event_json: perfsect_proto::encode(event) }
+}
+
+/// Takes our own error out from inside a client's.
+fn flip<T>(result: Result<Result<T>, tonic::Status>) -> Result<Result<T, tonic::Status>> {
+    result.map_or_else(|status| Ok(Err(status)), |ours| ours.map(Ok))
+}

@@ -1,0 +1,210 @@
+//! A running investigation and its part of the journal.
+//!
+//! An investigation is deterministic, so telling a new one the journal's entries brings it to where
+//! the old one was. Whatever halts it is left out of the journal, which is why it can be resumed.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
+
+use anyhow::Result;
+use perfsect_investigation::{Capacity, Command, Input, Investigation, Ticket};
+use perfsect_model::{
+    Digest, Event, Progress,
+    spec::Spec,
+    task::{Completion, Failure, Job},
+};
+use perfsect_store::Store;
+
+use super::Watcher;
+use crate::{
+    journal::{Entry, Journal, News, Outcome},
+    scheduler::WorkerId,
+};
+
+/// What can happen to an investigation.
+pub enum Happening {
+    News(News),
+    /// Only time has passed.
+    Tick,
+    Halt(Halt),
+}
+
+pub enum Halt {
+    Interrupted,
+    Fault(String),
+}
+
+pub struct Running {
+    pub id: String,
+    pub cores: usize,
+    /// The tasks that are still wanted.
+    pub jobs: HashMap<Ticket, Job>,
+    /// The cache keys that it has relied on.
+    pub keys: Vec<Digest>,
+    /// Blobs to delete once they are measured, and who made each.
+    pub disposable: HashMap<Digest, WorkerId>,
+    /// For a watcher that comes late.
+    pub events: Vec<Event>,
+    pub progress: Progress,
+    pub watchers: Vec<Watcher>,
+    /// On the farm's clock.
+    pub opened: Duration,
+    pub capacity: Option<Capacity>,
+    pub cpu_model: Option<String>,
+    pub is_halted: bool,
+    investigation: Investigation,
+    /// Its own clock when it was opened.
+    elapsed: Duration,
+    budget: Duration,
+    entries: u64,
+}
+
+impl Running {
+    /// Brings an investigation to the end of its journal. Returns what it then still wants done.
+    pub fn open(
+        id: &str,
+        spec: Spec,
+        journal: &Journal,
+        store: &Store,
+        now: Duration,
+    ) -> Result<(Self, Vec<Command>)> {
+        let (jobs, keys, disposable, events, progress, watchers) = Default::default();
+        let mut running = Self {
+            id: id.to_owned(),
+            cores: spec.benchmark.cores,
+            jobs,
+            keys,
+            disposable,
+            events,
+            progress,
+            watchers,
+            opened: now,
+            capacity: None,
+            cpu_model: None,
+            is_halted: false,
+            elapsed: Duration::ZERO,
+            budget: spec.budget,
+            entries: 0,
+            investigation: Investigation::new(id.to_owned(), spec),
+        };
+        let (mut wanted, mut commands) = (BTreeMap::new(), Vec::new());
+        for entry in journal.entries(id) {
+            let follows = |entry: &Entry| match &entry.news {
+                News::Completed { ticket, job, .. } => {
+                    wanted.get(&Ticket(*ticket)).map(hash) == Some(*job)
+                }
+                _ => true,
+            };
+            let Some((at, input)) = entry
+                .ok()
+                .filter(follows)
+                .and_then(|e| Some((e.at, running.input(e.news, store).ok()?)))
+            else {
+                let news = News::SetAside(store.put(&journal.cut(id, running.entries)?)?);
+                running.append(journal, Entry { at: running.elapsed, news })?;
+                break;
+            };
+            (running.elapsed, running.entries) = (at, running.entries + 1);
+            if let Input::Completed { ticket, .. } = &input {
+                wanted.remove(ticket);
+            }
+            for command in running.step(at, input) {
+                match command {
+                    Command::Run(ticket, job) => _ = wanted.insert(ticket, job),
+                    Command::Cancel(ticket) => _ = wanted.remove(&ticket),
+                    Command::Emit(Event::Progress(progress)) => running.progress = progress,
+                    event @ Command::Emit(_) => commands.push(event),
+                }
+            }
+        }
+        commands.extend(wanted.into_iter().map(|(ticket, job)| Command::Run(ticket, job)));
+        Ok((running, commands))
+    }
+
+    /// The time on its own clock.
+    pub fn clock(&self, now: Duration) -> Duration {
+        self.elapsed + (now - self.opened)
+    }
+
+    pub fn take(
+        &mut self,
+        now: Duration,
+        happening: Happening,
+        journal: &Journal,
+        store: &Store,
+    ) -> Result<Vec<Command>> {
+        let at = self.clock(now);
+        let input = match happening {
+            // It was cancelled while its reply from the cache waited in line.
+            Happening::News(News::Completed { ticket, .. })
+                if self.jobs.remove(&Ticket(ticket)).is_none() =>
+            {
+                Input::Tick
+            }
+            Happening::News(news) => {
+                let input = self.input(news.clone(), store);
+                if at < self.budget && input.is_ok() {
+                    self.append(journal, Entry { at, news })?;
+                }
+                input.unwrap_or_else(|error| Input::Fault(error.to_string()))
+            }
+            Happening::Tick => Input::Tick,
+            Happening::Halt(Halt::Interrupted) => Input::Interrupted,
+            Happening::Halt(Halt::Fault(why)) => Input::Fault(why),
+        };
+        self.is_halted |=
+            at >= self.budget || matches!(input, Input::Interrupted | Input::Fault(_));
+        Ok(self.step(at, input))
+    }
+
+    fn append(&mut self, journal: &Journal, entry: Entry) -> Result<()> {
+        journal.append(&self.id, self.entries, &entry)?;
+        self.entries += 1;
+        Ok(())
+    }
+
+    fn input(&mut self, news: News, store: &Store) -> Result<Input> {
+        Ok(match news {
+            News::Completed { ticket, worker, outcome, cost, .. } => {
+                let outcome: Result<_, Failure> = match outcome {
+                    Outcome::Reply(reply) => Ok(*reply),
+                    Outcome::Cached(blob) => Ok(store.get_value(blob)?),
+                    Outcome::Failure(failure) => Err(failure),
+                };
+                let worker = Digest::of(worker.as_bytes()).seed();
+                Input::Completed {
+                    ticket: Ticket(ticket),
+                    worker,
+                    completion: Completion { outcome, cost },
+                }
+            }
+            News::Spent(cost) => Input::Spent(cost),
+            News::Capacity(capacity) => Input::Capacity(capacity),
+            News::Warning(warning) => Input::Warning(warning),
+            News::Budget(budget) => {
+                self.budget = budget;
+                Input::Budget(budget)
+            }
+            News::CpuModel(model) => {
+                self.cpu_model = Some(model);
+                Input::Tick
+            }
+            News::SetAside(_) => Input::Tick,
+        })
+    }
+
+    /// A panic must end this investigation only, or it would take the farm down at every restart.
+    fn step(&mut self, at: Duration, input: Input) -> Vec<Command> {
+        catch_unwind(AssertUnwindSafe(|| self.investigation.step(at, input))).unwrap_or_else(|_| {
+            let why = "perfsect panicked; please report this with the coordinator's log";
+            vec![Command::Emit(Event::Failed(why.into()))]
+        })
+    }
+}
+
+pub fn hash(job: &Job) -> u64 {
+    Digest::of_value(job).seed()
+}

@@ -1,0 +1,51 @@
+//! What a farm says about itself.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Progress, Sides, finding::Verdict};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// Newest first.
+    pub investigations: Vec<Summary>,
+    pub workers: Vec<WorkerStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: String,
+    pub submitted: SystemTime,
+    /// The two compilers, commits or commands.
+    pub ends: Sides<String>,
+    pub state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// Of one that is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// The kind of worker that it needs and the pool lacks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Running,
+    /// By its budget, its user or a fault of the farm. It can be resumed.
+    Stopped,
+    Finished,
+    /// An end does not build or run.
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub cpu_model: String,
+    pub labels: Vec<String>,
+    pub cores: usize,
+    pub busy: usize,
+}

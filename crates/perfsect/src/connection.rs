@@ -1,0 +1,93 @@
+//! A client's connection to its farm: a pool, or else the embedded one of its state directory.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use perfsect_proto::Client;
+use perfsect_store::Store;
+use tonic::{Code, Status};
+
+use crate::{arguments::Place, daemons, embedded::Embedded, exit::Error};
+
+const RECONNECT_EVERY: Duration = Duration::from_millis(250);
+
+/// The client's own directory. Blobs for a pool go through here too, because a scratch directory
+/// would outlive a client that is killed.
+pub struct Local {
+    pub state: PathBuf,
+    pub store: Store,
+}
+
+impl Local {
+    pub fn open(place: &Place) -> Result<Self, Error> {
+        let state = daemons::state_directory(place.state.as_deref(), daemons::STATE)
+            .map_err(Error::Usage)?;
+        let store = Store::open(&state.join(perfsect_coordinator::BLOBS));
+        let store = store.with_context(|| format!("cannot keep blobs in {}", state.display()));
+        Ok(Self { store: store.map_err(Error::Usage)?, state })
+    }
+}
+
+pub struct Connection<'a> {
+    pub client: Client,
+    place: &'a Place,
+    embedded: Option<Embedded>,
+}
+
+/// Connects, does some work, and leaves nothing running that it started.
+pub async fn with_farm<T>(
+    place: &Place,
+    local: &Local,
+    work: impl AsyncFnOnce(&mut Connection) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let (client, embedded) = match &place.farm {
+        Some(address) => {
+            let why = || format!("cannot reach the farm at {address}; is its coordinator running?");
+            (address.connect().await.with_context(why).map_err(Error::Unreachable)?, None)
+        }
+        None => {
+            let (client, embedded) =
+                Embedded::join(&local.state).await.map_err(Error::Unreachable)?;
+            (client, Some(embedded))
+        }
+    };
+    let mut connection = Connection { client, place, embedded };
+    let result = work(&mut connection).await;
+    let Some(embedded) = connection.embedded else { return result };
+    embedded.leave().await;
+    result.map_err(|error| match error {
+        Error::Unreachable(error) => {
+            Error::Unreachable(anyhow!("{error}: {}", Embedded::last_error(&local.state)))
+        }
+        other => other,
+    })
+}
+
+impl Connection<'_> {
+    /// Waits for a pool to come back, for as long as `--reconnect` allows.
+    pub async fn restore(&mut self) -> bool {
+        let lost = Instant::now();
+        while let Some(address) =
+            self.place.farm.as_ref().filter(|_| lost.elapsed() < self.place.reconnect)
+        {
+            tokio::time::sleep(RECONNECT_EVERY).await;
+            if let Ok(client) = address.connect().await {
+                self.client = client;
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        match status.code() {
+            Code::NotFound | Code::InvalidArgument => Self::Usage(anyhow!("{}", status.message())),
+            _ => Self::Unreachable(anyhow!("lost the farm: {}", status.message())),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! A farm's investigations and workers, a line each.
+
+use std::time::{Duration, SystemTime};
+
+use perfsect_model::{
+    Activity, Progress,
+    finding::Verdict,
+    status::{State, Status, Summary},
+};
+
+use crate::terminal::{name, printable};
+
+const MOST_PAST: usize = 20;
+
+pub fn status(status: &Status, now: SystemTime) -> String {
+    let (running, past): (Vec<&Summary>, Vec<_>) =
+        status.investigations.iter().partition(|s| s.state == State::Running);
+    let mut lines: Vec<String> =
+        running.iter().chain(past.iter().take(MOST_PAST)).map(|s| line(s, now)).collect();
+    match past.len() {
+        0 if running.is_empty() => lines.push("No investigations.".into()),
+        ..=MOST_PAST => {}
+        count => lines.push(format!("and {} older ones, which --json lists", count - MOST_PAST)),
+    }
+    lines.push(String::new());
+    lines.extend(status.workers.iter().map(|worker| {
+        let labels: String =
+            worker.labels.iter().map(|label| format!(" [{}]", name(label))).collect();
+        format!(
+            "worker {}{labels}: {} of {} cores busy",
+            name(&worker.name),
+            worker.busy,
+            worker.cores
+        )
+    }));
+    printable(lines.join("\n").trim_end()) + "\n"
+}
+
+fn line(summary: &Summary, now: SystemTime) -> String {
+    let state = match (summary.state, summary.verdict, &summary.waiting_for, &summary.progress) {
+        (State::Running, _, Some(what), _) => format!("waiting for {what}"),
+        (State::Running, _, None, Some(now)) => format!("running; {}", progress(now)),
+        (State::Running, ..) => "running".into(),
+        (State::Stopped, ..) => "stopped; it can be resumed".into(),
+        (_, Some(Verdict::Found), ..) => "found".into(),
+        (_, Some(Verdict::NoChange), ..) => "no change".into(),
+        (_, Some(Verdict::Improved), ..) => "improved".into(),
+        (_, Some(Verdict::Inconclusive), ..) => "inconclusive".into(),
+        (_, None, ..) => "failed".into(),
+    };
+    let age = match now.duration_since(summary.submitted).unwrap_or(Duration::ZERO).as_secs() / 60 {
+        minutes @ ..120 => format!("{minutes} min"),
+        minutes @ ..2880 => format!("{} h", minutes / 60),
+        minutes => format!("{} days", minutes / 1440),
+    };
+    format!(
+        "{}  {age:>8} ago  {} → {}: {state}",
+        summary.id,
+        name(&summary.ends.good),
+        name(&summary.ends.bad)
+    )
+}
+
+/// What an investigation is doing.
+pub fn progress(progress: &Progress) -> String {
+    let level = progress.level.map_or("ends".to_owned(), |level| level.to_string());
+    let activity = match progress.activity {
+        Activity::Building => "building",
+        Activity::Checking => "first runs",
+        Activity::Profiling => "profiling",
+        Activity::Comparing => "comparing",
+        Activity::Narrowing => "narrowing",
+        Activity::Confirming => "confirming",
+    };
+    let left = match progress.candidates_left {
+        None => String::new(),
+        Some(1) => ", 1 candidate left".to_owned(),
+        Some(count) => format!(", {count} candidates left"),
+    };
+    format!(
+        "{level}: {activity}{left}, {} runs, {:.0} s",
+        progress.cost.runs, progress.cost.seconds
+    )
+}
