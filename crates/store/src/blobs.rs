@@ -75,7 +75,8 @@ impl Store {
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        if !self.contains(digest) {
+        // Reading is cheaper than writing, and this is the moment to mend a corrupt copy.
+        if !fs::read(self.path(digest)).is_ok_and(|stored| stored == bytes) {
             let mut writer = self.writer()?;
             writer.write_all(bytes)?;
             writer.finish()?;

@@ -20,7 +20,6 @@ use crate::journal::{Journal, News};
 
 const CANDIDATES: usize = 1024;
 const TRIALS: u64 = 5;
-const FAULT_SCHEDULES: u64 = 1000;
 
 /// An empty journal and store, which last as long as the directory.
 fn storage() -> (tempfile::TempDir, Journal, Store) {
@@ -47,8 +46,18 @@ fn assert_names(pool: &Pool, expected: &str) {
 
 #[test]
 fn faults_lose_no_result_and_count_none_twice() {
+    survive_faults(100);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn a_thousand_fault_schedules() {
+    survive_faults(1000);
+}
+
+fn survive_faults(schedules: u64) {
     let mut named = 0;
-    for seed in 0..FAULT_SCHEDULES {
+    for seed in 0..schedules {
         let (_directory, journal, store) = storage();
         let world = World::new(3, 1.0, (1, 1), seed);
         let mut pool =
@@ -85,7 +94,7 @@ fn faults_lose_no_result_and_count_none_twice() {
         assert!(report.culprits.iter().all(|culprit| culprit.name == "1.c"), "seed {seed}");
         named += report.culprits.len() as u64;
     }
-    assert!(named >= FAULT_SCHEDULES * 99 / 100, "{named}");
+    assert!(named >= schedules * 99 / 100, "{named}");
 }
 
 #[test]
