@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Skip, Ticks};
-use crate::Digest;
+use crate::{Digest, shell_line};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Alteration {
@@ -79,7 +79,7 @@ pub struct Workaround {
 
 impl Workaround {
     pub fn flags(reach: Reach, flags: Vec<String>) -> Self {
-        Self { reach, text: flags.join(" "), alteration: Alteration::Flags(flags) }
+        Self { reach, text: shell_line(&flags), alteration: Alteration::Flags(flags) }
     }
 
     pub fn edit(function: &str, edit: Edit) -> Self {

@@ -1,0 +1,22 @@
+//! Commands and options as text that a user can paste into a shell.
+
+/// Only the words that need quotes get them, so an ordinary option looks as it is typed.
+pub fn shell_line<S: AsRef<str>>(words: &[S]) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-+=/.,:@%".contains(c);
+    let quote = |word: &str| match !word.is_empty() && word.chars().all(plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_word_stays_one_word() {
+        let line = shell_line(&["cc", "--param=a=1", "-DM=\"a; b\"", "it's", ""]);
+        assert_eq!(line, r#"cc --param=a=1 '-DM="a; b"' 'it'\''s' ''"#);
+    }
+}
