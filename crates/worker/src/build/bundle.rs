@@ -71,10 +71,20 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         ("@CHECK@", benchmark.check.as_deref().map_or(":".into(), shell)),
         ("@SHOW@", show.to_owned()),
     ];
-    let script =
-        parts.iter().fold(SCRIPT.to_owned(), |text, (mark, part)| text.replace(mark, part));
+    let script = fill(SCRIPT, &parts);
     files.insert("reproduce.sh".into(), Entry::Executable(keep_text(context, &script)?));
     Ok(files)
+}
+
+/// `parts` are in the template's order. A mark within a part is the user's text, and stays.
+fn fill(template: &str, parts: &[(&str, String)]) -> String {
+    let (mut filled, mut rest) = (String::new(), template);
+    for (mark, part) in parts {
+        let (before, after) = rest.split_once(mark).expect("the template has each mark, in order");
+        filled.extend([before, part]);
+        rest = after;
+    }
+    filled + rest
 }
 
 /// The shell's words for each link, given the object `$1`. Adds what they read to `program`.
@@ -142,5 +152,10 @@ mod tests {
     fn the_sandbox_becomes_a_variable_and_all_else_is_literal() {
         assert_eq!(quote(&format!("-Wl,-rpath,{ROOT}/a b")), "-Wl,-rpath,\"$root\"'/a b'");
         assert_eq!(quote("it's $HOME"), r"'it'\''s $HOME'");
+    }
+
+    #[test]
+    fn a_mark_in_the_users_text_is_not_filled() {
+        assert_eq!(fill("<@A@ @B@>", &[("@A@", "@B@".into()), ("@B@", "b".into())]), "<@B@ b>");
     }
 }

@@ -28,8 +28,11 @@ show_times() {
       enter $side
       prepare >/dev/null
       start=$(date +%s%N)
-      run >/dev/null || true
+      status=0
+      run >/dev/null || status=$?
       printf '%s ' $(($(date +%s%N) - start))
+      # A benchmark that lacks a file ends at once on both sides, which looks like no slowdown.
+      if [ $status -ne 0 ] && [ $pair -eq 1 ]; then echo "$side: exit status $status" >&2; fi
     done
     echo
   done | awk '{ print $2 / $1, $1 / 1e6, $2 / 1e6 }' | sort -n | awk -v middle=$(((pairs + 1) / 2)) \
