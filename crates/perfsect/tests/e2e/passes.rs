@@ -61,7 +61,7 @@ fn assert_recovers(pass: &Value, workaround: &str) {
 #[test]
 fn a_miscompile_ends_at_one_tick_and_its_evidence_shows_it_without_perfsect() {
     let project = Project::new(&[("pairs.c", PAIRS), ("main.c", OVERLAPPING)]);
-    let build = "$CC -O2 -c pairs.c main.c && ar rcs pairs.a pairs.o && $CC main.o pairs.a -o t";
+    let build = "$CC -O2 -c pairs.c main.c && ar rcs all.a pairs.o main.o && $CC all.a -o t";
     let result = project.bisect(&format!(
         "{ALL} --good 'clang-22 -fno-slp-vectorize' --bad clang-22 --metric pass-fail --out ../out \
          --build '{build}' --run ./t"

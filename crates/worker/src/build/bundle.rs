@@ -1,6 +1,6 @@
 //! Puts the evidence together as a tree, with a script that shows the slowdown without perfsect.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use anyhow::Result;
 use perfsect_model::{
@@ -92,22 +92,28 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
     let root = stage(context, Tree::new())?;
     let at = |path: &str| quote(&format!("{ROOT}/{path}"));
     let mut script = String::new();
-    for link in &task.links {
+    for (number, link) in task.links.iter().enumerate() {
         let recipe: Recipe = context.get_value(link.recipe)?;
         program.extend(context.get_value::<Tree>(recipe.inputs)?);
-        let mut swaps: Vec<_> = link.culprit.iter().map(|slot| (*slot, "\"$1\"".into())).collect();
-        for (slot, blob) in &link.swaps {
-            let path = format!("partners/{blob}.o");
-            swaps.push((*slot, at(&path)));
-            program.insert(path, Entry::File(*blob));
-        }
-        for (slot, object) in swaps {
-            let slot = &recipe.slots[slot];
-            let place = at(&slot.path);
-            match slot.member.as_ref().map(|member| at(&format!("tmp/{member}"))) {
-                Some(member) => writeln!(script, "  cp {object} {member}; ar rs {place} {member}")?,
-                None => writeln!(script, "  cp {object} {place}")?,
+        let mut archives: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (index, slot) in recipe.slots.iter().enumerate() {
+            let path = match &slot.member {
+                // Two members may have one name.
+                Some(member) => format!("members/{number}-{index}/{member}"),
+                None => slot.path.clone(),
+            };
+            if slot.member.is_some() {
+                archives.entry(&slot.path).or_default().push(at(&path));
             }
+            if link.culprit.contains(&index) {
+                writeln!(script, "  cp \"$1\" {}", at(&path))?;
+            }
+            program.insert(path, Entry::File(link.swaps.get(&index).copied().unwrap_or(slot.blob)));
+        }
+        for (path, members) in archives {
+            program.remove(path);
+            program.extend(directory_of(path));
+            writeln!(script, "  rm -f {0}; ar qcs {0} {1}", at(path), members.join(" "))?;
         }
         let words = recipe.link_command(&task.linker.compiler, &root)?;
         let words: Vec<String> = words.iter().map(|word| root.to_stored(word)).collect();
@@ -115,12 +121,14 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
         for copy in link.paths.iter().filter(|path| **path != recipe.output) {
             writeln!(script, "  cp {} {}", at(&recipe.output), at(copy))?;
         }
-        if let Some((directory, _)) = recipe.output.rsplit_once('/') {
-            program.entry(directory.to_owned()).or_insert(Entry::Directory);
-        }
+        program.extend(directory_of(&recipe.output));
     }
     program.entry(TREE.into()).or_insert(Entry::Directory);
     Ok(script)
+}
+
+fn directory_of(path: &str) -> Option<(String, Entry)> {
+    Some((path.rsplit_once('/')?.0.to_owned(), Entry::Directory))
 }
 
 /// Whoever runs the script has a login of their own.
