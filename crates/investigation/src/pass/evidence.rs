@@ -81,8 +81,9 @@ pub async fn bundle(
         texts.insert("variants.tsv".to_owned(), variants(subject));
     }
     let sources = exhibits.map(|exhibited| exhibited.source.ok_or(())).transpose().ok();
-    let commands =
-        sources.as_ref().map(|sources| sources.as_ref().map(|source| source.words.join(" ")));
+    let commands = sources
+        .as_ref()
+        .map(|sources| sources.as_ref().map(|source| perfsect_model::shell_line(&source.words)));
     let (background, benchmark) = (&site.suspect.background, &bench.timing.setup.benchmark);
     let reproducer =
         sources.clone().and_then(|s| bench.linker.reproducer(background, site.unit, s, benchmark));

@@ -236,7 +236,9 @@ impl<'a> Subject<'a> {
         let (Compared::Worse(slowdown), rest) = future::join(proving, rest).await else {
             return None;
         };
-        let (effect, rest) = (slowdown.interval.estimate, rest.into_iter().flatten().sum::<f64>());
+        let effect = slowdown.interval.estimate;
+        // A rest that could not be timed is not a rest of nothing.
+        let rest = rest.into_iter().sum::<Option<f64>>().unwrap_or(gap - effect);
         let part = effect / (effect + rest.max(0.0));
         (effect >= LEAST_PROVEN * gap || part >= HALFWAY).then_some(Proof { slowdown, part })
     }

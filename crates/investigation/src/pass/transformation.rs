@@ -122,8 +122,11 @@ impl Search<'_> {
         let Self { subject, finding, .. } = self;
         let trial = self.sufficient(ticks).await?;
         // The later ticks must not be the culprits themselves.
-        if self.later.is_some() && self.sufficient(&[]).await.is_some() {
-            return None;
+        if self.later.is_some() {
+            let (control, half) = (self.without(&[]).await?, finding.lead.movement.min(1.0) / 2.0);
+            if control.code == trial.code || subject.moves(self.side(), &control, half).await? {
+                return None;
+            }
         }
         let proof = match trial.code == finding.lead.trial.code {
             true => finding.proof,

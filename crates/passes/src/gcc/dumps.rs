@@ -183,7 +183,7 @@ pub(super) fn shape(body: &str, kind: Kind) -> u64 {
 
 pub(super) fn located(body: &str) -> Code {
     static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"\[([^\[\] ]+?):(\d+):\d+[^\]]*\] | "([^"]+)":(\d+):\d+"#).unwrap()
+        Regex::new(r#"\[([^\[\]]+?):(\d+):\d+[^\]]*\] | "([^"]+)":(\d+):\d+"#).unwrap()
     });
     let mut lines: Vec<(String, Option<SourceLine>)> = Vec::new();
     let mut instruction = 0;
@@ -210,6 +210,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_file_name_may_have_spaces() {
+        let code = located("f ()\n{\n  [my k.c:3:5] x = a[i];\n}");
+        assert!(format!("{code:?}").contains("\"my k.c\""), "{code:?}");
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -92,6 +92,7 @@ impl<'a> Banner<'a> {
                 ("Dump Before ", "", BannerKind::Before),
                 ("Deleted After ", "", BannerKind::Invalidated),
                 ("Pass ", " invalidated", BannerKind::Invalidated),
+                ("Pass ", " ignored", BannerKind::Ignored),
                 ("Pass ", "", BannerKind::Ignored),
             ]
             .into_iter()

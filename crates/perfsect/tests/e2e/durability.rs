@@ -93,3 +93,15 @@ fn corrupt_blobs_are_an_error_or_a_rebuild() {
     });
     assert_found(&mended.expect("it mends itself").json(0), &["hot.c"]);
 }
+
+/// Each sample was written by the release that brought in its format, and must never be remade.
+#[test]
+fn a_stored_sample_of_each_format_still_opens() {
+    let project = Project::fixture("states");
+    project.shell("tar -xf format-1.tar.xz --no-same-owner");
+    let run = |arguments: &str| project.perfsect(&format!("{arguments} --json --state format-1"));
+    let states = run("status").json(0)["investigations"].clone();
+    assert!(states[0]["state"] == "stopped" && states[1]["state"] == "finished", "{states:#}");
+    assert_eq!(run("report 1").json(0)["typical"]["bad"], 150.0);
+    assert_eq!(run("resume 2 --budget 5m").json(0)["verdict"], "found");
+}
