@@ -86,7 +86,7 @@ impl<'a> Compiler<'a> {
         Self { driver, family: support.family, adapter }
     }
 
-    /// Bitcode to resume from must lie in the scratch directory, named by its digest.
+    /// Bitcode or source to start from must lie in the scratch directory, named by its digest.
     pub fn build(&self, alteration: &Alteration) -> Result<Outcome, Error> {
         let with = |flags: &[String]| {
             let extra = [&self.adapter.common(), flags].concat();
@@ -98,6 +98,10 @@ impl<'a> Compiler<'a> {
             Alteration::Ticks(ticks) => self.adapter.ticks(ticks),
             Alteration::Flags(flags) => with(flags),
             Alteration::Edit { function, edit } => self.edited(function, edit),
+            Alteration::Preprocess => self.preprocess().map(Outcome::Built),
+            Alteration::Source(text) => fs::read(self.driver.scratch.join(text.to_string()))
+                .map_err(Error::from)
+                .and_then(|text| self.preprocessed(&self.driver.write(self.source_name()?, text)?)),
             Alteration::StopAt(point) => self.adapter.stop_at(point),
             Alteration::Resume { ir, from } => {
                 self.adapter.resume(&self.driver.scratch.join(ir.to_string()), from)
@@ -183,17 +187,29 @@ impl<'a> Compiler<'a> {
 
     /// A file in the scratch directory, named `.i` or `.ii` after its language.
     pub fn preprocess(&self) -> Result<PathBuf, Error> {
+        let name = self.source_name()?;
+        let output = self.expand(args!["-E"])?;
+        let named = output.with_file_name(name);
+        fs::rename(output, &named)?;
+        Ok(named)
+    }
+
+    fn source_name(&self) -> Result<&'static str, Error> {
         if self.family == Family::Rust {
             return Err(Error::Unsupported("Rust has no preprocessed form".into()));
         }
-        let expand =
-            |extra| self.driver.expect(Input::Own, &[self.adapter.common(), extra].concat());
-        let is_cpp =
-            read_text(&expand(args!["-E", "-dM"])?.output)?.contains("#define __cplusplus ");
-        let output = expand(args!["-E"])?.output;
-        let named = output.with_file_name(if is_cpp { "source.ii" } else { "source.i" });
-        fs::rename(output, &named)?;
-        Ok(named)
+        let is_cpp = read_text(&self.expand(args!["-E", "-dM"])?)?.contains("#define __cplusplus ");
+        Ok(if is_cpp { "source.ii" } else { "source.i" })
+    }
+
+    fn expand(&self, extra: Vec<String>) -> Result<PathBuf, Error> {
+        Ok(self.driver.expect(Input::Own, &[self.adapter.common(), extra].concat())?.output)
+    }
+
+    fn preprocessed(&self, source: &Path) -> Result<Outcome, Error> {
+        // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded.
+        let extra = [self.adapter.common(), args!["-w"]].concat();
+        Ok(Outcome::of(self.driver.run(Input::Instead(source), &extra)?)?)
     }
 
     fn edited(&self, function: &str, edit: &Edit) -> Result<Outcome, Error> {
@@ -202,10 +218,8 @@ impl<'a> Compiler<'a> {
         let edited = edit::apply(edit, &fs::read(&path)?, &name).ok_or_else(|| {
             Error::Unsupported(format!("the source has no single place for this edit of `{name}`"))
         })?;
-        // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded.
-        let extra = [self.adapter.common(), args!["-w"]].concat();
         fs::write(&path, edited)?;
-        Ok(Outcome::of(self.driver.run(Input::Instead(&path), &extra)?)?)
+        self.preprocessed(&path)
     }
 }
 

@@ -96,7 +96,7 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
     let mut next = open.last().copied();
     while let Some(position) = next {
         subject.bench.lab.report(Activity::Narrowing, Some(open.len() + 1));
-        let trial = crossed(subject, older, &crossings[position - 1]).await;
+        let trial = crossed(subject, (older, newer), &crossings[position - 1]).await;
         let is_like_older = match &trial {
             Some(trial) if trial.code == low.1.code => Some(false),
             Some(trial) if trial.code == high.1.code => Some(true),
@@ -111,6 +111,14 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
         }
         open.retain(|other| *other != position && (low.0..high.0).contains(other));
         next = open.get(open.len() / 2).copied();
+    }
+    // A parting at either end compares a whole compile with one that was stopped and resumed.
+    let at_front = low.0 == 0 && high.0 <= crossings.len();
+    let at_back = high.0 > crossings.len() && low.0 > 0;
+    if at_front && resuming_matters(subject, newer, <[_]>::first).await
+        || at_back && resuming_matters(subject, older, <[_]>::last).await
+    {
+        return None;
     }
     let between = &crossings[low.0..high.0.min(crossings.len())];
     let all =
@@ -128,12 +136,28 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
     })
 }
 
-async fn crossed(subject: &Subject<'_>, older: Side, crossing: &Crossing) -> Option<Trial> {
+/// Whether a compiler changes sides merely by being stopped and handed its own IR.
+async fn resuming_matters(
+    subject: &Subject<'_>,
+    side: Side,
+    pick: fn(&[Crossing]) -> Option<&Crossing>,
+) -> bool {
+    let own = crossings(&subject.listings[side], &subject.listings[side]);
+    let Some(crossing) = pick(&own) else { return false };
+    let Some(control) = crossed(subject, (side, side), crossing).await else { return false };
+    subject.moves(side, &control, HALFWAY).await == Some(true)
+}
+
+async fn crossed(
+    subject: &Subject<'_>,
+    (starts, finishes): (Side, Side),
+    crossing: &Crossing,
+) -> Option<Trial> {
     let stopped =
-        subject.site.alter(older, Alteration::StopAt(crossing.stop.clone())).await.ok()?;
+        subject.site.alter(starts, Alteration::StopAt(crossing.stop.clone())).await.ok()?;
     let resume = Alteration::Resume { ir: stopped.blob, from: crossing.resume.clone() };
-    let what = format!("on the {older} compiler's IR from {}", crossing.resume);
-    subject.trial(older.other(), resume, what).await
+    let what = format!("on the {starts} compiler's IR from {}", crossing.resume);
+    subject.trial(finishes, resume, what).await
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use perfsect_model::{Side, evidence::Kind, finding::Culprit, pass::Step, spec::L
 
 use super::{
     cut::{distinct, is_active},
+    preprocessor,
     search::Finding,
     subject::{Proof, Subject},
     verdict::{Blame, Verdict},
@@ -36,6 +37,11 @@ pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Cul
             let mut culprit = proven(Level::Pass, name, *proof, share);
             culprit.kind = Some(Kind::Stage);
             name_runs(&mut culprit, &Vec::from_iter(parting.runs()));
+            culprit
+        }
+        Blame::Preprocessor(proof) => {
+            let mut culprit = proven(Level::Pass, preprocessor::NAME.into(), *proof, share);
+            (culprit.kind, culprit.notes) = (Some(Kind::Stage), vec![preprocessor::MEANING.into()]);
             culprit
         }
     };

@@ -88,6 +88,13 @@ impl<'a> Gauge<'a> {
         Some(self.centre(self.fill(pair, samples).await?))
     }
 
+    /// The same from new samples only, which no earlier verdict has selected.
+    pub async fn estimate_afresh(&self, pair: Pair<'_>, samples: usize) -> Option<f64> {
+        let old = self.reading(pair).filter(|_| !self.is_exact(pair)).map_or(0, |(_, old)| old);
+        let values = self.fill(pair, old + samples).await?;
+        Some(self.centre(values[old..].to_vec()))
+    }
+
     /// What is known without timing more: the log ratio, and the number of samples.
     pub fn reading(&self, pair: Pair<'_>) -> Option<(f64, usize)> {
         let series = self.series.borrow();

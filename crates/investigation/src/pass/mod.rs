@@ -1,8 +1,9 @@
 //! The pass level, and all that follows from it: the transformation, a workaround and the evidence.
 //!
 //! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
-//! way. Instead `crossing` finds where the compilers part, `search` turns passes off from there on
-//! in both, fresh pairs confirm the best lead, and `verdict` tells cause from trigger. `docs/passes.md` has the reasons.
+//! way. Instead `preprocessor` and `crossing` find where the compilers part, `search` turns passes
+//! off from there on in both, fresh pairs confirm the best lead, and `verdict` tells cause from
+//! trigger. `docs/passes.md` has the reasons.
 
 mod crossing;
 mod cut;
@@ -11,6 +12,7 @@ mod evidence;
 mod gauge;
 mod likeness;
 mod minimise;
+mod preprocessor;
 mod search;
 mod subject;
 mod sweep;
@@ -112,7 +114,7 @@ async fn explain(
     if subject.bench.reaches(Level::Transformation) {
         let transformation = match &verdict.blame {
             Blame::Cut(finding) => transformation::descend(subject, finding, share, changes).await,
-            Blame::Stage(..) => {
+            Blame::Stage(..) | Blame::Preprocessor(_) => {
                 Err("Nothing in it can be turned off to find a smaller part.".into())
             }
         };
@@ -141,5 +143,6 @@ async fn show(subject: &Subject<'_>, verdict: &Verdict, changes: &Changes) -> Op
                 future::join(of(Side::Good, "pass-in-good"), of(Side::Bad, "pass")).await;
             bad.or(good)
         }
+        Blame::Preprocessor(_) => None,
     }
 }

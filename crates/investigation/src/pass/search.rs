@@ -22,6 +22,9 @@ const MOST_SINGLE_RUNS: usize = 60;
 const MOST_STAND_IN_SEARCHES: usize = 12;
 const MOST_STAND_INS: usize = 3;
 const MOST_TESTS_OF_RUNS: usize = 24;
+const SAMPLES_OF_AGREEMENT: usize = 12;
+/// The part of the gap that may be left when a pass is off in both compilers.
+const MOST_LEFT: f64 = 0.6;
 /// Fewer runs will do if they move this part of what the whole pass moves.
 pub const NEARLY_ALL: f64 = 0.7;
 
@@ -216,12 +219,24 @@ impl<'s> Zone<'s> {
 
 async fn confirm(subject: &Subject<'_>, leads: Vec<Lead>) -> Option<Finding> {
     for lead in leads.into_iter().take(MOST_PROOFS) {
+        if !still_agree(subject, &lead).await {
+            continue;
+        }
         let lead = fewest_runs(subject, &lead).await.unwrap_or(lead);
         if let Some(proof) = subject.prove(subject.against_end(lead.cut.side, &lead.trial)).await {
             return Some(Finding { lead, proof });
         }
     }
     None
+}
+
+/// Whether the compilers agree without the pass on fresh samples too. Of many passes that harm
+/// both, one can pass the sweep's quick test by luck.
+async fn still_agree(subject: &Subject<'_>, lead: &Lead) -> bool {
+    let Some(mirror) = &lead.mirror else { return true };
+    let both = Sides::from_fn(|side| if side == lead.cut.side { &lead.trial } else { mirror });
+    let left = subject.gauge.estimate_afresh(both, SAMPLES_OF_AGREEMENT).await;
+    left.is_some_and(|left| left < MOST_LEFT * subject.gauge.gap)
 }
 
 /// Narrows a lead from whole passes to the runs that matter. None if no list of runs has its effect.

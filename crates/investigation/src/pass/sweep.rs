@@ -37,6 +37,8 @@ pub struct Lead {
     pub movement: f64,
     /// The same cut leaves the other side's code as it is.
     pub idle_on_other_side: bool,
+    /// The other side with the same cut, where that changes its code.
+    pub mirror: Option<Trial>,
     /// Low for a small cut after which the two compilers give much the same code.
     pub cost: f64,
 }
@@ -107,18 +109,28 @@ async fn examine(
     let mut leads = Vec::new();
     for cut in cuts {
         let mirrored = cut.mirrored(&subject.listings);
-        let other = if mirrored.skips.is_empty() { None } else { subject.without(&mirrored).await };
-        let other = other.as_ref().unwrap_or(other_end);
-        let idle_on_other_side = other.code == other_end.code;
-        let both = Sides::from_fn(|which| if which == side { &trial } else { other });
-        let likeness = Likeness::of(subject, side, &trial, other).await;
-        let explains = idle_on_other_side
-            || (side == Side::Bad || likeness.is_some_and(|l| l.to_other <= MOST_APART))
-                && subject.gauge.exceeds(both, HALFWAY * subject.gauge.gap).await == Some(false);
+        let other = match mirrored.skips.is_empty() {
+            true => Some(other_end.clone()),
+            false => subject.without(&mirrored).await,
+        };
+        let idle_on_other_side = other.as_ref().is_some_and(|other| other.code == other_end.code);
+        let likeness = Likeness::of(subject, side, &trial, other.as_ref().unwrap_or(other_end)).await;
+        let is_alike = likeness.is_some_and(|likeness| likeness.to_other <= MOST_APART);
+        let explains = match &other {
+            Some(_) if idle_on_other_side => true,
+            Some(other) => {
+                let both = Sides::from_fn(|which| if which == side { &trial } else { other });
+                (side == Side::Bad || is_alike)
+                    && subject.gauge.exceeds(both, HALFWAY * subject.gauge.gap).await == Some(false)
+            }
+            // The other compiler cannot do without the pass, so only the code can speak for it.
+            None => is_alike,
+        };
         if explains {
             let handicap = if idle_on_other_side { 0.0 } else { HANDICAP };
             let cost = likeness.map_or(0.0, Likeness::cost) + handicap;
-            leads.push(Lead { cut, trial: trial.clone(), movement, idle_on_other_side, cost });
+            let (trial, mirror) = (trial.clone(), other.filter(|_| !idle_on_other_side));
+            leads.push(Lead { cut, trial, movement, idle_on_other_side, mirror, cost });
         }
     }
     Some(leads)

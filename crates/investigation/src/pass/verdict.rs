@@ -11,6 +11,7 @@ use perfsect_model::{
 use super::{
     crossing::{self, Parting},
     cut::distinct,
+    preprocessor,
     search::{Finding, Zone},
     subject::{Proof, Subject},
     sweep::Lead,
@@ -31,6 +32,7 @@ pub enum Blame {
     Cut(Box<Finding>),
     /// One pass or one stage that cannot be turned off.
     Stage(Box<Parting>, Proof),
+    Preprocessor(Proof),
 }
 
 impl Verdict {
@@ -55,6 +57,9 @@ impl Verdict {
 
 /// A verdict, or why there is none.
 pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, String> {
+    if let Some(proof) = preprocessor::blame(subject).await {
+        return Ok(Verdict { blame: Blame::Preprocessor(proof), partner: None, origin: None });
+    }
     let mut why = NO_PASS.to_owned();
     if let Some(parting) = crossing::find(subject).await {
         if let Some((finding, partner)) = search_from(subject, &parting).await {

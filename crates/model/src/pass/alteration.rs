@@ -17,6 +17,10 @@ pub enum Alteration {
     Flags(Vec<String>),
     /// Changes one function, given by symbol, in a preprocessed copy of the source.
     Edit { function: String, edit: Edit },
+    /// Yields the preprocessed source in place of an object.
+    Preprocess,
+    /// Compiles the source from a `Preprocess` of this or another compiler.
+    Source(Digest),
     /// Yields bitcode in place of an object. Clang only.
     StopAt(Point),
     /// Compiles the bitcode from a `StopAt` of this or an older clang, leaving out what the

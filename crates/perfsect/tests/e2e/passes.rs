@@ -7,7 +7,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::project::{COST, Project, assert_found};
+use crate::project::{COST, Project};
 
 const ALL: &str = "--until transformation";
 
@@ -121,27 +121,46 @@ fn a_machine_pass_is_found_and_its_own_option_wins_the_time_back() {
     assert_recovers(&function["culprits"][0], "-x86-cmov-converter=false");
 }
 
+/// The culprit function, where the bad compiler is the good one with one more option.
+fn with_option(compiler: &str, option: &str, source: &str) -> Value {
+    let main =
+        "#include <stdio.h>\nint f(int);\nint main(void) { printf(\"cost %d\\n\", f(0)); }\n";
+    let slow = format!("#!/bin/sh\nexec {compiler} {option} \"$@\"\n");
+    let project = Project::new(&[("f.c", source), ("main.c", main), ("../slow-cc", &slow)]);
+    let result = project.bisect(&format!(
+        "{ALL} --good {compiler} --bad ../slow-cc {COST} --build '$CC -O2 *.c -o bench' --run ./bench"
+    ));
+    result["culprits"][0]["culprits"][0].clone()
+}
+
 #[test]
 fn a_difference_that_no_pass_makes_is_not_pinned_on_one() {
-    let source =
-        "#ifdef SLOW\n#define N 2000\n#else\n#define N 1000\n#endif\nint f(void) { return N; }\n";
-    let main =
-        "#include <stdio.h>\nint f(void);\nint main(void) { printf(\"cost %d\\n\", f()); }\n";
-    let slow_clang = "#!/bin/sh\nexec clang-19 -DSLOW \"$@\"\n";
-    let project = Project::new(&[("f.c", source), ("main.c", main), ("../slow-clang", slow_clang)]);
-    let bisect = |compilers: &str| {
-        project.bisect(&format!(
-            "{ALL} {compilers} {COST} --build '$CC -O2 *.c -o bench' --run ./bench"
-        ))
-    };
-    let gcc = bisect("--good gcc --bad ../slow-gcc");
-    assert_found(&gcc, &["f.c > f"]);
-    let function = &gcc["culprits"][0]["culprits"][0];
-    assert!(function["stopped"].as_str().unwrap().starts_with("No pass explains it"), "{gcc:#}");
-    assert!(function["evidence"].is_object());
+    let source = "int f(int x) { return (char)200 > 0 ? 2000 : 1000; }\n";
+    let gcc = with_option("gcc", "-funsigned-char", source);
+    assert!(gcc["stopped"].as_str().unwrap().starts_with("No pass explains it"), "{gcc:#}");
+    assert!(gcc["evidence"].is_object());
+    let clang = with_option("clang-19", "-funsigned-char", source);
+    assert_pass(&clang["culprits"][0], "front end", "stage");
+}
 
-    let clang = bisect("--good clang-19 --bad ../slow-clang");
-    assert_pass(&clang["culprits"][0]["culprits"][0]["culprits"][0], "front end", "stage");
+#[test]
+fn a_pass_is_not_blamed_for_acting_on_other_source() {
+    // It costs more only where a pass has found out that `y` is constant.
+    let source = "int f(int x) {\n#ifdef SLOW\n  int y = 1;\n#else\n  int y = x;\n#endif\n  \
+        return __builtin_constant_p(y) ? 2000 : 1000;\n}\n";
+    for compiler in ["gcc", "clang-19"] {
+        assert_pass(&with_option(compiler, "-DSLOW", source)["culprits"][0], "preprocessor", "stage");
+    }
+}
+
+#[test]
+fn a_clang_regression_ends_at_one_tick() {
+    let compilers = "--good clang-14 --bad clang-22";
+    let function = judged("lagged-ring", compilers, "lag_next", "xmm", "n ? 2000 : 1000");
+    let pass = &function["culprits"][0];
+    assert_pass(pass, "slp-vectorizer", "harmful");
+    let tick = pass["culprits"][0]["name"].as_str();
+    assert!(tick.is_some_and(|tick| tick.starts_with("slp-vectorized:")), "{pass:#}");
 }
 
 #[test]

@@ -62,10 +62,15 @@ pub fn list_workarounds(context: &mut Context, task: &ListWorkarounds) -> Result
 
 pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
     let replay = Replay::stage(context, &task.controlled.compile, task.controlled.patience)?;
-    if let Alteration::Resume { ir, .. } = task.alteration {
-        replay.place(ir, &ir.to_string())?;
+    if let Alteration::Resume { ir: input, .. } | Alteration::Source(input) = task.alteration {
+        replay.place(input, &input.to_string())?;
     }
-    let path = replay.built(replay.compiler(&task.controlled)?.build(&task.alteration))?;
+    let compiler = replay.compiler(&task.controlled)?;
+    let path = replay.built(match (compiler.build(&task.alteration), &task.alteration) {
+        // Runs that do not happen anyway are off, which is no failure.
+        (Ok(Outcome::NoEffect), Alteration::Skip(_)) => compiler.build(&Alteration::Skip(Vec::new())),
+        (outcome, _) => outcome,
+    })?;
     let functions = defined_functions(&fs::read(&path)?).into_iter().collect();
     Ok(Altered { blob: replay.keep(&path)?, functions })
 }

@@ -49,6 +49,17 @@ show_memory() {
   done
 }
 
+show_instructions() {
+  for side in good bad; do
+    enter $side
+    prepare >/dev/null
+    run valgrind --tool=cachegrind --cache-sim=no --trace-children=yes \
+      --cachegrind-out-file="$work/$side.%p.counts" --log-file="$work/$side.log" >/dev/null || true
+    awk -v side=$side '/^summary:/ { sum += $2 } END { printf "%s: %.0f instructions\n", side, sum }' \
+      "$work/$side".*.counts
+  done
+}
+
 show_results() {
   for side in good bad; do
     enter $side
