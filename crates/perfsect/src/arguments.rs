@@ -42,6 +42,9 @@ pub enum Command {
     Coordinator(Coordinator),
     /// Build and measure for a farm
     Worker(Worker),
+    /// Keep workers running through a cluster engine while the farm has work
+    #[command(subcommand)]
+    Pool(crate::pool::Pool),
     /// The farm that the other commands start when they have no --farm
     #[command(hide = true)]
     Embedded { state: PathBuf },
@@ -354,7 +357,7 @@ fn confidence(text: &str) -> Result<f64, &'static str> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
     duration.ok_or("expected a time of up to a year with its unit, such as 500ms, 90s, 30m or 2h")

@@ -13,6 +13,7 @@ mod evidence;
 mod exit;
 mod history;
 mod manage;
+mod pool;
 mod progress;
 mod session;
 mod sides;
@@ -62,6 +63,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Gc(options) => manage::gc(options).await,
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,
+        Command::Pool(pool) => pool::run(pool).await,
         Command::Embedded { state } => embedded::serve(&state).await,
     }
 }

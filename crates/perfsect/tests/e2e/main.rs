@@ -11,3 +11,4 @@ mod measuring;
 mod passes;
 mod processes;
 mod project;
+mod slurm;

@@ -46,9 +46,12 @@ pub struct Background {
 
 impl Background {
     pub fn start(project: &Project, name: &str, arguments: &str) -> Self {
+        Self::spawn(project, name, project.command(arguments))
+    }
+
+    pub fn spawn(project: &Project, name: &str, mut command: Command) -> Self {
         let outputs = ["out", "err"].map(|stream| project.beside(&format!("{name}.{stream}")));
         let [stdout, stderr] = outputs.each_ref().map(|path| File::create(path).unwrap());
-        let mut command = project.command(arguments);
         let child = command.stdout(stdout).stderr(stderr).process_group(0).spawn().unwrap();
         Self { child, outputs }
     }
