@@ -1,12 +1,8 @@
 //! Frees space. Results are always kept. The working data of investigations is kept from the newest
 //! back, for as long as it fits; that is also what the cache is made of.
-//!
-//! Records and blobs refer to blobs by their digest in JSON, so whatever reads like one is taken
-//! for a reference. That can keep too much but never too little, and needs no knowledge of tasks.
 
 use std::{
     collections::{HashMap, HashSet},
-    io::Read,
     time::{Duration, SystemTime},
 };
 
@@ -33,10 +29,11 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
     let bytes = |blobs: &HashSet<Digest>| blobs.iter().map(|blob| sizes[blob]).sum::<u64>();
     let reach = |records: &[sled::IVec], kept: &HashSet<Digest>| -> Result<HashSet<Digest>> {
         let mut reached = HashSet::new();
-        let mut pending: Vec<Digest> = records.iter().flat_map(|record| digests(record)).collect();
+        let mut pending: Vec<Digest> =
+            records.iter().flat_map(|record| Digest::all_in(record)).collect();
         while let Some(blob) = pending.pop() {
             if sizes.contains_key(&blob) && !kept.contains(&blob) && reached.insert(blob) {
-                pending.extend(references(store, blob)?);
+                pending.extend(store.references(blob)?);
             }
         }
         Ok(reached)
@@ -72,17 +69,4 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
         kept_bytes: bytes(&kept),
         freed_bytes: sizes.values().sum::<u64>() - bytes(&kept),
     })
-}
-
-fn references(store: &Store, blob: Digest) -> Result<Vec<Digest>> {
-    let (mut reader, mut text) = (store.reader(blob)?, Vec::new());
-    reader.by_ref().take(2).read_to_end(&mut text)?;
-    // A corrupt blob has dropped itself by now, and refers to nothing.
-    let is_json = text == b"{\"" && reader.read_to_end(&mut text).is_ok();
-    Ok(if is_json { digests(&text).collect() } else { Vec::new() })
-}
-
-fn digests(text: &[u8]) -> impl Iterator<Item = Digest> {
-    let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
-    words.filter_map(|word| std::str::from_utf8(word).ok()?.parse().ok())
 }

@@ -70,6 +70,8 @@ pub enum News {
     Budget(Duration),
     /// A blob with entries that a later release could not follow.
     SetAside(Digest),
+    /// A blob with the spec that makes its confirming measurements again.
+    Replay(Digest),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -164,6 +166,16 @@ impl Journal {
 
     pub fn entries(&self, id: &str) -> impl Iterator<Item = Result<Entry>> {
         self.entries.scan_prefix(id).values().map(|record| self.read(&record?))
+    }
+
+    /// The latest [`News::Replay`].
+    pub fn replay(&self, id: &str) -> Result<Option<Digest>> {
+        for record in self.entries.scan_prefix(id).values().rev() {
+            if let Entry { news: News::Replay(blob), .. } = self.read(&record?)? {
+                return Ok(Some(blob));
+            }
+        }
+        Ok(None)
     }
 
     /// Takes away the entries from a position on, and returns them as they were stored.

@@ -89,6 +89,11 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(InvestigationId { id }))
     }
 
+    async fn recall(&self, request: Request<InvestigationId>) -> Reply<Digests> {
+        let blob = self.ask(|answer| Message::Recall(request.into_inner().id, answer)).await?;
+        Ok(Response::new(Digests::from_iter([blob])))
+    }
+
     async fn status(&self, _: Request<Empty>) -> Reply<wire::FarmStatus> {
         let status_json = perfsect_proto::encode(&self.ask(Message::Status).await?);
         Ok(Response::new(wire::FarmStatus { status_json }))

@@ -5,12 +5,13 @@
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
+    experiment::{Blueprint, Experiment},
     spec::{Bisect, Compiler, Level},
     task::{Breakage, Compile, Emit, Layout, Tools},
 };
 use perfsect_search::{
-    Answer, Bond, Comparison, Conclusion, Culprit, Interval, Layouts, Rest, Settings, Subset,
-    SubsetSearch,
+    Answer, Bond, Comparison, Conclusion, Culprit, Interval, Layouts, Noise, Rest, Settings,
+    Subset, SubsetSearch,
 };
 
 use crate::{
@@ -21,7 +22,7 @@ use crate::{
 };
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
-const VANISHED: f64 = 0.3;
+pub const VANISHED: f64 = 0.3;
 
 pub struct Bench<'a> {
     pub lab: &'a Lab,
@@ -228,6 +229,33 @@ impl Bench<'_> {
             culprit.changes.iter_mut().for_each(|change| *change = named[*change]);
         }
         Ok(conclusion)
+    }
+
+    pub fn experiment(&self, variants: Sides<Blueprint>) -> Experiment {
+        let keeps_layout =
+            self.timing.noise == Noise::Continuous && self.layouts == Layouts::AsBuilt;
+        Experiment { variants, keeps_layout }
+    }
+
+    pub fn experiment_on(&self, variants: Sides<&Variant>) -> Experiment {
+        self.experiment(variants.map(|variant| self.linker.blueprint(variant)))
+    }
+
+    /// What proved a culprit among so many changes: adding it to none, and taking it from all.
+    pub async fn experiments(
+        &self,
+        proven: &Culprit,
+        changes: usize,
+        variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
+    ) -> Vec<Experiment> {
+        let rest: Subset = (0..changes).filter(|change| !proven.changes.contains(change)).collect();
+        let mut ways = vec![[Subset::none(), proven.changes.iter().copied().collect()]];
+        ways.extend((!rest.is_empty()).then(|| [rest, Subset::all(changes)]));
+        let describe = async |[without, with]: &[Subset; 2]| {
+            let (good, bad) = future::try_join(variant(without), variant(with)).await?;
+            Ok::<_, Trouble>(self.experiment_on(Sides { good: &good, bad: &bad }))
+        };
+        future::try_join_all(ways.iter().map(describe)).await.unwrap_or_default()
     }
 
     /// Why a comparison that should have shown a slowdown gave no answer.

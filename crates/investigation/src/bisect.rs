@@ -100,13 +100,15 @@ impl<'a> Ends<'a> {
 
     /// The slowdown between them. If there is none, the report says what there is instead.
     pub async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
-        if !self.objects.is_empty() {
-            return compare_ends(&mut self.bench, &self.names, report).await;
+        if self.objects.is_empty() {
+            self.bench.lab.warn("Both sides give identical code, so nothing was timed.".into());
+            report.verdict = Verdict::NoChange;
+            report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
+            return Ok(None);
         }
-        self.bench.lab.warn("Both sides give identical code, so nothing was timed.".into());
-        report.verdict = Verdict::NoChange;
-        report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
-        Ok(None)
+        let slowdown = compare_ends(&mut self.bench, &self.names, report).await?;
+        report.experiment = Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
+        Ok(slowdown)
     }
 }
 

@@ -31,6 +31,8 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         min_effect: spec.min_effect,
         confidence: spec.confidence,
         seed: spec.seed,
+        replays: None,
+        experiment: None,
     }
 }
 

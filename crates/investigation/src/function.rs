@@ -308,10 +308,18 @@ impl Searched<'_> {
         let Self { functions, conclusion, share } = self;
         let Functions { bench, scope, .. } = functions;
         let lead = |change| functions.lead(change, profiles);
-        let named =
-            |proven| findings::culprits(Level::Function, proven, *share, |c| lead(c).name.clone());
+        let variant = async |subset: &Subset| functions.variant(subset).await;
+        let mut named = Vec::new();
+        for proven in &conclusion.culprits {
+            let experiments = bench.experiments(proven, functions.changes.len(), &variant).await;
+            let members =
+                findings::culprits(Level::Function, proven, *share, |c| lead(c).name.clone());
+            named.extend(members.into_iter().map(|(changes, culprit)| {
+                (changes, Culprit { experiments: experiments.clone(), ..culprit })
+            }));
+        }
         let mut found = Vec::new();
-        for (changes, mut culprit) in conclusion.culprits.iter().flat_map(named) {
+        for (changes, mut culprit) in named {
             bench.lab.confirmed(Level::Function, &culprit.name);
             let members = || changes.iter().flat_map(|change| functions.members(*change));
             culprit.symbol = Some(lead(changes[0]).symbol.clone());

@@ -1,7 +1,7 @@
 //! What the levels see of the farm: run a typed task and await its reply.
 //!
 //! Dropping the future cancels the task. A task that makes code is run once however many ask for
-//! it. After a [`Halt`] every task fails at once, so the levels unwind with what they know.
+//! it. After a [`Halt`] every new task fails at once, so the levels unwind with what they know.
 
 use std::{cell::RefCell, collections::BTreeMap, fmt, mem, rc::Rc, time::Duration};
 
@@ -9,7 +9,7 @@ use futures::channel::oneshot;
 use perfsect_model::{
     Activity, Digest, Event, Progress, Side, Sides,
     finding::Cost,
-    spec::Level,
+    spec::{Level, Spec},
     task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
 };
 
@@ -173,6 +173,10 @@ impl Lab {
         self.0.borrow_mut().commands.push(Command::Emit(event));
     }
 
+    pub fn keep(&self, replay: Spec) {
+        self.0.borrow_mut().commands.push(Command::Keep(Box::new(replay)));
+    }
+
     pub fn finish(&self, event: Event) {
         let mut state = self.0.borrow_mut();
         state.commands.push(Command::Emit(event));
@@ -224,15 +228,13 @@ impl Lab {
 impl State {
     /// The ticket to wait for, unless the waiter has its answer already.
     fn start(&mut self, job: Job, waiter: oneshot::Sender<Outcome>) -> Option<Ticket> {
-        if self.halt.is_some() {
-            return None;
-        }
         let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
         match key.and_then(|key| self.shared.get(&key)) {
             Some(Shared::Known(outcome)) => {
                 let _ = waiter.send(outcome.clone());
                 None
             }
+            _ if self.halt.is_some() => None,
             Some(Shared::Running(ticket)) => {
                 self.flights.get_mut(ticket)?.waiters.push(waiter);
                 Some(*ticket)

@@ -17,8 +17,10 @@ mod function;
 mod hotspots;
 mod lab;
 mod linking;
+mod making;
 mod object;
 mod pass;
+mod replay;
 mod timing;
 
 use std::time::Duration;
@@ -69,6 +71,8 @@ pub enum Command {
     Run(Ticket, Job),
     Cancel(Ticket),
     Emit(Event),
+    /// What to submit to make its confirming measurements again.
+    Keep(Box<Spec>),
 }
 
 pub struct Investigation {
@@ -107,6 +111,7 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
     let ended = match &spec.question {
         Question::Bisect(bisect) => bisect::run(&lab, &spec, bisect, &mut report).await,
         Question::Compare(commands) => compare::run(&lab, &spec, commands, &mut report).await,
+        Question::Replay(past) => replay::run(&lab, &spec, past, &mut report).await,
     };
     let event = match (ended, lab.halt()) {
         (Err(Stop::Failed(why)), _) => Event::Failed(why),
@@ -118,6 +123,7 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
                 report.stopped = Some(format!("{halt} before anything was measured."));
             }
             (report.warnings, report.cost) = (lab.warnings(), lab.cost());
+            lab.keep(replay::detach(&spec, &mut report));
             Event::Finished(Box::new(report))
         }
     };

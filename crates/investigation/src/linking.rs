@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Build, Family, Form, Input, Object, Unit},
+    build::{Build, Family, Form, Input, Unit},
+    experiment::{Blueprint, Making, PlannedLink},
     shown,
     spec::{Benchmark, Compiler},
     task::{
-        Layout, Opened, Preprocessed, Program, Rebuild, Relink, ReplayedLink, Reproducer, Served,
+        Capture, Layout, Opened, Preprocessed, Program, Rebuild, ReplayedLink, Reproducer, Served,
         Tools,
     },
 };
@@ -20,6 +21,7 @@ use crate::{
     ends::{End, Tried},
     findings::listed,
     lab::{Lab, Trouble, on_both},
+    making,
     timing::Runnable,
 };
 
@@ -154,70 +156,66 @@ impl<'a> Linker<'a> {
     }
 
     pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
-        let end = &self.ends[variant.link];
+        let blueprint = self.blueprint(variant);
+        let is_relinked = matches!(blueprint.making, Making::Relink { .. });
+        let mut runnable = making::make(self.lab, blueprint, layout).await?;
+        if is_relinked && !self.fixed_differences.is_empty() {
+            runnable.code = Digest::of_value(&(runnable.code, variant.link));
+        }
+        Ok(runnable)
+    }
+
+    pub fn blueprint(&self, variant: &Variant) -> Blueprint {
+        let End { build, capture, tools } = &self.ends[variant.link];
         let objects =
             variant.objects.iter().map(|(id, blob)| (self.twins[id.0][variant.link], *blob));
         let objects: HashMap<usize, Digest> = objects.collect();
-        let mut program = Program {
-            tree: end.build.tree,
+        let program = Program {
+            tree: build.tree,
             products: BTreeMap::new(),
             command: self.command.clone(),
             sized: self.sized[variant.link].clone(),
         };
-        if self.method == Method::Rebuild || variant.is_whole_build {
-            let serve = |(index, unit): (usize, &Unit)| {
-                let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
-                let (name, output) = (unit.name.clone(), unit.output.clone());
-                Some(Served { name, output, recipe: unit.recipe?, object })
-            };
-            let (objects, layout) = match variant.is_whole_build {
-                // Only an object that is served can be padded.
-                true => (Vec::new(), Layout::AS_BUILT),
-                false => (end.build.units.iter().enumerate().filter_map(serve).collect(), layout),
-            };
-            let mut capture = end.capture.clone();
-            capture.compiler = variant.linker.clone().unwrap_or(capture.compiler);
-            let task = Rebuild { capture, toolchain: end.build.toolchain, objects, layout };
-            let done = self.lab.run_timed(task).await?;
-            program.tree = done.reply;
-            return Ok(Runnable { program, code: done.reply, build_seconds: done.seconds });
+        let compiler = variant.linker.as_ref().unwrap_or(&tools.compiler).clone();
+        if self.method == Method::Relink && !variant.is_whole_build {
+            let tools = Tools { compiler, toolchain: tools.toolchain };
+            let links = self.plan(variant.link, &objects);
+            return Blueprint { program, making: Making::Relink { tools, links } };
         }
-        let (products, build_seconds) = self.relink(variant, &objects, layout).await?;
-        let mut code = BTreeMap::new();
-        for (index, product) in products {
-            for path in &end.build.links[index].paths {
-                program.products.insert(path.clone(), product.blob);
-                code.insert(path, product.code);
-            }
-        }
-        let rest = (!self.fixed_differences.is_empty()).then_some(variant.link);
-        Ok(Runnable { program, code: Digest::of_value(&(code, rest)), build_seconds })
+        let serve = |(index, unit): (usize, &Unit)| {
+            let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
+            let (name, output) = (unit.name.clone(), unit.output.clone());
+            Some(Served { name, output, recipe: unit.recipe?, object })
+        };
+        let served = if variant.is_whole_build { &[] } else { &build.units[..] };
+        let task = Rebuild {
+            capture: Capture { compiler, ..capture.clone() },
+            toolchain: build.toolchain,
+            objects: served.iter().enumerate().filter_map(serve).collect(),
+            layout: Layout::AS_BUILT,
+        };
+        Blueprint { program, making: Making::Rebuild(Box::new(task)) }
     }
 
-    async fn relink(
-        &self,
-        variant: &Variant,
-        objects: &HashMap<usize, Digest>,
-        layout: Layout,
-    ) -> Result<(BTreeMap<usize, Object>, f64), Trouble> {
-        let End { build, tools, .. } = &self.ends[variant.link];
-        let compiler = variant.linker.as_ref().unwrap_or(&tools.compiler);
-        let tools = Tools { compiler: compiler.clone(), toolchain: tools.toolchain };
-        let (mut products, mut seconds) = (BTreeMap::<usize, Object>::new(), 0.0);
-        for &index in &self.links[variant.link] {
-            let link = &build.links[index];
-            let swap = |(slot, input): (usize, &Input)| match input {
-                Input::Unit(unit) => Some((slot, *objects.get(unit)?)),
-                Input::Link(earlier) => Some((slot, products.get(earlier)?.blob)),
-                Input::Fixed | Input::Prebuilt(_) | Input::Foreign { .. } => None,
-            };
-            let swaps = link.inputs.iter().enumerate().filter_map(swap).collect();
-            let task = Relink { recipe: link.recipe, tools: tools.clone(), swaps, layout };
-            let done = self.lab.run_timed(task).await?;
-            products.insert(index, done.reply);
-            seconds += done.seconds;
-        }
-        Ok((products, seconds))
+    /// A side's links, with `objects` in place of those of its units.
+    fn plan(&self, side: Side, objects: &HashMap<usize, Digest>) -> Vec<PlannedLink> {
+        let order = Vec::from_iter(self.links[side].iter().copied());
+        let plan = |index: &usize| {
+            let link = &self.ends[side].build.links[*index];
+            let (mut swapped, mut products) = (BTreeMap::new(), BTreeMap::new());
+            for (slot, input) in link.inputs.iter().enumerate() {
+                match input {
+                    Input::Unit(unit) => swapped.extend(objects.get(unit).map(|new| (slot, *new))),
+                    Input::Link(earlier) => {
+                        products.extend(order.binary_search(earlier).map(|at| (slot, at)));
+                    }
+                    Input::Fixed | Input::Prebuilt(_) | Input::Foreign { .. } => {}
+                }
+            }
+            let paths = link.paths.clone();
+            PlannedLink { recipe: link.recipe, paths, objects: swapped, products }
+        };
+        order.iter().map(plan).collect()
     }
 
     /// What links and runs `background` with one unit compiled from either source. None where that
@@ -291,11 +289,12 @@ impl<'a> Linker<'a> {
             let build = &self.ends[side].build;
             // Linking the native objects of LTO again puts the same code in another order.
             let reordered = build.units.iter().any(|unit| unit.form == Form::LinkTime);
-            match self.relink(&Variant::end(side), &HashMap::new(), Layout::AS_BUILT).await {
-                Ok((products, _)) => Ok(reordered
-                    || products
-                        .iter()
-                        .all(|(link, new)| build.links[*link].product.code == new.code)),
+            let links = self.plan(side, &HashMap::new());
+            match making::relink(self.lab, &self.ends[side].tools, &links, Layout::AS_BUILT).await {
+                Ok((products, _)) => {
+                    let built = self.links[side].iter().map(|link| build.links[*link].product.code);
+                    Ok(reordered || built.eq(products.iter().map(|new| new.code)))
+                }
                 Err(Trouble::Broken(_)) => Ok(false),
                 Err(halted) => Err(halted),
             }

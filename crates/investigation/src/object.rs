@@ -166,7 +166,7 @@ impl Objects {
                 report.spread = conclusion.rest == Rest::Spread;
                 report.stopped = bench.why_unexplained(&conclusion, "objects", |c| self.name(c));
                 for proven in &conclusion.culprits {
-                    branches.extend(self.branches(bench, proven));
+                    branches.extend(self.branches(bench, proven).await);
                 }
                 let rest = self.spread_rest(bench, &conclusion, whole).await;
                 branches.extend(rest.map(|scope| (scope, Vec::new())));
@@ -263,14 +263,17 @@ impl Objects {
     }
 
     /// The culprits for one proven group of changes, in sets that are slow without the others.
-    fn branches(
+    async fn branches(
         &self,
-        bench: &Bench,
+        bench: &Bench<'_>,
         proven: &perfsect_search::Culprit,
     ) -> Vec<(Scope, Vec<Culprit>)> {
         let mut members =
             findings::culprits(Level::Object, proven, 1.0, |change| self.name(change));
+        let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
+        let experiments = bench.experiments(proven, self.len(), &variant).await;
         for (changes, culprit) in &mut members {
+            culprit.experiments.clone_from(&experiments);
             bench.lab.confirmed(Level::Object, &culprit.name);
             changes.iter().for_each(|change| culprit.notes.extend(self.notes(bench, *change)));
         }

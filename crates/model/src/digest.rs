@@ -8,6 +8,12 @@ use serde::{Deserialize, Serialize};
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
+    /// Whatever reads like a digest in a text.
+    pub fn all_in(text: &[u8]) -> impl Iterator<Item = Self> {
+        let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
+        words.filter_map(|word| std::str::from_utf8(word).ok()?.parse().ok())
+    }
+
     pub fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Sides,
     evidence::{Change, Evidence, Kind, Remedy},
+    experiment::Experiment,
     spec::{Level, Metric},
 };
 
@@ -40,6 +41,12 @@ pub struct Report {
     pub min_effect: f64,
     pub confidence: f64,
     pub seed: u64,
+    /// Of a replay: the investigation whose search it rests on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replays: Option<String>,
+    /// The comparison of the ends. It is kept for a replay, and never published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<Experiment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +142,10 @@ pub struct Culprit {
     /// Why the next level names nothing, or not everything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<String>,
+    /// The comparisons behind `effect` and `removed`, or the one behind both. They are kept for a
+    /// replay, and never published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub experiments: Vec<Experiment>,
     pub culprits: Vec<Culprit>,
 }
 
@@ -169,6 +180,7 @@ impl Culprit {
             switch: None,
             notes: Vec::new(),
             stopped: None,
+            experiments: Vec::new(),
             culprits: Vec::new(),
         }
     }

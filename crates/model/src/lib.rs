@@ -8,6 +8,7 @@ pub mod build;
 mod digest;
 mod event;
 pub mod evidence;
+pub mod experiment;
 pub mod finding;
 pub mod history;
 mod options;

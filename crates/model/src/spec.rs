@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Sides, history::History};
+use crate::{Digest, Sides, finding::Report, history::History};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -33,6 +33,10 @@ impl Spec {
         let commands = match &self.question {
             Question::Bisect(bisect) => bisect.run.iter().collect(),
             Question::Compare(commands) => vec![&commands.good, &commands.bad],
+            Question::Replay(past) => {
+                let ends = past.experiment.iter().map(|ends| &ends.variants.good.program.command);
+                ends.filter(|command| !command.is_empty()).collect()
+            }
         };
         let lacks_program = |bisect: &Bisect| {
             let mut programs = crate::Side::BOTH.iter().map(|side| &bisect.compilers[*side]);
@@ -70,6 +74,8 @@ pub enum Question {
     Bisect(Box<Bisect>),
     /// Is the second command slower than the first?
     Compare(Sides<String>),
+    /// Does this report, which has its experiments, still hold?
+    Replay(Box<Report>),
 }
 
 impl Question {
@@ -77,6 +83,7 @@ impl Question {
     pub fn ends(&self) -> Sides<String> {
         match self {
             Self::Compare(commands) => commands.as_ref().map(|text| crate::relative(text)),
+            Self::Replay(past) => Sides { good: past.good.clone(), bad: past.bad.clone() },
             Self::Bisect(bisect) => match &bisect.history {
                 Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
                 _ => bisect.compilers.as_ref().map(ToString::to_string),

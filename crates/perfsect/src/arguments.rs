@@ -36,6 +36,8 @@ pub enum Command {
     Cancel(Cancel),
     /// Carry on with a stopped investigation, or attach to a running one
     Resume(Resume),
+    /// Make a past investigation's confirming measurements again, here or on another pool
+    Replay(crate::replay::Replay),
     /// Free space, from the oldest investigations on; their results stay
     Gc(Gc),
     /// Run a farm's coordinator
@@ -57,6 +59,7 @@ impl Command {
             Self::Bisect(bisect) => bisect.common.output.gate,
             Self::Compare(compare) => compare.common.output.gate,
             Self::Report(existing) | Self::Resume(Resume { existing, .. }) => existing.output.gate,
+            Self::Replay(replay) => replay.existing.output.gate,
             _ => false,
         }
     }
@@ -219,7 +222,7 @@ pub struct Common {
 }
 
 /// Which farm to use.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Place {
     /// Use a pool, unix:PATH [default: an embedded one]
     #[arg(long, value_name = "URL")]

@@ -15,6 +15,7 @@ mod history;
 mod manage;
 mod pool;
 mod progress;
+mod replay;
 mod session;
 mod sides;
 mod snapshot;
@@ -60,6 +61,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Report(options) => manage::report(options).await,
         Command::Cancel(options) => manage::cancel(options).await,
         Command::Resume(options) => manage::resume(options).await,
+        Command::Replay(options) => replay::run(options).await,
         Command::Gc(options) => manage::gc(options).await,
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,

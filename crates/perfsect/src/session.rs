@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use perfsect_model::{Event, finding::Report, spec::Spec};
+use perfsect_model::{Digest, Event, finding::Report, spec::Spec};
 use perfsect_proto::{
     transfer,
     wire::{InvestigationId, SubmitRequest},
 };
 
 use crate::{
-    arguments::{Common, Output},
+    arguments::{Common, Output, Place},
     connection::{Connection, Local, with_farm},
     daemons::Signals,
     evidence,
@@ -45,19 +45,28 @@ pub async fn investigate(
     let mut files =
         Files { store: local.store.clone(), own, blobs: Vec::new(), warnings: Vec::new() };
     let spec = describe(&mut files).map_err(Error::Usage)?;
+    submit(&spec, files.blobs, (&options.place, &local), &options.output).await
+}
 
+/// Starts an investigation with the blobs that it names, and sees it to its end.
+pub async fn submit(
+    spec: &Spec,
+    blobs: Vec<Digest>,
+    (place, local): (&Place, &Local),
+    output: &Output,
+) -> Result<Ending, Error> {
     let mut signals = Signals::new().map_err(Error::Failed)?;
-    with_farm(&options.place, &local, async |farm| {
+    with_farm(place, local, async |farm| {
         let submit = async {
-            transfer::upload(&mut farm.client, &local.store, files.blobs).await?;
-            farm.client.submit(SubmitRequest { spec_json: perfsect_proto::encode(&spec) }).await
+            transfer::upload(&mut farm.client, &local.store, blobs).await?;
+            farm.client.submit(SubmitRequest { spec_json: perfsect_proto::encode(spec) }).await
         };
         let id = tokio::select! {
             submitted = submit => submitted?.into_inner(),
             _ = signals.next() => return Ok(Ending::Interrupted),
         };
         eprintln!("investigation {}", id.id);
-        attend(farm, &local, id, &options.output, (&mut signals, OnSignal::Cancel)).await
+        attend(farm, local, id, output, (&mut signals, OnSignal::Cancel)).await
     })
     .await
 }

@@ -65,6 +65,11 @@ pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> 
     spec(question, &options.subject, &options.common, (&origin, &Purpose::Compare), files)
 }
 
+/// Short enough to retype, and for JSON readers that have only doubles.
+pub fn fresh_seed() -> u64 {
+    RandomState::new().hash_one(()) % 1_000_000
+}
+
 fn spec(
     question: Question,
     subject: &Subject,
@@ -103,8 +108,7 @@ fn spec(
         min_effect: common.min_effect,
         confidence: common.confidence,
         budget: common.budget,
-        // Short enough to retype, and for JSON readers that have only doubles.
-        seed: common.seed.unwrap_or_else(|| RandomState::new().hash_one(()) % 1_000_000),
+        seed: common.seed.unwrap_or_else(fresh_seed),
         priority: common.priority,
         build_on: None,
         run_on: subject.run_on.clone(),

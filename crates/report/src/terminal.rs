@@ -42,6 +42,10 @@ pub fn terminal(report: &Report) -> String {
     if !report.culprits.is_empty() && report.unexplained >= 0.005 {
         page.paragraph(0, &format!("Unexplained: {}.", figures::share(report.unexplained)));
     }
+    if let Some(past) = &report.replays {
+        let kept = "Shares, profiles, workarounds and evidence are from there";
+        page.paragraph(0, &format!("This measured the findings of {past} again. {kept}."));
+    }
     report.stopped.iter().for_each(|why| page.paragraph(0, why));
     report.warnings.iter().for_each(|warning| page.paragraph(0, &format!("Warning: {warning}")));
     let cost = report.cost;

@@ -33,6 +33,16 @@ impl Store {
         self.directory.join(&hex[..2]).join(&hex[2..])
     }
 
+    /// The blobs that a blob may refer to. References are digests in JSON, so whatever reads like
+    /// one is taken for one. That can give too many but never too few, whatever the document.
+    pub fn references(&self, blob: Digest) -> io::Result<Vec<Digest>> {
+        let (mut reader, mut text) = (self.reader(blob)?, Vec::new());
+        reader.by_ref().take(2).read_to_end(&mut text)?;
+        // A corrupt blob has dropped itself by now, and refers to nothing.
+        let is_json = text == b"{\"" && reader.read_to_end(&mut text).is_ok();
+        Ok(if is_json { Digest::all_in(&text).collect() } else { Vec::new() })
+    }
+
     pub fn contains(&self, digest: Digest) -> bool {
         self.path(digest).exists()
     }

@@ -52,6 +52,8 @@ pub enum Message {
     Cancel(String, Answer<()>),
     /// With how much longer it may run; by default its first budget again.
     Resume(String, Option<Duration>, Answer<String>),
+    /// For the blob with the spec of its replay.
+    Recall(String, Answer<Digest>),
     Status(Answer<Status>),
     Collect(u64, Answer<wire::Collected>),
     Attach(Answer<()>),
@@ -132,6 +134,10 @@ impl Farm {
             Message::Resume(name, more, answer) => {
                 let resumed = self.find(&name)?.map(|(id, state)| self.resume(id, state, more));
                 let _ = answer.send(flip(resumed)?);
+            }
+            Message::Recall(name, answer) => {
+                let recalled = self.find(&name)?.map(|(id, state)| self.recall(&id, state));
+                let _ = answer.send(flip(recalled)?.flatten());
             }
             Message::Status(answer) => _ = answer.send(Ok(self.status()?)),
             Message::Collect(most_bytes, answer) => {
@@ -218,6 +224,16 @@ impl Farm {
             self.happenings.push_front((*owner, Happening::News(budget)));
         }
         Ok(id)
+    }
+
+    fn recall(&self, id: &str, state: State) -> Result<Result<Digest, tonic::Status>> {
+        let why = match state {
+            State::Running => "is still running; wait for it, or cancel it",
+            State::Failed => "failed, so it has no measurements",
+            _ => "has no result, or `gc` has deleted its programs; investigate afresh",
+        };
+        let blob = self.journal.replay(id)?.filter(|_| state != State::Running);
+        Ok(blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}"))))
     }
 
     fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
@@ -339,6 +355,7 @@ impl Farm {
                     self.order(worker, to_worker::Message::Revoke(lease.0));
                 }
             }
+            Command::Keep(spec) => running.keep_replay(&spec, &self.journal, &self.store)?,
             Command::Emit(event) => {
                 // What a client has been told must not be lost.
                 let state = match &event {

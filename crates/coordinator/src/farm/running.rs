@@ -60,6 +60,7 @@ pub struct Running {
     elapsed: Duration,
     budget: Duration,
     entries: u64,
+    last_entry: Duration,
 }
 
 impl Running {
@@ -88,6 +89,7 @@ impl Running {
             elapsed: Duration::ZERO,
             budget: spec.budget,
             entries: 0,
+            last_entry: Duration::ZERO,
             investigation: Investigation::new(id.to_owned(), spec),
         };
         let (mut wanted, mut commands) = (BTreeMap::new(), Vec::new());
@@ -107,7 +109,8 @@ impl Running {
                 running.append(journal, Entry { at: running.elapsed, news })?;
                 break;
             };
-            (running.elapsed, running.entries) = (at, running.entries + 1);
+            (running.elapsed, running.last_entry) = (at, at);
+            running.entries += 1;
             if let Input::Completed { ticket, .. } = &input {
                 wanted.remove(ticket);
             }
@@ -116,7 +119,7 @@ impl Running {
                     Command::Run(ticket, job) => _ = wanted.insert(ticket, job),
                     Command::Cancel(ticket) => _ = wanted.remove(&ticket),
                     Command::Emit(Event::Progress(progress)) => running.progress = progress,
-                    event @ Command::Emit(_) => commands.push(event),
+                    other @ (Command::Emit(_) | Command::Keep(_)) => commands.push(other),
                 }
             }
         }
@@ -160,7 +163,14 @@ impl Running {
         Ok(self.step(at, input))
     }
 
+    pub fn keep_replay(&mut self, spec: &Spec, journal: &Journal, store: &Store) -> Result<()> {
+        // A later time could be past the budget, and halt it again when it is resumed.
+        let entry = Entry { at: self.last_entry, news: News::Replay(store.put_value(spec)?) };
+        self.append(journal, entry)
+    }
+
     fn append(&mut self, journal: &Journal, entry: Entry) -> Result<()> {
+        self.last_entry = entry.at;
         journal.append(&self.id, self.entries, &entry)?;
         self.entries += 1;
         Ok(())
@@ -192,7 +202,7 @@ impl Running {
                 self.cpu_model = Some(model);
                 Input::Tick
             }
-            News::SetAside(_) => Input::Tick,
+            News::SetAside(_) | News::Replay(_) => Input::Tick,
         })
     }
 

@@ -12,7 +12,7 @@ use futures::{
     future::{self, AbortHandle, Abortable},
     stream::FuturesUnordered,
 };
-use perfsect_model::{Digest, Side, Sides, task::Layout};
+use perfsect_model::{Digest, Side, Sides, experiment::Experiment, task::Layout};
 use perfsect_search::{
     Build, HistoryConclusion, HistorySearch, Interval, Outcome, Progress, Request, RequestId,
     Search, Subset,
@@ -23,7 +23,7 @@ use crate::{
     bench::Compared,
     bisect::Ends,
     ends::End,
-    lab::Trouble,
+    lab::{Trouble, on_both},
     linking::{Linker, Variant},
     timing::{Runnable, Seen, Stake},
 };
@@ -52,6 +52,14 @@ impl<'a> Builder<'a> {
         };
         let stake = if line.len() == 2 { Stake::Claim } else { Stake::Steering };
         self.ends.bench.compare_runnables(&build, expected, stake).await
+    }
+
+    /// The comparison of two states that have been built.
+    pub async fn experiment(&self, span: Sides<State<'a>>) -> Option<Experiment> {
+        let blueprint = async |side| {
+            Ok::<_, Trouble>(self.build(span[side]).await?.0.blueprint(&Variant::end(Side::Bad)))
+        };
+        Some(self.ends.bench.experiment(on_both(blueprint).await.ok()?))
     }
 
     pub async fn search(&self, line: &[State<'a>], whole: Interval) -> HistoryConclusion {

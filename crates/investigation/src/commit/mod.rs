@@ -46,9 +46,12 @@ pub async fn run(
     let builder = Builder::new(&states, &ends);
     let mut steps = Steps { states: &states, builder, bench: &ends.bench, report };
     let found = steps.of(Found::whole(line, whole), &[]).await;
+    let builder = steps.builder;
     // All are described before any is taken further, so that the budget cannot cost a description.
     for step in &found {
-        report.culprits.push(culprit(&states, step, report.layout).await);
+        let mut culprit = culprit(&states, step, report.layout).await;
+        culprit.experiments.extend(builder.experiment(step.span()).await);
+        report.culprits.push(culprit);
     }
     if bisect.until > Level::Commit {
         for (step, culprit) in found.iter().zip(&mut report.culprits) {

@@ -146,7 +146,9 @@ async fn narrow(
         let is_alone = is_one_compiler
             && !needs_whole_builds(bench, scope)
             && proven.bond != Bond::SlowOnlyTogether;
-        found.extend(named.into_iter().map(|(choices, culprit)| {
+        let experiments = bench.experiments(proven, choices.len(), &variant).await;
+        found.extend(named.into_iter().map(|(choices, mut culprit)| {
+            culprit.experiments.clone_from(&experiments);
             let (good, bad) = (Subset::none(), choices.iter().copied().collect());
             let alone = is_alone.then(|| Scope {
                 compilers: Sides { good: compiler(&good), bad: compiler(&bad) },

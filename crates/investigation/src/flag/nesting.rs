@@ -1,11 +1,12 @@
 //! Puts objects and functions under the flags that slow them down.
 
-use perfsect_model::{finding::Culprit, spec::Level};
+use perfsect_model::{Sides, finding::Culprit, spec::Level};
 
 use super::{Flag, choices, heads_report};
 use crate::{
     bench::{Bench, Scope, Slowdown},
     findings,
+    linking::Variant,
 };
 
 /// A flag with less than this of its objects' slowdown may have left some of their functions alone.
@@ -27,6 +28,7 @@ pub fn divide(
                 for object in &mut objects {
                     (object.effect, object.removed) = (culprit.effect, culprit.removed);
                     object.layout_range = culprit.layout_range;
+                    object.experiments.clone_from(&culprit.experiments);
                 }
                 parts.push((alone, vec![culprit], objects));
             }
@@ -93,6 +95,7 @@ pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Cu
     {
         let effect = findings::effect(whole.interval);
         (flag.share, flag.effect, flag.removed) = (1.0, effect, effect);
+        flag.experiments = vec![bench.experiment_on(Sides::from_fn(Variant::end).as_ref())];
         flag.layout_range = whole.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
     }
 }

@@ -12,10 +12,11 @@ use super::{
 use crate::findings::{self, listed};
 
 /// A pass cannot be added to the other compiler, so one measurement stands for both ways.
-pub fn proven(level: Level, name: String, proof: Proof, function_share: f64) -> Culprit {
+pub fn proven(level: Level, name: String, proof: &Proof, function_share: f64) -> Culprit {
     let effect = findings::effect(proof.slowdown.interval);
     let mut culprit = Culprit::new(level, name, function_share * proof.part, effect, effect);
     culprit.layout_range = proof.slowdown.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+    culprit.experiments.push(proof.experiment.clone());
     culprit
 }
 
@@ -34,13 +35,13 @@ pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Cul
         Blame::Cut(finding) => of_cut(subject, finding, share),
         Blame::Stage(parting, proof) => {
             let name = parting.name().unwrap_or_default().to_owned();
-            let mut culprit = proven(Level::Pass, name, *proof, share);
+            let mut culprit = proven(Level::Pass, name, proof, share);
             culprit.kind = Some(Kind::Stage);
             name_runs(&mut culprit, &Vec::from_iter(parting.runs()));
             culprit
         }
         Blame::Preprocessor(proof) => {
-            let mut culprit = proven(Level::Pass, preprocessor::NAME.into(), *proof, share);
+            let mut culprit = proven(Level::Pass, preprocessor::NAME.into(), proof, share);
             (culprit.kind, culprit.notes) = (Some(Kind::Stage), vec![preprocessor::MEANING.into()]);
             culprit
         }
@@ -73,7 +74,7 @@ fn of_cut(subject: &Subject<'_>, finding: &Finding, share: f64) -> Culprit {
     let mut steps = finding.lead.cut.steps(&subject.listings);
     // An idle run is in the cut only because it would take over.
     steps.sort_by_key(|step| !is_active(step));
-    let mut culprit = proven(Level::Pass, steps[0].run.pass.clone(), finding.proof, share);
+    let mut culprit = proven(Level::Pass, steps[0].run.pass.clone(), &finding.proof, share);
     culprit.kind = Some(kind(finding.lead.cut.side));
     name_runs(&mut culprit, &steps);
     culprit

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
+    experiment::Experiment,
     pass::{Alteration, Listing, Skip, Stage, Unit},
     task::{
         Alter, Altered, Compile, Controlled, Emit, ListFunctions, ListPasses, Mix, TakeControl,
@@ -65,8 +66,9 @@ pub struct Tried {
 }
 
 /// What fresh pairs showed of a variant.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Proof {
+    pub experiment: Experiment,
     pub slowdown: Slowdown,
     /// The part of the function's slowdown that this is.
     pub part: f64,
@@ -240,7 +242,9 @@ impl<'a> Subject<'a> {
         // A rest that could not be timed is not a rest of nothing.
         let rest = rest.into_iter().sum::<Option<f64>>().unwrap_or(gap - effect);
         let part = effect / (effect + rest.max(0.0));
-        (effect >= LEAST_PROVEN * gap || part >= HALFWAY).then_some(Proof { slowdown, part })
+        let experiment = self.bench.experiment_on(pair.map(|trial| &trial.variant));
+        let is_enough = effect >= LEAST_PROVEN * gap || part >= HALFWAY;
+        is_enough.then_some(Proof { experiment, slowdown, part })
     }
 
     /// The object that a trial's program holds in place of the culprit's.

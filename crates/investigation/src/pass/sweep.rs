@@ -114,7 +114,8 @@ async fn examine(
             false => subject.without(&mirrored).await,
         };
         let idle_on_other_side = other.as_ref().is_some_and(|other| other.code == other_end.code);
-        let likeness = Likeness::of(subject, side, &trial, other.as_ref().unwrap_or(other_end)).await;
+        let likeness =
+            Likeness::of(subject, side, &trial, other.as_ref().unwrap_or(other_end)).await;
         let is_alike = likeness.is_some_and(|likeness| likeness.to_other <= MOST_APART);
         let explains = match &other {
             Some(_) if idle_on_other_side => true,

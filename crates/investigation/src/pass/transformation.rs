@@ -129,13 +129,13 @@ impl Search<'_> {
             }
         }
         let proof = match trial.code == finding.lead.trial.code {
-            true => finding.proof,
+            true => finding.proof.clone(),
             false => subject.prove(subject.against_end(self.side(), &trial)).await?,
         };
         let setting = self.setting(ticks);
         let own = Ticks { skip: stretches(ticks), ..setting.clone() };
         let mut culprit =
-            describe::proven(Level::Transformation, self.spelling(&own).ticks, proof, share);
+            describe::proven(Level::Transformation, self.spelling(&own).ticks, &proof, share);
         culprit.kind = Some(describe::kind(self.side()));
         culprit.switch = Some(self.spelling(&setting).options);
         let by = Changer::Tick { setting, tick: ticks[0] };

@@ -81,7 +81,8 @@ impl Demand {
         if has_work || self.last_work.is_none() {
             self.last_work = Some(now);
         }
-        let is_idle = self.last_work.is_some_and(|last| now - last >= self.limits.idle) && !has_work;
+        let is_idle =
+            self.last_work.is_some_and(|last| now - last >= self.limits.idle) && !has_work;
         let Limits { least, most, .. } = self.limits;
         let wanted = if has_work { most } else { least };
         let kept = if is_idle { least } else { most };
@@ -125,8 +126,7 @@ mod tests {
             json!({"id": "1", "submitted": submitted, "ends": {"good": "a", "bad": "b"},
                 "state": "running", "waiting_for": lack})
         };
-        let worker =
-            |name: &&str| json!({"name": name, "cpu_model": "", "labels": [], "cores": 1, "busy": 0});
+        let worker = |name: &&str| json!({"name": name, "cpu_model": "", "labels": [], "cores": 1, "busy": 0});
         let status = json!({"investigations": Vec::from_iter(waiting.iter().map(investigation)),
             "workers": Vec::from_iter(workers.iter().map(worker))});
         serde_json::from_value(status).unwrap()

@@ -68,7 +68,8 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     // A farm that is not there yet is most likely a wrong address or token.
     status(&options.place, &local).await?;
     let mut signals = Signals::new().map_err(Error::Failed)?;
-    let limits = Limits { least: options.min_workers, most: options.max_workers, idle: options.idle };
+    let limits =
+        Limits { least: options.min_workers, most: options.max_workers, idle: options.idle };
     let (mut demand, began) = (Demand::new(options.name.clone(), limits), Instant::now());
     tracing::info!(name = options.name, "keeping workers on Slurm");
     loop {
@@ -95,10 +96,16 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
 fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
     let Options { name, place, max_workers, min_workers, every, .. } = options;
     let farm = place.farm.as_ref().context("give --farm, the coordinator that the nodes reach")?;
-    ensure!(*max_workers >= *min_workers.max(&1), "--max-workers must be at least 1 and --min-workers");
+    ensure!(
+        *max_workers >= *min_workers.max(&1),
+        "--max-workers must be at least 1 and --min-workers"
+    );
     ensure!(!every.is_zero(), "--every must be longer than nothing");
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    ensure!(!name.is_empty() && name.chars().all(is_plain), "--name takes letters, digits, - and _");
+    ensure!(
+        !name.is_empty() && name.chars().all(is_plain),
+        "--name takes letters, digits, - and _"
+    );
 
     let program = options.program.clone().map_or_else(env::current_exe, Ok)?;
     let program = vec![program.to_string_lossy().into_owned(), "worker".to_owned()];
@@ -108,7 +115,8 @@ fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
         .map_err(|error| anyhow!("the options after -- are not a worker's: {}", error.render()))?;
 
     let directory = local.state.join("slurm").join(name);
-    fs::create_dir_all(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
+    fs::create_dir_all(&directory)
+        .with_context(|| format!("cannot make {}", directory.display()))?;
     let (name, sbatch_options) = (name.clone(), options.sbatch.clone());
     let slurm = Slurm { name, directory, sbatch_options, program, worker_options };
     slurm.check()?;

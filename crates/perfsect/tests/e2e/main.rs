@@ -11,4 +11,5 @@ mod measuring;
 mod passes;
 mod processes;
 mod project;
+mod replay;
 mod slurm;

@@ -149,7 +149,11 @@ fn a_pass_is_not_blamed_for_acting_on_other_source() {
     let source = "int f(int x) {\n#ifdef SLOW\n  int y = 1;\n#else\n  int y = x;\n#endif\n  \
         return __builtin_constant_p(y) ? 2000 : 1000;\n}\n";
     for compiler in ["gcc", "clang-19"] {
-        assert_pass(&with_option(compiler, "-DSLOW", source)["culprits"][0], "preprocessor", "stage");
+        assert_pass(
+            &with_option(compiler, "-DSLOW", source)["culprits"][0],
+            "preprocessor",
+            "stage",
+        );
     }
 }
 

@@ -65,7 +65,8 @@ impl<'p> Cluster<'p> {
 
     fn pool(&self, more: &str) -> Command {
         let options = "--max-workers 2 --idle 1s --every 200ms";
-        let mut command = self.project.command(&format!("pool slurm --farm {FARM} {options} {more}"));
+        let mut command =
+            self.project.command(&format!("pool slurm --farm {FARM} {options} {more}"));
         command.env("SLURM_CONF", self.settings());
         command
     }
@@ -96,7 +97,12 @@ fn nodes_are_taken_for_work_survive_a_requeue_and_are_released() {
     let client = held_client(&project, &format!("--farm {FARM} --run-on 'on slurm'"));
     let workers = || {
         let status = project.perfsect(&format!("status --json --farm {FARM}")).json(0);
-        status["workers"].as_array().unwrap().iter().map(|w| w["name"].clone()).collect::<Vec<Value>>()
+        status["workers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|w| w["name"].clone())
+            .collect::<Vec<Value>>()
     };
     eventually("two workers", || workers().len() == 2);
     assert_eq!(cluster.ask("squeue -h -o %h"), "NO\nNO\n", "the nodes are not shared");

@@ -1,0 +1,114 @@
+//! Submits a past investigation's confirming measurements again, to its own farm or to another.
+
+use std::{collections::HashSet, path::PathBuf, str::FromStr, time::Duration};
+
+use clap::Args;
+use perfsect_model::{Digest, spec::Spec};
+use perfsect_proto::{
+    Address, Client, transfer,
+    wire::{Digests, InvestigationId},
+};
+use perfsect_store::Store;
+
+use crate::{
+    arguments::{self, Existing, Place},
+    connection::{Connection, Local, with_farm},
+    exit::{Ending, Error},
+    session, specs,
+};
+
+#[derive(Args)]
+pub struct Replay {
+    /// Where it ran, if not on this farm: a pool's URL, or an embedded farm's --state
+    #[arg(long, value_name = "URL|DIR")]
+    origin: Option<Origin>,
+    /// Link only on workers with this label [default: as before, on the same farm]
+    #[arg(long, value_name = "LABEL")]
+    build_on: Option<String>,
+    /// Measure only on workers with this label [default: as before, on the same farm]
+    #[arg(long, value_name = "LABEL")]
+    run_on: Option<String>,
+    /// Stop after this long, with what is known [default: as before]
+    #[arg(long, value_name = "TIME", value_parser = arguments::duration)]
+    budget: Option<Duration>,
+    /// Fixes the layouts and the order of runs [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    pub existing: Existing,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Pool(Address),
+    Embedded(PathBuf),
+}
+
+impl FromStr for Origin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match PathBuf::from(text) {
+            state if state.is_dir() => Ok(Self::Embedded(state)),
+            _ => {
+                text.parse().map(Self::Pool).map_err(|why| format!("no such directory, and {why}"))
+            }
+        }
+    }
+}
+
+pub async fn run(options: Replay) -> Result<Ending, Error> {
+    let Existing { id, place, output } = options.existing;
+    let local = Local::open(&place)?;
+    session::make_out(&output)?;
+    let origin = match options.origin.clone() {
+        None => place.clone(),
+        Some(Origin::Pool(address)) => Place { farm: Some(address), ..place.clone() },
+        Some(Origin::Embedded(state)) => Place { farm: None, state: Some(state), ..place.clone() },
+    };
+    let fetch = async |farm: &mut Connection| {
+        let blob = farm.client.recall(InvestigationId { id }).await?.into_inner().parse()?;
+        transfer::download(&mut farm.client, &local.store, blob.clone()).await?;
+        let spec = blob.first().ok_or_else(|| tonic::Status::data_loss("it sent no spec"))?;
+        let spec: Spec = local.store.get_value(*spec).map_err(|e| Error::Failed(e.into()))?;
+        Ok(match options.origin {
+            None => (spec, Vec::new()),
+            // Labels mean nothing on another farm.
+            Some(_) => (
+                Spec { build_on: None, run_on: None, ..spec },
+                fetch_all(&mut farm.client, &local.store, blob).await?,
+            ),
+        })
+    };
+    let (past, blobs) = with_farm(&origin, &Local::open(&origin)?, fetch).await?;
+    let spec = Spec {
+        build_on: options.build_on.or(past.build_on.clone()),
+        run_on: options.run_on.or(past.run_on.clone()),
+        budget: options.budget.unwrap_or(past.budget),
+        seed: options.seed.unwrap_or_else(specs::fresh_seed),
+        ..past
+    };
+    session::submit(&spec, blobs, (&place, &local), &output).await
+}
+
+/// Downloads these blobs and all that they refer to, and lists them.
+async fn fetch_all(
+    client: &mut Client,
+    store: &Store,
+    mut wave: Vec<Digest>,
+) -> Result<Vec<Digest>, tonic::Status> {
+    let (mut seen, mut blobs) = (HashSet::<Digest>::from_iter(wave.clone()), Vec::new());
+    while !wave.is_empty() {
+        transfer::download(client, store, wave.clone()).await?;
+        let mut named = Vec::new();
+        for blob in wave {
+            named.extend(store.references(blob)?.into_iter().filter(|other| seen.insert(*other)));
+            blobs.push(blob);
+        }
+        // Hashes of code and fingerprints of compilers read like blobs too.
+        let missing = client.missing(Digests::from_iter(named.clone())).await?;
+        let missing = HashSet::<Digest>::from_iter(missing.into_inner().parse()?);
+        wave = named.into_iter().filter(|blob| !missing.contains(blob)).collect();
+    }
+    Ok(blobs)
+}
