@@ -24,6 +24,9 @@ use crate::{
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
 pub const VANISHED: f64 = 0.3;
 
+const UNSETTLED: &str = "The variants that this needs are slow in some layouts or runs and not in \
+    others, and many more pairs than usual did not settle it.";
+
 pub struct Bench<'a> {
     pub lab: &'a Lab,
     pub bisect: &'a Bisect,
@@ -50,6 +53,8 @@ pub struct Scope {
 pub enum Compared {
     Worse(Slowdown),
     NotWorse,
+    /// Far more pairs than should do have shown neither.
+    Unsettled,
     Broken(Breakage),
     Halted,
 }
@@ -141,8 +146,9 @@ impl Bench<'_> {
         let mut comparison = Comparison::new(Settings { min_effect, ..settings });
         // Whether it is the same or better does not matter.
         let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
-        let mut seen = Seen::default();
-        self.timing.drive(&mut comparison, &mut seen, build, |c, _| is_gone(c)).await;
+        let (mut seen, patience) = (Seen::default(), self.timing.patience(stake));
+        let enough = |c: &Comparison, seen: &Seen| is_gone(c) || seen.blocks >= patience;
+        self.timing.drive(&mut comparison, &mut seen, build, enough).await;
         match (comparison.answer(), comparison.interval(), seen.breakage) {
             (Answer::Worse, Some(interval), _) => {
                 Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
@@ -150,6 +156,7 @@ impl Bench<'_> {
             (Answer::Broken(_), _, Some(breakage)) => Compared::Broken(breakage),
             (Answer::Same | Answer::Better, ..) => Compared::NotWorse,
             _ if is_gone(&comparison) => Compared::NotWorse,
+            _ if self.lab.halt().is_none() => Compared::Unsettled,
             _ => Compared::Halted,
         }
     }
@@ -262,6 +269,7 @@ impl Bench<'_> {
     pub fn why_not(&self, compared: Compared) -> String {
         match compared {
             Compared::Broken(breakage) => self.why_no_reply(Trouble::Broken(breakage)),
+            Compared::Unsettled => UNSETTLED.into(),
             _ => self.why_no_reply(Trouble::Halted),
         }
     }

@@ -256,7 +256,7 @@ impl<'a> Functions<'a> {
             Compared::Worse(whole) => whole,
             Compared::NotWorse => return Err(Obstacle::Other(self.why_gone().await)),
             broken @ Compared::Broken(_) => return Err(Obstacle::BrokenMix(bench.why_not(broken))),
-            halted @ Compared::Halted => return Err(Obstacle::Other(bench.why_not(halted))),
+            other => return Err(Obstacle::Other(bench.why_not(other))),
         };
         let conclusion = if let Some(Start::Function(name)) = &bench.bisect.from {
             let is_named = |change: &usize| self.members(*change).any(|f| f.answers_to(name));

@@ -28,6 +28,9 @@ const NO_WORKER: u64 = u64::MAX;
 /// The budget is checked against the first runs of the ends, and against the first block.
 const FORECASTS: u32 = 2;
 
+/// No comparison is given up before twice this many blocks.
+const LEAST_EXPERIENCE: usize = 20;
+
 /// A variant that is ready to run.
 pub struct Runnable {
     pub program: Program,
@@ -50,6 +53,8 @@ pub struct Timing<'a> {
     pairs_needed: Cell<Option<u64>>,
     /// How many more times to check the budget.
     forecasts: Cell<u32>,
+    /// The most blocks that a finished search has taken.
+    experience: Cell<usize>,
 }
 
 /// What was seen on the way, beyond what the search keeps.
@@ -68,6 +73,8 @@ pub enum Stake {
     Claim,
     /// It only decides where to look next.
     Steering,
+    /// It only adds a detail to a finding, which is not worth a long wait.
+    Detail,
 }
 
 impl<'a> Timing<'a> {
@@ -81,7 +88,25 @@ impl<'a> Timing<'a> {
         let (search, pairs_needed) = Default::default();
         let pair_seconds = Cell::new(tried.pair.map(|pair| pair.as_secs_f64()));
         let forecasts = Cell::new(FORECASTS);
-        Self { lab, spec, setup, noise, depth, search, pair_seconds, pairs_needed, forecasts }
+        let experience = Cell::new(LEAST_EXPERIENCE);
+        Self {
+            lab,
+            spec,
+            setup,
+            noise,
+            depth,
+            search,
+            pair_seconds,
+            pairs_needed,
+            forecasts,
+            experience,
+        }
+    }
+
+    /// After how many blocks to give up looking again for a slowdown that was proven before. One
+    /// that shows in just half of the layouts would otherwise take all the budget.
+    pub fn patience(&self, stake: Stake) -> usize {
+        self.experience.get() * if stake == Stake::Detail { 2 } else { 16 }
     }
 
     /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
@@ -139,6 +164,7 @@ impl<'a> Timing<'a> {
             search.record(id, outcome);
             wanted.extract_if(.., |id, _| !search.wants(*id)).for_each(|(_, task)| task.abort());
         }
+        self.experience.update(|most| most.max(seen.blocks));
     }
 
     async fn time(

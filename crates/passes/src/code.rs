@@ -25,7 +25,7 @@ pub struct Change {
 }
 
 /// Lines of text, with their debug locations moved out of the text.
-#[derive(Default)]
+#[derive(Default, Debug)]
 pub(crate) struct Code(pub Vec<(String, Option<SourceLine>)>);
 
 impl Code {

@@ -209,6 +209,8 @@ mod tests {
 
     fn page(culprits: Vec<Culprit>) -> String {
         terminal(&Report {
+            replays: None,
+            experiment: None,
             schema: 1,
             id: String::new(),
             verdict: Verdict::Found,

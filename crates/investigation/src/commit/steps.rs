@@ -173,7 +173,7 @@ impl<'a> Steps<'a, '_> {
             match self.builder.compare(&branch, merge.slowdown.interval).await {
                 Compared::Worse(slowdown) => return Ok(Found::whole(branch, slowdown)),
                 Compared::NotWorse if trimmed == 0 => return Err(HARMLESS_BRANCH),
-                Compared::NotWorse | Compared::Halted => break,
+                Compared::NotWorse | Compared::Unsettled | Compared::Halted => break,
                 Compared::Broken(broken) if broken.side == Some(Side::Good) => _ = branch.remove(0),
                 Compared::Broken(_) => _ = branch.pop(),
             }

@@ -32,10 +32,10 @@ pub async fn find(bench: &Bench<'_>, scope: &Scope) -> Option<String> {
             bench.recompiled(scope, side, &compilers[side].with(more)).await
         });
         let Sides { good, bad } = lowered.await.ok()?;
-        match bench.compare(&good, &bad, scope.slowdown, Stake::Steering).await {
+        match bench.compare(&good, &bad, scope.slowdown, Stake::Detail).await {
             Compared::Worse(_) => lowest = flag,
             Compared::NotWorse => break,
-            Compared::Broken(_) | Compared::Halted => return None,
+            Compared::Unsettled | Compared::Broken(_) | Compared::Halted => return None,
         }
     }
     Some(lowest)

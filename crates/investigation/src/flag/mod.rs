@@ -9,6 +9,7 @@ mod lowest;
 mod nesting;
 
 use choices::Choice;
+use futures::future;
 pub use nesting::{attach, credit_only_difference, divide};
 use perfsect_model::{
     Side, Sides,
@@ -123,7 +124,7 @@ async fn search(
             bench.lab.warn(format!("The flags could not be told apart. {}", bench.why_not(broken)));
             Vec::new()
         }
-        Compared::NotWorse | Compared::Halted => Vec::new(),
+        Compared::NotWorse | Compared::Unsettled | Compared::Halted => Vec::new(),
     }
 }
 
@@ -191,10 +192,27 @@ async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag
         }
         run /= 2;
     }
+    let misreported = future::join_all(choices.iter().map(|c| is_misreported(bench, scope, c)));
+    let mut misreported = misreported.await.into_iter();
+    choices.retain(|_| misreported.next() != Some(true));
     if choices.is_empty() {
         return Vec::new();
     }
     search(bench, scope, &choices, &|subset| flags(&choices, subset)).await
+}
+
+/// Whether the good compiler acts as the bad one does, whatever it says. GCC lists an option that
+/// it decides on later as enabled, and turning that on may win time back by mere luck.
+async fn is_misreported(bench: &Bench<'_>, scope: &Scope, choice: &Choice) -> bool {
+    let code = async |flags: &[String]| {
+        let compiler = bench.bisect.compilers.good.with(flags);
+        let variant = bench.recompiled(scope, Side::Good, &compiler).await.ok()?;
+        Some(bench.linker.link(&variant, Layout::AS_BUILT).await.ok()?.code)
+    };
+    let (Some(plain), Some(as_listed)) = future::join(code(&[]), code(&choice.good)).await else {
+        return false;
+    };
+    as_listed != plain && code(&choice.bad).await == Some(plain)
 }
 
 async fn implied_choices(bench: &Bench<'_>, scope: &Scope) -> Result<Vec<Choice>, Trouble> {

@@ -327,6 +327,52 @@ void fixed(int *restrict a, int *restrict b) { for (int i = 0; i < 1024; i++) a[
     assert_eq!(result["culprits"][0]["implied_by"], "-O3");
 }
 
+/// GCC 11 lists -frename-registers as enabled and GCC 12 as disabled, but neither does it at -O2.
+#[test]
+fn an_option_that_a_release_misreports_is_not_blamed() {
+    // The cost is high from GCC 12 on, unless the option is spelt out.
+    let source = "#include <stdio.h>\nint main(void) { printf(\"cost %d\\n\", COST); }\n";
+    let wrapper = |gcc: &str, cost: u32| {
+        format!(
+            "#!/bin/sh\ncase \"$*\" in *-frename-registers*) cost=101;; *) cost={cost};; esac\n\
+             exec {gcc} -DCOST=$cost \"$@\"\n"
+        )
+    };
+    let (good, bad) = (wrapper("gcc-11", 100), wrapper("gcc-12", 150));
+    let project = Project::new(&[("main.c", source), ("../old-gcc", &good), ("../new-gcc", &bad)]);
+    let result = project.bisect(&format!(
+        "--good ../old-gcc --bad ../new-gcc --build '$CC -O2 main.c -o bench' --run ./bench {COST}"
+    ));
+    assert_found(&result, &["main.c > main"]);
+    assert!(result["culprits"][0]["flags"].is_null(), "{result:#}");
+}
+
+#[test]
+fn a_slowdown_that_shows_in_half_of_the_runs_at_a_lower_level_does_not_take_the_budget() {
+    // At -O0 the bad side is slow in every other run.
+    let source = "#include <stdio.h>
+int main(int count, char **words) {
+  FILE *runs = fopen(words[1], \"a\");
+  int cost = 1000;
+#if defined SLOW && defined __OPTIMIZE__
+  cost += 500;
+#elif defined SLOW
+  fputc('x', runs);
+  cost += ftell(runs) % 2 ? 900 : 0;
+#endif
+  FILE *noise = fopen(\"/dev/urandom\", \"r\");
+  printf(\"cost %d\\n\", cost + fgetc(noise) % 16);
+}\n";
+    let project = Project::new(&[("main.c", source)]);
+    let result = project.bisect(&format!(
+        "--good gcc --bad ../slow-gcc --build '$CC -O1 main.c -o bench' --run './bench {}' {COST} \
+         --check true",
+        project.beside("runs").display()
+    ));
+    assert_found(&result, &["main.c > main"]);
+    assert!(result["cost"]["runs"].as_u64() < Some(2500), "{result:#}");
+}
+
 #[test]
 fn a_helper_that_many_callers_inline_is_found_with_inlining_off() {
     let helper =

@@ -43,7 +43,9 @@ impl<'p> Cluster<'p> {
              --seed-file={home}/seed"
         ));
         eventually("munged", || project.beside("slurm/munge").exists());
-        ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2"].map(|words| cluster.daemon(words));
+        for words in ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2"] {
+            cluster.daemon(words);
+        }
         eventually("both nodes", || cluster.ask("sinfo -h -t idle -o %D || true") == "2\n");
         cluster
     }
