@@ -102,6 +102,11 @@ impl<'a> Gauge<'a> {
         Some((self.centre(series.values.clone()), series.values.len()))
     }
 
+    /// Drops a pair's samples, so that the next verdict on it is independent of the last.
+    pub fn forget(&self, pair: Pair<'_>) {
+        self.series.borrow_mut().entry(key(pair)).or_default().values.clear();
+    }
+
     pub fn is_broken(&self, pair: Pair<'_>) -> bool {
         self.series.borrow().get(&key(pair)).is_some_and(|series| series.broken)
     }

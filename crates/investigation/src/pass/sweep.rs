@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use futures::future;
 use perfsect_model::{Activity, Side, Sides, pass::Alteration};
+use perfsect_search::Noise;
 
 use super::{
     cut::Cut,
@@ -25,6 +26,9 @@ const MOST_APART: f64 = 0.8;
 const HANDICAP: f64 = 0.3;
 /// A good side that gets slower than this many gaps has lost something that the bad side still has.
 const MOST_OVERSHOOT: f64 = 2.5;
+/// How far off one sample may be, in gaps.
+const DOUBT: f64 = 1.0;
+const SECOND_LOOKS: usize = 5;
 /// Moving this part of the gap counts as moving all of it.
 pub const FULL: f64 = 0.75;
 
@@ -61,19 +65,20 @@ pub async fn sweep(subject: &Subject<'_>, cuts: Vec<Cut>) -> Vec<Lead> {
     let lab = subject.bench.lab;
     lab.report(Activity::Building, Some(cuts.len()));
     let trials = future::join_all(cuts.iter().map(|cut| subject.without(cut))).await;
-    let mut alike: BTreeMap<_, (Side, Trial, Vec<Cut>)> = BTreeMap::new();
+    let mut alike: BTreeMap<_, Alike> = BTreeMap::new();
     for (cut, trial) in cuts.into_iter().zip(trials) {
         let side = cut.side;
         if let Some(trial) = trial.filter(|trial| trial.code != subject.ends[side].code) {
             let entry = alike.entry((side == Side::Bad, trial.code));
-            entry.or_insert((side, trial, Vec::new())).2.push(cut);
+            entry.or_insert(Alike { side, trial, cuts: Vec::new() }).cuts.push(cut);
         }
     }
     lab.report(Activity::Narrowing, Some(alike.len()));
-    let examined =
-        alike.into_values().map(|(side, trial, cuts)| examine(subject, side, trial, cuts));
-    let mut leads: Vec<Lead> =
-        future::join_all(examined).await.into_iter().flatten().flatten().collect();
+    let alike = Vec::from_iter(alike.into_values());
+    let mut leads = examine_all(subject, alike.iter().collect()).await;
+    if leads.is_empty() {
+        leads = examine_all(subject, reopen_near_misses(subject, &alike)).await;
+    }
     // Among equals, a later pass wins: earlier ones only prepare the ground for it.
     let key = |lead: &Lead| {
         let passes = lead.cut.passes(&subject.listings).len();
@@ -85,13 +90,37 @@ pub async fn sweep(subject: &Subject<'_>, cuts: Vec<Cut>) -> Vec<Lead> {
     leads
 }
 
-/// `cuts` all give the code of `trial`.
-async fn examine(
-    subject: &Subject<'_>,
+/// Cuts that all give the same code.
+struct Alike {
     side: Side,
     trial: Trial,
     cuts: Vec<Cut>,
-) -> Option<Vec<Lead>> {
+}
+
+/// Forgets the quick verdict on the cures that were turned down on the least evidence. A spell of
+/// noise can hide the slowdown for a few pairs, and the search would go on to a worse answer.
+fn reopen_near_misses<'a>(subject: &Subject<'_>, alike: &'a [Alike]) -> Vec<&'a Alike> {
+    let hope = |one: &'a Alike| {
+        let (ratio, samples) = subject.gauge.reading(subject.against_end(one.side, &one.trial))?;
+        let moved = ratio / subject.gauge.gap;
+        let hope = moved + DOUBT / (samples as f64).sqrt();
+        (one.side == Side::Bad && moved < HALFWAY && hope > HALFWAY).then_some((hope, one))
+    };
+    let is_noisy = subject.bench.timing.noise != Noise::Exact;
+    let mut hopeful = Vec::from_iter(alike.iter().filter(|_| is_noisy).filter_map(hope));
+    hopeful.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let reopened = Vec::from_iter(hopeful.into_iter().take(SECOND_LOOKS).map(|(_, one)| one));
+    reopened.iter().for_each(|one| subject.gauge.forget(subject.against_end(one.side, &one.trial)));
+    reopened
+}
+
+async fn examine_all(subject: &Subject<'_>, alike: Vec<&Alike>) -> Vec<Lead> {
+    let examined = future::join_all(alike.into_iter().map(|one| examine(subject, one))).await;
+    examined.into_iter().flatten().flatten().collect()
+}
+
+async fn examine(subject: &Subject<'_>, alike: &Alike) -> Option<Vec<Lead>> {
+    let (side, trial, cuts) = (alike.side, alike.trial.clone(), alike.cuts.clone());
     let other_end = &subject.ends[side.other()];
     let looks = if side == Side::Good {
         Likeness::of(subject, side, &trial, other_end).await
