@@ -51,12 +51,12 @@ pub async fn descend(
             counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.run)));
         let ticks: Vec<u32> = spans.flat_map(|span| span.ticks.clone()).collect();
         let passes = distinct(counter.spans.iter().map(|span| &span.run.pass)).len();
-        (!ticks.is_empty()).then_some((passes, counter.name, ticks))
+        (!ticks.is_empty()).then_some(((passes, counter.total), counter.name, ticks))
     };
     let mut counters: Vec<_> = counters.into_iter().filter_map(own).collect();
-    // A counter that many passes share guards a utility. Refusing that may stop this pass too, but
-    // says less than the pass's own counter does.
-    counters.sort_by_key(|(passes, _, ticks)| (*passes, ticks.len()));
+    // A counter that many passes share, or that ticks all over the file, guards a utility. Refusing
+    // that may stop this pass too, but says less than the pass's own counter does.
+    counters.sort_by_key(|(spread, ..)| *spread);
     let mut why = match counters.iter().map(|(_, name, _)| name).collect::<Vec<_>>() {
         names if names.is_empty() => "The pass has no debug counter.".to_owned(),
         names => format!("No tick of {} explains the pass's effect.", listed(&names)),
