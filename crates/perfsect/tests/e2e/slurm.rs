@@ -112,11 +112,12 @@ fn nodes_are_taken_for_work_survive_a_requeue_and_are_released() {
     // A keeper that is started again adopts the jobs.
     pool.signal("KILL");
     let pool = keep();
-    cluster.ask("scontrol requeue 1,2");
+    let jobs = cluster.ask("squeue -h -o %i").trim().replace('\n', ",");
+    cluster.ask(&format!("scontrol requeue {jobs}"));
     eventually("the workers to go", || workers().is_empty());
     project.shell("rm ../hold");
     eventually("the jobs to wait", || cluster.ask("squeue -h -o %T") == "PENDING\nPENDING\n");
-    cluster.ask("scontrol update jobid=1,2 StartTime=now");
+    cluster.ask(&format!("scontrol update jobid={jobs} StartTime=now"));
     assert_found(&client.finish().json(0), &["hot.c"]);
     eventually("the nodes to be released", || cluster.ask("squeue -h").is_empty());
     pool.signal("TERM");
