@@ -67,8 +67,8 @@ pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
     }
     let compiler = replay.compiler(&task.controlled)?;
     let path = replay.built(match (compiler.build(&task.alteration), &task.alteration) {
-        // Runs that do not happen anyway are off, which is no failure.
-        (Ok(Outcome::NoEffect), Alteration::Skip(_)) => {
+        // Runs and ticks that do not happen anyway are off, which is no failure.
+        (Ok(Outcome::NoEffect), Alteration::Skip(_) | Alteration::Ticks(_)) => {
             compiler.build(&Alteration::Skip(Vec::new()))
         }
         (outcome, _) => outcome,
