@@ -12,6 +12,7 @@ use perfsect_investigation::Capacity;
 use perfsect_model::{
     Digest, Event,
     finding::Cost,
+    host::Host,
     spec::Spec,
     status::{State, Summary},
     task::{Failure, Reply},
@@ -66,6 +67,8 @@ pub enum News {
     Capacity(Capacity),
     /// That of its first run, which all later ones must have.
     CpuModel(String),
+    /// The conditions of a worker that measured, if they differ from those on record.
+    Host(Box<Host>),
     Warning(String),
     Budget(Duration),
     /// A blob with entries that a later release could not follow.

@@ -21,7 +21,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     farm::{Answer, Message},
-    scheduler::{Offer, WorkerId},
+    scheduler::{LeaseId, Offer, WorkerId},
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -131,16 +131,22 @@ impl wire::farm_server::Farm for Service {
         let roles = [(Role::Build, hello.builds), (Role::Measure, hello.measures)];
         let roles =
             roles.into_iter().filter_map(|(role, offered)| offered.then_some(role)).collect();
-        let wire::Hello { name, cpu_model, cores, labels, .. } = hello;
+        let wire::Hello { name, cpu_model, cores, nodes, labels, .. } = hello;
+        let offer = Offer { name, cpu_model, cores, nodes, labels, roles, is_resting: false };
         let (id, (orders, response)) =
             (WorkerId(CONNECTED.fetch_add(1, Ordering::Relaxed)), stream());
-        self.send(Message::Joined(id, Offer { name, cpu_model, cores, labels, roles }, orders))?;
+        self.send(Message::Joined(id, offer, orders))?;
         let messages = self.messages.clone();
         tokio::spawn(async move {
             while let Ok(Some(FromWorker { message: Some(message) })) = incoming.message().await {
                 let _ = messages.send(match message {
                     from_worker::Message::Done(done) => Message::Done(id, done),
                     from_worker::Message::Draining(_) => Message::Draining(id),
+                    from_worker::Message::HostJson(json) => match perfsect_proto::decode(&json) {
+                        Ok(host) => Message::Conditions(id, host),
+                        Err(_) => break,
+                    },
+                    from_worker::Message::Delayed(lease) => Message::Delayed(id, LeaseId(lease)),
                     from_worker::Message::Hello(_) => break,
                 });
             }

@@ -49,6 +49,10 @@ fn next_step(fault: Fault) -> &'static str {
              pass-fail."
         }
         Fault::Flood => "Send its output to /dev/null, or make it print less.",
+        Fault::Limit => {
+            "If it is meant to need that much, raise that limit: by the option on a pool's \
+             workers, or by the variable here."
+        }
         Fault::Check => {
             "--check must exit with status 0 for a correct run. To find what makes it fail, use \
              --metric pass-fail."

@@ -33,6 +33,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         seed: spec.seed,
         replays: None,
         experiment: None,
+        hosts: Vec::new(),
     }
 }
 

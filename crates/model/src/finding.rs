@@ -8,6 +8,7 @@ use crate::{
     Sides,
     evidence::{Change, Evidence, Kind, Remedy},
     experiment::Experiment,
+    host::Host,
     spec::{Level, Metric},
 };
 
@@ -47,6 +48,9 @@ pub struct Report {
     /// The comparison of the ends. It is kept for a replay, and never published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub experiment: Option<Experiment>,
+    /// Each worker that measured, once for each way in which it was set up.
+    #[serde(default)]
+    pub hosts: Vec<Host>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod experiment;
 pub mod finding;
 pub mod history;
+pub mod host;
 mod options;
 pub mod pass;
 mod shell;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Progress, Sides, finding::Verdict};
+use crate::{Progress, Sides, finding::Verdict, host::Host};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -48,4 +48,9 @@ pub struct WorkerStatus {
     pub labels: Vec<String>,
     pub cores: usize,
     pub busy: usize,
+    /// Why it measures only where no other worker can, as a clause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resting: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Host>,
 }

@@ -28,6 +28,8 @@ pub enum Command {
     /// Write the IR and machine IR after each pass to numbered files, a folder for each function
     #[command(after_help = "Example:\n  perfsect dump --changed --out passes -- clang -O2 -c x.c")]
     Dump(crate::dump::Dump),
+    /// How fit this host is for timing, and what each compiler supports
+    Doctor(crate::doctor::Doctor),
     /// List the investigations, running and past, and the workers
     Status(Status),
     /// Print an investigation's result, after waiting for it if it is running
@@ -49,7 +51,11 @@ pub enum Command {
     Pool(crate::pool::Pool),
     /// The farm that the other commands start when they have no --farm
     #[command(hide = true)]
-    Embedded { state: PathBuf },
+    Embedded {
+        state: PathBuf,
+        #[command(flatten)]
+        bounds: crate::hosting::Bounds,
+    },
 }
 
 impl Command {
@@ -317,14 +323,16 @@ pub struct Worker {
     #[arg(long)]
     pub name: Option<String>,
     /// The CPUs to use, such as 2-7,10 [default: all that it may]
-    #[arg(long, value_name = "LIST", value_parser = cpus)]
-    pub cpus: Option<std::vec::Vec<u32>>,
+    #[arg(long, value_name = "LIST")]
+    pub cpus: Option<perfsect_worker::Cpus>,
     /// For --build-on and --run-on; may be repeated
     #[arg(long)]
     pub label: Vec<String>,
     /// Do only this job [default: both]
     #[arg(long)]
     pub role: Option<Role>,
+    #[command(flatten)]
+    pub hosting: crate::hosting::Hosting,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -347,13 +355,13 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// A bare number could be a fraction or a percentage, so the sign is required.
-fn percentage(text: &str) -> Result<f64, &'static str> {
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     number.map(|number| number / 100.0).ok_or("expected a percentage with its sign, such as 2%")
 }
 
 /// No confidence is below 50%, so here a bare number can mean only one thing.
-fn confidence(text: &str) -> Result<f64, &'static str> {
+pub fn confidence(text: &str) -> Result<f64, &'static str> {
     match text.parse::<f64>() {
         Ok(number) => Ok(if number <= 1.0 { number } else { number / 100.0 }),
         Err(_) => percentage(text),
@@ -366,19 +374,7 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("expected a time of up to a year with its unit, such as 500ms, 90s, 30m or 2h")
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     let size = text.parse::<bytesize::ByteSize>();
     size.map(|size| size.0).map_err(|_| "expected a size such as 500MB or 20GiB")
-}
-
-fn cpus(text: &str) -> Result<Vec<u32>, &'static str> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
-        (first <= last).then_some(u32::from(first)..=u32::from(last))
-    };
-    let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
-    ranges
-        .map(|ranges| ranges.into_iter().flatten().collect())
-        .ok_or("expected a list such as 2-7,10")
 }

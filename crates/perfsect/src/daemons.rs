@@ -48,6 +48,7 @@ pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
     let state = state_directory(options.state.as_deref(), CACHE).map_err(Error::Usage)?;
     let mut signals = Signals::new().map_err(Error::Failed)?;
     let options = perfsect_worker::Options {
+        policy: options.hosting.policy(Vec::new()).map_err(Error::Usage)?,
         farm: options.farm,
         blobs: state.join(BLOBS),
         name: options.name,

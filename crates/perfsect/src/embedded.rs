@@ -18,6 +18,7 @@ use tokio::{sync::Notify, time::sleep};
 use crate::{
     daemons::{self, Claim, Signals},
     exit::{Ending, Error},
+    hosting::Bounds,
 };
 
 const POLL: Duration = Duration::from_millis(5);
@@ -32,7 +33,7 @@ fn address(state: &Path) -> Address {
 }
 
 /// The background process.
-pub async fn serve(state: &Path) -> Result<Ending, Error> {
+pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
     daemons::start_logging();
     let serve = async {
         let (listen, mut signals) = (address(state), Signals::new()?);
@@ -59,6 +60,7 @@ pub async fn serve(state: &Path) -> Result<Ending, Error> {
             builds: true,
             measures: true,
             reconnects: false,
+            policy: bounds.for_embedded(),
         };
         let worker_ended = Notify::new();
         let stop = async {
@@ -116,7 +118,8 @@ impl Embedded {
     pub fn last_error(state: &Path) -> String {
         let log = state.join("farm.log");
         let text = fs::read_to_string(&log).unwrap_or_default();
-        let last = text.lines().last().and_then(|line| line.strip_prefix("error: "));
+        // A bad variable's message is followed by a hint about --help.
+        let last = text.lines().rev().take(3).find_map(|line| line.strip_prefix("error: "));
         last.map_or(format!("see {}", log.display()), str::to_owned)
     }
 

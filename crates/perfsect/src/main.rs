@@ -6,12 +6,14 @@ mod config;
 mod connection;
 mod daemons;
 mod demo;
+mod doctor;
 mod dump;
 mod embedded;
 mod environment;
 mod evidence;
 mod exit;
 mod history;
+mod hosting;
 mod manage;
 mod pool;
 mod progress;
@@ -57,6 +59,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         }
         Command::Demo(demo) => demo::run(demo).await,
         Command::Dump(options) => dump::run(options),
+        Command::Doctor(options) => doctor::run(options),
         Command::Status(options) => manage::status(options).await,
         Command::Report(options) => manage::report(options).await,
         Command::Cancel(options) => manage::cancel(options).await,
@@ -66,6 +69,6 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,
         Command::Pool(pool) => pool::run(pool).await,
-        Command::Embedded { state } => embedded::serve(&state).await,
+        Command::Embedded { state, bounds } => embedded::serve(&state, &bounds).await,
     }
 }

@@ -48,6 +48,14 @@ pub fn terminal(report: &Report) -> String {
     }
     report.stopped.iter().for_each(|why| page.paragraph(0, why));
     report.warnings.iter().for_each(|warning| page.paragraph(0, &format!("Warning: {warning}")));
+    let is_timing = matches!(report.metric, Metric::Wall | Metric::Cpu);
+    let unwell = report.hosts.iter().find_map(|host| Some((&host.worker, host.unwell.as_ref()?)));
+    if let Some((worker, why)) = unwell.filter(|_| is_timing) {
+        let (worker, why) = (name(worker), name(why));
+        let note =
+            format!("On {worker}, {why}. That costs runs, not confidence; see `perfsect doctor`.");
+        page.paragraph(0, &note);
+    }
     let cost = report.cost;
     page.lines.push(format!(
         "{} runs, {} compiles and {} links in {:.1} s; {} confidence; seed {}.",
@@ -229,6 +237,7 @@ mod tests {
             min_effect: 0.01,
             confidence: 0.99,
             seed: 7,
+            hosts: Vec::new(),
         })
     }
 

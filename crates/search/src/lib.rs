@@ -11,6 +11,7 @@ mod comparison;
 mod conclusion;
 mod contrast;
 mod explanation;
+mod forecast;
 pub mod history;
 mod hunt;
 mod planner;
@@ -24,6 +25,7 @@ mod trial;
 
 pub use comparison::{Answer, Comparison};
 pub use conclusion::{Bond, Conclusion, Culprit, Rest};
+pub use forecast::pairs_to_decide;
 pub use history::{Build, HistoryConclusion, HistorySearch, Span, Step};
 pub use perfsect_stats::{Interval, Noise};
 pub use protocol::{

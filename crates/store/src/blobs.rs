@@ -1,6 +1,7 @@
 //! A directory of files named by their digest. Any number of processes may share one.
 //!
-//! A blob appears only once it is whole, and is checked whenever it is read.
+//! A blob appears only once it is whole, and is checked whenever it is read. A store is used
+//! with the rights of whoever opened it, also from a thread that acts as another [`User`].
 
 use std::{
     fs::{self, File},
@@ -11,17 +12,20 @@ use std::{
 
 use perfsect_model::Digest;
 use serde::{Serialize, de::DeserializeOwned};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::User;
 
 #[derive(Clone, Debug)]
 pub struct Store {
     directory: PathBuf,
+    owner: User,
 }
 
 impl Store {
     pub fn open(directory: &Path) -> io::Result<Self> {
         fs::create_dir_all(directory.join("incoming"))?;
-        Ok(Self { directory: directory.canonicalize()? })
+        Ok(Self { directory: directory.canonicalize()?, owner: User::acting() })
     }
 
     pub fn directory(&self) -> &Path {
@@ -44,6 +48,7 @@ impl Store {
     }
 
     pub fn contains(&self, digest: Digest) -> bool {
+        let _owner = self.owner.act();
         self.path(digest).exists()
     }
 
@@ -74,17 +79,25 @@ impl Store {
     }
 
     pub fn remove(&self, digest: Digest) {
+        let _owner = self.owner.act();
         // What is already gone needs no removing, and what cannot go only takes space.
         let _ = fs::remove_file(self.path(digest));
     }
 
     pub fn writer(&self) -> io::Result<BlobWriter> {
+        let _owner = self.owner.act()?;
         let file = NamedTempFile::new_in(self.directory.join("incoming"))?;
-        Ok(BlobWriter { store: self.clone(), file, hasher: blake3::Hasher::new() })
+        let (file, draft) = file.into_parts();
+        Ok(BlobWriter {
+            store: self.clone(),
+            file,
+            draft: Some(draft),
+            hasher: blake3::Hasher::new(),
+        })
     }
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest::of(bytes);
+        let (digest, _owner) = (Digest::of(bytes), self.owner.act()?);
         // Reading is cheaper than writing, and this is the moment to mend a corrupt copy.
         if !fs::read(self.path(digest)).is_ok_and(|stored| stored == bytes) {
             let mut writer = self.writer()?;
@@ -98,14 +111,26 @@ impl Store {
         self.put(&serde_json::to_vec(value)?)
     }
 
+    /// Copies a blob from another store, unless it is here already. What that holds is checked.
+    pub fn copy_from(&self, other: &Self, digest: Digest) -> io::Result<()> {
+        const SMALL: u64 = 16 << 20;
+        let (mut reader, mut head) = (other.reader(digest)?, Vec::new());
+        if (reader.by_ref().take(SMALL).read_to_end(&mut head)? as u64) < SMALL {
+            return self.put(&head).map(drop);
+        }
+        let mut writer = self.writer()?;
+        io::copy(&mut head.as_slice().chain(reader), &mut writer)?;
+        writer.finish_as(digest)
+    }
+
     /// The reader fails at its end if the blob is corrupt, and drops the blob so that it gets
     /// fetched or made again.
     pub fn reader(&self, digest: Digest) -> io::Result<impl Read + Send + use<>> {
-        let path = self.path(digest);
+        let (path, _owner) = (self.path(digest), self.owner.act()?);
         let file = File::open(&path).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot open blob {}: {error}", path.display()))
         })?;
-        Ok(Verified { file, path, expected: digest, hasher: blake3::Hasher::new() })
+        Ok(Verified { file, store: self.clone(), expected: digest, hasher: blake3::Hasher::new() })
     }
 
     pub fn get(&self, digest: Digest) -> io::Result<Vec<u8>> {
@@ -121,16 +146,18 @@ impl Store {
 
 pub struct BlobWriter {
     store: Store,
-    file: NamedTempFile,
+    file: File,
+    /// None once it has its name.
+    draft: Option<TempPath>,
     hasher: blake3::Hasher,
 }
 
 impl BlobWriter {
-    pub fn finish(self) -> io::Result<Digest> {
+    pub fn finish(mut self) -> io::Result<Digest> {
         let digest = self.hasher.finalize().into();
-        let path = self.store.path(digest);
+        let (path, _owner) = (self.store.path(digest), self.store.owner.act()?);
         fs::create_dir_all(path.parent().expect("blobs lie in subdirectories"))?;
-        self.file.persist(path)?;
+        self.draft.take().expect("it is finished once").persist(path)?;
         Ok(digest)
     }
 
@@ -142,6 +169,13 @@ impl BlobWriter {
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         self.finish().map(drop)
+    }
+}
+
+impl Drop for BlobWriter {
+    fn drop(&mut self) {
+        let _owner = self.store.owner.act();
+        self.draft = None;
     }
 }
 
@@ -159,7 +193,7 @@ impl Write for BlobWriter {
 
 struct Verified {
     file: File,
-    path: PathBuf,
+    store: Store,
     expected: Digest,
     hasher: blake3::Hasher,
 }
@@ -170,9 +204,10 @@ impl Read for Verified {
         self.hasher.update(&buffer[..read]);
         let at_end = read == 0 && !buffer.is_empty();
         if at_end && Digest::from(self.hasher.finalize()) != self.expected {
-            fs::remove_file(&self.path)?;
+            self.store.remove(self.expected);
+            let path = self.store.path(self.expected);
             let message =
-                format!("blob {} was corrupt and has been dropped; run again", self.path.display());
+                format!("blob {} was corrupt and has been dropped; run again", path.display());
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         Ok(read)

@@ -2,8 +2,10 @@
 
 mod blobs;
 mod root;
+mod user;
 mod workspace;
 
 pub use blobs::{BlobWriter, Store};
 pub use root::Root;
+pub use user::{Acting, User};
 pub use workspace::Workspace;

@@ -29,12 +29,15 @@ struct Stamp {
     size: u64,
     mode: u32,
     modified: (i64, i64),
+    /// No program can set this one back.
+    changed: (i64, i64),
 }
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        let modified = (file.mtime(), file.mtime_nsec());
-        Self { inode: file.ino(), size: file.len(), mode: file.mode(), modified }
+        let (modified, changed) =
+            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Self { inode: file.ino(), size: file.len(), mode: file.mode(), modified, changed }
     }
 }
 
@@ -50,6 +53,15 @@ impl Workspace {
     /// Makes the next [`Self::sync`] write a fresh copy of this file.
     pub fn refresh(&mut self, path: &str) {
         self.placed.remove(path);
+    }
+
+    /// Writes a file anew in the place of one that [`Self::sync`] wrote, and looks at nothing else.
+    pub fn replace(&mut self, store: &Store, path: &str, entry: &Entry) -> io::Result<()> {
+        if self.placed.remove(path).is_none() {
+            return Err(io::Error::other(format!("{path} is not a file of the sandbox")));
+        }
+        fs::remove_file(self.root.join(path))?;
+        self.place(store, path, entry)
     }
 
     /// Leaves exactly these trees in the sandbox. Later ones win.

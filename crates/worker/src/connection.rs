@@ -3,26 +3,29 @@
 use std::{
     collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use perfsect_model::task::{Completion, Failure, Job};
+use perfsect_model::{
+    host::Host,
+    task::{Completion, Failure, Job, Role},
+};
 use perfsect_proto::{
     Address, Client,
     wire::{Done, Empty, FromWorker, Hello, Lease, from_worker, to_worker},
 };
-use perfsect_store::Store;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
     context::{Context, Core, Worker},
-    history::{Compilers, Workshops},
-    host,
+    host::{self, Cpus, Held},
     launcher::Remote,
+    policy::{self, Policy, Settled},
+    task_user::TaskUser,
 };
 
 pub struct Options {
@@ -31,12 +34,13 @@ pub struct Options {
     pub blobs: PathBuf,
     pub name: Option<String>,
     /// By default, all that the process may use.
-    pub cpus: Option<Vec<u32>>,
+    pub cpus: Option<Cpus>,
     pub labels: Vec<String>,
     pub builds: bool,
     pub measures: bool,
     /// Whether it waits for a coordinator that it has lost.
     pub reconnects: bool,
+    pub policy: Policy,
 }
 
 /// How a worker is asked to stop.
@@ -49,41 +53,36 @@ pub enum Stop {
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(500);
 
+/// A task that waits this long for a core that another worker holds says so.
+const NOTABLE_WAIT: Duration = Duration::from_secs(5);
+
 /// Works until it is stopped, and leaves no process or scratch file. `stop` waits for a request.
 pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Result<()> {
-    let allowed = host::allowed_cpus()?;
-    let cpus = options.cpus.unwrap_or_else(|| allowed.clone());
-    if let Some(cpu) = cpus.iter().find(|cpu| !allowed.contains(cpu)) {
-        bail!("this process may not use CPU {cpu}; choose from {allowed:?}");
-    }
-    let cpus = host::one_for_each_core(&cpus, Path::new("/sys"));
-    let idle: HashMap<u32, Core> =
-        cpus.iter().map(|cpu| Ok((*cpu, Core::new()?))).collect::<Result<_>>()?;
-    // A launcher removes its directory even when the worker is killed.
-    let scratch = idle.values().next().context("there is no CPU to use")?.directory.clone();
-    let store = Store::open(&options.blobs)
-        .with_context(|| format!("cannot keep blobs in {}", options.blobs.display()))?;
-    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let Settled { worker, topology, cores, monitor, tuning: _tuning } = policy::settle(&options)?;
+    let conditions = monitor.conditions.clone();
+    let Host { worker: name, cpu_model, .. } = conditions.borrow().clone();
     let hello = Hello {
-        name: options.name.unwrap_or_else(host_name),
+        name,
         version: perfsect_proto::VERSION.into(),
-        cpu_model: host::cpu_model(),
-        cores: cpus,
+        cpu_model,
+        cores: topology.cores.iter().map(|core| core.cpu).collect(),
+        nodes: topology.cores.iter().map(|core| core.node).collect(),
         labels: options.labels,
         builds: options.builds,
         measures: options.measures,
     };
-    let worker = Worker {
-        store,
-        runtime: tokio::runtime::Handle::current(),
-        hashes: Default::default(),
-        workshops: Workshops::new(&scratch),
-        compilers: Compilers::new(&scratch)?,
-        checked: Default::default(),
+    let ((finished, finishing), (delayed, delays)) =
+        (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let mut leases = Leases {
+        worker: Arc::new(worker),
+        idle: cores,
+        running: HashMap::new(),
+        finished,
+        finishing,
+        delayed,
+        delays,
+        conditions,
     };
-    let (finished, finishing) = mpsc::unbounded_channel();
-    let mut leases =
-        Leases { worker: Arc::new(worker), idle, running: HashMap::new(), finished, finishing };
     let farm = &options.farm;
     let absent = || format!("cannot reach the farm at {farm}; is its coordinator running?");
     let mut client = farm.connect().await.with_context(absent)?;
@@ -121,6 +120,10 @@ struct Leases {
     running: HashMap<u64, (u32, Remote)>,
     finished: mpsc::UnboundedSender<(Core, Done)>,
     finishing: mpsc::UnboundedReceiver<(Core, Done)>,
+    /// Leases that have waited long for their cores.
+    delayed: mpsc::UnboundedSender<u64>,
+    delays: mpsc::UnboundedReceiver<u64>,
+    conditions: watch::Receiver<Host>,
 }
 
 impl Leases {
@@ -133,6 +136,7 @@ impl Leases {
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
         send(from_worker::Message::Hello(hello));
+        send(self.latest_conditions());
         let mut orders = match client.work(UnboundedReceiverStream::new(outgoing)).await {
             Ok(orders) => orders.into_inner(),
             Err(refusal) if refusal.code() == tonic::Code::FailedPrecondition => {
@@ -155,6 +159,8 @@ impl Leases {
                     self.finish(core, &done);
                     send(from_worker::Message::Done(done));
                 }
+                Ok(()) = self.conditions.changed() => send(self.latest_conditions()),
+                Some(lease) = self.delays.recv() => send(from_worker::Message::Delayed(lease)),
                 order = orders.message() => match order {
                     Ok(Some(order)) => self.obey(&client, order.message)?,
                     _ if is_draining => return Ok(Parting::Stopped),
@@ -166,6 +172,12 @@ impl Leases {
         drop(outbox);
         while let Ok(Some(_)) = orders.message().await {}
         Ok(Parting::Stopped)
+    }
+
+    fn latest_conditions(&mut self) -> from_worker::Message {
+        from_worker::Message::HostJson(perfsect_proto::encode(
+            &*self.conditions.borrow_and_update(),
+        ))
     }
 
     async fn abandon(&mut self) {
@@ -198,10 +210,12 @@ impl Leases {
         remote.resume();
         self.running.insert(lease.id, (cpu, remote));
         let (worker, finished) = (self.worker.clone(), self.finished.clone());
+        let delayed = self.delayed.clone();
         // A thread of its own, because it pins itself: even copying files must keep off the cores
-        // that measure.
+        // that measure. It also takes on the rights of the tasks' user.
         std::thread::spawn(move || {
-            let done = perform(&worker, client, &mut core, lease);
+            let held = hold(&worker, &core, &lease, delayed);
+            let done = perform(&worker, client, &mut core, lease, held);
             let _ = finished.send((core, done));
         });
         Ok(())
@@ -213,20 +227,45 @@ impl Leases {
     }
 }
 
-fn perform(worker: &Worker, client: Client, core: &mut Core, lease: Lease) -> Done {
+/// The lease's cores, or others in their place where another worker has them.
+fn hold(
+    worker: &Worker,
+    core: &Core,
+    lease: &Lease,
+    delayed: mpsc::UnboundedSender<u64>,
+) -> Result<Held> {
+    let (remote, mut delayed) = (core.launcher.remote(), Some(delayed));
+    let role = if lease.measures { Role::Measure } else { Role::Build };
+    let held = worker.locks.take(role, &lease.cores, |waited| {
+        delayed.take_if(|_| waited > NOTABLE_WAIT).map(|delayed| delayed.send(lease.id));
+        remote.check()
+    })?;
+    host::pin(&held.cpus)?;
+    Ok(held)
+}
+
+fn perform(
+    worker: &Worker,
+    client: Client,
+    core: &mut Core,
+    lease: Lease,
+    held: Result<Held>,
+) -> Done {
     let started = Instant::now();
+    let acting = worker.user.as_ref().map(TaskUser::act).transpose();
     let mut context = Context {
         worker,
         client,
         core,
-        cpus: lease.cores,
+        cpus: held.as_ref().map_or(lease.cores, |held| held.cpus.clone()),
         investigation: lease.investigation,
         cost: Default::default(),
         produced: Default::default(),
         disposable: Vec::new(),
     };
     let attempt = AssertUnwindSafe(|| {
-        host::pin(&context.cpus)?;
+        held.as_ref().map_err(|error| anyhow!("cannot take a core: {error:#}"))?;
+        acting.as_ref().map_err(|error| anyhow!("cannot become the tasks' user: {error}"))?;
         let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
         let job: Job = perfsect_proto::decode(&job_json)?;
         context.perform(&job, perfsect_proto::digest(&lease.earlier_reply).ok())

@@ -4,15 +4,14 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
+    fs::{self, File},
     io::{Read, Seek, SeekFrom},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
     finding::Cost,
@@ -26,8 +25,11 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     build, history,
-    launcher::{Launch, Launcher},
-    run,
+    host::CoreLocks,
+    internal,
+    launcher::{Confinement, Launch, Launcher},
+    run, scratch,
+    task_user::TaskUser,
 };
 
 /// How long a check of a toolchain holds within one investigation.
@@ -44,6 +46,11 @@ pub struct Worker {
     pub compilers: history::Compilers,
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
+    pub locks: Arc<CoreLocks>,
+    /// Who tasks run as, if not as the worker.
+    pub user: Option<TaskUser>,
+    /// This program, where they can run it.
+    pub program: String,
 }
 
 /// One core's own things. They persist between tasks, so that a large tree is laid out once.
@@ -52,6 +59,9 @@ pub struct Core {
     pub directory: PathBuf,
     pub building: Workspace,
     pub running: Workspace,
+    pub watch: run::Watch,
+    /// The last investigation whose runs changed their sandbox.
+    pub littered_by: String,
     /// The last investigation that ran its benchmark here.
     pub warm_for: String,
     /// The tree that was last run, parsed.
@@ -59,15 +69,20 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new() -> Result<Self> {
-        let private = std::fs::Permissions::from_mode(0o700);
-        let directory = tempfile::Builder::new().prefix("perfsect-").permissions(private).tempdir();
-        let directory = directory.context("cannot make a scratch directory; check TMPDIR")?;
+    pub fn new(confinement: &Confinement) -> Result<Self> {
+        let directory = scratch::directory()?;
+        let [building, running] = ["b", "r"].map(|name| Root::create(directory.path(), name));
+        let (building, running) = (building?, running?);
+        for path in [building.path(), running.path(), directory.path()] {
+            scratch::give(path, confinement.user.as_ref())?;
+        }
         Ok(Self {
-            building: Workspace::new(Root::create(directory.path(), "b")?),
-            running: Workspace::new(Root::create(directory.path(), "r")?),
-            launcher: Launcher::start(directory.path())?,
+            building: Workspace::new(building),
+            running: Workspace::new(running),
+            launcher: Launcher::start(directory.path(), confinement)?,
             directory: directory.keep(),
+            watch: Default::default(),
+            littered_by: String::new(),
             warm_for: String::new(),
             last_tree: None,
         })
@@ -188,6 +203,13 @@ impl Context<'_> {
             stored.iter().map(|(name, value)| (name.clone(), root.to_local(value))).collect();
         environment.insert("TMPDIR".into(), root.join("tmp").display().to_string());
         environment.entry("PWD".into()).or_insert(root.tree().display().to_string());
+        // The client's home may be closed to this user, and tools that cannot look there give up.
+        if self.worker.user.is_some()
+            && let Some(home) = environment.get_mut("HOME")
+            && fs::read_dir(&home).is_err()
+        {
+            *home = root.join("tmp").display().to_string();
+        }
         Launch {
             words,
             directory: root.tree(),
@@ -197,7 +219,13 @@ impl Context<'_> {
             stderr: self.log(),
             timeout,
             cpus: self.cpus.clone(),
+            weighs_memory: true,
         }
+    }
+
+    /// The start of the command for one of our own helpers.
+    pub fn helper(&self, role: &str) -> Vec<String> {
+        internal::command(&self.worker.program, role)
     }
 
     pub fn log(&self) -> PathBuf {

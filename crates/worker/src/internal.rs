@@ -16,8 +16,13 @@ pub const INTERNAL: &str = "--worker-internal";
 /// Runs a helper with the arguments after [`INTERNAL`], and returns its exit status.
 pub fn run_internal(arguments: &[String]) -> Result<i32> {
     match arguments {
-        [role, directory] if role == "launcher" => {
-            crate::launcher::serve(Path::new(directory)).map(|()| 0)
+        [role, directory, confinement] if role == "launcher" => {
+            let confinement = serde_json::from_str(confinement)?;
+            crate::launcher::serve(Path::new(directory), &confinement).map(|()| 0)
+        }
+        [role, rounds] if role == "spin" => {
+            crate::host::spin(rounds.parse()?);
+            Ok(0)
         }
         [role, config, name, rest @ ..] if role == "wrap" => {
             capture::wrap(Path::new(config), name, rest)
@@ -31,7 +36,12 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
     }
 }
 
-/// The start of a helper's command. The path holds even if the program's file is replaced.
-pub fn command(role: &str) -> Vec<String> {
-    vec![format!("/proc/{}/exe", process::id()), INTERNAL.to_owned(), role.to_owned()]
+/// A path that holds even if the program's file is replaced. Other users cannot follow it.
+pub fn own_program() -> String {
+    format!("/proc/{}/exe", process::id())
+}
+
+/// The start of a helper's command.
+pub fn command(program: &str, role: &str) -> Vec<String> {
+    [program, INTERNAL, role].map(str::to_owned).to_vec()
 }

@@ -8,7 +8,14 @@ mod history;
 mod host;
 mod internal;
 mod launcher;
+mod policy;
 mod run;
+mod scratch;
+mod task_user;
 
 pub use connection::{Options, Stop, serve};
+pub use host::{Checkups, Cpus, Examination, Tolerance, examine};
 pub use internal::{INTERNAL, run_internal};
+pub use launcher::Limits;
+pub use policy::Policy;
+pub use task_user::TaskUser;

@@ -1,6 +1,7 @@
 //! The one owner of the journal, the scheduler and the investigations. Whatever happens reaches it
 //! as a [`Message`], with the time since it started.
 
+mod hosts;
 mod results;
 mod running;
 #[cfg(test)]
@@ -15,9 +16,10 @@ use anyhow::Result;
 use perfsect_investigation::Command;
 use perfsect_model::{
     Digest, Event,
+    host::Host,
     spec::Spec,
     status::{State, Status},
-    task::Reuse,
+    task::{Reuse, Role},
 };
 use perfsect_proto::wire::{self, ToWorker, to_worker};
 use perfsect_store::Store;
@@ -27,7 +29,7 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot};
 use crate::{
     Kind, collect,
     journal::{Journal, News},
-    scheduler::{Offer, OwnerId, Placement, Scheduler, Stuck, WorkerId},
+    scheduler::{LeaseId, Offer, OwnerId, Placement, Scheduler, Stuck, WorkerId},
 };
 
 /// How long a pool may lack a worker before its user is told.
@@ -60,6 +62,8 @@ pub enum Message {
     Detach,
     Joined(WorkerId, Offer, UnboundedSender<ToWorker>),
     Done(WorkerId, wire::Done),
+    Conditions(WorkerId, Box<Host>),
+    Delayed(WorkerId, LeaseId),
     Draining(WorkerId),
     Left(WorkerId),
     Tick,
@@ -75,6 +79,7 @@ pub struct Farm {
     running: BTreeMap<OwnerId, Running>,
     opened: u64,
     workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
+    conditions: HashMap<WorkerId, Host>,
     /// None until the first client attaches.
     clients: Option<usize>,
     /// A queue, because a cached reply leads to more tasks, and those may be cached too.
@@ -97,6 +102,7 @@ impl Farm {
             running,
             opened: 0,
             workers,
+            conditions: HashMap::new(),
             clients: None,
             happenings,
             spent,
@@ -153,6 +159,8 @@ impl Farm {
                 self.workers.insert(worker, orders);
             }
             Message::Done(worker, done) => self.complete(worker, &done)?,
+            Message::Conditions(worker, host) => self.note_conditions(worker, *host),
+            Message::Delayed(worker, lease) => self.warn_of_delay(worker, lease),
             Message::Draining(worker) => self.scheduler.drain(worker),
             Message::Left(worker) => {
                 tracing::info!(
@@ -160,6 +168,7 @@ impl Farm {
                     "a worker left"
                 );
                 self.workers.remove(&worker);
+                self.conditions.remove(&worker);
                 for (owner, _) in self.scheduler.leave(worker) {
                     self.fail(owner, "every worker that took one of its tasks was lost".into());
                 }
@@ -258,11 +267,12 @@ impl Farm {
                 summary.waiting_for = Some(what);
             }
         }
-        Ok(Status { investigations, workers: self.scheduler.workers() })
+        Ok(Status { investigations, workers: self.scheduler.workers(&self.conditions) })
     }
 
     fn tell_capacity(&mut self, owner: OwnerId) {
         let Some(running) = self.running.get_mut(&owner) else { return };
+        self.scheduler.review_resting(owner, running.cores);
         let capacity = self.scheduler.capacity(owner, running.cores);
         let is_news = running.capacity.replace(capacity) != Some(capacity);
         self.happenings.push_back((
@@ -338,6 +348,7 @@ impl Farm {
                 investigation: running.id.clone(),
                 job_json: perfsect_proto::encode(job),
                 cores: lease.cores,
+                measures: job.needs().role == Role::Measure,
                 earlier_reply: earlier.map(|blob| blob.0.to_vec()).unwrap_or_default(),
             };
             self.order(lease.worker, to_worker::Message::Lease(order));

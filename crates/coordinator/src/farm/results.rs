@@ -85,6 +85,12 @@ impl Farm {
             self.happenings
                 .push_back((owner, Happening::News(News::CpuModel(offer.cpu_model.clone()))));
         }
+        if job.needs().role == Role::Measure
+            && let Some(host) = self.conditions.get(&worker)
+        {
+            self.happenings
+                .extend(running.hosts.news(host).map(|news| (owner, Happening::News(news))));
+        }
         let news = News::Completed {
             ticket: ticket.0,
             job: hash(job),

@@ -18,7 +18,7 @@ use perfsect_model::{
 };
 use perfsect_store::Store;
 
-use super::Watcher;
+use super::{Watcher, hosts::Hosts};
 use crate::{
     journal::{Entry, Journal, News, Outcome},
     scheduler::WorkerId,
@@ -54,6 +54,7 @@ pub struct Running {
     pub opened: Duration,
     pub capacity: Option<Capacity>,
     pub cpu_model: Option<String>,
+    pub hosts: Hosts,
     pub is_halted: bool,
     investigation: Investigation,
     /// Its own clock when it was opened.
@@ -85,6 +86,7 @@ impl Running {
             opened: now,
             capacity: None,
             cpu_model: None,
+            hosts: Hosts::default(),
             is_halted: false,
             elapsed: Duration::ZERO,
             budget: spec.budget,
@@ -203,15 +205,24 @@ impl Running {
                 Input::Tick
             }
             News::SetAside(_) | News::Replay(_) => Input::Tick,
+            News::Host(host) => {
+                self.hosts.record(*host);
+                Input::Tick
+            }
         })
     }
 
     /// A panic must end this investigation only, or it would take the farm down at every restart.
     fn step(&mut self, at: Duration, input: Input) -> Vec<Command> {
-        catch_unwind(AssertUnwindSafe(|| self.investigation.step(at, input))).unwrap_or_else(|_| {
+        let stepped = catch_unwind(AssertUnwindSafe(|| self.investigation.step(at, input)));
+        let mut commands = stepped.unwrap_or_else(|_| {
             let why = "perfsect panicked; please report this with the coordinator's log";
             vec![Command::Emit(Event::Failed(why.into()))]
-        })
+        });
+        if let Some(Command::Emit(Event::Finished(report))) = commands.last_mut() {
+            report.hosts = self.hosts.list();
+        }
+        commands
     }
 }
 

@@ -4,13 +4,18 @@
 //! before building, since builds are only made to be measured. All of an investigation's runs stay
 //! on the CPU model of its first, because a regression may exist on one model only.
 
+mod cores;
+mod rest;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
 };
 
+use cores::FreeCores;
 use perfsect_investigation::{Capacity, Ticket};
 use perfsect_model::{
+    host::Host,
     status::WorkerStatus,
     task::{Cores, Needs, Role},
 };
@@ -33,8 +38,11 @@ pub struct Offer {
     pub name: String,
     pub cpu_model: String,
     pub cores: Vec<u32>,
+    /// The NUMA node of each core.
+    pub nodes: Vec<u32>,
     pub labels: Vec<String>,
     pub roles: Vec<Role>,
+    pub is_resting: bool,
 }
 
 /// What an investigation asks of the pool.
@@ -78,7 +86,7 @@ pub struct Scheduler {
 
 struct Worker {
     offer: Offer,
-    free: BTreeSet<u32>,
+    free: FreeCores,
 }
 
 #[derive(Default)]
@@ -87,6 +95,8 @@ struct Owner {
     cpu_model: Option<String>,
     /// How many measuring tasks a worker has taken on.
     runs: u64,
+    /// Whether it has workers to measure on that are not resting.
+    shuns_resting: bool,
     /// Each task with its losses, oldest first. No queue is empty.
     waiting: Vec<(Class, VecDeque<(Ticket, u32)>)>,
     leased: HashMap<Ticket, LeaseId>,
@@ -110,7 +120,7 @@ impl Class {
 
 impl Scheduler {
     pub fn join(&mut self, id: WorkerId, offer: Offer) {
-        self.workers.insert(id, Worker { free: offer.cores.iter().copied().collect(), offer });
+        self.workers.insert(id, Worker { free: FreeCores::new(&offer.cores, &offer.nodes), offer });
         self.idle.insert(id);
     }
 
@@ -136,22 +146,29 @@ impl Scheduler {
         self.workers.get_mut(&id).into_iter().for_each(|worker| worker.offer.roles.clear());
     }
 
-    pub fn workers(&self) -> Vec<WorkerStatus> {
-        let status = |Worker { offer, free }: &Worker| {
+    pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
+        let status = |(id, Worker { offer, free }): (&WorkerId, &Worker)| {
             let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
             WorkerStatus {
                 name,
                 cpu_model,
                 labels,
                 cores: cores.len(),
-                busy: cores.len() - free.len(),
+                busy: cores.len() - free.count(),
+                resting: conditions.get(id).and_then(|host| host.unwell.clone()),
+                host: conditions.get(id).cloned(),
             }
         };
-        self.workers.values().map(status).collect()
+        self.workers.iter().map(status).collect()
     }
 
     pub fn offer(&self, id: WorkerId) -> Option<&Offer> {
         self.workers.get(&id).map(|worker| &worker.offer)
+    }
+
+    /// Of a lease that this worker holds.
+    pub fn owner(&self, worker: WorkerId, id: LeaseId) -> Option<OwnerId> {
+        self.leases.get(&id).filter(|lease| lease.worker == worker).map(|lease| lease.owner)
     }
 
     pub fn has_workers(&self) -> bool {
@@ -196,7 +213,7 @@ impl Scheduler {
     pub fn finish(&mut self, worker: WorkerId, id: LeaseId) -> Option<Lease> {
         self.leases.get(&id).filter(|lease| lease.worker == worker)?;
         let lease = self.leases.remove(&id)?;
-        self.workers.get_mut(&worker)?.free.extend(&lease.cores);
+        self.workers.get_mut(&worker)?.free.give_back(&lease.cores);
         self.idle.insert(worker);
         self.owners.get_mut(&lease.owner).map(|owner| owner.leased.remove(&lease.ticket));
         Some(lease)
@@ -255,14 +272,10 @@ impl Scheduler {
         let (class, queue) = &mut owner.waiting[place];
         let count = cores_for(class.needs.cores, &worker.offer);
         // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
-        if worker.free.len() < count {
-            return None;
-        }
+        let cores = worker.free.take(class.needs.role, count)?;
         let (class, (ticket, losses)) = (class.clone(), queue.pop_front()?);
         owner.waiting.retain(|(_, queue)| !queue.is_empty());
-        // The first CPU takes most interrupts, so runs start from the other end.
-        let cores = (0..count).filter_map(|_| worker.free.pop_last()).collect();
-        if worker.free.is_empty() {
+        if worker.free.count() == 0 {
             self.idle.remove(&id);
         }
         if class.needs.role == Role::Measure {
@@ -291,7 +304,7 @@ impl Scheduler {
         };
         let measurers = fitting(Role::Measure, Cores::Exactly(cores));
         Capacity {
-            runs: measurers.map(|(_, worker)| worker.offer.cores.len() / cores.max(1)).sum(),
+            runs: measurers.map(|(_, worker)| worker.free.runs(cores)).sum(),
             builders: fitting(Role::Build, Cores::All).count(),
         }
     }
@@ -334,6 +347,7 @@ impl Owner {
     fn fits(&self, class: &Class, id: WorkerId, offer: &Offer) -> bool {
         let (label, model) = self.ties(class.needs.role);
         offer.roles.contains(&class.needs.role)
+            && !(offer.is_resting && self.shuns_resting && class.needs.role == Role::Measure)
             && label.is_none_or(|label| offer.labels.contains(label))
             && model.is_none_or(|model| offer.cpu_model == *model)
             && cores_for(class.needs.cores, offer) <= offer.cores.len()

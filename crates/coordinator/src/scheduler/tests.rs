@@ -1,6 +1,6 @@
 use super::*;
 
-const OWNER: OwnerId = OwnerId(1);
+pub const OWNER: OwnerId = OwnerId(1);
 
 pub fn offer(cores: u32, model: &str) -> Offer {
     let (name, cpu_model, labels) =
@@ -9,16 +9,18 @@ pub fn offer(cores: u32, model: &str) -> Offer {
         name,
         cpu_model,
         cores: (0..cores).collect(),
+        nodes: Vec::new(),
         labels,
         roles: vec![Role::Build, Role::Measure],
+        is_resting: false,
     }
 }
 
-fn needs(role: Role, cores: usize) -> Needs {
+pub fn needs(role: Role, cores: usize) -> Needs {
     Needs { role, cores: Cores::Exactly(cores), toolchain: None }
 }
 
-fn pool(offers: &[Offer]) -> Scheduler {
+pub fn pool(offers: &[Offer]) -> Scheduler {
     let mut scheduler = Scheduler::default();
     (0..).zip(offers).for_each(|(id, offer)| scheduler.join(WorkerId(id), offer.clone()));
     scheduler.open(OWNER, Placement::default(), None);
@@ -26,7 +28,7 @@ fn pool(offers: &[Offer]) -> Scheduler {
 }
 
 /// Each new lease's worker and ticket.
-fn assign(scheduler: &mut Scheduler) -> Vec<(u64, u64)> {
+pub fn assign(scheduler: &mut Scheduler) -> Vec<(u64, u64)> {
     scheduler.assign().iter().map(|(_, lease)| (lease.worker.0, lease.ticket.0)).collect()
 }
 
@@ -35,7 +37,7 @@ fn a_core_holds_one_lease_and_a_wide_run_is_not_starved() {
     let mut scheduler = pool(&[offer(2, "a")]);
     (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));
     let leases = scheduler.assign();
-    assert_eq!(leases.iter().map(|(_, l)| l.cores.clone()).collect::<Vec<_>>(), [[1], [0]]);
+    assert_eq!(leases.iter().map(|(_, l)| l.cores.clone()).collect::<Vec<_>>(), [[0], [1]]);
     scheduler.submit(OWNER, Ticket(4), needs(Role::Measure, 2));
     assert!(scheduler.finish(WorkerId(0), leases[0].0).is_some());
     assert!(scheduler.finish(WorkerId(0), leases[0].0).is_none(), "a result counts once");

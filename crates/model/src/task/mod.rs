@@ -247,6 +247,8 @@ pub enum Fault {
     Status,
     Timeout,
     Flood,
+    /// One that the worker sets on every command.
+    Limit,
     Check,
     Output,
     NoValue,

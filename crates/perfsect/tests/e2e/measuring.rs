@@ -1,6 +1,6 @@
 //! What a run sees, each metric, and `compare`.
 
-use std::{collections::BTreeSet, fs, process::Command};
+use std::{collections::BTreeSet, fs};
 
 use serde_json::Value;
 
@@ -11,12 +11,9 @@ use crate::{
 
 /// Compares on a farm of one core, where runs come one after another on any machine.
 fn compare_on_one_core(project: &Project, arguments: &str) -> Run {
-    let perfsect = project.command(&format!("compare --json --seed 1 {arguments}"));
     let cpu = project.shell(r"grep -oP 'Cpus_allowed_list:\s*\K\d+' /proc/self/status");
-    let mut command = Command::new("taskset");
-    command.args(["-c", cpu.trim()]).arg(perfsect.get_program()).args(perfsect.get_args());
-    command.envs(perfsect.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.current_dir(&project.tree).output().unwrap().into()
+    let arguments = format!("compare --json --seed 1 {arguments}");
+    project.command_under(&["taskset", "-c", cpu.trim()], &arguments).output().unwrap().into()
 }
 
 /// Bisects a program whose `work` is `good` on one side and `bad` on the other. Another source

@@ -29,6 +29,8 @@ impl Project {
 
     pub fn named(directory: &str, files: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
+        // The tasks of a worker that is root run as another user, and leave their marks here.
+        fs::set_permissions(&home, fs::Permissions::from_mode(0o1777)).unwrap();
         let project = Self { tree: home.path().join(directory), home };
         fs::create_dir_all(&project.tree).unwrap();
         project.write("../slow-gcc", SLOW_GCC);
@@ -79,6 +81,19 @@ impl Project {
         let mut command = Command::new(env!("CARGO_BIN_EXE_perfsect"));
         command.args(shlex::split(arguments).unwrap()).current_dir(&self.tree);
         command.env("XDG_STATE_HOME", self.beside("state")).env("TMPDIR", self.beside("tmp"));
+        // Tests run side by side on a noisy machine. So each has its own locks on the cores, and
+        // none of its workers rests unless it says so.
+        command.env("PERFSECT_SYSTEM_ROOT", self.beside("system"));
+        command.envs([("PERFSECT_MAX_NOISE", "inf%"), ("PERFSECT_MAX_BIAS", "inf%")]);
+        command
+    }
+
+    /// The same, as the last arguments of another command.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &str) -> Command {
+        let (perfsect, mut command) = (self.command(arguments), Command::new(wrapper[0]));
+        command.args(&wrapper[1..]).arg(perfsect.get_program()).args(perfsect.get_args());
+        command.envs(perfsect.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(&self.tree);
         command
     }
 

@@ -24,7 +24,7 @@ use perfsect_model::{
 };
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
-pub use shims::{Mode, install, listed_compiles_script, serve};
+pub use shims::{Mode, collect_blobs, install, listed_compiles_script, serve};
 pub use wrapper::wrap;
 
 use crate::{Identity, Recipe};
@@ -34,12 +34,13 @@ const RECORDS: &str = "records";
 const SERVED: &str = "served";
 const COMPILERS: &str = "compilers";
 const SHIMS: &str = "shims";
+/// The shims' own store. They run as the build does, which may be kept out of the worker's.
+const BLOBS: &str = "blobs";
 
 /// What each shim reads first.
 #[derive(Serialize, Deserialize)]
 struct Config {
     root: Root,
-    store: PathBuf,
     compiler: Compiler,
     identity: Identity,
     mode: Mode,

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    Digest,
+    Digest, Entry,
     build::Family,
     spec::{Compiler, Driver, Environment, ListedCompile},
     task::{Layout, Served},
@@ -18,7 +18,7 @@ use perfsect_store::{Root, Store};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{COMPILERS, Config, RECORDS, SERVED, SHIMS};
+use super::{BLOBS, COMPILERS, Config, RECORDS, SERVED, SHIMS};
 use crate::{Identity, Recipe, recipe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,6 @@ pub enum Mode {
 /// `wrapper` is the command that ends up in [`super::wrap`].
 pub fn install(
     root: &Root,
-    store: &Store,
     wrapper: &[String],
     (compiler, identity): (&Compiler, Identity),
     mode: Mode,
@@ -43,8 +42,8 @@ pub fn install(
         fs::create_dir(root.join(directory))?;
     }
     let config = root.join("capture.json");
-    let (store, compiler) = (store.directory().to_owned(), recipe::local(compiler, root));
-    let settings = Config { root: root.clone(), store, compiler, identity, mode };
+    let compiler = recipe::local(compiler, root);
+    let settings = Config { root: root.clone(), compiler, identity, mode };
     fs::write(&config, serde_json::to_vec(&settings)?)?;
 
     let write = |directory: &str, name: &str| -> Result<String> {
@@ -104,13 +103,24 @@ fn driver_names(path: &str, identity: Identity) -> BTreeSet<String> {
 
 /// Tells the shims which object to hand out for each compile.
 pub fn serve(root: &Root, store: &Store, objects: &[Served]) -> io::Result<()> {
+    let theirs = Store::open(&root.join(BLOBS))?;
     for served in objects {
         let recipe: Recipe = store.get_value(served.recipe)?;
+        let byproducts = recipe.byproducts.values().filter_map(Entry::digest);
+        for blob in byproducts.chain([served.recipe, served.object]) {
+            theirs.copy_from(store, blob)?;
+        }
         for path in served_paths(root, &served.name, &served.output, &recipe.arguments) {
             fs::write(path, serde_json::to_vec(served)?)?;
         }
     }
     Ok(())
+}
+
+/// Takes in what the shims have stored.
+pub fn collect_blobs(root: &Root, store: &Store) -> io::Result<()> {
+    let theirs = Store::open(&root.join(BLOBS))?;
+    theirs.list()?.into_iter().try_for_each(|(blob, _)| store.copy_from(&theirs, blob))
 }
 
 /// From the closest match down. A build may write one object twice with other options, as for

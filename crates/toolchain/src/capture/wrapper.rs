@@ -18,7 +18,7 @@ use perfsect_model::{
 };
 use perfsect_store::Store;
 
-use super::{Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto, rustc, shims};
+use super::{BLOBS, Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto, rustc, shims};
 use crate::{
     Recipe,
     command_line::{CompileCommand, Invocation, LinkCommand, Stage, expand_response_files},
@@ -45,7 +45,7 @@ pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<i32> {
     let path =
         path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
     let wrapper = Wrapper {
-        store: Store::open(&config.store)?,
+        store: Store::open(&config.root.join(BLOBS))?,
         driver: config.driver(name),
         directory: env::current_dir()?,
         path,

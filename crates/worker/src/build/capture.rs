@@ -21,7 +21,6 @@ use perfsect_toolchain::{
 use super::{NO_HURRY, must_succeed};
 use crate::{
     context::{Context, shell, skeleton, tail},
-    internal,
     launcher::End,
 };
 
@@ -36,6 +35,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     }
     let Built { family, before, after } = build(context, task, Mode::Record, &[])?;
     let (root, store) = (context.core.building.root().clone(), &context.worker.store);
+    capture::collect_blobs(&root, store)?;
     let assembled = capture::assemble(&root, store, &before, &after)?;
     if let Some(path) = assembled.outside {
         let what = match root.relative(&path) {
@@ -112,14 +112,7 @@ fn build(context: &mut Context, task: &Capture, mode: Mode, served: &[Served]) -
     }
     let mut launch = context.command(&root, shell(command), &task.build.environment, NO_HURRY);
     let compiler = (&task.compiler, identity);
-    capture::install(
-        &root,
-        store,
-        &internal::command("wrap"),
-        compiler,
-        mode,
-        &mut launch.environment,
-    )?;
+    capture::install(&root, &context.helper("wrap"), compiler, mode, &mut launch.environment)?;
     capture::serve(&root, store, served)?;
     must_succeed(context, launch, "the build")?;
     let after = context.core.building.scan(store, TREE)?;

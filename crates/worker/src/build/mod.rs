@@ -34,7 +34,8 @@ fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()>
         End::SUCCESS => Ok(()),
         end => {
             let log = tail(context.core.building.root(), &context.log())?;
-            Err(Failure::broken(Fault::Build, format!("{what} {end}"), log).into())
+            let fault = if matches!(end, End::Exceeded(_)) { Fault::Limit } else { Fault::Build };
+            Err(Failure::broken(fault, format!("{what} {end}"), log).into())
         }
     }
 }

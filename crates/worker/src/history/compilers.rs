@@ -1,5 +1,6 @@
 //! The built compilers that this worker has unpacked. They lie outside the sandboxes, since copying
-//! one for each compile would cost more than the compile.
+//! one for each compile would cost more than the compile. They are the worker's own, so that one
+//! task cannot change them for the next.
 
 use std::{
     collections::BTreeSet,
@@ -10,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{Digest, history::INSTALLED};
-use perfsect_store::{Root, Workspace};
+use perfsect_store::{Root, User, Workspace};
 
 use crate::context::Context;
 
@@ -19,6 +20,7 @@ const MOST_KEPT: usize = 4;
 
 pub struct Compilers {
     parent: PathBuf,
+    owner: User,
     /// The most recently used last.
     unpacked: Mutex<Vec<Arc<Unpacked>>>,
 }
@@ -31,7 +33,8 @@ pub struct Unpacked {
 impl Compilers {
     pub fn new(scratch: &Path) -> Result<Self> {
         fs::create_dir(scratch.join("c"))?;
-        Ok(Self { parent: scratch.join("c").canonicalize()?, unpacked: Mutex::default() })
+        let parent = scratch.join("c").canonicalize()?;
+        Ok(Self { parent, owner: User::acting(), unpacked: Mutex::default() })
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -53,6 +56,7 @@ impl Compilers {
     }
 
     fn unpack(&self, context: &Context, tree: Digest) -> Result<Arc<Unpacked>> {
+        let _owner = self.owner.act()?;
         let mut unpacked = self.unpacked.lock().expect("no panic under this lock");
         let compiler = match unpacked.iter().position(|known| known.tree == tree) {
             Some(place) => unpacked.remove(place),

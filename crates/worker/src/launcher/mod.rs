@@ -5,11 +5,15 @@
 //! forked child holds them open. And as a subreaper it inherits whatever a command leaves behind,
 //! and cleans up even when the worker is killed.
 
+mod descendants;
+mod limits;
 mod server;
+mod spawn;
 
 use std::{
+    collections::VecDeque,
     fmt,
-    io::{BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, ChildStdin, ChildStdout, Command, Stdio},
@@ -17,16 +21,38 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+pub use limits::{Excess, Limits};
 use perfsect_model::spec::Environment;
 use serde::{Deserialize, Serialize};
-pub use server::remove_tree;
-pub use server::serve;
+pub use server::{remove_tree, serve};
 
-/// A command that prints more than this is stopped.
-pub const MOST_OUTPUT_BYTES: u64 = 256 << 20;
+use crate::{internal, task_user::TaskUser};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How many commands a launcher can repeat without being told them again: two variants,
+/// `--prepare` and `--check`.
+const REMEMBERED: usize = 4;
+
+/// What holds for every command of a launcher.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Confinement {
+    pub user: Option<TaskUser>,
+    pub limits: Limits,
+    /// How many other launchers run commands as that user.
+    pub neighbours: u64,
+}
+
+impl Confinement {
+    /// Why a command could not be started.
+    fn explain(&self, error: &io::Error) -> String {
+        match self.user.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied) {
+            Some(user) => format!("{error} to {}, who is this worker's --task-user", user.name),
+            None => error.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub words: Vec<String>,
     pub directory: PathBuf,
@@ -37,11 +63,15 @@ pub struct Launch {
     pub stderr: PathBuf,
     pub timeout: Duration,
     pub cpus: Vec<u32>,
+    /// Whether [`Finished::peak_bytes`] must be right, which makes the start slower.
+    pub weighs_memory: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 enum Order {
-    Launch(Box<Launch>),
+    /// Run this, and remember it under that number.
+    Launch(usize, Box<Launch>),
+    Again(usize),
     Abort,
 }
 
@@ -51,6 +81,15 @@ pub struct Finished {
     pub wall: Duration,
     pub cpu: Duration,
     pub peak_bytes: u64,
+    /// Whether its standard output is empty.
+    pub is_silent: bool,
+}
+
+impl Finished {
+    fn not_started(why: String) -> Self {
+        let (wall, cpu, peak_bytes) = Default::default();
+        Self { end: End::NotStarted(why), wall, cpu, peak_bytes, is_silent: true }
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +97,7 @@ pub enum End {
     Exited(i32),
     Signalled(i32),
     TimedOut(Duration),
-    Flooded,
+    Exceeded(Excess),
     NotStarted(String),
     Aborted,
 }
@@ -87,9 +126,7 @@ impl fmt::Display for End {
                 let rounded = Duration::from_millis(limit.as_millis() as u64);
                 write!(f, "timed out after {}", humantime::format_duration(rounded))
             }
-            Self::Flooded => {
-                write!(f, "printed more than {} MiB of output", MOST_OUTPUT_BYTES >> 20)
-            }
+            Self::Exceeded(excess) => excess.fmt(f),
             Self::NotStarted(why) => write!(f, "could not be started: {why}"),
             Self::Aborted => f.write_str("was stopped"),
         }
@@ -101,6 +138,8 @@ pub struct Launcher {
     process: Child,
     replies: BufReader<ChildStdout>,
     remote: Remote,
+    /// What the launcher remembers, oldest first, each with its number there.
+    known: VecDeque<(usize, Launch)>,
 }
 
 /// Stops a launcher's work from another thread.
@@ -114,20 +153,20 @@ struct Orders {
 
 impl Launcher {
     /// The launcher removes `directory` when it ends.
-    pub fn start(directory: &Path) -> Result<Self> {
-        let words = crate::internal::command("launcher");
-        let mut process = Command::new(&words[0])
-            .args(&words[1..])
-            .arg(directory)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            // Ctrl-C is for the worker, which then ends its launchers in good order.
-            .process_group(0)
-            .spawn()
-            .context("cannot start a launcher")?;
+    pub fn start(directory: &Path, confinement: &Confinement) -> Result<Self> {
+        let words = internal::command(&internal::own_program(), "launcher");
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).arg(directory).arg(serde_json::to_string(confinement)?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Ctrl-C is for the worker, which then ends its launchers in good order; and no command
+        // may reach the worker's terminal.
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        let mut process = command.spawn().context("cannot start a launcher")?;
         let orders = Orders { pipe: process.stdin.take(), stopped: false };
         let replies = BufReader::new(process.stdout.take().expect("it was piped"));
-        Ok(Self { process, replies, remote: Remote(Arc::new(Mutex::new(orders))) })
+        let remote = Remote(Arc::new(Mutex::new(orders)));
+        Ok(Self { process, replies, remote, known: VecDeque::new() })
     }
 
     pub fn pid(&self) -> i32 {
@@ -142,10 +181,8 @@ impl Launcher {
     pub fn run(&mut self, launch: Launch) -> Result<Finished> {
         {
             let mut orders = self.remote.lock();
-            if orders.stopped {
-                bail!("the lease was revoked");
-            }
-            orders.send(&Order::Launch(Box::new(launch)))?;
+            orders.check()?;
+            orders.send(&order(&mut self.known, launch))?;
         }
         let mut line = String::new();
         self.replies.read_line(&mut line)?;
@@ -154,6 +191,16 @@ impl Launcher {
             finished => Ok(finished),
         }
     }
+}
+
+fn order(known: &mut VecDeque<(usize, Launch)>, launch: Launch) -> Order {
+    if let Some((number, _)) = known.iter().find(|(_, known)| *known == launch) {
+        return Order::Again(*number);
+    }
+    let number = known.back().map_or(0, |(last, _)| (last + 1) % REMEMBERED);
+    known.retain(|(other, _)| *other != number);
+    known.push_back((number, launch.clone()));
+    Order::Launch(number, Box::new(launch))
 }
 
 impl Drop for Launcher {
@@ -179,9 +226,19 @@ impl Remote {
     pub fn resume(&self) {
         self.lock().stopped = false;
     }
+
+    /// Fails if the work was stopped.
+    pub fn check(&self) -> Result<()> {
+        self.lock().check()
+    }
 }
 
 impl Orders {
+    fn check(&self) -> Result<()> {
+        ensure!(!self.stopped, "the lease was revoked");
+        Ok(())
+    }
+
     fn send(&mut self, order: &Order) -> Result<()> {
         let line = serde_json::to_string(order)? + "\n";
         Ok(self.pipe.as_mut().context("the launcher has ended")?.write_all(line.as_bytes())?)

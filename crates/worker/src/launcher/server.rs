@@ -2,40 +2,51 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Stdin, Write},
+    io::{self, BufRead, BufReader, Seek, Stdin, Write},
     mem,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
-    path::Path,
-    process::{Command, Stdio},
-    time::{Duration, Instant},
+    os::{
+        fd::AsFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
-    process::{self, Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions},
+    process::{self, Pid, Resource, Rlimit, Signal},
 };
 
-use super::{End, Finished, Launch, MOST_OUTPUT_BYTES, Order};
+use super::{
+    Confinement, End, Excess, Finished, Launch, Limits, Order, REMEMBERED, descendants,
+    spawn::{Image, Spawned, Spawner},
+};
+use crate::task_user::TaskUser;
 
 /// Output goes to files, because a pipe would wake us on the core being measured. This is how
 /// often their size is checked.
 const GLANCE: Duration = Duration::from_millis(100);
 
-pub fn serve(directory: &Path) -> Result<()> {
-    process::set_child_subreaper(Some(process::getpid()))?;
-    // Broken variants crash by design; their core dumps would only cost time and disk.
-    let most = process::getrlimit(Resource::Core).maximum;
-    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
-    let served = take_orders();
-    kill_descendants();
+/// Counting processes takes time from the core too. So after a count it waits this many times as
+/// long as that took, up to a limit.
+const CENSUS_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
+
+pub fn serve(directory: &Path, confinement: &Confinement) -> Result<()> {
+    let served = take_orders(confinement);
+    descendants::kill_all();
     remove_tree(directory)?;
     served
 }
 
 /// Also removes what a command has made read-only, as Go does with its modules.
 pub fn remove_tree(directory: &Path) -> io::Result<()> {
+    // Root needs no more than this, which follows no symlink however the tree changes meanwhile.
+    match fs::remove_dir_all(directory) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        removed => return removed,
+    }
     fs::set_permissions(directory, fs::Permissions::from_mode(0o700))?;
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
@@ -47,86 +58,189 @@ pub fn remove_tree(directory: &Path) -> io::Result<()> {
     fs::remove_dir(directory)
 }
 
-fn take_orders() -> Result<()> {
-    let mut orders = BufReader::new(io::stdin());
+fn take_orders(confinement: &Confinement) -> Result<()> {
+    prepare_inheritance(confinement)?;
+    // The launcher stays root, so that no command can kill it, but opens files as they would.
+    let _acting = confinement.user.as_ref().map(TaskUser::act).transpose()?;
+    let mut server = Server {
+        limits: confinement.limits,
+        orders: BufReader::new(io::stdin()),
+        spawner: Spawner::new(confinement.user.as_ref().map(|user| user.ids))?,
+        cpus: Vec::new(),
+        null: File::open("/dev/null")?,
+        outputs: [None, None],
+    };
+    let mut known: [Option<(Box<Launch>, io::Result<Image>)>; REMEMBERED] = Default::default();
     let mut line = String::new();
-    while orders.read_line(&mut line)? > 0 {
-        if let Order::Launch(launch) = serde_json::from_str(&mem::take(&mut line))? {
-            let finished = run(&launch, &orders).unwrap_or_else(|error| Finished {
-                end: End::NotStarted(error.to_string()),
-                wall: Duration::ZERO,
-                cpu: Duration::ZERO,
-                peak_bytes: 0,
-            });
-            kill_descendants();
-            if writeln!(io::stdout(), "{}", serde_json::to_string(&finished)?).is_err() {
-                break;
+    while server.orders.read_line(&mut line)? > 0 {
+        let slot = match serde_json::from_str(&mem::take(&mut line))? {
+            Order::Abort => continue,
+            Order::Again(slot) => slot,
+            Order::Launch(slot, launch) => {
+                let image = Image::new(&launch);
+                known[slot] = Some((launch, image));
+                slot
             }
+        };
+        let (launch, image) = known[slot].as_ref().context("no such command was ordered")?;
+        let finished = match image {
+            Ok(image) => server.run(launch, image).map_err(|error| confinement.explain(&error)),
+            Err(error) => Err(error.to_string()),
+        };
+        descendants::kill_all();
+        let reply = serde_json::to_string(&finished.unwrap_or_else(Finished::not_started))? + "\n";
+        if io::stdout().write_all(reply.as_bytes()).is_err() {
+            break;
         }
     }
     Ok(())
 }
 
-fn run(launch: &Launch, orders: &BufReader<Stdin>) -> io::Result<Finished> {
-    crate::host::pin(&launch.cpus)?;
-    let stdout = File::create(&launch.stdout)?;
-    let stderr = match launch.stderr == launch.stdout {
-        true => stdout.try_clone()?,
-        false => File::create(&launch.stderr)?,
-    };
-    let mut command = Command::new(&launch.words[0]);
-    command
-        .args(&launch.words[1..])
-        .current_dir(&launch.directory)
-        .env_clear()
-        .envs(&launch.environment)
-        .stdin(
-            launch
-                .stdin
-                .as_ref()
-                .map_or(Ok(Stdio::null()), |path| File::open(path).map(Stdio::from))?,
-        )
-        .stdout(stdout.try_clone()?)
-        .stderr(stderr.try_clone()?);
-    // SAFETY: the closure makes one system call. Having one also forces a real fork: after a vfork
-    // the child's peak memory would include all of ours.
-    unsafe { command.pre_exec(|| Ok(process::setsid().map(drop)?)) };
-    let flooded = || -> io::Result<bool> {
-        Ok(stdout.metadata()?.len().max(stderr.metadata()?.len()) > MOST_OUTPUT_BYTES)
-    };
+/// Sets what every command gets from this process.
+fn prepare_inheritance(Confinement { user, limits, neighbours }: &Confinement) -> Result<()> {
+    // Whoever started the worker may have passed it a secret in a descriptor.
+    let open = fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<i32> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+        // SAFETY: this only sets a flag, and fails for the one that the listing itself used.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    process::set_child_subreaper(Some(process::getpid()))?;
+    // Broken variants crash by design; their core dumps would only cost time and disk.
+    let most = process::getrlimit(Resource::Core).maximum;
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
+    // If memory runs out between two counts, the kernel should kill a command and not the worker.
+    let _ = fs::write("/proc/self/oom_score_adj", "500");
+    if user.is_some() {
+        rustix::thread::set_no_new_privs(true)?;
+        // A fork bomb is faster than our counting. This limit covers all that the user runs, so it
+        // must lie above what well-behaved commands can reach together.
+        const SLACK: u64 = 1024;
+        let all = limits.processes.saturating_mul(neighbours + 1).saturating_add(SLACK);
+        let most = Some(process::getrlimit(Resource::Nproc).maximum.map_or(all, |m| m.min(all)));
+        process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
+    }
+    Ok(())
+}
 
-    let started = Instant::now();
-    let pid = Pid::from_child(&command.spawn()?);
-    let exit = process::pidfd_open(pid, PidfdFlags::empty())?;
-    let cut_short = loop {
-        let Some(left) = launch.timeout.checked_sub(started.elapsed()) else {
-            break Some(End::TimedOut(launch.timeout));
+struct Server {
+    limits: Limits,
+    orders: BufReader<Stdin>,
+    spawner: Spawner,
+    /// Those that it is pinned to.
+    cpus: Vec<u32>,
+    null: File,
+    /// The last command's standard output and error, for the next one to use again.
+    outputs: [Option<Output>; 2],
+}
+
+struct Output {
+    path: PathBuf,
+    file: File,
+    inode: u64,
+}
+
+impl Output {
+    /// An empty file at this path.
+    fn renew(last: Option<Self>, path: &Path) -> io::Result<Self> {
+        let present = fs::symlink_metadata(path).ok();
+        if let Some(mut last) = last
+            && last.path.as_os_str() == path.as_os_str()
+            && present.as_ref().is_some_and(|file| file.ino() == last.inode && file.len() == 0)
+        {
+            last.file.rewind()?;
+            return Ok(last);
+        }
+        // ext4 writes a file to disk at once if it was ever truncated, and that is noise.
+        if present.is_some_and(|file| file.is_file() || file.is_symlink()) {
+            fs::remove_file(path)?;
+        }
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        Ok(Self { path: path.to_owned(), inode: file.metadata()?.ino(), file })
+    }
+}
+
+impl Server {
+    fn run(&mut self, launch: &Launch, image: &Image) -> io::Result<Finished> {
+        if self.cpus != launch.cpus {
+            crate::host::pin(&launch.cpus)?;
+            self.cpus.clone_from(&launch.cpus);
+        }
+        let [stdout, stderr] = mem::take(&mut self.outputs);
+        let stdout = Output::renew(stdout, &launch.stdout)?;
+        let is_apart = launch.stderr.as_os_str() != launch.stdout.as_os_str();
+        let stderr = is_apart.then(|| Output::renew(stderr, &launch.stderr)).transpose()?;
+        let stdin = launch.stdin.as_ref().map(File::open).transpose()?;
+        let files = [&stdout.file, &stderr.as_ref().unwrap_or(&stdout).file];
+        let streams = [stdin.as_ref().unwrap_or(&self.null), files[0], files[1]].map(File::as_fd);
+        let sizes = || io::Result::Ok([files[0].metadata()?.len(), files[1].metadata()?.len()]);
+
+        let child = self.spawner.spawn(image, streams)?;
+        let cut_short = self.wait(&child, launch.timeout, sizes);
+        let wall = child.started.elapsed();
+        // The leader is not yet reaped, so neither number can be anyone else's.
+        let _ = process::kill_process_group(child.pid, Signal::KILL);
+        if !matches!(cut_short, Ok(None)) {
+            let _ = process::kill_process(child.pid, Signal::KILL);
+        }
+        let ((end, usage), sizes) = (reap(child.pid)?, sizes()?);
+        self.outputs = [Some(stdout), stderr];
+        let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
+        Ok(Finished {
+            end: cut_short?.or(self.flood(sizes)).unwrap_or(end),
+            wall,
+            cpu: time(usage.ru_utime) + time(usage.ru_stime),
+            peak_bytes: usage.ru_maxrss as u64 * 1024,
+            is_silent: sizes[0] == 0,
+        })
+    }
+
+    /// Until the command ends by itself, which gives None, or must be stopped.
+    fn wait(
+        &self,
+        child: &Spawned,
+        timeout: Duration,
+        sizes: impl Fn() -> io::Result<[u64; 2]>,
+    ) -> io::Result<Option<End>> {
+        let (allowed, late) = match timeout <= self.limits.time {
+            true => (timeout, End::TimedOut(timeout)),
+            false => (self.limits.time, End::Exceeded(Excess::Time(self.limits.time))),
         };
-        // Whatever comes during a run is an abort, or the worker's death.
-        if !orders.buffer().is_empty() {
-            break Some(End::Aborted);
+        let mut next_census = Duration::ZERO;
+        while let Some(left) = allowed.checked_sub(child.started.elapsed()) {
+            // Whatever comes during a run is an abort, or the worker's death.
+            if !self.orders.buffer().is_empty() {
+                return Ok(Some(End::Aborted));
+            }
+            let orders = self.orders.get_ref();
+            let mut waits =
+                [PollFd::new(&child.exit, PollFlags::IN), PollFd::new(orders, PollFlags::IN)];
+            match poll(&mut waits, Timespec::try_from(left.min(GLANCE)).ok().as_ref()) {
+                Ok(_) if !waits[0].revents().is_empty() => return Ok(None),
+                Ok(_) if !waits[1].revents().is_empty() => return Ok(Some(End::Aborted)),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if let Some(flood) = self.flood(sizes()?) {
+                return Ok(Some(flood));
+            }
+            let now = child.started.elapsed();
+            if now >= next_census {
+                if let Some(excess) = descendants::excess(&self.limits) {
+                    return Ok(Some(End::Exceeded(excess)));
+                }
+                let took = child.started.elapsed() - now;
+                next_census = now + (took * CENSUS_PAUSE.0).min(CENSUS_PAUSE.1);
+            }
         }
-        let mut waits =
-            [PollFd::new(&exit, PollFlags::IN), PollFd::new(orders.get_ref(), PollFlags::IN)];
-        match poll(&mut waits, Timespec::try_from(left.min(GLANCE)).ok().as_ref()) {
-            Ok(_) if !waits[0].revents().is_empty() => break None,
-            Ok(_) if !waits[1].revents().is_empty() => break Some(End::Aborted),
-            Ok(_) if flooded()? => break Some(End::Flooded),
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    };
-    let wall = started.elapsed();
-    // The leader is not yet reaped, so this group cannot be anyone else's.
-    let _ = process::kill_process_group(pid, Signal::KILL);
-    let (end, usage) = reap(pid)?;
-    let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
-    Ok(Finished {
-        end: cut_short.or(flooded()?.then_some(End::Flooded)).unwrap_or(end),
-        wall,
-        cpu: time(usage.ru_utime) + time(usage.ru_stime),
-        peak_bytes: usage.ru_maxrss as u64 * 1024,
-    })
+        Ok(Some(late))
+    }
+
+    fn flood(&self, [stdout, stderr]: [u64; 2]) -> Option<End> {
+        let most = self.limits.output;
+        (stdout.max(stderr) > most).then_some(End::Exceeded(Excess::Output(most)))
+    }
 }
 
 fn reap(pid: Pid) -> io::Result<(End, libc::rusage)> {
@@ -141,30 +255,4 @@ fn reap(pid: Pid) -> io::Result<(End, libc::rusage)> {
         _ if libc::WIFSIGNALED(status) => Ok((End::Signalled(libc::WTERMSIG(status)), usage)),
         _ => Ok((End::Exited(libc::WEXITSTATUS(status)), usage)),
     }
-}
-
-/// Processes that left the group become our children as their parents die, one generation a round.
-fn kill_descendants() {
-    while let Ok(reaped) = process::wait(WaitOptions::NOHANG) {
-        if reaped.is_none() {
-            let killed =
-                children().filter(|child| process::kill_process(*child, Signal::KILL).is_ok());
-            // One that changed its user is beyond us, and waiting for it would hang.
-            if killed.count() == 0 {
-                return;
-            }
-            let _ = process::wait(WaitOptions::empty());
-        }
-    }
-}
-
-fn children() -> impl Iterator<Item = Pid> {
-    let us = std::process::id().to_string();
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let parent = stat.rsplit_once(')')?.1.split_whitespace().nth(1)?;
-        (parent == us).then_some(pid)
-    })
 }

@@ -51,9 +51,7 @@ impl Meter {
             Metric::Rss => Self::Rss,
             Metric::Output(pattern) => Self::Output(Regex::new(&format!("(?m){pattern}"))?),
             Metric::Size | Metric::PassFail => Self::None,
-            Metric::Instructions if count_children(Hardware::INSTRUCTIONS, 0).is_ok() => {
-                Self::InstructionCounter
-            }
+            Metric::Instructions if has_instruction_counter() => Self::InstructionCounter,
             Metric::Instructions => match which::which("valgrind") {
                 Ok(valgrind) => Self::Valgrind(valgrind.display().to_string()),
                 Err(_) => Err(Failure::Unfit(
@@ -133,6 +131,10 @@ impl Meter {
         }
         Ok(hasher.finalize().into())
     }
+}
+
+pub fn has_instruction_counter() -> bool {
+    count_children(Hardware::INSTRUCTIONS, 0).is_ok()
 }
 
 /// Counts in the children that a process starts from now on, from their exec. 0 is this thread.

@@ -6,8 +6,10 @@ mod probe;
 mod profile;
 mod runner;
 mod sampler;
+mod watch;
 
 use anyhow::Result;
+pub use meter::has_instruction_counter;
 use perfsect_model::{
     Side, Sides,
     spec::Metric,
@@ -18,6 +20,8 @@ pub use profile::profile;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
+pub use sampler::can_sample;
+pub use watch::Watch;
 
 use crate::context::Context;
 
@@ -32,7 +36,7 @@ pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
     let warmup =
         task.setup.benchmark.warmup.unwrap_or(u32::from(!is_warm && runner.needs_warmth()));
     let variants = task.programs.as_ref().map(|program| runner.load(program)).transpose()?;
-    let mut value = |side: Side| {
+    let value = |runner: &mut Runner, side: Side| {
         runner.value(&variants[side]).map_err(|mut error| {
             if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
                 breakage.side = Some(side);
@@ -42,10 +46,12 @@ pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
     };
     let mut coin = ChaCha8Rng::seed_from_u64(task.coin);
     let mut pair = || -> Result<Sides<f64>> {
+        let runner = &mut runner;
+        runner.begin_pair();
         if coin.random() {
-            Ok(Sides { good: value(Side::Good)?, bad: value(Side::Bad)? })
+            Ok(Sides { good: value(runner, Side::Good)?, bad: value(runner, Side::Bad)? })
         } else {
-            Ok(Sides { bad: value(Side::Bad)?, good: value(Side::Good)? })
+            Ok(Sides { bad: value(runner, Side::Bad)?, good: value(runner, Side::Good)? })
         }
     };
     (0..warmup).try_for_each(|_| pair().map(drop))?;

@@ -17,7 +17,7 @@ use perfsect_store::Root;
 use perfsect_toolchain::trace::Accesses;
 
 use super::runner::{Runner, Variant, is_failed_test};
-use crate::{context::Context, internal};
+use crate::context::Context;
 
 /// How often a flaky test may fail on the good side before it counts as broken.
 const TRIES_TO_PASS: usize = 10;
@@ -69,9 +69,9 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
 /// One run under the tracer: how it behaved if it passed, and what it opened if it ended.
 fn trace(runner: &mut Runner, variant: &Variant) -> Result<(Option<Expected>, Option<Accesses>)> {
     let reports = ["run.json", "prepare.json"].map(|name| runner.root.join(name));
-    let [run, prepare] = reports
-        .each_ref()
-        .map(|report| [internal::command("trace"), vec![report.display().to_string()]].concat());
+    let [run, prepare] = reports.each_ref().map(|report| {
+        [runner.context.helper("trace"), vec![report.display().to_string()]].concat()
+    });
     // --prepare may unpack or install the program. The tools that it runs are no part of a size.
     let prepare = if runner.setup.benchmark.metric == Metric::Size { &[][..] } else { &prepare };
     let mut launch = runner.stage_under(variant, prepare).or_else(|_| runner.stage(variant))?;
@@ -82,7 +82,7 @@ fn trace(runner: &mut Runner, variant: &Variant) -> Result<(Option<Expected>, Op
     if let Some((accesses, prepared)) = accesses.as_mut().zip(prepared) {
         accesses.read.extend(prepared.read);
     }
-    match runner.judge(&finished) {
+    match runner.judge(&finished).and_then(|status| runner.behaviour(status)) {
         Err(error) if !is_failed_test(&error) => Err(error),
         behaviour => Ok((behaviour.ok(), accesses)),
     }

@@ -1,11 +1,18 @@
 //! One run of a variant: a clean directory, `--prepare`, the command, and the checks that keep a
 //! broken run from ever becoming a timing.
 
-use std::{fs::File, path::PathBuf, sync::Arc};
+use std::{
+    cell::OnceCell,
+    fs::{self, File},
+    io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use perfsect_model::{
-    Entry, ROOT, TREE, Tree,
+    Digest, Entry, ROOT, TREE, Tree,
     spec::Metric,
     task::{Expected, Failure, Fault, Layout, Program, Setup},
 };
@@ -14,7 +21,7 @@ use perfsect_store::Root;
 use super::{command, meter::Meter};
 use crate::{
     context::{Context, shell, skeleton, tail},
-    launcher::{End, Finished, Launch},
+    launcher::{End, Excess, Finished, Launch},
 };
 
 /// What the `pass-fail` metric makes of a run.
@@ -24,25 +31,50 @@ const FAILED: f64 = 2.0;
 /// The environment grows by up to a page, which moves the stack.
 const MOST_PADDING: u64 = 4096;
 
+/// Pairs that are shorter than this share a copy of a program that stays in place. Copying would
+/// take much of their time, and their noise is far larger than the luck of one copy.
+const COPY_LASTS: Duration = Duration::from_millis(10);
+
 pub struct Runner<'a, 'c> {
     pub context: &'a mut Context<'c>,
     pub meter: Meter,
     pub root: Root,
     pub setup: &'a Setup,
     layout: Layout,
+    /// Standard output and error.
+    outputs: [PathBuf; 2],
+    /// The digest of no output at all.
+    silence: Digest,
+    /// The tree in the sandbox, and the paths of the products that lie over it.
+    laid_out: Option<(Digest, Vec<String>)>,
+    /// When a pair last got fresh copies, and whether this one does.
+    copied: Option<Instant>,
+    copies: bool,
 }
 
 /// A program whose files are all on this worker.
 pub struct Variant {
     pub tree: Arc<Tree>,
+    digest: Digest,
     products: Tree,
     command: String,
+    /// The path that the command starts with.
+    program: String,
+    launch: OnceCell<Launch>,
 }
 
 impl<'a, 'c> Runner<'a, 'c> {
     pub fn new(context: &'a mut Context<'c>, setup: &'a Setup, layout: Layout) -> Result<Self> {
-        if let Some(path) = setup.benchmark.data.iter().find(|path| !PathBuf::from(path).exists()) {
-            let why = format!("--data {path} does not exist; put it on each worker that measures");
+        for path in &setup.benchmark.data {
+            let why = match fs::metadata(path) {
+                Ok(_) => continue,
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    format!("--data {path} is closed to the user that the worker runs tasks as")
+                }
+                Err(_) => {
+                    format!("--data {path} does not exist; put it on each worker that measures")
+                }
+            };
             return Err(Failure::Unfit(why).into());
         }
         // One in the tree is not laid out yet.
@@ -56,7 +88,26 @@ impl<'a, 'c> Runner<'a, 'c> {
             return Err(Failure::Unfit(why).into());
         }
         let meter = Meter::new(&setup.benchmark)?;
-        Ok(Self { root: context.core.running.root().clone(), context, meter, setup, layout })
+        Ok(Self {
+            root: context.core.running.root().clone(),
+            outputs: ["stdout", "stderr"].map(|name| context.core.directory.join(name)),
+            silence: Digest::of(b""),
+            context,
+            meter,
+            setup,
+            layout,
+            laid_out: None,
+            copied: None,
+            copies: true,
+        })
+    }
+
+    /// Both runs of a pair are treated alike.
+    pub fn begin_pair(&mut self) {
+        self.copies = self.copied.is_none_or(|when| when.elapsed() >= COPY_LASTS);
+        if self.copies {
+            self.copied = Some(Instant::now());
+        }
     }
 
     pub fn needs_warmth(&self) -> bool {
@@ -74,12 +125,15 @@ impl<'a, 'c> Runner<'a, 'c> {
         products.extend(
             program.products.iter().map(|(path, blob)| (path.clone(), Entry::Executable(*blob))),
         );
-        Ok(Variant { tree, products, command: self.root.to_local(&program.command) })
+        let (digest, command) = (program.tree, self.root.to_local(&program.command));
+        let first = command.split(' ').next().unwrap_or_default();
+        let program = format!("{TREE}/{}", first.trim_start_matches("./"));
+        Ok(Variant { tree, digest, products, command, program, launch: OnceCell::new() })
     }
 
     /// The metric's value for one checked run.
     pub fn value(&mut self, variant: &Variant) -> Result<f64> {
-        let run = self.run(variant);
+        let run = self.time(variant);
         if self.setup.benchmark.metric != Metric::PassFail {
             return Ok(run?.0);
         }
@@ -91,11 +145,17 @@ impl<'a, 'c> Runner<'a, 'c> {
     }
 
     pub fn run(&mut self, variant: &Variant) -> Result<(f64, Expected)> {
+        let (value, status) = self.time(variant)?;
+        Ok((value, self.behaviour(status)?))
+    }
+
+    /// The metric's value and the exit status.
+    fn time(&mut self, variant: &Variant) -> Result<(f64, i32)> {
         let mut launch = self.stage(variant)?;
         let reading = self.meter.attach(self.context, &variant.tree, &mut launch)?;
         let finished = self.launch(launch)?;
-        let behaviour = self.judge(&finished)?;
-        Ok((self.meter.read(reading, &finished, &self.root, &self.outputs())?, behaviour))
+        let status = self.judge(&finished)?;
+        Ok((self.meter.read(reading, &finished, &self.root, &self.outputs)?, status))
     }
 
     /// Gets everything ready, and returns the command to time.
@@ -105,22 +165,57 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// The same, with `--prepare` run by a command that starts with `prefix`.
     pub fn stage_under(&mut self, variant: &Variant, prefix: &[String]) -> Result<Launch> {
-        // Both variants run at the same path, each time from a fresh copy: which pages of memory
-        // hold a file is part of its layout too.
-        let workspace = &mut self.context.core.running;
-        variant.products.keys().for_each(|path| workspace.refresh(path));
-        let program = variant.command.split(' ').next().unwrap_or_default();
-        workspace.refresh(&format!("{TREE}/{}", program.trim_start_matches("./")));
-        workspace.sync(&self.context.worker.store, &[&variant.tree, &variant.products])?;
+        self.lay_out(variant)?;
         if let Some(prepare) = &self.setup.benchmark.prepare {
             let words = [prefix, &shell(self.root.to_local(prepare))].concat();
             self.untimed(self.command(words), Fault::Prepare, "--prepare")?;
         }
-        let mut launch = self.command(Vec::new());
-        let path = launch.environment.get("PATH");
-        launch.words = command::words(&variant.command, &self.runner(), path, &launch.directory);
-        [launch.stdout, launch.stderr] = self.outputs();
-        Ok(launch)
+        let launch = variant.launch.get_or_init(|| {
+            let mut launch = self.command(Vec::new());
+            let path = launch.environment.get("PATH");
+            launch.words =
+                command::words(&variant.command, &self.runner(), path, &launch.directory);
+            [launch.stdout, launch.stderr] = self.outputs.clone();
+            Launch { weighs_memory: matches!(self.meter, Meter::Rss), ..launch }
+        });
+        Ok(launch.clone())
+    }
+
+    /// Both variants run at the same path, each time from a fresh copy: which pages of memory hold
+    /// a file is part of its layout too.
+    fn lay_out(&mut self, variant: &Variant) -> Result<()> {
+        let Context { core, worker, investigation, .. } = &mut *self.context;
+        let Variant { tree, digest, products, program, .. } = variant;
+        let stays = self.copies && !products.contains_key(program);
+        let fresh = products.iter().chain(stays.then(|| tree.get_key_value(program)).flatten());
+        let mut fresh = fresh.filter(|(_, entry)| entry.digest().is_some()).peekable();
+        if let Some((laid, paths)) = &self.laid_out
+            && laid == digest
+            && paths.iter().eq(products.keys())
+        {
+            if core.watch.is_undisturbed() {
+                if fresh.peek().is_some() {
+                    fresh.try_for_each(|(path, new)| {
+                        core.running.replace(&worker.store, path, new)
+                    })?;
+                    core.watch.forgive();
+                }
+                return Ok(());
+            }
+            core.littered_by.clone_from(investigation);
+        }
+        // Watching would slow the writes of a benchmark that is known to make some.
+        let watches = core.littered_by != *investigation;
+        if !watches {
+            core.watch.stop();
+        }
+        fresh.for_each(|(path, _)| core.running.refresh(path));
+        core.running.sync(&worker.store, &[tree, products])?;
+        if watches {
+            core.watch.start(self.root.path());
+        }
+        self.laid_out = Some((*digest, products.keys().cloned().collect()));
+        Ok(())
     }
 
     pub fn launch(&mut self, launch: Launch) -> Result<Finished> {
@@ -128,10 +223,10 @@ impl<'a, 'c> Runner<'a, 'c> {
         self.context.core.launcher.run(launch)
     }
 
-    /// Fails unless the run behaved as the good end does.
-    pub fn judge(&mut self, finished: &Finished) -> Result<Expected> {
+    /// Fails unless the run behaved as the good end does. Returns its exit status.
+    pub fn judge(&mut self, finished: &Finished) -> Result<i32> {
         let Setup { benchmark, expected, .. } = self.setup;
-        let [stdout, stderr] = self.outputs();
+        let [stdout, stderr] = &self.outputs;
         // Only a check can vouch for a good end that exits with something other than 0.
         let fine = |status| {
             expected
@@ -146,9 +241,10 @@ impl<'a, 'c> Runner<'a, 'c> {
                     End::Exited(_) | End::Aborted => Fault::Status,
                     End::Signalled(_) => Fault::Crash,
                     End::TimedOut(_) => Fault::Timeout,
-                    End::Flooded => Fault::Flood,
+                    End::Exceeded(Excess::Output(_)) => Fault::Flood,
+                    End::Exceeded(_) => Fault::Limit,
                 };
-                let logs = [tail(&self.root, &stderr)?, tail(&self.root, &stdout)?];
+                let logs = [tail(&self.root, stderr)?, tail(&self.root, stdout)?];
                 let log = logs.into_iter().find(|log| !log.is_empty() && fault != Fault::Flood);
                 return Err(Failure::broken(
                     fault,
@@ -165,20 +261,29 @@ impl<'a, 'c> Runner<'a, 'c> {
                 ("PERFSECT_STDERR".into(), stderr.display().to_string()),
                 ("PERFSECT_STATUS".into(), status.to_string()),
             ]);
-            launch.stdin = Some(stdout);
+            launch.stdin = Some(stdout.clone());
             self.untimed(launch, Fault::Check, "--check")?;
-            return Ok(Expected { status, output: None, excerpt: String::new() });
-        }
-        let output = self.meter.output_digest(&self.root, File::open(&stdout)?)?;
-        let excerpt = tail(&self.root, &stdout)?;
-        if let Some(good) =
-            expected.as_ref().filter(|e| e.output.is_some_and(|good| good != output))
+        } else if let Some(Expected { output: Some(good), excerpt, .. }) = expected
+            && *good != if finished.is_silent { self.silence } else { self.output()? }
         {
-            let log = format!("good:\n{}\nthis one:\n{excerpt}", good.excerpt);
+            let log = format!("good:\n{excerpt}\nthis one:\n{}", tail(&self.root, stdout)?);
             let what = "the benchmark printed other output than the good build's";
             return Err(Failure::broken(Fault::Output, what, log).into());
         }
-        Ok(Expected { status, output: Some(output), excerpt })
+        Ok(status)
+    }
+
+    /// Of the latest run, for others to be judged by.
+    pub fn behaviour(&self, status: i32) -> Result<Expected> {
+        if self.setup.benchmark.check.is_some() {
+            return Ok(Expected { status, output: None, excerpt: String::new() });
+        }
+        let excerpt = tail(&self.root, &self.outputs[0])?;
+        Ok(Expected { status, output: Some(self.output()?), excerpt })
+    }
+
+    fn output(&self) -> io::Result<Digest> {
+        self.meter.output_digest(&self.root, File::open(&self.outputs[0])?)
     }
 
     fn untimed(&mut self, launch: Launch, fault: Fault, what: &str) -> Result<()> {
@@ -205,10 +310,6 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     fn runner(&self) -> Vec<String> {
         self.setup.benchmark.runner.iter().map(|word| self.root.to_local(word)).collect()
-    }
-
-    fn outputs(&self) -> [PathBuf; 2] {
-        ["stdout", "stderr"].map(|name| self.context.core.directory.join(name))
     }
 }
 

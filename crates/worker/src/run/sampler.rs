@@ -46,6 +46,10 @@ struct Mapping {
     start: Spot,
 }
 
+pub fn can_sample(cpus: &[u32]) -> bool {
+    open(0, cpus).is_ok()
+}
+
 /// Fails where the host forbids perf events.
 pub fn open(pid: i32, cpus: &[u32]) -> io::Result<Vec<Sampler>> {
     let open = |cpu: &u32| {

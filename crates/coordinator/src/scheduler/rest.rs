@@ -1,0 +1,80 @@
+//! A worker that is noisy or biased rests: it builds, and measures only for an investigation that
+//! has no other. Pairs keep their stated error under any noise, so waiting would gain nothing.
+
+use std::collections::HashSet;
+
+use perfsect_model::task::{Cores, Needs, Role};
+
+use super::{Class, OwnerId, Scheduler, WorkerId};
+
+impl Scheduler {
+    /// Returns whether that is a change, after which every investigation needs a review.
+    pub fn set_resting(&mut self, id: WorkerId, is_resting: bool) -> bool {
+        let Some(worker) = self.workers.get_mut(&id) else { return false };
+        std::mem::replace(&mut worker.offer.is_resting, is_resting) != is_resting
+    }
+
+    /// Decides whether an investigation, whose runs take `cores` each, can do without the resting
+    /// workers. This is done now and then, so that a lease costs only the look at a flag.
+    pub fn review_resting(&mut self, id: OwnerId, cores: usize) {
+        let Some(owner) = self.owners.get_mut(&id) else { return };
+        let needs = Needs { role: Role::Measure, cores: Cores::Exactly(cores), toolchain: None };
+        let plain = Class { needs, only: None };
+        let refused = owner.unfit.keys().map(|(_, class)| class);
+        let classes: HashSet<&Class> =
+            refused.filter(|class| class.needs.role == Role::Measure).chain([&plain]).collect();
+        let is_served = |class: &Class| {
+            let mut steady = self.workers.iter().filter(|(_, worker)| !worker.offer.is_resting);
+            steady.any(|(id, worker)| owner.fits(class, *id, &worker.offer))
+        };
+        owner.shuns_resting = classes.into_iter().all(is_served);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_investigation::Ticket;
+
+    use super::{
+        super::tests::{OWNER, assign, needs, offer, pool},
+        *,
+    };
+
+    fn with_the_first_resting() -> Scheduler {
+        let mut scheduler = pool(&[offer(2, "a"), offer(1, "a")]);
+        assert!(scheduler.set_resting(WorkerId(0), true));
+        scheduler.review_resting(OWNER, 1);
+        scheduler
+    }
+
+    #[test]
+    fn a_resting_worker_only_builds_until_it_is_steady_again() {
+        let mut scheduler = with_the_first_resting();
+        (1..=2).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Measure, 1)));
+        scheduler.submit(OWNER, Ticket(3), needs(Role::Build, 1));
+        assert_eq!(assign(&mut scheduler), [(0, 3), (1, 1)]);
+        assert_eq!(scheduler.capacity(OWNER, 1).runs, 1);
+        scheduler.set_resting(WorkerId(0), false);
+        assert_eq!(assign(&mut scheduler), [(0, 2)]);
+    }
+
+    #[test]
+    fn it_measures_when_the_others_are_gone_too_small_or_unfit() {
+        let gone = |scheduler: &mut Scheduler| _ = scheduler.leave(WorkerId(1));
+        let unfit = |scheduler: &mut Scheduler| {
+            let (id, _) = scheduler.assign().remove(0);
+            let lease = scheduler.finish(WorkerId(1), id).unwrap();
+            scheduler.retry_elsewhere(lease, "no data".into());
+        };
+        let cases: [(usize, fn(&mut Scheduler)); 3] = [(1, gone), (2, |_| ()), (1, unfit)];
+        for (cores, mishap) in cases {
+            let mut scheduler = with_the_first_resting();
+            scheduler.submit(OWNER, Ticket(1), needs(Role::Measure, cores));
+            mishap(&mut scheduler);
+            assert_eq!(assign(&mut scheduler), []);
+            scheduler.review_resting(OWNER, cores);
+            assert_eq!(scheduler.stuck(OWNER), None);
+            assert_eq!(assign(&mut scheduler), [(0, 1)]);
+        }
+    }
+}

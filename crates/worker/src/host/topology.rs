@@ -1,0 +1,112 @@
+//! Which CPUs share a core, and which cores share memory.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+
+use super::{Cpus, System, system::CPU};
+
+const NODES: &str = "sys/devices/system/node";
+
+/// A core with less than this part of the strongest one's capacity is of another design.
+const SMALL: f64 = 0.8;
+
+/// The physical cores that a worker uses, ascending.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topology {
+    pub cores: Vec<PhysicalCore>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PhysicalCore {
+    /// The one of its threads that is used. The others stay idle, since they would disturb it.
+    pub cpu: u32,
+    /// All of them, also those that are not the worker's.
+    pub threads: Cpus,
+    pub node: u32,
+    /// An efficiency core beside stronger ones.
+    pub is_small: bool,
+}
+
+impl Topology {
+    /// Of the CPUs that were asked for, or else of those that this process was started on.
+    pub fn choose(system: &System, wanted: Option<&Cpus>) -> Result<Self> {
+        let Some(wanted) = wanted else { return Ok(Self::read(system, &Cpus::current()?)) };
+        wanted.check()?;
+        Ok(Self::read(system, wanted))
+    }
+
+    pub fn read(system: &System, cpus: &Cpus) -> Self {
+        let cpus_of = |node| Some((node, system.read(format!("{NODES}/node{node}/cpulist"))?));
+        let nodes: Vec<(u32, Cpus)> =
+            system.numbered(NODES, "node").into_iter().filter_map(cpus_of).collect();
+        let capacity = |cpu: u32| system.read::<f64>(format!("{CPU}/cpu{cpu}/cpu_capacity"));
+        let strongest = cpus.iter().filter_map(|cpu| capacity(*cpu)).fold(0.0, f64::max);
+        let atoms: Cpus = system.read("sys/devices/cpu_atom/cpus").unwrap_or_default();
+        let core = |&cpu: &u32| PhysicalCore {
+            cpu,
+            threads: system
+                .read(format!("{CPU}/cpu{cpu}/topology/thread_siblings_list"))
+                .unwrap_or_else(|| Cpus::from_iter([cpu])),
+            node: nodes.iter().find(|(_, cpus)| cpus.contains(&cpu)).map_or(0, |(node, _)| *node),
+            is_small: atoms.contains(&cpu) || capacity(cpu).is_some_and(|c| c < SMALL * strongest),
+        };
+        let mut seen = HashSet::new();
+        Self { cores: cpus.iter().map(core).filter(|c| seen.insert(c.threads.clone())).collect() }
+    }
+
+    pub fn cpus(&self) -> Cpus {
+        self.cores.iter().map(|core| core.cpu).collect()
+    }
+
+    /// Its CPUs with their siblings.
+    pub fn threads(&self) -> Cpus {
+        self.cores.iter().flat_map(|core| core.threads.iter().copied()).collect()
+    }
+
+    /// Those of these CPUs that share no core with it.
+    pub fn apart(&self, cpus: &Cpus) -> Cpus {
+        cpus.difference(&self.threads()).copied().collect()
+    }
+
+    pub fn nodes(&self) -> BTreeSet<u32> {
+        self.cores.iter().map(|core| core.node).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::system::Fake, *};
+
+    fn placed(topology: &Topology) -> Vec<(u32, u32)> {
+        topology.cores.iter().map(|core| (core.cpu, core.node)).collect()
+    }
+
+    #[test]
+    fn siblings_are_one_core_on_their_node() {
+        let server = Fake::server();
+        assert_eq!(placed(&server.topology("0-7")), [(0, 0), (1, 0), (2, 1), (3, 1)]);
+        let cpuset = server.topology("1,5-6");
+        assert_eq!(placed(&cpuset), [(1, 0), (6, 1)]);
+        assert_eq!(cpuset.threads().to_string(), "1-2,5-6");
+        assert_eq!(cpuset.apart(&"0-7".parse().unwrap()).to_string(), "0,3-4,7");
+    }
+
+    #[test]
+    fn where_the_kernel_tells_nothing_each_cpu_is_a_core() {
+        assert_eq!(placed(&Fake::empty().topology("0-1")), [(0, 0), (1, 0)]);
+    }
+
+    #[test]
+    fn small_cores_are_known_by_their_kind_or_their_capacity() {
+        let small =
+            |fake: &Fake| Vec::from_iter(fake.topology("0-2").cores.iter().map(|c| c.is_small));
+        let (intel, arm) = (Fake::empty(), Fake::empty());
+        intel.write("sys/devices/cpu_atom/cpus", "2-3");
+        assert_eq!(small(&intel), [false, false, true]);
+        for (cpu, capacity) in ["446", "1000", "1024"].into_iter().enumerate() {
+            arm.write(&format!("{CPU}/cpu{cpu}/cpu_capacity"), capacity);
+        }
+        assert_eq!(small(&arm), [true, false, false]);
+    }
+}

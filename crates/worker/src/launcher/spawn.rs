@@ -1,0 +1,216 @@
+//! Starts a command with as little of our own time in it as the kernel allows.
+//!
+//! `std::process::Command` would copy this process or reset every signal, and could not read the
+//! clock in the child, after all set-up and just before the `exec`.
+
+use std::{
+    ffi::{CStr, CString, c_char, c_int, c_void},
+    io,
+    os::{
+        fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    ptr,
+    time::Instant,
+};
+
+use perfsect_store::User;
+use rustix::{
+    process::{Gid, Pid, Uid},
+    thread::{set_thread_res_gid, set_thread_res_uid},
+};
+
+use super::Launch;
+
+const STACK_BYTES: usize = 64 << 10;
+const SHELL: &CStr = c"/bin/sh";
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+/// A command in the form that `execve` takes.
+pub struct Image {
+    directory: CString,
+    /// Where the program may be, in the order of PATH.
+    candidates: Vec<CString>,
+    arguments: Strings,
+    /// For each candidate, should it be a script with no `#!`.
+    arguments_for_shell: Vec<Vec<*const c_char>>,
+    environment: Strings,
+    copies_launcher: bool,
+}
+
+struct Strings {
+    /// Ends with a null.
+    pointers: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl Strings {
+    fn new(texts: impl Iterator<Item = String>) -> io::Result<Self> {
+        let owned = texts.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let pointers = owned.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+        Ok(Self { pointers, _owned: owned })
+    }
+}
+
+impl Image {
+    pub fn new(launch: &Launch) -> io::Result<Self> {
+        let program = launch.words.first().ok_or(io::Error::other("the command is empty"))?;
+        let path = launch.environment.get("PATH").map_or(DEFAULT_PATH, String::as_str);
+        let within =
+            |place: &str| format!("{}/{program}", if place.is_empty() { "." } else { place });
+        let candidates = match program.contains('/') {
+            true => vec![CString::new(program.as_str())?],
+            false => path.split(':').map(within).map(CString::new).collect::<Result<_, _>>()?,
+        };
+        let arguments = Strings::new(launch.words.iter().cloned())?;
+        let for_shell = |script: &CString| {
+            [&[SHELL.as_ptr(), script.as_ptr()], &arguments.pointers[1..]].concat()
+        };
+        let variables = launch.environment.iter().map(|(name, value)| format!("{name}={value}"));
+        Ok(Self {
+            directory: CString::new(launch.directory.as_os_str().as_bytes())?,
+            arguments_for_shell: candidates.iter().map(for_shell).collect(),
+            candidates,
+            arguments,
+            environment: Strings::new(variables)?,
+            copies_launcher: launch.weighs_memory,
+        })
+    }
+}
+
+pub struct Spawner {
+    /// Who commands run as, if not as we do.
+    user: Option<User>,
+    /// Of 16-byte words, which is how a stack is aligned.
+    stack: Vec<u128>,
+    /// In memory that even a forked child shares. It is never unmapped.
+    report: *mut Report,
+}
+
+/// What a child tells its parent.
+#[derive(Clone, Copy)]
+struct Report {
+    started: Instant,
+    /// An `errno`, or 0.
+    error: c_int,
+}
+
+/// A child that leads a process group of its own. It must be waited for.
+pub struct Spawned {
+    pub pid: Pid,
+    /// Becomes readable when it ends.
+    pub exit: OwnedFd,
+    pub started: Instant,
+}
+
+struct Plan<'a> {
+    image: &'a Image,
+    streams: [BorrowedFd<'a>; 3],
+    user: Option<User>,
+    report: *mut Report,
+}
+
+impl Spawner {
+    pub fn new(user: Option<User>) -> io::Result<Self> {
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        // SAFETY: this asks for new memory, and touches none that exists.
+        let page = unsafe { libc::mmap(ptr::null_mut(), size_of::<Report>(), access, kind, -1, 0) };
+        if page == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { user, stack: vec![0; STACK_BYTES / size_of::<u128>()], report: page.cast() })
+    }
+
+    /// `streams` become its standard input, output and error, and must not be descriptors 0 to 2.
+    /// The calling process must have one thread.
+    pub fn spawn(&mut self, image: &Image, streams: [BorrowedFd; 3]) -> io::Result<Spawned> {
+        let mut plan = Plan { image, streams, user: self.user, report: self.report };
+        // A child that shares our memory starts sooner, but its peak then includes all of ours.
+        let sharing = if image.copies_launcher { 0 } else { libc::CLONE_VM };
+        let flags = sharing | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
+        let (top, mut exit): (_, c_int) = (self.stack.as_mut_ptr_range().end, -1);
+        // SAFETY: CLONE_VFORK holds this thread until the child has left `child`, so the plan, the
+        // stack and the report are the child's alone for as long as it uses them.
+        let (pid, report) = unsafe {
+            self.report.write_volatile(Report { started: Instant::now(), error: 0 });
+            let pid = libc::clone(child, top.cast(), flags, (&raw mut plan).cast(), &raw mut exit);
+            (pid, self.report.read_volatile())
+        };
+        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        if exit < 0 {
+            return Err(io::Error::other("perfsect needs Linux 5.3 or later"));
+        }
+        // SAFETY: the kernel has just made this descriptor, and nothing else has it.
+        let exit = unsafe { OwnedFd::from_raw_fd(exit) };
+        match report.error {
+            0 => Ok(Spawned { pid, exit, started: report.started }),
+            error => Err(io::Error::from_raw_os_error(error)),
+        }
+    }
+}
+
+/// May share the launcher's memory, so it must not allocate, lock or unwind.
+extern "C" fn child(plan: *mut c_void) -> c_int {
+    // SAFETY: `spawn` passes a plan that outlives this call.
+    let plan = unsafe { &*plan.cast::<Plan>() };
+    let error = plan.set_up().err().unwrap_or_else(|| plan.execute());
+    plan.tell(error.raw_os_error().unwrap_or(libc::EINVAL));
+    127
+}
+
+impl Plan<'_> {
+    fn tell(&self, error: c_int) {
+        // SAFETY: the page is mapped, and the parent is held.
+        unsafe { self.report.write_volatile(Report { started: Instant::now(), error }) }
+    }
+
+    fn set_up(&self) -> io::Result<()> {
+        let check = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
+        rustix::process::setpgid(None, None)?;
+        for (stream, number) in self.streams.iter().zip(0..) {
+            // SAFETY: the child has its own table of descriptors.
+            check(unsafe { libc::dup2(stream.as_raw_fd(), number) })?;
+        }
+        // SAFETY: it has its own handlers too. Rust ignores this signal, which `exec` would keep.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        if let Some(User { uid, gid }) = self.user {
+            let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+            set_thread_res_gid(gid, gid, gid)?;
+            set_thread_res_uid(uid, uid, uid)?;
+        }
+        Ok(rustix::process::chdir(self.image.directory.as_c_str())?)
+    }
+
+    /// As `execvp` does, but with the command's own PATH. Returns only if that fails.
+    fn execute(&self) -> io::Error {
+        let Image { candidates, arguments, arguments_for_shell, environment, .. } = self.image;
+        let try_as = |program: &CStr, arguments: &[*const c_char]| {
+            self.tell(0);
+            // SAFETY: both lists end with a null, and point to strings that the image owns.
+            unsafe {
+                libc::execve(program.as_ptr(), arguments.as_ptr(), environment.pointers.as_ptr())
+            };
+            io::Error::last_os_error()
+        };
+        let mut reason = io::Error::from_raw_os_error(libc::ENOENT);
+        for (candidate, for_shell) in candidates.iter().zip(arguments_for_shell) {
+            let error = try_as(candidate, &arguments.pointers);
+            match error.raw_os_error() {
+                Some(libc::ENOEXEC) if is_text(candidate) => return try_as(SHELL, for_shell),
+                Some(libc::ENOENT | libc::ENOTDIR) => {}
+                Some(libc::EACCES) => reason = error,
+                _ => return error,
+            }
+        }
+        reason
+    }
+}
+
+/// A program for another processor deserves the kernel's message, not a shell's.
+fn is_text(path: &CStr) -> bool {
+    use rustix::fs::{Mode, OFlags, open};
+    let mut head = [0; 64];
+    let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    file.and_then(|file| rustix::io::read(file, &mut head)).is_ok_and(|n| !head[..n].contains(&0))
+}
