@@ -18,7 +18,7 @@ use crate::{
     findings::listed,
     lab::{Lab, Trouble},
     linking::{Linker, UnitId, Variant},
-    timing::{Runnable, Seen, Stake, Timing},
+    timing::{Measurable, Seen, Stake, Timing},
 };
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
@@ -131,34 +131,7 @@ impl Bench<'_> {
         let build = async |subset: &Subset, layout: Layout| {
             self.linker.link(if subset.is_empty() { baseline } else { candidate }, layout).await
         };
-        self.compare_runnables(&build, expected, stake).await
-    }
-
-    /// The same, for a baseline and a candidate that `build` gives for no change and for one.
-    pub async fn compare_runnables(
-        &self,
-        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
-        expected: Interval,
-        stake: Stake,
-    ) -> Compared {
-        let settings = self.timing.settings(self.layouts, stake);
-        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
-        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
-        // Whether it is the same or better does not matter.
-        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
-        let (mut seen, patience) = (Seen::default(), self.timing.patience(stake));
-        let enough = |c: &Comparison, seen: &Seen| is_gone(c) || seen.blocks >= patience;
-        self.timing.drive(&mut comparison, &mut seen, build, enough).await;
-        match (comparison.answer(), comparison.interval(), seen.breakage) {
-            (Answer::Worse, Some(interval), _) => {
-                Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
-            }
-            (Answer::Broken(_), _, Some(breakage)) => Compared::Broken(breakage),
-            (Answer::Same | Answer::Better, ..) => Compared::NotWorse,
-            _ if is_gone(&comparison) => Compared::NotWorse,
-            _ if self.lab.halt().is_none() => Compared::Unsettled,
-            _ => Compared::Halted,
-        }
+        self.timing.compare(self.layouts, &build, expected, stake).await
     }
 
     /// Compares a level's variant with none of its changes against that with all of them.
@@ -275,15 +248,7 @@ impl Bench<'_> {
     }
 
     pub fn why_no_reply(&self, trouble: Trouble) -> String {
-        match trouble {
-            Trouble::Broken(Breakage { what, log, .. }) => {
-                let line =
-                    log.lines().find(|line| line.contains("error") || line.contains("undefined"));
-                let detail = line.map(|line| format!(" ({})", line.trim())).unwrap_or_default();
-                format!("A variant that this needs is broken: {what}{detail}.")
-            }
-            Trouble::Halted => self.timing.why_halted().unwrap_or_default(),
-        }
+        self.timing.why_no_reply(trouble)
     }
 
     /// Why a search left part of its slowdown unexplained. `things` is its changes' plural.
@@ -295,7 +260,51 @@ impl Bench<'_> {
     ) -> Option<String> {
         let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
         let suspects: Vec<String> = conclusion.suspects.iter().map(|c| name(*c)).collect();
-        self.why_rest(conclusion.rest, what, things, &suspects)
+        self.timing.why_rest(conclusion.rest, what, things, &suspects)
+    }
+}
+
+/// What does not depend on how variants are built.
+impl Timing<'_> {
+    /// Whether the candidate that `build` gives for one change shows a good part of a slowdown that
+    /// was seen before, against the baseline that it gives for none.
+    pub async fn compare<V: Measurable>(
+        &self,
+        layouts: Layouts,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
+        expected: Interval,
+        stake: Stake,
+    ) -> Compared {
+        let settings = self.settings(layouts, stake);
+        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
+        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
+        // Whether it is the same or better does not matter.
+        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
+        let (mut seen, patience) = (Seen::default(), self.patience(stake));
+        let enough = |c: &Comparison, seen: &Seen| is_gone(c) || seen.blocks >= patience;
+        self.drive(&mut comparison, &mut seen, build, enough).await;
+        match (comparison.answer(), comparison.interval(), seen.breakage) {
+            (Answer::Worse, Some(interval), _) => {
+                Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
+            }
+            (Answer::Broken(_), _, Some(breakage)) => Compared::Broken(breakage),
+            (Answer::Same | Answer::Better, ..) => Compared::NotWorse,
+            _ if is_gone(&comparison) => Compared::NotWorse,
+            _ if self.lab.halt().is_none() => Compared::Unsettled,
+            _ => Compared::Halted,
+        }
+    }
+
+    pub fn why_no_reply(&self, trouble: Trouble) -> String {
+        match trouble {
+            Trouble::Broken(Breakage { what, log, .. }) => {
+                let line =
+                    log.lines().find(|line| line.contains("error") || line.contains("undefined"));
+                let detail = line.map(|line| format!(" ({})", line.trim())).unwrap_or_default();
+                format!("A variant that this needs is broken: {what}{detail}.")
+            }
+            Trouble::Halted => self.why_halted().unwrap_or_default(),
+        }
     }
 
     /// `what` is the subject of the sentence.
@@ -313,7 +322,7 @@ impl Bench<'_> {
                 "{what} cannot be narrowed: the variants that would tell the {things} apart fail \
                  to build or run."
             ),
-            Rest::Unfinished => self.timing.why_halted().unwrap_or_else(|| {
+            Rest::Unfinished => self.why_halted().unwrap_or_else(|| {
                 format!("{what} could not be pinned on any of the {things}: no suspect held up.")
             }),
         };

@@ -1,9 +1,10 @@
 //! A whole bisection: build the ends, show that they differ, and go down the levels.
 
 use perfsect_model::{
-    Side, Sides,
+    Digest, Side, Sides,
+    experiment::Experiment,
     finding::{Effect, Report, Verdict},
-    spec::{Bisect, Spec},
+    spec::{Bisect, Metric, Spec},
     task::{Layout, Program},
 };
 use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
@@ -11,12 +12,15 @@ use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
 use crate::{
     Stop, advice,
     bench::{Bench, Slowdown},
-    commit, compare, decoys,
+    commit::{self, Levels},
+    compare,
+    compile_time::CompileTime,
+    compiling, decoys,
     ends::{self, End, Outputs, Setting, Tried},
-    lab::{Lab, on_both},
+    lab::{Lab, Trouble},
     linking::{Linker, Variant},
     object::Objects,
-    timing::{Seen, Stake, Timing},
+    timing::{Runnable, Seen, Stake, Timing},
 };
 
 /// The ends, the search and both confirmations each take about a comparison's pairs.
@@ -33,14 +37,26 @@ const LAYOUT_MIN_EFFECT: f64 = 0.08;
 const ONLY_LAYOUT: f64 = 0.35;
 
 pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -> Result<(), Stop> {
-    if let Some(history) = &bisect.history {
-        return commit::run(lab, spec, bisect, history, report).await;
+    match spec.benchmark.metric {
+        Metric::CompileTime => compiling::run::<CompileTime>(lab, spec, bisect, report).await,
+        _ => of_the_program(lab, spec, bisect, report).await,
     }
-    let settings = Sides::from_fn(|side| {
-        let compiler = bisect.compilers[side].clone();
-        Setting { name: format!("the {side} compiler ({compiler})"), source: spec.source, compiler }
-    });
-    let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
+}
+
+async fn of_the_program(
+    lab: &Lab,
+    spec: &Spec,
+    bisect: &Bisect,
+    report: &mut Report,
+) -> Result<(), Stop> {
+    let (settings, between) = commit::outset(lab, spec, bisect).await?;
+    let mut ends = Ends::prepare(lab, spec, &between, settings).await?;
+    if let Some(history) = &bisect.history {
+        if let Some(whole) = ends.slowdown(report).await? {
+            commit::run(&ends, bisect, history, whole, report).await;
+        }
+        return Ok(());
+    }
     let known = ends.objects.named_by_user(&ends.bench).await?;
     if let Some(whole) = ends.slowdown(report).await? {
         ends.objects.descend(&ends.bench, whole, known, report).await;
@@ -68,11 +84,7 @@ impl<'a> Ends<'a> {
         settings: Sides<Setting>,
     ) -> Result<Self, Stop> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
-        let ends = on_both(async |side| match End::build(lab, bisect, &settings[side]).await {
-            Ok((end, _)) => Ok(end),
-            Err(trouble) => Err(advice::explain(&names[side], trouble)),
-        })
-        .await?;
+        let ends = ends::build_both(lab, bisect, &settings).await?;
         let command = bisect.run.clone().unwrap_or_default();
         let tried = match &bisect.run {
             None => Tried::not_run(spec),
@@ -109,6 +121,62 @@ impl<'a> Ends<'a> {
         let slowdown = compare_ends(&mut self.bench, &self.names, report).await?;
         report.experiment = Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
         Ok(slowdown)
+    }
+}
+
+impl<'a> Levels for Ends<'a> {
+    /// The state as the bad side against the good end, which is how its links get replayed.
+    type Built = Linker<'a>;
+    type Variant = Runnable;
+
+    fn timing(&self) -> &Timing<'_> {
+        &self.bench.timing
+    }
+
+    fn layouts(&self) -> Layouts {
+        self.bench.layouts
+    }
+
+    async fn adopt(&self, bad: End) -> Result<Linker<'a>, Trouble> {
+        let Bench { lab, bisect, linker, .. } = &self.bench;
+        let ends = Sides { good: linker.ends.good.clone(), bad };
+        Linker::new(lab, ends, bisect.run.clone().unwrap_or_default(), &self.tried).await
+    }
+
+    async fn variant(
+        &self,
+        linker: &Linker<'a>,
+        layout: Layout,
+        seconds: f64,
+    ) -> Result<Runnable, Trouble> {
+        let mut runnable = linker.link(&Variant::end(Side::Bad), layout).await?;
+        runnable.build_seconds += seconds;
+        // Which other files the benchmark reads at this state is not known, so any may matter.
+        let End { capture, build, .. } = &linker.ends.bad;
+        let generated = (!self.bench.linker.fixed_differences.is_empty()).then_some(build.tree);
+        runnable.code = Digest::of_value(&(runnable.code, capture.source.tree, generated));
+        Ok(runnable)
+    }
+
+    fn experiment(&self, states: Sides<&Linker<'a>>) -> Option<Experiment> {
+        Some(self.bench.experiment(states.map(|state| state.blueprint(&Variant::end(Side::Bad)))))
+    }
+
+    async fn between(
+        &self,
+        (settings, bisect): (Sides<Setting>, &Bisect),
+        slowdown: Slowdown,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        let Timing { lab, spec, .. } = self.bench.timing;
+        let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
+        ends.bench.layouts = self.bench.layouts;
+        if ends.objects.is_empty() {
+            return Err(Stop::Failed("Its code is the same as its parent's.".into()));
+        }
+        let known = ends.objects.named_by_user(&ends.bench).await?;
+        ends.objects.descend(&ends.bench, slowdown, known, report).await;
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use perfsect_model::{
 
 use crate::{
     Stop, advice,
-    lab::{Done, Lab, Trouble},
+    lab::{Done, Lab, Trouble, on_both},
 };
 
 /// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
@@ -70,6 +70,18 @@ impl End {
             seconds,
         ))
     }
+}
+
+pub async fn build_both(
+    lab: &Lab,
+    bisect: &Bisect,
+    settings: &Sides<Setting>,
+) -> Result<Sides<End>, Stop> {
+    on_both(async |side| match End::build(lab, bisect, &settings[side]).await {
+        Ok((end, _)) => Ok(end),
+        Err(trouble) => Err(advice::explain(&settings[side].name, trouble)),
+    })
+    .await
 }
 
 pub async fn try_out(

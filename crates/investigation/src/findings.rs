@@ -21,6 +21,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         culprits: Vec::new(),
         unexplained: 0.0,
         spread: false,
+        uniform: None,
         layout: false,
         stopped: None,
         warnings: Vec::new(),
@@ -34,6 +35,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         replays: None,
         experiment: None,
         hosts: Vec::new(),
+        compile_time: None,
     }
 }
 
@@ -52,6 +54,15 @@ pub fn typical(metric: &Metric, pairs: &[Sides<f64>]) -> Option<Sides<f64>> {
         }
     };
     (!pairs.is_empty()).then(|| Sides::from_fn(of))
+}
+
+/// The median of each side, of at least one pair. Noise adds time, so of two it takes the lower.
+pub fn medians(pairs: impl Iterator<Item = Sides<f64>> + Clone) -> Sides<f64> {
+    Sides::from_fn(|side| {
+        let mut values: Vec<f64> = pairs.clone().map(|pair| pair[side]).collect();
+        values.sort_by(f64::total_cmp);
+        values[(values.len() - 1) / 2]
+    })
 }
 
 /// The culprits for changes that were proven together, each with the changes that it stands for.
@@ -100,6 +111,14 @@ pub fn scale(culprits: &mut [Culprit], part: f64) {
         culprit.share *= part;
         scale(&mut culprit.flags, part);
         scale(&mut culprit.culprits, part);
+    }
+}
+
+/// Shrinks shares that add up to more than `whole`, as they do where other parts got better.
+pub fn fit(culprits: &mut [Culprit], whole: f64) {
+    let sum: f64 = culprits.iter().map(|culprit| culprit.share).sum();
+    if sum > whole {
+        scale(culprits, whole / sum);
     }
 }
 

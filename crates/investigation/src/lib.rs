@@ -9,6 +9,8 @@ mod bench;
 mod bisect;
 mod commit;
 mod compare;
+mod compile_time;
+mod compiling;
 mod decoys;
 mod ends;
 mod findings;
@@ -110,6 +112,9 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
     let mut report = findings::blank(id, &spec);
     let ended = match &spec.question {
         Question::Bisect(bisect) => bisect::run(&lab, &spec, bisect, &mut report).await,
+        Question::CompileTime(inquiry) => {
+            compile_time::study::run(&lab, &spec, inquiry, &mut report).await
+        }
         Question::Compare(commands) => compare::run(&lab, &spec, commands, &mut report).await,
         Question::Replay(past) => replay::run(&lab, &spec, past, &mut report).await,
     };

@@ -10,7 +10,7 @@ use futures::{
 use perfsect_model::{
     Activity, Digest, Side, Sides,
     spec::{Metric, Spec},
-    task::{Breakage, Layout, Measure, Program, Setup},
+    task::{Breakage, Layout, Measure, Measured, Program, Setup},
 };
 use perfsect_search::{
     Block, Broken, Layouts, Noise, Outcome, Phase, Request, Search, Settings, Subset,
@@ -18,7 +18,7 @@ use perfsect_search::{
 
 use crate::{
     ends::Tried,
-    lab::{Halt, Lab, Trouble},
+    lab::{Done, Halt, Lab, Trouble},
 };
 
 /// Stands in for a worker where two variants are the same, so that their lack of noise says
@@ -37,6 +37,43 @@ pub struct Runnable {
     /// Equal for two variants that need not be timed against each other.
     pub code: Digest,
     pub build_seconds: f64,
+}
+
+/// A variant of any kind: a program to run, or the compiles of a build.
+pub trait Measurable: Sized {
+    /// Equal for two variants that need not be measured against each other.
+    fn identity(&self) -> Digest;
+
+    fn build_seconds(&self) -> f64;
+
+    /// The pairs that `request` asks for, each in an order that follows from `coin`.
+    async fn measure(
+        pair: Sides<Self>,
+        timing: &Timing<'_>,
+        request: &Request,
+        coin: u64,
+    ) -> Result<Done<Measured>, Trouble>;
+}
+
+impl Measurable for Runnable {
+    fn identity(&self) -> Digest {
+        self.code
+    }
+
+    fn build_seconds(&self) -> f64 {
+        self.build_seconds
+    }
+
+    async fn measure(
+        pair: Sides<Self>,
+        timing: &Timing<'_>,
+        request: &Request,
+        coin: u64,
+    ) -> Result<Done<Measured>, Trouble> {
+        let (setup, programs) = (timing.setup.clone(), pair.map(|variant| variant.program));
+        let (layout, pairs) = (Layout(request.layout), request.pairs);
+        timing.lab.run_timed(Measure { setup, programs, layout, pairs, coin }).await
+    }
 }
 
 pub struct Timing<'a> {
@@ -124,11 +161,11 @@ impl<'a> Timing<'a> {
 
     /// Runs a search until it is finished, the lab halts, or `enough` holds. In the last case it
     /// can be driven again.
-    pub async fn drive<S: Search>(
+    pub async fn drive<S: Search, V: Measurable>(
         &self,
         search: &mut S,
         seen: &mut Seen,
-        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
         enough: impl Fn(&S, &Seen) -> bool,
     ) {
         let mut running = FuturesUnordered::new();
@@ -167,10 +204,10 @@ impl<'a> Timing<'a> {
         self.experience.update(|most| most.max(seen.blocks));
     }
 
-    async fn time(
+    async fn time<V: Measurable>(
         &self,
         request: &Request,
-        build: &impl AsyncFn(&Subset, Layout) -> Result<Runnable, Trouble>,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
     ) -> Result<(Block, Vec<Sides<f64>>), (Broken, Trouble)> {
         let layout = Layout(request.layout);
         let built =
@@ -183,21 +220,16 @@ impl<'a> Timing<'a> {
             }
             (Err(trouble), Err(_)) => return Err((Broken::Both, trouble)),
         };
-        let build_seconds = good.build_seconds + bad.build_seconds;
-        if good.code == bad.code {
+        let build_seconds = good.build_seconds() + bad.build_seconds();
+        if good.identity() == bad.identity() {
             let log_ratios = vec![0.0; request.pairs as usize];
             let block = Block { worker: NO_WORKER, log_ratios, build_seconds, run_seconds: 0.0 };
             return Ok((block, Vec::new()));
         }
         let id = format!("{:?}", request.id);
-        let measure = Measure {
-            setup: self.setup.clone(),
-            programs: Sides { good: good.program, bad: bad.program },
-            layout,
-            pairs: request.pairs,
-            coin: Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed(),
-        };
-        let done = self.lab.run_timed(measure).await.map_err(|trouble| match &trouble {
+        let coin = Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed();
+        let measured = V::measure(Sides { good, bad }, self, request, coin).await;
+        let done = measured.map_err(|trouble| match &trouble {
             Trouble::Broken(Breakage { side: Some(Side::Good), .. }) => (Broken::Baseline, trouble),
             Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
             _ => (Broken::Both, trouble),

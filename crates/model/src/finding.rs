@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Sides,
+    breakdown::PartKind,
+    compile_time::{Profile, Study},
     evidence::{Change, Evidence, Kind, Remedy},
     experiment::Experiment,
     host::Host,
@@ -26,6 +28,9 @@ pub struct Report {
     /// The slowdown is spread thinly over many objects.
     #[serde(default, skip_serializing_if = "is_false")]
     pub spread: bool,
+    /// For a metric of the compile: the ratio by which nearly all files but the culprits are worse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uniform: Option<f64>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub layout: bool,
     /// Why the answer is not fuller, and what more would cost.
@@ -51,6 +56,9 @@ pub struct Report {
     /// Each worker that measured, once for each way in which it was set up.
     #[serde(default)]
     pub hosts: Vec<Host>,
+    /// The answer of `perfsect compile-time`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compile_time: Option<Box<Study>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +90,18 @@ pub struct Culprit {
     pub effect: Effect,
     /// Bad, against bad minus the culprit.
     pub removed: Effect,
+    /// For a metric of the compile: its own on each side, in the metric's unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amounts: Option<Sides<f64>>,
+    /// And how much it adds, beyond what its siblings would lead one to expect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<f64>,
+    /// At the function level: what it is, if not a function.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<PartKind>,
+    /// Of a commit: as in [`Report::uniform`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uniform: Option<f64>,
     /// The lowest and highest ratio that a single layout gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout_range: Option<[f64; 2]>,
@@ -138,6 +158,9 @@ pub struct Culprit {
     /// Of a pass or a transformation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
+    /// Of a pass that slows the compile: where the compiler spends that time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Box<Profile>>,
     /// Of a transformation: the options that suppress it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switch: Option<String>,
@@ -162,6 +185,10 @@ impl Culprit {
             share,
             effect,
             removed,
+            amounts: None,
+            added: None,
+            part: None,
+            uniform: None,
             layout_range: None,
             layout: false,
             with: Vec::new(),
@@ -181,6 +208,7 @@ impl Culprit {
             workaround: None,
             remedy: None,
             change: None,
+            profile: None,
             switch: None,
             notes: Vec::new(),
             stopped: None,

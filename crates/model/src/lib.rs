@@ -4,7 +4,9 @@
 //! These types are also the JSON documents that travel over gRPC and lie in the journal. Add fields
 //! with `#[serde(default)]`; never rename or remove one.
 
+pub mod breakdown;
 pub mod build;
+pub mod compile_time;
 mod digest;
 mod event;
 pub mod evidence;

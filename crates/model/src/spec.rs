@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Sides, finding::Report, history::History};
+use crate::{Digest, Sides, compile_time::Inquiry, finding::Report, history::History};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -30,6 +30,7 @@ pub struct Spec {
 impl Spec {
     /// Refuses values that no investigation could work with.
     pub fn check(&self) -> Result<(), &'static str> {
+        let metric = &self.benchmark.metric;
         let commands = match &self.question {
             Question::Bisect(bisect) => bisect.run.iter().collect(),
             Question::Compare(commands) => vec![&commands.good, &commands.bad],
@@ -37,6 +38,7 @@ impl Spec {
                 let ends = past.experiment.iter().map(|ends| &ends.variants.good.program.command);
                 ends.filter(|command| !command.is_empty()).collect()
             }
+            Question::CompileTime(inquiry) => inquiry.generator.iter().collect(),
         };
         let lacks_program = |bisect: &Bisect| {
             let mut programs = crate::Side::BOTH.iter().map(|side| &bisect.compilers[*side]);
@@ -54,7 +56,9 @@ impl Spec {
             Err("--budget and --timeout must be longer than nothing")
         } else if self.benchmark.cores == 0 {
             Err("--cores must be at least 1")
-        } else if commands.is_empty() && self.benchmark.metric != Metric::Size {
+        } else if metric.is_of_the_compile() && matches!(self.question, Question::Compare(_)) {
+            Err("this --metric describes a build, so it is for `perfsect bisect`")
+        } else if commands.is_empty() && *metric != Metric::Size && !metric.is_of_the_compile() {
             Err("give --run, the benchmark's command")
         } else if commands.iter().any(|command| command.trim().is_empty()) {
             Err("the command to run is empty")
@@ -62,6 +66,8 @@ impl Spec {
             Err("--good and --bad must each start with a compiler")
         } else if matches!(&self.question, Question::Bisect(bisect) if lacks_releases(bisect)) {
             Err("--releases needs at least two compilers, from the good one to the bad one")
+        } else if let Question::CompileTime(inquiry) = &self.question {
+            inquiry.check()
         } else {
             Ok(())
         }
@@ -76,6 +82,8 @@ pub enum Question {
     Compare(Sides<String>),
     /// Does this report, which has its experiments, still hold?
     Replay(Box<Report>),
+    /// Where does this one compile spend its time?
+    CompileTime(Box<Inquiry>),
 }
 
 impl Question {
@@ -84,6 +92,10 @@ impl Question {
         match self {
             Self::Compare(commands) => commands.as_ref().map(|text| crate::relative(text)),
             Self::Replay(past) => Sides { good: past.good.clone(), bad: past.bad.clone() },
+            Self::CompileTime(inquiry) => Sides {
+                good: inquiry.good.as_ref().map(ToString::to_string).unwrap_or_default(),
+                bad: inquiry.compiler.with(&inquiry.arguments).to_string(),
+            },
             Self::Bisect(bisect) => match &bisect.history {
                 Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
                 _ => bisect.compilers.as_ref().map(ToString::to_string),
@@ -200,11 +212,25 @@ pub enum Metric {
     Output(String),
     /// A pass is worth 1 and a failure 2.
     PassFail,
+    /// The CPU time of the build's compiles.
+    CompileTime,
 }
 
 impl Metric {
-    const PLAIN: [Self; 6] =
-        [Self::Wall, Self::Cpu, Self::Rss, Self::Size, Self::Instructions, Self::PassFail];
+    const PLAIN: &[Self] = &[
+        Self::Wall,
+        Self::Cpu,
+        Self::Rss,
+        Self::Size,
+        Self::Instructions,
+        Self::PassFail,
+        Self::CompileTime,
+    ];
+
+    /// Whether it describes the compile, and not the program that comes out.
+    pub fn is_of_the_compile(&self) -> bool {
+        matches!(self, Self::CompileTime)
+    }
 }
 
 impl fmt::Display for Metric {
@@ -216,6 +242,7 @@ impl fmt::Display for Metric {
             Self::Size => "size",
             Self::Instructions => "instructions",
             Self::PassFail => "pass-fail",
+            Self::CompileTime => "compile-time",
             Self::Output(pattern) => return write!(f, "output:{pattern}"),
         })
     }
@@ -227,7 +254,7 @@ impl FromStr for Metric {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.strip_prefix("output:") {
             Some(pattern) => Ok(Self::Output(pattern.to_owned())),
-            None => one_of(&Self::PLAIN, text).map_err(|choices| choices + " or output:REGEX"),
+            None => one_of(Self::PLAIN, text).map_err(|choices| choices + " or output:REGEX"),
         }
     }
 }

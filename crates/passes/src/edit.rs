@@ -33,10 +33,10 @@ pub(crate) fn apply(edit: &Edit, source: &[u8], name: &str) -> Option<Vec<u8>> {
     (!places.is_empty()).then_some(edited)
 }
 
-struct Tokens<'a>(Vec<Match<'a>>);
+pub(crate) struct Tokens<'a>(pub Vec<Match<'a>>);
 
 impl<'a> Tokens<'a> {
-    fn of(source: &'a [u8]) -> Self {
+    pub fn of(source: &'a [u8]) -> Self {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(?m-u)^#.*|"(?:[^"\\\n]|\\.)*"|\d[\w'.]*|'(?:[^'\\\n]|\\.)*'|\w+|::|\S"#)
                 .unwrap()
@@ -44,12 +44,12 @@ impl<'a> Tokens<'a> {
         Self(TOKEN.find_iter(source).filter(|token| token.as_bytes()[0] != b'#').collect())
     }
 
-    fn text(&self, at: usize) -> &[u8] {
+    pub fn text(&self, at: usize) -> &[u8] {
         self.0.get(at).map_or(b"", Match::as_bytes)
     }
 
     /// The bracket that closes the one at `at`, if `open` stands there.
-    fn closing(&self, at: usize, [open, close]: [u8; 2]) -> Option<usize> {
+    pub fn closing(&self, at: usize, [open, close]: [u8; 2]) -> Option<usize> {
         let mut depth = 0;
         (at..self.0.len()).take_while(|_| self.text(at) == [open]).find(|&i| {
             depth += i32::from(self.text(i) == [open]) - i32::from(self.text(i) == [close]);

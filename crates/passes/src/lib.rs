@@ -10,7 +10,7 @@
 //! A compiler that crashes or ignores a switch is an [`Outcome`]. [`Error`] means that a question
 //! has no answer. Nothing here checks that an altered compile gives a correct program.
 //!
-//! [`dump`] is the whole of `perfsect dump`.
+//! [`dump`] is the whole of `perfsect dump`, and [`timing`] divides the time of a compile.
 
 mod code;
 mod compare;
@@ -26,6 +26,7 @@ mod process;
 mod remark;
 mod spelling;
 mod symbol;
+pub mod timing;
 mod workaround;
 
 pub use code::Change;
@@ -39,6 +40,7 @@ use perfsect_model::{build::Family, pass::*};
 pub use process::Process;
 pub use remark::RemarkDiff;
 pub use spelling::Spelling;
+pub use symbol::without_arguments;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

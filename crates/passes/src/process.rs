@@ -72,14 +72,20 @@ impl Process {
         directory: &Path,
     ) -> Result<Self, Error> {
         let owned = |word: &S| word.as_ref().to_owned();
-        let program = program.iter().map(owned).collect();
+        let program: Vec<OsString> = program.iter().map(owned).collect();
+        let is_opt = is_opt(&program);
         let mut words = arguments.iter().map(owned).peekable();
         let (mut options, mut sources, mut language) = (Vec::new(), Vec::new(), None);
         while let Some(word) = words.next() {
             let text = word.to_string_lossy().into_owned();
             let incremental =
                 |next: &OsString| next.as_encoded_bytes().starts_with(b"incremental=");
-            if OUTPUTS.contains(&&*text) || text == "-C" && words.peek().is_some_and(incremental) {
+            // Many of opt's options start as a driver's outputs do.
+            if is_opt && text.starts_with('-') && text != "-o" {
+                options.extend((!text.starts_with("-o=")).then_some(word));
+            } else if OUTPUTS.contains(&&*text)
+                || text == "-C" && words.peek().is_some_and(incremental)
+            {
                 words.next();
             } else if text == "-x" {
                 language = words.next();
@@ -104,13 +110,26 @@ impl Process {
     }
 
     /// Parses a command as a user types it: wrappers such as `ccache` may precede the driver.
-    pub(crate) fn typed(command: &[OsString], directory: &Path) -> Result<Self, Error> {
+    pub fn typed(command: &[OsString], directory: &Path) -> Result<Self, Error> {
         let is_argument = |word: &OsString| {
             word.as_encoded_bytes().starts_with(b"-") || is_source(word, false, directory)
         };
         let (program, arguments) =
             command.split_at(command.iter().position(is_argument).unwrap_or(0).max(1));
         Self::new(program, arguments, directory)
+    }
+
+    pub fn program(&self) -> &[OsString] {
+        &self.program
+    }
+
+    pub fn source(&self) -> &Path {
+        Path::new(&self.source)
+    }
+
+    /// Whether the program is LLVM's `opt`, which takes no driver's options.
+    pub fn is_opt(&self) -> bool {
+        is_opt(&self.program)
     }
 
     /// The program and its options, without input and output.
@@ -135,10 +154,16 @@ impl Process {
             emit.push(call.output);
             words.extend([emit, "--out-dir".into(), call.output.with_file_name("").into()]);
         } else {
-            words.extend(["-c".into(), "-o".into(), call.output.into()]);
+            words.extend((!self.is_opt()).then(|| "-c".into()));
+            words.extend(["-o".into(), call.output.into()]);
         }
         words
     }
+}
+
+fn is_opt(program: &[OsString]) -> bool {
+    let name = program.last().and_then(|word| Path::new(word).file_name()?.to_str());
+    name.is_some_and(|name| name == "opt" || name.starts_with("opt-"))
 }
 
 fn is_source(word: &OsStr, language_given: bool, directory: &Path) -> bool {

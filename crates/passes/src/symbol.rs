@@ -27,13 +27,26 @@ pub(crate) fn readable(symbol: &str) -> String {
 
 /// The readable name without template arguments.
 fn untemplated(symbol: &str) -> String {
+    without_arguments(&readable(symbol))
+}
+
+/// A name without template arguments.
+pub fn without_arguments(name: &str) -> String {
+    // The brackets in an operator's name open and close nothing.
+    if let Some((scope, operator)) = name.split_once("operator")
+        && operator.starts_with(['<', '>', '-'])
+        && scope.matches('<').count() == scope.matches('>').count()
+    {
+        let length = operator.find(|c| !"<>=-*".contains(c)).unwrap_or(operator.len());
+        return format!("{}operator{}", without_arguments(scope), &operator[..length]);
+    }
     let mut depth = 0;
     let outside = |c: &char| {
         let before = depth;
         depth += i32::from(*c == '<') - i32::from(*c == '>');
         before == 0 && depth == 0
     };
-    readable(symbol).chars().filter(outside).collect()
+    name.chars().filter(outside).collect()
 }
 
 /// The bare identifier of the function.

@@ -30,6 +30,9 @@ pub enum Command {
     Dump(crate::dump::Dump),
     /// How fit this host is for timing, and what each compiler supports
     Doctor(crate::doctor::Doctor),
+    /// Show where one compile spends its time, how that grows, and the compiler's own profile
+    #[command(after_help = "Example:\n  perfsect compile-time --out profile -- clang -O2 -c x.c")]
+    CompileTime(Box<crate::compile_time::CompileTime>),
     /// List the investigations, running and past, and the workers
     Status(Status),
     /// Print an investigation's result, after waiting for it if it is running
@@ -64,6 +67,7 @@ impl Command {
             Self::Demo(demo) => demo.common.output.gate,
             Self::Bisect(bisect) => bisect.common.output.gate,
             Self::Compare(compare) => compare.common.output.gate,
+            Self::CompileTime(options) => options.output.gate,
             Self::Report(existing) | Self::Resume(Resume { existing, .. }) => existing.output.gate,
             Self::Replay(replay) => replay.existing.output.gate,
             _ => false,
@@ -167,7 +171,7 @@ pub struct Subject {
     /// Read options from this file [default: perfsect.toml, here or else in --dir]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// wall, cpu, instructions, rss, size, pass-fail or output:REGEX [default: wall]
+    /// wall, cpu, instructions, rss, size, pass-fail, compile-time or output:REGEX [default: wall]
     #[arg(long, value_parser = metric)]
     pub metric: Option<Metric>,
     /// The number that output:REGEX finds is a score, not a cost

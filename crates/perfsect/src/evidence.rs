@@ -16,6 +16,7 @@ use perfsect_store::Store;
 const LONGEST_NAME: usize = 60;
 
 pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
+    save_profiles(report, out).with_context(|| format!("cannot write to {}", out.display()))?;
     let mut names = HashSet::new();
     for case in perfsect_report::cases(report) {
         transfer::download(client, store, [case.evidence.files]).await?;
@@ -34,6 +35,20 @@ pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Pat
             .and_then(|()| Ok(fs::write(folder.join("summary.md"), summary)?))
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
         eprintln!("Evidence: {}", folder.join("summary.md").display());
+    }
+    Ok(())
+}
+
+fn save_profiles(report: &Report, out: &Path) -> Result<()> {
+    let mut folders = HashSet::new();
+    for (name, text) in perfsect_report::profile_files(report)? {
+        let path = out.join(name);
+        let folder = path.parent().unwrap_or(out);
+        if folders.insert(folder.to_owned()) {
+            set_aside(folder)?;
+            eprintln!("Flame graph and call graph: {}", folder.display());
+        }
+        fs::write(path, text)?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compile_commands;
+mod compile_time;
 mod config;
 mod connection;
 mod daemons;
@@ -57,6 +58,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Compare(compare) => {
             session::investigate(&compare.common, |files| specs::compare(&compare, files)).await
         }
+        Command::CompileTime(options) => compile_time::run(*options).await,
         Command::Demo(demo) => demo::run(demo).await,
         Command::Dump(options) => dump::run(options),
         Command::Doctor(options) => doctor::run(options),

@@ -88,7 +88,7 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
     Ok(Subjects { origin, purpose: Purpose::Build, compilers, history: None })
 }
 
-fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
+pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
     Ok(from_words(words::split(option, command, origin)?))
 }
 

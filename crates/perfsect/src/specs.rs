@@ -70,7 +70,7 @@ pub fn fresh_seed() -> u64 {
     RandomState::new().hash_one(()) % 1_000_000
 }
 
-fn spec(
+pub fn spec(
     question: Question,
     subject: &Subject,
     common: &Common,

@@ -10,7 +10,12 @@ use crate::snapshot::{self, Origin};
 pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>> {
     let words = shlex::split(command)
         .with_context(|| format!("{option} has a quote that is never closed"))?;
-    Ok(words.iter().map(|word| origin.relocate(&anchored(word, origin))).collect())
+    Ok(relocated(&words, origin))
+}
+
+/// The same for a command that is split already.
+pub fn relocated(words: &[String], origin: &Origin) -> Vec<String> {
+    words.iter().map(|word| origin.relocate(&anchored(word, origin))).collect()
 }
 
 /// A word with the relative path in it made absolute, as in `./cc`, `-Idir` or `-fplugin=p.so`.

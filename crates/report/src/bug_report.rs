@@ -98,7 +98,7 @@ impl Case<'_> {
         let Self { report, function, evidence, .. } = self;
         let (name, good, bad) = (code(&function.name), code(&report.good), code(&report.bad));
         let worse = match report.metric {
-            Metric::Wall | Metric::Cpu => "slower",
+            Metric::Wall | Metric::Cpu | Metric::CompileTime => "slower",
             Metric::Rss | Metric::Size => "larger",
             Metric::PassFail => "wrong",
             Metric::Instructions | Metric::Output(_) => "worse",

@@ -24,8 +24,10 @@ pub fn setting(fraction: f64) -> String {
 /// A value of a metric, with its unit.
 pub fn value(metric: &Metric, value: f64) -> String {
     match metric {
-        Metric::Wall | Metric::Cpu if value < 1.0 => format!("{:.1} ms", value * 1e3),
-        Metric::Wall | Metric::Cpu => format!("{value:.2} s"),
+        Metric::Wall | Metric::Cpu | Metric::CompileTime if value < 1.0 => {
+            format!("{:.1} ms", value * 1e3)
+        }
+        Metric::Wall | Metric::Cpu | Metric::CompileTime => format!("{value:.2} s"),
         Metric::Rss => format!("{:.1} MiB", value / f64::from(1 << 20)),
         Metric::Size => format!("{value:.0} bytes"),
         Metric::Instructions => format!("{value:.0}"),

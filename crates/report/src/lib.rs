@@ -1,6 +1,7 @@
 //! Findings in the forms that people read. It knows nothing of the farm.
 
 mod bug_report;
+mod compile_time;
 mod diagnosis;
 mod figures;
 mod pass;
@@ -8,6 +9,7 @@ mod status;
 mod terminal;
 
 pub use bug_report::{Case, cases};
+pub use compile_time::profile_files;
 pub use diagnosis::diagnosis;
 pub use status::{progress, status};
 pub use terminal::{printable, terminal};

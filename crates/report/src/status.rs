@@ -56,12 +56,9 @@ fn line(summary: &Summary, now: SystemTime) -> String {
         minutes @ ..2880 => format!("{} h", minutes / 60),
         minutes => format!("{} days", minutes / 1440),
     };
-    format!(
-        "{}  {age:>8} ago  {} → {}: {state}",
-        summary.id,
-        name(&summary.ends.good),
-        name(&summary.ends.bad)
-    )
+    let ends = [&summary.ends.good, &summary.ends.bad].into_iter().filter(|end| !end.is_empty());
+    let ends: Vec<String> = ends.map(|end| name(end)).collect();
+    format!("{}  {age:>8} ago  {}: {state}", summary.id, ends.join(" → "))
 }
 
 /// What an investigation is doing.

@@ -5,7 +5,7 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{figures, pass};
+use crate::{compile_time, figures, pass};
 
 const WIDTH: usize = 100;
 const MOST_SIBLINGS: usize = 4;
@@ -29,14 +29,21 @@ pub fn printable(text: &str) -> String {
 
 pub fn terminal(report: &Report) -> String {
     let mut page = Page::default();
-    page.paragraph(0, &headline(report));
+    match &report.compile_time {
+        Some(study) => {
+            page.paragraph(0, &compile_time::headline(report, study));
+            page.lines.push(String::new());
+            page.lines.extend(compile_time::tables(study).iter().map(|line| printable(line)));
+        }
+        None => page.paragraph(0, &headline(report)),
+    }
     if let Some(typical) = report.typical {
         let values = typical.map(|value| figures::value(&report.metric, value));
         page.paragraph(0, &format!("{}: {} → {}", report.metric, values.good, values.bad));
     }
     if !report.culprits.is_empty() {
         page.lines.push(String::new());
-        page.culprits(0, &report.culprits);
+        page.culprits(0, &report.metric, &report.culprits);
     }
     page.lines.push(String::new());
     if !report.culprits.is_empty() && report.unexplained >= 0.005 {
@@ -46,9 +53,10 @@ pub fn terminal(report: &Report) -> String {
         let kept = "Shares, profiles, workarounds and evidence are from there";
         page.paragraph(0, &format!("This measured the findings of {past} again. {kept}."));
     }
+    report.uniform.iter().for_each(|ratio| page.paragraph(0, &uniform(*ratio, &report.culprits)));
     report.stopped.iter().for_each(|why| page.paragraph(0, why));
     report.warnings.iter().for_each(|warning| page.paragraph(0, &format!("Warning: {warning}")));
-    let is_timing = matches!(report.metric, Metric::Wall | Metric::Cpu);
+    let is_timing = matches!(report.metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
     let unwell = report.hosts.iter().find_map(|host| Some((&host.worker, host.unwell.as_ref()?)));
     if let Some((worker, why)) = unwell.filter(|_| is_timing) {
         let (worker, why) = (name(worker), name(why));
@@ -57,15 +65,18 @@ pub fn terminal(report: &Report) -> String {
         page.paragraph(0, &note);
     }
     let cost = report.cost;
-    page.lines.push(format!(
-        "{} runs, {} compiles and {} links in {:.1} s; {} confidence; seed {}.",
-        cost.runs,
-        cost.compiles,
-        cost.links,
-        cost.seconds,
-        figures::setting(report.confidence),
-        report.seed
-    ));
+    page.lines.push(match report.compile_time {
+        Some(_) => format!("{} compiles in {:.1} s.", cost.compiles, cost.seconds),
+        None => format!(
+            "{} runs, {} compiles and {} links in {:.1} s; {} confidence; seed {}.",
+            cost.runs,
+            cost.compiles,
+            cost.links,
+            cost.seconds,
+            figures::setting(report.confidence),
+            report.seed
+        ),
+    });
     page.lines.join("\n") + "\n"
 }
 
@@ -73,6 +84,7 @@ fn headline(report: &Report) -> String {
     let (good, bad) = (name(&report.good), name(&report.bad));
     let (worse, better) = match report.metric {
         Metric::Wall | Metric::Cpu => ("slower", "faster"),
+        Metric::CompileTime => ("slower to compile", "faster to compile"),
         Metric::Rss | Metric::Size => ("larger", "smaller"),
         _ => ("worse", "better"),
     };
@@ -115,10 +127,12 @@ impl Page {
         self.lines.extend(textwrap::wrap(&printable(text), options).into_iter().map(String::from));
     }
 
-    fn culprits(&mut self, indent: usize, culprits: &[Culprit]) {
+    fn culprits(&mut self, indent: usize, metric: &Metric, culprits: &[Culprit]) {
         for culprit in culprits.iter().take(MOST_SIBLINGS) {
-            let (level, name) = (culprit.level, name(&culprit.name));
+            let level = culprit.part.map_or(culprit.level.to_string(), |part| part.to_string());
+            let name = name(&culprit.name);
             let (share, effect) = (figures::share(culprit.share), figures::effect(culprit.effect));
+            let effect = amounts(metric, culprit).unwrap_or(effect);
             self.paragraph(indent, &format!("{level} {name}: {share} of it, {effect}"));
             if self.lines.len() < LINES_WITH_DETAIL {
                 details(culprit).iter().for_each(|detail| self.paragraph(indent + 4, detail));
@@ -129,12 +143,25 @@ impl Page {
                     &format!("workaround: {text} ({})", pass::remedy(remedy)),
                 );
             }
-            self.culprits(indent + 2, &culprit.culprits);
+            self.culprits(indent + 2, metric, &culprit.culprits);
         }
         if let Some(more @ 1..) = culprits.len().checked_sub(MOST_SIBLINGS) {
             self.paragraph(indent, &format!("and {more} more, which --json lists"));
         }
     }
+}
+
+/// For a metric of the compile, a culprit's own figures say more than its effect on the build.
+fn amounts(metric: &Metric, culprit: &Culprit) -> Option<String> {
+    let amounts = culprit.amounts?.map(|amount| figures::value(metric, amount));
+    let added = figures::value(metric, culprit.added?);
+    Some(format!("adds {added} ({} → {})", amounts.good, amounts.bad))
+}
+
+fn uniform(ratio: f64, culprits: &[Culprit]) -> String {
+    let has_files = culprits.iter().any(|culprit| culprit.level == Level::Object);
+    let which = if has_files { "The other files" } else { "The files" };
+    format!("{which} are uniformly worse, by about {ratio:.2}×.")
 }
 
 fn details(culprit: &Culprit) -> Vec<String> {
@@ -144,7 +171,7 @@ fn details(culprit: &Culprit) -> Vec<String> {
     }
     proof.extend(culprit.trigger.iter().map(|trigger| format!("set off by {trigger}")));
     proof.extend(pass::changed_lines(culprit, MOST_NAMES).map(|at| format!("changes {at}")));
-    if culprit.removed != culprit.effect {
+    if culprit.removed != culprit.effect && culprit.added.is_none() {
         proof.push(format!("reverting it gains {}", figures::effect(culprit.removed)));
     }
     let layout_range = culprit.layout_range.filter(|_| culprit.kind.is_none());
@@ -181,6 +208,9 @@ fn details(culprit: &Culprit) -> Vec<String> {
         format!("\"{}\" by {}{touch}", name(&commit.subject), name(&commit.author))
     }));
     details.extend(lists.map(|(label, names)| format!("{label} {}", few(&names))));
+    let costly_call = culprit.profile.as_deref().and_then(compile_time::costly_call);
+    details.extend(costly_call.map(|call| format!("in the compiler, {call}")));
+    details.extend(culprit.uniform.map(|ratio| uniform(ratio, &culprit.culprits)));
     details.extend(culprit.notes.iter().chain(&culprit.stopped).cloned());
     details
 }
@@ -227,6 +257,7 @@ mod tests {
             culprits,
             unexplained: 0.1,
             spread: false,
+            uniform: None,
             layout: false,
             stopped: None,
             warnings: Vec::new(),
@@ -238,6 +269,7 @@ mod tests {
             confidence: 0.99,
             seed: 7,
             hosts: Vec::new(),
+            compile_time: None,
         })
     }
 

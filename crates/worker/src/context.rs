@@ -24,7 +24,8 @@ use perfsect_toolchain::{FileHashes, Fingerprint};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    build, history,
+    build::{self, compile_time},
+    history,
     host::CoreLocks,
     internal,
     launcher::{Confinement, Launch, Launcher},
@@ -134,6 +135,12 @@ impl Context<'_> {
             Job::ShowChange(task) => Reply::ShowChange(build::show_change(self, task)?),
             Job::Exhibit(task) => Reply::Exhibit(build::exhibit(self, task)?.into()),
             Job::Bundle(task) => Reply::Bundle(build::bundle(self, task)?),
+            Job::Adopt(task) => Reply::Adopt(compile_time::adopt(self, task)?),
+            Job::Enlarge(task) => Reply::Enlarge(compile_time::enlarge(self, task)?),
+            Job::TimeCompiles(task) => Reply::TimeCompiles(compile_time::time(self, task)?),
+            Job::DivideCompiles(task) => Reply::DivideCompiles(compile_time::divide(self, task)?),
+            Job::TimeSkipping(task) => Reply::TimeSkipping(compile_time::skipping(self, task)?),
+            Job::SampleCompiler(task) => Reply::SampleCompiler(compile_time::sample(self, task)?),
             Job::Probe(task) => Reply::Probe(run::probe(self, task)?),
             Job::Measure(task) => Reply::Measure(run::measure(self, task)?),
             Job::Profile(task) => Reply::Profile(run::profile(self, task)?),

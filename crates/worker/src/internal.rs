@@ -32,6 +32,9 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
             fs::write(report, serde_json::to_vec(&accesses)?)?;
             Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
         }
+        [role, microseconds, program, rest @ ..] if role == "tick" => {
+            crate::build::compile_time::run_ticking(microseconds.parse()?, program, rest)
+        }
         _ => bail!("{INTERNAL} is for perfsect's own use"),
     }
 }

@@ -12,73 +12,71 @@ use futures::{
     future::{self, AbortHandle, Abortable},
     stream::FuturesUnordered,
 };
-use perfsect_model::{Digest, Side, Sides, experiment::Experiment, task::Layout};
+use perfsect_model::{Sides, experiment::Experiment, task::Layout};
 use perfsect_search::{
     Build, HistoryConclusion, HistorySearch, Interval, Outcome, Progress, Request, RequestId,
     Search, Subset,
 };
 
-use super::states::{State, States};
+use super::{
+    Levels,
+    states::{State, States},
+};
 use crate::{
     bench::Compared,
-    bisect::Ends,
     ends::End,
     lab::{Trouble, on_both},
-    linking::{Linker, Variant},
-    timing::{Runnable, Seen, Stake},
+    timing::{Seen, Stake},
 };
 
 /// A build that was started early goes on while it is among this many likely ones for each builder.
 const STILL_LIKELY: usize = 4;
 
-pub struct Builder<'a> {
+pub struct Builder<'a, L: Levels> {
     states: &'a States<'a>,
-    ends: &'a Ends<'a>,
-    /// Each state as the bad side against the good end, which is how its links get replayed.
-    built: RefCell<HashMap<State<'a>, Rc<Linker<'a>>>>,
+    ends: &'a L,
+    built: RefCell<HashMap<State<'a>, Rc<L::Built>>>,
     /// How many builds requests are waiting for.
     awaited: Cell<usize>,
 }
 
-impl<'a> Builder<'a> {
-    pub fn new(states: &'a States<'a>, ends: &'a Ends<'a>) -> Self {
+impl<'a, L: Levels> Builder<'a, L> {
+    pub fn new(states: &'a States<'a>, ends: &'a L) -> Self {
         Self { states, ends, built: RefCell::default(), awaited: Cell::new(0) }
     }
 
     /// Whether the end of a line shows a good part of a slowdown that its start lacks.
     pub async fn compare(&self, line: &[State<'a>], expected: Interval) -> Compared {
         let build = async |subset: &Subset, layout| {
-            self.runnable(line[subset.len() * (line.len() - 1)], layout).await
+            self.variant(line[subset.len() * (line.len() - 1)], layout).await
         };
         let stake = if line.len() == 2 { Stake::Claim } else { Stake::Steering };
-        self.ends.bench.compare_runnables(&build, expected, stake).await
+        self.ends.timing().compare(self.ends.layouts(), &build, expected, stake).await
     }
 
     /// The comparison of two states that have been built.
     pub async fn experiment(&self, span: Sides<State<'a>>) -> Option<Experiment> {
-        let blueprint = async |side| {
-            Ok::<_, Trouble>(self.build(span[side]).await?.0.blueprint(&Variant::end(Side::Bad)))
-        };
-        Some(self.ends.bench.experiment(on_both(blueprint).await.ok()?))
+        let built = on_both(async |side| self.build(span[side]).await).await.ok()?;
+        self.ends.experiment(built.as_ref().map(|(built, _)| &**built))
     }
 
     pub async fn search(&self, line: &[State<'a>], whole: Interval) -> HistoryConclusion {
-        let bench = &self.ends.bench;
+        let timing = self.ends.timing();
         let weight = |step: &[State<'a>]| {
             self.states.weight(self.states.change(Sides { good: step[0], bad: step[1] }))
         };
         let prior: Vec<f64> = line.windows(2).map(weight).collect();
         let search = HistorySearch::with_prior(
-            bench.timing.settings(bench.layouts, Stake::Claim),
+            timing.settings(self.ends.layouts(), Stake::Claim),
             &prior,
             whole,
         );
         let (changed, changes) = mpsc::unbounded();
         let search = RefCell::new(search);
         let mut shared = Shared { search: &search, states: self.states, changed };
-        let build = async |subset: &Subset, layout| self.runnable(line[subset.len()], layout).await;
+        let build = async |subset: &Subset, layout| self.variant(line[subset.len()], layout).await;
         let mut seen = Seen::default();
-        let driven = bench.timing.drive(&mut shared, &mut seen, &build, |_, _| false);
+        let driven = timing.drive(&mut shared, &mut seen, &build, |_, _| false);
         // The first is polled first, so it has taken over a build before the second drops it.
         future::select(Box::pin(driven), Box::pin(self.build_ahead(line, &search, changes))).await;
         search.into_inner().conclusion()
@@ -124,32 +122,23 @@ impl<'a> Builder<'a> {
         }
     }
 
-    async fn build(&self, state: State<'a>) -> Result<(Rc<Linker<'a>>, f64), Trouble> {
-        if let Some(linker) = self.built.borrow().get(state) {
-            return Ok((linker.clone(), 0.0));
+    async fn build(&self, state: State<'a>) -> Result<(Rc<L::Built>, f64), Trouble> {
+        if let Some(built) = self.built.borrow().get(state) {
+            return Ok((built.clone(), 0.0));
         }
         let States { lab, bisect, .. } = self.states;
         let (setting, making) = self.states.setting(state).await?;
-        let (bad, building) = End::build(lab, bisect, &setting).await?;
-        let ends = Sides { good: self.ends.bench.linker.ends.good.clone(), bad };
-        let command = bisect.run.clone().unwrap_or_default();
-        let linker = Rc::new(Linker::new(lab, ends, command, &self.ends.tried).await?);
-        self.built.borrow_mut().insert(state, linker.clone());
-        Ok((linker, making + building))
+        let (end, building) = End::build(lab, bisect, &setting).await?;
+        let built = Rc::new(self.ends.adopt(end).await?);
+        self.built.borrow_mut().insert(state, built.clone());
+        Ok((built, making + building))
     }
 
-    async fn runnable(&self, state: State<'a>, layout: Layout) -> Result<Runnable, Trouble> {
+    async fn variant(&self, state: State<'a>, layout: Layout) -> Result<L::Variant, Trouble> {
         let awaiting = Awaiting::new(&self.awaited);
-        let (linker, seconds) = self.build(state).await?;
+        let (built, seconds) = self.build(state).await?;
         drop(awaiting);
-        let mut runnable = linker.link(&Variant::end(Side::Bad), layout).await?;
-        runnable.build_seconds += seconds;
-        // Which other files the benchmark reads at this state is not known, so any may matter.
-        let End { capture, build, .. } = &linker.ends.bad;
-        let generated =
-            (!self.ends.bench.linker.fixed_differences.is_empty()).then_some(build.tree);
-        runnable.code = Digest::of_value(&(runnable.code, capture.source.tree, generated));
-        Ok(runnable)
+        self.ends.variant(&built, layout, seconds).await
     }
 }
 

@@ -10,9 +10,11 @@ mod steps;
 use line::Builder;
 use perfsect_model::{
     Sides,
+    experiment::Experiment,
     finding::{Culprit, Report, Verdict},
     history::History,
     spec::{Bisect, Level, Spec},
+    task::Layout,
 };
 use perfsect_search::Layouts;
 use states::{State, States};
@@ -20,32 +22,84 @@ use steps::{Found, Steps};
 
 use crate::{
     Stop, advice,
-    bisect::Ends,
-    ends::Setting,
+    bench::Slowdown,
+    ends::{End, Setting},
     findings,
-    lab::{Lab, on_both},
+    lab::{Lab, Trouble, on_both},
+    timing::{Measurable, Timing},
 };
 
-pub async fn run(
+/// What the commit level needs of the levels below it, which differ with the kind of metric. It is
+/// implemented by the two ends.
+pub trait Levels {
+    /// What is kept of a state's build.
+    type Built;
+    type Variant: Measurable;
+
+    fn timing(&self) -> &Timing<'_>;
+
+    fn layouts(&self) -> Layouts;
+
+    async fn adopt(&self, end: End) -> Result<Self::Built, Trouble>;
+
+    /// `seconds` were spent on building the state for this variant.
+    async fn variant(
+        &self,
+        built: &Self::Built,
+        layout: Layout,
+        seconds: f64,
+    ) -> Result<Self::Variant, Trouble>;
+
+    /// What a replay needs to compare two states again. Without it, a replay is the whole search.
+    fn experiment(&self, _states: Sides<&Self::Built>) -> Option<Experiment> {
+        None
+    }
+
+    /// Finds the culprits behind a slowdown that is proven between two other sides.
+    async fn between(
+        &self,
+        sides: (Sides<Setting>, &Bisect),
+        slowdown: Slowdown,
+        report: &mut Report,
+    ) -> Result<(), Stop>;
+}
+
+/// The ends, and the bisection between them without its history, if it has one.
+pub async fn outset(
     lab: &Lab,
     spec: &Spec,
     bisect: &Bisect,
-    history: &History,
-    report: &mut Report,
-) -> Result<(), Stop> {
+) -> Result<(Sides<Setting>, Bisect), Stop> {
+    let Some(history) = &bisect.history else {
+        let setting = |side| {
+            let compiler = bisect.compilers[side].clone();
+            let name = format!("the {side} compiler ({compiler})");
+            Setting { name, source: spec.source, compiler }
+        };
+        return Ok((Sides::from_fn(setting), bisect.clone()));
+    };
     let states = States { lab, spec, bisect, history };
     let line = states.line();
     let Some((&good, &bad)) = line.first().zip(line.last()) else {
         return Err(Stop::Failed("no line of commits leads from --good to --bad".into()));
     };
-    let (settings, between) = sides(&states, Sides { good, bad }).await?;
-    let mut ends = Ends::prepare(lab, spec, &between, settings).await?;
-    let Some(whole) = ends.slowdown(report).await? else { return Ok(()) };
+    sides(&states, Sides { good, bad }).await
+}
 
-    lab.enter(Level::Commit);
-    let builder = Builder::new(&states, &ends);
-    let mut steps = Steps { states: &states, builder, bench: &ends.bench, report };
-    let found = steps.of(Found::whole(line, whole), &[]).await;
+/// Finds the commits behind the slowdown between the ends, and goes on below each of them.
+pub async fn run(
+    ends: &impl Levels,
+    bisect: &Bisect,
+    history: &History,
+    whole: Slowdown,
+    report: &mut Report,
+) {
+    let timing = ends.timing();
+    let states = States { lab: timing.lab, spec: timing.spec, bisect, history };
+    timing.lab.enter(Level::Commit);
+    let builder = Builder::new(&states, ends);
+    let mut steps = Steps { states: &states, builder, timing, report };
+    let found = steps.of(Found::whole(states.line(), whole), &[]).await;
     let builder = steps.builder;
     // All are described before any is taken further, so that the budget cannot cost a description.
     for step in &found {
@@ -55,7 +109,7 @@ pub async fn run(
     }
     if bisect.until > Level::Commit {
         for (step, culprit) in found.iter().zip(&mut report.culprits) {
-            descend(&states, step, (ends.bench.layouts, report.layout), culprit).await;
+            descend(&states, ends, step, report.layout, culprit).await;
         }
     }
     findings::rank(&mut report.culprits);
@@ -63,7 +117,6 @@ pub async fn run(
     if report.spread || !found.is_empty() {
         report.verdict = Verdict::Found;
     }
-    Ok(())
 }
 
 /// Two states as the sides of a bisection without a history.
@@ -80,8 +133,7 @@ async fn sides(
     })
     .await?;
     let Bisect { build, run, from, until, .. } = states.bisect;
-    // With one compiler on both sides, a pass would only be where changed source takes effect.
-    let until = if states.is_the_programs_own() { Level::Function.min(*until) } else { *until };
+    let until = if states.can_blame_passes() { *until } else { Level::Function.min(*until) };
     let compilers = settings.as_ref().map(|setting| setting.compiler.clone());
     let (build, run, from) = (build.clone(), run.clone(), from.clone());
     Ok((settings, Bisect { compilers, history: None, build, run, from, until }))
@@ -117,8 +169,9 @@ async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> 
 /// Runs the levels below between a step's two states.
 async fn descend(
     states: &States<'_>,
+    ends: &impl Levels,
     step: &Found<'_>,
-    (layouts, is_layout): (Layouts, bool),
+    is_layout: bool,
     culprit: &mut Culprit,
 ) {
     let States { lab, spec, .. } = states;
@@ -126,14 +179,7 @@ async fn descend(
     below.layout = is_layout;
     let searched = async {
         let (settings, between) = sides(states, step.span()).await?;
-        let mut ends = Ends::prepare(lab, spec, &between, settings).await?;
-        ends.bench.layouts = layouts;
-        if ends.objects.is_empty() {
-            return Err(Stop::Failed("Its code is the same as its parent's.".into()));
-        }
-        let known = ends.objects.named_by_user(&ends.bench).await?;
-        ends.objects.descend(&ends.bench, step.slowdown, known, &mut below).await;
-        Ok(())
+        ends.between((settings, &between), step.slowdown, &mut below).await
     };
     culprit.stopped = match searched.await {
         Ok(()) => below.stopped,
@@ -142,6 +188,7 @@ async fn descend(
     };
     findings::scale(&mut below.culprits, step.share);
     (culprit.culprits, culprit.layout) = (below.culprits, below.layout);
+    culprit.uniform = below.uniform;
     let mut passes = Vec::new();
     finish(states, &mut culprit.culprits, &mut passes);
     if !passes.is_empty()
@@ -157,7 +204,7 @@ fn finish(states: &States, culprits: &mut [Culprit], passes: &mut Vec<String>) {
         match culprit.level {
             Level::Pass => passes.push(culprit.name.clone()),
             Level::Function
-                if states.is_the_programs_own() && states.bisect.until > Level::Function =>
+                if !states.can_blame_passes() && states.bisect.until > Level::Function =>
             {
                 let why =
                     "The commit changed the program and not its compiler, so no pass is to blame.";

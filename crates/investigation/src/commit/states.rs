@@ -86,8 +86,11 @@ impl<'a> States<'a> {
         }
     }
 
-    pub fn is_the_programs_own(&self) -> bool {
-        matches!(self.history, History::Git(git) if matches!(git.content, Content::Program(_)))
+    /// In the program's own history, a pass is only where changed source takes effect. That is
+    /// still worth knowing of a compile.
+    pub fn can_blame_passes(&self) -> bool {
+        !matches!(self.history, History::Git(git) if matches!(git.content, Content::Program(_)))
+            || self.spec.benchmark.metric.is_of_the_compile()
     }
 
     /// A state as messages and headlines give it.

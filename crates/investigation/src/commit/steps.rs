@@ -4,10 +4,14 @@ use perfsect_model::{Side, Sides, finding::Report};
 use perfsect_search::{HistoryConclusion, Rest, Span, Step};
 
 use super::{
+    Levels,
     line::Builder,
     states::{State, States},
 };
-use crate::bench::{Bench, Compared, Slowdown};
+use crate::{
+    bench::{Compared, Slowdown},
+    timing::Timing,
+};
 
 /// A revert undoes a step if it wins back this much of it.
 const UNDONE: f64 = 0.7;
@@ -55,14 +59,14 @@ impl<'a> Found<'a> {
     }
 }
 
-pub struct Steps<'a, 'r> {
+pub struct Steps<'a, 'r, L: Levels> {
     pub states: &'a States<'a>,
-    pub builder: Builder<'a>,
-    pub bench: &'a Bench<'a>,
+    pub builder: Builder<'a, L>,
+    pub timing: &'a Timing<'a>,
     pub report: &'r mut Report,
 }
 
-impl<'a> Steps<'a, '_> {
+impl<'a, L: Levels> Steps<'a, '_, L> {
     /// The steps of a range. `mainlines` are the states that it was merged into, if it is a branch.
     pub async fn of(&mut self, range: Found<'a>, mainlines: &[State<'a>]) -> Vec<Found<'a>> {
         let mut found = Vec::new();
@@ -127,7 +131,7 @@ impl<'a> Steps<'a, '_> {
         {
             return self.along(Found::whole(rest, slowdown)).await;
         }
-        self.stop(self.bench.why_rest(Rest::Unfinished, "The rest", "commits", &[]));
+        self.stop(self.timing.why_rest(Rest::Unfinished, "The rest", "commits", &[]));
         Vec::new()
     }
 
@@ -205,6 +209,6 @@ impl<'a> Steps<'a, '_> {
         let suspects: Vec<String> =
             conclusion.suspect.iter().map(|span| self.name(range, *span)).collect();
         let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
-        self.bench.why_rest(conclusion.rest, what, "commits", &suspects)
+        self.timing.why_rest(conclusion.rest, what, "commits", &suspects)
     }
 }

@@ -51,6 +51,13 @@ pub struct Compile {
     pub emit: Emit,
 }
 
+impl Compile {
+    pub fn with(&self, flags: &[String]) -> Self {
+        let tools = Tools { compiler: self.tools.compiler.with(flags), ..self.tools };
+        Self { tools, ..*self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Emit {

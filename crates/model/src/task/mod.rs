@@ -2,6 +2,7 @@
 
 mod building;
 mod commits;
+mod compile_time;
 mod passes;
 mod running;
 
@@ -9,6 +10,7 @@ use std::fmt;
 
 pub use building::*;
 pub use commits::*;
+pub use compile_time::*;
 pub use passes::*;
 pub use running::*;
 use serde::{Deserialize, Serialize};
@@ -76,6 +78,12 @@ tasks! {
     ShowChange => ShownChange,
     Exhibit => Box<Exhibited>,
     Bundle => Digest,
+    Adopt => Compile,
+    Enlarge => Enlarged,
+    TimeCompiles => crate::Sides<f64>,
+    DivideCompiles => crate::Sides<crate::breakdown::Breakdown>,
+    TimeSkipping => crate::Sides<f64>,
+    SampleCompiler => Sampled,
     Probe => Probed,
     Measure => Measured,
     Profile => Option<Profiled>,
@@ -125,6 +133,7 @@ impl Job {
             cores: Cores::Exactly(setup.benchmark.cores),
             toolchain: None,
         };
+        let time = |toolchain| Needs { role: Role::Measure, cores: Cores::Exactly(1), toolchain };
         match self {
             Self::MakeCompiler(_) => build(Cores::All, None),
             Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
@@ -145,6 +154,13 @@ impl Job {
             Self::ShowChange(task) => compile(&task.controlled.compile.tools),
             Self::Exhibit(task) => compile(&task.controlled.compile.tools),
             Self::Bundle(_) => build(Cores::Exactly(1), None),
+            // On a worker that measures, since it is that worker's compiler which will be timed.
+            Self::Adopt(_) => time(None),
+            Self::Enlarge(task) => compile(&task.compile.tools),
+            Self::TimeCompiles(task) => time(task.pair.toolchain()),
+            Self::DivideCompiles(task) => time(task.pair.toolchain()),
+            Self::TimeSkipping(task) => time(Some(task.controlled.compile.tools.toolchain)),
+            Self::SampleCompiler(task) => time(Some(task.compile.tools.toolchain)),
             Self::Probe(task) => run(&task.setup),
             Self::Measure(task) => run(&task.setup),
             Self::Profile(task) => run(&task.setup),
@@ -167,7 +183,9 @@ impl Job {
             }
             Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
             Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
-            Self::Probe(_) | Self::Measure(_) | Self::Profile(_) => Reuse::Never,
+            // It may read any file of the host, and nothing has seen which.
+            Self::Enlarge(_) => Reuse::Never,
+            _ if self.needs().role == Role::Measure => Reuse::Never,
             _ => Reuse::Always(key(self)),
         }
     }

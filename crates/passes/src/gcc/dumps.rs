@@ -145,7 +145,7 @@ fn heading(line: &str) -> Option<&str> {
 }
 
 /// The family of an instance: `tree-fre` for `tree-fre3`.
-pub(super) fn canonical(pass: &str) -> String {
+pub(crate) fn canonical(pass: &str) -> String {
     pass.trim_end_matches(|c: char| c.is_ascii_digit()).replace("-rtl ", "-")
 }
 

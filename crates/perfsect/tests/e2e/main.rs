@@ -3,6 +3,7 @@
 
 mod builds;
 mod commits;
+mod compile_time;
 mod durability;
 mod errors;
 mod farm;

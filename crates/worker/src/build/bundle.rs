@@ -57,7 +57,7 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
     let shell = |command: &str| format!("sh -c {}", quote(command));
     let run = [quoted(&benchmark.runner), task.command.clone()].join(" ");
     let show = match benchmark.metric {
-        Metric::Wall | Metric::Cpu => "show_times",
+        Metric::Wall | Metric::Cpu | Metric::CompileTime => "show_times",
         Metric::Instructions => "show_instructions",
         Metric::Size => "show_sizes",
         Metric::Rss => "show_memory",

@@ -3,6 +3,7 @@
 mod assembly;
 mod bundle;
 mod capture;
+pub mod compile_time;
 mod functions;
 mod passes;
 mod replay;

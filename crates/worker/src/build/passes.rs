@@ -149,21 +149,26 @@ fn in_tree(root: &Root, recipe: &Recipe, line: SourceLine) -> SourceLine {
 }
 
 /// One compile, laid out in the sandbox and ready to be run any number of times.
-struct Replay<'c, 'w> {
-    context: RefCell<&'c mut Context<'w>>,
-    recipe: Recipe,
-    root: Root,
-    process: Process,
-    scratch: TempDir,
+pub(super) struct Replay<'c, 'w> {
+    pub context: RefCell<&'c mut Context<'w>>,
+    pub recipe: Recipe,
+    pub root: Root,
+    pub process: Process,
+    pub scratch: TempDir,
     timeout: Duration,
     /// How long the latest call took.
-    last: Cell<Duration>,
+    pub last: Cell<Duration>,
+    pub last_cpu: Cell<Duration>,
     /// What went wrong with the worker rather than with the compile, such as a revoked lease.
     ours: RefCell<Option<anyhow::Error>>,
 }
 
 impl<'c, 'w> Replay<'c, 'w> {
-    fn stage(context: &'c mut Context<'w>, compile: &Compile, timeout: Duration) -> Result<Self> {
+    pub fn stage(
+        context: &'c mut Context<'w>,
+        compile: &Compile,
+        timeout: Duration,
+    ) -> Result<Self> {
         let recipe: Recipe = context.get_value(compile.recipe)?;
         let root = stage(context, context.get_tree(recipe.inputs)?)?;
         let compiler = compile.tools.compiler.with(&emit_flags(compile.emit, recipe.family));
@@ -180,11 +185,12 @@ impl<'c, 'w> Replay<'c, 'w> {
             process,
             timeout,
             last: Cell::default(),
+            last_cpu: Cell::default(),
             ours: RefCell::default(),
         })
     }
 
-    fn compiler(&self, controlled: &Controlled) -> Result<Compiler<'_>> {
+    pub fn compiler(&self, controlled: &Controlled) -> Result<Compiler<'_>> {
         controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
         Ok(Compiler::new(self, self.scratch.path(), controlled.support))
     }
@@ -196,7 +202,7 @@ impl<'c, 'w> Replay<'c, 'w> {
     }
 
     /// A question without an answer is an outcome, unless the worker is at fault.
-    fn settle<T>(&self, answer: Result<T, Error>) -> Result<T> {
+    pub fn settle<T>(&self, answer: Result<T, Error>) -> Result<T> {
         match (self.ours.take(), answer) {
             (Some(error), _) => Err(error),
             (None, Ok(answer)) => Ok(answer),
@@ -205,7 +211,7 @@ impl<'c, 'w> Replay<'c, 'w> {
         }
     }
 
-    fn built(&self, outcome: Result<Outcome, Error>) -> Result<std::path::PathBuf> {
+    pub fn built(&self, outcome: Result<Outcome, Error>) -> Result<std::path::PathBuf> {
         match self.settle(outcome)? {
             Outcome::Built(path) => Ok(path),
             Outcome::NoEffect => Err(unbuildable("the compiler ignored the switch".into())),
@@ -246,6 +252,7 @@ impl perfsect_passes::Compile for Replay<'_, '_> {
             io::Error::other("the worker failed")
         })?;
         self.last.set(finished.wall);
+        self.last_cpu.set(finished.cpu);
         match finished.end {
             End::Exited(status) => Ok(ExitStatus::from_raw(status << 8)),
             End::Signalled(number) => Ok(ExitStatus::from_raw(number)),

@@ -1,0 +1,348 @@
+//! The levels for a metric of the compile itself: file, function and pass.
+//!
+//! Such a metric adds up over files, and within a file over parts and passes. So nothing is linked,
+//! run or searched for: a survey nominates the parts that grew, and fresh pairs prove each. Files
+//! with identical code are looked at like any other, since they may have cost more to make.
+//!
+//! A metric takes part by implementing [`CompileMetric`], and by a line in `bisect::run`.
+
+mod files;
+mod inside;
+mod proof;
+mod suspects;
+
+use std::{cell::Cell, marker::PhantomData, rc::Rc};
+
+use files::{Compiles, Files, Spare, Weights};
+use futures::future;
+use perfsect_model::{
+    Activity, Side, Sides,
+    breakdown::Breakdown,
+    finding::{Culprit, Report, Verdict},
+    spec::{Bisect, Level, Spec, Start},
+    task::{Compile, Layout},
+};
+use perfsect_search::{Answer, Comparison, Interval, Layouts, Noise, Subset};
+pub use proof::{Whole, prove};
+pub use suspects::Suspect;
+
+use crate::{
+    Stop, advice,
+    bench::{Compared, Slowdown},
+    commit::{self, Levels},
+    compare,
+    ends::{self, End, Setting, Tried},
+    findings::{self, listed},
+    lab::{Done, Lab, Trouble},
+    timing::{Seen, Stake, Timing},
+};
+
+/// What no file explains is looked into if it is at least this much of the slowdown.
+const MUCH: f64 = 0.35;
+
+/// The passes behind a slowdown of every file are looked for in this many of them.
+const SAMPLED_FILES: usize = 3;
+
+/// One file's compile on each side. None where a side has no such file.
+pub type Pair<'a> = Sides<Option<&'a Compile>>;
+
+/// A cost of compiling, of which more is worse.
+pub trait CompileMetric: Sized {
+    /// One look tells the truth. Then every part that grew is a culprit, however the others did.
+    const IS_EXACT: bool;
+    /// Added to both sides of a ratio, so that it is finite for a metric that can be zero.
+    const FLOOR: f64;
+
+    /// The metric of one file on each side; zero where there is no compile. `coin` is fresh for
+    /// each pair, and decides the order where that matters.
+    async fn totals(lab: &Lab, pair: Pair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble>;
+
+    /// The same, divided. A compiler that cannot divide it is [`Trouble::Broken`], with the reason.
+    async fn breakdowns(
+        lab: &Lab,
+        pair: Pair<'_>,
+        coin: u64,
+    ) -> Result<Done<Sides<Breakdown>>, Trouble>;
+
+    /// Adds to a culprit at the pass level, once all levels are proven. `files` are the compiles
+    /// that it was proven in, and `function` is the symbol of the culprit above it, if it has one.
+    async fn elaborate(
+        _ends: &Ends<'_, Self>,
+        _files: &[Pair<'_>],
+        _function: Option<&str>,
+        _pass: &mut Culprit,
+    ) {
+    }
+
+    /// Adds to a culprit function after its passes, or where it has none.
+    async fn trace_back(_ends: &Ends<'_, Self>, _file: Pair<'_>, _function: &mut Culprit) {}
+
+    /// Adds to the report last of all, whatever its verdict. These are the outermost ends.
+    async fn conclude(_ends: &Ends<'_, Self>, _report: &mut Report) {}
+}
+
+pub async fn run<M: CompileMetric>(
+    lab: &Lab,
+    spec: &Spec,
+    bisect: &Bisect,
+    report: &mut Report,
+) -> Result<(), Stop> {
+    let (settings, between) = commit::outset(lab, spec, bisect).await?;
+    let ends = Ends::<M>::prepare(lab, spec, &between, settings).await?;
+    if let Some(whole) = ends.slowdown(report).await? {
+        match &bisect.history {
+            Some(history) => commit::run(&ends, bisect, history, whole, report).await,
+            None => ends.descend(whole, report).await,
+        }
+        if report.spread || !report.culprits.is_empty() {
+            report.verdict = Verdict::Found;
+        }
+    }
+    if let Some(typical) = report.typical {
+        report.typical = Some(typical.map(|value| value - M::FLOOR));
+    }
+    M::conclude(&ends, report).await;
+    Ok(())
+}
+
+/// A good and a bad build, whose files have each been looked at.
+pub struct Ends<'a, M> {
+    pub bisect: &'a Bisect,
+    /// It has the lab and the spec.
+    pub timing: Timing<'a>,
+    pub builds: Sides<End>,
+    names: Sides<String>,
+    files: Sides<Rc<Files>>,
+    weights: Rc<Weights>,
+    spare: Rc<Spare>,
+    /// Between the whole builds, once that is proven. The survey's is only a glance.
+    ratio: Cell<Option<f64>>,
+    metric: PhantomData<M>,
+}
+
+impl<'a, M: CompileMetric> Ends<'a, M> {
+    async fn prepare(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        settings: Sides<Setting>,
+    ) -> Result<Self, Stop> {
+        let names = settings.as_ref().map(|setting| setting.name.clone());
+        let builds = ends::build_both(lab, bisect, &settings).await?;
+        let files = builds.as_ref().map(|end| Rc::new(Files::of(end, bisect.from.as_ref())));
+        files::check(lab, &builds, &files, bisect.from.as_ref())?;
+        lab.report(Activity::Checking, None);
+        let timing =
+            Timing::new(lab, spec, &Tried { exact: M::IS_EXACT, ..Tried::not_run(spec) }, 1.0);
+        let weights = Weights::survey::<M>(&timing, files.as_ref().map(|files| &**files)).await;
+        let weights = Rc::new(weights.map_err(|trouble| {
+            let side = if let Trouble::Broken(broken) = &trouble { broken.side } else { None };
+            advice::explain(side.map_or("one of the compilers", |side| &names[side]), trouble)
+        })?);
+        Ok(Self {
+            bisect,
+            timing,
+            builds,
+            names,
+            files,
+            weights,
+            spare: Rc::default(),
+            ratio: Cell::default(),
+            metric: PhantomData,
+        })
+    }
+
+    /// The slowdown of all compiles together. If there is none, the report says what there is.
+    async fn slowdown(&self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
+        let build = async |subset: &Subset, _: Layout| {
+            let side = if subset.is_empty() { Side::Good } else { Side::Bad };
+            let mut compiles = self.compiles(&self.files[side]);
+            compiles.spare = Some(self.spare.clone());
+            Ok(compiles)
+        };
+        let mut comparison = Comparison::new(self.timing.settings(Layouts::AsBuilt, Stake::Claim));
+        let mut seen = Seen::default();
+        self.timing.drive(&mut comparison, &mut seen, &build, |_, _| false).await;
+        let answer = compare::judge(&self.timing, &comparison, seen, &self.names, report)?;
+        let interval = comparison.interval().filter(|_| answer == Answer::Worse);
+        Ok(interval.map(|interval| Slowdown { interval, layout_range: None }))
+    }
+
+    fn compiles(&self, files: &Rc<Files>) -> Compiles<M> {
+        Compiles::new(files.clone(), self.weights.clone(), 0.0)
+    }
+
+    /// The metric of each whole build, with the floor.
+    pub fn whole(&self) -> Whole {
+        let sum = |side| self.weights.values().map(|amounts| amounts[side]).sum::<f64>();
+        let Sides { good, bad } = Sides::from_fn(|side| sum(side) + M::FLOOR);
+        Whole(Sides { good, bad: self.ratio.get().map_or(bad, |ratio| good * ratio) })
+    }
+
+    /// What the survey saw of a file.
+    pub fn amounts_of(&self, pair: Pair) -> Sides<f64> {
+        let is_it = |key| self.files.as_ref().map(|files| files.get(key)) == pair;
+        self.weights.iter().find(|(key, _)| is_it(key)).map(|(_, seen)| *seen).unwrap_or_default()
+    }
+
+    /// The bad build against itself with the compiles that `change` replaces, if that is proven to
+    /// win a good part of `share` of the slowdown.
+    pub async fn gain(
+        &self,
+        change: impl Fn(&Compile) -> Option<Compile>,
+        share: f64,
+    ) -> Option<Interval> {
+        let (fixed, whole) = (Rc::new(self.files.bad.changed(change)), self.whole());
+        let build = async |subset: &Subset, _: Layout| {
+            Ok(self.compiles(if subset.is_empty() { &fixed } else { &self.files.bad }))
+        };
+        let estimate = -(1.0 - share * whole.added() / whole.0.bad).ln();
+        let expected = Interval { estimate, low: estimate, high: estimate };
+        match self.timing.compare(Layouts::AsBuilt, &build, expected, Stake::Claim).await {
+            Compared::Worse(gain) => Some(gain.interval),
+            _ => None,
+        }
+    }
+
+    fn shares_passes(&self) -> bool {
+        !self.builds.as_ref().map(|end| end.build.family).differ()
+    }
+
+    pub fn reaches(&self, level: Level) -> bool {
+        self.bisect.until >= level
+    }
+
+    /// Finds the files behind `slowdown`, and goes on below each of them.
+    async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
+        let lab = self.timing.lab;
+        lab.enter(Level::Object);
+        self.ratio.set(Some(slowdown.interval.estimate.exp()));
+        let whole = self.whole();
+        let (keys, amounts): (Vec<_>, Vec<_>) = self.weights.iter().map(|(k, a)| (k, *a)).unzip();
+        let pair = |index: usize| self.files.as_ref().map(|files| files.get(keys[index]));
+        let suspects = suspects::among(&amounts, whole.added(), M::IS_EXACT);
+        let look = async |coin: u64| {
+            let one = async |&Suspect { index, .. }: &Suspect| match self.spare.take(keys[index]) {
+                Some(spare) => Ok(spare),
+                None => M::totals(lab, pair(index), files::fresh_coin(coin, index)).await,
+            };
+            future::try_join_all(suspects.iter().map(one)).await.map(files::gathered)
+        };
+        let proofs = match proof::prove(&self.timing, &suspects, look).await {
+            Ok(proofs) => proofs,
+            Err(trouble) => return report.stopped = Some(self.timing.why_no_reply(trouble)),
+        };
+        let mut found = Vec::new();
+        for (suspect, proof) in suspects.iter().zip(proofs) {
+            let Some(proof) = proof else { continue };
+            let name = keys[suspect.index].name.clone();
+            lab.confirmed(Level::Object, &name);
+            found.push((suspect.index, whole.culprit(Level::Object, name, &proof)));
+        }
+        let mut rest: Vec<usize> =
+            (0..keys.len()).filter(|index| found.iter().all(|(i, _)| i != index)).collect();
+        let explained: f64 = found.iter().map(|(_, file)| file.share).sum();
+
+        let mut cases = Vec::new();
+        for (index, mut file) in found {
+            if self.reaches(Level::Function) {
+                let within = inside::Within::new(self, whole, vec![pair(index)]);
+                within.parts(&mut file).await;
+            }
+            cases.push((vec![pair(index)], file));
+        }
+        if !M::IS_EXACT {
+            let amounts: Vec<_> = rest.iter().map(|index| amounts[*index]).collect();
+            let least = 1.0 + self.timing.spec.min_effect;
+            report.uniform = suspects::uniform(&amounts).filter(|ratio| *ratio > least);
+        }
+        if 1.0 - explained >= MUCH && !rest.is_empty() {
+            report.spread = true;
+            let what = if cases.is_empty() { "The slowdown" } else { "The rest" };
+            report.stopped = Some(format!("{what} is spread over many files."));
+            let added = |index: &usize| amounts[*index].bad - amounts[*index].good;
+            rest.sort_by(|a, b| added(b).total_cmp(&added(a)));
+            rest.truncate(SAMPLED_FILES);
+            if self.reaches(Level::Pass) {
+                let pairs: Vec<Pair> = rest.iter().map(|index| pair(*index)).collect();
+                let within = inside::Within::new(self, whole, pairs.clone());
+                let names: Vec<&str> = rest.iter().map(|index| &*keys[*index].name).collect();
+                for mut pass in within.passes_everywhere(1.0 - explained).await {
+                    pass.notes.push(format!(
+                        "It is proven in {}, and taken to be the same part of the other files' \
+                         slowdown.",
+                        listed(&names)
+                    ));
+                    cases.push((pairs.clone(), pass));
+                }
+            }
+        }
+        // All are proven before any is taken further, so that the budget cannot cost a culprit.
+        for (pairs, mut culprit) in cases {
+            self.elaborate(&pairs, None, &mut culprit).await;
+            report.culprits.push(culprit);
+        }
+        findings::fit(&mut report.culprits, 1.0);
+        findings::rank(&mut report.culprits);
+        report.unexplained = (1.0 - report.culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
+        if let Some(Start::Function(name)) = &self.bisect.from
+            && report.culprits.iter().all(|file| file.culprits.is_empty())
+        {
+            let why = format!("No function `{name}` is proven worse. Search without --from.");
+            report.stopped = Some(self.timing.why_halted().unwrap_or(why));
+        }
+    }
+
+    async fn elaborate(&self, files: &[Pair<'_>], function: Option<&str>, culprit: &mut Culprit) {
+        if culprit.level == Level::Pass {
+            return M::elaborate(self, files, function, culprit).await;
+        }
+        for below in &mut culprit.culprits {
+            Box::pin(self.elaborate(files, culprit.symbol.as_deref(), below)).await;
+        }
+        if culprit.level == Level::Function && self.reaches(Level::Pass) && self.shares_passes() {
+            M::trace_back(self, files[0], culprit).await;
+        }
+    }
+}
+
+impl<M: CompileMetric> Levels for Ends<'_, M> {
+    type Built = Rc<Files>;
+    type Variant = Compiles<M>;
+
+    fn timing(&self) -> &Timing<'_> {
+        &self.timing
+    }
+
+    fn layouts(&self) -> Layouts {
+        Layouts::AsBuilt
+    }
+
+    async fn adopt(&self, end: End) -> Result<Rc<Files>, Trouble> {
+        Ok(Rc::new(Files::of(&end, self.bisect.from.as_ref())))
+    }
+
+    async fn variant(
+        &self,
+        files: &Rc<Files>,
+        _: Layout,
+        seconds: f64,
+    ) -> Result<Compiles<M>, Trouble> {
+        Ok(Compiles::new(files.clone(), self.weights.clone(), seconds))
+    }
+
+    async fn between(
+        &self,
+        (settings, bisect): (Sides<Setting>, &Bisect),
+        slowdown: Slowdown,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        let Timing { lab, spec, .. } = self.timing;
+        Ends::<M>::prepare(lab, spec, bisect, settings).await?.descend(slowdown, report).await;
+        Ok(())
+    }
+}
+
+fn is_exact(timing: &Timing) -> bool {
+    timing.noise == Noise::Exact
+}

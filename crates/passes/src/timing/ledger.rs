@@ -1,0 +1,212 @@
+//! Collects charges of time under the compiler's names, and makes a [`Breakdown`] under the user's.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use perfsect_model::breakdown::{Breakdown, Part, PartKind};
+
+use crate::symbol;
+
+pub(super) const PARSING: &str = "parsing";
+pub(super) const INSTANTIATION: &str = "template instantiation";
+pub(super) const BETWEEN_PASSES: &str = "(between passes)";
+/// Starting the compiler, writing the object, and for GCC the assembler.
+const OUTSIDE: &str = "(start-up and output)";
+
+/// A charge is listed under its own part if it is this much of the whole compile, or of that part
+/// where the part itself is. That keeps a file of ten thousand functions to a few hundred entries.
+const LISTED: f64 = 0.002;
+
+/// How a user knows the things that a compiler names.
+pub trait Names {
+    fn function(&self, symbol: &str) -> String;
+
+    /// None for a file that is not the user's.
+    fn file(&self, path: &str) -> Option<String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Subject {
+    File,
+    Symbol(String),
+    /// A function as a front end prints it: qualified, and without parameters.
+    Declaration(String),
+    Header(String),
+    Template(String),
+}
+
+pub struct Ledger<'n> {
+    names: &'n dyn Names,
+    source: String,
+    /// By subject and canonical pass.
+    charges: HashMap<Subject, BTreeMap<String, f64>>,
+    passes: BTreeMap<String, String>,
+    /// The charges include any time that the compiler waited for a core.
+    pub(super) is_wall_time: bool,
+}
+
+impl<'n> Ledger<'n> {
+    pub(super) fn new(names: &'n dyn Names, source: &str) -> Self {
+        let source = names.file(source).unwrap_or_else(|| system_name(source));
+        let (charges, passes) = Default::default();
+        Self { names, source, charges, passes, is_wall_time: false }
+    }
+
+    pub(super) fn charge(
+        &mut self,
+        subject: Subject,
+        [canonical, printed]: [&str; 2],
+        seconds: f64,
+    ) {
+        // GCC numbers the instances of a pass, and then only the canonical name covers them all.
+        let known = self.passes.entry(canonical.to_owned()).or_insert_with(|| printed.to_owned());
+        if known != printed {
+            canonical.clone_into(known);
+        }
+        *self.charges.entry(subject).or_default().entry(canonical.to_owned()).or_default() +=
+            seconds;
+    }
+
+    /// The header at this path, or the file itself.
+    pub(super) fn file(&self, path: &str) -> Subject {
+        match self.names.file(path).unwrap_or_else(|| system_name(path)) {
+            name if name == self.source => Subject::File,
+            name => Subject::Header(name),
+        }
+    }
+
+    pub(super) fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// `cpu` and `wall` are what the whole compile took.
+    pub fn close(mut self, cpu: Duration, wall: Duration) -> Breakdown {
+        let cpu = cpu.as_secs_f64();
+        let scale = if self.is_wall_time { (cpu / wall.as_secs_f64()).min(1.0) } else { 1.0 };
+        let charged: f64 = self.charges.values().flat_map(BTreeMap::values).sum();
+        self.charge(Subject::File, [OUTSIDE; 2], (cpu / scale - charged).max(0.0));
+
+        let symbols = self.charges.keys().filter_map(|subject| match subject {
+            Subject::Symbol(symbol) => Some(symbol),
+            _ => None,
+        });
+        // An overloaded name could mean several, and so means none.
+        let mut declared: HashMap<String, Option<&String>> = HashMap::new();
+        for symbol in symbols {
+            let known = declared.entry(symbol::readable(symbol)).or_insert(Some(symbol));
+            known.take_if(|known| symbol::origin(known) != symbol::origin(symbol));
+        }
+        let mut parts = Parts::default();
+        for (subject, amounts) in &self.charges {
+            let function = |symbol: &String| {
+                (PartKind::Function, self.names.function(symbol), Some(symbol.clone()))
+            };
+            let (kind, name, symbol) = match subject {
+                Subject::Symbol(symbol) => function(symbol),
+                Subject::Declaration(name) if let Some(Some(symbol)) = declared.get(name) => {
+                    function(symbol)
+                }
+                Subject::File | Subject::Declaration(_) => (PartKind::File, String::new(), None),
+                Subject::Header(name) => (PartKind::Header, name.clone(), None),
+                Subject::Template(name) => (PartKind::Template, name.clone(), None),
+            };
+            let part = parts.of(kind, name);
+            // The shortest is the original's, and not a clone's.
+            part.symbol =
+                [part.symbol.take(), symbol].into_iter().flatten().min_by_key(String::len);
+            for (pass, seconds) in amounts {
+                *part.amounts.entry(pass.clone()).or_default() += seconds * scale;
+            }
+        }
+        Breakdown { passes: self.passes, parts: parts.listed(cpu) }
+    }
+}
+
+#[derive(Default)]
+struct Parts(BTreeMap<(PartKind, String), Part>);
+
+impl Parts {
+    fn of(&mut self, kind: PartKind, name: String) -> &mut Part {
+        let part = Part { kind, name: name.clone(), symbol: None, amounts: BTreeMap::new() };
+        self.0.entry((kind, name)).or_insert(part)
+    }
+
+    fn listed(self, whole: f64) -> Vec<Part> {
+        let mut listed = Self::default();
+        for part in self.0.into_values() {
+            let total = part.total();
+            for (pass, seconds) in part.amounts.into_iter().filter(|(_, seconds)| *seconds >= 1e-6)
+            {
+                let is_listed = seconds >= LISTED * whole
+                    || total >= 10.0 * LISTED * whole && seconds >= LISTED * total;
+                let into = match is_listed {
+                    true => listed.of(part.kind, part.name.clone()),
+                    false => listed.of(PartKind::Rest, String::new()),
+                };
+                into.symbol = part.symbol.clone().filter(|_| is_listed);
+                *into.amounts.entry(pass).or_default() += seconds;
+            }
+        }
+        listed.0.into_values().collect()
+    }
+}
+
+/// A system header as it is included, so that it has one name in every release.
+fn system_name(path: &str) -> String {
+    let Some((_, rest)) = path.rsplit_once("/include/") else { return path.to_owned() };
+    let mut parts: Vec<&str> = rest.split('/').collect();
+    if let Some(at) = parts.iter().position(|part| *part == "c++") {
+        parts.drain(..(at + 2).min(parts.len() - 1));
+    }
+    parts.retain(|part| !part.contains("-linux-"));
+    format!("<{}>", parts.join("/"))
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    pub struct Plain;
+
+    impl Names for Plain {
+        fn function(&self, symbol: &str) -> String {
+            symbol::origin(symbol).to_owned()
+        }
+
+        fn file(&self, path: &str) -> Option<String> {
+            (!path.starts_with('/')).then(|| path.to_owned())
+        }
+    }
+
+    /// Each charge as `name pass milliseconds`, in a compile of one second.
+    pub fn rows(ledger: Ledger) -> Vec<String> {
+        let second = Duration::from_secs(1);
+        let parts = ledger.close(second, second).parts;
+        let row = |part: &Part, (pass, seconds): (&String, &f64)| {
+            format!("{} {pass} {:.0}", part.name, seconds * 1e3)
+        };
+        parts.iter().flat_map(|part| part.amounts.iter().map(|one| row(part, one))).collect()
+    }
+
+    #[test]
+    fn clones_count_for_their_original_and_small_parts_are_lumped() {
+        let mut ledger = Ledger::new(&Plain, "a.c");
+        for symbol in ["f", "f.isra.0"] {
+            ledger.charge(Subject::Symbol(symbol.into()), ["gvn"; 2], 0.2);
+        }
+        (0..1000).for_each(|n| ledger.charge(Subject::Symbol(format!("g{n}")), ["gvn"; 2], 1e-4));
+        assert_eq!(rows(ledger), ["f gvn 400", " (start-up and output) 500", " gvn 100"]);
+    }
+
+    #[test]
+    fn a_system_header_has_one_name_in_every_release() {
+        for path in [
+            "/usr/include/c++/11/bits/regex.h",
+            "/usr/bin/../lib/gcc/x86_64-linux-gnu/12/../../../../include/c++/12/bits/regex.h",
+            "/usr/include/x86_64-linux-gnu/c++/12/bits/regex.h",
+            "/usr/include/x86_64-linux-gnu/bits/regex.h",
+        ] {
+            assert_eq!(system_name(path), "<bits/regex.h>");
+        }
+    }
+}

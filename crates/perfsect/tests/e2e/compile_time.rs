@@ -1,0 +1,153 @@
+//! Slow compiles: `bisect --metric compile-time`, and `perfsect compile-time`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::project::{Project, Run, assert_found, chains};
+
+const BISECT: &str = "--metric compile-time --until pass --min-effect 20%";
+
+/// Three files that take next to no time.
+const SMALL: [(&str, &str); 3] = [
+    ("a.c", "int a(int x) { return x + 1; }\n"),
+    ("b.c", "int b(int x) { return x + 2; }\n"),
+    ("c.c", "int c(int x) { return x + 3; }\n"),
+];
+
+fn many_functions(count: usize) -> String {
+    (0..count).map(|n| format!("int f{n}(int a, int b) {{ return a * {n} + b; }}\n")).collect()
+}
+
+/// perfsect, with this script in place of perf.
+fn with_perf_as(project: &Project, script: &str, arguments: &str) -> Run {
+    project.write("../bin/perf", script);
+    let path = format!("{}:{}", project.beside("bin").display(), std::env::var("PATH").unwrap());
+    project.command(arguments).env("PATH", path).output().unwrap().into()
+}
+
+#[track_caller]
+fn assert_quadratic(result: &Value, sampler: &str) {
+    let (study, number) = (&result["compile_time"], |value: &Value| value.as_f64().unwrap());
+    let (curve, profile) = (&study["growth"]["passes"][0], &study["profile"]);
+    assert!(result["verdict"] == "found" && curve["name"] == "DistinctPass", "{result:#}");
+    assert!((1.6..2.6).contains(&number(&curve["fit"]["exponent"])), "{curve:#}");
+    assert!(profile["sampler"] == sampler && profile["starts_at_pass"] == true, "{result:#}");
+    let call = &profile["calls"][number(&profile["costly_call"]) as usize];
+    let name = |end: &str| &profile["functions"][number(&call[end]) as usize]["name"];
+    assert!(name("caller") == "keyOf" && name("callee") == "llvm::operator<<", "{profile:#}");
+}
+
+#[test]
+fn a_quadratic_pass_is_traced_to_its_costly_call_by_perf_and_by_gdb() {
+    let project = Project::fixture("quadratic-plugin");
+    project.write("x.c", &many_functions(120));
+    project.shell(
+        "clang++-19 -std=c++17 -fno-rtti -shared -fPIC -I$(llvm-config-19 --includedir) plugin.cpp \
+         -o plugin.so && clang-19 -emit-llvm -c x.c",
+    );
+    let study = "compile-time --json --sizes 2,4,8,16";
+    let clang = "clang-19 -fpass-plugin=./plugin.so -c x.c";
+    let result = project.perfsect(&format!("{study} --out ../out -- {clang}")).json(0);
+    assert_quadratic(&result, "perf");
+    let saved = |name: &str| fs::read_to_string(project.beside("out/profile").join(name)).unwrap();
+    assert!(saved("flame.svg").contains("keyOf") && saved("calls.dot").contains("color=red"));
+    assert!(saved("stacks.folded").lines().all(|line| line.starts_with("DistinctPass::run")));
+
+    let forbidden =
+        "#!/bin/sh\necho 'Access to performance monitoring is limited.' >&2; exit 255\n";
+    let opt = "opt-19 -load-pass-plugin=./plugin.so -passes=default<O0> x.bc -o x.out";
+    let result = with_perf_as(&project, forbidden, &format!("{study} -- {opt}")).json(0);
+    assert_quadratic(&result, "gdb");
+    assert!(result["warnings"][0].as_str().unwrap().contains("monitoring is limited"));
+    assert!(!project.tree.join("x.out").exists());
+}
+
+#[test]
+fn garbage_stacks_are_noticed_and_gcc_is_enlarged_in_its_source() {
+    let source = "#include <stdio.h>\nstatic int twice(int x) { return 2 * x; }\n\
+        int (*const table[])(int) = { twice };\n";
+    let project = Project::new(&[("src/x.c", &(source.to_owned() + &many_functions(30)))]);
+    let garbage = "#!/bin/sh\n[ $1 = record ] || printf 'cc1\\n\\t 1 f (cc1)\\n\\t 0 [unknown] ([unknown])\\n'\n";
+    let arguments = "compile-time --json --sizes 2,4,8 --good gcc-11 -- gcc-12 -O2 -c src/x.c";
+    let result = with_perf_as(&project, garbage, arguments).json(0);
+    let study = &result["compile_time"];
+    assert!(study["profile"]["sampler"] == "gdb" && study["profile"]["time"]["good"].is_f64());
+    assert!(result["warnings"][0].as_str().unwrap().contains("perf unwound only 0%"), "{result:#}");
+    assert_eq!(study["growth"]["by"], "source-copies");
+    let passes = study["passes"].as_array().unwrap();
+    let shares: f64 = passes.iter().map(|pass| pass["share"].as_f64().unwrap()).sum();
+    assert!((shares - 1.0).abs() < 1e-6 && passes.iter().any(|pass| pass["name"] == "rtl-ira"));
+}
+
+#[test]
+fn a_generator_sets_the_sizes_and_its_mistakes_are_named() {
+    // Each level of the template instantiates itself twice.
+    let generator =
+        "#!/bin/sh\necho '#include \"tree.h\"'; echo \"int v = Tree<$PERFSECT_SIZE, 1>::v;\"\n";
+    let header = "template <int D, long N> struct Tree {\n\
+        static const int v = Tree<D - 1, 2 * N>::v + Tree<D - 1, 2 * N + 1>::v; };\n\
+        template <long N> struct Tree<0, N> { static const int v = 1; };\n";
+    let project = Project::new(&[("generate", generator), ("src/tree.h", header)]);
+    let study = |options: &str| {
+        project.perfsect(&format!("compile-time {options} -- clang++-19 -c src/x.cpp"))
+    };
+    let result = study("--json --gate --generator ./generate --sizes 8,10,12").json(1);
+    let dearest = &result["compile_time"]["passes"][0];
+    assert!(dearest["name"] == "template instantiation" && dearest["parts"][0]["name"] == "Tree");
+    assert_eq!(result["compile_time"]["growth"]["passes"][0]["name"], "template instantiation");
+
+    study("").fails(2, &["there is no file src/x.cpp"]);
+    study("--generator ./generate --sizes 4,4,8").fails(2, &["at least three"]);
+    study("--generator 'echo no >&2; exit 3'")
+        .fails(1, &["--generator exited with status 3", "| no"]);
+    study("--generator 'echo nonsense'").fails(1, &["the compile failed", "nonsense"]);
+    let missing = "compile-time --generator ./generate -- no-such-cc -c x.c";
+    project.perfsect(missing).fails(1, &["no-such-cc", "install it"]);
+    project.perfsect("compare --metric compile-time true true").fails(2, &["perfsect bisect"]);
+}
+
+#[test]
+fn a_real_regression_gives_its_file_function_pass_and_workaround() {
+    let project = Project::fixture("cases/rule-matcher");
+    let result = project.bisect(&format!("{BISECT} --releases clang-14,clang-22 --build make"));
+    assert_found(&result, &["clang-22 > stream.c > apply_rules > SLPVectorizerPass"]);
+    let pass = &result["culprits"][0]["culprits"][0]["culprits"][0]["culprits"][0];
+    assert_eq!(pass["workaround"], "-fno-slp-vectorize");
+    assert!(
+        pass["remedy"]["recovers"].as_f64().unwrap() > 0.3
+            && pass["profile"]["starts_at_pass"] == true
+    );
+    assert_eq!(result["cost"]["runs"], 0);
+}
+
+#[test]
+fn a_commit_that_only_slows_the_front_end_is_traced_to_its_header() {
+    let project = Project::new(&SMALL);
+    let commit = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm";
+    project.write("table.h", "");
+    project.write("b.c", "#include \"table.h\"\nint b(int x) { return x + 2; }\n");
+    project.shell(&format!("git init -q && {commit} first && git tag first"));
+    project.shell(&format!("echo 'int more;' >> a.c && {commit} harmless"));
+    // Declarations leave the object as it was.
+    let declarations: String =
+        (0..40_000).map(|n| format!("extern int d{n}(int, long);\n")).collect();
+    project.write("table.h", &declarations);
+    let slow = project.shell(&format!("{commit} slow && git rev-parse HEAD"));
+    project.shell(&format!("echo 'int most;' >> c.c && {commit} harmless"));
+    let history = "--repo . --good first --bad HEAD --cc gcc-12 --build '$CC -c a.c b.c c.c'";
+    let result = project.bisect(&format!("{BISECT} {history}"));
+    assert_found(&result, &[&format!("{} > b.c > table.h > parsing", slow.trim())]);
+    assert_eq!(result["culprits"][0]["culprits"][0]["culprits"][0]["part"], "header");
+}
+
+#[test]
+fn a_compiler_that_is_slower_on_every_file_blames_none() {
+    let project = Project::new(&SMALL);
+    let busy = "#!/bin/sh\nawk 'BEGIN { for (i = 0; i < 1500000; i++) n += i }'\nexec gcc \"$@\"\n";
+    project.write("../busy-gcc", busy);
+    let sides = "--good gcc --bad ../busy-gcc --build '$CC -c a.c b.c c.c'";
+    let result = project.bisect(&format!("{BISECT} {sides} --until function"));
+    assert!(result["verdict"] == "found" && result["spread"] == true, "{result:#}");
+    assert!(chains(&result).is_empty() && result["uniform"].as_f64().unwrap() > 1.5, "{result:#}");
+}

@@ -1,0 +1,136 @@
+//! The compiler's profile as folded stacks, flame graphs and a call graph.
+
+use std::{fmt::Write, io};
+
+use inferno::flamegraph::{self, Options};
+use perfsect_model::{
+    compile_time::{Profile, Stack, Time},
+    finding::{Culprit, Report},
+};
+
+use super::{share, time};
+use crate::printable;
+
+/// The call graph leaves out functions and calls with less of the time than this.
+const DRAWN: f64 = 0.02;
+
+/// The files for each profile of a report, by their path under `--out`.
+pub fn profile_files(report: &Report) -> io::Result<Vec<(String, String)>> {
+    let mut profiles = Vec::from_iter(report.compile_time.iter().flat_map(|study| &study.profile));
+    collect(&report.culprits, &mut profiles);
+    let mut files = Vec::new();
+    for (number, profile) in (1..).zip(profiles.into_iter().filter(|profile| profile.samples > 0)) {
+        let folder = if number == 1 { "profile".to_owned() } else { format!("profile-{number}") };
+        let mut add = |name: &str, text| files.push((format!("{folder}/{name}"), text));
+        let stacks = folded(profile, false);
+        add("flame.svg", flame(profile, &stacks, "")?);
+        add("stacks.folded", stacks);
+        add("calls.dot", call_graph(profile));
+        if profile.time.good.is_some() {
+            let subtitle = "Red takes longer than with the good compiler, and blue less.";
+            add("flame-difference.svg", flame(profile, &folded(profile, true), subtitle)?);
+        }
+    }
+    Ok(files)
+}
+
+fn collect<'r>(culprits: &'r [Culprit], profiles: &mut Vec<&'r Profile>) {
+    for culprit in culprits {
+        profiles.extend(culprit.profile.as_deref());
+        collect(&culprit.culprits, profiles);
+    }
+}
+
+/// A line for each stack, with its microseconds; for a difference, the good side's come first.
+fn folded(profile: &Profile, is_difference: bool) -> String {
+    let frame = |at: &usize| one_line(&profile.functions[*at].name).replace(';', ",");
+    let line = |Stack { functions, time }: &Stack| {
+        let good = time.good.filter(|_| is_difference).map(|good| format!(" {:.0}", good * 1e6));
+        let frames: Vec<String> = functions.iter().map(frame).collect();
+        format!("{}{} {:.0}\n", frames.join(";"), good.unwrap_or_default(), time.seconds * 1e6)
+    };
+    profile
+        .stacks
+        .iter()
+        .filter(|stack| is_difference || stack.time.seconds > 0.0)
+        .map(line)
+        .collect()
+}
+
+fn flame(profile: &Profile, folded: &str, subtitle: &str) -> io::Result<String> {
+    let mut options = Options::default();
+    options.title = match profile.starts_at_pass {
+        true => one_line(&profile.pass),
+        false => "The whole compile".into(),
+    };
+    options.subtitle = (!subtitle.is_empty()).then(|| subtitle.into());
+    (options.count_name, options.deterministic) = ("µs".into(), true);
+    let mut svg = Vec::new();
+    flamegraph::from_lines(&mut options, folded.lines(), &mut svg).map_err(io::Error::other)?;
+    Ok(String::from_utf8_lossy(&svg).into_owned())
+}
+
+/// In Graphviz's language. The costly call is red.
+fn call_graph(profile: &Profile) -> String {
+    let is_drawn =
+        |time: Time| time.seconds.max(time.good.unwrap_or(0.0)) >= DRAWN * profile.time.seconds;
+    let mut graph = String::from("digraph calls {\n  node [shape=box, style=filled];\n");
+    for (index, function) in profile.functions.iter().enumerate().filter(|(_, f)| is_drawn(f.total))
+    {
+        let name = one_line(&function.name)
+            .replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('&', "&amp;");
+        let (total, own) = (time(function.total), share(profile, function.own));
+        let heat = 0.7 * function.own.seconds / profile.time.seconds;
+        let look = format!(r#"label="{name}\n{total}, own {own}", fillcolor="0.05 {heat:.2} 1""#);
+        let _ = writeln!(graph, "  f{index} [{look}];");
+    }
+    for (index, call) in profile.calls.iter().enumerate().filter(|(_, call)| is_drawn(call.time)) {
+        let (label, width) =
+            (share(profile, call.time), 1.0 + 4.0 * call.time.seconds / profile.time.seconds);
+        let colour = if profile.costly_call == Some(index) { "red" } else { "black" };
+        let look = format!(r#"label=" {label}", penwidth={width:.1}, color={colour}"#);
+        let _ = writeln!(graph, "  f{} -> f{} [{look}];", call.caller, call.callee);
+    }
+    graph + "}\n"
+}
+
+fn one_line(name: &str) -> String {
+    printable(name).replace(['\n', '\t'], " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_model::compile_time::{CompilerFunction, Sampler};
+
+    use super::*;
+
+    #[test]
+    fn a_functions_name_stays_text() {
+        let time = Time { seconds: 1.0, good: Some(0.5) };
+        let name = "<script>\"];x;\n".to_owned();
+        let profile = Profile {
+            pass: name.clone(),
+            size: None,
+            sampler: Sampler::Perf,
+            samples: 1,
+            starts_at_pass: true,
+            functions: vec![CompilerFunction {
+                name,
+                binary: String::new(),
+                own: time,
+                total: time,
+            }],
+            calls: Vec::new(),
+            stacks: vec![Stack { functions: vec![0], time }],
+            costly_call: None,
+            time,
+        };
+        let stacks = folded(&profile, true);
+        assert_eq!(stacks, "<script>\"],x,  500000 1000000\n");
+        let svg = flame(&profile, &stacks, "").unwrap();
+        assert!(svg.contains("&lt;script&gt;") && !svg.contains("<script>\""));
+        assert!(call_graph(&profile).contains(r#"label="<script>\"];x; \n"#));
+    }
+}

@@ -1,0 +1,144 @@
+//! Makes recipes that no build has captured: a typed command's, and those of larger inputs.
+
+use std::{ffi::OsString, fs, path::Path};
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest, Entry, ROOT, TREE, Tree,
+    build::Family,
+    compile_time::Enlargement,
+    spec::{Compiler, Driver},
+    task::{Adopt, Breakage, Compile, Emit, Enlarge, Enlarged, Failure, Fault, Tools},
+};
+use perfsect_passes::{Call, Input, Process};
+use perfsect_store::Root;
+use perfsect_toolchain::{Fingerprint, Recipe, trace::Accesses};
+
+use super::{staged, timer};
+use crate::{
+    build::{NO_HURRY, passes::Replay, replay::stage},
+    context::{Context, shell, tail},
+    launcher::End,
+};
+
+const OUTPUT: &str = "tmp/output.o";
+
+pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
+    let root = stage(context, context.get_tree(task.tree)?)?;
+    let local = |words: &[String]| words.iter().map(|word| root.to_local(word)).collect::<Vec<_>>();
+    let program = local(&task.compiler.program);
+    let arguments = local(&[&task.arguments[..], &task.compiler.flags].concat());
+    let process = Process::new(&program, &arguments, &root.tree())
+        .map_err(|error| Failure::Broken(Breakage::unbuildable(error.to_string())))?;
+    let helper = context.helper("trace");
+    let mut run = |words: Vec<String>| {
+        let launch = context.command(&root, words, &task.environment, NO_HURRY);
+        let end = context.core.launcher.run(launch)?.end;
+        anyhow::Ok((end, String::from_utf8_lossy(&fs::read(context.log())?).into_owned()))
+    };
+    let (end, version) = run([&program[..], &["--version".into()]].concat())?;
+    if end != End::SUCCESS {
+        let name = root.to_shown(&program.join(" "));
+        let why = format!("the compiler `{name}` {end}; install it, or give its path");
+        return Err(Failure::Unfit(why).into());
+    }
+    let family =
+        if process.is_opt() { Family::Clang } else { perfsect_toolchain::family_of(&version) };
+
+    // An empty input shows the compiler's own files, in no time. Whether it compiles is no matter.
+    let empty =
+        root.join("tmp/empty").with_extension(process.source().extension().unwrap_or_default());
+    let report = root.join("tmp/accesses.json");
+    fs::write(&empty, "")?;
+    let tracer = [helper, vec![report.display().to_string()]].concat();
+    run([tracer, words(&process, Input::Instead(&empty), &[], &root)].concat())?;
+    let accesses: Accesses = serde_json::from_slice(&fs::read(report).unwrap_or_default())
+        .map_err(|_| Failure::Unfit("cannot trace the compiler; perfsect needs ptrace".into()))?;
+    let host_files = accesses.read.difference(&accesses.written).chain(&accesses.executed);
+    let host_files = host_files.filter(|path| !path.starts_with(root.path())).cloned();
+    let toolchain = keep(context, &Fingerprint::take(host_files, &context.worker.hashes))?;
+
+    let recipe = Recipe {
+        driver: Driver::C,
+        family,
+        arguments: arguments_for(&process, Input::Own, &[], &root),
+        directory: format!("{ROOT}/{TREE}"),
+        environment: task.environment.clone(),
+        inputs: task.tree,
+        output: OUTPUT.into(),
+        byproducts: Tree::new(),
+        slots: Vec::new(),
+    };
+    let compiler = Compiler { flags: Vec::new(), ..task.compiler.clone() };
+    let tools = Tools { compiler, toolchain };
+    Ok(Compile { recipe: keep(context, &recipe)?, tools, emit: Emit::Object })
+}
+
+pub fn enlarge(context: &mut Context, task: &Enlarge) -> Result<Enlarged> {
+    let replay = staged(context, &task.compile, task.timeout)?;
+    let (file, options, by) = match &task.generator {
+        Some(command) => {
+            let (file, options) = generate(&replay, command, task)?;
+            (file, options, Enlargement::Generator)
+        }
+        None => {
+            let copies = replay.settle(timer(&replay)?.copies(task.size))?;
+            (copies.file, copies.options, copies.by)
+        }
+    };
+    let path = format!("tmp/{}", file.file_name().unwrap_or_default().display());
+    let Replay { root, process, recipe, .. } = &replay;
+    let arguments = arguments_for(process, Input::Instead(&root.join(&path)), &options, root);
+    let context = &mut replay.context.borrow_mut();
+    let input = root.store_file(&context.worker.store, &file)?;
+    let mut inputs: Tree = context.get_value(recipe.inputs)?;
+    inputs.insert(path, Entry::File(input));
+    let recipe = Recipe { arguments, inputs: context.publish(&inputs)?, ..recipe.clone() };
+    Ok(Enlarged {
+        compile: Compile { recipe: keep(context, &recipe)?, ..task.compile.clone() },
+        by,
+    })
+}
+
+/// The generator's output, and the options that make it stand in for the compile's own source.
+fn generate(
+    replay: &Replay,
+    command: &str,
+    task: &Enlarge,
+) -> Result<(std::path::PathBuf, Vec<String>)> {
+    let (Replay { root, process, recipe, .. }, context) =
+        (replay, &mut replay.context.borrow_mut());
+    let file = replay.scratch.path().join(process.source().file_name().unwrap_or_default());
+    let words = shell(root.to_local(command));
+    let mut launch = context.command(root, words, &recipe.environment, task.timeout);
+    launch.environment.insert("PERFSECT_SIZE".into(), task.size.to_string());
+    launch.stdout.clone_from(&file);
+    let what = match context.core.launcher.run(launch)?.end {
+        End::SUCCESS if fs::metadata(&file)?.len() > 0 => {
+            let home = root.tree().join(process.source()).with_file_name("");
+            let search = ["-iquote".to_owned(), home.display().to_string()];
+            return Ok((file, if process.is_opt() { Vec::new() } else { search.into() }));
+        }
+        End::SUCCESS => "--generator printed nothing; it must print the source".into(),
+        end => format!("--generator {end}"),
+    };
+    Err(Failure::broken(Fault::Prepare, what, tail(root, &context.log())?).into())
+}
+
+/// The whole command, with its output in the sandbox.
+pub(super) fn words(process: &Process, input: Input, extra: &[String], root: &Root) -> Vec<String> {
+    let (output, unused) = (&root.join(OUTPUT), Path::new(""));
+    let words = process.words(&Call { input, extra, output, stdout: unused, stderr: unused });
+    words.iter().map(|word: &OsString| word.to_string_lossy().into_owned()).collect()
+}
+
+fn arguments_for(process: &Process, input: Input, extra: &[String], root: &Root) -> Vec<String> {
+    let words = words(process, input, extra, root);
+    words[process.program().len()..].iter().map(|word| root.to_stored(word)).collect()
+}
+
+fn keep(context: &mut Context, value: &impl serde::Serialize) -> Result<Digest> {
+    let blob = context.worker.store.put_value(value)?;
+    context.produced.insert(blob);
+    Ok(blob)
+}

@@ -1,0 +1,131 @@
+//! Tasks that time a compile or its compiler.
+
+mod inputs;
+mod sampling;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+pub use inputs::{adopt, enlarge};
+use perfsect_model::{
+    Side, Sides,
+    breakdown::Breakdown,
+    pass::Alteration,
+    shown,
+    task::{Compile, CompilePair, DivideCompiles, Failure, Fault, TimeCompiles, TimeSkipping},
+};
+use perfsect_passes::timing::{Names, Timer};
+use perfsect_toolchain::Recipe;
+pub use sampling::{run_ticking, sample};
+
+use super::{NO_HURRY, function_name, passes::Replay, replay::stage};
+use crate::{
+    context::{Context, tail},
+    launcher::{End, Finished},
+};
+
+/// A compile that a cache answers takes no time.
+const NO_CACHES: [(&str, &str); 2] = [("CCACHE_DISABLE", "1"), ("SCCACHE_RECACHE", "1")];
+
+pub fn time(context: &mut Context, task: &TimeCompiles) -> Result<Sides<f64>> {
+    on_each(context, &task.pair, |context, compile, timeout| {
+        let mut recipe: Recipe = context.get_value(compile.recipe)?;
+        without_caches(&mut recipe);
+        let root = stage(context, context.get_tree(recipe.inputs)?)?;
+        let words = recipe.compile_command(&compile.tools.compiler, &root)?;
+        let mut launch = context.command(&root, words, &recipe.environment, timeout);
+        launch.directory = root.to_local(&recipe.directory).into();
+        context.cost.compiles += 1;
+        match context.core.launcher.run(launch)? {
+            Finished { end: End::SUCCESS, cpu, .. } => Ok(cpu.as_secs_f64()),
+            Finished { end, .. } => {
+                let what = format!("the compile of {} {end}", shown(&recipe.output));
+                Err(Failure::broken(Fault::Build, what, tail(&root, &context.log())?).into())
+            }
+        }
+    })
+}
+
+pub fn divide(context: &mut Context, task: &DivideCompiles) -> Result<Sides<Breakdown>> {
+    on_each(context, &task.pair, |context, compile, timeout| {
+        let replay = staged(context, compile, timeout)?;
+        let ledger = timer(&replay)?.divide(&replay);
+        if ledger.is_err() && replay.last.get() >= timeout {
+            let what = format!("the compile {}", End::TimedOut(timeout));
+            return Err(Failure::broken(Fault::Timeout, what, String::new()).into());
+        }
+        Ok(replay.settle(ledger)?.close(replay.last_cpu.get(), replay.last.get()))
+    })
+}
+
+pub fn skipping(context: &mut Context, task: &TimeSkipping) -> Result<Sides<f64>> {
+    let replay = staged(context, &task.controlled.compile, task.controlled.patience)?;
+    let compiler = replay.compiler(&task.controlled)?;
+    in_order(task.coin, |side| {
+        let skips = if side == Side::Good { task.skips.clone() } else { Vec::new() };
+        replay.built(compiler.build(&Alteration::Skip(skips)))?;
+        Ok(replay.last_cpu.get().as_secs_f64())
+    })
+}
+
+/// Does one thing with each compile of a pair. A side without one gets the default.
+fn on_each<T: Default>(
+    context: &mut Context,
+    pair: &CompilePair,
+    work: impl Fn(&mut Context, &Compile, Duration) -> Result<T>,
+) -> Result<Sides<T>> {
+    if let Some(good) = &pair.compiles.good
+        && let Some(path) = context.toolchain_mismatch(good.tools.toolchain)?
+    {
+        let why = format!("{} is not the file that the build was captured with", path.display());
+        return Err(Failure::Unfit(why).into());
+    }
+    in_order(pair.coin, |side| match &pair.compiles[side] {
+        Some(compile) => work(context, compile, pair.timeout.unwrap_or(NO_HURRY)),
+        None => Ok(T::default()),
+    })
+}
+
+fn in_order<T>(coin: u64, mut work: impl FnMut(Side) -> Result<T>) -> Result<Sides<T>> {
+    let mut on = |side: Side| {
+        work(side).map_err(|mut error| {
+            if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
+                breakage.side = Some(side);
+            }
+            error
+        })
+    };
+    Ok(match coin % 2 {
+        0 => Sides { good: on(Side::Good)?, bad: on(Side::Bad)? },
+        _ => Sides { bad: on(Side::Bad)?, good: on(Side::Good)? },
+    })
+}
+
+fn without_caches(recipe: &mut Recipe) {
+    recipe.environment.extend(NO_CACHES.map(|(name, value)| (name.into(), value.into())));
+}
+
+fn staged<'c, 'w>(
+    context: &'c mut Context<'w>,
+    compile: &Compile,
+    timeout: Duration,
+) -> Result<Replay<'c, 'w>> {
+    let mut replay = Replay::stage(context, compile, timeout)?;
+    without_caches(&mut replay.recipe);
+    Ok(replay)
+}
+
+fn timer<'r>(replay: &'r Replay) -> Result<Timer<'r>> {
+    replay.settle(Timer::new(replay, &replay.process, replay.scratch.path(), replay.recipe.family))
+}
+
+impl Names for Replay<'_, '_> {
+    fn function(&self, symbol: &str) -> String {
+        function_name(symbol)
+    }
+
+    fn file(&self, path: &str) -> Option<String> {
+        let path = Path::new(&self.root.to_local(&self.recipe.directory)).join(path);
+        self.root.relative(&path.canonicalize().ok()?).map(|own| shown(own).to_owned())
+    }
+}
