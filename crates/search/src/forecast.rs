@@ -3,10 +3,10 @@
 use crate::random::Random;
 use crate::{Block, Comparison, Outcome, Search, Settings};
 
-const TRIALS: u64 = 15;
+const TRIALS: u64 = 9;
 
 /// A comparison that is still open after this many pairs is asked for its own forecast.
-const MOST_SIMULATED: u64 = 2000;
+const MOST_SIMULATED: u64 = 500;
 
 /// The median number of pairs to an answer, where the truth is the log ratio `effect`. `noise` are
 /// the log ratios of at least one pair of equal programs, whose runs took `run_seconds` each.

@@ -60,9 +60,8 @@ pub struct Core {
     pub directory: PathBuf,
     pub building: Workspace,
     pub running: Workspace,
-    pub watch: run::Watch,
-    /// The last investigation whose runs changed their sandbox.
-    pub littered_by: String,
+    /// What is known of `running`.
+    pub stage: run::Stage,
     /// The last investigation that ran its benchmark here.
     pub warm_for: String,
     /// The tree that was last run, parsed.
@@ -82,8 +81,7 @@ impl Core {
             running: Workspace::new(running),
             launcher: Launcher::start(directory.path(), confinement)?,
             directory: directory.keep(),
-            watch: Default::default(),
-            littered_by: String::new(),
+            stage: Default::default(),
             warm_for: String::new(),
             last_tree: None,
         })

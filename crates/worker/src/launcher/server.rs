@@ -207,17 +207,19 @@ impl Server {
             true => (timeout, End::TimedOut(timeout)),
             false => (self.limits.time, End::Exceeded(Excess::Time(self.limits.time))),
         };
-        let mut next_census = Duration::ZERO;
+        let mut next_census = GLANCE;
         while let Some(left) = allowed.checked_sub(child.started.elapsed()) {
             // Whatever comes during a run is an abort, or the worker's death.
             if !self.orders.buffer().is_empty() {
                 return Ok(Some(End::Aborted));
             }
-            let orders = self.orders.get_ref();
+            let (endings, orders) = (&self.spawner.endings, self.orders.get_ref());
             let mut waits =
-                [PollFd::new(&child.exit, PollFlags::IN), PollFd::new(orders, PollFlags::IN)];
+                [PollFd::new(endings, PollFlags::IN), PollFd::new(orders, PollFlags::IN)];
             match poll(&mut waits, Timespec::try_from(left.min(GLANCE)).ok().as_ref()) {
-                Ok(_) if !waits[0].revents().is_empty() => return Ok(None),
+                Ok(_) if !waits[0].revents().is_empty() && self.spawner.has_ended(child)? => {
+                    return Ok(None);
+                }
                 Ok(_) if !waits[1].revents().is_empty() => return Ok(Some(End::Aborted)),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error.into()),

@@ -5,7 +5,7 @@
 
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
-    io,
+    io, mem,
     os::{
         fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -16,7 +16,7 @@ use std::{
 
 use perfsect_store::User;
 use rustix::{
-    process::{Gid, Pid, Uid},
+    process::{Gid, Pid, Uid, WaitId, WaitIdOptions, waitid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
 
@@ -85,6 +85,8 @@ pub struct Spawner {
     stack: Vec<u128>,
     /// In memory that even a forked child shares. It is never unmapped.
     report: *mut Report,
+    /// Becomes readable when any child ends. A descriptor for each would cost more.
+    pub endings: OwnedFd,
 }
 
 /// What a child tells its parent.
@@ -98,8 +100,6 @@ struct Report {
 /// A child that leads a process group of its own. It must be waited for.
 pub struct Spawned {
     pub pid: Pid,
-    /// Becomes readable when it ends.
-    pub exit: OwnedFd,
     pub started: Instant,
 }
 
@@ -119,7 +119,17 @@ impl Spawner {
         if page == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self { user, stack: vec![0; STACK_BYTES / size_of::<u128>()], report: page.cast() })
+        // SAFETY: the set is valid, and nothing else has the descriptor that the kernel makes. A
+        // parent that ignores SIGCHLD passes that on, and then none would ever be sent.
+        let endings = unsafe {
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            match libc::signalfd(-1, &block(&[libc::SIGCHLD]), libc::SFD_CLOEXEC) {
+                ..0 => return Err(io::Error::last_os_error()),
+                descriptor => OwnedFd::from_raw_fd(descriptor),
+            }
+        };
+        let stack = vec![0; STACK_BYTES / size_of::<u128>()];
+        Ok(Self { user, stack, report: page.cast(), endings })
     }
 
     /// `streams` become its standard input, output and error, and must not be descriptors 0 to 2.
@@ -128,25 +138,39 @@ impl Spawner {
         let mut plan = Plan { image, streams, user: self.user, report: self.report };
         // A child that shares our memory starts sooner, but its peak then includes all of ours.
         let sharing = if image.copies_launcher { 0 } else { libc::CLONE_VM };
-        let flags = sharing | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
-        let (top, mut exit): (_, c_int) = (self.stack.as_mut_ptr_range().end, -1);
+        let flags = sharing | libc::CLONE_VFORK | libc::SIGCHLD;
+        let top = self.stack.as_mut_ptr_range().end;
         // SAFETY: CLONE_VFORK holds this thread until the child has left `child`, so the plan, the
         // stack and the report are the child's alone for as long as it uses them.
         let (pid, report) = unsafe {
             self.report.write_volatile(Report { started: Instant::now(), error: 0 });
-            let pid = libc::clone(child, top.cast(), flags, (&raw mut plan).cast(), &raw mut exit);
+            let pid = libc::clone(child, top.cast(), flags, (&raw mut plan).cast());
             (pid, self.report.read_volatile())
         };
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
-        if exit < 0 {
-            return Err(io::Error::other("perfsect needs Linux 5.3 or later"));
-        }
-        // SAFETY: the kernel has just made this descriptor, and nothing else has it.
-        let exit = unsafe { OwnedFd::from_raw_fd(exit) };
         match report.error {
-            0 => Ok(Spawned { pid, exit, started: report.started }),
+            0 => Ok(Spawned { pid, started: report.started }),
             error => Err(io::Error::from_raw_os_error(error)),
         }
+    }
+
+    /// Whether it is this child that made `endings` readable. It is left to be reaped.
+    pub fn has_ended(&self, child: &Spawned) -> io::Result<bool> {
+        rustix::io::read(&self.endings, &mut [0; size_of::<libc::signalfd_siginfo>()])?;
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(child.pid), options)?.is_some())
+    }
+}
+
+/// Blocks exactly these signals, and returns them.
+fn block(signals: &[c_int]) -> libc::sigset_t {
+    // SAFETY: a set is plain integers, and each call gets a valid one.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        signals.iter().for_each(|signal| _ = libc::sigaddset(&mut set, *signal));
+        libc::sigprocmask(libc::SIG_SETMASK, &set, ptr::null_mut());
+        set
     }
 }
 
@@ -174,6 +198,7 @@ impl Plan<'_> {
         }
         // SAFETY: it has its own handlers too. Rust ignores this signal, which `exec` would keep.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        block(&[]);
         if let Some(User { uid, gid }) = self.user {
             let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
             set_thread_res_gid(gid, gid, gid)?;

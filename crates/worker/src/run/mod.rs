@@ -6,6 +6,7 @@ mod probe;
 mod profile;
 mod runner;
 mod sampler;
+mod stage;
 mod watch;
 
 use anyhow::Result;
@@ -21,7 +22,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
 pub use sampler::can_sample;
-pub use watch::Watch;
+pub use stage::Stage;
 
 use crate::context::Context;
 

@@ -76,6 +76,7 @@ fn trace(runner: &mut Runner, variant: &Variant) -> Result<(Option<Expected>, Op
     let prepare = if runner.setup.benchmark.metric == Metric::Size { &[][..] } else { &prepare };
     let mut launch = runner.stage_under(variant, prepare).or_else(|_| runner.stage(variant))?;
     launch.words.splice(..0, run);
+    runner.context.core.stage.forget();
     let finished = runner.launch(launch)?;
     let [mut accesses, prepared] =
         reports.map(|report| serde_json::from_slice::<Accesses>(&fs::read(report).ok()?).ok());

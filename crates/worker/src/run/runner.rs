@@ -18,7 +18,7 @@ use perfsect_model::{
 };
 use perfsect_store::Root;
 
-use super::{command, meter::Meter};
+use super::{command, meter::Meter, stage::Scene};
 use crate::{
     context::{Context, shell, skeleton, tail},
     launcher::{End, Excess, Finished, Launch},
@@ -31,9 +31,10 @@ const FAILED: f64 = 2.0;
 /// The environment grows by up to a page, which moves the stack.
 const MOST_PADDING: u64 = 4096;
 
-/// Pairs that are shorter than this share a copy of a program that stays in place. Copying would
-/// take much of their time, and their noise is far larger than the luck of one copy.
-const COPY_LASTS: Duration = Duration::from_millis(10);
+/// A pair this short is little but the start of two processes. Copying would take much of its time,
+/// and its noise is far larger than the luck of one copy. So such pairs share one for a while.
+const BRIEF_PAIR: Duration = Duration::from_millis(5);
+const COPY_LASTS: Duration = Duration::from_millis(50);
 
 pub struct Runner<'a, 'c> {
     pub context: &'a mut Context<'c>,
@@ -45,10 +46,9 @@ pub struct Runner<'a, 'c> {
     outputs: [PathBuf; 2],
     /// The digest of no output at all.
     silence: Digest,
-    /// The tree in the sandbox, and the paths of the products that lie over it.
-    laid_out: Option<(Digest, Vec<String>)>,
-    /// When a pair last got fresh copies, and whether this one does.
-    copied: Option<Instant>,
+    /// When the latest pair began, and the latest that got fresh copies.
+    pairs_began: Option<[Instant; 2]>,
+    /// Whether this one gets them of a program that stays in place.
     copies: bool,
 }
 
@@ -88,6 +88,7 @@ impl<'a, 'c> Runner<'a, 'c> {
             return Err(Failure::Unfit(why).into());
         }
         let meter = Meter::new(&setup.benchmark)?;
+        context.core.stage.enter(&context.investigation);
         Ok(Self {
             root: context.core.running.root().clone(),
             outputs: ["stdout", "stderr"].map(|name| context.core.directory.join(name)),
@@ -96,18 +97,19 @@ impl<'a, 'c> Runner<'a, 'c> {
             meter,
             setup,
             layout,
-            laid_out: None,
-            copied: None,
+            pairs_began: None,
             copies: true,
         })
     }
 
     /// Both runs of a pair are treated alike.
     pub fn begin_pair(&mut self) {
-        self.copies = self.copied.is_none_or(|when| when.elapsed() >= COPY_LASTS);
-        if self.copies {
-            self.copied = Some(Instant::now());
-        }
+        let now = Instant::now();
+        let is_shared =
+            |[last, copied]: &[Instant; 2]| now - *last < BRIEF_PAIR && now - *copied < COPY_LASTS;
+        let shared = self.pairs_began.filter(is_shared);
+        self.copies = shared.is_none();
+        self.pairs_began = Some([now, shared.map_or(now, |[_, copied]| copied)]);
     }
 
     pub fn needs_warmth(&self) -> bool {
@@ -184,38 +186,11 @@ impl<'a, 'c> Runner<'a, 'c> {
     /// Both variants run at the same path, each time from a fresh copy: which pages of memory hold
     /// a file is part of its layout too.
     fn lay_out(&mut self, variant: &Variant) -> Result<()> {
-        let Context { core, worker, investigation, .. } = &mut *self.context;
+        let Context { core, worker, .. } = &mut *self.context;
         let Variant { tree, digest, products, program, .. } = variant;
-        let stays = self.copies && !products.contains_key(program);
-        let fresh = products.iter().chain(stays.then(|| tree.get_key_value(program)).flatten());
-        let mut fresh = fresh.filter(|(_, entry)| entry.digest().is_some()).peekable();
-        if let Some((laid, paths)) = &self.laid_out
-            && laid == digest
-            && paths.iter().eq(products.keys())
-        {
-            if core.watch.is_undisturbed() {
-                if fresh.peek().is_some() {
-                    fresh.try_for_each(|(path, new)| {
-                        core.running.replace(&worker.store, path, new)
-                    })?;
-                    core.watch.forgive();
-                }
-                return Ok(());
-            }
-            core.littered_by.clone_from(investigation);
-        }
-        // Watching would slow the writes of a benchmark that is known to make some.
-        let watches = core.littered_by != *investigation;
-        if !watches {
-            core.watch.stop();
-        }
-        fresh.for_each(|(path, _)| core.running.refresh(path));
-        core.running.sync(&worker.store, &[tree, products])?;
-        if watches {
-            core.watch.start(self.root.path());
-        }
-        self.laid_out = Some((*digest, products.keys().cloned().collect()));
-        Ok(())
+        let fresh = self.copies.then_some(program.as_str());
+        let scene = Scene { tree, digest: *digest, products, fresh };
+        Ok(core.stage.set(&mut core.running, &worker.store, scene)?)
     }
 
     pub fn launch(&mut self, launch: Launch) -> Result<Finished> {
