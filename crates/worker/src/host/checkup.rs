@@ -74,7 +74,7 @@ impl Pairs {
     ) -> Result<Self> {
         pin(cpus)?;
         let spin = internal::command(&internal::own_program(), "spin");
-        let launch = Launch {
+        let launch = Arc::new(Launch {
             words: [spin, vec![rounds_for(run).to_string()]].concat(),
             directory: "/".into(),
             environment: Default::default(),
@@ -84,9 +84,9 @@ impl Pairs {
             timeout: Duration::from_secs(60),
             cpus: cpus.to_vec(),
             weighs_memory: false,
-        };
+        });
         let mut time = || {
-            let finished = launcher.run(launch.clone())?;
+            let finished = launcher.repeat(&launch)?;
             ensure!(finished.end == End::SUCCESS, "the test program {}", finished.end);
             Ok(finished.wall.as_secs_f64())
         };

@@ -9,11 +9,11 @@ mod descendants;
 mod limits;
 mod server;
 mod spawn;
+mod wire;
 
 use std::{
-    collections::VecDeque,
     fmt,
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufReader, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, ChildStdin, ChildStdout, Command, Stdio},
@@ -26,12 +26,9 @@ pub use limits::{Excess, Limits};
 use perfsect_model::spec::Environment;
 use serde::{Deserialize, Serialize};
 pub use server::{remove_tree, serve};
+use wire::{Order, REMEMBERED};
 
 use crate::{internal, task_user::TaskUser};
-
-/// How many commands a launcher can repeat without being told them again: two variants,
-/// `--prepare` and `--check`.
-const REMEMBERED: usize = 4;
 
 /// What holds for every command of a launcher.
 #[derive(Default, Serialize, Deserialize)]
@@ -52,7 +49,7 @@ impl Confinement {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub words: Vec<String>,
     pub directory: PathBuf,
@@ -67,15 +64,7 @@ pub struct Launch {
     pub weighs_memory: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Order {
-    /// Run this, and remember it under that number.
-    Launch(usize, Box<Launch>),
-    Again(usize),
-    Abort,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Finished {
     pub end: End,
     pub wall: Duration,
@@ -138,8 +127,9 @@ pub struct Launcher {
     process: Child,
     replies: BufReader<ChildStdout>,
     remote: Remote,
-    /// What the launcher remembers, oldest first, each with its number there.
-    known: VecDeque<(usize, Launch)>,
+    /// What it has in each slot, and which slot is filled next.
+    known: [Option<Arc<Launch>>; REMEMBERED],
+    next_slot: usize,
 }
 
 /// Stops a launcher's work from another thread.
@@ -166,7 +156,7 @@ impl Launcher {
         let orders = Orders { pipe: process.stdin.take(), stopped: false };
         let replies = BufReader::new(process.stdout.take().expect("it was piped"));
         let remote = Remote(Arc::new(Mutex::new(orders)));
-        Ok(Self { process, replies, remote, known: VecDeque::new() })
+        Ok(Self { process, replies, remote, known: Default::default(), next_slot: 0 })
     }
 
     pub fn pid(&self) -> i32 {
@@ -179,28 +169,35 @@ impl Launcher {
 
     /// Runs a command to its end. Fails if the work was stopped.
     pub fn run(&mut self, launch: Launch) -> Result<Finished> {
+        self.obtain(Order::Launch(&launch, None))
+    }
+
+    /// The same, for a command that will be run many times.
+    pub fn repeat(&mut self, launch: &Arc<Launch>) -> Result<Finished> {
+        let is_it = |known: &Option<_>| known.as_ref().is_some_and(|k| Arc::ptr_eq(k, launch));
+        if let Some(slot) = self.known.iter().position(is_it) {
+            return self.obtain(Order::Repeat(slot as u8));
+        }
+        let slot = self.next_slot;
+        (self.known[slot], self.next_slot) = (None, (slot + 1) % REMEMBERED);
+        let finished = self.obtain(Order::Launch(launch, Some(slot as u8)))?;
+        self.known[slot] = Some(launch.clone());
+        Ok(finished)
+    }
+
+    fn obtain(&mut self, order: Order<&Launch>) -> Result<Finished> {
         {
             let mut orders = self.remote.lock();
             orders.check()?;
-            orders.send(&order(&mut self.known, launch))?;
+            orders.send(order)?;
         }
-        let mut line = String::new();
-        self.replies.read_line(&mut line)?;
-        match serde_json::from_str(&line).context("a launcher has died; restart the worker")? {
+        match Finished::read(&mut self.replies)
+            .context("a launcher has died; restart the worker")?
+        {
             Finished { end: End::Aborted, .. } => bail!("the lease was revoked"),
             finished => Ok(finished),
         }
     }
-}
-
-fn order(known: &mut VecDeque<(usize, Launch)>, launch: Launch) -> Order {
-    if let Some((number, _)) = known.iter().find(|(_, known)| *known == launch) {
-        return Order::Again(*number);
-    }
-    let number = known.back().map_or(0, |(last, _)| (last + 1) % REMEMBERED);
-    known.retain(|(other, _)| *other != number);
-    known.push_back((number, launch.clone()));
-    Order::Launch(number, Box::new(launch))
 }
 
 impl Drop for Launcher {
@@ -220,7 +217,7 @@ impl Remote {
         let mut orders = self.lock();
         orders.stopped = true;
         // A launcher that cannot hear this runs nothing anyway.
-        let _ = orders.send(&Order::Abort);
+        let _ = orders.send(Order::Abort);
     }
 
     pub fn resume(&self) {
@@ -239,8 +236,7 @@ impl Orders {
         Ok(())
     }
 
-    fn send(&mut self, order: &Order) -> Result<()> {
-        let line = serde_json::to_string(order)? + "\n";
-        Ok(self.pipe.as_mut().context("the launcher has ended")?.write_all(line.as_bytes())?)
+    fn send(&mut self, order: Order<&Launch>) -> Result<()> {
+        Ok(self.pipe.as_mut().context("the launcher has ended")?.write_all(&order.encode()?)?)
     }
 }

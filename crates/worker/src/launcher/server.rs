@@ -1,8 +1,8 @@
-//! The launcher process: one line of JSON in, one command run, one line of JSON out.
+//! The launcher process: one order in, one command run, one reply out.
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Seek, Stdin, Write},
+    io::{self, BufReader, Seek, Stdin, Write},
     mem,
     os::{
         fd::AsFd,
@@ -32,6 +32,8 @@ const GLANCE: Duration = Duration::from_millis(100);
 /// Counting processes takes time from the core too. So after a count it waits this many times as
 /// long as that took, up to a limit.
 const CENSUS_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
+
+type Ready = (io::Result<Image>, Launch);
 
 pub fn serve(directory: &Path, confinement: &Confinement) -> Result<()> {
     let served = take_orders(confinement);
@@ -70,26 +72,23 @@ fn take_orders(confinement: &Confinement) -> Result<()> {
         null: File::open("/dev/null")?,
         outputs: [None, None],
     };
-    let mut known: [Option<(Box<Launch>, io::Result<Image>)>; REMEMBERED] = Default::default();
-    let mut line = String::new();
-    while server.orders.read_line(&mut line)? > 0 {
-        let slot = match serde_json::from_str(&mem::take(&mut line))? {
+    // Standard output itself would hold bytes back until the end of a line.
+    let mut replies = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut known: [Option<Ready>; REMEMBERED] = Default::default();
+    while let Some(order) = Order::read(&mut server.orders)? {
+        let ready = |launch| (Image::new(&launch), launch);
+        let (image, launch) = match order {
             Order::Abort => continue,
-            Order::Again(slot) => slot,
-            Order::Launch(slot, launch) => {
-                let image = Image::new(&launch);
-                known[slot] = Some((launch, image));
-                slot
-            }
+            Order::Repeat(slot) => known[usize::from(slot)].as_ref().context("an empty slot")?,
+            Order::Launch(launch, Some(slot)) => known[usize::from(slot)].insert(ready(launch)),
+            Order::Launch(launch, None) => &ready(launch),
         };
-        let (launch, image) = known[slot].as_ref().context("no such command was ordered")?;
         let finished = match image {
             Ok(image) => server.run(launch, image).map_err(|error| confinement.explain(&error)),
             Err(error) => Err(error.to_string()),
         };
         descendants::kill_all();
-        let reply = serde_json::to_string(&finished.unwrap_or_else(Finished::not_started))? + "\n";
-        if io::stdout().write_all(reply.as_bytes()).is_err() {
+        if replies.write_all(&finished.unwrap_or_else(Finished::not_started).encode()?).is_err() {
             break;
         }
     }

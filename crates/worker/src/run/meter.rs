@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::{Context as _, Result};
@@ -66,7 +67,12 @@ impl Meter {
         matches!(self, Self::Valgrind(_))
     }
 
-    pub fn attach(&self, context: &Context, tree: &Tree, launch: &mut Launch) -> Result<Reading> {
+    pub fn attach(
+        &self,
+        context: &Context,
+        tree: &Tree,
+        launch: &mut Arc<Launch>,
+    ) -> Result<Reading> {
         Ok(match self {
             Self::InstructionCounter => Reading::Counter(count_children(
                 Hardware::INSTRUCTIONS,
@@ -82,7 +88,7 @@ impl Meter {
                 words.extend(options.split(' ').map(str::to_owned));
                 words.push(format!("--cachegrind-out-file={}/counts.%p", reports.display()));
                 words.push("--quiet".into());
-                launch.words.splice(..0, words);
+                Arc::make_mut(launch).words.splice(..0, words);
                 Reading::ValgrindReports(reports)
             }
             _ => Reading::None,

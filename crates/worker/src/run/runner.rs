@@ -60,7 +60,7 @@ pub struct Variant {
     command: String,
     /// The path that the command starts with.
     program: String,
-    launch: OnceCell<Launch>,
+    launch: OnceCell<Arc<Launch>>,
 }
 
 impl<'a, 'c> Runner<'a, 'c> {
@@ -153,9 +153,10 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// The metric's value and the exit status.
     fn time(&mut self, variant: &Variant) -> Result<(f64, i32)> {
-        let mut launch = self.stage(variant)?;
+        let mut launch = self.prepare(variant, &[])?;
         let reading = self.meter.attach(self.context, &variant.tree, &mut launch)?;
-        let finished = self.launch(launch)?;
+        self.context.cost.runs += 1;
+        let finished = self.context.core.launcher.repeat(&launch)?;
         let status = self.judge(&finished)?;
         Ok((self.meter.read(reading, &finished, &self.root, &self.outputs)?, status))
     }
@@ -167,6 +168,10 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// The same, with `--prepare` run by a command that starts with `prefix`.
     pub fn stage_under(&mut self, variant: &Variant, prefix: &[String]) -> Result<Launch> {
+        self.prepare(variant, prefix).map(Arc::unwrap_or_clone)
+    }
+
+    fn prepare(&mut self, variant: &Variant, prefix: &[String]) -> Result<Arc<Launch>> {
         self.lay_out(variant)?;
         if let Some(prepare) = &self.setup.benchmark.prepare {
             let words = [prefix, &shell(self.root.to_local(prepare))].concat();
@@ -178,7 +183,7 @@ impl<'a, 'c> Runner<'a, 'c> {
             launch.words =
                 command::words(&variant.command, &self.runner(), path, &launch.directory);
             [launch.stdout, launch.stderr] = self.outputs.clone();
-            Launch { weighs_memory: matches!(self.meter, Meter::Rss), ..launch }
+            Arc::new(Launch { weighs_memory: matches!(self.meter, Meter::Rss), ..launch })
         });
         Ok(launch.clone())
     }
