@@ -1,13 +1,13 @@
 //! A pass can hand its cost to those after it, by leaving them more code. Where the passes that
 //! spend a function's time do not account for it, this looks for such a pass by turning each off.
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future, stream};
 use perfsect_model::{
     Activity,
     evidence::Kind,
     finding::Culprit,
     spec::Level,
-    task::{ListPasses, TakeControl, TimeSkipping},
+    task::{Compile, ListPasses, TakeControl, TimeSkipping},
 };
 
 use super::{CompileTime, remedy};
@@ -32,13 +32,22 @@ pub async fn trace_back(
         return None;
     }
     let (lab, symbol, added) = (ends.timing.lab, function.symbol.clone()?, function.added?);
-    let controlled = *lab.run(TakeControl { compile: file.bad?.clone() }).await.ok()?;
-    let list =
-        ListPasses { controlled: controlled.clone(), function: symbol.clone(), skips: Vec::new() };
-    let listing = lab.run(list).await.ok()?;
+    let list = async |compile: Option<&Compile>| {
+        let controlled = *lab.run(TakeControl { compile: compile?.clone() }).await.ok()?;
+        let (function, skips) = (symbol.clone(), Vec::new());
+        let task = ListPasses { controlled: controlled.clone(), function, skips };
+        Some((controlled, lab.run(task).await.ok()?))
+    };
+    let (good, bad) = future::join(list(file.good), list(file.bad)).await;
+    let (controlled, listing) = bad?;
     // An earlier pass cures as well if it only clears the way for the one that does the harm.
     let mut candidates = listing.candidates();
     candidates.reverse();
+    // Likeliest of all is one that leaves the function alone in the good compiler.
+    if let Some((_, good)) = good {
+        let usual = good.candidates();
+        candidates.sort_by_key(|pass| usual.contains(pass));
+    }
     lab.report(Activity::Narrowing, Some(candidates.len()));
 
     let look = async |pass: &str, coin: u64| {

@@ -22,6 +22,9 @@ const LINEAR: f64 = 1.25;
 const FLAGGED_SHARE: f64 = 0.02;
 const LISTED_SHARE: f64 = 0.005;
 
+/// And it must take this long, or a few interruptions could make its curve.
+const FLAGGED_SECONDS: f64 = 0.1;
+
 /// Repeated measurements of one size.
 pub struct Point {
     pub size: u32,
@@ -32,6 +35,11 @@ impl Point {
     /// Noise only adds time, so the least of each is the best guess.
     pub fn total(&self, side: Side) -> f64 {
         self.looks.iter().map(|look| look[side].total()).fold(f64::INFINITY, f64::min)
+    }
+
+    fn mean(&self, pass: &str) -> f64 {
+        let parts = self.looks.iter().flat_map(|look| &look.bad.parts);
+        parts.filter_map(|part| part.amounts.get(pass)).sum::<f64>() / self.looks.len() as f64
     }
 
     pub fn by_pass(&self, side: Side) -> BTreeMap<&str, f64> {
@@ -57,11 +65,15 @@ pub fn of(points: &[Point], by: Enlargement, has_good: bool) -> Growth {
             )
         };
         let series = of(Side::Bad);
+        // On a busy core a short pass often escapes being interrupted and a long one never does,
+        // which makes the quickest times look steep. Means do not have that bias.
+        let means: Vec<f64> = points.iter().map(|point| point.mean(canonical)).collect();
+        let is_steep = |fit: Option<Fit>| fit.is_some_and(|fit| fit.exponent - fit.error > LINEAR);
         Curve {
             name: largest.looks[0].bad.printed(canonical).to_owned(),
             canonical: canonical.to_owned(),
-            superlinear: seconds >= FLAGGED_SHARE * total
-                && series.fit.is_some_and(|fit| fit.exponent - fit.error > LINEAR),
+            superlinear: seconds >= FLAGGED_SECONDS.max(FLAGGED_SHARE * total)
+                && [series.fit, fit(&sizes, &means)].into_iter().all(is_steep),
             series,
             good: has_good.then(|| of(Side::Good)),
         }
@@ -109,12 +121,13 @@ mod tests {
     fn only_a_pass_that_grows_faster_than_its_input_and_matters_is_flagged() {
         let point = |size: u32| {
             let n = f64::from(size);
-            let look = |stall: f64| {
+            let look = |stall: f64, luck: f64| {
                 let amounts = [
                     ("linear", 0.2 * n),
                     ("hidden-quadratic", 0.004 * n + 0.002 * n * n),
                     ("cache-bound", 0.1 * n.powf(1.15)),
                     ("stalled-once", 0.05 * n + stall),
+                    ("lucky-while-short", 0.05 * n * luck),
                     ("constant", 0.5),
                     ("tiny-cubic", 4e-6 * n.powi(3)),
                 ];
@@ -123,7 +136,13 @@ mod tests {
                     Part { kind: PartKind::File, name: String::new(), symbol: None, amounts };
                 Sides::from_fn(|_| Breakdown { parts: vec![part.clone()], ..Default::default() })
             };
-            Point { size, looks: vec![look(0.0), look(if size == 32 { 9.0 } else { 0.0 })] }
+            Point {
+                size,
+                looks: vec![
+                    look(0.0, n / 32.0),
+                    look(if size == 32 { 9.0 } else { 0.0 }, 2.0 - n / 32.0),
+                ],
+            }
         };
         let growth = of(&[1, 2, 4, 8, 16, 32].map(point), Enlargement::IrCopies, false);
         let flagged: Vec<_> = growth.passes.iter().filter(|curve| curve.superlinear).collect();

@@ -19,8 +19,8 @@ use crate::{
     lab::{Done, Lab, Trouble},
 };
 
-/// A pass with less of the slowdown than this gets no profile.
-const PROFILED_SHARE: f64 = 0.25;
+/// A pass with less of the slowdown than this gets no workaround and no profile.
+const MAJOR_SHARE: f64 = 0.25;
 
 pub struct CompileTime;
 
@@ -46,19 +46,20 @@ impl CompileMetric for CompileTime {
         function: Option<&str>,
         pass: &mut Culprit,
     ) {
-        let Some(canonical) = pass.canonical.clone().filter(|name| is_real_pass(name)) else {
+        let Some(canonical) =
+            pass.canonical.clone().filter(|name| is_real_pass(name) && pass.share >= MAJOR_SHARE)
+        else {
             return;
         };
         let remedy = (!is_front_end(&canonical))
             .then(|| remedy::find(ends, files, (function, &canonical), pass.share));
         let (compiles, seconds) = (files[0], ends.amounts_of(files[0]));
         let request = profile::Request { compiles, seconds, pass: &pass.name, sampler: None };
-        let profile =
-            (pass.share >= PROFILED_SHARE).then(|| profile::take(ends.timing.lab, request));
-        let (remedy, profile) = join(OptionFuture::from(remedy), OptionFuture::from(profile)).await;
+        let profile = profile::take(ends.timing.lab, request);
+        let (remedy, profile) = join(OptionFuture::from(remedy), profile).await;
         (pass.workaround, pass.remedy) = remedy.flatten().unzip();
-        match profile.transpose() {
-            Ok(profile) => pass.profile = profile.map(Box::new),
+        match profile {
+            Ok(profile) => pass.profile = Some(Box::new(profile)),
             Err(why) => pass.notes.push(why),
         }
     }

@@ -97,6 +97,11 @@ impl Marks {
     }
 }
 
+/// A function's name as its author wrote it.
+fn plain(name: &str) -> String {
+    without_arguments(name).replace("[abi:cxx11]", "")
+}
+
 fn is_in_word(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
@@ -107,7 +112,7 @@ fn cut<'s>(stacks: &'s Stacks, pass: Option<&Marks>) -> Vec<(Vec<Named<'s>>, u32
     let (mut names, mut starts) = (Vec::new(), Vec::new());
     for frame in &stacks.frames {
         let marks = pass.filter(|marks| frame.function.as_ref().is_some_and(|f| marks.is_in(f)));
-        let name = frame.function.as_deref().map(without_arguments).map(|name| {
+        let name = frame.function.as_deref().map(plain).map(|name| {
             // LLVM's wrapper has the pass only as a template argument, and often its code inlined.
             match marks
                 .and_then(|marks| marks.class.as_ref())
@@ -250,7 +255,12 @@ mod tests {
     fn a_plugins_own_function_makes_the_costly_call_and_other_passes_are_left_out() {
         let pass = "main;llvm::detail::PassModel<llvm::Module, KeyPass>::run@p.so";
         let bad = stacks(&[
-            (&format!("{pass};key@p.so;llvm::operator<<@p.so;?;llvm::Slots<int>::fill;?"), 8),
+            (
+                &format!(
+                    "{pass};key[abi:cxx11]@p.so;llvm::operator<<@p.so;?;llvm::Slots<int>::fill;?"
+                ),
+                8,
+            ),
             (&format!("{pass};walk@p.so;step@p.so;walk@p.so"), 2),
             ("main;llvm::KeyPassport::run;llvm::Slots<int>::fill", 50),
         ]);

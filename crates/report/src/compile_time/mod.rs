@@ -93,7 +93,7 @@ fn profile(profile: &Profile) -> Vec<String> {
     let size = profile.size.map(|size| format!(" at size {size}")).unwrap_or_default();
     let what = match profile.starts_at_pass {
         true => name(&profile.pass),
-        false => format!("The whole compile, as no frame is named after {},", name(&profile.pass)),
+        false => format!("The whole compile (no frame is named after {})", name(&profile.pass)),
     };
     let Profile { samples, sampler, .. } = profile;
     let mut lines = vec![
