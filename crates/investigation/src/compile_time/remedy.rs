@@ -41,9 +41,17 @@ pub async fn find(
     let expected = share * if place == Place::File { whole.added() } else { bad - good };
     let screen = async |(coin, (text, flags)): (u64, (String, Vec<String>))| {
         let compiles = Sides { good: Some(compile.with(&flags)), bad: Some(compile.clone()) };
-        let pair = CompilePair { compiles, coin, timeout: Some(controlled.patience) };
-        let seconds = lab.run(TimeCompiles { pair }).await.ok()?;
-        Some(((seconds.bad - seconds.good) / expected, text, flags))
+        let (mut part, timeout) = (f64::INFINITY, Some(controlled.patience));
+        // Refuting a candidate that was only lucky takes far more pairs than a second look.
+        for coin in [coin, coin + 1] {
+            let pair = CompilePair { compiles: compiles.clone(), coin, timeout };
+            let seconds = lab.run(TimeCompiles { pair }).await.ok()?;
+            part = part.min((seconds.bad - seconds.good) / expected);
+            if part < WORTH_MENTIONING {
+                return None;
+            }
+        }
+        Some((part, text, flags))
     };
     let mut screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
     let (mut partial, mut measured) = (Vec::new(), 0);
@@ -51,7 +59,7 @@ pub async fn find(
         let (part, text, flags) = match screening.next().await {
             Some(Some(screened)) if screened.0 >= GOOD_ENOUGH => screened,
             Some(other) => {
-                partial.extend(other.filter(|(part, ..)| *part >= WORTH_MENTIONING));
+                partial.extend(other);
                 partial.sort_by(|a: &(f64, _, _), b| a.0.total_cmp(&b.0));
                 continue;
             }

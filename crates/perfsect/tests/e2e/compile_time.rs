@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::project::{Project, Run, assert_found, chains};
 
-const BISECT: &str = "--metric compile-time --until pass --min-effect 20%";
+const BISECT: &str = "--metric compile-time --until pass --min-effect 20% --budget 20m";
 
 /// Three files that take next to no time.
 const SMALL: [(&str, &str); 3] = [
