@@ -66,8 +66,8 @@ mod tests {
             let lease = scheduler.finish(WorkerId(1), id).unwrap();
             scheduler.retry_elsewhere(lease, "no data".into());
         };
-        let cases: [(usize, fn(&mut Scheduler)); 3] = [(1, gone), (2, |_| ()), (1, unfit)];
-        for (cores, mishap) in cases {
+        let mishaps: [fn(&mut Scheduler); 3] = [gone, |_| (), unfit];
+        for (cores, mishap) in [1, 2, 1].into_iter().zip(mishaps) {
             let mut scheduler = with_the_first_resting();
             scheduler.submit(OWNER, Ticket(1), needs(Role::Measure, cores));
             mishap(&mut scheduler);

@@ -8,7 +8,7 @@
 //! the turn, or a busy worker would take its core back each time before they had noticed.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, hash_map::Entry},
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
@@ -127,9 +127,9 @@ impl CoreLocks {
         let (mut cpus, mut locks) = (Vec::new(), Vec::new());
         for &place in places {
             let Lockable { cpu, directory, .. } = &self.0[place];
-            if !turns.contains_key(&place) {
+            if let Entry::Vacant(vacant) = turns.entry(place) {
                 let Some(turn) = try_lock(&directory.join(TURN), File::try_lock)? else { continue };
-                turns.insert(place, turn);
+                vacant.insert(turn);
             }
             let how = if role == Role::Measure { File::try_lock } else { File::try_lock_shared };
             let Some(lock) = try_lock(directory, how)? else { continue };
