@@ -3,11 +3,12 @@
 //! blobs. Writes last once [`Journal::flush`] has returned.
 
 use std::{
+    io::{BufRead, Read, Write},
     path::Path,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use perfsect_investigation::Capacity;
 use perfsect_model::{
     Digest, Event,
@@ -21,9 +22,15 @@ use perfsect_store::Store;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Raised, with a migration, whenever a record changes in a way that older ones do not fit.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 const CACHE_BYTES: u64 = 16 << 20;
 const LARGEST_INLINE: usize = 4 << 10;
+
+/// Where the database lies in a state directory.
+const DIRECTORY: &str = "journal";
+
+/// What a dump starts with.
+const DUMP: &[u8] = b"perfsect journal\n";
 
 #[derive(Clone)]
 pub struct Journal {
@@ -88,6 +95,10 @@ pub enum Outcome {
 
 impl Journal {
     pub fn open(state: &Path, store: Store) -> Result<Self> {
+        Self::open_as(state, DIRECTORY, store)
+    }
+
+    fn open_as(state: &Path, directory: &str, store: Store) -> Result<Self> {
         let shown = state.display();
         // In a file of its own, because merely opening a database writes to it.
         let marker = state.join("format");
@@ -100,7 +111,7 @@ impl Journal {
             ),
         }
         let settings = sled::Config::new().cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let database = settings.path(state.join("journal")).open();
+        let database = settings.path(state.join(directory)).open();
         Self::new(database.with_context(|| format!("cannot open the journal in {shown}"))?, store)
     }
 
@@ -119,6 +130,55 @@ impl Journal {
     pub fn flush(&self) -> Result<()> {
         self.database.flush().context("cannot write the journal; is the disk full?")?;
         Ok(())
+    }
+
+    /// Writes each record as its tree's name, its key and its value, each after its length.
+    pub fn dump(&self, to: &mut impl Write) -> Result<()> {
+        to.write_all(DUMP)?;
+        for name in self.database.tree_names() {
+            for record in &self.database.open_tree(&name)? {
+                let (key, value) = record?;
+                for part in [&name, &key, &value] {
+                    to.write_all(&u32::try_from(part.len())?.to_le_bytes())?;
+                    to.write_all(part)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_absent(state: &Path) -> Result<()> {
+        ensure!(
+            !state.join(DIRECTORY).exists(),
+            "{} has a journal already, which would be lost; give a new --state",
+            state.display()
+        );
+        Ok(())
+    }
+
+    /// Makes a state's journal from a dump, all or nothing. Returns how many investigations it has.
+    pub fn restore(state: &Path, store: Store, mut dump: impl BufRead) -> Result<usize> {
+        let mut start = [0; DUMP.len()];
+        dump.read_exact(&mut start)?;
+        ensure!(start == DUMP, "its journal is not one");
+        let draft = tempfile::Builder::new().prefix("importing").tempdir_in(state)?;
+        let name = draft.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let journal = Self::open_as(state, &name, store)?;
+        while !dump.fill_buf()?.is_empty() {
+            let mut part = || -> std::io::Result<Vec<u8>> {
+                let (mut length, mut bytes) = ([0; 4], Vec::new());
+                dump.read_exact(&mut length)?;
+                dump.by_ref().take(u32::from_le_bytes(length).into()).read_to_end(&mut bytes)?;
+                Ok(bytes)
+            };
+            let (tree, key, value) = (part()?, part()?, part()?);
+            journal.database.open_tree(tree)?.insert(key, value)?;
+        }
+        journal.flush()?;
+        let count = journal.summaries.len();
+        drop(journal);
+        std::fs::rename(draft.path(), state.join(DIRECTORY))?;
+        Ok(count)
     }
 
     /// Stores a spec, and returns its investigation's id.

@@ -1,12 +1,17 @@
 //! The coordinator: serves the gRPC API, runs investigations, and leases their tasks to workers.
 //! It knows nothing of compiler flags or statistics.
 //!
-//! [`service`] only translates calls into messages. One thread, in [`farm`], owns all the state.
+//! [`server`] admits callers, and [`service`] only translates their calls into messages. One
+//! thread, in [`farm`], owns all the state.
 
+mod backup;
 mod collect;
+mod credentials;
 mod farm;
 mod journal;
+mod metrics;
 mod scheduler;
+mod server;
 mod service;
 
 use std::{
@@ -16,20 +21,32 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use backup::import;
+pub use credentials::{Credentials, Grant, Role};
 use farm::{Farm, Message};
 use journal::Journal;
-use perfsect_proto::{
-    Address, HEARTBEAT, MAX_MESSAGE_BYTES, SILENCE, wire::farm_server::FarmServer,
-};
+use metrics::Metrics;
+use perfsect_proto::Address;
 use perfsect_store::Store;
-use tokio::sync::Notify;
-use tokio_stream::wrappers::UnixListenerStream;
+use server::Listeners;
+use tokio::sync::{Notify, watch};
 
 pub struct Options {
-    pub listen: Address,
+    pub listen: Vec<Address>,
     /// Holds the journal, and the blobs under [`BLOBS`].
     pub state: PathBuf,
+    /// Read only if it listens on TCP.
+    pub credentials: Credentials,
+    /// After how long without an answer it gives a connection up.
+    pub silence: Duration,
     pub kind: Kind,
+}
+
+impl Options {
+    pub fn new(listen: Vec<Address>, state: PathBuf, kind: Kind) -> Self {
+        let (credentials, silence) = (Credentials::of_state(&state), perfsect_proto::SILENCE);
+        Self { listen, state, credentials, silence, kind }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,12 +60,12 @@ pub enum Kind {
 /// The directory of a state that holds its blobs.
 pub const BLOBS: &str = "blobs";
 
-/// A coordinator that holds its state and its socket, and is ready to serve.
+/// A coordinator that holds its state and its sockets, and is ready to serve.
 pub struct Coordinator {
     options: Options,
     journal: Journal,
     store: Store,
-    listener: tokio::net::UnixListener,
+    listeners: Listeners,
 }
 
 impl Coordinator {
@@ -57,39 +74,45 @@ impl Coordinator {
         let store = Store::open(&options.state.join(BLOBS))
             .with_context(|| format!("cannot keep state in {state}; choose another --state"))?;
         let journal = Journal::open(&options.state, store.clone())?;
-        let listener = options.listen.listen().await;
-        let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
-        Ok(Self { options, journal, store, listener })
+        let listeners = Listeners::bind(&options.listen, &options.credentials).await?;
+        Ok(Self { options, journal, store, listeners })
+    }
+
+    /// Where it listens, with the port that the system chose wherever 0 was asked for.
+    pub fn addresses(&self) -> &[Address] {
+        self.listeners.addresses()
     }
 
     /// Serves until `shutdown` completes. An embedded farm's investigations then report what they
     /// know, and a pool's carry on when it is next opened.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { options, journal, store, listener } = self;
-        tracing::info!("listening on {}", options.listen);
-        let (messages, inbox) = mpsc::channel();
-        let ended = Arc::new(Notify::new());
+        let Self { options, journal, store, listeners } = self;
+        let ((messages, inbox), (ready, is_ready)) = (mpsc::channel(), watch::channel(false));
+        let (metrics, ended) = (Arc::new(Metrics::default()), Arc::new(Notify::new()));
+        let service = service::Service {
+            messages: messages.clone(),
+            store: store.clone(),
+            metrics: metrics.clone(),
+        };
+        let router = server::router(service, is_ready).await?;
+        listeners.addresses().iter().for_each(|address| tracing::info!("listening on {address}"));
+        let mut accepting = listeners.serve(router, options.silence);
         let farm = std::thread::spawn({
-            let (store, ended) = (store.clone(), ended.clone());
+            let ended = ended.clone();
             move || {
-                let served =
-                    Farm::new(journal, store, options.kind).and_then(|farm| run(farm, &inbox));
+                let served = Farm::new(journal, store, options.kind, metrics).and_then(|farm| {
+                    ready.send_replace(true);
+                    run(farm, &inbox)
+                });
                 ended.notify_one();
                 served
             }
         });
-        let service = FarmServer::new(service::Service { messages: messages.clone(), store });
-        let server = tonic::transport::Server::builder()
-            .http2_keepalive_interval(Some(HEARTBEAT))
-            .http2_keepalive_timeout(Some(SILENCE))
-            .add_service(service.max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .serve_with_incoming(UnixListenerStream::new(listener));
         tokio::select! {
-            served = server => served?,
             () = shutdown => {}
             () = ended.notified() => {}
         }
-        let _ = std::fs::remove_file(options.listen.path());
+        accepting.shutdown().await;
         let _ = messages.send(Message::Shutdown);
         let served = tokio::task::spawn_blocking(move || farm.join()).await?;
         served.unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,8 +1,11 @@
 //! The gRPC methods. Blobs go straight to the store, and all else to the farm's thread.
 
 use std::{
+    collections::HashSet,
+    io::{self, BufWriter, Write},
     pin::Pin,
     sync::{
+        Arc,
         atomic::{AtomicU64, Ordering},
         mpsc::Sender,
     },
@@ -11,25 +14,32 @@ use std::{
 
 use perfsect_model::task::Role;
 use perfsect_proto::{
-    VERSION, transfer,
+    Token, VERSION, limits, transfer,
     wire::{self, Chunk, Digests, Empty, FromWorker, InvestigationId, ToWorker, from_worker},
 };
 use perfsect_store::Store;
+use prost::Message as _;
 use tokio::sync::{mpsc, oneshot};
-use tokio_stream::{Stream, StreamExt, wrappers::UnboundedReceiverStream};
+use tokio_stream::{
+    Stream, StreamExt,
+    wrappers::{ReceiverStream, UnboundedReceiverStream},
+};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     farm::{Answer, Message},
+    metrics::Metrics,
     scheduler::{LeaseId, Offer, WorkerId},
 };
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
+#[derive(Clone)]
 pub struct Service {
     pub messages: Sender<Message>,
     pub store: Store,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Service {
@@ -37,7 +47,7 @@ impl Service {
         self.messages.send(message).map_err(|_| stopping())
     }
 
-    async fn ask<T>(&self, message: impl FnOnce(Answer<T>) -> Message) -> Result<T, Status> {
+    pub async fn ask<T>(&self, message: impl FnOnce(Answer<T>) -> Message) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
         self.send(message(answer))?;
         answered.await.map_err(|_| stopping())?
@@ -60,8 +70,14 @@ impl wire::farm_server::Farm for Service {
     type AttachStream = Replies<Empty>;
     type WorkStream = Replies<ToWorker>;
     type DownloadStream = Replies<Chunk>;
+    type ExportStream = Replies<Chunk>;
 
     async fn submit(&self, request: Request<wire::SubmitRequest>) -> Reply<InvestigationId> {
+        if Token::is_in(&request.get_ref().spec_json) {
+            return Err(Status::invalid_argument(
+                "an option holds a farm's token, which would be stored and shown; take it out",
+            ));
+        }
         let spec: Box<perfsect_model::spec::Spec> =
             perfsect_proto::decode(&request.get_ref().spec_json)?;
         spec.check().map_err(Status::invalid_argument)?;
@@ -104,6 +120,18 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(self.ask(|answer| Message::Collect(most_bytes, answer)).await?))
     }
 
+    async fn export(&self, _: Request<Empty>) -> Reply<Self::ExportStream> {
+        let snapshot = self.ask(Message::Export).await?;
+        let (sender, chunks) = mpsc::channel(4);
+        tokio::task::spawn_blocking(move || {
+            let pipe = BufWriter::with_capacity(transfer::CHUNK_BYTES, Pipe(&sender));
+            if let Err(error) = snapshot.export(pipe) {
+                let _ = sender.blocking_send(Err(Status::data_loss(error.to_string())));
+            }
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(chunks))))
+    }
+
     async fn attach(&self, _: Request<Empty>) -> Reply<Self::AttachStream> {
         let (sender, response) = stream();
         self.ask(Message::Attach).await?;
@@ -122,12 +150,7 @@ impl wire::farm_server::Farm for Service {
         let Some(from_worker::Message::Hello(hello)) = first else {
             return Err(Status::invalid_argument("a worker must first say hello"));
         };
-        if hello.version != VERSION {
-            return Err(Status::failed_precondition(format!(
-                "this farm runs perfsect {VERSION} and the worker {}; install the same release",
-                hello.version
-            )));
-        }
+        check_hello(&hello)?;
         let roles = [(Role::Build, hello.builds), (Role::Measure, hello.measures)];
         let roles =
             roles.into_iter().filter_map(|(role, offered)| offered.then_some(role)).collect();
@@ -140,7 +163,11 @@ impl wire::farm_server::Farm for Service {
         tokio::spawn(async move {
             while let Ok(Some(FromWorker { message: Some(message) })) = incoming.message().await {
                 let _ = messages.send(match message {
-                    from_worker::Message::Done(done) => Message::Done(id, done),
+                    from_worker::Message::Done(mut done) => {
+                        // A task may have printed one, and its output ends up in reports.
+                        Token::redact(&mut done.completion_json);
+                        Message::Done(id, done)
+                    }
                     from_worker::Message::Draining(_) => Message::Draining(id),
                     from_worker::Message::HostJson(json) => match perfsect_proto::decode(&json) {
                         Ok(host) => Message::Conditions(id, host),
@@ -156,19 +183,61 @@ impl wire::farm_server::Farm for Service {
     }
 
     async fn missing(&self, request: Request<Digests>) -> Reply<Digests> {
-        let digests = request.get_ref().parse()?.into_iter();
-        Ok(Response::new(digests.filter(|digest| !self.store.contains(*digest)).collect()))
+        let (digests, store) = (request.get_ref().parse()?.into_iter(), self.store.clone());
+        let missing = move || digests.filter(|digest| !store.contains(*digest)).collect();
+        Ok(Response::new(tokio::task::spawn_blocking(missing).await.map_err(|_| stopping())?))
     }
 
     async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
-        transfer::receive(&self.store, request.into_inner()).await?;
+        let chunks = counted(request.into_inner(), self.metrics.received_bytes.clone());
+        transfer::receive(&self.store, chunks).await?;
         Ok(Response::new(Empty {}))
     }
 
     async fn download(&self, request: Request<Digests>) -> Reply<Self::DownloadStream> {
-        let (chunks, reading) = transfer::send(self.store.clone(), request.get_ref().parse()?);
-        let failure = tokio_stream::once(reading).then(async |reading| reading.await.ok()?.err());
-        let failure = failure.filter_map(|error| Some(Err(Status::data_loss(error?.to_string()))));
-        Ok(Response::new(Box::pin(chunks.map(Ok).chain(failure))))
+        let chunks = transfer::send(self.store.clone(), request.get_ref().parse()?);
+        let chunks = chunks.map(|chunk| chunk.map_err(|e| Status::data_loss(e.to_string())));
+        Ok(Response::new(Box::pin(counted(chunks, self.metrics.sent_bytes.clone()))))
+    }
+}
+
+fn check_hello(hello: &wire::Hello) -> Result<(), Status> {
+    if hello.encoded_len() > limits::HELLO_BYTES {
+        return Err(Status::out_of_range(format!(
+            "a worker's name, labels and cores may take {} KiB; give fewer or shorter ones",
+            limits::HELLO_BYTES >> 10
+        )));
+    }
+    if hello.version != VERSION {
+        return Err(Status::failed_precondition(format!(
+            "this farm runs perfsect {VERSION} and the worker {:.40}; install the same release",
+            hello.version
+        )));
+    }
+    if hello.cores.iter().collect::<HashSet<_>>().len() < hello.cores.len().max(1) {
+        return Err(Status::out_of_range("a worker must offer a core, and each core only once"));
+    }
+    Ok(())
+}
+
+fn counted(
+    chunks: impl Stream<Item = Result<Chunk, Status>>,
+    bytes: prometheus_client::metrics::counter::Counter,
+) -> impl Stream<Item = Result<Chunk, Status>> {
+    chunks.map(move |chunk| chunk.inspect(|chunk| _ = bytes.inc_by(chunk.data.len() as u64)))
+}
+
+/// Sends what is written to it, and waits for a reader that lags.
+struct Pipe<'a>(&'a mpsc::Sender<Result<Chunk, Status>>);
+
+impl Write for Pipe<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let chunk = Chunk { data: bytes.to_vec(), ..Chunk::default() };
+        self.0.blocking_send(Ok(chunk)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -48,6 +48,10 @@ fn next_step(fault: Fault) -> &'static str {
             "If it is only slow, raise --timeout. To find what makes it hang, use --metric \
              pass-fail."
         }
+        Fault::LostWorkers => {
+            "The command may use up its host's memory, or kill processes that are not its own; \
+             see that host's log. If the workers went for another reason, run it again."
+        }
         Fault::Flood => "Send its output to /dev/null, or make it print less.",
         Fault::Limit => {
             "If it is meant to need that much, raise that limit: by the option on a pool's \

@@ -1,6 +1,6 @@
 //! Feeds a search: builds and times what it asks for, as many requests at once as the pool takes.
 
-use std::{cell::Cell, collections::BTreeMap, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, ops::Bound, time::Duration};
 
 use futures::{
     StreamExt,
@@ -199,7 +199,12 @@ impl<'a> Timing<'a> {
                 }
             };
             search.record(id, outcome);
-            wanted.extract_if(.., |id, _| !search.wants(*id)).for_each(|(_, task)| task.abort());
+            let doubtful = match search.withdraws_requests() {
+                true => (Bound::Unbounded, Bound::Unbounded),
+                false => (Bound::Included(id), Bound::Included(id)),
+            };
+            let unwanted = wanted.extract_if(doubtful, |id, _| !search.wants(*id));
+            unwanted.for_each(|(_, task)| task.abort());
         }
         self.experience.update(|most| most.max(seen.blocks));
     }

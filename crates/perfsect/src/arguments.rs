@@ -6,6 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use perfsect_model::spec::{Level, Metric, Start};
 use perfsect_proto::Address;
 
+use crate::{keys::Keys, logging::Logging};
+
 /// Finds out why a program got slower with another compiler, and proves it despite timing noise.
 #[derive(Parser)]
 #[command(name = "perfsect", version, args_override_self = true)]
@@ -45,6 +47,18 @@ pub enum Command {
     Replay(crate::replay::Replay),
     /// Free space, from the oldest investigations on; their results stay
     Gc(Gc),
+    /// Write a backup of a farm's journal and blobs, while it runs
+    Export(crate::backup::Export),
+    /// Restore a backup into a new state directory
+    Import(crate::backup::Import),
+    /// Make the certificate and the tokens that a farm on a network needs
+    #[command(
+        after_help = "Example:\n  perfsect setup --state /var/lib/perfsect --host farm.example"
+    )]
+    Setup(crate::access::Setup),
+    /// Add, list and revoke a farm's tokens, on its coordinator's host
+    #[command(subcommand)]
+    Token(crate::access::TokenCommand),
     /// Run a farm's coordinator
     Coordinator(Coordinator),
     /// Build and measure for a farm
@@ -234,9 +248,11 @@ pub struct Common {
 /// Which farm to use.
 #[derive(Args, Clone)]
 pub struct Place {
-    /// Use a pool, unix:PATH [default: an embedded one]
+    /// Use a pool, https://HOST:PORT or unix:PATH [default: an embedded one]
     #[arg(long, value_name = "URL")]
     pub farm: Option<Address>,
+    #[command(flatten)]
+    pub keys: Keys,
     /// The cache, and the embedded farm's journal [default: $XDG_STATE_HOME/perfsect]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
@@ -307,19 +323,32 @@ pub struct Gc {
 
 #[derive(Args)]
 pub struct Coordinator {
-    /// unix:PATH, in a directory that other users cannot enter
-    #[arg(long, value_name = "URL")]
-    pub listen: Address,
+    /// https://HOST:PORT, http://LOOPBACK:PORT, or unix:PATH in a directory that other users cannot
+    /// enter; may be repeated
+    #[arg(long, value_name = "URL", required = true)]
+    pub listen: Vec<Address>,
     /// The journal and the blobs [default: $XDG_STATE_HOME/perfsect]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
+    /// The certificate and the tokens, which TCP needs [default: credentials in --state]
+    #[arg(long, value_name = "DIR")]
+    pub credentials: Option<PathBuf>,
+    /// Give a worker's tasks to others once it has not answered for this long [default: 40s]
+    #[arg(long, value_name = "TIME", value_parser = silence)]
+    pub silence: Option<Duration>,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Args)]
 pub struct Worker {
-    /// The coordinator, unix:PATH
+    /// The coordinator, https://HOST:PORT or unix:PATH
     #[arg(long, value_name = "URL")]
     pub farm: Address,
+    #[command(flatten)]
+    pub keys: Keys,
+    #[command(flatten)]
+    pub logging: Logging,
     /// Its cache of blobs [default: $XDG_CACHE_HOME/perfsect]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
@@ -376,6 +405,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
     duration.ok_or("expected a time of up to a year with its unit, such as 500ms, 90s, 30m or 2h")
+}
+
+fn silence(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|time| time.as_secs() >= 1).ok_or("expected at least 1s")
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
-use perfsect_proto::Client;
+use perfsect_proto::{Client, Dialer};
 use perfsect_store::Store;
 use tonic::{Code, Status};
 
@@ -34,6 +34,7 @@ impl Local {
 pub struct Connection<'a> {
     pub client: Client,
     place: &'a Place,
+    pool: Option<Dialer>,
     embedded: Option<Embedded>,
 }
 
@@ -43,10 +44,11 @@ pub async fn with_farm<T>(
     local: &Local,
     work: impl AsyncFnOnce(&mut Connection) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (client, embedded) = match &place.farm {
-        Some(address) => {
-            let why = || format!("cannot reach the farm at {address}; is its coordinator running?");
-            (address.connect().await.with_context(why).map_err(Error::Unreachable)?, None)
+    let pool = place.farm.as_ref().map(|address| place.keys.dialer(address)).transpose()?;
+    let (client, embedded) = match &pool {
+        Some(pool) => {
+            let absent = |error| Error::Unreachable(pool.unreachable(error).into());
+            (pool.connect().await.map_err(absent)?, None)
         }
         None => {
             let (client, embedded) =
@@ -54,7 +56,7 @@ pub async fn with_farm<T>(
             (client, Some(embedded))
         }
     };
-    let mut connection = Connection { client, place, embedded };
+    let mut connection = Connection { client, place, pool, embedded };
     let result = work(&mut connection).await;
     let Some(embedded) = connection.embedded else { return result };
     embedded.leave().await;
@@ -70,11 +72,10 @@ impl Connection<'_> {
     /// Waits for a pool to come back, for as long as `--reconnect` allows.
     pub async fn restore(&mut self) -> bool {
         let lost = Instant::now();
-        while let Some(address) =
-            self.place.farm.as_ref().filter(|_| lost.elapsed() < self.place.reconnect)
+        while let Some(pool) = self.pool.as_ref().filter(|_| lost.elapsed() < self.place.reconnect)
         {
             tokio::time::sleep(RECONNECT_EVERY).await;
-            if let Ok(client) = address.connect().await {
+            if let Ok(client) = pool.connect().await {
                 self.client = client;
                 return true;
             }
@@ -87,6 +88,10 @@ impl From<Status> for Error {
     fn from(status: Status) -> Self {
         match status.code() {
             Code::NotFound | Code::InvalidArgument => Self::Usage(anyhow!("{}", status.message())),
+            _ if perfsect_proto::is_refusal(&status) => {
+                Self::Refused(anyhow!("the farm refused: {}", status.message()))
+            }
+            Code::DataLoss => Self::Failed(anyhow!("{}", status.message())),
             _ => Self::Unreachable(anyhow!("lost the farm: {}", status.message())),
         }
     }

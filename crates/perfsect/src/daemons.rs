@@ -3,17 +3,16 @@
 use std::{
     env,
     fs::{self, DirBuilder, File},
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow};
-use perfsect_coordinator::{BLOBS, Coordinator, Kind};
-use perfsect_proto::Address;
+use perfsect_coordinator::{BLOBS, Coordinator, Credentials, Kind};
 use perfsect_worker::Stop;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::{
     arguments::{self, Role},
@@ -26,30 +25,33 @@ pub const STATE: Base = ("XDG_STATE_HOME", ".local/state");
 const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
 
 pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Error> {
-    start_logging();
+    options.logging.start();
     let state = state_directory(options.state.as_deref(), STATE).map_err(Error::Usage)?;
     let serve = async {
         let mut signals = Signals::new()?;
-        let _claim = Claim::new(&state, &options.listen)?.map_err(|holder| {
+        let _claim = Claim::new(&state, &options.listen[0].to_string())?.map_err(|holder| {
             anyhow!("the coordinator at {holder} uses {}; choose another --state", state.display())
         })?;
-        let options = perfsect_coordinator::Options {
-            listen: options.listen,
-            state: state.clone(),
-            kind: Kind::Pool,
-        };
-        Coordinator::open(options).await?.serve(async { _ = signals.next().await }).await
+        // Each worker takes a descriptor, and the usual limit is about a thousand.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        let mut settings =
+            perfsect_coordinator::Options::new(options.listen, state.clone(), Kind::Pool);
+        settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
+        settings.silence = options.silence.unwrap_or(settings.silence);
+        Coordinator::open(settings).await?.serve(async { _ = signals.next().await }).await
     };
     serve.await.map(|()| Ending::Done).map_err(Error::Failed)
 }
 
 pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
-    start_logging();
+    options.logging.start();
     let state = state_directory(options.state.as_deref(), CACHE).map_err(Error::Usage)?;
     let mut signals = Signals::new().map_err(Error::Failed)?;
+    let secrets = Vec::from_iter(options.keys.token_file.clone());
     let options = perfsect_worker::Options {
-        policy: options.hosting.policy(Vec::new()).map_err(Error::Usage)?,
-        farm: options.farm,
+        policy: options.hosting.policy(secrets).map_err(Error::Usage)?,
+        farm: options.keys.dialer(&options.farm)?,
         blobs: state.join(BLOBS),
         name: options.name,
         cpus: options.cpus,
@@ -62,13 +64,6 @@ pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
         .await
         .map(|()| Ending::Done)
         .map_err(Error::Failed)
-}
-
-pub fn start_logging() {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("perfsect=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    logs.with_ansi(io::stderr().is_terminal()).init();
 }
 
 /// Makes the directory if need be. It will hold the user's sources, so a new one is private.
@@ -89,14 +84,14 @@ pub struct Claim {
 
 impl Claim {
     /// The claim, or else the address of the coordinator that has it.
-    pub fn new(state: &Path, address: &Address) -> io::Result<Result<Self, String>> {
+    pub fn new(state: &Path, address: &str) -> io::Result<Result<Self, String>> {
         let path = state.join("lock");
         let mut lock = File::options().create(true).append(true).open(&path)?;
         if lock.try_lock().is_err() {
             return Ok(Err(fs::read_to_string(path)?));
         }
         lock.set_len(0)?;
-        lock.write_all(address.to_string().as_bytes())?;
+        lock.write_all(address.as_bytes())?;
         Ok(Ok(Self { _lock: lock }))
     }
 }

@@ -12,13 +12,14 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use perfsect_coordinator::{BLOBS, Coordinator, Kind};
-use perfsect_proto::{Address, Client, wire::Empty};
+use perfsect_proto::{Address, Client, Dialer, Socket, wire::Empty};
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    daemons::{self, Claim, Signals},
+    daemons::{Claim, Signals},
     exit::{Ending, Error},
     hosting::Bounds,
+    logging::Logging,
 };
 
 const POLL: Duration = Duration::from_millis(5);
@@ -28,16 +29,16 @@ const TIME_TO_START: Duration = Duration::from_secs(60);
 const TIME_TO_NOTICE: Duration = Duration::from_millis(300);
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 
-fn address(state: &Path) -> Address {
-    Address::unix(state.join("socket/farm.sock"))
+fn socket(state: &Path) -> Socket {
+    Socket::new(state.join("socket/farm.sock"))
 }
 
 /// The background process.
 pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
-    daemons::start_logging();
+    Logging::default().start();
     let serve = async {
-        let (listen, mut signals) = (address(state), Signals::new()?);
-        let claim = match Claim::new(state, &listen)? {
+        let (listen, mut signals) = (Address::Unix(socket(state)), Signals::new()?);
+        let claim = match Claim::new(state, &listen.to_string())? {
             Ok(claim) => claim,
             // Another client was quicker, or the last farm is still stopping.
             Err(holder) if holder.is_empty() || holder == listen.to_string() => return Ok(()),
@@ -45,14 +46,11 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
         };
         // Clients take the end of the claim for the end of this process.
         std::mem::forget(claim);
-        let options = perfsect_coordinator::Options {
-            listen: listen.clone(),
-            state: state.into(),
-            kind: Kind::Embedded,
-        };
+        let options =
+            perfsect_coordinator::Options::new(vec![listen], state.into(), Kind::Embedded);
         let coordinator = Coordinator::open(options).await?;
         let options = perfsect_worker::Options {
-            farm: listen,
+            farm: Dialer::local(socket(state)),
             blobs: state.join(BLOBS),
             name: None,
             cpus: None,
@@ -73,7 +71,7 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
         let work = async {
             let worked = perfsect_worker::serve(options, std::future::pending).await;
             worker_ended.notify_one();
-            worked.err().filter(|_| address(state).path().exists()).map_or(Ok(()), Err)
+            worked.err().filter(|_| socket(state).path().exists()).map_or(Ok(()), Err)
         };
         let (served, worked) = tokio::join!(coordinator.serve(stop), work);
         served.and(worked)
@@ -94,13 +92,16 @@ impl Embedded {
         let (began, log) = (Instant::now(), state.join("farm.log"));
         let mut process: Option<Child> = None;
         while began.elapsed() < TIME_TO_START {
-            if let Ok(mut client) = address(state).connect().await
-                && let Ok(attachment) = client.attach(Empty {}).await
-            {
-                return Ok((
-                    client,
-                    Self { state: state.into(), attachment: attachment.into_inner(), process },
-                ));
+            if let Ok(mut client) = Dialer::local(socket(state)).connect().await {
+                match client.attach(Empty {}).await.map(tonic::Response::into_inner) {
+                    Ok(attachment) => {
+                        return Ok((client, Self { state: state.into(), attachment, process }));
+                    }
+                    Err(refusal) if perfsect_proto::is_refusal(&refusal) => {
+                        bail!("{}, or wait for its commands to end", refusal.message());
+                    }
+                    Err(_) => {}
+                }
             }
             match process.as_mut().map(Child::try_wait).transpose()? {
                 Some(None) => {}
@@ -127,11 +128,11 @@ impl Embedded {
     pub async fn leave(self) {
         let Self { state, attachment, process } = self;
         drop(attachment);
-        let (began, address) = (Instant::now(), address(&state));
+        let (began, socket) = (Instant::now(), socket(&state));
         let is_claimed =
             || File::open(state.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
         while is_claimed() {
-            if began.elapsed() > if address.path().exists() { TIME_TO_NOTICE } else { TIME_TO_STOP }
+            if began.elapsed() > if socket.path().exists() { TIME_TO_NOTICE } else { TIME_TO_STOP }
             {
                 return;
             }

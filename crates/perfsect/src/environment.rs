@@ -3,6 +3,7 @@
 use std::env;
 
 use perfsect_model::spec::Environment;
+use perfsect_proto::Token;
 
 use crate::snapshot::Origin;
 
@@ -42,7 +43,7 @@ pub fn for_runs(origin: &Origin, given: &[(String, String)]) -> Environment {
 fn ours(is_wanted: impl Fn(&str) -> bool) -> Environment {
     let text = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    text.filter(|(name, _)| is_wanted(name)).collect()
+    text.filter(|(name, value)| is_wanted(name) && !Token::is_in(value.as_bytes())).collect()
 }
 
 fn relocated(mut environment: Environment, origin: &Origin) -> Environment {

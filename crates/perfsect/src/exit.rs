@@ -15,6 +15,8 @@ pub enum Error {
     Arguments(clap::Error),
     Usage(anyhow::Error),
     Unreachable(anyhow::Error),
+    /// The farm is there, and said no.
+    Refused(anyhow::Error),
     /// An end does not build or run, or the work itself failed.
     Failed(anyhow::Error),
 }
@@ -28,14 +30,19 @@ pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
         Ok(Ending::Interrupted) => (130, 130),
         Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),
         Err(Error::Arguments(_) | Error::Usage(_)) => (2, 128),
-        Err(Error::Unreachable(_)) => (1, 128),
+        Err(Error::Unreachable(_) | Error::Refused(_)) => (1, 128),
         Err(Error::Failed(_)) => (1, 125),
     };
     match result {
         Ok(_) => {}
         Err(Error::Arguments(error)) => _ = error.print(),
-        Err(Error::Usage(error) | Error::Unreachable(error) | Error::Failed(error)) => {
-            eprintln!("error: {}", perfsect_report::printable(&format!("{error:#}")));
+        Err(
+            Error::Usage(error)
+            | Error::Unreachable(error)
+            | Error::Refused(error)
+            | Error::Failed(error),
+        ) => {
+            crate::logging::last_words(&perfsect_report::printable(&format!("{error:#}")));
         }
     }
     ExitCode::from(if gate { gated } else { plain })

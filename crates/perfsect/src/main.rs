@@ -1,6 +1,8 @@
 //! The command line: arguments in; progress, a result and an exit status out.
 
+mod access;
 mod arguments;
+mod backup;
 mod compile_commands;
 mod compile_time;
 mod config;
@@ -15,6 +17,8 @@ mod evidence;
 mod exit;
 mod history;
 mod hosting;
+mod keys;
+mod logging;
 mod manage;
 mod pool;
 mod progress;
@@ -40,6 +44,8 @@ fn main() -> ExitCode {
             Err(error) => exit::conclude(Err(Error::Failed(error)), false),
         };
     }
+    // SAFETY: no other thread has been started.
+    unsafe { keys::take_from_environment() };
     match config::parse(words.clone()) {
         Ok(cli) => {
             let gate = cli.command.is_gate();
@@ -68,6 +74,10 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Resume(options) => manage::resume(options).await,
         Command::Replay(options) => replay::run(options).await,
         Command::Gc(options) => manage::gc(options).await,
+        Command::Export(options) => backup::export(options).await,
+        Command::Import(options) => backup::import(options),
+        Command::Setup(options) => access::setup(options),
+        Command::Token(command) => access::token(command),
         Command::Coordinator(options) => daemons::coordinator(options).await,
         Command::Worker(options) => daemons::worker(options).await,
         Command::Pool(pool) => pool::run(pool).await,

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, path::PathBuf, str::FromStr, time::Duration};
 
+use anyhow::anyhow;
 use clap::Args;
 use perfsect_model::{Digest, spec::Spec};
 use perfsect_proto::{
@@ -14,6 +15,7 @@ use crate::{
     arguments::{self, Existing, Place},
     connection::{Connection, Local, with_farm},
     exit::{Ending, Error},
+    keys::Keys,
     session, specs,
 };
 
@@ -22,6 +24,12 @@ pub struct Replay {
     /// Where it ran, if not on this farm: a pool's URL, or an embedded farm's --state
     #[arg(long, value_name = "URL|DIR")]
     origin: Option<Origin>,
+    /// The token for --origin, if that and --farm are both on a network
+    #[arg(long, value_name = "FILE", requires = "origin")]
+    origin_token_file: Option<PathBuf>,
+    /// The ca.pem of --origin [default: --ca]
+    #[arg(long, value_name = "FILE", requires = "origin")]
+    origin_ca: Option<PathBuf>,
     /// Link only on workers with this label [default: as before, on the same farm]
     #[arg(long, value_name = "LABEL")]
     build_on: Option<String>,
@@ -63,7 +71,20 @@ pub async fn run(options: Replay) -> Result<Ending, Error> {
     session::make_out(&output)?;
     let origin = match options.origin.clone() {
         None => place.clone(),
-        Some(Origin::Pool(address)) => Place { farm: Some(address), ..place.clone() },
+        // One farm's token must not be shown to another.
+        Some(Origin::Pool(Address::Tcp(_)))
+            if matches!(place.farm, Some(Address::Tcp(_)))
+                && options.origin_token_file.is_none() =>
+        {
+            return Err(Error::Usage(anyhow!(
+                "each farm has its own tokens; give --origin-token-file"
+            )));
+        }
+        Some(Origin::Pool(address)) => {
+            let token_file = options.origin_token_file.or(place.keys.token_file.clone());
+            let keys = Keys { token_file, ca: options.origin_ca.or(place.keys.ca.clone()) };
+            Place { farm: Some(address), keys, ..place.clone() }
+        }
         Some(Origin::Embedded(state)) => Place { farm: None, state: Some(state), ..place.clone() },
     };
     let fetch = async |farm: &mut Connection| {

@@ -1,27 +1,55 @@
 //! The wire types of `proto/farm.proto`, the sockets that carry them, and the transfer of blobs.
 
+mod address;
+mod dialer;
+pub mod limits;
+pub mod release;
 mod socket;
+mod token;
 pub mod transfer;
 
+pub use address::{Address, Tcp};
+pub use dialer::{Client, Dialer};
 use perfsect_model::Digest;
+pub use release::VERSION;
 use serde::{Serialize, de::DeserializeOwned};
-pub use socket::{Address, Client};
-use tonic::Status;
+pub use socket::Socket;
+pub use token::Token;
+use tonic::{Code, Status};
 
 pub mod wire {
     tonic::include_proto!("perfsect.v1");
+
+    /// For gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("farm");
 }
 
-/// The largest message. The description of a build with 100,000 units takes about 50 MB.
-pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+/// Each end of a connection pings the other after a quarter of this, and gives it up after all of
+/// it. That is what ends the leases of a worker that is cut off.
+pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(40);
 
-/// Each end of a connection pings the other this often, and gives it up after so long a silence.
-/// That is what ends the leases of a worker that is cut off.
-pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(10);
-pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(30);
+/// For TLS at both ends. rustls frowns on ring for its lack of post-quantum key exchange, but it is
+/// much the smaller build, and a small board has to make it too.
+#[allow(deprecated)]
+pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
 
-/// Workers must run this release, because cached results depend on it.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Whether the coordinator said no, as opposed to being lost. Asking again at once will not help.
+pub fn is_refusal(status: &Status) -> bool {
+    use Code::*;
+    // Only a status that the transport made up has a source.
+    std::error::Error::source(status).is_none()
+        && matches!(
+            status.code(),
+            Unauthenticated
+                | PermissionDenied
+                | FailedPrecondition
+                | ResourceExhausted
+                | OutOfRange
+                | Unimplemented
+        )
+}
 
 pub fn encode(document: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(document).expect("model types serialise")
@@ -41,6 +69,10 @@ pub fn digest(bytes: &[u8]) -> Result<Digest, Status> {
 
 impl wire::Digests {
     pub fn parse(&self) -> Result<Vec<Digest>, Status> {
+        if self.digests.len() > limits::DIGESTS {
+            let most = limits::DIGESTS;
+            return Err(Status::out_of_range(format!("a call may name {most} digests; split it")));
+        }
         self.digests.iter().map(|bytes| digest(bytes)).collect()
     }
 }

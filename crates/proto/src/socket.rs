@@ -1,8 +1,7 @@
-//! Where a farm listens. Whoever can reach it can run commands, so that is only ever a Unix socket
-//! in a directory that others cannot enter.
+//! A farm's Unix socket. Whoever reaches it may do anything, with no token, so it must lie in a
+//! directory that others cannot enter.
 
 use std::{
-    fmt,
     fs::{self, DirBuilder, File},
     io,
     os::{
@@ -10,24 +9,15 @@ use std::{
         unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt},
     },
     path::{Path, PathBuf},
-    str::FromStr,
 };
 
-use hyper_util::rt::TokioIo;
-use serde::Deserialize;
 use tokio::net::{UnixListener, UnixStream};
-use tonic::transport::{Channel, Endpoint};
 
-use crate::{HEARTBEAT, MAX_MESSAGE_BYTES, SILENCE, wire::farm_client::FarmClient};
+#[derive(Clone, Debug)]
+pub struct Socket(PathBuf);
 
-pub type Client = FarmClient<Channel>;
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Address(PathBuf);
-
-impl Address {
-    pub fn unix(path: PathBuf) -> Self {
+impl Socket {
+    pub fn new(path: PathBuf) -> Self {
         Self(path)
     }
 
@@ -51,27 +41,14 @@ impl Address {
         UnixStream::connect(path).await
     }
 
-    pub async fn connect(&self) -> io::Result<Client> {
+    pub(crate) async fn connect(&self) -> io::Result<UnixStream> {
         if fs::metadata(self.directory())?.mode() & 0o002 != 0 {
             return Err(io::Error::other(format!(
                 "any user could have made a socket in {}; put it in a private directory",
                 self.directory().display()
             )));
         }
-        // One stream for one channel: a coordinator that restarts has lost our leases and watches,
-        // so reconnecting silently would help nobody.
-        let mut stream = Some(self.stream().await?);
-        let connector = tower::service_fn(move |_| {
-            let stream = stream.take().map(TokioIo::new);
-            async move { stream.ok_or(io::Error::other("the coordinator has gone")) }
-        });
-        let channel = Endpoint::from_static("http://localhost")
-            .http2_keep_alive_interval(HEARTBEAT)
-            .keep_alive_timeout(SILENCE)
-            .connect_with_connector(connector)
-            .await
-            .map_err(io::Error::other)?;
-        Ok(FarmClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        self.stream().await
     }
 
     /// Makes the directory if need be, and replaces a socket that nobody listens on.
@@ -93,34 +70,5 @@ impl Address {
         }
         let (_directory, path) = self.short_path()?;
         UnixListener::bind(path)
-    }
-}
-
-impl FromStr for Address {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
-            Some(path) => Ok(Self(path.into())),
-            None => {
-                Err("expected unix:PATH. TCP needs TLS, which this release lacks; forward the \
-                         socket with `ssh -L` to reach another host"
-                    .to_owned())
-            }
-        }
-    }
-}
-
-impl TryFrom<String> for Address {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "unix:{}", self.0.display())
     }
 }

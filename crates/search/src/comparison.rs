@@ -137,6 +137,10 @@ impl Search for Comparison {
         !self.finished && self.ends.wants(id)
     }
 
+    fn withdraws_requests(&self) -> bool {
+        false
+    }
+
     fn is_finished(&self) -> bool {
         self.finished
     }

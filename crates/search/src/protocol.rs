@@ -88,6 +88,12 @@ pub trait Search {
     /// False once a request is answered or no longer matters, so that it can be cancelled.
     fn wants(&self, id: RequestId) -> bool;
 
+    /// Whether one outcome can make other requests unwanted before the search is finished. If not,
+    /// its driver need not ask about each of a large pool's requests after each result.
+    fn withdraws_requests(&self) -> bool {
+        true
+    }
+
     fn is_finished(&self) -> bool;
 
     fn progress(&self) -> Progress;

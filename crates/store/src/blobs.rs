@@ -14,7 +14,7 @@ use perfsect_model::Digest;
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::User;
+use crate::{User, room};
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -52,6 +52,17 @@ impl Store {
         self.path(digest).exists()
     }
 
+    /// Fails unless its disk can spare so many bytes.
+    pub fn check_room(&self, bytes: u64) -> io::Result<()> {
+        let _owner = self.owner.act()?;
+        room::check_room(&self.directory, bytes)
+    }
+
+    pub fn size(&self, digest: Digest) -> io::Result<u64> {
+        let _owner = self.owner.act()?;
+        Ok(self.path(digest).metadata()?.len())
+    }
+
     /// Every blob, with its file's size and times.
     pub fn list(&self) -> io::Result<Vec<(Digest, fs::Metadata)>> {
         let mut blobs = Vec::new();
@@ -86,14 +97,23 @@ impl Store {
 
     pub fn writer(&self) -> io::Result<BlobWriter> {
         let _owner = self.owner.act()?;
-        let file = NamedTempFile::new_in(self.directory.join("incoming"))?;
-        let (file, draft) = file.into_parts();
+        let file = NamedTempFile::new_in(self.directory.join("incoming"));
+        let (file, draft) = file.map_err(|error| self.explain(error))?.into_parts();
         Ok(BlobWriter {
             store: self.clone(),
             file,
             draft: Some(draft),
             hasher: blake3::Hasher::new(),
         })
+    }
+
+    fn explain(&self, error: io::Error) -> io::Error {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                room::full(&self.directory)
+            }
+            _ => error,
+        }
     }
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
@@ -181,7 +201,7 @@ impl Drop for BlobWriter {
 
 impl Write for BlobWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
+        let written = self.file.write(bytes).map_err(|error| self.store.explain(error))?;
         self.hasher.update(&bytes[..written]);
         Ok(written)
     }

@@ -1,11 +1,13 @@
 //! Content-addressed blobs, and the sandboxes that trees of them are laid out in.
 
 mod blobs;
+mod room;
 mod root;
 mod user;
 mod workspace;
 
 pub use blobs::{BlobWriter, Store};
+pub use room::{check_room, free_bytes};
 pub use root::Root;
 pub use user::{Acting, User};
 pub use workspace::Workspace;

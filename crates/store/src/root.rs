@@ -4,7 +4,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -82,9 +82,16 @@ impl Root {
         replace(from, to, ROOT, &self.0)
     }
 
-    /// Stores a file's contents.
+    /// Stores a file's contents. A path into the sandbox must not lead out of it again, because a
+    /// worker may be able to read files that its tasks cannot.
     pub fn store_file(&self, store: &Store, path: &Path) -> io::Result<Digest> {
         let file = File::open(path)?;
+        // The open file's own path cannot change between this check and the reading.
+        let real = || fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        if path.starts_with(self.path()) && !real()?.starts_with(self.path()) {
+            let shown = self.to_shown(&path.to_string_lossy());
+            return Err(io::Error::other(format!("{shown} is a link out of its sandbox")));
+        }
         if file.metadata()?.len() <= 16 * CHUNK {
             // Most files are known already, and hashing alone is much cheaper than writing.
             let mut bytes = Vec::new();

@@ -149,7 +149,8 @@ impl Workspace {
     /// Stores everything that is now under one directory of the sandbox.
     pub fn scan(&self, store: &Store, directory: &str) -> io::Result<Tree> {
         let mut tree = Tree::new();
-        for found in WalkDir::new(self.root.join(directory)) {
+        // A task may have left a symlink in the directory's place.
+        for found in WalkDir::new(self.root.join(directory)).follow_root_links(false) {
             let found = found?;
             let Some(path) = self.root.relative(found.path()) else { continue };
             let entry = match self.placed.get(path) {
@@ -232,13 +233,44 @@ mod tests {
         let (directory, store, mut workspace) = workspace();
         let file = Entry::File(store.put(b"x").unwrap());
         let outside = directory.path().to_str().unwrap();
+        let link = Entry::Symlink(outside.into());
         for tree in [
             Tree::from([("../escaped".into(), file.clone())]),
             Tree::from([(format!("{outside}/escaped"), file.clone())]),
-            Tree::from([("a".into(), Entry::Symlink(outside.into())), ("a/escaped".into(), file)]),
+            Tree::from([("a/../../escaped".into(), file.clone())]),
+            Tree::from([("a".into(), link.clone()), ("a/escaped".into(), file.clone())]),
+            Tree::from([("a".into(), link.clone()), ("a//escaped".into(), file.clone())]),
+            Tree::from([("a".into(), link.clone()), ("./a/escaped".into(), file.clone())]),
+            Tree::from([("a".into(), link.clone()), ("a/escaped/b".into(), Entry::Directory)]),
+            Tree::from([("a".into(), link.clone()), ("a/escaped".into(), link.clone())]),
         ] {
             assert!(workspace.sync(&store, &[&tree]).is_err());
             assert!(!directory.path().join("escaped").exists());
+        }
+        let layers = [("a", link), ("a/escaped", file)].map(|(p, e)| Tree::from([(p.into(), e)]));
+        assert!(workspace.sync(&store, &[&layers[0], &layers[1]]).is_err());
+        assert!(!directory.path().join("escaped").exists());
+    }
+
+    #[test]
+    fn a_symlink_that_was_left_behind_is_never_followed() {
+        let (directory, store, mut workspace) = workspace();
+        let outside = directory.path().join("outside");
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("file"), "private").unwrap();
+        let tree = Tree::from([("tree/file".into(), Entry::File(store.put(b"x").unwrap()))]);
+        let (top, file) = (workspace.root().tree(), workspace.root().join("tree/file"));
+        for (link, target) in [(&top, outside.clone()), (&file, outside.join("file"))] {
+            workspace.sync(&store, &[&tree]).unwrap();
+            fs::rename(link, workspace.root().join("aside")).unwrap();
+            symlink(target, link).unwrap();
+            workspace.scan(&store, "tree").unwrap();
+            assert!(workspace.root().store_file(&store, &file).is_err());
+            assert!(!store.contains(perfsect_model::Digest::of(b"private")));
+
+            workspace.sync(&store, &[&tree]).unwrap();
+            assert_eq!(fs::read(&file).unwrap(), b"x");
+            assert_eq!(fs::read(outside.join("file")).unwrap(), b"private");
         }
     }
 }

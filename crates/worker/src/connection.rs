@@ -14,7 +14,7 @@ use perfsect_model::{
     task::{Completion, Failure, Job, Role},
 };
 use perfsect_proto::{
-    Address, Client,
+    Client, Dialer,
     wire::{Done, Empty, FromWorker, Hello, Lease, from_worker, to_worker},
 };
 use tokio::sync::{mpsc, watch};
@@ -25,11 +25,12 @@ use crate::{
     host::{self, Cpus, Held},
     launcher::Remote,
     policy::{self, Policy, Settled},
+    room,
     task_user::TaskUser,
 };
 
 pub struct Options {
-    pub farm: Address,
+    pub farm: Dialer,
     /// Where it keeps blobs.
     pub blobs: PathBuf,
     pub name: Option<String>,
@@ -84,11 +85,9 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
         conditions,
     };
     let farm = &options.farm;
-    let absent = || format!("cannot reach the farm at {farm}; is its coordinator running?");
-    let mut client = farm.connect().await.with_context(absent)?;
+    let mut client = farm.connect().await.map_err(|error| farm.unreachable(error))?;
     loop {
-        tracing::info!(name = hello.name, cores = ?hello.cores, "working for {farm}");
-        let parting = leases.converse(client, hello.clone(), &mut stop).await;
+        let parting = leases.converse(farm, client, hello.clone(), &mut stop).await;
         // The coordinator has given these to others, or forgotten them.
         leases.abandon().await;
         match parting? {
@@ -96,15 +95,25 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
             Parting::Lost if !options.reconnects => bail!("lost the coordinator at {farm}"),
             Parting::Lost => tracing::warn!("lost the coordinator at {farm}; waiting for it"),
         }
-        client = loop {
-            tokio::select! {
-                _ = stop() => return Ok(()),
-                () = tokio::time::sleep(RECONNECT_EVERY) => {}
-            }
-            if let Ok(client) = farm.connect().await {
-                break client;
-            }
+        client = tokio::select! {
+            _ = stop() => return Ok(()),
+            client = reconnect(farm) => client,
         };
+    }
+}
+
+/// Tries for ever, and logs each new reason why it cannot.
+async fn reconnect(farm: &Dialer) -> Client {
+    let mut reason = None;
+    loop {
+        tokio::time::sleep(RECONNECT_EVERY).await;
+        match farm.connect().await {
+            Ok(client) => return client,
+            Err(error) if reason.replace(error.kind()) != Some(error.kind()) => {
+                tracing::warn!("{}", farm.unreachable(error));
+            }
+            Err(_) => {}
+        }
     }
 }
 
@@ -129,21 +138,23 @@ struct Leases {
 impl Leases {
     async fn converse(
         &mut self,
+        farm: &Dialer,
         mut client: Client,
         hello: Hello,
         stop: &mut impl AsyncFnMut() -> Stop,
     ) -> Result<Parting> {
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
-        send(from_worker::Message::Hello(hello));
+        send(from_worker::Message::Hello(hello.clone()));
         send(self.latest_conditions());
         let mut orders = match client.work(UnboundedReceiverStream::new(outgoing)).await {
             Ok(orders) => orders.into_inner(),
-            Err(refusal) if refusal.code() == tonic::Code::FailedPrecondition => {
-                bail!("the coordinator said: {}", refusal.message());
+            Err(refusal) if perfsect_proto::is_refusal(&refusal) => {
+                bail!("the farm at {farm} refused this worker: {}", refusal.message());
             }
             Err(_) => return Ok(Parting::Lost),
         };
+        tracing::info!(name = hello.name, cores = ?hello.cores, "working for {farm}");
         let mut is_draining = false;
         while !(is_draining && self.running.is_empty()) {
             tokio::select! {
@@ -268,6 +279,7 @@ fn perform(
         acting.as_ref().map_err(|error| anyhow!("cannot become the tasks' user: {error}"))?;
         let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
         let job: Job = perfsect_proto::decode(&job_json)?;
+        room::check(&context)?;
         context.perform(&job, perfsect_proto::digest(&lease.earlier_reply).ok())
     });
     let outcome = catch_unwind(attempt)
@@ -275,6 +287,7 @@ fn perform(
         .map_err(|error| {
             error.downcast().unwrap_or_else(|other| Failure::Farm(format!("{other:#}")))
         });
+    let outcome = room::vet(&mut context, outcome);
     context.cost.seconds = started.elapsed().as_secs_f64();
     tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
     Done {

@@ -144,17 +144,18 @@ impl Context<'_> {
             Job::Profile(task) => Reply::Profile(run::profile(self, task)?),
         };
         let Worker { store, runtime, .. } = self.worker;
-        runtime.block_on(transfer::upload(
-            &mut self.client.clone(),
-            store,
-            self.produced.drain(),
-        ))?;
+        let produced = self.produced.drain();
+        let uploaded =
+            runtime.block_on(transfer::upload(&mut self.client.clone(), store, produced));
+        uploaded.map_err(in_words)?;
         Ok(reply)
     }
 
     pub fn fetch(&self, blobs: impl IntoIterator<Item = Digest>) -> Result<()> {
         let Worker { store, runtime, .. } = self.worker;
-        Ok(runtime.block_on(transfer::download(&mut self.client.clone(), store, blobs))?)
+        runtime
+            .block_on(transfer::download(&mut self.client.clone(), store, blobs))
+            .map_err(in_words)
     }
 
     pub fn get(&self, blob: Digest) -> Result<Vec<u8>> {
@@ -236,6 +237,11 @@ impl Context<'_> {
     pub fn log(&self) -> PathBuf {
         self.core.directory.join("log")
     }
+}
+
+/// Users read this, and have no use for gRPC's codes and headers.
+fn in_words(status: tonic::Status) -> anyhow::Error {
+    anyhow::anyhow!("{}", status.message())
 }
 
 /// The directories that every sandbox has.

@@ -9,6 +9,7 @@ mod host;
 mod internal;
 mod launcher;
 mod policy;
+mod room;
 mod run;
 mod scratch;
 mod task_user;

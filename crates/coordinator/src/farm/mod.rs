@@ -1,15 +1,17 @@
 //! The one owner of the journal, the scheduler and the investigations. Whatever happens reaches it
 //! as a [`Message`], with the time since it started.
 
+mod admission;
 mod hosts;
 mod results;
 mod running;
 #[cfg(test)]
-mod simulation;
+pub mod simulation;
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -27,8 +29,11 @@ use running::{Halt, Happening, Running};
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::{
-    Kind, collect,
+    Kind,
+    backup::Snapshot,
+    collect,
     journal::{Journal, News},
+    metrics::Metrics,
     scheduler::{LeaseId, Offer, OwnerId, Placement, Scheduler, Stuck, WorkerId},
 };
 
@@ -58,6 +63,7 @@ pub enum Message {
     Recall(String, Answer<Digest>),
     Status(Answer<Status>),
     Collect(u64, Answer<wire::Collected>),
+    Export(Answer<Snapshot>),
     Attach(Answer<()>),
     Detach,
     Joined(WorkerId, Offer, UnboundedSender<ToWorker>),
@@ -86,11 +92,14 @@ pub struct Farm {
     happenings: VecDeque<(OwnerId, Happening)>,
     /// Blobs to delete, and the workers that have each, once the journal says that they are spent.
     spent: Vec<(Digest, [WorkerId; 2])>,
+    /// An export holds a clone, and no blob may be deleted while it does.
+    exporting: Arc<()>,
+    metrics: Arc<Metrics>,
 }
 
 impl Farm {
     /// Carries on with whatever the journal has as running.
-    pub fn new(journal: Journal, store: Store, kind: Kind) -> Result<Self> {
+    pub fn new(journal: Journal, store: Store, kind: Kind, metrics: Arc<Metrics>) -> Result<Self> {
         let (now, scheduler, running, workers, happenings, spent) = Default::default();
         let summaries = journal.summaries().collect::<Result<Vec<_>>>()?;
         let mut farm = Self {
@@ -106,6 +115,8 @@ impl Farm {
             clients: None,
             happenings,
             spent,
+            exporting: Arc::default(),
+            metrics,
         };
         for summary in summaries.iter().rev().filter(|summary| summary.state == State::Running) {
             farm.open(&summary.id)?;
@@ -121,6 +132,7 @@ impl Farm {
 
     pub fn handle(&mut self, now: Duration, message: Message) -> Result<()> {
         self.now = now;
+        let Some(message) = self.admit(message) else { return Ok(()) };
         match message {
             Message::Submit(spec, answer) => {
                 let id = self.journal.begin(&spec)?;
@@ -149,6 +161,11 @@ impl Farm {
             Message::Collect(most_bytes, answer) => {
                 _ = answer.send(Ok(collect::collect(&self.journal, &self.store, most_bytes)?));
             }
+            Message::Export(answer) => {
+                let snapshot = Snapshot::take(&self.journal, &self.store, self.exporting.clone());
+                let failed = |error| tonic::Status::failed_precondition(format!("{error:#}"));
+                let _ = answer.send(snapshot.map_err(failed));
+            }
             Message::Attach(answer) => {
                 *self.clients.get_or_insert(0) += usize::from(answer.send(Ok(())).is_ok());
             }
@@ -162,17 +179,7 @@ impl Farm {
             Message::Conditions(worker, host) => self.note_conditions(worker, *host),
             Message::Delayed(worker, lease) => self.warn_of_delay(worker, lease),
             Message::Draining(worker) => self.scheduler.drain(worker),
-            Message::Left(worker) => {
-                tracing::info!(
-                    name = self.scheduler.offer(worker).map(|o| &o.name),
-                    "a worker left"
-                );
-                self.workers.remove(&worker);
-                self.conditions.remove(&worker);
-                for (owner, _) in self.scheduler.leave(worker) {
-                    self.fail(owner, "every worker that took one of its tasks was lost".into());
-                }
-            }
+            Message::Left(worker) => self.lose(worker),
             Message::Tick => self.tick()?,
             // A pool's investigations carry on when it is started again.
             Message::Shutdown if self.kind == Kind::Pool => self.journal.flush()?,
@@ -282,15 +289,23 @@ impl Farm {
     }
 
     fn tick(&mut self) -> Result<()> {
+        let began = Instant::now();
         self.journal.flush()?;
+        self.metrics.flush_seconds.observe(began.elapsed().as_secs_f64());
         self.delete_spent();
+        self.scheduler.reconsider();
         let is_embedded = self.kind == Kind::Embedded;
+        let (room, mut unserved) = (self.store.check_room(0), 0);
         for owner in self.running.keys().copied().collect::<Vec<_>>() {
             self.tell_capacity(owner);
             let running = self.running.get_mut(&owner).expect("it was just listed");
             running.watchers.retain(|watcher| !watcher.is_closed());
             let age = self.now - running.opened;
-            let happening = match self.scheduler.stuck(owner) {
+            let stuck = self.scheduler.stuck(owner);
+            unserved += usize::from(stuck.is_some());
+            let happening = match stuck {
+                // Stopping now leaves the journal the room to say so.
+                _ if let Err(full) = &room => Happening::Halt(Halt::Fault(full.to_string())),
                 _ if is_embedded && running.watchers.is_empty() && age > WATCHER_PATIENCE => {
                     Happening::Halt(Halt::Interrupted)
                 }
@@ -316,7 +331,24 @@ impl Farm {
             };
             self.happenings.push_back((owner, happening));
         }
+        self.set_gauges(unserved);
         Ok(())
+    }
+
+    fn set_gauges(&self, unserved: usize) {
+        let (metrics, load) = (&self.metrics, self.scheduler.load());
+        let free = perfsect_store::free_bytes(self.store.directory());
+        metrics.free_bytes.set(free.map_or(i64::MAX, |bytes| bytes as i64));
+        for (gauge, count) in [
+            (&metrics.workers, self.workers.len()),
+            (&metrics.cores, load.cores),
+            (&metrics.busy_cores, load.busy),
+            (&metrics.waiting_tasks, load.waiting),
+            (&metrics.running, self.running.len()),
+            (&metrics.unserved, unserved),
+        ] {
+            gauge.set(count as i64);
+        }
     }
 
     fn fail(&mut self, owner: OwnerId, why: String) {
@@ -395,6 +427,11 @@ impl Farm {
     fn close(&mut self, owner: OwnerId, state: State) {
         let Some(running) = self.running.remove(&owner) else { return };
         tracing::info!(id = running.id, ?state, "an investigation ended");
+        self.metrics.investigation_ended(match state {
+            State::Finished => "finished",
+            State::Failed => "failed",
+            State::Running | State::Stopped => "stopped",
+        });
         for (worker, lease) in self.scheduler.close(owner) {
             self.order(worker, to_worker::Message::Revoke(lease.0));
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use perfsect_investigation::Ticket;
-use perfsect_model::task::{Completion, Failure, Job, Reuse, Role};
+use perfsect_model::task::{Completion, Failure, Fault, Job, Reuse, Role};
 use perfsect_proto::wire::{self, to_worker};
 
 use super::{
@@ -11,8 +11,11 @@ use super::{
 };
 use crate::{
     journal::{News, Outcome},
-    scheduler::{LeaseId, OwnerId, WorkerId},
+    scheduler::{LeaseId, MOST_LOSSES, OwnerId, WorkerId},
 };
+
+/// An investigation that has more such tasks than this is stopped, before it wrecks the pool.
+const MOST_SET_ASIDE: u32 = 2;
 
 impl Farm {
     pub(super) fn start(&mut self, owner: OwnerId, ticket: Ticket, job: Job) -> Result<()> {
@@ -50,7 +53,16 @@ impl Farm {
                 outcome: Err(Failure::Farm(status.message().into())),
                 cost: Default::default(),
             });
-        let Some(job) = running.jobs.get(&ticket) else {
+        let job = running.jobs.get(&ticket);
+        let ended = match &outcome {
+            _ if job.is_none() => "cancelled",
+            Ok(_) => "done",
+            Err(Failure::Broken(_)) => "broken",
+            Err(Failure::Unfit(_)) => "unfit",
+            Err(Failure::Farm(_)) => "failed",
+        };
+        self.metrics.leases_ended(ended, 1);
+        let Some(job) = job else {
             self.happenings.push_back((owner, Happening::News(News::Spent(cost))));
             return Ok(());
         };
@@ -102,9 +114,48 @@ impl Farm {
         Ok(())
     }
 
+    /// Gives a worker's tasks to others, except one that seems to be what killed it.
+    pub(super) fn lose(&mut self, worker: WorkerId) {
+        let name = self.scheduler.offer(worker).map(|offer| offer.name.clone()).unwrap_or_default();
+        let leases = self.scheduler.leases_of(worker);
+        tracing::info!(name, leases, "a worker left");
+        self.metrics.leases_ended("lost", leases);
+        self.workers.remove(&worker);
+        self.conditions.remove(&worker);
+        for (owner, ticket) in self.scheduler.leave(worker) {
+            self.set_aside(owner, ticket, &name);
+        }
+    }
+
+    /// To its investigation the task is broken, so a search goes around it.
+    fn set_aside(&mut self, owner: OwnerId, ticket: Ticket, worker: &str) {
+        let Some(running) = self.running.get_mut(&owner) else { return };
+        let Some(job) = running.jobs.get(&ticket).map(hash) else { return };
+        tracing::warn!(id = running.id, ticket = ticket.0, worker, "a task was set aside");
+        running.set_aside += 1;
+        if running.set_aside > MOST_SET_ASIDE {
+            let why = format!(
+                "its tasks keep losing their workers, last {worker}; see the logs of those hosts"
+            );
+            return self.fail(owner, why);
+        }
+        let why = format!(
+            "it failed or lost its worker {MOST_LOSSES} times, the last time alone on {worker}"
+        );
+        let warning = News::Warning(format!("A task was set aside: {why}."));
+        let what = format!("a task was set aside: {why}");
+        let outcome = Outcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
+        let (worker, cost) = Default::default();
+        let broken = News::Completed { ticket: ticket.0, job, worker, outcome, cost };
+        self.happenings.extend([warning, broken].map(|news| (owner, Happening::News(news))));
+    }
+
     /// Deletes blobs here, where they were made, and where they were used. The journal must have
     /// been flushed, or a restart could ask for them again.
     pub(super) fn delete_spent(&mut self) {
+        if self.is_exporting() {
+            return;
+        }
         for (blob, [maker, user]) in std::mem::take(&mut self.spent) {
             self.store.remove(blob);
             for worker in [maker].into_iter().chain((user != maker).then_some(user)) {

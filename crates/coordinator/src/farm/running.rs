@@ -56,6 +56,8 @@ pub struct Running {
     pub cpu_model: Option<String>,
     pub hosts: Hosts,
     pub is_halted: bool,
+    /// How many of its tasks have killed their workers since it was opened.
+    pub set_aside: u32,
     investigation: Investigation,
     /// Its own clock when it was opened.
     elapsed: Duration,
@@ -88,6 +90,7 @@ impl Running {
             cpu_model: None,
             hosts: Hosts::default(),
             is_halted: false,
+            set_aside: 0,
             elapsed: Duration::ZERO,
             budget: spec.budget,
             entries: 0,

@@ -3,6 +3,9 @@
 //! A core holds one lease at a time. Investigations of one priority take turns, and within one, measuring goes
 //! before building, since builds are only made to be measured. All of an investigation's runs stay
 //! on the CPU model of its first, because a regression may exist on one model only.
+//!
+//! A result costs the same however many workers and tasks there are: [`Scheduler::assign`] looks
+//! only at the workers and the queues that have changed since it last ran.
 
 mod cores;
 mod rest;
@@ -20,8 +23,9 @@ use perfsect_model::{
     task::{Cores, Needs, Role},
 };
 
-/// A task that has lost this many workers is taken to be what kills them.
-const MOST_LOSSES: u32 = 3;
+/// A task that has lost this many workers is taken to be what kills them. It has its last try alone
+/// on a worker, so that its neighbours are not blamed with it.
+pub const MOST_LOSSES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(pub u64);
@@ -73,11 +77,20 @@ pub enum Stuck {
     Lacking(String),
 }
 
+pub struct Load {
+    pub cores: usize,
+    pub busy: usize,
+    /// Tasks.
+    pub waiting: usize,
+}
+
 #[derive(Default)]
 pub struct Scheduler {
     workers: BTreeMap<WorkerId, Worker>,
-    /// Those with a free core.
+    /// Those with a free core, unless a task has its last try there.
     idle: BTreeSet<WorkerId>,
+    /// Those of them that are not known to fit none of the queues that [`Self::assign`] has seen.
+    stirred: BTreeSet<WorkerId>,
     owners: BTreeMap<OwnerId, Owner>,
     leases: BTreeMap<LeaseId, Lease>,
     issued: u64,
@@ -87,6 +100,7 @@ pub struct Scheduler {
 struct Worker {
     offer: Offer,
     free: FreeCores,
+    leases: BTreeSet<LeaseId>,
 }
 
 #[derive(Default)]
@@ -97,10 +111,18 @@ struct Owner {
     runs: u64,
     /// Whether it has workers to measure on that are not resting.
     shuns_resting: bool,
-    /// Each task with its losses, oldest first. No queue is empty.
-    waiting: Vec<(Class, VecDeque<(Ticket, u32)>)>,
+    /// No queue is empty.
+    waiting: Vec<Queue>,
     leased: HashMap<Ticket, LeaseId>,
     unfit: HashMap<(WorkerId, Class), String>,
+}
+
+struct Queue {
+    class: Class,
+    /// Each with its losses. The oldest goes first.
+    tasks: BTreeMap<Ticket, u32>,
+    /// Whether idle workers have yet to be asked about it.
+    is_new: bool,
 }
 
 /// Tasks that the same workers can run.
@@ -120,17 +142,19 @@ impl Class {
 
 impl Scheduler {
     pub fn join(&mut self, id: WorkerId, offer: Offer) {
-        self.workers.insert(id, Worker { free: FreeCores::new(&offer.cores, &offer.nodes), offer });
-        self.idle.insert(id);
+        let free = FreeCores::new(&offer.cores, &offer.nodes);
+        self.workers.insert(id, Worker { free, offer, leases: BTreeSet::new() });
+        self.wake(id);
     }
 
     /// Puts the worker's tasks back in line. Returns those that must not be tried again.
     pub fn leave(&mut self, id: WorkerId) -> Vec<(OwnerId, Ticket)> {
-        self.workers.remove(&id);
         self.idle.remove(&id);
-        let lost: Vec<_> = self.leases.extract_if(.., |_, lease| lease.worker == id).collect();
+        self.stirred.remove(&id);
+        let held = self.workers.remove(&id).into_iter().flat_map(|worker| worker.leases);
+        let lost: Vec<Lease> = held.filter_map(|lease| self.leases.remove(&lease)).collect();
         let mut hopeless = Vec::new();
-        for (_, lease) in lost {
+        for lease in lost {
             let (owner, ticket) = (lease.owner, lease.ticket);
             let was_wanted =
                 self.owners.get_mut(&owner).and_then(|o| o.leased.remove(&ticket)).is_some();
@@ -141,13 +165,36 @@ impl Scheduler {
         hopeless
     }
 
+    /// To be called whenever a worker may take something that it could not before.
+    fn wake(&mut self, id: WorkerId) {
+        self.idle.insert(id);
+        self.stirred.insert(id);
+    }
+
+    /// Makes the next [`Self::assign`] look at every idle worker.
+    pub fn reconsider(&mut self) {
+        self.stirred.clone_from(&self.idle);
+    }
+
+    pub fn leases_of(&self, id: WorkerId) -> usize {
+        self.workers.get(&id).map_or(0, |worker| worker.leases.len())
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            cores: self.workers.values().map(|worker| worker.offer.cores.len()).sum(),
+            busy: self.leases.values().map(|lease| lease.cores.len()).sum(),
+            waiting: self.queues().map(|queue| queue.tasks.len()).sum(),
+        }
+    }
+
     /// Gives a worker nothing more.
     pub fn drain(&mut self, id: WorkerId) {
         self.workers.get_mut(&id).into_iter().for_each(|worker| worker.offer.roles.clear());
     }
 
     pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
-        let status = |(id, Worker { offer, free }): (&WorkerId, &Worker)| {
+        let status = |(id, Worker { offer, free, .. }): (&WorkerId, &Worker)| {
             let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
             WorkerStatus {
                 name,
@@ -191,7 +238,7 @@ impl Scheduler {
     pub fn submit(&mut self, id: OwnerId, ticket: Ticket, needs: Needs) {
         let only = (needs.cores == Cores::Half && needs.toolchain.is_none()).then_some(ticket);
         if let Some(owner) = self.owners.get_mut(&id) {
-            owner.queue(&Class { needs, only }).push_back((ticket, 0));
+            owner.queue(&Class { needs, only }).insert(ticket, 0);
         }
     }
 
@@ -201,10 +248,9 @@ impl Scheduler {
         if let Some(lease) = owner.leased.remove(&ticket) {
             return Some((self.leases[&lease].worker, lease));
         }
-        owner.waiting.retain_mut(|(_, queue)| {
-            let place = queue.iter().position(|(waiting, _)| *waiting == ticket);
-            place.map(|place| queue.remove(place));
-            !queue.is_empty()
+        owner.waiting.retain_mut(|queue| {
+            queue.tasks.remove(&ticket);
+            !queue.tasks.is_empty()
         });
         None
     }
@@ -213,8 +259,10 @@ impl Scheduler {
     pub fn finish(&mut self, worker: WorkerId, id: LeaseId) -> Option<Lease> {
         self.leases.get(&id).filter(|lease| lease.worker == worker)?;
         let lease = self.leases.remove(&id)?;
-        self.workers.get_mut(&worker)?.free.give_back(&lease.cores);
-        self.idle.insert(worker);
+        let holder = self.workers.get_mut(&worker)?;
+        holder.free.give_back(&lease.cores);
+        holder.leases.remove(&id);
+        self.wake(worker);
         self.owners.get_mut(&lease.owner).map(|owner| owner.leased.remove(&lease.ticket));
         Some(lease)
     }
@@ -223,18 +271,19 @@ impl Scheduler {
     pub fn retry(&mut self, lease: Lease) -> bool {
         let owner = self.owners.get_mut(&lease.owner).filter(|_| lease.losses + 1 < MOST_LOSSES);
         owner
-            .map(|owner| owner.queue(&lease.class).push_front((lease.ticket, lease.losses + 1)))
+            .map(|owner| owner.queue(&lease.class).insert(lease.ticket, lease.losses + 1))
             .is_some()
     }
 
     /// Offers a finished lease's task, and all like it, to other workers only.
     pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
         let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
-        owner.queue(&lease.class).push_front((lease.ticket, lease.losses));
+        owner.queue(&lease.class).insert(lease.ticket, lease.losses);
         if lease.class.needs.role == Role::Measure {
             owner.runs -= 1;
             // If nothing was measured there, its model need not hold.
             owner.cpu_model.take_if(|_| owner.runs == 0);
+            owner.waiting.iter_mut().for_each(|queue| queue.is_new = true);
         }
         owner.unfit.insert((lease.worker, lease.class), why);
     }
@@ -243,25 +292,34 @@ impl Scheduler {
     pub fn assign(&mut self) -> Vec<(LeaseId, Lease)> {
         let mut granted = Vec::new();
         let mut round: VecDeque<WorkerId> = VecDeque::new();
-        let mut next = self.idle.first().copied();
-        while self.owners.values().any(|owner| !owner.waiting.is_empty())
-            && let Some(worker) = next.or_else(|| round.pop_front())
-        {
-            next = next.and_then(|_| self.idle.range(WorkerId(worker.0 + 1)..).next().copied());
+        // The first round goes through the workers from here on.
+        let mut from = Some(WorkerId(0));
+        while let Some(has_new) = self.queues().map(|queue| queue.is_new).max() {
+            let asked = if has_new { &self.idle } else { &self.stirred };
+            let next = from.and_then(|from| asked.range(from..).next().copied());
+            from = next.map(|worker| WorkerId(worker.0 + 1));
+            let Some(worker) = next.or_else(|| round.pop_front()) else { break };
             if let Some(lease) = self.assign_to(worker) {
                 granted.push(lease);
                 round.push_back(worker);
             }
         }
+        let queues = self.owners.values_mut().flat_map(|owner| &mut owner.waiting);
+        queues.for_each(|queue| queue.is_new = false);
         granted
     }
 
+    fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.owners.values().flat_map(|owner| &owner.waiting)
+    }
+
     fn assign_to(&mut self, id: WorkerId) -> Option<(LeaseId, Lease)> {
-        let worker = self.workers.get_mut(&id)?;
+        self.stirred.remove(&id);
+        let worker = self.workers.get_mut(&id).filter(|_| self.idle.contains(&id))?;
         let after = OwnerId(self.last_served.0 + 1);
         let turns = self.owners.range(after..).chain(self.owners.range(..after));
         let first_task = |(owner_id, owner): (&OwnerId, &Owner)| {
-            let classes = owner.waiting.iter().map(|(class, _)| class).enumerate();
+            let classes = owner.waiting.iter().map(|queue| &queue.class).enumerate();
             let fitting = classes.filter(|(_, class)| owner.fits(class, id, &worker.offer));
             let (place, _) = fitting.min_by_key(|(_, class)| class.rank())?;
             Some((Reverse(owner.placement.priority), *owner_id, place))
@@ -269,14 +327,21 @@ impl Scheduler {
         let (_, owner_id, place) =
             turns.filter_map(first_task).min_by_key(|(priority, ..)| *priority)?;
         let owner = self.owners.get_mut(&owner_id)?;
-        let (class, queue) = &mut owner.waiting[place];
+        // Whether it gets this task or must wait for it, it may want another next time.
+        self.stirred.insert(id);
+        let Queue { class, tasks, .. } = &mut owner.waiting[place];
+        let is_last_try = tasks.first_key_value()?.1 + 1 >= MOST_LOSSES;
+        if is_last_try && !worker.leases.is_empty() {
+            return None;
+        }
         let count = cores_for(class.needs.cores, &worker.offer);
         // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
         let cores = worker.free.take(class.needs.role, count)?;
-        let (class, (ticket, losses)) = (class.clone(), queue.pop_front()?);
-        owner.waiting.retain(|(_, queue)| !queue.is_empty());
-        if worker.free.count() == 0 {
+        let (class, (ticket, losses)) = (class.clone(), tasks.pop_first()?);
+        owner.waiting.retain(|queue| !queue.tasks.is_empty());
+        if worker.free.count() == 0 || is_last_try {
             self.idle.remove(&id);
+            self.stirred.remove(&id);
         }
         if class.needs.role == Role::Measure {
             owner.runs += 1;
@@ -289,6 +354,7 @@ impl Scheduler {
             Lease { worker: id, owner: owner_id, ticket, cores, class, losses },
         );
         owner.leased.insert(ticket, lease_id);
+        worker.leases.insert(lease_id);
         self.leases.insert(lease_id, lease.clone());
         Some((lease_id, lease))
     }
@@ -313,7 +379,7 @@ impl Scheduler {
     pub fn stuck(&self, id: OwnerId) -> Option<Stuck> {
         let owner = self.owners.get(&id)?;
         let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
-        let (class, _) = owner.waiting.iter().find(|(class, _)| !is_served(class))?;
+        let Queue { class, .. } = owner.waiting.iter().find(|queue| !is_served(&queue.class))?;
         let refusal = self.workers.iter().find_map(|(id, worker)| {
             let why = owner.unfit.get(&(*id, class.clone()))?;
             Some(if self.workers.len() == 1 {
@@ -327,13 +393,13 @@ impl Scheduler {
 }
 
 impl Owner {
-    fn queue(&mut self, class: &Class) -> &mut VecDeque<(Ticket, u32)> {
-        let place =
-            self.waiting.iter().position(|(known, _)| known == class).unwrap_or_else(|| {
-                self.waiting.push((class.clone(), VecDeque::new()));
-                self.waiting.len() - 1
-            });
-        &mut self.waiting[place].1
+    fn queue(&mut self, class: &Class) -> &mut BTreeMap<Ticket, u32> {
+        let place = self.waiting.iter().position(|queue| queue.class == *class);
+        let place = place.unwrap_or_else(|| {
+            self.waiting.push(Queue { class: class.clone(), tasks: BTreeMap::new(), is_new: true });
+            self.waiting.len() - 1
+        });
+        &mut self.waiting[place].tasks
     }
 
     /// The label and the CPU model that a role is tied to.
@@ -351,7 +417,7 @@ impl Owner {
             && label.is_none_or(|label| offer.labels.contains(label))
             && model.is_none_or(|model| offer.cpu_model == *model)
             && cores_for(class.needs.cores, offer) <= offer.cores.len()
-            && !self.unfit.contains_key(&(id, class.clone()))
+            && (self.unfit.is_empty() || !self.unfit.contains_key(&(id, class.clone())))
     }
 
     fn describe(&self, class: &Class) -> String {

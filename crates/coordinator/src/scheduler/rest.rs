@@ -11,6 +11,7 @@ impl Scheduler {
     /// Returns whether that is a change, after which every investigation needs a review.
     pub fn set_resting(&mut self, id: WorkerId, is_resting: bool) -> bool {
         let Some(worker) = self.workers.get_mut(&id) else { return false };
+        self.stirred.extend(self.idle.get(&id));
         std::mem::replace(&mut worker.offer.is_resting, is_resting) != is_resting
     }
 
@@ -27,7 +28,10 @@ impl Scheduler {
             let mut steady = self.workers.iter().filter(|(_, worker)| !worker.offer.is_resting);
             steady.any(|(id, worker)| owner.fits(class, *id, &worker.offer))
         };
-        owner.shuns_resting = classes.into_iter().all(is_served);
+        let shuns_resting = classes.into_iter().all(is_served);
+        if std::mem::replace(&mut owner.shuns_resting, shuns_resting) != shuns_resting {
+            owner.waiting.iter_mut().for_each(|queue| queue.is_new = true);
+        }
     }
 }
 

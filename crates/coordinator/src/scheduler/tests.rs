@@ -102,6 +102,55 @@ fn a_lost_task_is_tried_again_but_not_for_ever() {
 }
 
 #[test]
+fn the_neighbour_of_a_task_that_kills_workers_is_not_blamed() {
+    let mut scheduler = pool(&[offer(2, "a")]);
+    (1..=2).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));
+    for worker in 0..2 {
+        assert_eq!(assign(&mut scheduler), [(worker, 1), (worker, 2)]);
+        assert_eq!(scheduler.leave(WorkerId(worker)), []);
+        scheduler.join(WorkerId(worker + 1), offer(2, "a"));
+    }
+    assert_eq!(assign(&mut scheduler), [(2, 1)]);
+    scheduler.submit(OWNER, Ticket(3), needs(Role::Measure, 1));
+    assert_eq!(assign(&mut scheduler), []);
+    assert_eq!(scheduler.leave(WorkerId(2)), [(OWNER, Ticket(1))]);
+    scheduler.cancel(OWNER, Ticket(3));
+    scheduler.join(WorkerId(3), offer(2, "a"));
+    assert_eq!(assign(&mut scheduler), [(3, 2)]);
+}
+
+/// Whatever happens, looking at what has changed leaves nothing for a look at everything.
+#[test]
+fn no_task_waits_while_a_worker_could_take_it() {
+    for seed in 0..50 {
+        let mut scheduler = pool(&[offer(1, "a"), offer(3, "a"), offer(2, "b"), offer(4, "b")]);
+        let placement = Placement { build_on: Some("b".into()), ..Placement::default() };
+        scheduler.open(OwnerId(2), placement, None);
+        for turn in 0..300 {
+            let dice = perfsect_model::Digest::of_value(&(seed, turn)).0.map(usize::from);
+            let owner = OwnerId(1 + dice[0] as u64 % 2);
+            let lease = scheduler.leases.iter().nth(dice[1] % 4).map(|(id, l)| (l.worker, *id));
+            let role = [Role::Build, Role::Measure][dice[2] % 2];
+            match (dice[3] % 10, lease) {
+                (0..=3, Some((worker, id))) => _ = scheduler.finish(worker, id),
+                (4, Some((worker, _))) => {
+                    let offer = scheduler.offer(worker).unwrap().clone();
+                    scheduler.leave(worker);
+                    scheduler.join(WorkerId(10 + turn), offer);
+                }
+                (5, _) => {
+                    _ = scheduler.cancel(owner, Ticket(turn.saturating_sub(dice[4] as u64 % 8)))
+                }
+                _ => scheduler.submit(owner, Ticket(turn), needs(role, 1 + dice[4] % 3)),
+            }
+            while !assign(&mut scheduler).is_empty() {}
+            scheduler.reconsider();
+            assert_eq!(assign(&mut scheduler), [], "seed {seed}, turn {turn}");
+        }
+    }
+}
+
+#[test]
 fn a_cancelled_task_keeps_its_core_until_it_has_stopped() {
     let mut scheduler = pool(&[offer(1, "a")]);
     (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));

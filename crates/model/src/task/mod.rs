@@ -271,4 +271,5 @@ pub enum Fault {
     Output,
     NoValue,
     NeverPasses,
+    LostWorkers,
 }

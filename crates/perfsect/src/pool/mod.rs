@@ -19,8 +19,9 @@ use slurm::Slurm;
 use crate::{
     arguments::{self, Cli, Place},
     connection::{Connection, Local, with_farm},
-    daemons::{self, Signals},
+    daemons::Signals,
     exit::{Ending, Error},
+    logging::Logging,
 };
 
 #[derive(clap::Subcommand)]
@@ -56,13 +57,15 @@ pub struct Options {
     program: Option<PathBuf>,
     #[command(flatten)]
     place: Place,
+    #[command(flatten)]
+    logging: Logging,
     /// Options for each `perfsect worker`, which gets this --farm and --ca by itself
     #[arg(last = true, value_name = "WORKER OPTIONS")]
     worker: Vec<String>,
 }
 
 pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
-    daemons::start_logging();
+    options.logging.start();
     let local = Local::open(&options.place)?;
     let slurm = prepare(&options, &local).map_err(Error::Usage)?;
     // A farm that is not there yet is most likely a wrong address or token.
@@ -75,7 +78,9 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     loop {
         let round = async {
             let farm = status(&options.place, &local).await;
-            if let Err(Error::Unreachable(error) | Error::Usage(error)) = &farm {
+            if let Err(Error::Unreachable(error) | Error::Refused(error) | Error::Usage(error)) =
+                &farm
+            {
                 tracing::warn!("{error:#}");
             }
             if let Err(error) = adjust(&slurm, &mut demand, began.elapsed(), farm.ok()) {
@@ -110,6 +115,9 @@ fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
     let program = options.program.clone().map_or_else(env::current_exe, Ok)?;
     let program = vec![program.to_string_lossy().into_owned(), "worker".to_owned()];
     let mut worker_options = vec!["--farm".to_owned(), farm.to_string()];
+    if let Some(ca) = &place.keys.ca {
+        worker_options.push(format!("--ca={}", std::path::absolute(ca)?.display()));
+    }
     worker_options.extend(options.worker.iter().cloned());
     Cli::try_parse_from(program.iter().chain(&worker_options))
         .map_err(|error| anyhow!("the options after -- are not a worker's: {}", error.render()))?;

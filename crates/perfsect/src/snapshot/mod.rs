@@ -14,7 +14,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 pub use origin::Origin;
+use perfsect_coordinator::Credentials;
 use perfsect_model::{Digest, Entry, TREE, Tree, spec::Source};
+use perfsect_proto::Token;
 use perfsect_store::Store;
 use walkdir::{DirEntry, WalkDir};
 
@@ -171,6 +173,10 @@ impl Files {
             writer.finish()?
         } else {
             let bytes = fs::read(path)?;
+            if Token::is_in(&bytes) || Credentials::is_key(path) {
+                let why = "it holds a farm's token or key";
+                return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+            }
             // A path of another length would break a binary, and the build makes those anew anyway.
             let is_text = memchr::memchr(0, &bytes).is_none();
             self.store.put(&if is_text {

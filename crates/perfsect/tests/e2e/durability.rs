@@ -54,6 +54,78 @@ fn a_client_may_leave_and_come_back_and_a_worker_drains() {
 }
 
 #[test]
+fn a_client_attaches_again_to_an_investigation_that_is_still_running() {
+    let (project, farm) = (project(), format!("--farm {FARM}"));
+    let _coordinator = coordinator(&project);
+    let _worker = worker(&project, "worker", "");
+    held_client(&project, &farm).signal("KILL");
+    let again = Background::start(&project, "again", &format!("resume 1 --json {farm}"));
+    assert_eq!(status(&project, &farm)["investigations"][0]["state"], "running");
+    project.shell("rm ../hold");
+    let result = again.finish().json(0);
+    assert_found(&result, &["hot.c"]);
+    assert_eq!(result["cost"]["compiles"], 6);
+}
+
+#[test]
+fn a_task_that_kills_its_workers_is_set_aside_and_the_pool_goes_on() {
+    let (project, farm) = (project(), format!("--farm {FARM}"));
+    let _coordinator = coordinator(&project);
+    let mut workers = vec![worker(&project, "worker-0", "")];
+    let client = held_client(&project, &farm);
+    // Whichever worker runs the benchmark dies, as if that had used up its host's memory.
+    for next in 1..=3 {
+        eventually("the benchmark to begin", || project.beside("begun").exists());
+        project.shell("rm ../begun");
+        workers[next - 1].signal("KILL");
+        workers.push(worker(&project, &format!("worker-{next}"), ""));
+    }
+    client.finish().fails(1, &["a task was set aside", "alone on worker-2", "memory"]);
+    assert!(!project.beside("begun").exists());
+    project.shell("rm ../hold");
+    assert_found(&project.perfsect(&bisect(&farm)).json(0), &["hot.c"]);
+}
+
+#[test]
+fn a_backup_of_a_running_farm_carries_on_elsewhere_and_a_damaged_one_is_refused() {
+    let (project, farm) = (project(), format!("--farm {FARM}"));
+    let _coordinator = coordinator(&project);
+    let _worker = worker(&project, "worker", "");
+    project.write("empty", "");
+    let result = project.perfsect(&bisect(&farm)).json(0);
+    let _client = held_client(&project, &farm);
+    assert_eq!(project.perfsect(&format!("export ../backup.tar {farm}")).status, 0);
+    project.shell("rm ../hold");
+
+    let import = |file: &str| project.perfsect(&format!("import ../{file} --state ../restored"));
+    let whole = std::fs::read(project.beside("backup.tar")).unwrap();
+    let changed = |old: &str, new: &str| {
+        let (mut bytes, at) =
+            (whole.clone(), memchr::memmem::find(&whole, old.as_bytes()).unwrap());
+        bytes[at..at + new.len()].copy_from_slice(new.as_bytes());
+        bytes
+    };
+    let journal = memchr::memmem::rfind(&whole, b"journal/").unwrap();
+    for (bytes, phrase) in [
+        (whole[..journal].to_vec(), "cut short"),
+        (whole[..journal + 1000].to_vec(), "cut short"),
+        (changed("int hot(void)", "int not"), "damaged"),
+        (changed("1\n\0", "2"), "upgrade perfsect"),
+        (b"not a backup".to_vec(), "not a backup"),
+    ] {
+        std::fs::write(project.beside("bad.tar"), bytes).unwrap();
+        import("bad.tar").fails(2, &[phrase]);
+    }
+    assert!(import("backup.tar").stdout.starts_with("Imported 2 investigations"));
+    import("backup.tar").fails(2, &["has a journal already"]);
+
+    let restored =
+        |command: &str| project.perfsect(&format!("{command} --json --state ../restored"));
+    assert_found(&restored("resume 2").json(0), &["hot.c"]);
+    assert_eq!(restored("report 1").json(0), result);
+}
+
+#[test]
 fn more_budget_carries_on_from_where_it_ran_out() {
     let project = project();
     let short = project.perfsect(&bisect("--prepare 'sleep 0.1' --budget 4s")).json(3);
@@ -103,5 +175,9 @@ fn a_stored_sample_of_each_format_still_opens() {
     let states = run("status").json(0)["investigations"].clone();
     assert!(states[0]["state"] == "stopped" && states[1]["state"] == "finished", "{states:#}");
     assert_eq!(run("report 1").json(0)["typical"]["bad"], 150.0);
-    assert_eq!(run("resume 2 --budget 5m").json(0)["verdict"], "found");
+    // Its runs must go on where they began, and few test machines have that CPU.
+    match run("resume 2 --budget 5m") {
+        resumed if resumed.status == 0 => assert_eq!(resumed.json(0)["verdict"], "found"),
+        resumed => resumed.fails(1, &["14 runs", "the CPU of the earlier runs (26/2/AMD EPYC"]),
+    }
 }

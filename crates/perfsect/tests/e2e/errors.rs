@@ -118,7 +118,8 @@ fn bad_options() {
         ("--env NAME", "NAME=VALUE"),
         ("--dir nowhere", "cannot open --dir nowhere"),
         ("--good=-O2", "start with a compiler"),
-        ("--farm https://example.invalid", "unix:PATH"),
+        ("--farm https://example.invalid", "https://HOST:PORT"),
+        ("--farm http://example.invalid:1", "only for loopback"),
         ("--compile-commands none.json", "none.json"),
     ] {
         check(&project, &format!("{USUAL} {options}"), BAD_USAGE, &[phrase]);

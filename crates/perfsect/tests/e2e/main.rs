@@ -1,6 +1,7 @@
 //! The real binary, real compilers and a real farm. Test machines are noisy, so nothing here
 //! asserts a time: slowdowns are planted in a printed cost, an exact metric, or a huge effect.
 
+mod access;
 mod builds;
 mod commits;
 mod compile_time;
@@ -10,6 +11,8 @@ mod farm;
 mod hosts;
 mod levels;
 mod measuring;
+mod namespaces;
+mod network;
 mod passes;
 mod processes;
 mod project;

@@ -56,9 +56,18 @@ impl Background {
         Self { child, outputs }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Its standard error so far.
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.outputs[1]).unwrap()
+    }
+
     #[track_caller]
     pub fn wait_to_hear(&self, phrase: &str) {
-        eventually(phrase, || fs::read_to_string(&self.outputs[1]).unwrap().contains(phrase));
+        eventually(phrase, || self.log().contains(phrase));
     }
 
     /// Sends a signal to its whole group, as a terminal does.

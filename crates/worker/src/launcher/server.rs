@@ -15,6 +15,7 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
+    fs::{FallocateFlags, fallocate},
     io::Errno,
     process::{self, Pid, Resource, Rlimit, Signal},
 };
@@ -32,6 +33,9 @@ const GLANCE: Duration = Duration::from_millis(100);
 /// Counting processes takes time from the core too. So after a count it waits this many times as
 /// long as that took, up to a limit.
 const CENSUS_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
+
+/// Set aside for a log, so that a tool which fills the disk can still say so.
+const LOG_RESERVE_BYTES: u64 = 256 << 10;
 
 type Ready = (io::Result<Image>, Launch);
 
@@ -170,6 +174,9 @@ impl Server {
         let stdout = Output::renew(stdout, &launch.stdout)?;
         let is_apart = launch.stderr.as_os_str() != launch.stdout.as_os_str();
         let stderr = is_apart.then(|| Output::renew(stderr, &launch.stderr)).transpose()?;
+        if !is_apart {
+            let _ = fallocate(&stdout.file, FallocateFlags::KEEP_SIZE, 0, LOG_RESERVE_BYTES);
+        }
         let stdin = launch.stdin.as_ref().map(File::open).transpose()?;
         let files = [&stdout.file, &stderr.as_ref().unwrap_or(&stdout).file];
         let streams = [stdin.as_ref().unwrap_or(&self.null), files[0], files[1]].map(File::as_fd);

@@ -10,16 +10,25 @@ use perfsect_model::{
     Digest, Sides,
     history::{Commits, CompilerRecipe, Content, History, PREFIX},
     spec::{Level, Spec},
+    status::State,
 };
 use perfsect_store::Store;
 use pool::Pool;
 use world::{World, spec};
 
 use super::Message;
-use crate::journal::{Journal, News};
+use crate::{
+    journal::{Journal, News},
+    scheduler::MOST_LOSSES,
+};
 
 const CANDIDATES: usize = 1024;
 const TRIALS: u64 = 5;
+
+/// One whose only blob is the empty one.
+pub fn plain_spec() -> Spec {
+    spec(["0", "1"], None, Level::Object, 1)
+}
 
 /// An empty journal and store, which last as long as the directory.
 fn storage() -> (tempfile::TempDir, Journal, Store) {
@@ -95,6 +104,38 @@ fn survive_faults(schedules: u64) {
         named += report.culprits.len() as u64;
     }
     assert!(named >= schedules * 99 / 100, "{named}");
+}
+
+#[test]
+fn a_search_goes_around_a_task_that_kills_its_workers() {
+    let (_directory, journal, store) = storage();
+    let mut pool = Pool::new(plain_spec(), World::new(8, 1.0, (1, 5), 1), 1, journal, store);
+    while pool.tally.search_began.is_none() || !pool.is_measuring() {
+        pool.advance();
+    }
+    (0..MOST_LOSSES).for_each(|_| _ = pool.replace_worker());
+    while pool.report.is_none() {
+        pool.advance();
+    }
+    assert_names(&pool, "5.c");
+    let warnings = pool.report.unwrap().warnings;
+    assert!(warnings.iter().any(|warning| warning.contains("set aside")), "{warnings:?}");
+}
+
+#[test]
+fn an_investigation_whose_tasks_keep_killing_workers_is_stopped() {
+    let (_directory, journal, store) = storage();
+    let mut pool = Pool::new(plain_spec(), World::new(8, 1.0, (1, 5), 1), 1, journal, store);
+    let mut killed = 0;
+    while pool.report.is_none() && pool.failure.is_none() {
+        match pool.tally.search_began.is_some() && pool.is_measuring() {
+            true => killed += pool.replace_worker().iter().len(),
+            false => _ = pool.advance(),
+        }
+    }
+    assert_eq!(killed, 9);
+    assert!(pool.failure.unwrap().contains("keep losing their workers"));
+    assert_eq!(pool.journal.summary(&pool.id).unwrap().unwrap().state, State::Stopped);
 }
 
 #[test]

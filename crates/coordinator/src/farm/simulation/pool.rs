@@ -26,6 +26,7 @@ pub struct Pool {
     pub now: Duration,
     pub tally: Tally,
     pub report: Option<Report>,
+    pub failure: Option<String>,
     world: World,
     store: Store,
     farm: Farm,
@@ -59,7 +60,7 @@ impl Pool {
     pub fn new(spec: Spec, world: World, workers: usize, journal: Journal, store: Store) -> Self {
         let (id, farm) = (
             journal.begin(&spec).unwrap(),
-            Farm::new(journal.clone(), store.clone(), Kind::Pool).unwrap(),
+            Farm::new(journal.clone(), store.clone(), Kind::Pool, Default::default()).unwrap(),
         );
         let (now, born, tally, connected, running) = Default::default();
         let events = mpsc::unbounded_channel().1;
@@ -69,6 +70,7 @@ impl Pool {
             now,
             tally,
             report: None,
+            failure: None,
             world,
             store,
             farm,
@@ -100,7 +102,9 @@ impl Pool {
 
     /// Drops all that is not in the journal, as killing the coordinator does.
     pub fn restart(&mut self) {
-        self.farm = Farm::new(self.journal.clone(), self.store.clone(), Kind::Pool).unwrap();
+        self.farm =
+            Farm::new(self.journal.clone(), self.store.clone(), Kind::Pool, Default::default())
+                .unwrap();
         self.born = self.now;
         self.running.clear();
         let workers = std::mem::take(&mut self.workers).len();
@@ -116,8 +120,14 @@ impl Pool {
         Some((work.worker, done(lease, &work.completion)))
     }
 
+    /// Whether the next task to end is a block of pairs.
+    pub fn is_measuring(&self) -> bool {
+        self.running.first_key_value().is_some_and(|(_, work)| work.completion.cost.runs > 0)
+    }
+
     /// Lets the next task end, and returns what its worker sent.
     pub fn advance(&mut self) -> (WorkerId, Done) {
+        assert_eq!(self.failure, None);
         let ((end, lease), work) = self.running.pop_first().expect("it waits for something");
         (self.now, self.tally.rounds) = (end, self.tally.rounds.max(work.round));
         self.tally.builds += usize::from(work.round > 0);
@@ -135,7 +145,7 @@ impl Pool {
                     _ = self.tally.search_began.get_or_insert(self.now)
                 }
                 Event::Finished(report) => self.report = Some(*report),
-                Event::Failed(why) => panic!("{why}"),
+                Event::Failed(why) => self.failure = Some(why),
                 _ => {}
             }
         }

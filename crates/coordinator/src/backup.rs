@@ -1,0 +1,91 @@
+//! A backup is a tar archive: `format`, each blob as `blobs/DIGEST`, and last the journal's records
+//! as `journal/DIGEST`. So every byte is checked on import, and one that is cut short has no
+//! journal. It does not depend on how sled or the store lay out their files.
+
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use perfsect_model::Digest;
+use perfsect_store::Store;
+use tar::{Archive, Builder, Header};
+
+use crate::{
+    BLOBS,
+    journal::{FORMAT, Journal},
+};
+
+/// The journal at one moment. No blob is deleted for as long as it lives.
+pub struct Snapshot {
+    store: Store,
+    digest: Digest,
+    size: u64,
+    records: Box<dyn Read + Send>,
+    _hold: Arc<()>,
+}
+
+impl Snapshot {
+    pub fn take(journal: &Journal, store: &Store, hold: Arc<()>) -> Result<Self> {
+        let mut writer = io::BufWriter::new(store.writer()?);
+        journal.dump(&mut writer)?;
+        let digest = writer.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+        let (size, records) = (store.size(digest)?, Box::new(store.reader(digest)?));
+        // It stays readable while it is open, and a crash leaves nothing behind.
+        store.remove(digest);
+        Ok(Self { store: store.clone(), digest, size, records, _hold: hold })
+    }
+
+    pub fn export(self, to: impl Write) -> io::Result<()> {
+        let mut archive = Builder::new(to);
+        let mut add = |name: String, size: u64, data: &mut dyn Read| {
+            let mut header = Header::new_gnu();
+            header.set_size(size);
+            header.set_mode(0o600);
+            archive.append_data(&mut header, name, data)
+        };
+        let format = format!("{FORMAT}\n");
+        add("format".into(), format.len() as u64, &mut format.as_bytes())?;
+        for (blob, file) in self.store.list()? {
+            add(format!("blobs/{blob}"), file.len(), &mut self.store.reader(blob)?)?;
+        }
+        add(format!("journal/{}", self.digest), self.size, &mut { self.records })?;
+        archive.into_inner()?.flush()
+    }
+}
+
+/// Restores a backup into a state directory that has no journal, and returns how many
+/// investigations it has. The journal appears only once all of the backup has been checked.
+pub fn import(from: impl Read, state: &Path) -> Result<usize> {
+    Journal::check_absent(state)?;
+    let mut archive = Archive::new(from);
+    let mut members = archive.entries()?;
+    let first = members.next().and_then(Result::ok).filter(|m| *m.path_bytes() == *b"format");
+    let first = first.context("it is not a backup; give what `perfsect export` wrote, unpacked")?;
+    let format = io::read_to_string(first.take(20))?;
+    ensure!(
+        format.trim().parse() == Ok(FORMAT),
+        "it is not in format {FORMAT}, which this release reads; upgrade perfsect"
+    );
+    let store = Store::open(&state.join(BLOBS))?;
+    for member in members {
+        let mut member = member.context("it is damaged")?;
+        let name = String::from_utf8_lossy(&member.path_bytes()).into_owned();
+        let parts = name.split_once('/').map(|(kind, digest)| (kind, digest.parse::<Digest>()));
+        let Some((kind @ ("blobs" | "journal"), Ok(digest))) = parts else {
+            bail!("it holds {name:?}, which no backup does");
+        };
+        store.check_room(member.size())?;
+        let mut writer = store.writer()?;
+        io::copy(&mut member, &mut writer)?;
+        writer.finish_as(digest).context("it is damaged or cut short")?;
+        if kind == "journal" {
+            let records = store.reader(digest)?;
+            store.remove(digest);
+            return Journal::restore(state, store, io::BufReader::new(records));
+        }
+    }
+    bail!("it is cut short")
+}

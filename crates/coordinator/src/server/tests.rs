@@ -1,0 +1,263 @@
+//! A real coordinator, called over TLS on a loopback port of its own.
+
+use futures::{StreamExt, future::join_all, stream};
+use perfsect_proto::{
+    Client, Dialer, Token, VERSION, encode, release,
+    wire::{self, Chunk, Digests, Empty, FromWorker, Hello, InvestigationId, from_worker},
+};
+use tokio::io::AsyncReadExt;
+use tonic::{Code, Status};
+use tonic_health::pb::{HealthCheckRequest, health_check_response, health_client::HealthClient};
+use tonic_reflection::pb::v1::{
+    ServerReflectionRequest, server_reflection_client::ServerReflectionClient,
+    server_reflection_request::MessageRequest, server_reflection_response::MessageResponse,
+};
+
+use super::*;
+use crate::{Coordinator, Kind, Options, Role, farm::simulation::plain_spec};
+
+struct Farm {
+    state: tempfile::TempDir,
+    credentials: Credentials,
+    address: Address,
+    socket: Socket,
+}
+
+impl Farm {
+    async fn start() -> Self {
+        let state = tempfile::tempdir().unwrap();
+        let credentials = Credentials::of_state(state.path());
+        credentials.set_up(&[]).unwrap();
+        let socket = Socket::new(state.path().join("socket/farm"));
+        let listen = vec!["https://127.0.0.1:0".parse().unwrap(), Address::Unix(socket.clone())];
+        let coordinator = Coordinator::open(Options::new(listen, state.path().into(), Kind::Pool));
+        let coordinator = coordinator.await.unwrap();
+        let address = coordinator.addresses()[0].clone();
+        tokio::spawn(coordinator.serve(std::future::pending()));
+        Self { state, credentials, address, socket }
+    }
+
+    fn dialer(&self, token: &Token) -> Dialer {
+        let authority = self.credentials.directory().join("ca.pem");
+        Dialer::new(self.address.clone(), Some(token), Some(&authority)).unwrap()
+    }
+
+    fn token(&self, role: Role) -> Token {
+        let file = self.credentials.directory().join(format!("{role}.token"));
+        std::fs::read_to_string(file).unwrap().parse().unwrap()
+    }
+
+    async fn client(&self, role: Role) -> Client {
+        self.dialer(&self.token(role)).connect().await.unwrap()
+    }
+}
+
+fn hello() -> Hello {
+    Hello { version: VERSION.into(), cores: vec![0], builds: true, ..Hello::default() }
+}
+
+async fn work(
+    client: &mut Client,
+    hello: Hello,
+) -> Result<tonic::Streaming<wire::ToWorker>, Status> {
+    let hello = FromWorker { message: Some(from_worker::Message::Hello(hello)) };
+    Ok(client.work(stream::iter([hello]).chain(stream::pending())).await?.into_inner())
+}
+
+/// The methods that get past the gate, whatever they then say.
+async fn admitted(mut client: Client) -> String {
+    let id = || InvestigationId { id: "7".into() };
+    let errors = [
+        ("submit", client.submit(wire::SubmitRequest::default()).await.err()),
+        ("watch", client.watch(id()).await.err()),
+        ("cancel", client.cancel(id()).await.err()),
+        ("resume", client.resume(wire::ResumeRequest::default()).await.err()),
+        ("recall", client.recall(id()).await.err()),
+        ("status", client.status(Empty {}).await.err()),
+        ("collect", client.collect(wire::CollectRequest::default()).await.err()),
+        ("export", client.export(Empty {}).await.err()),
+        ("work", work(&mut client, hello()).await.err()),
+        ("missing", client.missing(Digests::default()).await.err()),
+        ("upload", client.upload(stream::empty()).await.err()),
+        ("download", client.download(Digests::default()).await.err()),
+    ];
+    let is_closed = |e: &Status| matches!(e.code(), Code::PermissionDenied | Code::Unauthenticated);
+    let open = errors.iter().filter(|(_, error)| !error.as_ref().is_some_and(is_closed));
+    Vec::from_iter(open.map(|(name, _)| *name)).join(" ")
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, Status>, phrase: &str) {
+    let refusal = result.err().expect("it was accepted");
+    assert!(
+        perfsect_proto::is_refusal(&refusal) && refusal.message().contains(phrase),
+        "{refusal}"
+    );
+}
+
+#[tokio::test]
+async fn each_role_may_call_only_its_own_methods() {
+    let farm = Farm::start().await;
+    assert_eq!(
+        admitted(farm.client(Role::Read).await).await,
+        "watch recall status missing download"
+    );
+    assert_eq!(admitted(farm.client(Role::Work).await).await, "work missing upload download");
+    assert_eq!(
+        admitted(farm.client(Role::Submit).await).await,
+        "submit watch cancel resume recall status collect export missing upload download"
+    );
+    let stranger = farm.dialer(&Token::generate().unwrap()).connect().await.unwrap();
+    assert_eq!(admitted(stranger).await, "");
+}
+
+#[tokio::test]
+async fn revoking_a_token_ends_its_streams_and_no_others() {
+    let farm = Farm::start().await;
+    let (mut worker, mut reader) = (farm.client(Role::Work).await, farm.client(Role::Read).await);
+    let mut orders = work(&mut worker, hello()).await.unwrap();
+    reader.status(Empty {}).await.unwrap();
+    farm.credentials.revoke_token("work").unwrap();
+    assert!(orders.message().await.is_err());
+    assert_refused(work(&mut farm.client(Role::Work).await, hello()).await, "revoked");
+    reader.status(Empty {}).await.unwrap();
+
+    farm.credentials.set_up(&[]).unwrap();
+    assert_refused(work(&mut farm.client(Role::Work).await, hello()).await, "revoked");
+}
+
+#[tokio::test]
+async fn a_broken_list_of_tokens_admits_nobody_until_it_is_mended() {
+    let farm = Farm::start().await;
+    let list = std::fs::read(farm.credentials.list_path()).unwrap();
+    std::fs::write(farm.credentials.list_path(), &list[1..]).unwrap();
+    let error = farm.client(Role::Read).await.status(Empty {}).await.unwrap_err();
+    assert_eq!(error.code(), Code::Unavailable, "so that workers wait");
+    std::fs::write(farm.credentials.list_path(), list).unwrap();
+    farm.client(Role::Read).await.status(Empty {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn health_needs_no_token_and_reflection_lists_the_services() {
+    let farm = Farm::start().await;
+    let stranger = farm.dialer(&Token::generate().unwrap()).open().await.unwrap();
+    let request = HealthCheckRequest { service: "perfsect.v1.Farm".into() };
+    let mut health = HealthClient::new(stranger.clone()).watch(request).await.unwrap().into_inner();
+    while health.message().await.unwrap().unwrap().status()
+        != health_check_response::ServingStatus::Serving
+    {}
+
+    let list = async |channel| {
+        let message_request = Some(MessageRequest::ListServices(String::new()));
+        let request =
+            stream::iter([ServerReflectionRequest { host: String::new(), message_request }]);
+        let replies = ServerReflectionClient::new(channel).server_reflection_info(request).await?;
+        replies.into_inner().message().await
+    };
+    assert_refused(list(stranger).await, "not the farm's");
+    let reply = list(farm.dialer(&farm.token(Role::Read)).open().await.unwrap()).await.unwrap();
+    let Some(MessageResponse::ListServicesResponse(listed)) = reply.unwrap().message_response
+    else {
+        panic!("expected a list");
+    };
+    for name in ["perfsect.v1.Farm", "grpc.health.v1.Health"] {
+        assert!(listed.service.iter().any(|service| service.name == name), "{listed:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_peer_of_another_release_is_told_so() {
+    let farm = Farm::start().await;
+    let older = Hello { version: "0.0.0".into(), ..hello() };
+    assert_refused(work(&mut farm.client(Role::Work).await, older).await, "the worker 0.0.0");
+    let mut request = tonic::Request::new(Empty {});
+    request.metadata_mut().insert(release::HEADER, "999.0.0".parse().unwrap());
+    assert_refused(farm.client(Role::Read).await.status(request).await, "release 999.0.0");
+}
+
+#[tokio::test]
+async fn what_is_too_large_or_is_not_what_it_claims_is_refused() {
+    let farm = Farm::start().await;
+    let (mut client, mut worker) = (farm.client(Role::Submit).await, farm.client(Role::Work).await);
+    let id = InvestigationId { id: "1".repeat(limits::REQUEST_BYTES) };
+    assert_refused(client.cancel(id).await, "the limit is");
+    let digests = vec![Digest::of(b""); limits::DIGESTS + 1].into_iter().collect::<Digests>();
+    assert_refused(client.missing(digests).await, "split it");
+    let labelled = Hello { labels: vec!["x".repeat(limits::HELLO_BYTES)], ..hello() };
+    assert_refused(work(&mut worker, labelled).await, "fewer or shorter");
+    assert_refused(work(&mut worker, Hello { cores: vec![1, 1], ..hello() }).await, "only once");
+
+    // The refusal must not wait for the rest.
+    let huge = Chunk { size: limits::BLOB_BYTES + 1, ..Chunk::default() };
+    assert_refused(client.upload(stream::iter([huge]).chain(stream::pending())).await, "--data");
+    let forged = Chunk { data: b"cone".into(), digest: Digest::of(b"code").0.into(), size: 4 };
+    let cut_short = Chunk { digest: Vec::new(), ..forged.clone() };
+    for chunk in [forged, cut_short] {
+        assert_eq!(client.upload(stream::iter([chunk])).await.unwrap_err().code(), Code::DataLoss);
+    }
+    let blobs = walk(&farm.state.path().join(crate::BLOBS));
+    assert_eq!(blobs, 0);
+}
+
+/// How many files lie under a directory.
+fn walk(directory: &std::path::Path) -> usize {
+    let paths = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| if path.is_dir() { walk(&path) } else { 1 }).sum()
+}
+
+#[tokio::test]
+async fn a_token_that_calls_too_often_is_refused_and_others_are_not() {
+    let farm = Farm::start().await;
+    let reader = farm.client(Role::Read).await;
+    let call = async || reader.clone().download(Digests::default()).await.err();
+    assert!(join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await.iter().all(Option::is_none));
+    let refusals = join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await;
+    assert_refused(refusals.into_iter().flatten().next().map_or(Ok(()), Err), "calls a second");
+    farm.client(Role::Submit).await.status(Empty {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn only_so_many_investigations_run_and_an_export_holds_off_gc() {
+    let farm = Farm::start().await;
+    let mut client = Dialer::local(farm.socket.clone()).connect().await.unwrap();
+    let store = perfsect_store::Store::open(&farm.state.path().join(crate::BLOBS)).unwrap();
+    store.put(b"").unwrap();
+    let submit = wire::SubmitRequest { spec_json: encode(&plain_spec()) };
+    for _ in 0..limits::RUNNING {
+        client.submit(submit.clone()).await.unwrap();
+    }
+    assert_refused(client.submit(submit.clone()).await, "the limit");
+    client.cancel(InvestigationId { id: "1".into() }).await.unwrap();
+    client.submit(submit).await.unwrap();
+    let resume = wire::ResumeRequest { id: "1".into(), budget_milliseconds: None };
+    assert_refused(client.resume(resume).await, "the limit");
+
+    // More than the stream can buffer, so that it lasts for as long as nobody reads it.
+    store.put(&vec![1; 20 << 20]).unwrap();
+    let mut exporter = farm.client(Role::Submit).await;
+    let export = exporter.export(Empty {}).await.unwrap().into_inner();
+    assert_refused(client.collect(wire::CollectRequest::default()).await, "an export");
+    export.for_each(async |chunk| drop(chunk.unwrap())).await;
+    client.collect(wire::CollectRequest::default()).await.unwrap();
+}
+
+#[tokio::test]
+async fn connections_that_show_no_token_are_limited_and_closed() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    let farm = Farm::start().await;
+    let mut reader = farm.client(Role::Read).await;
+    reader.status(Empty {}).await.unwrap();
+    let Address::Tcp(tcp) = &farm.address else { unreachable!() };
+    let (address, mut silent) = (tcp.resolve().await.unwrap()[0], Vec::new());
+    for _ in 0..limits::STRANGERS {
+        silent.push(TcpStream::connect(address).await.unwrap());
+    }
+    assert!(farm.dialer(&farm.token(Role::Read)).connect().await.is_err());
+    for mut stream in silent {
+        assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
+    }
+    reader.status(Empty {}).await.unwrap();
+    farm.client(Role::Read).await.status(Empty {}).await.unwrap();
+}

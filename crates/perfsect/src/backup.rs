@@ -1,0 +1,90 @@
+//! `perfsect export` and `perfsect import`.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, IsTerminal, Read, Write},
+    path::{self, Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use perfsect_proto::wire::Empty;
+use tempfile::NamedTempFile;
+
+use crate::{
+    arguments::Place,
+    connection::{Local, with_farm},
+    daemons::{self, Claim, Signals},
+    exit::{Ending, Error},
+};
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The archive to write, or - for standard output
+    file: PathBuf,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// What `perfsect export` wrote, or - for standard input
+    file: PathBuf,
+    /// A directory with no journal yet [default: $XDG_STATE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+pub async fn export(Export { file, place }: Export) -> Result<Ending, Error> {
+    let unwritable = |error: io::Error| anyhow!("cannot write {}: {error}", file.display());
+    let draft = draft(&file).map_err(Error::Usage)?;
+    let mut to: Box<dyn Write> = match &draft {
+        Some(draft) => Box::new(draft.as_file()),
+        None => Box::new(io::stdout()),
+    };
+    let (local, mut signals) = (Local::open(&place)?, Signals::new().map_err(Error::Failed)?);
+    let copy = with_farm(&place, &local, async |farm| {
+        let mut chunks = farm.client.export(Empty {}).await?.into_inner();
+        while let Some(chunk) = chunks.message().await? {
+            to.write_all(&chunk.data).map_err(|error| Error::Failed(unwritable(error)))?;
+        }
+        to.flush().map_err(|error| Error::Failed(unwritable(error)))
+    });
+    tokio::select! {
+        copied = copy => copied?,
+        _ = signals.next() => return Ok(Ending::Interrupted),
+    }
+    drop(to);
+    if let Some(draft) = draft {
+        let kept = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&file)?));
+        kept.map_err(|error| Error::Failed(unwritable(error)))?;
+    }
+    Ok(Ending::Done)
+}
+
+/// An earlier backup of the same name is replaced only by a whole one. None for standard output.
+fn draft(file: &Path) -> Result<Option<NamedTempFile>> {
+    if file == "-" {
+        ensure!(!io::stdout().is_terminal(), "a backup is not text; send it to a file or a pipe");
+        return Ok(None);
+    }
+    let shown = file.display();
+    ensure!(!file.exists() || file.is_file(), "{shown} is not a file; name one, or give -");
+    let beside = path::absolute(file)?.with_file_name("");
+    NamedTempFile::new_in(beside).map(Some).with_context(|| format!("cannot write {shown}"))
+}
+
+pub fn import(Import { file, state }: Import) -> Result<Ending, Error> {
+    let import = || {
+        let from: Box<dyn Read> = match file == Path::new("-") {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(&file)?),
+        };
+        let state = daemons::state_directory(state.as_deref(), daemons::STATE)?;
+        let _claim = Claim::new(&state, "")?
+            .map_err(|_| anyhow!("a farm uses {}; give a new --state", state.display()))?;
+        let count = perfsect_coordinator::import(BufReader::new(from), &state)?;
+        println!("Imported {count} investigations into {}.", state.display());
+        anyhow::Ok(Ending::Done)
+    };
+    import().with_context(|| format!("cannot import {}", file.display())).map_err(Error::Usage)
+}
