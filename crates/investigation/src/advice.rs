@@ -69,6 +69,10 @@ fn next_step(fault: Fault) -> &'static str {
             "--metric pass-fail looks for what makes a passing test fail. Make it pass on the good \
              side, or swap the sides."
         }
+        Fault::NoCheck => {
+            "The check needs clang 16 or later. Its flags, and any wrapper, must leave optimisation \
+             and -g on, and give no -debugify option."
+        }
         Fault::NoValue => {
             "In --metric output:REGEX, the first group, or else the whole match, must be the number."
         }

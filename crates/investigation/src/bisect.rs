@@ -15,7 +15,9 @@ use crate::{
     commit::{self, Levels},
     compare,
     compile_time::CompileTime,
-    compiling, decoys,
+    compiling,
+    debuglocs::Debuglocs,
+    decoys,
     ends::{self, End, Outputs, Setting, Tried},
     lab::{Lab, Trouble},
     linking::{Linker, Variant},
@@ -39,6 +41,11 @@ const ONLY_LAYOUT: f64 = 0.35;
 pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -> Result<(), Stop> {
     match spec.benchmark.metric {
         Metric::CompileTime => compiling::run::<CompileTime>(lab, spec, bisect, report).await,
+        Metric::Debuglocs => {
+            // One more loss counts, however many there are.
+            let spec = Spec { min_effect: 1e-9, ..spec.clone() };
+            compiling::run::<Debuglocs>(lab, &spec, bisect, report).await
+        }
         _ => of_the_program(lab, spec, bisect, report).await,
     }
 }

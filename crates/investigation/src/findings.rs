@@ -36,6 +36,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         experiment: None,
         hosts: Vec::new(),
         compile_time: None,
+        debuglocs: None,
     }
 }
 

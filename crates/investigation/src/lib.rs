@@ -11,6 +11,7 @@ mod commit;
 mod compare;
 mod compile_time;
 mod compiling;
+mod debuglocs;
 mod decoys;
 mod ends;
 mod findings;
@@ -117,6 +118,7 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
         }
         Question::Compare(commands) => compare::run(&lab, &spec, commands, &mut report).await,
         Question::Replay(past) => replay::run(&lab, &spec, past, &mut report).await,
+        Question::Debuglocs(audit) => debuglocs::run(&lab, &spec, audit, &mut report).await,
     };
     let event = match (ended, lab.halt()) {
         (Err(Stop::Failed(why)), _) => Event::Failed(why),

@@ -37,6 +37,8 @@ pub enum Activity {
     #[default]
     Building,
     Checking,
+    /// For lost debug information.
+    CheckingFiles,
     Profiling,
     Comparing,
     Narrowing,

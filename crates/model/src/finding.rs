@@ -8,6 +8,7 @@ use crate::{
     Sides,
     breakdown::PartKind,
     compile_time::{Profile, Study},
+    debuglocs::{Example, Survey},
     evidence::{Change, Evidence, Kind, Remedy},
     experiment::Experiment,
     host::Host,
@@ -59,6 +60,9 @@ pub struct Report {
     /// The answer of `perfsect compile-time`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compile_time: Option<Box<Study>>,
+    /// The answer of `perfsect debuglocs`; for that metric, the bad end against the good one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub debuglocs: Option<Box<Survey>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -161,6 +165,9 @@ pub struct Culprit {
     /// Of a pass that slows the compile: where the compiler spends that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<Box<Profile>>,
+    /// Of a pass that loses debug information.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub example: Option<Box<Example>>,
     /// Of a transformation: the options that suppress it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub switch: Option<String>,
@@ -209,6 +216,7 @@ impl Culprit {
             remedy: None,
             change: None,
             profile: None,
+            example: None,
             switch: None,
             notes: Vec::new(),
             stopped: None,

@@ -7,6 +7,7 @@
 pub mod breakdown;
 pub mod build;
 pub mod compile_time;
+pub mod debuglocs;
 mod digest;
 mod event;
 pub mod evidence;

@@ -39,11 +39,12 @@ impl Spec {
                 ends.filter(|command| !command.is_empty()).collect()
             }
             Question::CompileTime(inquiry) => inquiry.generator.iter().collect(),
+            Question::Debuglocs(audit) => audit.run.iter().collect(),
         };
-        let lacks_program = |bisect: &Bisect| {
-            let mut programs = crate::Side::BOTH.iter().map(|side| &bisect.compilers[*side]);
-            programs.any(|c| c.program.is_empty() || c.cxx.as_ref().is_some_and(Vec::is_empty))
-        };
+        let is_empty =
+            |c: &Compiler| c.program.is_empty() || c.cxx.as_ref().is_some_and(Vec::is_empty);
+        let lacks_program =
+            |bisect: &Bisect| is_empty(&bisect.compilers.good) || is_empty(&bisect.compilers.bad);
         let lacks_releases = |bisect: &Bisect| {
             matches!(&bisect.history, Some(History::Releases(releases))
                 if releases.len() < 2 || releases.iter().any(|r| r.compiler.program.is_empty()))
@@ -66,6 +67,9 @@ impl Spec {
             Err("--good and --bad must each start with a compiler")
         } else if matches!(&self.question, Question::Bisect(bisect) if lacks_releases(bisect)) {
             Err("--releases needs at least two compilers, from the good one to the bad one")
+        } else if matches!(&self.question, Question::Debuglocs(audit) if is_empty(&audit.compiler))
+        {
+            Err("--cc must start with a compiler")
         } else if let Question::CompileTime(inquiry) = &self.question {
             inquiry.check()
         } else {
@@ -84,6 +88,8 @@ pub enum Question {
     Replay(Box<Report>),
     /// Where does this one compile spend its time?
     CompileTime(Box<Inquiry>),
+    /// What debug information does this compiler lose?
+    Debuglocs(Box<crate::debuglocs::Audit>),
 }
 
 impl Question {
@@ -95,6 +101,10 @@ impl Question {
             Self::CompileTime(inquiry) => Sides {
                 good: inquiry.good.as_ref().map(ToString::to_string).unwrap_or_default(),
                 bad: inquiry.compiler.with(&inquiry.arguments).to_string(),
+            },
+            Self::Debuglocs(audit) => Sides {
+                good: audit.known.as_ref().map_or("no losses".into(), |known| known.name.clone()),
+                bad: audit.compiler.to_string(),
             },
             Self::Bisect(bisect) => match &bisect.history {
                 Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
@@ -214,6 +224,8 @@ pub enum Metric {
     PassFail,
     /// The CPU time of the build's compiles.
     CompileTime,
+    /// How many locations and variables the optimiser loses that the good end keeps.
+    Debuglocs,
 }
 
 impl Metric {
@@ -225,11 +237,12 @@ impl Metric {
         Self::Instructions,
         Self::PassFail,
         Self::CompileTime,
+        Self::Debuglocs,
     ];
 
     /// Whether it describes the compile, and not the program that comes out.
     pub fn is_of_the_compile(&self) -> bool {
-        matches!(self, Self::CompileTime)
+        matches!(self, Self::CompileTime | Self::Debuglocs)
     }
 }
 
@@ -243,6 +256,7 @@ impl fmt::Display for Metric {
             Self::Instructions => "instructions",
             Self::PassFail => "pass-fail",
             Self::CompileTime => "compile-time",
+            Self::Debuglocs => "debuglocs",
             Self::Output(pattern) => return write!(f, "output:{pattern}"),
         })
     }

@@ -11,11 +11,13 @@
 //! has no answer. Nothing here checks that an altered compile gives a correct program.
 //!
 //! [`dump`] is the whole of `perfsect dump`, and [`timing`] divides the time of a compile.
+//! [`debuglocs`] runs LLVM's check for lost debug information.
 
 mod code;
 mod compare;
 mod compile;
 mod compiler;
+pub mod debuglocs;
 pub mod dump;
 mod edit;
 mod error;

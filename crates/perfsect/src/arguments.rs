@@ -35,6 +35,11 @@ pub enum Command {
     /// Show where one compile spends its time, how that grows, and the compiler's own profile
     #[command(after_help = "Example:\n  perfsect compile-time --out profile -- clang -O2 -c x.c")]
     CompileTime(Box<crate::compile_time::CompileTime>),
+    /// Find the source locations and variables that clang's passes lose, against a list of known ones
+    #[command(
+        after_help = "Example:\n  perfsect debuglocs --cc clang-22 --build make --known known.toml --gate"
+    )]
+    Debuglocs(Box<crate::debuglocs::Debuglocs>),
     /// List the investigations, running and past, and the workers
     Status(Status),
     /// Print an investigation's result, after waiting for it if it is running
@@ -82,6 +87,7 @@ impl Command {
             Self::Bisect(bisect) => bisect.common.output.gate,
             Self::Compare(compare) => compare.common.output.gate,
             Self::CompileTime(options) => options.output.gate,
+            Self::Debuglocs(debuglocs) => debuglocs.common.output.gate,
             Self::Report(existing) | Self::Resume(Resume { existing, .. }) => existing.output.gate,
             Self::Replay(replay) => replay.existing.output.gate,
             _ => false,
@@ -185,7 +191,8 @@ pub struct Subject {
     /// Read options from this file [default: perfsect.toml, here or else in --dir]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// wall, cpu, instructions, rss, size, pass-fail, compile-time or output:REGEX [default: wall]
+    /// wall, cpu, instructions, rss, size, pass-fail, compile-time, debuglocs or output:REGEX
+    /// [default: wall]
     #[arg(long, value_parser = metric)]
     pub metric: Option<Metric>,
     /// The number that output:REGEX finds is a score, not a cost

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const NAME: &str = "perfsect.toml";
+/// Between them, these commands have every option that the file may give.
+const CONFIGURED: [&str; 2] = ["bisect", "debuglocs"];
 const MOST_TEXT_BYTES: u64 = 1 << 20;
 
 pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
@@ -26,6 +28,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Error> {
     let Subject { config, dir, .. } = match &cli.command {
         Command::Bisect(bisect) => &bisect.subject,
         Command::Compare(compare) => &compare.subject,
+        Command::Debuglocs(debuglocs) => &debuglocs.subject,
         _ => return Ok(cli),
     };
     let Some(file) = locate(config.as_ref(), dir.as_ref()) else { return Ok(cli) };
@@ -83,8 +86,9 @@ fn options(file: &Path, command: &str) -> Result<Vec<OsString>> {
     let mut seen = Vec::new();
     for (spelt, value) in &table {
         let key = spelt.replace('_', "-");
-        // `bisect` has every option, and one file serves all commands.
-        let Some(known) = option("bisect", &key) else { return Err(unknown(spelt, &key)) };
+        // One file serves all commands.
+        let owner = CONFIGURED.into_iter().find_map(|owner| Some((owner, option(owner, &key)?)));
+        let Some((owner, known)) = owner else { return Err(unknown(spelt, &key, command)) };
         if let Some((other, _)) = seen.iter().find(|(_, id)| *id == known.get_id()) {
             bail!("`{other}` and `{spelt}` are the same option; keep one");
         }
@@ -98,7 +102,7 @@ fn options(file: &Path, command: &str) -> Result<Vec<OsString>> {
             })
             .collect();
         if let Err(error) =
-            Cli::try_parse_from([&["perfsect".into(), "bisect".into()], &given[..]].concat())
+            Cli::try_parse_from([&["perfsect".into(), owner.into()], &given[..]].concat())
         {
             let why =
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
@@ -109,15 +113,16 @@ fn options(file: &Path, command: &str) -> Result<Vec<OsString>> {
     Ok(words)
 }
 
-fn unknown(spelt: &str, key: &str) -> anyhow::Error {
-    let error = Cli::try_parse_from(["perfsect", "bisect", &format!("--{key}")]).err();
+fn unknown(spelt: &str, key: &str, command: &str) -> anyhow::Error {
+    let command = if CONFIGURED.contains(&command) { command } else { CONFIGURED[0] };
+    let error = Cli::try_parse_from(["perfsect", command, &format!("--{key}")]).err();
     match error.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg)) {
         Some(like) => anyhow!(
             "unknown key `{spelt}`; did you mean `{}`?",
             like.to_string().trim_start_matches('-')
         ),
         None => anyhow!(
-            "unknown key `{spelt}`; the keys are the options of `perfsect bisect --help`, without \
+            "unknown key `{spelt}`; the keys are the options of `perfsect {command} --help`, without \
              dashes in front and under no [section]"
         ),
     }

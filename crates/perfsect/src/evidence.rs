@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use perfsect_model::{Entry, Tree, finding::Report};
+use perfsect_model::{Digest, Entry, Tree, finding::Report};
 use perfsect_proto::{Client, transfer};
 use perfsect_store::Store;
 
@@ -19,11 +19,7 @@ pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Pat
     save_profiles(report, out).with_context(|| format!("cannot write to {}", out.display()))?;
     let mut names = HashSet::new();
     for case in perfsect_report::cases(report) {
-        transfer::download(client, store, [case.evidence.files]).await?;
-        let tree: Tree = store.get_value(case.evidence.files)?;
-        let blobs: HashSet<_> = tree.values().filter_map(Entry::digest).collect();
-        transfer::download(client, store, blobs).await?;
-
+        let tree = fetch(client, store, case.evidence.files).await?;
         let stem = harmless(&case.function.name);
         let numbered = (2..).map(|number| format!("{stem}-{number}"));
         let name =
@@ -35,6 +31,28 @@ pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Pat
             .and_then(|()| Ok(fs::write(folder.join("summary.md"), summary)?))
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
         eprintln!("Evidence: {}", folder.join("summary.md").display());
+    }
+    save_losses(client, store, report, out).await
+}
+
+async fn save_losses(
+    client: &mut Client,
+    store: &Store,
+    report: &Report,
+    out: &Path,
+) -> Result<()> {
+    let Some(survey) = &report.debuglocs else { return Ok(()) };
+    let list = out.join("losses.txt");
+    fs::write(&list, perfsect_report::all_losses(survey))
+        .with_context(|| format!("cannot write {}", list.display()))?;
+    for (number, example) in (1..).zip(perfsect_report::examples(report)) {
+        let tree = fetch(client, store, example.files).await?;
+        let (pass, function) = (harmless(&example.caused_by), harmless(&example.site.function));
+        let folder = out.join("evidence").join(format!("{number}-{pass}-{function}"));
+        set_aside(&folder)
+            .and_then(|()| write(store, &tree, &folder))
+            .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
+        eprintln!("Evidence: {}", folder.display());
     }
     Ok(())
 }
@@ -51,6 +69,14 @@ fn save_profiles(report: &Report, out: &Path) -> Result<()> {
         fs::write(path, text)?;
     }
     Ok(())
+}
+
+async fn fetch(client: &mut Client, store: &Store, files: Digest) -> Result<Tree> {
+    transfer::download(client, store, [files]).await?;
+    let tree: Tree = store.get_value(files)?;
+    let blobs: HashSet<_> = tree.values().filter_map(Entry::digest).collect();
+    transfer::download(client, store, blobs).await?;
+    Ok(tree)
 }
 
 fn harmless(name: &str) -> String {

@@ -2,11 +2,13 @@
 
 use std::process::ExitCode;
 
-use perfsect_model::finding::Verdict;
+use perfsect_model::finding::{Report, Verdict};
 
 pub enum Ending {
     Done,
     Verdict(Verdict),
+    /// An investigation's result, which has been printed.
+    Reported(Box<Report>),
     Interrupted,
 }
 
@@ -27,6 +29,7 @@ pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
         Ok(Ending::Done | Ending::Verdict(Verdict::NoChange | Verdict::Improved)) => (0, 0),
         Ok(Ending::Verdict(Verdict::Found)) => (0, 1),
         Ok(Ending::Verdict(Verdict::Inconclusive)) => (3, 125),
+        Ok(Ending::Reported(report)) => return conclude(Ok(Ending::Verdict(report.verdict)), gate),
         Ok(Ending::Interrupted) => (130, 130),
         Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),
         Err(Error::Arguments(_) | Error::Usage(_)) => (2, 128),

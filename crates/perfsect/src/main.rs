@@ -8,6 +8,7 @@ mod compile_time;
 mod config;
 mod connection;
 mod daemons;
+mod debuglocs;
 mod demo;
 mod doctor;
 mod dump;
@@ -68,6 +69,7 @@ async fn run(cli: Cli) -> Result<Ending, Error> {
         Command::Demo(demo) => demo::run(demo).await,
         Command::Dump(options) => dump::run(options),
         Command::Doctor(options) => doctor::run(options),
+        Command::Debuglocs(options) => debuglocs::run(*options).await,
         Command::Status(options) => manage::status(options).await,
         Command::Report(options) => manage::report(options).await,
         Command::Cancel(options) => manage::cancel(options).await,

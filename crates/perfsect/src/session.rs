@@ -93,7 +93,7 @@ pub async fn attend(
         _ = signals.next() => None,
     };
     let (report, ending) = match ended {
-        Some(report) => (Some(report.clone()), Ending::Verdict(report.verdict)),
+        Some(report) => (Some(report.clone()), Ending::Reported(Box::new(report))),
         None if on_signal == OnSignal::Leave => (None, Ending::Interrupted),
         None => {
             let last_words = async {

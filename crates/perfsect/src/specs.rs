@@ -21,19 +21,7 @@ use crate::{
 
 pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     let Subjects { origin, purpose, compilers, history } = sides::read(options, files)?;
-    let compiles = options.compile_commands.iter().map(|file| {
-        // It may be named from here or, like the commands, from the top of the tree.
-        let file = if file.exists() { file.clone() } else { origin.path.join(file) };
-        compile_commands::read(&file, &origin).with_context(|| format!("in {}", file.display()))
-    });
-    let compiles = compiles.collect::<Result<Vec<_>>>()?.concat();
-    let command = match &options.build {
-        Some(command) => origin.build_command(command)?,
-        None if compiles.is_empty() => {
-            bail!("give --build, the command that builds the program, such as make")
-        }
-        None => bail!("give --link, the command that links what --compile-commands compiles"),
-    };
+    let build = build(options.build.as_deref(), options.compile_commands.as_deref(), &origin)?;
     let start = match &options.from {
         Some(Start::Object(_)) => Level::Object,
         Some(Start::Function(_)) => Level::Function,
@@ -48,7 +36,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     let bisect = Bisect {
         compilers,
         history,
-        build: BuildCommand { compiles, command, environment: environment::for_builds(&origin) },
+        build,
         run: options.run.as_ref().map(|command| origin.command(command)),
         from: options.from.clone(),
         until: options.until,
@@ -68,6 +56,28 @@ pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> 
 /// Short enough to retype, and for JSON readers that have only doubles.
 pub fn fresh_seed() -> u64 {
     RandomState::new().hash_one(()) % 1_000_000
+}
+
+/// From `--build` or `--link`, and `--compile-commands`.
+pub fn build(
+    command: Option<&str>,
+    listed: Option<&Path>,
+    origin: &Origin,
+) -> Result<BuildCommand> {
+    let compiles = listed.iter().map(|file| {
+        // It may be named from here or, like the commands, from the top of the tree.
+        let file = if file.exists() { file.to_path_buf() } else { origin.path.join(file) };
+        compile_commands::read(&file, origin).with_context(|| format!("in {}", file.display()))
+    });
+    let compiles = compiles.collect::<Result<Vec<_>>>()?.concat();
+    let command = match command {
+        Some(command) => origin.build_command(command)?,
+        None if compiles.is_empty() => {
+            bail!("give --build, the command that builds the program, such as make")
+        }
+        None => bail!("give --link, the command that links what --compile-commands compiles"),
+    };
+    Ok(BuildCommand { compiles, command, environment: environment::for_builds(origin) })
 }
 
 pub fn spec(

@@ -101,7 +101,7 @@ impl Case<'_> {
             Metric::Wall | Metric::Cpu | Metric::CompileTime => "slower",
             Metric::Rss | Metric::Size => "larger",
             Metric::PassFail => "wrong",
-            Metric::Instructions | Metric::Output(_) => "worse",
+            Metric::Instructions | Metric::Output(_) | Metric::Debuglocs => "worse",
         };
         let blamed =
             function.culprits.first().map(|pass| format!(", through {}", code(&pass.name)));

@@ -31,6 +31,7 @@ pub fn value(metric: &Metric, value: f64) -> String {
         Metric::Rss => format!("{:.1} MiB", value / f64::from(1 << 20)),
         Metric::Size => format!("{value:.0} bytes"),
         Metric::Instructions => format!("{value:.0}"),
+        Metric::Debuglocs => format!("{value:.0} new"),
         Metric::Output(_) => value.to_string(),
         Metric::PassFail => format!("{} failing", share(value)),
     }

@@ -2,6 +2,7 @@
 
 mod bug_report;
 mod compile_time;
+mod debuglocs;
 mod diagnosis;
 mod figures;
 mod pass;
@@ -10,6 +11,7 @@ mod terminal;
 
 pub use bug_report::{Case, cases};
 pub use compile_time::profile_files;
+pub use debuglocs::{all_losses, examples};
 pub use diagnosis::diagnosis;
 pub use status::{progress, status};
 pub use terminal::{printable, terminal};

@@ -67,6 +67,7 @@ pub fn progress(progress: &Progress) -> String {
     let activity = match progress.activity {
         Activity::Building => "building",
         Activity::Checking => "first runs",
+        Activity::CheckingFiles => "checking files",
         Activity::Profiling => "profiling",
         Activity::Comparing => "comparing",
         Activity::Narrowing => "narrowing",
@@ -74,6 +75,7 @@ pub fn progress(progress: &Progress) -> String {
     };
     let left = match progress.candidates_left {
         None => String::new(),
+        Some(count) if progress.activity == Activity::CheckingFiles => format!(", {count} left"),
         Some(1) => ", 1 candidate left".to_owned(),
         Some(count) => format!(", {count} candidates left"),
     };

@@ -5,7 +5,7 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{compile_time, figures, pass};
+use crate::{compile_time, debuglocs, figures, pass};
 
 const WIDTH: usize = 100;
 const MOST_SIBLINGS: usize = 4;
@@ -37,7 +37,7 @@ pub fn terminal(report: &Report) -> String {
         }
         None => page.paragraph(0, &headline(report)),
     }
-    if let Some(typical) = report.typical {
+    if let Some(typical) = report.typical.filter(|_| report.debuglocs.is_none()) {
         let values = typical.map(|value| figures::value(&report.metric, value));
         page.paragraph(0, &format!("{}: {} → {}", report.metric, values.good, values.bad));
     }
@@ -45,7 +45,10 @@ pub fn terminal(report: &Report) -> String {
         page.lines.push(String::new());
         page.culprits(0, &report.metric, &report.culprits);
     }
-    page.lines.push(String::new());
+    match &report.debuglocs {
+        Some(survey) => page.debuglocs(report, survey),
+        None => page.lines.push(String::new()),
+    }
     if !report.culprits.is_empty() && report.unexplained >= 0.005 {
         page.paragraph(0, &format!("Unexplained: {}.", figures::share(report.unexplained)));
     }
@@ -65,9 +68,9 @@ pub fn terminal(report: &Report) -> String {
         page.paragraph(0, &note);
     }
     let cost = report.cost;
-    page.lines.push(match report.compile_time {
-        Some(_) => format!("{} compiles in {:.1} s.", cost.compiles, cost.seconds),
-        None => format!(
+    page.lines.push(match report.compile_time.is_some() || report.metric == Metric::Debuglocs {
+        true => format!("{} compiles in {:.1} s.", cost.compiles, cost.seconds),
+        false => format!(
             "{} runs, {} compiles and {} links in {:.1} s; {} confidence; seed {}.",
             cost.runs,
             cost.compiles,
@@ -81,6 +84,9 @@ pub fn terminal(report: &Report) -> String {
 }
 
 fn headline(report: &Report) -> String {
+    if let Some(survey) = &report.debuglocs {
+        return debuglocs::headline(report, survey);
+    }
     let (good, bad) = (name(&report.good), name(&report.bad));
     let (worse, better) = match report.metric {
         Metric::Wall | Metric::Cpu => ("slower", "faster"),
@@ -111,12 +117,12 @@ fn headline(report: &Report) -> String {
 }
 
 #[derive(Default)]
-struct Page {
-    lines: Vec<String>,
+pub(crate) struct Page {
+    pub lines: Vec<String>,
 }
 
 impl Page {
-    fn paragraph(&mut self, indent: usize, text: &str) {
+    pub fn paragraph(&mut self, indent: usize, text: &str) {
         let margin = " ".repeat(indent);
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(&margin)
@@ -153,6 +159,10 @@ impl Page {
 
 /// For a metric of the compile, a culprit's own figures say more than its effect on the build.
 fn amounts(metric: &Metric, culprit: &Culprit) -> Option<String> {
+    if *metric == Metric::Debuglocs {
+        let files = || culprit.culprits.iter().filter_map(|file| file.added).reduce(|a, b| a + b);
+        return culprit.added.or_else(files).map(|added| figures::value(metric, added));
+    }
     let amounts = culprit.amounts?.map(|amount| figures::value(metric, amount));
     let added = figures::value(metric, culprit.added?);
     Some(format!("adds {added} ({} → {})", amounts.good, amounts.bad))
@@ -270,6 +280,7 @@ mod tests {
             seed: 7,
             hosts: Vec::new(),
             compile_time: None,
+            debuglocs: None,
         })
     }
 

@@ -43,14 +43,15 @@ pub struct Files(BTreeMap<Key, Compile>);
 
 impl Files {
     /// All compiles of a build, or those that `--from` names.
-    pub fn of(end: &End, from: Option<&Start>) -> Self {
+    pub fn of<M: CompileMetric>(end: &End, from: Option<&Start>) -> Self {
         let is_wanted = |unit: &&Unit| match from {
             Some(Start::Object(name)) => {
                 unit.name == *name || unit.name.ends_with(&format!("/{name}"))
             }
             _ => true,
         };
-        let mut units: Vec<&Unit> = end.build.units.iter().filter(is_wanted).collect();
+        let mut units: Vec<&Unit> =
+            end.build.units.iter().filter(is_wanted).filter(|unit| M::covers(unit)).collect();
         // A parallel build finishes its compiles in any order.
         units.sort_by_key(|unit| (&unit.name, &unit.output));
         let namesakes = units.chunk_by(|a, b| a.name == b.name);
@@ -64,6 +65,10 @@ impl Files {
 
     pub fn get(&self, key: &Key) -> Option<&Compile> {
         self.0.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Compile)> {
+        self.0.iter()
     }
 
     /// The same files, with the compiles that `change` replaces.
@@ -115,7 +120,8 @@ impl Weights {
         let (mut rounds, mut seconds) = (Vec::new(), 0.0);
         for round in 0..if M::IS_EXACT { 1 } else { SURVEYS.0 } {
             let done =
-                look::<M>(timing.lab, files, &keys, fresh_coin(timing.spec.seed, round)).await?;
+                look::<M>(timing.lab, files, files, &keys, fresh_coin(timing.spec.seed, round))
+                    .await?;
             rounds.push(done.reply);
             seconds += done.seconds;
             if seconds > SURVEYS.1 {
@@ -171,6 +177,7 @@ impl Spare {
 /// All compiles of one state, as a variant to measure.
 pub struct Compiles<M> {
     files: Rc<Files>,
+    ends: Sides<Rc<Files>>,
     weights: Rc<Weights>,
     build_seconds: f64,
     /// Where to keep the pairs, if this is an end.
@@ -179,8 +186,13 @@ pub struct Compiles<M> {
 }
 
 impl<M> Compiles<M> {
-    pub fn new(files: Rc<Files>, weights: Rc<Weights>, build_seconds: f64) -> Self {
-        Self { files, weights, build_seconds, spare: None, metric: PhantomData }
+    pub fn new(
+        files: Rc<Files>,
+        ends: Sides<Rc<Files>>,
+        weights: Rc<Weights>,
+        build_seconds: f64,
+    ) -> Self {
+        Self { files, ends, weights, build_seconds, spare: None, metric: PhantomData }
     }
 }
 
@@ -200,7 +212,7 @@ impl<M: CompileMetric> Measurable for Compiles<M> {
         coin: u64,
     ) -> Result<Done<Measured>, Trouble> {
         let files = pair.as_ref().map(|compiles| &*compiles.files);
-        let all = keys(files);
+        let (all, ends) = (keys(files), pair.good.ends.as_ref().map(|files| &**files));
         let one = async |number: u32| {
             let coin = fresh_coin(coin, number);
             let (keys, factors): (Vec<_>, Vec<f64>) = match M::IS_EXACT || all.len() <= DRAWN_FILES
@@ -208,7 +220,8 @@ impl<M: CompileMetric> Measurable for Compiles<M> {
                 true => all.iter().map(|key| (*key, 1.0)).unzip(),
                 false => pair.good.weights.draw(&all, coin).into_iter().unzip(),
             };
-            let Done { reply, worker, seconds } = look::<M>(timing.lab, files, &keys, coin).await?;
+            let Done { reply, worker, seconds } =
+                look::<M>(timing.lab, files, ends, &keys, coin).await?;
             if let Some(spare) = &pair.good.spare {
                 let pairs = reply.iter().map(|&reply| Done { reply, worker, seconds: 0.0 });
                 keys.iter().zip(pairs).for_each(|(key, pair)| spare.keep(key, pair));
@@ -229,17 +242,20 @@ fn keys(files: Sides<&Files>) -> Vec<&Key> {
 async fn look<M: CompileMetric>(
     lab: &Lab,
     files: Sides<&Files>,
+    ends: Sides<&Files>,
     keys: &[&Key],
     coin: u64,
 ) -> Result<Done<Vec<Sides<f64>>>, Trouble> {
     let one = async |(index, key): (usize, &&Key)| {
         let (pair, coin): (Pair, _) = (files.map(|files| files.get(key)), fresh_coin(coin, index));
         // A file that a commit leaves alone would only add noise.
-        if !pair.map(|side| side.map(|task| (task.recipe, &task.tools.compiler))).differ() {
+        if !M::IS_EXACT
+            && !pair.map(|side| side.map(|task| (task.recipe, &task.tools.compiler))).differ()
+        {
             let done = M::totals(lab, Sides { good: None, ..pair }, coin).await?;
             return Ok(Done { reply: Sides::from_fn(|_| done.reply.bad), ..done });
         }
-        M::totals(lab, pair, coin).await
+        M::totals_between(lab, pair, ends.map(|files| files.get(key)), coin).await
     };
     future::try_join_all(keys.iter().enumerate().map(one)).await.map(gathered)
 }

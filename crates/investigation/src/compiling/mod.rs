@@ -18,13 +18,14 @@ use futures::future;
 use perfsect_model::{
     Activity, Side, Sides,
     breakdown::Breakdown,
+    build::Unit,
     finding::{Culprit, Report, Verdict},
     spec::{Bisect, Level, Spec, Start},
     task::{Compile, Layout},
 };
 use perfsect_search::{Answer, Comparison, Interval, Layouts, Noise, Subset};
 pub use proof::{Whole, prove};
-pub use suspects::Suspect;
+pub use suspects::{MOST_NAMED, Suspect};
 
 use crate::{
     Stop, advice,
@@ -53,9 +54,24 @@ pub trait CompileMetric: Sized {
     /// Added to both sides of a ratio, so that it is finite for a metric that can be zero.
     const FLOOR: f64;
 
+    /// Whether a compile has this metric at all.
+    fn covers(_unit: &Unit) -> bool {
+        true
+    }
+
     /// The metric of one file on each side; zero where there is no compile. `coin` is fresh for
     /// each pair, and decides the order where that matters.
     async fn totals(lab: &Lab, pair: Pair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble>;
+
+    /// The same for two states of a history, where the metric is relative to the file's `ends`.
+    async fn totals_between(
+        lab: &Lab,
+        pair: Pair<'_>,
+        _ends: Pair<'_>,
+        coin: u64,
+    ) -> Result<Done<Sides<f64>>, Trouble> {
+        Self::totals(lab, pair, coin).await
+    }
 
     /// The same, divided. A compiler that cannot divide it is [`Trouble::Broken`], with the reason.
     async fn breakdowns(
@@ -129,7 +145,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     ) -> Result<Self, Stop> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
         let builds = ends::build_both(lab, bisect, &settings).await?;
-        let files = builds.as_ref().map(|end| Rc::new(Files::of(end, bisect.from.as_ref())));
+        let files = builds.as_ref().map(|end| Rc::new(Files::of::<M>(end, bisect.from.as_ref())));
         files::check(lab, &builds, &files, bisect.from.as_ref())?;
         lab.report(Activity::Checking, None);
         let timing =
@@ -169,7 +185,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     }
 
     fn compiles(&self, files: &Rc<Files>) -> Compiles<M> {
-        Compiles::new(files.clone(), self.weights.clone(), 0.0)
+        Compiles::new(files.clone(), self.files.clone(), self.weights.clone(), 0.0)
     }
 
     /// The metric of each whole build, with the floor.
@@ -177,6 +193,11 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
         let sum = |side| self.weights.values().map(|amounts| amounts[side]).sum::<f64>();
         let Sides { good, bad } = Sides::from_fn(|side| sum(side) + M::FLOOR);
         Whole(Sides { good, bad: self.ratio.get().map_or(bad, |ratio| good * ratio) })
+    }
+
+    /// Each compile of one side, with the name of its file.
+    pub fn files(&self, side: Side) -> impl Iterator<Item = (&str, &Compile)> {
+        self.files[side].iter().map(|(key, compile)| (key.name.as_str(), compile))
     }
 
     /// What the survey saw of a file.
@@ -216,7 +237,8 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
         let lab = self.timing.lab;
         lab.enter(Level::Object);
-        self.ratio.set(Some(slowdown.interval.estimate.exp()));
+        // An exact survey needs no correcting.
+        self.ratio.set((!M::IS_EXACT).then(|| slowdown.interval.estimate.exp()));
         let whole = self.whole();
         let (keys, amounts): (Vec<_>, Vec<_>) = self.weights.iter().map(|(k, a)| (k, *a)).unzip();
         let pair = |index: usize| self.files.as_ref().map(|files| files.get(keys[index]));
@@ -319,7 +341,7 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
     }
 
     async fn adopt(&self, end: End) -> Result<Rc<Files>, Trouble> {
-        Ok(Rc::new(Files::of(&end, self.bisect.from.as_ref())))
+        Ok(Rc::new(Files::of::<M>(&end, self.bisect.from.as_ref())))
     }
 
     async fn variant(
@@ -328,7 +350,7 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
         _: Layout,
         seconds: f64,
     ) -> Result<Compiles<M>, Trouble> {
-        Ok(Compiles::new(files.clone(), self.weights.clone(), seconds))
+        Ok(Compiles::new(files.clone(), self.files.clone(), self.weights.clone(), seconds))
     }
 
     async fn between(

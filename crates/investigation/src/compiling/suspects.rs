@@ -7,7 +7,7 @@ use perfsect_model::Sides;
 const SMALLEST_SHARE: f64 = 0.1;
 
 /// The most parts of one whole that are named.
-const MOST: usize = 10;
+pub const MOST_NAMED: usize = 10;
 
 /// Parts are uniformly worse if at least this many of them are worse.
 const NEARLY_ALL: f64 = 0.75;
@@ -62,7 +62,7 @@ pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<Suspect>
     };
     let mut suspects: Vec<Suspect> = grown.filter_map(suspect).collect();
     suspects.sort_by(|a, b| b.added(amounts[b.index]).total_cmp(&a.added(amounts[a.index])));
-    suspects.truncate(MOST);
+    suspects.truncate(MOST_NAMED);
     suspects
 }
 

@@ -3,6 +3,7 @@
 mod building;
 mod commits;
 mod compile_time;
+mod debuglocs;
 mod passes;
 mod running;
 
@@ -11,6 +12,7 @@ use std::fmt;
 pub use building::*;
 pub use commits::*;
 pub use compile_time::*;
+pub use debuglocs::*;
 pub use passes::*;
 pub use running::*;
 use serde::{Deserialize, Serialize};
@@ -84,6 +86,10 @@ tasks! {
     DivideCompiles => crate::Sides<crate::breakdown::Breakdown>,
     TimeSkipping => crate::Sides<f64>,
     SampleCompiler => Sampled,
+    CheckLosses => Checked,
+    ExplainLosses => Vec<Cause>,
+    CountLines => Option<crate::debuglocs::Unlined>,
+    SampleLines => Option<crate::debuglocs::Unlined>,
     Probe => Probed,
     Measure => Measured,
     Profile => Option<Profiled>,
@@ -161,6 +167,10 @@ impl Job {
             Self::DivideCompiles(task) => time(task.pair.toolchain()),
             Self::TimeSkipping(task) => time(Some(task.controlled.compile.tools.toolchain)),
             Self::SampleCompiler(task) => time(Some(task.compile.tools.toolchain)),
+            Self::CheckLosses(task) => compile(&task.compile.tools),
+            Self::ExplainLosses(task) => compile(&task.compile.tools),
+            Self::CountLines(_) => build(Cores::Exactly(1), None),
+            Self::SampleLines(task) => run(&task.setup),
             Self::Probe(task) => run(&task.setup),
             Self::Measure(task) => run(&task.setup),
             Self::Profile(task) => run(&task.setup),
@@ -272,4 +282,6 @@ pub enum Fault {
     NoValue,
     NeverPasses,
     LostWorkers,
+    /// LLVM's check for lost debug information does not work.
+    NoCheck,
 }

@@ -4,7 +4,7 @@ pub(crate) mod ir;
 pub(crate) mod log;
 pub(crate) mod names;
 mod options;
-mod plugin;
+pub(crate) mod plugin;
 mod probe;
 mod remarks;
 mod skip;

@@ -41,7 +41,7 @@ pub(super) fn hidden_options(driver: Driver<'_>) -> Result<String, Error> {
     Ok(format!("-fplugin={}", library.display()))
 }
 
-fn build(driver: Driver<'_>, source: &str, library: &Path) -> Result<(), Error> {
+pub(crate) fn build(driver: Driver<'_>, source: &str, library: &Path) -> Result<(), Error> {
     let source = driver.write("plugin.c", source)?;
     let (source, library) = (source.display(), library.display());
     let options = args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];

@@ -5,6 +5,7 @@ mod access;
 mod builds;
 mod commits;
 mod compile_time;
+mod debuglocs;
 mod durability;
 mod errors;
 mod farm;

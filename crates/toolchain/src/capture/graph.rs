@@ -189,7 +189,7 @@ impl Graph<'_> {
                 && !self
                     .adopted
                     .contains_key(&Origin::Unit { output: output.clone(), object: blob })
-                && perfsect_objects::kind(&self.store.get(blob)?) == Some(Kind::Relocatable)
+                && is_object(&output, &self.store.get(blob)?)
             {
                 let form = form_of(&name);
                 self.adopt_unit(name, output, blob, form, Some(recipe))?;
@@ -362,6 +362,14 @@ impl Graph<'_> {
         }
         recipe.inputs = self.store.put_value(&inputs)?;
         Ok(())
+    }
+}
+
+/// One in another format than ELF is known by its name. Only its compile can be looked into.
+fn is_object(path: &str, bytes: &[u8]) -> bool {
+    match perfsect_objects::kind(bytes) {
+        Some(kind) => kind == Kind::Relocatable,
+        None => path.ends_with(".o") || path.ends_with(".obj"),
     }
 }
 

@@ -61,7 +61,7 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         Metric::Instructions => "show_instructions",
         Metric::Size => "show_sizes",
         Metric::Rss => "show_memory",
-        Metric::Output(_) | Metric::PassFail => "show_results",
+        Metric::Output(_) | Metric::PassFail | Metric::Debuglocs => "show_results",
     };
     let parts = [
         ("@COMPILES@", compiles.trim_end().to_owned()),

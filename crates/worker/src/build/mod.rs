@@ -4,6 +4,7 @@ mod assembly;
 mod bundle;
 mod capture;
 pub mod compile_time;
+mod debuglocs;
 mod functions;
 mod passes;
 mod replay;
@@ -14,6 +15,7 @@ use anyhow::Result;
 pub use assembly::count_opcodes;
 pub use bundle::bundle;
 pub use capture::{capture, rebuild};
+pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{
     alter, exhibit, list_counters, list_passes, list_workarounds, show_change, take_control,

@@ -51,7 +51,7 @@ impl Meter {
             Metric::Cpu => Self::Cpu,
             Metric::Rss => Self::Rss,
             Metric::Output(pattern) => Self::Output(Regex::new(&format!("(?m){pattern}"))?),
-            Metric::Size | Metric::PassFail | Metric::CompileTime => Self::None,
+            Metric::Size | Metric::PassFail | Metric::CompileTime | Metric::Debuglocs => Self::None,
             Metric::Instructions if has_instruction_counter() => Self::InstructionCounter,
             Metric::Instructions => match which::which("valgrind") {
                 Ok(valgrind) => Self::Valgrind(valgrind.display().to_string()),

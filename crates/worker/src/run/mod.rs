@@ -1,6 +1,7 @@
 //! Tasks that run the benchmark.
 
 mod command;
+mod lines;
 mod meter;
 mod probe;
 mod profile;
@@ -10,6 +11,7 @@ mod stage;
 mod watch;
 
 use anyhow::Result;
+pub use lines::sample_lines;
 pub use meter::has_instruction_counter;
 use perfsect_model::{
     Side, Sides,

@@ -18,7 +18,7 @@ use perfsect_objects::original_symbol;
 use perfsect_store::Root;
 
 use super::{
-    runner::Runner,
+    runner::{Runner, Variant},
     sampler::{self, Samples, Spot},
 };
 use crate::{
@@ -28,22 +28,14 @@ use crate::{
 
 /// A rough profile steers a search. One that is shown line by line needs more samples.
 const ROUGH: Duration = Duration::from_millis(60);
-const DETAILED: Duration = Duration::from_millis(600);
+pub(super) const DETAILED: Duration = Duration::from_millis(600);
 const MOST_RUNS: u32 = 30;
 
 pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>> {
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
     let variant = runner.load(&task.program)?;
     let enough = if task.focus.is_empty() { ROUGH } else { DETAILED };
-    let (mut samples, mut spent, mut runs) = (Samples::default(), Duration::ZERO, 0);
-    while spent < enough && runs < MOST_RUNS {
-        let launch = runner.stage(&variant)?;
-        let Ok(samplers) = sampler::open(runner.context.core.launcher.pid(), &launch.cpus) else {
-            return Ok(None);
-        };
-        spent += samples.during(samplers, || runner.launch(launch))?.cpu;
-        runs += 1;
-    }
+    let Some((samples, one_run)) = sample(&mut runner, &variant, enough)? else { return Ok(None) };
     let root = runner.root;
     let ours = |path: &&std::path::PathBuf| root.relative(path).is_some();
     let binaries: Vec<_> =
@@ -53,7 +45,7 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
         let address = binary.address(spot.offset)?;
         Some((binary.function(address)?, spot.file, address))
     };
-    let sample_seconds = spent.as_secs_f64() / f64::from(runs) / samples.total.max(1) as f64;
+    let sample_seconds = one_run.as_secs_f64() / samples.total.max(1) as f64;
     let mut profiled = Profiled::default();
     let mut by_symbol: HashMap<&str, f64> = HashMap::new();
     let focus: Vec<&str> = task.focus.iter().map(|symbol| original_symbol(symbol)).collect();
@@ -88,6 +80,25 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
     Ok(Some(profiled))
 }
 
+/// The samples of `enough` CPU time, and how much of that one run takes. None where the host
+/// forbids sampling.
+pub(super) fn sample(
+    runner: &mut Runner,
+    variant: &Variant,
+    enough: Duration,
+) -> Result<Option<(Samples, Duration)>> {
+    let (mut samples, mut spent, mut runs) = (Samples::default(), Duration::ZERO, 0);
+    while spent < enough && runs < MOST_RUNS {
+        let launch = runner.stage(variant)?;
+        let Ok(samplers) = sampler::open(runner.context.core.launcher.pid(), &launch.cpus) else {
+            return Ok(None);
+        };
+        spent += samples.during(samplers, || runner.launch(launch))?.cpu;
+        runs += 1;
+    }
+    Ok(Some((samples, spent / runs)))
+}
+
 fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -> Vec<Place> {
     let mut loaders = HashMap::new();
     let mut places: BTreeMap<Vec<Frame>, f64> = BTreeMap::new();
@@ -117,7 +128,7 @@ fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -
     places.into_iter().map(|(frames, seconds)| Place { frames, seconds }).collect()
 }
 
-struct Binary {
+pub(super) struct Binary {
     /// Ranges of the file, each with its address.
     segments: Vec<(Range<u64>, u64)>,
     /// By address, each with its size.
@@ -125,7 +136,7 @@ struct Binary {
 }
 
 impl Binary {
-    fn read(path: &Path) -> Option<Self> {
+    pub fn read(path: &Path) -> Option<Self> {
         let bytes = fs::read(path).ok()?;
         let file = object::File::parse(&bytes[..]).ok()?;
         let segment = |segment: object::Segment| {
@@ -143,7 +154,7 @@ impl Binary {
         })
     }
 
-    fn address(&self, offset: u64) -> Option<u64> {
+    pub fn address(&self, offset: u64) -> Option<u64> {
         let (range, address) = self.segments.iter().find(|(range, _)| range.contains(&offset))?;
         Some(address + offset - range.start)
     }

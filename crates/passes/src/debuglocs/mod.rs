@@ -1,0 +1,156 @@
+//! Runs a clang compile under LLVM's check for preserved debug information.
+//!
+//! The check compares each function after a pass with what it saw last. It says `PASS` or `FAIL` on
+//! stderr each time, and adds a line to its export for each `FAIL`. It never runs after a pass on a
+//! loop or on the call graph, and so blames the next pass for their losses: [`check`] records which
+//! passes those were, and [`explain`] tells from the IR which of them it was.
+
+mod body;
+mod canary;
+mod explain;
+mod export;
+mod log;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+pub use explain::{Cause, Shown, explain};
+use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking};
+use perfsect_model::task::{Checked, Reported};
+use regex::Regex;
+
+use crate::compile::{Driver, args};
+use crate::compiler::family;
+use crate::llvm::common;
+use crate::{Compile, Error, Family, Input, symbol};
+use export::Finding;
+use log::Check;
+
+/// [`Error::Unsupported`] unless the check is proven to work with this compile's options.
+pub fn check(compile: &dyn Compile, scratch: &Path) -> Result<Checked, Error> {
+    let driver = Driver { compile, scratch };
+    if family(driver)? != Family::Clang {
+        return Err(Error::Unsupported("there is no check for lost debug information".into()));
+    }
+    let (tracking, options) = canary::probe(driver)?;
+    let run = run(driver, Input::Own, &options)?;
+    if run.log.checks.is_empty() && run.log.lacks_debug_information {
+        return Err(Error::Unsupported("the compile makes no debug information".into()));
+    }
+    if run.log.checks.is_empty() {
+        return Err(Error::Unsupported("the check did not run on this file".into()));
+    }
+    Ok(gather(tracking, run))
+}
+
+/// Builds the library that makes [`check`] thorough when the compiler has it in `LD_PRELOAD`.
+pub fn quarantine(compile: &dyn Compile, scratch: &Path) -> Result<PathBuf, Error> {
+    let driver = Driver { compile, scratch };
+    let library = driver.directory()?.join("quarantine.so");
+    crate::llvm::plugin::build(driver, include_str!("quarantine.c"), &library)?;
+    Ok(library)
+}
+
+/// A pass's name in every release, from the name that the check gives it.
+pub fn canonical(pass: &str) -> String {
+    crate::llvm::names::canonical(pass)
+}
+
+/// What one compile under the check said.
+struct Run {
+    log: log::Log,
+    /// For each check that failed, its number and what it found.
+    failures: Vec<(u32, Vec<Finding>)>,
+}
+
+/// The options that turn the check on. It covers no pass of the code generator, so none is run.
+fn checking() -> Vec<String> {
+    let own = args!["-w", "-emit-llvm", "-Xclang", "-fverify-debuginfo-preserve"];
+    [common(Family::Clang), own].concat()
+}
+
+fn run(driver: Driver<'_>, input: Input<'_>, options: &[String]) -> Result<Run, Error> {
+    let path = driver.write("export.json", "")?;
+    let export = format!("-fverify-debuginfo-preserve-export={}", path.display());
+    let telling = args!["-Xclang", export, "-Xclang", "-fdebug-pass-manager"];
+    let log = log::read(&driver.expect(input, &[&checking(), &telling, options].concat())?.stderr)?;
+    let exported = export::read(&path)?;
+    let failed: Vec<_> = (0..).zip(&log.checks).filter(|(_, check)| check.failed).collect();
+    if !failed.iter().map(|(_, check)| &check.pass).eq(exported.iter().map(|(pass, _)| pass)) {
+        return Err(Error::Unsupported(format!(
+            "the check's messages and its export disagree, with {} and {} failures",
+            failed.len(),
+            exported.len()
+        )));
+    }
+    let failures = failed.iter().zip(exported).map(|((n, _), (_, found))| (*n, found)).collect();
+    Ok(Run { log, failures })
+}
+
+fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
+    let symbols = log.checks.iter().filter_map(|check| check.function.as_deref());
+    let mut namesakes: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for symbol in symbols.collect::<BTreeSet<_>>() {
+        namesakes.entry(symbol::identifier(symbol)).or_default().push(symbol);
+    }
+    let (mut reported, mut origins) = (BTreeMap::new(), BTreeMap::<Origin, usize>::new());
+    for (number, findings) in failures {
+        let check = &log.checks[number as usize];
+        for finding in findings {
+            let (function, symbol) = function_of(&finding, check, &namesakes);
+            let unchecked = check.unchecked_on(symbol.as_deref());
+            let Finding { lost, kind, origin, .. } = finding;
+            let pass = check.pass.clone();
+            let key = (function.clone(), symbol.clone(), pass.clone(), lost.clone(), kind);
+            let same = reported.entry(key).or_insert_with(|| {
+                let (checks, unchecked_passes, origins) = Default::default();
+                Reported { function, symbol, pass, lost, kind, checks, unchecked_passes, origins }
+            });
+            same.checks.push(number);
+            unchecked.into_iter().for_each(|pass| add_once(&mut same.unchecked_passes, pass));
+            if let Some(origin) = origin {
+                let next = origins.len();
+                add_once(&mut same.origins, *origins.entry(origin).or_insert(next));
+            }
+        }
+    }
+    let mut origins: Vec<_> = origins.into_iter().collect();
+    origins.sort_by_key(|(_, index)| *index);
+    Checked {
+        tracking: if origins.is_empty() { tracking } else { Tracking::CoverageAndOrigin },
+        rigour: Rigour::Stock,
+        reported: reported.into_values().collect(),
+        origins: origins.into_iter().map(|(origin, _)| origin).collect(),
+        checks: log.checks.len() as u32,
+    }
+}
+
+fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+/// A name that stays when lines move, and the symbol. For a variable LLVM gives only its function's
+/// name in the source, but a pass on one function says which that is.
+fn function_of(
+    finding: &Finding,
+    check: &Check,
+    namesakes: &BTreeMap<String, Vec<&str>>,
+) -> (String, Option<String>) {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" at .*?:\d+:\d+\)").unwrap());
+    let symbol = match (&finding.lost, &check.function) {
+        (Lost::Variable { .. }, Some(symbol)) => symbol,
+        (Lost::Variable { .. }, None) => {
+            let identifier = finding.function.split('<').next().unwrap_or_default();
+            let symbol = match namesakes.get(identifier).map(Vec::as_slice) {
+                Some([only]) => Some((*only).to_owned()),
+                _ => None,
+            };
+            return (PLACE.replace_all(&finding.function, ")").into_owned(), symbol);
+        }
+        _ => &finding.function,
+    };
+    (symbol::readable(symbol), Some(symbol.clone()))
+}

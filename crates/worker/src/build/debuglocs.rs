@@ -1,0 +1,80 @@
+//! Replays one compile under LLVM's check for lost debug information.
+
+use anyhow::Result;
+use perfsect_model::{
+    Entry, Tree,
+    debuglocs::{Rigour, Unlined},
+    task::{Cause, CheckLosses, Checked, CountLines, ExplainLosses, Failure, Fault},
+};
+use perfsect_passes::{
+    Error,
+    debuglocs::{self, Shown},
+};
+
+use super::{
+    NO_HURRY,
+    passes::{Replay, keep_text},
+};
+use crate::context::Context;
+
+pub fn check_losses(context: &mut Context, task: &CheckLosses) -> Result<Checked> {
+    let mut replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    if task.rigour == Rigour::Thorough
+        && let Some(checked) = thoroughly(&mut replay)
+    {
+        return Ok(checked);
+    }
+    match debuglocs::check(&replay, replay.scratch.path()) {
+        Err(Error::Unsupported(why)) => {
+            Err(Failure::broken(Fault::NoCheck, why, String::new()).into())
+        }
+        checked => replay.settle(checked),
+    }
+}
+
+/// None if the library cannot be built, or the check fails with it.
+fn thoroughly(replay: &mut Replay) -> Option<Checked> {
+    let library = debuglocs::quarantine(replay, replay.scratch.path()).ok()?;
+    // The loader would split such a path, and go on without the library.
+    let library = library.to_str().filter(|path| !path.contains([' ', ':']))?;
+    let own = replay.recipe.environment.clone();
+    let preload = replay.recipe.environment.entry("LD_PRELOAD".into()).or_default();
+    *preload = format!("{library} {preload}");
+    let checked = debuglocs::check(replay, replay.scratch.path());
+    replay.recipe.environment = own;
+    Some(Checked { rigour: Rigour::Thorough, ..checked.ok()? })
+}
+
+pub fn explain_losses(context: &mut Context, task: &ExplainLosses) -> Result<Vec<Cause>> {
+    let replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    let causes = debuglocs::explain(&replay, replay.scratch.path(), &task.symbol, &task.reported);
+    let causes = replay.settle(causes)?;
+    drop(replay);
+    let keep = |debuglocs::Cause { reported, pass, count, shown }| {
+        let shown = shown.map(|shown| keep_shown(context, shown)).transpose()?;
+        Ok(Cause { reported, pass, count, shown })
+    };
+    causes.into_iter().map(keep).collect()
+}
+
+fn keep_shown(context: &mut Context, shown: Shown) -> Result<(String, perfsect_model::Digest)> {
+    let (root, mut tree) = (context.core.building.root().clone(), Tree::new());
+    let Shown { excerpt, diff, before, after } = shown;
+    for (name, text) in [("before.ll", &*before), ("after.ll", &after), ("change.diff", &diff)] {
+        tree.insert(name.into(), Entry::File(keep_text(context, &root.to_shown(text))?));
+    }
+    Ok((root.to_shown(&excerpt), context.publish(&tree)?))
+}
+
+pub fn count_lines(context: &mut Context, task: &CountLines) -> Result<Option<Unlined>> {
+    context.fetch(task.objects.iter().copied())?;
+    let mut unlined = Unlined::default();
+    for blob in &task.objects {
+        let Ok(object) = perfsect_objects::line_coverage(&context.get(*blob)?) else {
+            return Ok(None);
+        };
+        unlined.total += object.code;
+        unlined.without_line += object.code - object.with_line;
+    }
+    Ok(Some(unlined))
+}
