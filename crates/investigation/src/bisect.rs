@@ -35,6 +35,9 @@ const LAYOUTS_BEFORE_DOUBT: usize = 60;
 /// this, which makes about 5% the least that is reported.
 const LAYOUT_MIN_EFFECT: f64 = 0.08;
 
+/// A printed number that never varies at either end, in this many layouts, is a count and exact.
+const LAYOUTS_THAT_AGREE: usize = 10;
+
 /// A slowdown is only layout if across layouts it is proven below this part of itself.
 const ONLY_LAYOUT: f64 = 0.35;
 
@@ -177,7 +180,8 @@ impl<'a> Levels for Ends<'a> {
     ) -> Result<(), Stop> {
         let Timing { lab, spec, .. } = self.bench.timing;
         let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
-        ends.bench.layouts = self.bench.layouts;
+        (ends.bench.layouts, ends.bench.timing.noise) =
+            (self.bench.layouts, self.bench.timing.noise);
         if ends.objects.is_empty() {
             return Err(Stop::Failed("Its code is the same as its parent's.".into()));
         }
@@ -232,6 +236,13 @@ async fn compare_ends(
         if report.layout || cannot_vary {
             (ends, seen, *layouts) = (as_built, seen_as_built, Layouts::AsBuilt);
         }
+    }
+    let is_a_count = *layouts == Layouts::Varied
+        && matches!(timing.setup.benchmark.metric, Metric::Output(_))
+        && seen.blocks >= LAYOUTS_THAT_AGREE
+        && seen.values.windows(2).all(|pairs| pairs[0] == pairs[1]);
+    if is_a_count {
+        (timing.noise, *layouts) = (Noise::Exact, Layouts::AsBuilt);
     }
     let is_worse = compare::judge(timing, &ends, seen, names, report)? == Answer::Worse;
     let slowdown = |interval| Slowdown { interval, layout_range: ends.layout_range() };

@@ -17,9 +17,10 @@ fn an_investigation_carries_on_after_its_coordinator_is_killed() {
     let (project, farm) = (project(), format!("--farm {FARM}"));
     let first = coordinator(&project);
     let _worker = worker(&project, "worker", "");
-    let slowly = format!("{farm} --prepare 'sleep 0.05' --reconnect 5m");
+    let slowly = format!("{farm} --prepare 'sleep 0.2' --reconnect 5m");
     let client = Background::start(&project, "client", &bisect(&slowly));
-    client.wait_to_hear("object:");
+    let runs = || status(&project, &farm)["investigations"][0]["progress"]["cost"]["runs"].as_u64();
+    eventually("some runs", || runs() > Some(8));
     first.signal("KILL");
     first.finish();
     let _second = coordinator(&project);
@@ -128,7 +129,7 @@ fn a_backup_of_a_running_farm_carries_on_elsewhere_and_a_damaged_one_is_refused(
 #[test]
 fn more_budget_carries_on_from_where_it_ran_out() {
     let project = project();
-    let short = project.perfsect(&bisect("--prepare 'sleep 0.1' --budget 4s")).json(3);
+    let short = project.perfsect(&bisect("--prepare 'sleep 0.4' --budget 4s")).json(3);
     let resumed = format!("resume {} --json --budget 5m", short["id"].as_str().unwrap());
     let result = project.perfsect(&resumed).json(0);
     assert_found(&result, &["hot.c"]);

@@ -181,3 +181,10 @@ fn an_ordinary_user_needs_no_rights_and_is_left_no_read_only_files() {
     assert_found(&Run::from(output.unwrap()).json(0), &["hot.c"]);
     assert_nothing_left(&project);
 }
+
+#[test]
+fn a_printed_number_that_never_varies_needs_one_pair_for_each_variant() {
+    let result = project().perfsect(&bisect("")).json(0);
+    assert_found(&result, &["hot.c"]);
+    assert!(result["culprits"][0]["layout_range"].is_null(), "{result:#}");
+}
