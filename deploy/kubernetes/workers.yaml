@@ -25,6 +25,20 @@ spec:
       terminationGracePeriodSeconds: 3600
       securityContext:
         seccompProfile: {type: RuntimeDefault}
+      # An emptyDir is open to all, so a task could replace the worker's own directories.
+      initContainers:
+        - name: permissions
+          image: perfsect-worker:0.1.0
+          command: [sh, -c, chmod 755 /var/cache && chmod 1777 /tmp]
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
+            limits: {cpu: 100m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache}
+            - {name: scratch, mountPath: /tmp}
       containers:
         - name: worker
           image: perfsect-worker:0.1.0

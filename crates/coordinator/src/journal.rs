@@ -102,10 +102,15 @@ impl Journal {
         let shown = state.display();
         // In a file of its own, because merely opening a database writes to it.
         let marker = state.join("format");
-        match std::fs::read_to_string(&marker).ok().map(|text| text.trim().parse()) {
-            None => std::fs::write(&marker, format!("{FORMAT}\n"))?,
-            Some(Ok(FORMAT)) => {}
-            Some(_) => bail!(
+        if !marker.try_exists()? {
+            let draft = marker.with_extension("new");
+            std::fs::write(&draft, format!("{FORMAT}\n"))?;
+            std::fs::rename(draft, &marker)?;
+        }
+        let format = std::fs::read_to_string(&marker);
+        match format.with_context(|| format!("cannot read {}", marker.display()))?.trim().parse() {
+            Ok(FORMAT) => {}
+            _ => bail!(
                 "{shown} is not in format {FORMAT}, which this release reads; upgrade perfsect, or \
                  use another --state"
             ),

@@ -48,6 +48,9 @@ pub struct WorkerStatus {
     pub labels: Vec<String>,
     pub cores: usize,
     pub busy: usize,
+    /// It finishes its tasks and takes no more.
+    #[serde(default)]
+    pub draining: bool,
     /// Why it measures only where no other worker can, as a clause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resting: Option<String>,

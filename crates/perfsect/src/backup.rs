@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufReader, IsTerminal, Read, Write},
+    os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
 };
 
@@ -80,6 +81,11 @@ pub fn import(Import { file, state }: Import) -> Result<Ending, Error> {
             false => Box::new(File::open(&file)?),
         };
         let state = daemons::state_directory(state.as_deref(), daemons::STATE)?;
+        ensure!(
+            state.metadata()?.uid() == rustix::process::geteuid().as_raw(),
+            "{} belongs to another user, who could not read what this writes; run it as that user",
+            state.display()
+        );
         let _claim = Claim::new(&state, "")?
             .map_err(|_| anyhow!("a farm uses {}; give a new --state", state.display()))?;
         let count = perfsect_coordinator::import(BufReader::new(from), &state)?;

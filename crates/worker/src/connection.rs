@@ -217,6 +217,11 @@ impl Leases {
     fn start(&mut self, client: Client, lease: Lease) -> Result<()> {
         let taken = lease.cores.first().and_then(|cpu| self.idle.remove_entry(cpu));
         let (cpu, mut core) = taken.context("the coordinator leased a core that is not free")?;
+        // Staying on would fail every task that comes here, and so whole investigations.
+        anyhow::ensure!(
+            !core.launcher.has_died(),
+            "the process that starts its commands was killed; start the worker again"
+        );
         let remote = core.launcher.remote();
         remote.resume();
         self.running.insert(lease.id, (cpu, remote));

@@ -34,7 +34,7 @@ impl Farm {
     }
 
     fn is_running(&self, name: &str) -> bool {
-        matches!(self.find(name), Ok(Ok((id, _))) if self.owner(&id).is_some())
+        super::found(&self.journal, name).is_ok_and(|(id, _)| self.owner(&id).is_some())
     }
 
     fn room_to_run(&self) -> Result<(), Status> {

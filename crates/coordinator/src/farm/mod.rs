@@ -46,6 +46,10 @@ const WATCHER_PATIENCE: Duration = Duration::from_secs(2);
 /// An embedded farm whose client has not come by now has lost it.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 
+/// After a worker is lost or the coordinator restarts, one that can do what the others refuse has
+/// this long to come back.
+const RETURN_PATIENCE: Duration = Duration::from_secs(60);
+
 const MOST_LISTED: usize = 1000;
 
 pub type Watcher = UnboundedSender<wire::Event>;
@@ -86,6 +90,7 @@ pub struct Farm {
     opened: u64,
     workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
     conditions: HashMap<WorkerId, Host>,
+    awaits_workers_until: Duration,
     /// None until the first client attaches.
     clients: Option<usize>,
     /// A queue, because a cached reply leads to more tasks, and those may be cached too.
@@ -112,6 +117,7 @@ impl Farm {
             opened: 0,
             workers,
             conditions: HashMap::new(),
+            awaits_workers_until: Duration::ZERO,
             clients: None,
             happenings,
             spent,
@@ -119,7 +125,11 @@ impl Farm {
             metrics,
         };
         for summary in summaries.iter().rev().filter(|summary| summary.state == State::Running) {
-            farm.open(&summary.id)?;
+            farm.awaits_workers_until = RETURN_PATIENCE;
+            if let Err(error) = farm.open(&summary.id) {
+                let ending = Event::Failed(unreadable(error).message().into());
+                farm.journal.set_state(&summary.id, State::Failed, Some(&ending))?;
+            }
         }
         Ok(farm)
     }
@@ -140,26 +150,29 @@ impl Farm {
                 let _ = answer.send(Ok(id));
             }
             Message::Watch(name, watcher, answer) => {
-                let watched = self.find(&name)?.map(|(id, _)| self.watch(&id, watcher));
-                let _ = answer.send(flip(watched)?);
+                let watched = found(&self.journal, &name)
+                    .and_then(|(id, _)| self.watch(&id, watcher).map_err(unreadable));
+                let _ = answer.send(watched);
             }
             Message::Cancel(name, answer) => {
-                let found = self.find(&name)?.map(|(id, _)| self.owner(&id));
-                let halt =
-                    |owner| self.happenings.push_back((owner, Happening::Halt(Halt::Interrupted)));
-                let _ = answer.send(found.map(|owner| owner.into_iter().for_each(halt)));
+                let owner = found(&self.journal, &name).map(|(id, _)| self.owner(&id));
+                let halt = |owner: &OwnerId| (*owner, Happening::Halt(Halt::Interrupted));
+                self.happenings.extend(owner.iter().flatten().map(halt));
+                self.acknowledge(answer, owner.map(drop))?;
             }
             Message::Resume(name, more, answer) => {
-                let resumed = self.find(&name)?.map(|(id, state)| self.resume(id, state, more));
-                let _ = answer.send(flip(resumed)?);
+                let resumed = found(&self.journal, &name)
+                    .and_then(|(id, state)| self.resume(id, state, more).map_err(unreadable));
+                self.acknowledge(answer, resumed)?;
             }
             Message::Recall(name, answer) => {
-                let recalled = self.find(&name)?.map(|(id, state)| self.recall(&id, state));
-                let _ = answer.send(flip(recalled)?.flatten());
+                let recall = |(id, state): (String, State)| self.recall(&id, state);
+                let _ = answer.send(found(&self.journal, &name).and_then(recall));
             }
-            Message::Status(answer) => _ = answer.send(Ok(self.status()?)),
+            Message::Status(answer) => _ = answer.send(self.status().map_err(unreadable)),
             Message::Collect(most_bytes, answer) => {
-                _ = answer.send(Ok(collect::collect(&self.journal, &self.store, most_bytes)?));
+                let collected = collect::collect(&self.journal, &self.store, most_bytes);
+                let _ = answer.send(collected.map_err(unreadable));
             }
             Message::Export(answer) => {
                 let snapshot = Snapshot::take(&self.journal, &self.store, self.exporting.clone());
@@ -191,17 +204,12 @@ impl Farm {
         self.settle()
     }
 
-    fn find(&self, name: &str) -> Result<Result<(String, State), tonic::Status>> {
-        let unknown = || {
-            tonic::Status::not_found(format!(
-                "there is no investigation {name}; `perfsect status` lists them"
-            ))
-        };
-        Ok(self
-            .journal
-            .summary(name)?
-            .map(|summary| (summary.id, summary.state))
-            .ok_or_else(unknown))
+    /// Answers a request once what it has changed would survive a crash.
+    fn acknowledge<T>(&mut self, answer: Answer<T>, with: Result<T, tonic::Status>) -> Result<()> {
+        self.settle()?;
+        self.journal.flush()?;
+        let _ = answer.send(with);
+        Ok(())
     }
 
     fn owner(&self, id: &str) -> Option<OwnerId> {
@@ -227,11 +235,9 @@ impl Farm {
         let (owner, more) = match (state, more) {
             (State::Running, Some(more)) => (self.owner(&id), more),
             (State::Stopped, _) => {
+                let first_budget = self.journal.spec(&id)?.budget;
                 self.journal.set_state(&id, State::Running, None)?;
-                (
-                    Some(self.open(&id)?),
-                    more.map_or_else(|| self.journal.spec(&id).map(|s| s.budget), Ok)?,
-                )
+                (Some(self.open(&id)?), more.unwrap_or(first_budget))
             }
             _ => return Ok(id),
         };
@@ -242,14 +248,14 @@ impl Farm {
         Ok(id)
     }
 
-    fn recall(&self, id: &str, state: State) -> Result<Result<Digest, tonic::Status>> {
+    fn recall(&self, id: &str, state: State) -> Result<Digest, tonic::Status> {
         let why = match state {
             State::Running => "is still running; wait for it, or cancel it",
             State::Failed => "failed, so it has no measurements",
             _ => "has no result, or `gc` has deleted its programs; investigate afresh",
         };
-        let blob = self.journal.replay(id)?.filter(|_| state != State::Running);
-        Ok(blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}"))))
+        let blob = self.journal.replay(id).map_err(unreadable)?.filter(|_| state != State::Running);
+        blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}")))
     }
 
     fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
@@ -308,6 +314,9 @@ impl Farm {
                 _ if let Err(full) = &room => Happening::Halt(Halt::Fault(full.to_string())),
                 _ if is_embedded && running.watchers.is_empty() && age > WATCHER_PATIENCE => {
                     Happening::Halt(Halt::Interrupted)
+                }
+                Some(Stuck::Unfit(_)) if !is_embedded && self.now < self.awaits_workers_until => {
+                    continue;
                 }
                 Some(Stuck::Unfit(why)) => Happening::Halt(Halt::Fault(why)),
                 Some(Stuck::Lacking(what)) if is_embedded && self.scheduler.has_workers() => {
@@ -448,7 +457,19 @@ fn encode(event: &Event) -> wire::Event {
     wire::Event { event_json: perfsect_proto::encode(event) }
 }
 
-/// Takes our own error out from inside a client's.
-fn flip<T>(result: Result<Result<T>, tonic::Status>) -> Result<Result<T, tonic::Status>> {
-    result.map_or_else(|status| Ok(Err(status)), |ours| ours.map(Ok))
+fn found(journal: &Journal, name: &str) -> Result<(String, State), tonic::Status> {
+    let unknown = || {
+        tonic::Status::not_found(format!(
+            "there is no investigation {name}; `perfsect status` lists them"
+        ))
+    };
+    let summary = journal.summary(name).map_err(unreadable)?.ok_or_else(unknown)?;
+    Ok((summary.id, summary.state))
+}
+
+/// One damaged record fails the requests that need it, and not the farm.
+fn unreadable(error: anyhow::Error) -> tonic::Status {
+    tonic::Status::failed_precondition(format!(
+        "the farm cannot read its records ({error:#}); restore a backup, or investigate afresh"
+    ))
 }

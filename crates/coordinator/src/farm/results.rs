@@ -6,7 +6,7 @@ use perfsect_model::task::{Completion, Failure, Fault, Job, Reuse, Role};
 use perfsect_proto::wire::{self, to_worker};
 
 use super::{
-    Farm,
+    Farm, RETURN_PATIENCE,
     running::{Happening, hash},
 };
 use crate::{
@@ -121,6 +121,7 @@ impl Farm {
         tracing::info!(name, leases, "a worker left");
         self.metrics.leases_ended("lost", leases);
         self.workers.remove(&worker);
+        self.awaits_workers_until = self.now + RETURN_PATIENCE;
         self.conditions.remove(&worker);
         for (owner, ticket) in self.scheduler.leave(worker) {
             self.set_aside(owner, ticket, &name);

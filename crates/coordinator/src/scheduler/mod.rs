@@ -202,6 +202,7 @@ impl Scheduler {
                 labels,
                 cores: cores.len(),
                 busy: cores.len() - free.count(),
+                draining: offer.roles.is_empty(),
                 resting: conditions.get(id).and_then(|host| host.unwell.clone()),
                 host: conditions.get(id).cloned(),
             }

@@ -65,7 +65,7 @@ impl Demand {
         let workers = farm.map_or(&[][..], |farm| &farm.workers);
         let has_joined = |job: &&JobId| {
             let prefix = job.worker_prefix(&self.name);
-            workers.iter().any(|worker| worker.name.starts_with(&prefix))
+            workers.iter().any(|worker| worker.name.starts_with(&prefix) && !worker.draining)
         };
         let joined: Vec<JobId> = jobs.iter().filter(has_joined).copied().collect();
         if self.awaited.extract_if(.., |job| joined.contains(job)).count() > 0 {
@@ -148,6 +148,15 @@ mod tests {
         assert_eq!(demand.decide(at(60), Some(&farm(&["p-2-n"], &lack)), &JOBS).release, JOBS);
         assert_eq!(demand.decide(at(70), Some(&farm(&[], &lack)), &[]).start, 0);
         assert_eq!(demand.decide(at(80), Some(&farm(&[], &[Some("a builder")])), &[]).start, 3);
+    }
+
+    #[test]
+    fn workers_that_reach_their_time_limit_are_replaced() {
+        let (mut demand, lack) = (demand(0), [Some("a worker that measures")]);
+        let mut draining = farm(&["p-1-n"], &lack);
+        draining.workers[0].draining = true;
+        demand.decide(at(0), Some(&draining), &JOBS);
+        assert_eq!(demand.decide(at(10), Some(&farm(&[], &lack)), &[]).start, 3);
     }
 
     #[test]

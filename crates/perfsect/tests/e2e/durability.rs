@@ -167,6 +167,22 @@ fn corrupt_blobs_are_an_error_or_a_rebuild() {
     assert_found(&mended.expect("it mends itself").json(0), &["hot.c"]);
 }
 
+#[test]
+fn a_damaged_record_fails_its_own_requests_and_not_the_farm() {
+    let (project, farm) = (project(), format!("--farm {FARM}"));
+    let first = coordinator(&project);
+    // So long a description is kept as a blob.
+    let long = format!("{farm} --env LONG={}", "x".repeat(5000));
+    let client = Background::start(&project, "client", &bisect(&long));
+    client.wait_to_hear("investigation ");
+    drop((client, first));
+    project
+        .shell("grep -rl LONG ../coordinator/blobs | while read -r blob; do echo >> $blob; done");
+    let _second = coordinator(&project);
+    project.perfsect(&format!("report 1 {farm}")).fails(1, &["cannot read its records"]);
+    assert_eq!(status(&project, &farm)["investigations"][0]["state"], "failed");
+}
+
 /// Each sample was written by the release that brought in its format, and must never be remade.
 #[test]
 fn a_stored_sample_of_each_format_still_opens() {

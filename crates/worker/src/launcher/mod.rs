@@ -163,6 +163,10 @@ impl Launcher {
         self.process.id() as i32
     }
 
+    pub fn has_died(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(Some(_)))
+    }
+
     pub fn remote(&self) -> Remote {
         self.remote.clone()
     }
