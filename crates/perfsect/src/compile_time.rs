@@ -36,7 +36,7 @@ pub struct CompileTime {
     /// The numbers of copies, or the generator's sizes, with commas between
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1,2,4,8,16,32")]
     sizes: Vec<u32>,
-    /// The pass to profile [default: the one that grows worst, or else the dearest]
+    /// The pass to profile [default: the dearest of those worse than linear, or else of all]
     #[arg(long, value_name = "NAME")]
     pass: Option<String>,
     /// Sample the compiler only with perf or only with gdb [default: perf, or else gdb]

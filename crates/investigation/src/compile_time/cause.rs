@@ -44,7 +44,7 @@ pub async fn trace_back(
     let mut candidates = listing.candidates();
     candidates.reverse();
     // Likeliest of all is one that leaves the function alone in the good compiler.
-    if let Some((_, good)) = good {
+    if let Some((_, good)) = &good {
         let usual = good.candidates();
         candidates.sort_by_key(|pass| usual.contains(pass));
     }
@@ -57,9 +57,18 @@ pub async fn trace_back(
         Ok(Done { reply: vec![reply], worker, seconds })
     };
     let suspect = [Suspect::plain(CURE * added)];
+    // What a pass costs the good compiler too is no part of the slowdown.
+    let usual_cost = async |pass: &str, coin: u64| {
+        let skips = good.as_ref().map(|(_, listing)| listing.skips(pass)).unwrap_or_default();
+        let Some((controlled, _)) = good.as_ref().filter(|_| !skips.is_empty()) else {
+            return Some(0.0);
+        };
+        let task = TimeSkipping { controlled: controlled.clone(), skips, coin };
+        Some(suspect[0].added(lab.run(task).await.ok()?).max(0.0))
+    };
     let screen = async |(coin, pass)| {
-        let done = look(pass, coin).await.ok()?;
-        (suspect[0].added(done.reply[0]) >= suspect[0].threshold).then_some(pass)
+        let spare = suspect[0].added(look(pass, coin).await.ok()?.reply[0]) - suspect[0].threshold;
+        (spare >= 0.0 && spare >= usual_cost(pass, coin).await?).then_some(pass)
     };
     let screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
     let mut cures = Box::pin(screening.filter_map(async |cure| cure).take(MOST_TRIED));

@@ -42,6 +42,9 @@ struct Studio<'a> {
     inquiry: &'a Inquiry,
 }
 
+/// A pass that takes this long at the largest size must have a fit, or the verdict is open.
+const NOTABLE_SECONDS: f64 = 0.05;
+
 pub async fn run(
     lab: &Lab,
     spec: &Spec,
@@ -65,10 +68,26 @@ pub async fn run(
     let mut study = shares(shown, inquiry);
     study.growth =
         by.filter(|_| !points.is_empty()).map(|by| growth::of(&points, by, inquiry.good.is_some()));
-    report.stopped = stopped.map(|(size, trouble)| studio.why_no_more(size, trouble, points.len()));
+    // Smaller sizes can look linear where the next one, against all forecasts, does not end.
+    let has_exploded =
+        matches!(stopped, Some((_, Some(Trouble::Broken(Breakage { fault: Fault::Timeout, .. })))));
+    let mut curves = study.growth.iter().flat_map(|growth| &growth.passes);
+    let unfitted = curves.find(|curve| {
+        curve.series.fit.is_none()
+            && curve.series.seconds.last().is_some_and(|s| *s >= NOTABLE_SECONDS)
+    });
+    let unfitted = unfitted.map(|curve| {
+        format!(
+            "{} takes measurable time at too few sizes to fit; give larger --sizes.",
+            curve.name
+        )
+    });
+    let is_settled = points.len() >= FEWEST_SIZES && !has_exploded && unfitted.is_none();
+    report.stopped =
+        stopped.map(|(size, trouble)| studio.why_no_more(size, trouble, points.len())).or(unfitted);
     report.verdict = match &study.growth {
         Some(growth) if growth.passes.iter().any(|curve| curve.superlinear) => Verdict::Found,
-        _ if points.len() >= FEWEST_SIZES => Verdict::NoChange,
+        _ if is_settled => Verdict::NoChange,
         _ => Verdict::Inconclusive,
     };
 

@@ -278,7 +278,14 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
             let least = 1.0 + self.timing.spec.min_effect;
             report.uniform = suspects::uniform(&amounts).filter(|ratio| *ratio > least);
         }
-        if 1.0 - explained >= MUCH && !rest.is_empty() {
+        // A file that stands out and missed its proof is no sign of a slowdown in many.
+        let unproven = suspects.iter().map(|suspect| suspect.index).filter(|i| rest.contains(i));
+        let unproven = Vec::from_iter(unproven);
+        let doubted: f64 = unproven.iter().map(|i| amounts[*i].bad - amounts[*i].good).sum();
+        if 1.0 - explained >= MUCH && 1.0 - explained - doubted / whole.added() < MUCH {
+            let names = Vec::from_iter(unproven.iter().map(|index| &keys[*index].name));
+            report.stopped = Some(format!("Suspected but not proven: {}.", listed(&names)));
+        } else if 1.0 - explained >= MUCH && !rest.is_empty() {
             report.spread = true;
             let what = if cases.is_empty() { "The slowdown" } else { "The rest" };
             report.stopped = Some(format!("{what} is spread over many files."));
