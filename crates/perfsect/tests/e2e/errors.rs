@@ -166,5 +166,5 @@ fn perfsect_toml_gives_options_and_the_command_line_wins() {
     let text = "\u{feff}good = 'gcc'\r\nbad = '../slow-gcc'\r\nbuild = '$CC main.c -o bench'\r\n\
                 run = './nothing'\r\nmin_effect = '5%'\r\nuntil = 'object'\r\n[env]\r\nCOST = 200\r\n";
     project.write("perfsect.toml", text);
-    assert_found(&project.bisect(&format!("{COST} --run ./bench")), &["main.c"]);
+    assert_found(&project.bisect(&format!("{COST} --run ./bench")), &["main.c > main"]);
 }

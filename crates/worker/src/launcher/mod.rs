@@ -4,6 +4,9 @@
 //! a worker is large. A worker's other threads write executables, which cannot be run while a
 //! forked child holds them open. And as a subreaper it inherits whatever a command leaves behind,
 //! and cleans up even when the worker is killed.
+//!
+//! It must die of SIGTERM. Slurm sends that to a whole job, and a command that it killed would
+//! otherwise be reported as broken.
 
 mod descendants;
 mod limits;

@@ -123,10 +123,7 @@ impl Spawner {
         // parent that ignores SIGCHLD passes that on, and then none would ever be sent.
         let endings = unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            let endings = block(&[libc::SIGCHLD]);
-            // Slurm sends SIGTERM to a whole job, and a worker that drains still needs us.
-            block(&[libc::SIGCHLD, libc::SIGTERM]);
-            match libc::signalfd(-1, &endings, libc::SFD_CLOEXEC) {
+            match libc::signalfd(-1, &block(&[libc::SIGCHLD]), libc::SFD_CLOEXEC) {
                 ..0 => return Err(io::Error::last_os_error()),
                 descriptor => OwnedFd::from_raw_fd(descriptor),
             }
