@@ -44,6 +44,11 @@ pub fn effect(interval: Interval) -> Effect {
     Effect { ratio: interval.estimate.exp(), low: interval.low.exp(), high: interval.high.exp() }
 }
 
+/// A range of log ratios, as a report gives it.
+pub fn ratios((low, high): (f64, f64)) -> [f64; 2] {
+    [low.exp(), high.exp()]
+}
+
 /// The median at each end; for `pass-fail`, the share of runs that failed.
 pub fn typical(metric: &Metric, pairs: &[Sides<f64>]) -> Option<Sides<f64>> {
     let of = |side: Side| {
@@ -84,7 +89,7 @@ pub fn culprits(
     let describe = |changes: Vec<usize>| {
         let (added, removed) = (effect(proven.added), effect(proven.removed));
         let mut culprit = Culprit::new(level, name(changes[0]), share, added, removed);
-        culprit.layout_range = proven.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+        culprit.layout_range = proven.layout_range.map(ratios);
         let others = proven.changes.iter().filter(|other| **other != changes[0]);
         let others: Vec<String> = others.map(|other| name(*other)).collect();
         match proven.bond {

@@ -137,7 +137,7 @@ impl Replay<'_> {
         let (&(effect, range), &(removed, _)) =
             ways.first().zip(ways.last()).ok_or("its variants were not recorded")?;
         (culprit.effect, culprit.removed) = (effect, removed);
-        culprit.layout_range = range.map(|(low, high)| [low.exp(), high.exp()]);
+        culprit.layout_range = range.map(findings::ratios);
         Ok(())
     }
 

@@ -6,17 +6,20 @@ use perfsect_model::status::Status;
 use perfsect_proto::wire::{CollectRequest, Empty, InvestigationId, ResumeRequest};
 
 use crate::{
-    arguments::{self, Existing},
+    arguments::{self, Existing, Place},
     connection::{Connection, Local, with_farm},
     daemons::Signals,
     exit::{Ending, Error},
     session::{self, OnSignal},
 };
 
-pub async fn status(options: arguments::Status) -> Result<Ending, Error> {
+pub async fn farm_status(place: &Place, local: &Local) -> Result<Status, Error> {
     let ask = async |farm: &mut Connection| Ok(farm.client.status(Empty {}).await?.into_inner());
-    let status = with_farm(&options.place, &Local::open(&options.place)?, ask).await?;
-    let status: Status = perfsect_proto::decode(&status.status_json)?;
+    Ok(perfsect_proto::decode(&with_farm(place, local, ask).await?.status_json)?)
+}
+
+pub async fn status(options: arguments::Status) -> Result<Ending, Error> {
+    let status = farm_status(&options.place, &Local::open(&options.place)?).await?;
     let text = match options.json {
         true => {
             serde_json::to_string_pretty(&status).map_err(|error| Error::Failed(error.into()))?

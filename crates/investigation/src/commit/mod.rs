@@ -150,7 +150,7 @@ async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> 
     // Adding a commit to its parent and taking it away again are one comparison.
     let effect = findings::effect(step.slowdown.interval);
     let mut culprit = Culprit::new(Level::Commit, name, step.share, effect, effect);
-    culprit.layout_range = step.slowdown.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+    culprit.layout_range = step.slowdown.layout_range.map(findings::ratios);
     (culprit.layout, culprit.notes) = (is_layout, step.notes.clone());
     if !range.is_empty() {
         let count = range.len();

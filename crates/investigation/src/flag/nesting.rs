@@ -96,6 +96,6 @@ pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Cu
         let effect = findings::effect(whole.interval);
         (flag.share, flag.effect, flag.removed) = (1.0, effect, effect);
         flag.experiments = vec![bench.experiment_on(Sides::from_fn(Variant::end).as_ref())];
-        flag.layout_range = whole.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+        flag.layout_range = whole.layout_range.map(findings::ratios);
     }
 }

@@ -15,7 +15,7 @@ use crate::findings::{self, listed};
 pub fn proven(level: Level, name: String, proof: &Proof, function_share: f64) -> Culprit {
     let effect = findings::effect(proof.slowdown.interval);
     let mut culprit = Culprit::new(level, name, function_share * proof.part, effect, effect);
-    culprit.layout_range = proof.slowdown.layout_range.map(|(low, high)| [low.exp(), high.exp()]);
+    culprit.layout_range = proof.slowdown.layout_range.map(findings::ratios);
     culprit.experiments.push(proof.experiment.clone());
     culprit
 }

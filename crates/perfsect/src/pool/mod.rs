@@ -13,15 +13,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use demand::{Demand, Limits};
 use perfsect_model::status::Status;
-use perfsect_proto::wire::Empty;
 use slurm::Slurm;
 
 use crate::{
     arguments::{self, Cli, Place},
-    connection::{Connection, Local, with_farm},
+    connection::Local,
     daemons::Signals,
     exit::{Ending, Error},
     logging::Logging,
+    manage::farm_status,
 };
 
 #[derive(clap::Subcommand)]
@@ -69,7 +69,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     let local = Local::open(&options.place)?;
     let slurm = prepare(&options, &local).map_err(Error::Usage)?;
     // A farm that is not there yet is most likely a wrong address or token.
-    status(&options.place, &local).await?;
+    farm_status(&options.place, &local).await?;
     let mut signals = Signals::new().map_err(Error::Failed)?;
     let limits =
         Limits { least: options.min_workers, most: options.max_workers, idle: options.idle };
@@ -77,7 +77,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     tracing::info!(name = options.name, "keeping workers on Slurm");
     loop {
         let round = async {
-            let farm = status(&options.place, &local).await;
+            let farm = farm_status(&options.place, &local).await;
             if let Err(Error::Unreachable(error) | Error::Refused(error) | Error::Usage(error)) =
                 &farm
             {
@@ -129,11 +129,6 @@ fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
     let slurm = Slurm { name, directory, sbatch_options, program, worker_options };
     slurm.check()?;
     Ok(slurm)
-}
-
-async fn status(place: &Place, local: &Local) -> Result<Status, Error> {
-    let ask = async |farm: &mut Connection| Ok(farm.client.status(Empty {}).await?.into_inner());
-    Ok(perfsect_proto::decode(&with_farm(place, local, ask).await?.status_json)?)
 }
 
 fn adjust(slurm: &Slurm, demand: &mut Demand, now: Duration, farm: Option<Status>) -> Result<()> {
