@@ -23,7 +23,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use crate::{
     context::{Context, Core, Worker},
     host::{self, Cpus, Held},
-    launcher::Remote,
+    launcher::{Death, Remote},
     policy::{self, Policy, Settled},
     room,
     task_user::TaskUser,
@@ -92,6 +92,10 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
         leases.abandon().await;
         match parting? {
             Parting::Stopped => return Ok(()),
+            Parting::LauncherDied(Death::Terminated) => return Ok(()),
+            Parting::LauncherDied(Death::Killed) => {
+                bail!("the process that starts its commands was killed; start the worker again")
+            }
             Parting::Lost if !options.reconnects => bail!("lost the coordinator at {farm}"),
             Parting::Lost => tracing::warn!("lost the coordinator at {farm}; waiting for it"),
         }
@@ -120,6 +124,8 @@ async fn reconnect(farm: &Dialer) -> Client {
 enum Parting {
     Stopped,
     Lost,
+    /// Staying on would fail every task that comes here, and so whole investigations.
+    LauncherDied(Death),
 }
 
 struct Leases {
@@ -155,8 +161,8 @@ impl Leases {
             Err(_) => return Ok(Parting::Lost),
         };
         tracing::info!(name = hello.name, cores = ?hello.cores, "working for {farm}");
-        let mut is_draining = false;
-        while !(is_draining && self.running.is_empty()) {
+        let (mut is_draining, mut death) = (false, None);
+        while death.is_none() && !(is_draining && self.running.is_empty()) {
             tokio::select! {
                 how = stop() => {
                     if how == Stop::Now || is_draining {
@@ -166,23 +172,29 @@ impl Leases {
                     is_draining = true;
                     send(from_worker::Message::Draining(Empty {}));
                 }
-                Some((core, done)) = self.finishing.recv() => {
+                Some((mut core, done)) = self.finishing.recv() => {
+                    death = core.launcher.death();
                     self.finish(core, &done);
-                    send(from_worker::Message::Done(done));
+                    // The task has not failed if its worker is being ended.
+                    if death != Some(Death::Terminated) {
+                        send(from_worker::Message::Done(done));
+                    }
                 }
                 Ok(()) = self.conditions.changed() => send(self.latest_conditions()),
                 Some(lease) = self.delays.recv() => send(from_worker::Message::Delayed(lease)),
                 order = orders.message() => match order {
-                    Ok(Some(order)) => self.obey(&client, order.message)?,
+                    Ok(Some(order)) => death = self.obey(&client, order.message)?,
                     _ if is_draining => return Ok(Parting::Stopped),
                     _ => return Ok(Parting::Lost),
                 },
             }
         }
+        // So that the leases which it leaves behind are not blamed for its going.
+        send(from_worker::Message::Draining(Empty {}));
         // The coordinator hangs up once it has read all that was sent.
         drop(outbox);
         while let Ok(Some(_)) = orders.message().await {}
-        Ok(Parting::Stopped)
+        Ok(death.map_or(Parting::Stopped, Parting::LauncherDied))
     }
 
     fn latest_conditions(&mut self) -> from_worker::Message {
@@ -200,9 +212,14 @@ impl Leases {
         }
     }
 
-    fn obey(&mut self, client: &Client, order: Option<to_worker::Message>) -> Result<()> {
+    /// Tells if the launcher that it needs for this has died.
+    fn obey(
+        &mut self,
+        client: &Client,
+        order: Option<to_worker::Message>,
+    ) -> Result<Option<Death>> {
         match order {
-            Some(to_worker::Message::Lease(lease)) => self.start(client.clone(), lease)?,
+            Some(to_worker::Message::Lease(lease)) => return self.start(client.clone(), lease),
             Some(to_worker::Message::Revoke(lease)) => {
                 self.running.get(&lease).inspect(|(_, remote)| remote.stop());
             }
@@ -211,17 +228,15 @@ impl Leases {
             }
             None => {}
         }
-        Ok(())
+        Ok(None)
     }
 
-    fn start(&mut self, client: Client, lease: Lease) -> Result<()> {
+    fn start(&mut self, client: Client, lease: Lease) -> Result<Option<Death>> {
         let taken = lease.cores.first().and_then(|cpu| self.idle.remove_entry(cpu));
         let (cpu, mut core) = taken.context("the coordinator leased a core that is not free")?;
-        // Staying on would fail every task that comes here, and so whole investigations.
-        anyhow::ensure!(
-            !core.launcher.has_died(),
-            "the process that starts its commands was killed; start the worker again"
-        );
+        if let Some(death) = core.launcher.death() {
+            return Ok(Some(death));
+        }
         let remote = core.launcher.remote();
         remote.resume();
         self.running.insert(lease.id, (cpu, remote));
@@ -234,7 +249,7 @@ impl Leases {
             let done = perform(&worker, client, &mut core, lease, held);
             let _ = finished.send((core, done));
         });
-        Ok(())
+        Ok(None)
     }
 
     fn finish(&mut self, core: Core, done: &Done) {

@@ -27,6 +27,17 @@ use perfsect_model::{
 /// on a worker, so that its neighbours are not blamed with it.
 pub const MOST_LOSSES: u32 = 3;
 
+/// When a cluster ends many jobs at once, a task can go from one stopping worker to the next. It is
+/// not blamed for that, unless it happens so often that the task itself must be stopping them.
+const EXCUSED_LOSSES: u32 = 16;
+
+/// What has gone wrong with a task so far.
+#[derive(Clone, Copy, Debug, Default)]
+struct Setbacks {
+    losses: u32,
+    excused: u32,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(pub u64);
 
@@ -65,7 +76,7 @@ pub struct Lease {
     pub ticket: Ticket,
     pub cores: Vec<u32>,
     class: Class,
-    losses: u32,
+    setbacks: Setbacks,
 }
 
 /// A waiting task that no connected worker can run.
@@ -103,6 +114,12 @@ struct Worker {
     leases: BTreeSet<LeaseId>,
 }
 
+impl Worker {
+    fn is_draining(&self) -> bool {
+        self.offer.roles.is_empty()
+    }
+}
+
 #[derive(Default)]
 struct Owner {
     placement: Placement,
@@ -119,8 +136,8 @@ struct Owner {
 
 struct Queue {
     class: Class,
-    /// Each with its losses. The oldest goes first.
-    tasks: BTreeMap<Ticket, u32>,
+    /// The oldest goes first.
+    tasks: BTreeMap<Ticket, Setbacks>,
     /// Whether idle workers have yet to be asked about it.
     is_new: bool,
 }
@@ -151,15 +168,21 @@ impl Scheduler {
     pub fn leave(&mut self, id: WorkerId) -> Vec<(OwnerId, Ticket)> {
         self.idle.remove(&id);
         self.stirred.remove(&id);
-        let held = self.workers.remove(&id).into_iter().flat_map(|worker| worker.leases);
-        let lost: Vec<Lease> = held.filter_map(|lease| self.leases.remove(&lease)).collect();
+        let Some(worker) = self.workers.remove(&id) else { return Vec::new() };
         let mut hopeless = Vec::new();
-        for lease in lost {
-            let (owner, ticket) = (lease.owner, lease.ticket);
-            let was_wanted =
-                self.owners.get_mut(&owner).and_then(|o| o.leased.remove(&ticket)).is_some();
-            if was_wanted && !self.retry(lease) {
-                hopeless.push((owner, ticket));
+        for lease in &worker.leases {
+            let Some(lease) = self.leases.remove(lease) else { continue };
+            let (task, Setbacks { losses, excused }) =
+                ((lease.owner, lease.ticket), lease.setbacks);
+            let Some(owner) = self.owners.get_mut(&lease.owner) else { continue };
+            if owner.leased.remove(&lease.ticket).is_none() {
+                continue;
+            }
+            if worker.is_draining() && excused < EXCUSED_LOSSES {
+                let setbacks = Setbacks { losses, excused: excused + 1 };
+                owner.queue(&lease.class).insert(lease.ticket, setbacks);
+            } else if !self.retry(lease) {
+                hopeless.push(task);
             }
         }
         hopeless
@@ -194,7 +217,7 @@ impl Scheduler {
     }
 
     pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
-        let status = |(id, Worker { offer, free, .. }): (&WorkerId, &Worker)| {
+        let status = |(id, worker @ Worker { offer, free, .. }): (&WorkerId, &Worker)| {
             let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
             WorkerStatus {
                 name,
@@ -202,7 +225,7 @@ impl Scheduler {
                 labels,
                 cores: cores.len(),
                 busy: cores.len() - free.count(),
-                draining: offer.roles.is_empty(),
+                draining: worker.is_draining(),
                 resting: conditions.get(id).and_then(|host| host.unwell.clone()),
                 host: conditions.get(id).cloned(),
             }
@@ -239,7 +262,7 @@ impl Scheduler {
     pub fn submit(&mut self, id: OwnerId, ticket: Ticket, needs: Needs) {
         let only = (needs.cores == Cores::Half && needs.toolchain.is_none()).then_some(ticket);
         if let Some(owner) = self.owners.get_mut(&id) {
-            owner.queue(&Class { needs, only }).insert(ticket, 0);
+            owner.queue(&Class { needs, only }).insert(ticket, Setbacks::default());
         }
     }
 
@@ -270,16 +293,15 @@ impl Scheduler {
 
     /// Puts a finished lease's task back in line, unless it has gone wrong too often.
     pub fn retry(&mut self, lease: Lease) -> bool {
-        let owner = self.owners.get_mut(&lease.owner).filter(|_| lease.losses + 1 < MOST_LOSSES);
-        owner
-            .map(|owner| owner.queue(&lease.class).insert(lease.ticket, lease.losses + 1))
-            .is_some()
+        let setbacks = Setbacks { losses: lease.setbacks.losses + 1, ..lease.setbacks };
+        let owner = self.owners.get_mut(&lease.owner).filter(|_| setbacks.losses < MOST_LOSSES);
+        owner.map(|owner| owner.queue(&lease.class).insert(lease.ticket, setbacks)).is_some()
     }
 
     /// Offers a finished lease's task, and all like it, to other workers only.
     pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
         let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
-        owner.queue(&lease.class).insert(lease.ticket, lease.losses);
+        owner.queue(&lease.class).insert(lease.ticket, lease.setbacks);
         if lease.class.needs.role == Role::Measure {
             owner.runs -= 1;
             // If nothing was measured there, its model need not hold.
@@ -331,14 +353,14 @@ impl Scheduler {
         // Whether it gets this task or must wait for it, it may want another next time.
         self.stirred.insert(id);
         let Queue { class, tasks, .. } = &mut owner.waiting[place];
-        let is_last_try = tasks.first_key_value()?.1 + 1 >= MOST_LOSSES;
+        let is_last_try = tasks.first_key_value()?.1.losses + 1 >= MOST_LOSSES;
         if is_last_try && !worker.leases.is_empty() {
             return None;
         }
         let count = cores_for(class.needs.cores, &worker.offer);
         // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
         let cores = worker.free.take(class.needs.role, count)?;
-        let (class, (ticket, losses)) = (class.clone(), tasks.pop_first()?);
+        let (class, (ticket, setbacks)) = (class.clone(), tasks.pop_first()?);
         owner.waiting.retain(|queue| !queue.tasks.is_empty());
         if worker.free.count() == 0 || is_last_try {
             self.idle.remove(&id);
@@ -352,7 +374,7 @@ impl Scheduler {
         self.last_served = owner_id;
         let (lease_id, lease) = (
             LeaseId(self.issued),
-            Lease { worker: id, owner: owner_id, ticket, cores, class, losses },
+            Lease { worker: id, owner: owner_id, ticket, cores, class, setbacks },
         );
         owner.leased.insert(ticket, lease_id);
         worker.leases.insert(lease_id);
@@ -394,7 +416,7 @@ impl Scheduler {
 }
 
 impl Owner {
-    fn queue(&mut self, class: &Class) -> &mut BTreeMap<Ticket, u32> {
+    fn queue(&mut self, class: &Class) -> &mut BTreeMap<Ticket, Setbacks> {
         let place = self.waiting.iter().position(|queue| queue.class == *class);
         let place = place.unwrap_or_else(|| {
             self.waiting.push(Queue { class: class.clone(), tasks: BTreeMap::new(), is_new: true });

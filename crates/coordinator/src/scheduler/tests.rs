@@ -102,6 +102,19 @@ fn a_lost_task_is_tried_again_but_not_for_ever() {
 }
 
 #[test]
+fn a_task_is_not_blamed_for_workers_that_were_told_to_stop_unless_all_are() {
+    let mut scheduler = pool(&[]);
+    scheduler.submit(OWNER, Ticket(1), needs(Role::Build, 1));
+    let is_given_up = |worker: &u64| {
+        scheduler.join(WorkerId(*worker), offer(1, "a"));
+        assert_eq!(assign(&mut scheduler), [(*worker, 1)]);
+        scheduler.drain(WorkerId(*worker));
+        !scheduler.leave(WorkerId(*worker)).is_empty()
+    };
+    assert_eq!((1..).find(is_given_up), Some(u64::from(EXCUSED_LOSSES + MOST_LOSSES)));
+}
+
+#[test]
 fn the_neighbour_of_a_task_that_kills_workers_is_not_blamed() {
     let mut scheduler = pool(&[offer(2, "a")]);
     (1..=2).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), needs(Role::Build, 1)));

@@ -17,7 +17,7 @@ mod wire;
 use std::{
     fmt,
     io::{self, BufReader, Write},
-    os::unix::process::CommandExt,
+    os::unix::process::{CommandExt, ExitStatusExt},
     path::{Path, PathBuf},
     process::{Child, ChildStdin, ChildStdout, Command, Stdio},
     sync::{Arc, Mutex},
@@ -135,6 +135,13 @@ pub struct Launcher {
     next_slot: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Death {
+    /// By SIGTERM, which is meant for the whole worker.
+    Terminated,
+    Killed,
+}
+
 /// Stops a launcher's work from another thread.
 #[derive(Clone)]
 pub struct Remote(Arc<Mutex<Orders>>);
@@ -166,8 +173,10 @@ impl Launcher {
         self.process.id() as i32
     }
 
-    pub fn has_died(&mut self) -> bool {
-        matches!(self.process.try_wait(), Ok(Some(_)))
+    /// None while it lives.
+    pub fn death(&mut self) -> Option<Death> {
+        let status = self.process.try_wait().ok()??;
+        Some(if status.signal() == Some(libc::SIGTERM) { Death::Terminated } else { Death::Killed })
     }
 
     pub fn remote(&self) -> Remote {
@@ -193,24 +202,31 @@ impl Launcher {
     }
 
     fn obtain(&mut self, order: Order<&Launch>) -> Result<Finished> {
-        {
+        let sent = {
             let mut orders = self.remote.lock();
             orders.check()?;
-            orders.send(order)?;
+            orders.send(order)
+        };
+        let reply = sent.and_then(|()| Ok(Finished::read(&mut self.replies)?));
+        if reply.is_err() {
+            self.bury();
         }
-        match Finished::read(&mut self.replies)
-            .context("a launcher has died; restart the worker")?
-        {
+        match reply.context("a launcher has died; restart the worker")? {
             Finished { end: End::Aborted, .. } => bail!("the lease was revoked"),
             finished => Ok(finished),
         }
+    }
+
+    /// Waits for its end. Its pipes close a moment before the kernel tells how it died.
+    fn bury(&mut self) {
+        self.remote.lock().pipe = None;
+        let _ = self.process.wait();
     }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        self.remote.lock().pipe = None;
-        let _ = self.process.wait();
+        self.bury();
     }
 }
 

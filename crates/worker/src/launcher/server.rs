@@ -37,6 +37,10 @@ const CENSUS_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
 /// Set aside for a log, so that a tool which fills the disk can still say so.
 const LOG_RESERVE_BYTES: u64 = 256 << 10;
 
+/// A cluster signals a job's processes one by one. When a command has died of SIGTERM, the
+/// launcher's own has this long to arrive before the command is reported as broken.
+const OWN_TERMINATION: Duration = Duration::from_millis(500);
+
 type Ready = (io::Result<Image>, Launch);
 
 pub fn serve(directory: &Path, confinement: &Confinement) -> Result<()> {
@@ -192,6 +196,9 @@ impl Server {
         }
         let ((end, usage), sizes) = (reap(child.pid)?, sizes()?);
         self.outputs = [Some(stdout), stderr];
+        if [End::Signalled(libc::SIGTERM), End::Exited(128 + libc::SIGTERM)].contains(&end) {
+            std::thread::sleep(OWN_TERMINATION);
+        }
         let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
         Ok(Finished {
             end: cut_short?.or(self.flood(sizes)).unwrap_or(end),
