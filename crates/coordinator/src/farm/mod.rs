@@ -9,7 +9,7 @@ mod running;
 pub mod simulation;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -88,6 +88,8 @@ pub struct Farm {
     scheduler: Scheduler,
     running: BTreeMap<OwnerId, Running>,
     opened: u64,
+    /// Those that ended in a way that can be resumed.
+    stopped: HashSet<OwnerId>,
     workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
     conditions: HashMap<WorkerId, Host>,
     awaits_workers_until: Duration,
@@ -115,6 +117,7 @@ impl Farm {
             scheduler,
             running,
             opened: 0,
+            stopped: HashSet::new(),
             workers,
             conditions: HashMap::new(),
             awaits_workers_until: Duration::ZERO,
@@ -445,7 +448,9 @@ impl Farm {
             self.order(worker, to_worker::Message::Revoke(lease.0));
         }
         // One that is resumed will want the programs that it had linked and not yet measured.
-        if state != State::Stopped {
+        if state == State::Stopped {
+            self.stopped.insert(owner);
+        } else {
             self.spent
                 .extend(running.disposable.into_iter().map(|(blob, maker)| (blob, [maker; 2])));
         }

@@ -44,7 +44,10 @@ impl Farm {
         let (owner, ticket) = (lease.owner, lease.ticket);
         let made = done.disposable.iter().filter_map(|bytes| perfsect_proto::digest(bytes).ok());
         let Some(running) = self.running.get_mut(&owner) else {
-            self.spent.extend(made.map(|blob| (blob, [worker; 2])));
+            // If it has been resumed by now, it may have made the same blobs again.
+            if !self.stopped.contains(&owner) {
+                self.spent.extend(made.map(|blob| (blob, [worker; 2])));
+            }
             return Ok(());
         };
         running.disposable.extend(made.map(|blob| (blob, worker)));
@@ -86,7 +89,10 @@ impl Farm {
                 return Ok(());
             }
         };
-        if let Job::Measure(task) = job {
+        // A result that is too late for the journal is measured again after `resume`.
+        if let Job::Measure(task) = job
+            && running.is_within_budget(self.now)
+        {
             let products =
                 task.programs.good.products.values().chain(task.programs.bad.products.values());
             let spent = products.filter_map(|blob| running.disposable.remove_entry(blob));

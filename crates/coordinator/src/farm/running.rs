@@ -137,6 +137,10 @@ impl Running {
         self.elapsed + (now - self.opened)
     }
 
+    pub fn is_within_budget(&self, now: Duration) -> bool {
+        self.clock(now) < self.budget
+    }
+
     pub fn take(
         &mut self,
         now: Duration,
@@ -154,7 +158,7 @@ impl Running {
             }
             Happening::News(news) => {
                 let input = self.input(news.clone(), store);
-                if at < self.budget && input.is_ok() {
+                if self.is_within_budget(now) && input.is_ok() {
                     self.append(journal, Entry { at, news })?;
                 }
                 input.unwrap_or_else(|error| Input::Fault(error.to_string()))
@@ -164,7 +168,7 @@ impl Running {
             Happening::Halt(Halt::Fault(why)) => Input::Fault(why),
         };
         self.is_halted |=
-            at >= self.budget || matches!(input, Input::Interrupted | Input::Fault(_));
+            !self.is_within_budget(now) || matches!(input, Input::Interrupted | Input::Fault(_));
         Ok(self.step(at, input))
     }
 
