@@ -19,6 +19,7 @@ use crate::{
     debuglocs::Debuglocs,
     decoys,
     ends::{self, End, Outputs, Setting, Tried},
+    gauge,
     lab::{Lab, Trouble},
     linking::{Linker, Variant},
     object::Objects,
@@ -61,6 +62,11 @@ async fn of_the_program(
 ) -> Result<(), Stop> {
     let (settings, between) = commit::outset(lab, spec, bisect).await?;
     let mut ends = Ends::prepare(lab, spec, &between, settings).await?;
+    if let Some(gauge) = bisect.gauge.filter(|_| !ends.objects.is_empty()) {
+        let Bench { timing, linker, layouts, .. } = &ends.bench;
+        let end = async |side, layout| linker.link(&Variant::end(side), layout).await;
+        return gauge::run(gauge, (timing, *layouts), &ends.names, end, report).await;
+    }
     if let Some(history) = &bisect.history {
         if let Some(whole) = ends.slowdown(report).await? {
             commit::run(&ends, bisect, history, whole, report).await;

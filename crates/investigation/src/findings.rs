@@ -18,6 +18,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         verdict: Verdict::Inconclusive,
         metric: spec.benchmark.metric.clone(),
         effect: None,
+        estimate: None,
         culprits: Vec::new(),
         unexplained: 0.0,
         spread: false,

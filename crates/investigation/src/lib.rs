@@ -17,6 +17,7 @@ mod ends;
 mod findings;
 mod flag;
 mod function;
+mod gauge;
 mod hotspots;
 mod lab;
 mod linking;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -51,7 +52,7 @@ impl Inquiry {
 }
 
 /// Its answer. Times are CPU seconds, and each `good` is there only with a good compiler.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Study {
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,7 +68,7 @@ pub struct Study {
     pub profile: Option<Profile>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PassShare {
     pub name: String,
     pub canonical: String,
@@ -81,7 +82,7 @@ pub struct PassShare {
 }
 
 /// A pass's time on one function, header or template.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartShare {
     pub kind: PartKind,
     pub name: String,
@@ -90,7 +91,7 @@ pub struct PartShare {
     pub share: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Growth {
     pub by: Enlargement,
     /// Those that were measured. Each series has a time for each.
@@ -101,7 +102,7 @@ pub struct Growth {
 }
 
 /// How the input was made larger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Enlargement {
     /// Renamed copies of the IR, which leaves out the front end.
@@ -111,7 +112,7 @@ pub enum Enlargement {
     Generator,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Curve {
     pub name: String,
     pub canonical: String,
@@ -122,7 +123,7 @@ pub struct Curve {
     pub superlinear: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Series {
     pub seconds: Vec<f64>,
     /// None where too few sizes took long enough to measure.
@@ -131,7 +132,7 @@ pub struct Series {
 }
 
 /// At the largest sizes, seconds are `factor` times the size to the power of `exponent`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fit {
     pub exponent: f64,
     /// Its standard error.
@@ -139,7 +140,7 @@ pub struct Fit {
     pub factor: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sampler {
     Perf,
@@ -156,7 +157,7 @@ impl fmt::Display for Sampler {
 }
 
 /// Where the compiler itself spends the time of one pass.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
     pub pass: String,
     /// Of the input, if it was enlarged.
@@ -179,7 +180,7 @@ pub struct Profile {
     pub time: Time,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Time {
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -192,7 +193,7 @@ impl Time {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompilerFunction {
     /// Without parameters and template arguments.
     pub name: String,
@@ -204,7 +205,7 @@ pub struct CompilerFunction {
     pub total: Time,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     pub caller: usize,
     pub callee: usize,
@@ -212,7 +213,7 @@ pub struct Call {
     pub time: Time,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Stack {
     /// From the outermost caller in.
     pub functions: Vec<usize>,

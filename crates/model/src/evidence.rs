@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Side, Sides, finding::Effect};
 
 /// How a pass is to blame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// The bad compiler is fast without it.
@@ -29,7 +30,7 @@ impl fmt::Display for Kind {
 }
 
 /// What a workaround does to the whole program.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Remedy {
     pub place: Place,
     /// The part of the whole slowdown that it wins back.
@@ -44,7 +45,7 @@ pub struct Remedy {
 }
 
 /// Where a workaround goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Place {
     /// Among the options of every compile.
@@ -58,7 +59,7 @@ pub enum Place {
 }
 
 /// What a run or a tick does to the function.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     /// The compiler that does it.
     pub side: Side,
@@ -69,7 +70,7 @@ pub struct Change {
 }
 
 /// The material for a bug report about one function.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     /// A [`Tree`](crate::Tree), which `--out` receives.
     pub files: Digest,

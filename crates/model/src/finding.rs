@@ -2,6 +2,7 @@
 
 use std::ops::AddAssign;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
     spec::{Level, Metric},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub schema: u32,
     pub id: String,
@@ -23,6 +24,9 @@ pub struct Report {
     pub metric: Metric,
     /// None where too little was measured for an interval.
     pub effect: Option<Effect>,
+    /// Of a measurement for a watch, which may be too short for an interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
     pub culprits: Vec<Culprit>,
     /// The share of the slowdown that no culprit explains.
     pub unexplained: f64,
@@ -53,6 +57,7 @@ pub struct Report {
     pub replays: Option<String>,
     /// The comparison of the ends. It is kept for a replay, and never published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub experiment: Option<Experiment>,
     /// Each worker that measured, once for each way in which it was set up.
     #[serde(default)]
@@ -65,7 +70,7 @@ pub struct Report {
     pub debuglocs: Option<Box<Survey>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Found,
@@ -75,14 +80,22 @@ pub enum Verdict {
 }
 
 /// Bad over good, so above 1 is worse.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Effect {
     pub ratio: f64,
     pub low: f64,
     pub high: f64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The logarithm of bad over good. It proves nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Estimate {
+    pub value: f64,
+    /// The standard error.
+    pub error: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Culprit {
     pub level: Level,
     pub name: String,
@@ -179,6 +192,7 @@ pub struct Culprit {
     /// The comparisons behind `effect` and `removed`, or the one behind both. They are kept for a
     /// replay, and never published.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
     pub experiments: Vec<Experiment>,
     pub culprits: Vec<Culprit>,
 }
@@ -227,7 +241,7 @@ impl Culprit {
 }
 
 /// What a commit is. For a range, it is the last commit, with the files of them all.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
     pub author: String,
     pub date: String,
@@ -239,7 +253,7 @@ pub struct Commit {
 }
 
 /// A place that profiles point at. Unlike a culprit, it is sampled and not proven.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hotspot {
     pub name: String,
     /// Its part of the function's extra time.
@@ -247,7 +261,7 @@ pub struct Hotspot {
 }
 
 /// Work really done; what came from the cache is not counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cost {
     pub runs: u64,
     pub compiles: u64,

@@ -1,11 +1,12 @@
 //! The conditions under which a host measures, and what `perfsect doctor` finds out about it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::pass::Support;
 
 /// One worker's conditions. What its kernel does not tell is None.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Host {
     /// The host's own name. Several workers may share it.
@@ -39,7 +40,7 @@ pub struct Host {
 }
 
 /// How a program compares with itself. Both are fractions of a run's time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Steadiness {
     /// The robust standard deviation of the difference between the runs of a pair.
     pub noise: f64,

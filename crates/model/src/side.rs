@@ -1,8 +1,9 @@
 use std::{fmt, ops::Index};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Side {
     Good,
@@ -30,7 +31,8 @@ impl fmt::Display for Side {
 }
 
 /// One value for each side. In a pair of variants, `good` is the baseline.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SidesOf{T}")]
 pub struct Sides<T> {
     pub good: T,
     pub bad: T,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Sides, compile_time::Inquiry, finding::Report, history::History};
@@ -125,6 +126,18 @@ pub struct Bisect {
     pub run: Option<String>,
     pub from: Option<Start>,
     pub until: Level,
+    /// Only compare the ends, as a watch does for each commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gauge: Option<Gauge>,
+}
+
+/// For how long the ends are compared when nothing is searched for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gauge {
+    /// For at most this many layouts.
+    Glance(usize),
+    UntilProven,
 }
 
 /// A snapshot of the user's tree.
@@ -210,7 +223,7 @@ pub struct Benchmark {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub enum Metric {
     Wall,
@@ -274,8 +287,10 @@ impl FromStr for Metric {
 }
 
 /// The levels, from the top down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
 pub enum Level {
     Commit,
     Flag,
@@ -362,4 +377,4 @@ macro_rules! stored_as_text {
         }
     )*};
 }
-stored_as_text!(Metric, Level, Start);
+stored_as_text!(Metric, Start);

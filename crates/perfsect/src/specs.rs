@@ -40,6 +40,7 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
         run: options.run.as_ref().map(|command| origin.command(command)),
         from: options.from.clone(),
         until: options.until,
+        gauge: None,
     };
     let question = Question::Bisect(Box::new(bisect));
     let spec = spec(question, &options.subject, &options.common, (&origin, &purpose), files)?;

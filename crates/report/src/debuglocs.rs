@@ -7,7 +7,10 @@ use perfsect_model::{
     finding::{Culprit, Report, Verdict},
 };
 
-use crate::terminal::{Page, name, printable};
+use crate::{
+    terminal::Page,
+    words::{name, printable},
+};
 
 /// How much of each list is shown.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use perfsect_model::{
     host::{CompilerSupport, Diagnosis, Effort},
 };
 
-use crate::{figures, terminal::printable};
+use crate::{figures, words::printable};
 
 const WIDTH: usize = 100;
 

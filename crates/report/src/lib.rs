@@ -1,17 +1,21 @@
 //! Findings in the forms that people read. It knows nothing of the farm.
 
 mod bug_report;
+pub mod ci;
 mod compile_time;
+pub mod dashboard;
 mod debuglocs;
 mod diagnosis;
 mod figures;
 mod pass;
 mod status;
 mod terminal;
+mod words;
 
 pub use bug_report::{Case, cases};
 pub use compile_time::profile_files;
 pub use debuglocs::{all_losses, examples};
 pub use diagnosis::diagnosis;
 pub use status::{progress, status};
-pub use terminal::{printable, terminal};
+pub use terminal::terminal;
+pub use words::printable;

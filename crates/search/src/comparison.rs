@@ -3,7 +3,8 @@
 use crate::contrast::Contrast;
 use crate::planner::Planner;
 use crate::{
-    Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
+    Broken, Estimate, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings,
+    Subset,
 };
 
 /// A difference must be proven larger than this fraction of the smallest effect. Between here and
@@ -68,6 +69,11 @@ impl Comparison {
         let (low, high) = (-self.margin(), self.margin());
         let own = interval.unwrap_or(Interval { estimate: self.ends.effect(), low, high });
         Some(Interval { low: own.low.max(low), high: own.high.min(high), ..own })
+    }
+
+    /// What the samples so far suggest, once there are enough for an error.
+    pub fn estimate(&self) -> Option<Estimate> {
+        self.ends.rough()
     }
 
     /// The lowest and highest log ratio of any one layout, timing noise included. `None` unless

@@ -136,7 +136,7 @@ async fn sides(
     let until = if states.can_blame_passes() { *until } else { Level::Function.min(*until) };
     let compilers = settings.as_ref().map(|setting| setting.compiler.clone());
     let (build, run, from) = (build.clone(), run.clone(), from.clone());
-    Ok((settings, Bisect { compilers, history: None, build, run, from, until }))
+    Ok((settings, Bisect { compilers, history: None, build, run, from, until, gauge: None }))
 }
 
 async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> Culprit {

@@ -34,6 +34,7 @@ use crate::{
     compare,
     ends::{self, End, Setting, Tried},
     findings::{self, listed},
+    gauge,
     lab::{Done, Lab, Trouble},
     timing::{Seen, Stake, Timing},
 };
@@ -105,6 +106,10 @@ pub async fn run<M: CompileMetric>(
 ) -> Result<(), Stop> {
     let (settings, between) = commit::outset(lab, spec, bisect).await?;
     let ends = Ends::<M>::prepare(lab, spec, &between, settings).await?;
+    if let Some(gauge) = bisect.gauge {
+        let end = async |side, _| Ok(ends.compiles(&ends.files[side]));
+        return gauge::run(gauge, (&ends.timing, Layouts::AsBuilt), &ends.names, end, report).await;
+    }
     if let Some(whole) = ends.slowdown(report).await? {
         match &bisect.history {
             Some(history) => commit::run(&ends, bisect, history, whole, report).await,

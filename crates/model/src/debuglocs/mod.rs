@@ -5,6 +5,7 @@ mod known;
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
 pub use known::{Entry, Known, Place};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -33,7 +34,7 @@ pub fn for_checking(compiler: &Compiler) -> Compiler {
     Compiler { flags: [&first[..], &compiler.flags].concat(), ..compiler.clone() }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "lost", rename_all = "kebab-case")]
 pub enum Lost {
     /// The source location of an instruction with this opcode.
@@ -45,7 +46,9 @@ pub enum Lost {
 }
 
 /// [`Lost`] without its detail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Class {
     Location,
@@ -95,7 +98,9 @@ impl fmt::Display for Lost {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     /// It was there before the pass.
@@ -114,7 +119,9 @@ impl fmt::Display for Kind {
 }
 
 /// What a build of LLVM records about a missing location.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tracking {
     /// So deliberate drops are reported like any other.
@@ -127,7 +134,9 @@ pub enum Tracking {
 
 /// LLVM's check knows an instruction by its address, and overlooks a new one that is given the
 /// address of an old one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rigour {
     /// As clang runs it. Which losses it overlooks can differ from run to run.
@@ -138,7 +147,7 @@ pub enum Rigour {
 
 /// Which loss it is, from one run to the next. It has no line, since lines move, and no [`Kind`],
 /// which LLVM tells by an instruction's address.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Site {
     pub file: String,
     pub function: String,
@@ -148,7 +157,7 @@ pub struct Site {
     pub lost: Lost,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Loss {
     #[serde(flatten)]
     pub site: Site,
@@ -172,7 +181,7 @@ pub struct Loss {
 pub type Origin = Vec<Vec<String>>;
 
 /// All that was found out about one build.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Survey {
     pub tracking: Tracking,
     pub rigour: Rigour,
@@ -193,13 +202,13 @@ pub struct Survey {
     pub good_lines: Option<Lines>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Unchecked {
     pub file: String,
     pub why: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fixed {
     #[serde(flatten)]
     pub site: Site,
@@ -207,7 +216,7 @@ pub struct Fixed {
 }
 
 /// One loss, with the IR around the pass that caused it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Example {
     #[serde(flatten)]
     pub site: Site,
@@ -220,7 +229,7 @@ pub struct Example {
 }
 
 /// How much machine code has no source line. Each part is missing where it cannot be measured.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Lines {
     /// In bytes.
     pub code: Option<Unlined>,
@@ -228,7 +237,7 @@ pub struct Lines {
     pub hot: Option<Unlined>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Unlined {
     pub without_line: u64,
     pub total: u64,

@@ -2,6 +2,7 @@
 //! asserts a time: slowdowns are planted in a printed cost, an exact metric, or a huge effect.
 
 mod access;
+mod browser;
 mod builds;
 mod commits;
 mod compile_time;
@@ -14,6 +15,7 @@ mod levels;
 mod measuring;
 mod namespaces;
 mod network;
+mod pages;
 mod passes;
 mod processes;
 mod project;

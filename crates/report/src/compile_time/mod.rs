@@ -10,7 +10,7 @@ use perfsect_model::{
     spec::Metric,
 };
 
-use crate::{figures, terminal::name};
+use crate::{figures, words::name};
 
 const MOST_PASSES: usize = 8;
 const MOST_PARTS: usize = 2;
