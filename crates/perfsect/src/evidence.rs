@@ -32,7 +32,12 @@ pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Pat
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
         eprintln!("Evidence: {}", folder.join("summary.md").display());
     }
-    save_losses(client, store, report, out).await
+    save_losses(client, store, report, out).await?;
+    let page = out.join("report.html");
+    fs::write(&page, perfsect_report::html(report, &|blob| store.get(blob).ok()))
+        .with_context(|| format!("cannot write {}", page.display()))?;
+    eprintln!("Report: {}", page.display());
+    Ok(())
 }
 
 async fn save_losses(

@@ -13,14 +13,20 @@ const LONGEST_NAME: usize = 160;
 
 /// Text with no character that a terminal would obey, other than ends of lines.
 pub fn printable(text: &str) -> String {
-    let shown = |c: char| match c {
-        '\n' | '\t' => c.to_string(),
-        _ if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
-            c.escape_unicode().to_string()
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => shown.push(c),
+            _ if c.is_control() || moves_text(c) => shown.extend(c.escape_unicode()),
+            _ => shown.push(c),
         }
-        _ => c.to_string(),
-    };
-    text.chars().map(shown).collect()
+    }
+    shown
+}
+
+/// Unicode's marks of direction, and its own ends of lines.
+fn moves_text(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The answer in a sentence or two. Names are in backticks.

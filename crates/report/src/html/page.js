@@ -1,0 +1,60 @@
+// The little that native elements cannot do. Every page can be read without it.
+
+/**
+ * Shows the panel of the chosen radio button, and hides those of the others in its group.
+ * @param {HTMLInputElement} chosen
+ */
+function pick(chosen) {
+  for (const choice of document.getElementsByName(chosen.name)) {
+    const panel = document.getElementById(choice.getAttribute("aria-controls") ?? "");
+    if (panel) panel.hidden = choice !== chosen;
+  }
+}
+
+/**
+ * Stretches one frame of a flame graph over the whole width.
+ * @param {SVGElement} chosen
+ */
+function zoom(chosen) {
+  /** @param {SVGElement} frame */
+  const extent = (frame) => (frame.dataset.extent ?? "").split(" ").map(Number);
+  const [from, to] = extent(chosen);
+  /** @param {number} at */
+  const place = (at) => Math.min(100, Math.max(0, (100 * (at - from)) / (to - from)));
+  for (const frame of chosen.parentElement?.querySelectorAll("svg") ?? []) {
+    const [left, right] = extent(frame).map(place);
+    frame.setAttribute("x", `${left}%`);
+    frame.setAttribute("width", `${right - left}%`);
+  }
+}
+
+/**
+ * Copies the text before a button. It is selected too, for where the clipboard is refused.
+ * @param {HTMLElement} button
+ */
+async function copy(button) {
+  const source = button.previousElementSibling ?? button;
+  getSelection()?.selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(source.textContent ?? "");
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+/** @param {Event} event */
+function activate({ target }) {
+  const frame = target instanceof Element && target.closest("[data-extent]");
+  if (frame instanceof SVGElement) zoom(frame);
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLInputElement && target.matches(".picker [type=radio]")) pick(target);
+});
+document.addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLElement && target.matches("button.copy")) void copy(target);
+});
+document.addEventListener("click", activate);
+document.addEventListener("keydown", (event) => event.key === "Enter" && activate(event));
