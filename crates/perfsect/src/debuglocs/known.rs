@@ -12,8 +12,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use perfsect_model::debuglocs::{Class, Entry, Site, Survey};
 use serde::Deserialize;
 use toml::Spanned;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value, value};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
+use super::comments::{self, Places};
 use crate::config::read_text;
 
 /// About half a million places.
@@ -111,52 +112,39 @@ type Counts<'a> = BTreeMap<&'a Site, u64>;
 fn edited(text: &str, mut new: Counts, mut fixed: Counts, reason: &str) -> Result<String> {
     let entries = parse(text)?;
     let mut document: DocumentMut = text.replace("\r\n", "\n").parse()?;
-    let tables = document.remove("loss").and_then(|loss| loss.into_array_of_tables().ok());
+    let (tables, mut orphans) = comments::take_entries(&mut document);
     let mut kept = Vec::new();
-    for (entry, mut table) in entries.iter().zip(tables.unwrap_or_default()) {
+    for (entry, mut table) in entries.iter().zip(tables) {
+        orphans.give_to(&mut table);
         let Some(places) = &entry.places else {
             kept.push(table);
             continue;
         };
-        let written = table["places"].clone().into_value().ok();
-        let Some(Value::Array(mut array)) = written else { bail!("`places` is not a list") };
-        let mut is_changed = false;
+        let mut written = Places::of(&mut table["places"]).context("`places` is not a list")?;
         let takes_new = entry.reason == reason;
         for (index, place) in places.iter().enumerate().rev() {
             let site = entry.site(place).map_err(anyhow::Error::msg)?;
             let before = u64::from(place.count);
             let gone = fixed.get_mut(&site).map_or(0, |left| take(left, before));
             let more = if takes_new { new.remove(&site).unwrap_or_default() } else { 0 };
-            is_changed |= gone != more;
-            match (before - gone + more, array.get_mut(index)) {
-                (0, _) => remove(&mut array, index),
-                (count, Some(Value::InlineTable(place))) if count != before => {
-                    set_count(place, count)
-                }
+            match before - gone + more {
+                0 => written.remove(index, &mut orphans),
+                count if count != before => written.set_count(index, count),
                 _ => {}
             }
         }
         let key = (entry.lost, entry.pass.as_str(), entry.instruction.as_deref());
         for (site, count) in new.extract_if(.., |site, _| takes_new && key_of(site) == key) {
-            append(&mut array, site, count);
-            is_changed = true;
+            written.append(site, count);
         }
-        let is_emptied = is_changed && array.is_empty();
-        if is_changed {
-            table["places"] = value(array);
-        }
-        match is_emptied {
-            true => keep_header(&mut document, &table),
+        match written.is_empty() && !places.is_empty() {
+            true => orphans.take_from(&table),
             false => kept.push(table),
         }
     }
     let mut groups: BTreeMap<_, Array> = BTreeMap::new();
-    new.into_iter().for_each(|(site, n)| append(groups.entry(key_of(site)).or_default(), site, n));
-    // In a file with no entry, all comments count as its end. They belong above the new entries.
-    if kept.is_empty() && entries.is_empty() {
-        let comments = document.trailing().as_str().unwrap_or_default().to_owned();
-        document.set_trailing("");
-        document.decor_mut().set_prefix(format!("{}\n", comments.trim_end()));
+    for (site, count) in new {
+        Places::List(groups.entry(key_of(site)).or_default()).append(site, count);
     }
     for ((lost, pass, instruction), places) in groups {
         let mut table = Table::new();
@@ -166,8 +154,10 @@ fn edited(text: &str, mut new: Counts, mut fixed: Counts, reason: &str) -> Resul
         table.extend(instruction.map(|instruction| ("instruction", instruction)));
         table["reason"] = value(reason);
         table["places"] = value(places);
+        orphans.give_to(&mut table);
         kept.push(table);
     }
+    orphans.end(&mut document);
     document.insert("loss", Item::ArrayOfTables(ArrayOfTables::from_iter(kept)));
     let edited = document.to_string();
     parse(&edited).context("the result would not be valid, so the file is left as it was")?;
@@ -182,51 +172,6 @@ fn take(left: &mut u64, most: u64) -> u64 {
     let taken = most.min(*left);
     *left -= taken;
     taken
-}
-
-/// Comments that a blank line parts from a removed entry are about the file, and so stay.
-fn keep_header(document: &mut DocumentMut, removed: &Table) {
-    let above = removed.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default();
-    if let Some((comments, _)) = above.rsplit_once("\n\n").filter(|(text, _)| text.contains('#')) {
-        let earlier = document.decor().prefix().and_then(|prefix| prefix.as_str());
-        let header = format!("{}{comments}\n", earlier.unwrap_or_default());
-        document.decor_mut().set_prefix(header);
-    }
-}
-
-fn set_count(place: &mut InlineTable, count: u64) {
-    place.insert("count", (count as i64).into());
-    place.fmt();
-}
-
-/// A comment at the end of a place's line is stored in front of the next, so it must move there.
-fn remove(places: &mut Array, index: usize) {
-    let above = |place: &Value| {
-        place.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default().to_owned()
-    };
-    let removed = above(&places.remove(index));
-    let Some((earlier_comment, _)) = removed.split_once('\n') else { return };
-    let joined = |text: &str| {
-        format!("{earlier_comment}\n{}", text.split_once('\n').map_or(text, |(_, rest)| rest))
-    };
-    match places.get_mut(index) {
-        Some(next) => {
-            let prefix = joined(&above(next));
-            next.decor_mut().set_prefix(prefix);
-        }
-        None => places.set_trailing(joined(places.trailing().as_str().unwrap_or_default())),
-    }
-}
-
-/// On a line of its own, so that a diff shows one loss on each.
-fn append(places: &mut Array, site: &Site, count: u64) {
-    let mut place = InlineTable::from_iter([("file", &site.file), ("function", &site.function)]);
-    place.extend(site.lost.variable().map(|variable| ("variable", variable)));
-    place.extend((count > 1).then_some(("count", count as i64)));
-    let comments = places.trailing().as_str().unwrap_or_default().trim_end().to_owned();
-    places.push_formatted(Value::from(place).decorated(format!("{comments}\n  "), ""));
-    places.set_trailing("\n");
-    places.set_trailing_comma(true);
 }
 
 #[cfg(test)]
@@ -329,6 +274,41 @@ places = [
             let text = edited(&text, [(&g, 1)].into(), [(&f, 1)].into(), "R").unwrap();
             assert_eq!(counts(&text), [(f.clone(), 1), (g.clone(), 1)].into(), "{text}");
         }
+    }
+
+    /// Updates a file of losses of `add`, where f has one fewer, g none and i one, for reason R.
+    #[track_caller]
+    fn check_update(written: &str, expected: &str) {
+        let entry = "lost = 'location'\npass = 'GVNPass'\ninstruction = 'add'\nreason = 'R'";
+        let whole =
+            |text: &str| text.replace("ENTRY", entry).replace("INLINE", &entry.replace('\n', ", "));
+        let (f, g, i) = (site("f"), site("g"), site("i"));
+        let text = edited(&whole(written), [(&i, 1)].into(), [(&f, 1), (&g, 1)].into(), "R");
+        assert_eq!(text.unwrap(), whole(expected));
+    }
+
+    #[test]
+    fn places_that_are_tables_stay_so_and_keep_their_comments() {
+        let g = "# Cold.\n[[loss.places]]\nfile = 'a.c'\nfunction = 'g' # gone with it\n\n";
+        let written = format!(
+            "[[loss]]\nENTRY\n\n# Hot.\n[[loss.places]] # first\nfile = 'a.c' # moved\n\
+             function = 'f'\n# Was 9.\ncount = 3 # and falling\n\n# The others.\n\n{g}\
+             [[loss.places]]\nfile = 'a.c'\nfunction = 'h'\n\n\
+             # Next.\n[[loss]]\nlost = 'variable'\npass = 'P'\nreason = 'R'\n# The end.\n"
+        );
+        let added = "[[loss.places]]\nfile = \"a.c\"\nfunction = \"i\"\n\n# Next.";
+        let expected = written.replace(g, "").replace("= 3", "= 2").replace("# Next.", added);
+        check_update(&written, &expected);
+    }
+
+    #[test]
+    fn losses_that_are_a_list_keep_their_comments() {
+        let written = "# Ours.\nloss = [ # all\n  # Hot.\n  { INLINE, places = [\n    \
+            { file = 'a.c', function = 'f', count = 3 }, # f\n  ] }, # one\n  # Last.\n] # End.\n";
+        let expected = "# Ours.\n# all\n# Hot.\n[[loss]]\nENTRY\nplaces = [\n    \
+            { file = 'a.c', function = 'f', count = 2 }, # f\n  \
+            { file = \"a.c\", function = \"i\" },\n]\n# one\n# Last.\n# End.\n";
+        check_update(written, expected);
     }
 
     #[test]

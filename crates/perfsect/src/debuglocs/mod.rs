@@ -1,5 +1,6 @@
 //! `perfsect debuglocs`: its options, its spec, and the update of the known losses.
 
+mod comments;
 mod known;
 
 use std::path::{Path, PathBuf};
