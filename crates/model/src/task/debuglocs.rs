@@ -24,6 +24,9 @@ pub struct Checked {
     pub origins: Vec<Origin>,
     /// How often the check ran, which is a measure of the file's size.
     pub checks: u32,
+    /// Whether a function has a mangled name.
+    #[serde(default)]
+    pub has_cpp: bool,
 }
 
 /// The reports of one compile that say the same.

@@ -10,15 +10,14 @@ mod canary;
 mod explain;
 mod export;
 mod log;
+mod name;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 pub use explain::{Cause, Shown, explain};
 use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking};
 use perfsect_model::task::{Checked, Reported};
-use regex::Regex;
 
 use crate::compile::{Driver, args};
 use crate::compiler::family;
@@ -123,6 +122,7 @@ fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
         reported: reported.into_values().collect(),
         origins: origins.into_iter().map(|(origin, _)| origin).collect(),
         checks: log.checks.len() as u32,
+        has_cpp: namesakes.values().flatten().any(|symbol| symbol.starts_with("_Z")),
     }
 }
 
@@ -139,18 +139,17 @@ fn function_of(
     check: &Check,
     namesakes: &BTreeMap<String, Vec<&str>>,
 ) -> (String, Option<String>) {
-    static PLACE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" at .*?:\d+:\d+\)").unwrap());
     let symbol = match (&finding.lost, &check.function) {
         (Lost::Variable { .. }, Some(symbol)) => symbol,
         (Lost::Variable { .. }, None) => {
-            let identifier = finding.function.split('<').next().unwrap_or_default();
-            let symbol = match namesakes.get(identifier).map(Vec::as_slice) {
+            let identifier = name::lasting(&finding.function);
+            let symbol = match namesakes.get(&identifier).map(Vec::as_slice) {
                 Some([only]) => Some((*only).to_owned()),
                 _ => None,
             };
-            return (PLACE.replace_all(&finding.function, ")").into_owned(), symbol);
+            return (identifier, symbol);
         }
         _ => &finding.function,
     };
-    (symbol::readable(symbol), Some(symbol.clone()))
+    (name::lasting(&symbol::readable(symbol)), Some(symbol.clone()))
 }
