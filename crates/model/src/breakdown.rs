@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::task::Function;
+
 /// Each second, or each thing counted, is in it exactly once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breakdown {
@@ -55,6 +57,12 @@ impl fmt::Display for PartKind {
 impl Part {
     pub fn total(&self) -> f64 {
         self.amounts.values().sum()
+    }
+
+    /// Whether a user could mean this part by `name`.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let symbol = self.symbol.clone().unwrap_or_default();
+        Function { symbol, name: self.name.clone(), is_unchanged: false }.answers_to(name)
     }
 }
 

@@ -35,9 +35,11 @@ impl CompileMetric for CompileTime {
     async fn breakdowns(
         lab: &Lab,
         pair: Pair<'_>,
+        named: Option<&str>,
         coin: u64,
     ) -> Result<Done<Sides<Breakdown>>, Trouble> {
-        lab.run_timed(DivideCompiles { pair: task_for(pair, coin) }).await
+        let (pair, named) = (task_for(pair, coin), named.map(String::from));
+        lab.run_timed(DivideCompiles { pair, named }).await
     }
 
     async fn elaborate(

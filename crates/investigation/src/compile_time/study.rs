@@ -151,7 +151,7 @@ impl Studio<'_> {
         self.lab.report(Activity::Comparing, None);
         let look = |coin| {
             let pair = CompilePair { compiles: compiles.clone(), coin, timeout };
-            self.lab.run_timed(DivideCompiles { pair })
+            self.lab.run_timed(DivideCompiles { pair, named: None })
         };
         let first = look(0).await?;
         let more = 1..if first.seconds < REPEATS.1 { REPEATS.0 } else { 1 };

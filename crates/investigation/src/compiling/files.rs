@@ -10,7 +10,7 @@ use std::{
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Form, Unit},
+    build::{Build, Form, Input, Unit},
     spec::Start,
     task::{Compile, Emit, Measured},
 };
@@ -98,13 +98,33 @@ pub fn check(
             "The build uses link-time optimisation, and what its links do is left out.".into(),
         );
     }
+    warn_of_unmade(lab, &[&builds.good.build, &builds.bad.build]);
     match from {
-        Some(start) if files.bad.0.is_empty() => {
+        Some(start @ Start::Object(_)) if files.bad.0.is_empty() => {
             let names: Vec<&String> = builds.bad.build.units.iter().map(|u| &u.name).collect();
             let names = listed(&names);
             Err(Stop::Failed(format!("--from {start} is not among the build's files: {names}")))
         }
+        None | Some(Start::Function(_)) if files.bad.0.is_empty() => Err(Stop::Failed(
+            "the build compiles only assembly, so there is nothing to look at".into(),
+        )),
         _ => Ok(()),
+    }
+}
+
+/// Names the objects that these builds link and that no compile of theirs makes.
+pub fn warn_of_unmade(lab: &Lab, builds: &[&Build]) {
+    let inputs = builds.iter().flat_map(|build| &build.links).flat_map(|link| &link.inputs);
+    let unmade = inputs.filter_map(|input| match input {
+        Input::Prebuilt(name) | Input::Foreign { name, .. } => Some(name),
+        Input::Unit(_) | Input::Link(_) | Input::Fixed => None,
+    });
+    let unmade = Vec::from_iter(BTreeSet::from_iter(unmade));
+    if !unmade.is_empty() {
+        lab.warn(format!(
+            "The build links {} without making it by $CC or $CXX, so how it is made is left out.",
+            listed(&unmade)
+        ));
     }
 }
 

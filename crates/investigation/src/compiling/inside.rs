@@ -7,13 +7,12 @@ use perfsect_model::{
     Activity, Side, Sides,
     breakdown::{Breakdown, Part, PartKind},
     finding::Culprit,
-    spec::{Level, Start},
-    task::Function,
+    spec::Level,
 };
 use perfsect_search::Interval;
 
 use super::{
-    CompileMetric, Ends, MUCH, Pair, Whole,
+    CompileMetric, Ends, MOST_NAMED, Pair, Remainder, Whole,
     files::{SURVEYS, fresh_coin, gathered},
     proof::{self, Proof},
     suspects::{self, Suspect},
@@ -55,7 +54,15 @@ impl Selection {
     fn is_named(&self) -> bool {
         !matches!(self.part, None | Some((PartKind::File | PartKind::Rest, _)))
     }
+
+    /// Whether it comes right below its file.
+    fn is_top(&self) -> bool {
+        self.pass.is_none() || !self.is_named()
+    }
 }
+
+/// The names of suspects that missed their proof, each with the share that the survey gave it.
+type Unproven = Vec<(String, f64)>;
 
 /// A few looks, which only nominate.
 struct Survey(Vec<Look>);
@@ -90,13 +97,27 @@ impl Survey {
         found.into_iter().flatten().map(|suspect| (among[suspect.index].clone(), suspect)).collect()
     }
 
+    /// The parts that a user means by `name`. Each need only be worse by `min_effect` of itself.
+    fn named(&self, name: &str, min_effect: f64) -> Vec<(Selection, Suspect)> {
+        let is_meant = |one: &Selection| self.all(one).any(|part| part.answers_to(name));
+        let meant = self.parts().into_iter().filter(is_meant);
+        let mut meant = Vec::from_iter(meant.map(|one| (self.amounts(&one), one)));
+        meant.sort_by(|(a, _), (b, _)| (b.bad - b.good).total_cmp(&(a.bad - a.good)));
+        meant.truncate(MOST_NAMED);
+        meant.into_iter().map(|(seen, one)| (one, Suspect::plain(min_effect * seen.good))).collect()
+    }
+
     fn symbol(&self, selection: &Selection) -> Option<String> {
         self.all(selection).find_map(|part| part.symbol.clone())
     }
 
-    fn printed(&self, canonical: &str) -> String {
+    /// A pass as the bad compiler prints it, or else the part.
+    fn name(&self, selection: &Selection) -> String {
+        let Some(canonical) = &selection.pass else {
+            return selection.part.clone().map(|(_, name)| name).unwrap_or_default();
+        };
         let mut breakdowns = self.0.iter().flatten().map(|file| &file.bad);
-        breakdowns.find_map(|b| b.passes.get(canonical)).map_or(canonical, String::as_str).into()
+        breakdowns.find_map(|b| b.passes.get(canonical)).unwrap_or(canonical).clone()
     }
 }
 
@@ -117,78 +138,76 @@ impl<'e, M: CompileMetric> Within<'e, M> {
     pub async fn parts(&self, file: &mut Culprit) {
         self.ends.timing.lab.enter(Level::Function);
         match self.find_parts().await {
-            Ok(culprits) => file.culprits = culprits,
-            Err(trouble) => return file.stopped = Some(self.ends.timing.why_no_reply(trouble)),
-        }
-        findings::fit(&mut file.culprits, file.share);
-        findings::rank(&mut file.culprits);
-        if self.ends.bisect.from.is_none() {
-            file.stopped = why_short(file, "functions");
-        }
-        let parts = file.culprits.iter_mut().filter(|part| part.level == Level::Function);
-        for part in parts.filter(|_| self.ends.reaches(Level::Pass)) {
-            findings::fit(&mut part.culprits, part.share);
-            part.stopped = match self.ends.shares_passes() {
-                true => why_short(part, "passes"),
-                false => Some(OTHER_FAMILY.into()),
-            };
+            Ok((culprits, unproven)) => {
+                file.culprits = culprits;
+                file.stopped = settle(file, unproven, "functions");
+            }
+            Err(trouble) => file.stopped = Some(self.ends.timing.why_no_reply(trouble)),
         }
     }
 
     /// The passes behind a slowdown of which these files are a sample, and which is `share` of the
     /// whole.
-    pub async fn passes_everywhere(&self, share: f64) -> Vec<Culprit> {
+    pub async fn passes_everywhere(&self, share: f64) -> Result<Vec<Culprit>, Trouble> {
         self.ends.timing.lab.enter(Level::Pass);
-        let found = async {
-            let survey = self.survey().await?;
-            let everything = Selection::default();
-            let Sides { good, bad } = survey.amounts(&everything);
-            let factor = share * self.whole.added() / (bad - good);
-            let proven = self.prove(self.suspect_passes(&survey, &everything)).await?;
-            let scaled = |(selection, proof): (Selection, Proof)| {
-                let Interval { estimate, low, high } = proof.added;
-                let [estimate, low, high] = [estimate, low, high].map(|added| added * factor);
-                let (added, amounts) = (Interval { estimate, low, high }, proof.amounts);
-                let amounts = amounts.map(|amount| amount * factor);
-                self.culprit(&survey, &selection, &Proof { added, amounts })
-            };
-            Ok::<_, Trouble>(proven.into_iter().filter(|_| bad > good).map(scaled).collect())
+        let survey = self.survey().await?;
+        let everything = Selection::default();
+        let Sides { good, bad } = survey.amounts(&everything);
+        let factor = share * self.whole.added() / (bad - good);
+        let proven = self.prove(self.suspect_passes(&survey, &everything)).await?;
+        let scaled = |(selection, proof): (Selection, Proof)| {
+            let Interval { estimate, low, high } = proof.added;
+            let [estimate, low, high] = [estimate, low, high].map(|added| added * factor);
+            let (added, amounts) = (Interval { estimate, low, high }, proof.amounts);
+            let amounts = amounts.map(|amount| amount * factor);
+            self.culprit(&survey, &selection, &Proof { added, amounts })
         };
-        let mut passes: Vec<Culprit> = found.await.unwrap_or_default();
+        let mut passes = Vec::from_iter(proven.into_iter().filter(|_| bad > good).map(scaled));
         findings::fit(&mut passes, share);
-        passes
+        Ok(passes)
     }
 
-    async fn find_parts(&self) -> Result<Vec<Culprit>, Trouble> {
+    /// The parts that stand out, or else those that `--from` names.
+    pub async fn find_parts(&self) -> Result<(Vec<Culprit>, Unproven), Trouble> {
         let survey = self.survey().await?;
-        let mut parts = survey.suspects(survey.parts(), M::IS_EXACT);
+        let mut parts = match self.ends.named() {
+            Some(name) => survey.named(name, self.ends.timing.spec.min_effect),
+            None => survey.suspects(survey.parts(), M::IS_EXACT),
+        };
         let mut wholes: Vec<Selection> = parts.iter().map(|(part, _)| part.clone()).collect();
         parts.retain(|(part, _)| part.is_named());
-        if let Some(Start::Function(name)) = &self.ends.bisect.from {
-            parts.retain(|(part, _)| {
-                let (symbol, own) = (survey.symbol(part), part.part.clone().map(|(_, own)| own));
-                let [symbol, own] = [symbol, own].map(Option::unwrap_or_default);
-                Function { symbol, name: own, is_unchanged: false }.answers_to(name)
-            });
-            wholes = parts.iter().map(|(part, _)| part.clone()).collect();
-        } else if parts.is_empty() {
+        if parts.is_empty() && self.ends.named().is_none() {
             wholes = vec![Selection::default()];
         }
         // The same pairs prove both levels.
         parts.extend(wholes.iter().flat_map(|whole| self.suspect_passes(&survey, whole)));
+        let mut missed: Vec<Selection> = parts.iter().map(|(one, _)| one.clone()).collect();
         let proven = self.prove(parts).await?;
-        let describe = |(one, proof): &(Selection, Proof)| self.culprit(&survey, one, proof);
-        let tops = proven.iter().filter(|(one, _)| one.pass.is_none() || !one.is_named());
-        let with_passes = |top: &(Selection, Proof)| {
-            let is_below = |(one, _): &&(Selection, Proof)| {
-                top.0.pass.is_none() && one.pass.is_some() && one.part == top.0.part
+        missed.retain(|one| proven.iter().all(|(other, _)| other != one));
+        let unproven = |is_wanted: &dyn Fn(&Selection) -> bool| -> Unproven {
+            let doubt = |one: &Selection| {
+                let Sides { good, bad } = survey.amounts(one);
+                (survey.name(one), (bad - good) / self.whole.added())
             };
+            missed.iter().filter(|one| is_wanted(one)).map(doubt).collect()
+        };
+
+        let describe = |(one, proof): &(Selection, Proof)| self.culprit(&survey, one, proof);
+        let with_passes = |top: &(Selection, Proof)| {
             let mut culprit = describe(top);
-            culprit.culprits = proven.iter().filter(is_below).map(describe).collect();
-            findings::rank(&mut culprit.culprits);
+            if top.0.pass.is_none() && self.ends.reaches(Level::Pass) {
+                let is_below = |one: &Selection| one.pass.is_some() && one.part == top.0.part;
+                let below = proven.iter().filter(|(one, _)| is_below(one));
+                culprit.culprits = below.map(describe).collect();
+                culprit.stopped = match self.ends.shares_passes() {
+                    true => settle(&mut culprit, unproven(&is_below), "passes"),
+                    false => Some(OTHER_FAMILY.into()),
+                };
+            }
             culprit
         };
-        Ok(tops.map(with_passes).collect())
+        let tops = proven.iter().filter(|(one, _)| one.is_top());
+        Ok((tops.map(with_passes).collect(), unproven(&Selection::is_top)))
     }
 
     fn suspect_passes(&self, survey: &Survey, within: &Selection) -> Vec<(Selection, Suspect)> {
@@ -200,8 +219,9 @@ impl<'e, M: CompileMetric> Within<'e, M> {
 
     async fn look(&self, coin: u64) -> Result<Done<Look>, Trouble> {
         let lab = self.ends.timing.lab;
-        let one =
-            |(index, pair): (usize, &Pair<'e>)| M::breakdowns(lab, *pair, fresh_coin(coin, index));
+        let one = |(index, pair): (usize, &Pair<'e>)| {
+            M::breakdowns(lab, *pair, self.ends.named(), fresh_coin(coin, index))
+        };
         future::try_join_all(self.files.iter().enumerate().map(one)).await.map(gathered)
     }
 
@@ -239,7 +259,7 @@ impl<'e, M: CompileMetric> Within<'e, M> {
         let culprit = match (&selection.pass, &selection.part) {
             (Some(pass), _) => Culprit {
                 canonical: Some(pass.clone()),
-                ..self.whole.culprit(Level::Pass, survey.printed(pass), proof)
+                ..self.whole.culprit(Level::Pass, survey.name(selection), proof)
             },
             (None, part) => {
                 let (kind, name) = part.clone().expect("a suspect is a part or a pass");
@@ -255,10 +275,12 @@ impl<'e, M: CompileMetric> Within<'e, M> {
     }
 }
 
-/// Why the culprits below this one explain too little of it. `things` is their plural.
-fn why_short(culprit: &Culprit, things: &str) -> Option<String> {
+/// Fits and ranks the culprits below this one, and says why they explain too little of it, if they
+/// do. `things` is their plural.
+fn settle(culprit: &mut Culprit, unproven: Unproven, things: &str) -> Option<String> {
+    findings::fit(&mut culprit.culprits, culprit.share);
+    findings::rank(&mut culprit.culprits);
     let explained: f64 = culprit.culprits.iter().map(|below| below.share).sum();
     let what = if culprit.culprits.is_empty() { "It" } else { "The rest" };
-    (explained < (1.0 - MUCH) * culprit.share)
-        .then(|| format!("{what} is spread over many {things}."))
+    Remainder::of(culprit.share, explained, unproven).map(|rest| rest.words(what, things))
 }

@@ -8,23 +8,27 @@
 
 mod files;
 mod inside;
+mod named;
 mod proof;
+mod remainder;
 mod suspects;
 
 use std::{cell::Cell, marker::PhantomData, rc::Rc};
 
+pub use files::warn_of_unmade;
 use files::{Compiles, Files, Spare, Weights};
 use futures::future;
 use perfsect_model::{
     Activity, Side, Sides,
     breakdown::Breakdown,
-    build::Unit,
+    build::{Form, Unit},
     finding::{Culprit, Report, Verdict},
     spec::{Bisect, Level, Spec, Start},
     task::{Compile, Layout},
 };
 use perfsect_search::{Answer, Comparison, Interval, Layouts, Noise, Subset};
 pub use proof::{Whole, prove};
+use remainder::Remainder;
 pub use suspects::{MOST_NAMED, Suspect};
 
 use crate::{
@@ -39,14 +43,14 @@ use crate::{
     timing::{Seen, Stake, Timing},
 };
 
-/// What no file explains is looked into if it is at least this much of the slowdown.
-const MUCH: f64 = 0.35;
-
 /// The passes behind a slowdown of every file are looked for in this many of them.
 const SAMPLED_FILES: usize = 3;
 
 /// One file's compile on each side. None where a side has no such file.
 pub type Pair<'a> = Sides<Option<&'a Compile>>;
+
+/// A culprit, and the compiles that it was proven in.
+type Case<'a> = (Vec<Pair<'a>>, Culprit);
 
 /// A cost of compiling, of which more is worse.
 pub trait CompileMetric: Sized {
@@ -75,9 +79,11 @@ pub trait CompileMetric: Sized {
     }
 
     /// The same, divided. A compiler that cannot divide it is [`Trouble::Broken`], with the reason.
+    /// The parts that answer to `named` are listed however small, and others may then be left out.
     async fn breakdowns(
         lab: &Lab,
         pair: Pair<'_>,
+        named: Option<&str>,
         coin: u64,
     ) -> Result<Done<Sides<Breakdown>>, Trouble>;
 
@@ -234,17 +240,49 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
         !self.builds.as_ref().map(|end| end.build.family).differ()
     }
 
+    fn has_parts(&self, file: &str) -> bool {
+        let mut units = Side::BOTH.into_iter().flat_map(|side| &self.builds[side].build.units);
+        !units.any(|unit| unit.name == file && unit.form == Form::Assembled)
+    }
+
     pub fn reaches(&self, level: Level) -> bool {
         self.bisect.until >= level
     }
 
+    /// The function that `--from` gives.
+    fn named(&self) -> Option<&str> {
+        match &self.bisect.from {
+            Some(Start::Function(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Finds the files behind `slowdown`, and goes on below each of them.
     async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
-        let lab = self.timing.lab;
-        lab.enter(Level::Object);
+        self.timing.lab.enter(Level::Object);
         // An exact survey needs no correcting.
         self.ratio.set((!M::IS_EXACT).then(|| slowdown.interval.estimate.exp()));
-        let whole = self.whole();
+        let cases = match self.named() {
+            Some(name) => named::cases(self, name, report).await,
+            None => self.cases(report).await,
+        };
+        let cases = match cases {
+            Ok(cases) => cases,
+            Err(trouble) => return report.stopped = Some(self.timing.why_no_reply(trouble)),
+        };
+        // All are proven before any is taken further, so that the budget cannot cost a culprit.
+        for (pairs, mut culprit) in cases {
+            self.elaborate(&pairs, None, &mut culprit).await;
+            report.culprits.push(culprit);
+        }
+        findings::fit(&mut report.culprits, 1.0);
+        findings::rank(&mut report.culprits);
+        report.unexplained = (1.0 - report.culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
+    }
+
+    /// The files that stand out, and the passes behind what all the others add.
+    async fn cases(&self, report: &mut Report) -> Result<Vec<Case<'_>>, Trouble> {
+        let (lab, whole) = (self.timing.lab, self.whole());
         let (keys, amounts): (Vec<_>, Vec<_>) = self.weights.iter().map(|(k, a)| (k, *a)).unzip();
         let pair = |index: usize| self.files.as_ref().map(|files| files.get(keys[index]));
         let suspects = suspects::among(&amounts, whole.added(), M::IS_EXACT);
@@ -255,10 +293,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
             };
             future::try_join_all(suspects.iter().map(one)).await.map(files::gathered)
         };
-        let proofs = match proof::prove(&self.timing, &suspects, look).await {
-            Ok(proofs) => proofs,
-            Err(trouble) => return report.stopped = Some(self.timing.why_no_reply(trouble)),
-        };
+        let proofs = proof::prove(&self.timing, &suspects, look).await?;
         let mut found = Vec::new();
         for (suspect, proof) in suspects.iter().zip(proofs) {
             let Some(proof) = proof else { continue };
@@ -272,7 +307,9 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
 
         let mut cases = Vec::new();
         for (index, mut file) in found {
-            if self.reaches(Level::Function) {
+            if self.reaches(Level::Function) && !self.has_parts(&file.name) {
+                file.stopped = Some("It is assembly, on which no pass runs.".into());
+            } else if self.reaches(Level::Function) {
                 let within = inside::Within::new(self, whole, vec![pair(index)]);
                 within.parts(&mut file).await;
             }
@@ -283,25 +320,33 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
             let least = 1.0 + self.timing.spec.min_effect;
             report.uniform = suspects::uniform(&amounts).filter(|ratio| *ratio > least);
         }
-        // A file that stands out and missed its proof is no sign of a slowdown in many.
+        let added = |index: &usize| amounts[*index].bad - amounts[*index].good;
         let unproven = suspects.iter().map(|suspect| suspect.index).filter(|i| rest.contains(i));
-        let unproven = Vec::from_iter(unproven);
-        let doubted: f64 = unproven.iter().map(|i| amounts[*i].bad - amounts[*i].good).sum();
-        if 1.0 - explained >= MUCH && 1.0 - explained - doubted / whole.added() < MUCH {
-            let names = Vec::from_iter(unproven.iter().map(|index| &keys[*index].name));
-            report.stopped = Some(format!("Suspected but not proven: {}.", listed(&names)));
-        } else if 1.0 - explained >= MUCH && !rest.is_empty() {
+        let unproven = unproven.map(|i| (keys[i].name.clone(), added(&i) / whole.added()));
+        let remainder = match Remainder::of(1.0, explained, unproven.collect()) {
+            Some(Remainder::Spread) if rest.iter().filter(|i| added(i) > 0.0).count() < 2 => {
+                Some(Remainder::Unseen)
+            }
+            remainder => remainder,
+        };
+        let what = if cases.is_empty() { "The slowdown" } else { "The rest" };
+        report.stopped = remainder.as_ref().map(|remainder| remainder.words(what, "files"));
+        if matches!(remainder, Some(Remainder::Spread)) {
             report.spread = true;
-            let what = if cases.is_empty() { "The slowdown" } else { "The rest" };
-            report.stopped = Some(format!("{what} is spread over many files."));
-            let added = |index: &usize| amounts[*index].bad - amounts[*index].good;
             rest.sort_by(|a, b| added(b).total_cmp(&added(a)));
+            rest.retain(|index| self.has_parts(&keys[*index].name));
             rest.truncate(SAMPLED_FILES);
-            if self.reaches(Level::Pass) {
+            if self.reaches(Level::Pass) && !rest.is_empty() {
                 let pairs: Vec<Pair> = rest.iter().map(|index| pair(*index)).collect();
                 let within = inside::Within::new(self, whole, pairs.clone());
                 let names: Vec<&str> = rest.iter().map(|index| &*keys[*index].name).collect();
-                for mut pass in within.passes_everywhere(1.0 - explained).await {
+                let passes = within.passes_everywhere(1.0 - explained).await;
+                let passes = passes.unwrap_or_else(|trouble| {
+                    let why = self.timing.why_no_reply(trouble);
+                    report.stopped.iter_mut().for_each(|stopped| stopped.extend([" ", &why]));
+                    Vec::new()
+                });
+                for mut pass in passes {
                     pass.notes.push(format!(
                         "It is proven in {}, and taken to be the same part of the other files' \
                          slowdown.",
@@ -311,20 +356,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
                 }
             }
         }
-        // All are proven before any is taken further, so that the budget cannot cost a culprit.
-        for (pairs, mut culprit) in cases {
-            self.elaborate(&pairs, None, &mut culprit).await;
-            report.culprits.push(culprit);
-        }
-        findings::fit(&mut report.culprits, 1.0);
-        findings::rank(&mut report.culprits);
-        report.unexplained = (1.0 - report.culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
-        if let Some(Start::Function(name)) = &self.bisect.from
-            && report.culprits.iter().all(|file| file.culprits.is_empty())
-        {
-            let why = format!("No function `{name}` is proven worse. Search without --from.");
-            report.stopped = Some(self.timing.why_halted().unwrap_or(why));
-        }
+        Ok(cases)
     }
 
     async fn elaborate(&self, files: &[Pair<'_>], function: Option<&str>, culprit: &mut Culprit) {

@@ -69,6 +69,7 @@ impl CompileMetric for Debuglocs {
     async fn breakdowns(
         lab: &Lab,
         pair: Pair<'_>,
+        named: Option<&str>,
         _: u64,
     ) -> Result<Done<Sides<Breakdown>>, Trouble> {
         let Done { reply: reported, worker, seconds } = reported(lab, pair).await?;
@@ -78,24 +79,23 @@ impl CompileMetric for Debuglocs {
         }
         let mut functions = Vec::from_iter(by_function);
         functions.sort_by_key(|(_, count)| Reverse(*count));
-        functions.truncate(MOST_NAMED);
-        let blamed = functions.iter().map(|(name, _)| blame(lab, pair, &reported, name));
-        let mut bad = Breakdown::default();
-        for ((name, _), blamed) in functions.iter().zip(future::try_join_all(blamed).await?) {
-            let mut amounts = BTreeMap::new();
+        let part = |(name, _): (&str, u64)| Part {
+            kind: PartKind::Function,
+            name: name.into(),
+            symbol: worst_symbol(&reported, name),
+            amounts: BTreeMap::new(),
+        };
+        let parts = functions.into_iter().map(part);
+        let parts = parts.filter(|part| named.is_none_or(|name| part.answers_to(name)));
+        let mut bad = Breakdown { parts: parts.take(MOST_NAMED).collect(), ..Breakdown::default() };
+        let blamed = bad.parts.iter().map(|part| blame(lab, pair, &reported, &part.name));
+        let blamed = future::try_join_all(blamed).await?;
+        for (part, blamed) in bad.parts.iter_mut().zip(blamed) {
             for (pass, count) in blamed {
                 let canonical = canonical(&pass);
-                *amounts.entry(canonical.clone()).or_default() += count as f64;
+                *part.amounts.entry(canonical.clone()).or_default() += count as f64;
                 bad.passes.insert(canonical, pass);
             }
-            let symbol =
-                reported.bad.iter().find_map(|r| r.symbol.clone().filter(|_| r.function == *name));
-            bad.parts.push(Part {
-                kind: PartKind::Function,
-                name: (*name).into(),
-                symbol,
-                amounts,
-            });
         }
         Ok(Done { reply: Sides { good: Breakdown::default(), bad }, worker, seconds })
     }
@@ -153,6 +153,7 @@ impl CompileMetric for Debuglocs {
     async fn conclude(ends: &Ends<'_, Self>, report: &mut Report) {
         let lab = ends.timing.lab;
         let Ok(files) = on_both(async |side| checked_files(ends, side).await).await else { return };
+        super::warn_of_cpp(lab, &files.bad);
         let Sides { good, bad: mut survey } = files.map(|files| survey::of(&files, Vec::new()));
         if good.tracking != survey.tracking {
             lab.warn(
@@ -238,6 +239,19 @@ fn changed<'r>(reported: &'r Sides<Vec<Reported>>, function: &str) -> Sides<Vec<
     let by_pass = own.as_ref().map(|own| tally(own.iter().copied(), key));
     let differs = |r: &&'r Reported| by_pass.as_ref().map(|counts| counts.get(&key(r))).differ();
     own.map(|own| own.into_iter().filter(differs).collect())
+}
+
+/// Of the overloads and clones that share a function's name, the one that gains the most losses.
+fn worst_symbol(reported: &Sides<Vec<Reported>>, function: &str) -> Option<String> {
+    let Sides { good, bad } = reported.as_ref().map(|all| {
+        let own = all.iter().filter(|one| one.function == function);
+        tally(own, |one| (one.symbol.as_ref(), &one.lost))
+    });
+    let mut by_symbol: BTreeMap<&String, u64> = BTreeMap::new();
+    for ((symbol, _), count) in excess(bad, &good) {
+        symbol.into_iter().for_each(|symbol| *by_symbol.entry(symbol).or_default() += count);
+    }
+    by_symbol.into_iter().max_by_key(|(_, count)| *count).map(|(symbol, _)| symbol.clone())
 }
 
 /// A task for each symbol, since overloads and clones share their function's name.

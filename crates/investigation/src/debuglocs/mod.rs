@@ -21,6 +21,7 @@ use survey::File;
 
 use crate::{
     Stop, advice,
+    compiling::warn_of_unmade,
     findings::listed,
     lab::{Lab, Trouble},
 };
@@ -56,6 +57,7 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> 
             "With link-time optimisation, the passes that run in a link are not checked.".into(),
         );
     }
+    warn_of_unmade(lab, &[&build]);
     let (files, unchecked) = check_all(lab, compiles.collect(), audit.rigour).await;
     if files.is_empty() && lab.halt().is_none() {
         return Err(Stop::Failed(match unchecked.first() {
@@ -64,6 +66,7 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> 
         }));
     }
 
+    warn_of_cpp(lab, &files);
     let mut survey = survey::of(&files, unchecked);
     if survey.rigour < audit.rigour && !files.is_empty() {
         lab.warn(NOT_THOROUGH.into());
@@ -82,6 +85,16 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> 
     (report.verdict, report.stopped) = (verdict(&survey), why_incomplete(&survey));
     report.debuglocs = Some(Box::new(survey));
     Ok(())
+}
+
+fn warn_of_cpp(lab: &Lab, files: &[File]) {
+    if files.iter().any(|file| file.checked.has_cpp) {
+        lab.warn(
+            "LLVM's check skips inline functions and templates that other files may define too, \
+             so it misses what they lose before they are inlined."
+                .into(),
+        );
+    }
 }
 
 async fn try_out(lab: &Lab, capture: &Capture, name: &str) -> Result<(), Stop> {

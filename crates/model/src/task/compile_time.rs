@@ -66,6 +66,9 @@ pub struct TimeCompiles {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DivideCompiles {
     pub pair: CompilePair,
+    /// The name of a part to list however small it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named: Option<String>,
 }
 
 /// Replies with the CPU seconds of one compile without some runs, as good, and with them, as bad.

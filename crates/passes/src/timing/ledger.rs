@@ -43,13 +43,20 @@ pub struct Ledger<'n> {
     passes: BTreeMap<String, String>,
     /// The charges include any time that the compiler waited for a core.
     pub(super) is_wall_time: bool,
+    named: Option<String>,
 }
 
 impl<'n> Ledger<'n> {
     pub(super) fn new(names: &'n dyn Names, source: &str) -> Self {
         let source = names.file(source).unwrap_or_else(|| system_name(source));
         let (charges, passes) = Default::default();
-        Self { names, source, charges, passes, is_wall_time: false }
+        Self { names, source, charges, passes, is_wall_time: false, named: None }
+    }
+
+    /// Lists the parts that answer to this name however small they are. Lumped on one side only,
+    /// they would seem to have grown from nothing.
+    pub fn listing(self, named: Option<String>) -> Self {
+        Self { named, ..self }
     }
 
     pub(super) fn charge(
@@ -118,7 +125,7 @@ impl<'n> Ledger<'n> {
                 *part.amounts.entry(pass.clone()).or_default() += seconds * scale;
             }
         }
-        Breakdown { passes: self.passes, parts: parts.listed(cpu) }
+        Breakdown { passes: self.passes, parts: parts.listed(cpu, self.named.as_deref()) }
     }
 }
 
@@ -131,13 +138,14 @@ impl Parts {
         self.0.entry((kind, name)).or_insert(part)
     }
 
-    fn listed(self, whole: f64) -> Vec<Part> {
+    fn listed(self, whole: f64, named: Option<&str>) -> Vec<Part> {
         let mut listed = Self::default();
         for part in self.0.into_values() {
-            let total = part.total();
+            let (total, is_named) = (part.total(), named.is_some_and(|name| part.answers_to(name)));
             for (pass, seconds) in part.amounts.into_iter().filter(|(_, seconds)| *seconds >= 1e-6)
             {
-                let is_listed = seconds >= LISTED * whole
+                let is_listed = is_named
+                    || seconds >= LISTED * whole
                     || total >= 10.0 * LISTED * whole && seconds >= LISTED * total;
                 let into = match is_listed {
                     true => listed.of(part.kind, part.name.clone()),
@@ -196,6 +204,15 @@ pub(super) mod tests {
         }
         (0..1000).for_each(|n| ledger.charge(Subject::Symbol(format!("g{n}")), ["gvn"; 2], 1e-4));
         assert_eq!(rows(ledger), ["f gvn 400", " (start-up and output) 500", " gvn 100"]);
+    }
+
+    #[test]
+    fn a_named_part_is_listed_however_small() {
+        let mut ledger = Ledger::new(&Plain, "a.c").listing(Some("f".into()));
+        for symbol in ["f", "g"] {
+            ledger.charge(Subject::Symbol(symbol.into()), ["gvn"; 2], 0.001);
+        }
+        assert_eq!(rows(ledger), ["f gvn 1", " (start-up and output) 998", " gvn 1"]);
     }
 
     #[test]

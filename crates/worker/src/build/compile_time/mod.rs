@@ -54,7 +54,8 @@ pub fn divide(context: &mut Context, task: &DivideCompiles) -> Result<Sides<Brea
             let what = format!("the compile {}", End::TimedOut(timeout));
             return Err(Failure::broken(Fault::Timeout, what, String::new()).into());
         }
-        Ok(replay.settle(ledger)?.close(replay.last_cpu.get(), replay.last.get()))
+        let ledger = replay.settle(ledger)?.listing(task.named.clone());
+        Ok(ledger.close(replay.last_cpu.get(), replay.last.get()))
     })
 }
 

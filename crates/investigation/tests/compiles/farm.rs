@@ -1,0 +1,138 @@
+//! Drives an investigation to its end, and makes what it asks about and is told.
+
+use std::{collections::VecDeque, time::Duration};
+
+use perfsect_investigation::{Command, Input, Investigation};
+use perfsect_model::{
+    Digest, Event, Side, Sides,
+    build::{self, Build, Family, Form, Link, Object, Unit},
+    finding::{Cost, Culprit, Report},
+    spec::{Benchmark, Bisect, BuildCommand, Compiler, Level, Metric, Question, Source, Spec},
+    task::{Compile, Completion, Failure, Fault, Job, Reply},
+};
+
+pub type Outcome = Result<Reply, Failure>;
+
+/// The report, or why there is none.
+pub fn investigate(spec: Spec, mut answer: impl FnMut(Job) -> Outcome) -> Result<Report, String> {
+    let mut investigation = Investigation::new("made-up".into(), spec);
+    let (mut now, mut input, mut queue) = (Duration::ZERO, Input::Tick, VecDeque::new());
+    loop {
+        for command in investigation.step(now, input) {
+            match command {
+                Command::Run(ticket, job) => queue.push_back((ticket, job)),
+                Command::Cancel(ticket) => queue.retain(|(own, _)| *own != ticket),
+                Command::Emit(Event::Finished(report)) => return Ok(*report),
+                Command::Emit(Event::Failed(why)) => return Err(why),
+                Command::Emit(_) | Command::Keep(_) => {}
+            }
+        }
+        let (ticket, job) = queue.pop_front().expect("it waits for a task");
+        let cost = Cost { seconds: 0.1, ..Cost::default() };
+        now += Duration::from_secs_f64(cost.seconds);
+        let completion = Completion { outcome: answer(job), cost };
+        input = Input::Completed { ticket, worker: 1, completion };
+    }
+}
+
+pub fn broken(fault: Fault, what: &str) -> Outcome {
+    Err(Failure::broken(fault, what, String::new()))
+}
+
+pub fn spec(metric: Metric, question: Question) -> Spec {
+    let benchmark = Benchmark {
+        metric,
+        higher_is_better: false,
+        prepare: None,
+        check: None,
+        runner: Vec::new(),
+        environment: Default::default(),
+        data: Vec::new(),
+        cores: 1,
+        warmup: None,
+        timeout: None,
+    };
+    Spec {
+        question,
+        source: Source { tree: digest("tree"), modified: digest("tree") },
+        benchmark,
+        min_effect: 0.01,
+        confidence: 0.99,
+        budget: Duration::from_secs(1800),
+        seed: 1,
+        build_on: None,
+        run_on: None,
+        priority: 0,
+        warnings: Vec::new(),
+    }
+}
+
+/// Between the compilers `good` and `bad`, as deep as it goes.
+pub fn bisection(metric: Metric, from: Option<&str>) -> Spec {
+    let bisect = Bisect {
+        compilers: Sides::from_fn(compiler),
+        history: None,
+        build: make(),
+        run: None,
+        from: from.map(|start| start.parse().unwrap()),
+        until: Level::Transformation,
+        gauge: None,
+    };
+    spec(metric, Question::Bisect(Box::new(bisect)))
+}
+
+pub fn make() -> BuildCommand {
+    BuildCommand { compiles: Vec::new(), command: "make".into(), environment: Default::default() }
+}
+
+pub fn compiler(side: Side) -> Compiler {
+    Compiler { program: vec![side.to_string()], cxx: None, flags: Vec::new() }
+}
+
+pub fn side_of(compile: &Compile) -> Side {
+    if compile.tools.compiler.program == compiler(Side::Good).program {
+        Side::Good
+    } else {
+        Side::Bad
+    }
+}
+
+/// The recipe of a file is the digest of its name.
+pub fn digest(name: &str) -> Digest {
+    Digest::of(name.as_bytes())
+}
+
+/// A build that links these files. One that ends in `.o` came with the tree, and `.s` is assembly.
+pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
+    let object = Object { blob: digest("object"), code: digest("object") };
+    let (mut units, mut inputs) = (Vec::<Unit>::new(), Vec::new());
+    for name in files {
+        if name.ends_with(".o") {
+            inputs.push(build::Input::Prebuilt(name.into()));
+        } else if units.iter().all(|unit| unit.name != name) {
+            inputs.push(build::Input::Unit(units.len()));
+            units.push(Unit {
+                name: name.into(),
+                output: format!("{name}.o"),
+                object,
+                form: if name.ends_with(".s") { Form::Assembled } else { Form::Compiled },
+                recipe: Some(digest(name)),
+                optimisation: None,
+                generated: Default::default(),
+            });
+        }
+    }
+    let links = vec![Link { paths: Vec::new(), product: object, recipe: digest("link"), inputs }];
+    Build { family: Family::Gcc, tree: digest("built"), toolchain: digest("tools"), units, links }
+}
+
+/// Each chain of culprits from the top down, as in `a.c > f`, in the report's order.
+pub fn chains(culprits: &[Culprit]) -> Vec<String> {
+    let below = |culprit: &Culprit| match culprit.culprits.is_empty() {
+        true => vec![culprit.name.clone()],
+        false => Vec::from_iter(
+            chains(&culprit.culprits).iter().map(|rest| format!("{} > {rest}", culprit.name)),
+        ),
+    };
+    culprits.iter().flat_map(below).collect()
+}

@@ -1,0 +1,98 @@
+//! `perfsect debuglocs`, and `bisect --metric debuglocs`.
+
+use perfsect_model::{
+    Side,
+    debuglocs::{Audit, Kind, Lost, Rigour, Tracking},
+    finding::{Report, Verdict},
+    spec::{Metric, Question, Spec},
+    task::{Checked, Fault, Job, Reply, Reported},
+};
+
+use crate::farm::{bisection, broken, build, chains, compiler, digest, investigate, make, side_of};
+
+/// A file, a symbol, and how many locations the good and the bad compiler lose there. A symbol's
+/// function is what comes before its `/`.
+type Losses<'a> = (&'a str, &'a str, [usize; 2]);
+
+/// The check does not work on `silent.c`.
+fn run(spec: Spec, files: &[&str], losses: &[Losses]) -> Result<Report, String> {
+    investigate(spec, |job| match job {
+        Job::Capture(task) if task.build.command != "make" => Ok(Reply::Capture(build(["try.c"]))),
+        Job::Capture(_) => Ok(Reply::Capture(build(files.iter().copied()))),
+        Job::CheckLosses(task) if task.compile.recipe == digest("silent.c") => {
+            broken(Fault::NoCheck, "the check did not run on this file")
+        }
+        Job::CheckLosses(task) => {
+            let report = |&(file, symbol, [good, bad]): &Losses| {
+                let count = if side_of(&task.compile) == Side::Good { good } else { bad };
+                (digest(file) == task.compile.recipe && count > 0).then(|| Reported {
+                    function: symbol.split('/').next().unwrap().into(),
+                    symbol: Some(symbol.into()),
+                    pass: "GVNPass".into(),
+                    lost: Lost::Location { instruction: "add".into() },
+                    kind: Kind::Dropped,
+                    checks: vec![0; count],
+                    unchecked_passes: Vec::new(),
+                    origins: Vec::new(),
+                })
+            };
+            Ok(Reply::CheckLosses(Checked {
+                tracking: Tracking::None,
+                rigour: task.rigour,
+                reported: losses.iter().filter_map(report).collect(),
+                origins: Vec::new(),
+                checks: 1,
+                has_cpp: task.compile.recipe == digest("a.cc"),
+            }))
+        }
+        Job::ExplainLosses(_) => Ok(Reply::ExplainLosses(Vec::new())),
+        Job::CountLines(_) => Ok(Reply::CountLines(Some(Default::default()))),
+        other => panic!("{other:?}"),
+    })
+}
+
+fn audit(files: &[&str]) -> Result<Report, String> {
+    let (compiler, build) = (compiler(Side::Bad), make());
+    let audit =
+        Audit { compiler, build, run: None, known: None, rigour: Rigour::Stock, examples: 0 };
+    let question = Question::Debuglocs(Box::new(audit));
+    run(crate::farm::spec(Metric::Debuglocs, question), files, &[])
+}
+
+#[test]
+fn what_is_beyond_the_check_is_never_silently_clean() {
+    let clean = audit(&["a.c", "x.s"]).unwrap();
+    assert!(clean.verdict == Verdict::NoChange && clean.warnings.is_empty(), "{clean:#?}");
+    assert!(audit(&["a.c", "libz.o"]).unwrap().warnings[0].contains("links libz.o without"));
+    assert!(audit(&["a.c", "a.cc"]).unwrap().warnings[0].contains("skips inline functions"));
+    let escaped = audit(&["a.c", "silent.c"]).unwrap();
+    assert_eq!(escaped.verdict, Verdict::Inconclusive);
+    assert!(escaped.stopped.unwrap().starts_with("Not checked: silent.c."));
+
+    let bisect = |files| run(bisection(Metric::Debuglocs, None), files, &[]);
+    assert!(bisect(&["a.c", "silent.c"]).unwrap_err().contains("the check did not run"));
+    assert!(audit(&["x.s"]).unwrap_err().contains("only assembly"));
+    assert!(bisect(&["x.s"]).unwrap_err().contains("only assembly"));
+}
+
+#[test]
+fn a_named_function_is_found_however_many_lose_more() {
+    let names = Vec::from_iter((0..12).map(|n| (format!("{n}.c"), format!("f{n}"))));
+    let mut losses = vec![("last.c", "wanted", [4, 5]), ("last.c", "steady", [3, 3])];
+    for (file, function) in &names {
+        losses.extend([(&**file, "many", [0, 50]), ("last.c", &**function, [0, 2])]);
+    }
+    let files = Vec::from_iter(losses.iter().map(|(file, ..)| *file));
+    let from = |start| run(bisection(Metric::Debuglocs, start), &files, &losses).unwrap();
+    assert!(chains(&from(None).culprits).iter().all(|chain| !chain.starts_with("last.c")));
+    assert_eq!(chains(&from(Some("function:wanted")).culprits), ["last.c > wanted > GVNPass"]);
+    let refuted = from(Some("function:steady"));
+    assert!(refuted.verdict == Verdict::Inconclusive && refuted.culprits.is_empty());
+}
+
+#[test]
+fn of_two_overloads_the_one_with_the_new_loss_gives_the_symbol() {
+    let losses = [("a.cc", "f/int", [7, 7]), ("a.cc", "f/long", [0, 1])];
+    let report = run(bisection(Metric::Debuglocs, None), &["a.cc"], &losses).unwrap();
+    assert_eq!(report.culprits[0].culprits[0].symbol.as_deref(), Some("f/long"));
+}
