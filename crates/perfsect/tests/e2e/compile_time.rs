@@ -1,12 +1,14 @@
 //! Slow compiles: `bisect --metric compile-time`, and `perfsect compile-time`.
 
-use std::fs;
+use std::{fs, sync::OnceLock};
 
 use serde_json::Value;
 
-use crate::project::{Project, Run, assert_found, chains};
+use crate::project::{Project, Run, assert_found, chains, workspace};
 
-const BISECT: &str = "--metric compile-time --until pass --min-effect 20% --budget 20m";
+/// The effects are far beyond any noise, so more confidence would only buy more compiles.
+const BISECT: &str =
+    "--metric compile-time --until pass --min-effect 20% --confidence 50% --budget 20m";
 
 /// Three files that take next to no time.
 const SMALL: [(&str, &str); 3] = [
@@ -17,6 +19,27 @@ const SMALL: [(&str, &str); 3] = [
 
 fn many_functions(count: usize) -> String {
     (0..count).map(|n| format!("int f{n}(int a, int b) {{ return a * {n} + b; }}\n")).collect()
+}
+
+/// Puts `plugins.o` beside the tree. It has both plugins, with the entry points `quadratic` and
+/// `losing`, because reading LLVM's headers takes longer than a test does.
+pub fn provide_plugins(project: &Project) {
+    static OBJECT: OnceLock<Vec<u8>> = OnceLock::new();
+    let object = project.beside("plugins.o");
+    let compile = || {
+        let part = |name: &str| {
+            let source = workspace().join(format!("tests/fixtures/{name}-plugin/plugin.cpp"));
+            let entry = "llvmGetPassPluginInfo";
+            format!("#define {entry} {name}\n#include \"{}\"\n#undef {entry}\n", source.display())
+        };
+        project.write("../plugins.cpp", &(part("quadratic") + &part("losing")));
+        project.shell(
+            "clang++-19 -std=c++17 -fno-rtti -fPIC -I$(llvm-config-19 --includedir) -c \
+             ../plugins.cpp -o ../plugins.o",
+        );
+        fs::read(&object).unwrap()
+    };
+    fs::write(&object, OBJECT.get_or_init(compile)).unwrap();
 }
 
 /// perfsect, with this script in place of perf.
@@ -40,10 +63,10 @@ fn assert_quadratic(result: &Value, sampler: &str) {
 
 #[test]
 fn a_quadratic_pass_is_traced_to_its_costly_call_by_perf_and_by_gdb() {
-    let project = Project::fixture("quadratic-plugin");
-    project.write("x.c", &many_functions(120));
+    let project = Project::new(&[("x.c", &many_functions(120))]);
+    provide_plugins(&project);
     project.shell(
-        "clang++-19 -std=c++17 -fno-rtti -shared -fPIC -I$(llvm-config-19 --includedir) plugin.cpp \
+        "clang++-19 -shared ../plugins.o -Wl,--defsym=llvmGetPassPluginInfo=quadratic \
          -o plugin.so && clang-19 -emit-llvm -c x.c",
     );
     let study = "compile-time --json --sizes 2,4,8,16";
@@ -67,7 +90,7 @@ fn a_quadratic_pass_is_traced_to_its_costly_call_by_perf_and_by_gdb() {
 fn garbage_stacks_are_noticed_and_gcc_is_enlarged_in_its_source() {
     let source = "#include <stdio.h>\nstatic int twice(int x) { return 2 * x; }\n\
         int (*const table[])(int) = { twice };\n";
-    let project = Project::new(&[("src/x.c", &(source.to_owned() + &many_functions(30)))]);
+    let project = Project::new(&[("src/x.c", &(source.to_owned() + &many_functions(12)))]);
     let garbage = "#!/bin/sh\n[ $1 = record ] || printf 'cc1\\n\\t 1 f (cc1)\\n\\t 0 [unknown] ([unknown])\\n'\n";
     let arguments = "compile-time --json --sizes 2,4,8 --good gcc-11 -- gcc-12 -O2 -c src/x.c";
     let result = with_perf_as(&project, garbage, arguments).json(0);
@@ -110,9 +133,13 @@ fn a_generator_sets_the_sizes_and_its_mistakes_are_named() {
 #[test]
 fn a_real_regression_gives_its_file_function_pass_and_workaround() {
     let project = Project::fixture("cases/rule-matcher");
-    let result = project.bisect(&format!("{BISECT} --releases clang-14,clang-22 --build make"));
-    assert_found(&result, &["clang-22 > stream.c > apply_rules > SLPVectorizerPass"]);
-    let pass = &result["culprits"][0]["culprits"][0]["culprits"][0]["culprits"][0];
+    // Half of the rules and one other function show it as well, in a quarter of the time.
+    project.shell("sed -i '68,127d; 139,$d' stream.c");
+    project.write("nothing.s", "");
+    let sides = "--good clang-14 --bad clang-22 --build '$CC -O2 -c stream.c nothing.s'";
+    let result = project.bisect(&format!("{BISECT} {sides}"));
+    assert_found(&result, &["stream.c > apply_rules > SLPVectorizerPass"]);
+    let pass = &result["culprits"][0]["culprits"][0]["culprits"][0];
     assert_eq!(pass["workaround"], "-fno-slp-vectorize");
     assert!(
         pass["remedy"]["recovers"].as_f64().unwrap() > 0.3
@@ -123,7 +150,7 @@ fn a_real_regression_gives_its_file_function_pass_and_workaround() {
 
 #[test]
 fn a_commit_that_only_slows_the_front_end_is_traced_to_its_header() {
-    let project = Project::new(&SMALL);
+    let project = Project::new(&SMALL[..2]);
     let commit = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm";
     project.write("table.h", "");
     project.write("b.c", "#include \"table.h\"\nint b(int x) { return x + 2; }\n");
@@ -134,8 +161,8 @@ fn a_commit_that_only_slows_the_front_end_is_traced_to_its_header() {
         (0..40_000).map(|n| format!("extern int d{n}(int, long);\n")).collect();
     project.write("table.h", &declarations);
     let slow = project.shell(&format!("{commit} slow && git rev-parse HEAD"));
-    project.shell(&format!("echo 'int most;' >> c.c && {commit} harmless"));
-    let history = "--repo . --good first --bad HEAD --cc gcc-12 --build '$CC -c a.c b.c c.c'";
+    project.shell(&format!("echo 'int most;' >> a.c && {commit} harmless"));
+    let history = "--repo . --good first --bad HEAD --cc gcc-12 --build '$CC -c a.c b.c'";
     let result = project.bisect(&format!("{BISECT} {history}"));
     assert_found(&result, &[&format!("{} > b.c > table.h > parsing", slow.trim())]);
     assert_eq!(result["culprits"][0]["culprits"][0]["culprits"][0]["part"], "header");

@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::project::{Project, assert_found, workspace};
+use crate::{
+    compile_time::provide_plugins,
+    project::{Project, assert_found, workspace},
+};
 
 /// LICM hoists the product out of the loop, and drops its location on purpose.
 const SCALE: &str = "void scale(unsigned *a, unsigned n, unsigned x, unsigned y) {
@@ -117,6 +120,51 @@ fn debuglocs_gate_fails_only_on_new_losses_wherever_lines_move() {
     assert!(!fs::read_to_string(project.tree.join("known.toml")).unwrap().contains("scale"));
 }
 
+const ROW: &str = "namespace geo {
+struct Guard { Guard(); ~Guard(); };
+void may_throw(unsigned);
+template <class Step> __attribute__((noinline)) void each(unsigned n, unsigned x, Step step) {
+  for (unsigned i = 0; i < n; i++) step(i + x * x);
+}
+inline void scale(unsigned *a, unsigned n, unsigned x) {
+  for (unsigned i = 0; i < n; i++) a[i] = (a[i] ^ i) + x;
+}
+}
+";
+const GEO: &str = "#include \"row.h\"
+namespace geo {
+void apply(unsigned n, unsigned x) {
+  // More to come.
+  each(n, x, [](unsigned i) { may_throw(i); });
+}
+int guarded(unsigned *a, unsigned n, unsigned x) {
+  try { Guard guard; scale(a, n, x); for (unsigned i = 0; i < n; i++) may_throw(i + FACTOR); }
+  catch (int code) { return code; }
+  return 0;
+}
+}
+";
+
+#[test]
+fn debuglocs_keeps_its_names_in_cpp_and_passes_over_assembly() {
+    let project = Project::new(&[("row.h", ROW), ("geo.cpp", GEO), ("a.s", ""), ("b.S", "")]);
+    project.write("build", "$CXX $1 -c geo.cpp && $CC $1 -c a.s b.S");
+    let build = "--build 'sh build -Werror'";
+    let audit = format!("debuglocs {build} --cc 'clang-19 -DFACTOR=x' --known known.toml --json");
+    let first = project.perfsect(&format!("{audit} --update-known --examples 0")).json(0);
+    let losses = listed(&first, "count");
+    assert!(losses.iter().any(|loss| loss.starts_with("geo.cpp geo::each ")), "{losses:#?}");
+    // This renumbers the lambda that is in the template's arguments.
+    project.write("geo.cpp", &GEO.replace("// More to come.", "[] { may_throw(0); }();\n"));
+    assert_eq!(project.perfsect(&format!("{audit} --gate")).json(0)["verdict"], "no-change");
+
+    let sides = "--good 'clang-19 -DFACTOR=x' --bad 'clang-19 -DFACTOR=x*n'";
+    let from = "--build 'sh build' --from function:guarded --until pass";
+    let result = project.bisect(&format!("--metric debuglocs {sides} {from}"));
+    assert_found(&result, &["geo.cpp > geo::guarded > LICMPass"]);
+    assert!(result["warnings"].to_string().contains("skips inline functions"), "{result:#}");
+}
+
 /// The stock check overlooks a tenth of the losses of this file, and not always the same ones.
 #[test]
 fn debuglocs_finds_what_reused_addresses_hide() {
@@ -203,13 +251,13 @@ int main(int count, char **words) { printf(\"%u\\n\", churn(count, count + 2, co
 #[test]
 fn debuglocs_plugin_commit_fails_the_gate_and_is_named_by_bisect() {
     let project = Project::new(&[("scale.c", SCALE), ("main.c", MAIN)]);
-    let source = workspace().join("tests/fixtures/losing-plugin/plugin.cpp");
+    provide_plugins(&project);
     // The commit before the culprit drops other locations for a while, and the one after it drops
     // more in a loop pass.
     project.shell(&format!(
         r#"git init -q ../repo && cd ../repo
-        clang++-19 -std=c++17 -fPIC -I"$(llvm-config-19 --includedir)" -c '{}' -o ../plugin.o
-        echo 'clang++-19 -shared -x c what.c -x none {}/plugin.o -o "$PERFSECT_PREFIX/plugin.so"' > build
+        echo 'clang++-19 -shared -x c what.c -x none {} -o "$PERFSECT_PREFIX/plugin.so" \
+            -Wl,--defsym=llvmGetPassPluginInfo=losing' > build
         commit() {{
             echo "const char dropped_in_functions[] = \"$2\", dropped_in_loops[] = \"$3\"; /* $1 */" > what.c
             git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm "$1"
@@ -217,8 +265,7 @@ fn debuglocs_plugin_commit_fails_the_gate_and_is_named_by_bisect() {
         }}
         commit good ret; commit passing xor; commit calm; commit culprit udiv; commit later udiv
         commit loops udiv store; commit bad udiv store"#,
-        source.display(),
-        project.beside("").display(),
+        project.beside("plugins.o").display(),
     ));
     let build = "--build '$CC -fno-unroll-loops *.c -o b'";
     let audit = |tag| {
