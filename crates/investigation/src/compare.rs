@@ -14,6 +14,7 @@ use crate::{
     findings,
     lab::{Lab, Trouble},
     timing::{Runnable, Seen, Stake, Timing},
+    trace,
 };
 
 pub async fn run(
@@ -59,6 +60,8 @@ pub fn judge(
 ) -> Result<Answer, Stop> {
     report.effect = comparison.interval().map(findings::effect);
     report.typical = findings::typical(&report.metric, &seen.values);
+    let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
+    timing.lab.trace(|trace| trace.pairs = pairs);
     match (comparison.answer(), seen.breakage) {
         (Answer::Broken(_), Some(breakage)) => {
             let name = &names[breakage.side.unwrap_or(Side::Good)];

@@ -38,6 +38,8 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         hosts: Vec::new(),
         compile_time: None,
         debuglocs: None,
+        command: None,
+        trace: Default::default(),
     }
 }
 

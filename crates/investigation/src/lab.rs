@@ -11,6 +11,7 @@ use perfsect_model::{
     finding::Cost,
     spec::{Level, Spec},
     task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
+    trace::Trace,
 };
 
 use crate::{Capacity, Command, Input, Ticket};
@@ -76,6 +77,7 @@ struct State {
     warnings: Vec<String>,
     progress: Progress,
     reported: Option<(Duration, Progress)>,
+    trace: Trace,
 }
 
 struct Flight {
@@ -156,6 +158,15 @@ impl Lab {
 
     pub fn cost(&self) -> Cost {
         self.0.borrow().progress.cost
+    }
+
+    /// Gives access to what the report will plot.
+    pub fn trace<T>(&self, access: impl FnOnce(&mut Trace) -> T) -> T {
+        access(&mut self.0.borrow_mut().trace)
+    }
+
+    pub fn level(&self) -> Option<Level> {
+        self.0.borrow().progress.level
     }
 
     pub fn enter(&self, level: Level) {

@@ -7,6 +7,7 @@
 mod advice;
 mod bench;
 mod bisect;
+mod command;
 mod commit;
 mod compare;
 mod compile_time;
@@ -26,6 +27,7 @@ mod object;
 mod pass;
 mod replay;
 mod timing;
+mod trace;
 
 use std::time::Duration;
 
@@ -131,7 +133,9 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
                 report.stopped = Some(format!("{halt} before anything was measured."));
             }
             (report.warnings, report.cost) = (lab.warnings(), lab.cost());
+            report.command = command::command(&spec);
             lab.keep(replay::detach(&spec, &mut report));
+            report.trace = lab.trace(std::mem::take);
             Event::Finished(Box::new(report))
         }
     };

@@ -19,6 +19,7 @@ use perfsect_search::{
 use crate::{
     ends::Tried,
     lab::{Done, Halt, Lab, Trouble},
+    trace::{MOST_SEARCHES, Moments},
 };
 
 /// Stands in for a worker where two variants are the same, so that their lack of noise says
@@ -168,11 +169,28 @@ impl<'a> Timing<'a> {
         build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
         enough: impl Fn(&S, &Seen) -> bool,
     ) {
+        let (level, mut moments) = (self.lab.level(), Moments::default());
+        self.feed(search, (seen, &mut moments), build, enough).await;
+        if let Some(narrowing) = level.and_then(|level| moments.finish(level)) {
+            self.lab.trace(|trace| {
+                trace.searches.push(narrowing);
+                trace.searches.truncate(MOST_SEARCHES);
+            });
+        }
+    }
+
+    async fn feed<S: Search, V: Measurable>(
+        &self,
+        search: &mut S,
+        (seen, moments): (&mut Seen, &mut Moments),
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
+        enough: impl Fn(&S, &Seen) -> bool,
+    ) {
         let mut running = FuturesUnordered::new();
         let mut wanted = BTreeMap::new();
         self.forecast(search);
         while !search.is_finished() {
-            self.show(search);
+            moments.note(seen.values.len() as u64, self.show(search));
             while wanted.len() < self.lab.capacity()
                 && !enough(search, seen)
                 && let Some(request) = search.request()
@@ -206,6 +224,7 @@ impl<'a> Timing<'a> {
             let unwanted = wanted.extract_if(doubtful, |id, _| !search.wants(*id));
             unwanted.for_each(|(_, task)| task.abort());
         }
+        moments.end_at(seen.values.len() as u64);
         self.experience.update(|most| most.max(seen.blocks));
     }
 
@@ -250,7 +269,8 @@ impl<'a> Timing<'a> {
         sign * (pair.bad / pair.good).ln()
     }
 
-    fn show(&self, search: &impl Search) {
+    /// Reports the progress, and returns how many candidates are left.
+    fn show(&self, search: &impl Search) -> usize {
         let progress = search.progress();
         self.pairs_needed.set(progress.pairs_needed);
         match progress.phase {
@@ -262,6 +282,7 @@ impl<'a> Timing<'a> {
                 self.lab.report(Activity::Confirming, Some(progress.candidates_left.max(1)));
             }
         }
+        progress.candidates_left.max(1)
     }
 
     fn learn_cost(&self, block: &Block, search: &impl Search) {

@@ -14,6 +14,7 @@ use crate::{
     experiment::Experiment,
     host::Host,
     spec::{Level, Metric},
+    trace::Trace,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +69,11 @@ pub struct Report {
     /// The answer of `perfsect debuglocs`; for that metric, the bad end against the good one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub debuglocs: Option<Box<Survey>>,
+    /// The command that asks the same again, at the top of the program's tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    pub trace: Trace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

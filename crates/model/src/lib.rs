@@ -17,11 +17,13 @@ pub mod history;
 pub mod host;
 mod options;
 pub mod pass;
+pub mod pipeline;
 mod shell;
 mod side;
 pub mod spec;
 pub mod status;
 pub mod task;
+pub mod trace;
 mod tree;
 
 pub use digest::Digest;

@@ -6,12 +6,16 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use similar::{Algorithm, DiffTag};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::SourceLine;
+
+/// A diff that takes longer is still right, but not the shortest.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a run or a tick did to a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,17 +37,43 @@ impl Code {
         self.0.iter().flat_map(|(text, _)| [text, "\n"]).collect()
     }
 
-    fn masked(&self) -> Vec<String> {
-        static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^\d+[:B]|\s*; preds.*|[%!#_.]\d+|<bb \d+>|^(\(\S+) \d+ \d+ \d+").unwrap()
+    pub fn change_to(&self, after: &Self) -> Change {
+        let (old, new) = (Keyed::new(self.text()), Keyed::new(after.text()));
+        let mut lines = BTreeSet::new();
+        let diff = old.diff_to(&new, |sign, index| {
+            let code = if sign == '-' { self } else { after };
+            lines.extend(code.0.get(index).and_then(|(_, source)| source.clone()));
         });
-        self.0.iter().map(|(text, _)| NUMBERED.replace_all(text, "$1").into_owned()).collect()
+        Change { before: old.text, after: new.text, diff, lines: lines.into_iter().collect() }
+    }
+}
+
+/// A text, with a hash of each line that ignores the numbers in names.
+pub(crate) struct Keyed {
+    text: String,
+    keys: Vec<u64>,
+}
+
+impl Keyed {
+    pub fn new(text: String) -> Self {
+        Self { keys: text.lines().map(key).collect(), text }
     }
 
-    pub fn change_to(&self, after: &Self) -> Change {
-        let ops =
-            similar::capture_diff_slices(Algorithm::Patience, &self.masked(), &after.masked());
-        let (mut diff, mut lines) = (String::new(), BTreeSet::new());
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// `changed` is told the sign and the index of each line that is removed or added.
+    pub fn diff_to(&self, after: &Self, mut changed: impl FnMut(char, usize)) -> String {
+        let deadline = Some(Instant::now() + PATIENCE);
+        let ops = similar::capture_diff_slices_deadline(
+            Algorithm::Patience,
+            &self.keys,
+            &after.keys,
+            deadline,
+        );
+        let [old_lines, new_lines] = [self, after].map(|side| Vec::from_iter(side.text.lines()));
+        let mut diff = String::new();
         for hunk in similar::group_diff_ops(ops, 3) {
             let (first, last) = (hunk[0], hunk[hunk.len() - 1]);
             let old = first.old_range().start..last.old_range().end;
@@ -57,26 +87,33 @@ impl Code {
                 new.len()
             );
             for op in hunk {
-                let (old, new) = (&self.0[op.old_range()], &after.0[op.new_range()]);
                 let parts = match op.tag() {
-                    DiffTag::Equal => vec![(' ', new)],
-                    _ => vec![('-', old), ('+', new)],
+                    DiffTag::Equal => vec![(' ', &new_lines, op.new_range())],
+                    _ => vec![('-', &old_lines, op.old_range()), ('+', &new_lines, op.new_range())],
                 };
-                for (sign, part) in parts {
-                    for (text, source) in part {
-                        let _ = writeln!(diff, "{sign}{text}");
-                        lines.extend(source.clone().filter(|_| sign != ' '));
+                for (sign, lines, range) in parts {
+                    for index in range {
+                        let _ = writeln!(diff, "{sign}{}", lines[index]);
+                        if sign != ' ' {
+                            changed(sign, index);
+                        }
                     }
                 }
             }
         }
-        Change {
-            before: self.text(),
-            after: after.text(),
-            diff,
-            lines: lines.into_iter().collect(),
-        }
+        diff
     }
+}
+
+fn key(line: &str) -> u64 {
+    static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\d+[:B]|\s*; preds.*|[%!#_.]\d+|<bb \d+>|^\(\S+ \d+ \d+ \d+").unwrap()
+    });
+    // The match at the start of an RTL instruction includes its code, which counts.
+    let code = line.split(' ').next().filter(|word| word.starts_with('(')).unwrap_or_default();
+    // Machine IR is indented differently while it has slot numbers.
+    let parts = NUMBERED.split(line).map(str::trim).filter(|part| !part.is_empty());
+    parts.fold(xxh3_64(code.as_bytes()), |key, part| xxh3_64_with_seed(part.as_bytes(), key))
 }
 
 /// Accumulates a hash of operations that ignores their order.

@@ -3,13 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use perfsect_model::pipeline::Pipeline;
+
 use crate::code::Code;
 use crate::compile::{Driver, args, read_text};
 use crate::gcc::Gcc;
 use crate::llvm::{self, Llvm};
 use crate::{
     Alteration, Change, Compile, Counter, Edit, Error, Family, Input, Listing, Outcome, Point,
-    Remark, Run, Skip, Support, Ticks, Unit, Workaround, edit, symbol,
+    Remark, Run, Skip, Support, Ticks, Unit, Workaround, dump, edit, symbol,
 };
 
 /// What a compiler family must do to take part.
@@ -162,6 +164,11 @@ impl<'a> Compiler<'a> {
         let [_, before] = self.adapter.around(subject(function, &run), &run, Some(&without))?;
         let [_, after] = self.adapter.around(subject(function, &run), &run, Some(&with))?;
         Ok((run, before.change_to(&after)))
+    }
+
+    /// What each pass does to the function itself.
+    pub fn pipeline(&self, function: &str) -> Result<Pipeline, Error> {
+        dump::follow(self.driver, self.family, function)
     }
 
     /// Sorted by source line, without repeats.

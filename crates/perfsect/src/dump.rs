@@ -17,7 +17,11 @@ pub struct Dump {
 }
 
 pub fn run(Dump { options, json }: Dump) -> Result<Ending, Error> {
-    let summary = dump::run(options).map_err(|error| {
+    let dumped = dump::run(options.clone()).and_then(|mut summary| {
+        dump::add_page(&options, &mut summary, perfsect_report::dump_html)?;
+        Ok(summary)
+    });
+    let summary = dumped.map_err(|error| {
         let blame = if error.is_usage() { Error::Usage } else { Error::Failed };
         blame(anyhow::Error::msg(error.to_string()))
     })?;

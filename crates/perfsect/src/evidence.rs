@@ -1,4 +1,5 @@
-//! Fetches each culprit function's evidence from the farm, into a folder under `--out`.
+//! Fetches each culprit function's evidence from the farm into a folder under `--out`, and writes
+//! the page that shows it.
 
 use std::{
     collections::HashSet,
@@ -13,18 +14,11 @@ use perfsect_model::{Digest, Entry, Tree, finding::Report};
 use perfsect_proto::{Client, transfer};
 use perfsect_store::Store;
 
-const LONGEST_NAME: usize = 60;
-
 pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
     save_profiles(report, out).with_context(|| format!("cannot write to {}", out.display()))?;
-    let mut names = HashSet::new();
     for case in perfsect_report::cases(report) {
         let tree = fetch(client, store, case.evidence.files).await?;
-        let stem = harmless(&case.function.name);
-        let numbered = (2..).map(|number| format!("{stem}-{number}"));
-        let name =
-            [stem.clone()].into_iter().chain(numbered).find(|name| names.insert(name.clone()));
-        let folder = out.join("evidence").join(name.unwrap_or(stem));
+        let folder = out.join(&case.folder);
         let summary = case.summary(&Vec::from_iter(tree.keys().map(String::as_str)));
         set_aside(&folder)
             .and_then(|()| write(store, &tree, &folder))
@@ -50,10 +44,9 @@ async fn save_losses(
     let list = out.join("losses.txt");
     fs::write(&list, perfsect_report::all_losses(survey))
         .with_context(|| format!("cannot write {}", list.display()))?;
-    for (number, example) in (1..).zip(perfsect_report::examples(report)) {
+    for (folder, example) in perfsect_report::examples(report) {
         let tree = fetch(client, store, example.files).await?;
-        let (pass, function) = (harmless(&example.caused_by), harmless(&example.site.function));
-        let folder = out.join("evidence").join(format!("{number}-{pass}-{function}"));
+        let folder = out.join(folder);
         set_aside(&folder)
             .and_then(|()| write(store, &tree, &folder))
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
@@ -64,7 +57,7 @@ async fn save_losses(
 
 fn save_profiles(report: &Report, out: &Path) -> Result<()> {
     let mut folders = HashSet::new();
-    for (name, text) in perfsect_report::profile_files(report)? {
+    for (name, text) in perfsect_report::profile_files(report) {
         let path = out.join(name);
         let folder = path.parent().unwrap_or(out);
         if folders.insert(folder.to_owned()) {
@@ -82,11 +75,6 @@ async fn fetch(client: &mut Client, store: &Store, files: Digest) -> Result<Tree
     let blobs: HashSet<_> = tree.values().filter_map(Entry::digest).collect();
     transfer::download(client, store, blobs).await?;
     Ok(tree)
-}
-
-fn harmless(name: &str) -> String {
-    let name = name.split('(').next().filter(|name| !name.is_empty()).unwrap_or(name);
-    name.chars().take(LONGEST_NAME).map(|c| if c.is_alphanumeric() { c } else { '_' }).collect()
 }
 
 /// An earlier run's folder may hold a reduction that someone has worked on, so it is only renamed.

@@ -7,16 +7,18 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{figures, pass, printable};
+use crate::{evidence_folder::evidence_folder, figures, pass, printable};
 
 const MOST_STRETCHES: usize = 8;
 const MOST_RUNS: usize = 6;
 
 /// The files that the evidence may hold, with what each shows.
-const FILES: [(&str, &str); 10] = [
+const FILES: [(&str, &str); 12] = [
     ("transformation.diff", "what the transformation changes; `.before` and `.after` are whole"),
     ("pass.diff", "what the pass changes; `.before` and `.after` are whole"),
     ("pass-in-good.diff", "what the same pass changes in the good compiler"),
+    ("good.passes.diff", "what each pass of the good compiler changes"),
+    ("bad.passes.diff", "what each pass of the bad compiler changes"),
     ("good.s", "the good assembly, with source lines and samples"),
     ("bad.s", "the bad assembly, with source lines and samples"),
     ("remarks.diff", "the optimisation remarks that only one compiler makes"),
@@ -34,6 +36,8 @@ pub struct Case<'r> {
     object: Option<&'r str>,
     pub function: &'r Culprit,
     pub evidence: &'r Evidence,
+    /// Where `--out` keeps that.
+    pub folder: String,
 }
 
 pub fn cases(report: &Report) -> Vec<Case<'_>> {
@@ -44,7 +48,14 @@ pub fn cases(report: &Report) -> Vec<Case<'_>> {
         if let Some(evidence) = &culprit.evidence
             && found.iter().all(|case| case.evidence.files != evidence.files)
         {
-            found.push(Case { report, object, function: culprit, evidence });
+            let mut folder = evidence_folder(&[&culprit.name]);
+            for number in 2.. {
+                if found.iter().all(|case| case.folder != folder) {
+                    break;
+                }
+                folder = evidence_folder(&[&culprit.name, &number.to_string()]);
+            }
+            found.push(Case { report, object, function: culprit, evidence, folder });
         }
         let object = if culprit.level == Level::Object { Some(&*culprit.name) } else { object };
         pending.extend(culprit.culprits.iter().rev().map(|inner| (object, inner)));

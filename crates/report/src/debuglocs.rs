@@ -8,8 +8,9 @@ use perfsect_model::{
 };
 
 use crate::{
+    evidence_folder::evidence_folder,
     terminal::Page,
-    words::{name, printable},
+    words::{counted, name, printable},
 };
 
 /// How much of each list is shown.
@@ -38,8 +39,8 @@ pub fn all_losses(survey: &Survey) -> String {
     page.lines.join("\n").trim_start().to_owned() + "\n"
 }
 
-/// Each example of a report, wherever it is.
-pub fn examples(report: &Report) -> Vec<&Example> {
+/// Each example of a report, wherever it is, with its folder under `--out`.
+pub fn examples(report: &Report) -> Vec<(String, &Example)> {
     fn below(culprit: &Culprit) -> Vec<&Example> {
         culprit
             .example
@@ -49,7 +50,11 @@ pub fn examples(report: &Report) -> Vec<&Example> {
             .collect()
     }
     let own = report.debuglocs.iter().flat_map(|survey| &survey.examples);
-    own.chain(report.culprits.iter().flat_map(below)).collect()
+    let all = (1..).zip(own.chain(report.culprits.iter().flat_map(below)));
+    let folder = |number: u32, Example { caused_by, site, .. }: &Example| {
+        evidence_folder(&[&number.to_string(), caused_by, &site.function])
+    };
+    all.map(|(number, example)| (folder(number, example), example)).collect()
 }
 
 pub(crate) fn headline(report: &Report, survey: &Survey) -> String {
@@ -80,7 +85,7 @@ impl Page {
             if report.culprits.is_empty() { SCREEN } else { Limits { groups: 0, ..SCREEN } },
         );
         let shown = if survey.examples.is_empty() { CULPRITS_WITH_EXAMPLE } else { usize::MAX };
-        examples(report).into_iter().take(shown).for_each(|example| self.example(example));
+        examples(report).into_iter().take(shown).for_each(|(_, example)| self.example(example));
         self.lines.push(String::new());
         self.unlined(survey.good_lines, survey.lines);
         if survey.rigour == Rigour::Thorough {
@@ -208,14 +213,10 @@ impl Page {
 }
 
 /// Whether the losses are held against known ones, or against a good end.
-fn has_baseline(survey: &Survey) -> bool {
+pub(crate) fn has_baseline(survey: &Survey) -> bool {
     survey.known.is_some() || survey.good_lines.is_some()
 }
 
 fn place(site: &Site) -> String {
     format!("{} ({})", name(&site.function), name(&site.file))
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -21,6 +21,31 @@ pub fn setting(fraction: f64) -> String {
     format!("{}%", (fraction * 1e8).round() / 1e6)
 }
 
+/// A number to four digits, with a letter for its thousands.
+pub fn brief(number: f64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e4, "k")];
+    let (number, unit) = match units.into_iter().find(|(least, _)| number.abs() >= *least) {
+        Some((_, "k")) => (number / 1e3, "k"),
+        Some((size, unit)) => (number / size, unit),
+        None => (number, ""),
+    };
+    let rounded: f64 = format!("{number:.3e}").parse().unwrap_or(number);
+    format!("{rounded}{unit}")
+}
+
+/// What one run gave, briefly enough for an axis.
+pub fn run(metric: &Metric, value: f64) -> String {
+    match metric {
+        Metric::Wall | Metric::Cpu | Metric::CompileTime if value < 1.0 => {
+            brief(value * 1e3) + " ms"
+        }
+        Metric::Wall | Metric::Cpu | Metric::CompileTime => brief(value) + " s",
+        Metric::Rss => brief(value / f64::from(1 << 20)) + " MiB",
+        Metric::PassFail => if value < 1.5 { "pass" } else { "fail" }.into(),
+        _ => brief(value),
+    }
+}
+
 /// A value of a metric, with its unit.
 pub fn value(metric: &Metric, value: f64) -> String {
     match metric {

@@ -127,6 +127,8 @@ mod tests {
             hosts: Vec::new(),
             compile_time: None,
             debuglocs: None,
+            command: None,
+            trace: Default::default(),
         })
     }
 

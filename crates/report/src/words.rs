@@ -175,6 +175,11 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
     details
 }
 
+/// As in `1 file` and `2 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn few(names: &[String]) -> String {
     let shown: Vec<String> = names.iter().take(MOST_NAMES).map(|text| name(text)).collect();
     match names.len().saturating_sub(MOST_NAMES) {

@@ -20,6 +20,7 @@ use perfsect_search::{
 
 use super::{
     Levels,
+    heights::Heights,
     states::{State, States},
 };
 use crate::{
@@ -27,6 +28,7 @@ use crate::{
     ends::End,
     lab::{Trouble, on_both},
     timing::{Seen, Stake},
+    trace::MOST_SEARCHES,
 };
 
 /// A build that was started early goes on while it is among this many likely ones for each builder.
@@ -73,12 +75,17 @@ impl<'a, L: Levels> Builder<'a, L> {
         );
         let (changed, changes) = mpsc::unbounded();
         let search = RefCell::new(search);
-        let mut shared = Shared { search: &search, states: self.states, changed };
+        let heights = Heights::default();
+        let mut shared = Shared { search: &search, states: self.states, changed, heights };
         let build = async |subset: &Subset, layout| self.variant(line[subset.len()], layout).await;
         let mut seen = Seen::default();
         let driven = timing.drive(&mut shared, &mut seen, &build, |_, _| false);
         // The first is polled first, so it has taken over a build before the second drops it.
         future::select(Box::pin(driven), Box::pin(self.build_ahead(line, &search, changes))).await;
+        timing.lab.trace(|trace| {
+            trace.lines.push(shared.heights.line(line, whole.estimate));
+            trace.lines.truncate(MOST_SEARCHES);
+        });
         search.into_inner().conclusion()
     }
 
@@ -163,16 +170,18 @@ struct Shared<'s> {
     search: &'s RefCell<HistorySearch>,
     states: &'s States<'s>,
     changed: mpsc::UnboundedSender<()>,
+    heights: Heights,
 }
 
 impl Search for Shared<'_> {
     fn request(&mut self) -> Option<Request> {
         let mut search = self.search.borrow_mut();
         search.set_capacity(self.states.lab.builders());
-        search.request()
+        search.request().inspect(|request| self.heights.ask(request))
     }
 
     fn record(&mut self, id: RequestId, outcome: Outcome) {
+        self.heights.record(id, &outcome);
         self.search.borrow_mut().record(id, outcome);
         let _ = self.changed.unbounded_send(());
     }

@@ -3,6 +3,7 @@
 //! Each culprit and its parent then become the bad and the good side for the levels below.
 
 mod graph;
+mod heights;
 mod line;
 mod states;
 mod steps;

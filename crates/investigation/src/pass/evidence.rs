@@ -42,7 +42,7 @@ impl Changes {
     }
 }
 
-/// The source, assembly and remarks of both sides.
+/// The source, assembly, remarks and pipeline of both sides.
 pub async fn exhibits(site: &Site<'_>) -> Option<Sides<Exhibited>> {
     let (suspect, bench) = (site.suspect, site.suspect.bench);
     let exhibit = async |side: Side| {
@@ -69,6 +69,10 @@ pub async fn bundle(
     let (mut texts, mut files) = (BTreeMap::new(), changes.0.into_inner());
     for side in Side::BOTH {
         files.extend(exhibits[side].assembly.map(|blob| (format!("{side}.s"), blob)));
+        if let Some(pipeline) = exhibits[side].pipeline {
+            files.insert(format!("{side}.passes.diff"), pipeline.text);
+            files.insert(format!("{side}.passes.json"), pipeline.json);
+        }
     }
     if let (Some(good), Some(bad)) = (&exhibits.good.remarks, &exhibits.bad.remarks) {
         texts.insert("remarks.diff".to_owned(), remarks(&RemarkDiff::between(good, bad)));

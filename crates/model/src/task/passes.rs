@@ -132,6 +132,15 @@ pub struct Exhibited {
     pub source: Option<Preprocessed>,
     pub assembly: Option<Digest>,
     pub remarks: Option<Vec<Remark>>,
+    #[serde(default)]
+    pub pipeline: Option<StoredPipeline>,
+}
+
+/// A [`Pipeline`](crate::pipeline::Pipeline) as text for people, and abridged as JSON for a page.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct StoredPipeline {
+    pub text: Digest,
+    pub json: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

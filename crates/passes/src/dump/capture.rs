@@ -5,6 +5,9 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use perfsect_model::pipeline::Pipeline;
+
+use super::pipeline::Follower;
 use super::tree::require_functions;
 use super::{Error, Form, Options, Piece, Sink, split};
 use crate::compile::{Driver, args};
@@ -50,6 +53,28 @@ pub(super) fn capture(options: &Options, sink: &mut impl Sink) -> Result<(), Err
     let extra = [quiet(family), llvm::pass_on(family, print)].concat();
     let log = driver.expect(Input::Own, &extra).map_err(failed)?.stderr;
     split::split(File::open(&log).map_err(Error::at(&log))?, &log, options.modules, sink)
+}
+
+/// What each pass does to one symbol in a compile that is under control.
+pub(crate) fn follow(
+    driver: Driver<'_>,
+    family: Family,
+    symbol: &str,
+) -> Result<Pipeline, crate::Error> {
+    // Debug information would be half of each diff.
+    let plain = if family == Family::Rust { args!["-Cdebuginfo=0"] } else { args!["-g0"] };
+    let mut follower = Follower::new(symbol);
+    let sent = if family == Family::Gcc {
+        send_gcc(&Dumps::make(driver, "-blocks", &plain)?, driver.scratch, &mut follower)
+    } else {
+        let mut print = printing(driver, family, &Options { changed: true, ..Options::default() })?;
+        print.push(format!("-filter-print-funcs={symbol}"));
+        let extra = [llvm::common(family), plain, llvm::pass_on(family, print)].concat();
+        let log = driver.expect(Input::Own, &extra)?.stderr;
+        split::split(File::open(&log)?, &log, false, &mut follower)
+    };
+    sent.map_err(io::Error::other)?;
+    Ok(follower.recorder.finish())
 }
 
 /// The usual options, except that the user's own choice about the names of values stands.

@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Error;
 
 const LEGEND: &str = "legend.tsv";
+const PAGE: &str = "report.html";
 const HEADER: &str = "file\tfunction\tsymbol\tpass\tnote\tperfsect-stamp";
 /// Leaves room for a hash and an extension within the usual limit of 255 bytes.
 const MAX_NAME: usize = 100;
@@ -36,7 +37,8 @@ impl Names {
 
     pub fn directory(&mut self, symbol: &str) -> String {
         let plain = safe(symbol);
-        let usable = plain == symbol && !plain.is_empty() && !plain.eq_ignore_ascii_case(LEGEND);
+        let is_ours = [LEGEND, PAGE].iter().any(|own| plain.eq_ignore_ascii_case(own));
+        let usable = plain == symbol && !plain.is_empty() && !is_ours;
         if usable && self.0.insert(plain.to_lowercase()) {
             return plain;
         }
@@ -156,20 +158,62 @@ impl Folder {
         for row in rows {
             let row = row.map_err(|_| foreign())?;
             let name = Path::new(row.split('\t').next().unwrap_or_default());
-            let [Component::Normal(directory), Component::Normal(_)] =
-                name.components().collect::<Vec<_>>()[..]
-            else {
-                return Err(foreign());
+            let is_in_place = match name.components().collect::<Vec<_>>()[..] {
+                [Component::Normal(page)] if page == PAGE => true,
+                [Component::Normal(directory), Component::Normal(_)] => {
+                    is_directory(&self.root.join(directory))
+                }
+                _ => return Err(foreign()),
             };
             let path = self.root.join(name);
             if let Ok(metadata) = fs::symlink_metadata(&path) {
-                let ours = is_directory(&self.root.join(directory))
-                    && row.rsplit('\t').next() == Some(&stamp(&metadata));
+                let ours = is_in_place && row.rsplit('\t').next() == Some(&stamp(&metadata));
                 visit(&path, ours)?;
             }
         }
         Ok(())
     }
+}
+
+/// What the legend says of one file.
+pub(super) struct Row {
+    pub file: String,
+    pub function: String,
+    pub pass: String,
+    pub bytes: u64,
+}
+
+impl Row {
+    fn parse(line: &str) -> Option<Self> {
+        let [file, function, _, pass, _, stamp] = line.split('\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let bytes = stamp.split('@').next()?.parse().ok()?;
+        Some(Self { file: file.into(), function: function.into(), pass: pass.into(), bytes })
+    }
+
+    pub fn directory(&self) -> &str {
+        self.file.split('/').next().unwrap_or_default()
+    }
+}
+
+pub(super) fn rows(legend: &Path) -> Result<impl Iterator<Item = Result<Row, Error>>, Error> {
+    let lines = BufReader::new(File::open(legend).map_err(Error::at(legend))?).lines().skip(1);
+    Ok(lines.map(|line| {
+        let row = Row::parse(&line.map_err(Error::at(legend))?);
+        row.ok_or_else(|| Error::InTheWay(legend.to_owned()))
+    }))
+}
+
+/// Writes the page into a finished dump and lists it, so that the next dump replaces it.
+pub(super) fn add_page(root: &Path, text: &str) -> Result<PathBuf, Error> {
+    let (path, legend) = (root.join(PAGE), root.join(LEGEND));
+    let mut file = File::create_new(&path).map_err(Error::at(&path))?;
+    file.write_all(text.as_bytes()).map_err(Error::at(&path))?;
+    let stamp = stamp(&file.metadata().map_err(Error::at(&path))?);
+    let list = |mut legend: File| writeln!(legend, "{PAGE}\t\t\t\t\t{stamp}");
+    File::options().append(true).open(&legend).and_then(list).map_err(Error::at(&legend))?;
+    Ok(path)
 }
 
 /// A link to a directory is not one.
@@ -190,9 +234,9 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn directories_are_safe_and_distinct(symbols in prop::collection::hash_set(r"[aA./\\\x00é -]{0,3}|x{300}[ab]|legend\.tsv|@module", 1..30)) {
+        fn directories_are_safe_and_distinct(symbols in prop::collection::hash_set(r"[aA./\\\x00é -]{0,3}|x{300}[ab]|legend\.tsv|report\.html|@module", 1..30)) {
             let mut names = Names::default();
-            let mut seen = HashSet::from([LEGEND.to_owned(), Names::MODULE.to_owned()]);
+            let mut seen = HashSet::from([LEGEND.to_owned(), PAGE.to_owned(), Names::MODULE.to_owned()]);
             for symbol in symbols {
                 let name = names.directory(&symbol);
                 prop_assert!(name.len() < 128 && !name.starts_with(['.', '-']) && !name.contains(['/', '\\', '\0', ' ']));

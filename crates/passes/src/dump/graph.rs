@@ -1,8 +1,10 @@
-//! Draws the control-flow graph of a dumped function in Graphviz's language, from its text alone.
+//! Finds the control-flow graph of a dumped function from its text alone, and writes it for Graphviz.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
+use perfsect_model::pipeline::{Block, Flow};
 use regex::Regex;
 
 use super::Form;
@@ -40,7 +42,8 @@ fn escaped(text: &str) -> String {
     text.replace('\\', "\\\\").replace('"', "\\\"").replace('\t', " ")
 }
 
-pub(super) fn dot(text: &str, form: Form) -> String {
+/// The name, the lines and the successors of each block.
+fn parse(text: &str, form: Form) -> Vec<(&str, Vec<&str>, Vec<&str>)> {
     let syntax = syntax(form);
     let mut blocks: Vec<(&str, Vec<&str>, Vec<&str>)> = Vec::new();
     let mut in_predecessors = false;
@@ -65,12 +68,39 @@ pub(super) fn dot(text: &str, form: Form) -> String {
             lines.push(line);
         }
     }
-    let mut dot = String::from("digraph {\n  node [shape=box, fontname=monospace];\n");
-    for (name, lines, mut successors) in blocks {
-        let label: String = lines.iter().map(|line| escaped(line) + "\\l").collect();
-        let _ = writeln!(dot, "  \"{}\" [label=\"{label}\"];", escaped(name));
+    for (_, _, successors) in &mut blocks {
         successors.sort_unstable();
         successors.dedup();
+    }
+    blocks
+}
+
+/// A module has none, since its functions' blocks cannot be told apart by name.
+pub(super) fn blocks(text: &str, form: Form) -> Vec<Block> {
+    let parsed = if form == Form::Module { Vec::new() } else { parse(text, form) };
+    let indices: HashMap<&str, usize> = parsed.iter().map(|(name, ..)| *name).zip(0..).collect();
+    let block = |(name, lines, successors): &(&str, Vec<&str>, Vec<&str>)| Block {
+        name: (*name).to_owned(),
+        lines: lines.len(),
+        successors: successors.iter().filter_map(|name| indices.get(name).copied()).collect(),
+    };
+    parsed.iter().map(block).collect()
+}
+
+/// None where there is nothing to draw.
+pub(super) fn flow(blocks: Vec<Block>) -> Option<Flow> {
+    match blocks.len() {
+        many if many > Flow::MOST_BLOCKS => Some(Flow::Large(many)),
+        _ if blocks.iter().all(|block| block.successors.is_empty()) => None,
+        _ => Some(Flow::Blocks(blocks)),
+    }
+}
+
+pub(super) fn dot(text: &str, form: Form) -> String {
+    let mut dot = String::from("digraph {\n  node [shape=box, fontname=monospace];\n");
+    for (name, lines, successors) in parse(text, form) {
+        let label: String = lines.iter().map(|line| escaped(line) + "\\l").collect();
+        let _ = writeln!(dot, "  \"{}\" [label=\"{label}\"];", escaped(name));
         for successor in successors {
             let _ = writeln!(dot, "  \"{}\" -> \"{}\";", escaped(name), escaped(successor));
         }

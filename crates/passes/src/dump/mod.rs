@@ -2,11 +2,14 @@
 //!
 //! `capture` runs a compile and `split` reads an LLVM log; both hand pieces to `tree`, which
 //! chooses among them and writes through `folder`. Logs are streamed, never held in memory.
+//! `pipeline` compares one function's pieces, for the page that `overview` adds and for reports.
 
 mod capture;
 mod folder;
 mod graph;
 mod history;
+mod overview;
+mod pipeline;
 mod split;
 mod tree;
 
@@ -19,6 +22,8 @@ use std::path::{Path, PathBuf};
 use regex::bytes::RegexBuilder;
 use serde::Serialize;
 
+pub(crate) use capture::follow;
+pub use overview::add_page;
 use tree::Tree;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -80,6 +85,8 @@ impl Error {
 pub struct Summary {
     pub out: PathBuf,
     pub legend: PathBuf,
+    /// Once [`add_page`] has written it.
+    pub page: Option<PathBuf>,
     pub functions: usize,
     pub files: usize,
     pub bytes: u64,
@@ -115,22 +122,23 @@ impl fmt::Display for Summary {
         if self.sightings.as_ref().is_some_and(Vec::is_empty) {
             write!(f, "\nThe pattern never appears.")?;
         }
-        for Sighting { function, event, pass, after_loop_passes, file } in
-            self.sightings.iter().flatten()
-        {
-            let what = match event {
-                Event::Present => "is there from the start".to_owned(),
-                Event::Appears => format!("appears at {pass}"),
-                Event::Disappears => format!("disappears at {pass}"),
-            };
-            let doubt = if *after_loop_passes { ", or at a loop pass just before it" } else { "" };
-            write!(
-                f,
-                "\n{function}: the pattern {what}{doubt}: {}",
-                self.out.join(file).display()
-            )?;
+        for sighting in self.sightings.iter().flatten() {
+            write!(f, "\n{}", sighting.sentence(&self.out))?;
         }
-        Ok(())
+        self.page.iter().try_for_each(|page| write!(f, "\nReport: {}", page.display()))
+    }
+}
+
+impl Sighting {
+    fn sentence(&self, out: &Path) -> String {
+        let Self { function, event, pass, after_loop_passes, file } = self;
+        let what = match event {
+            Event::Present => "is there from the start".to_owned(),
+            Event::Appears => format!("appears at {pass}"),
+            Event::Disappears => format!("disappears at {pass}"),
+        };
+        let doubt = if *after_loop_passes { ", or at a loop pass just before it" } else { "" };
+        format!("{function}: the pattern {what}{doubt}: {}", out.join(file).display())
     }
 }
 
@@ -176,6 +184,25 @@ enum Form {
     Machine,
     Gimple,
     Rtl,
+}
+
+impl Form {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Ir | Self::Module => "ll",
+            Self::Loop => "loop.ll",
+            Self::Machine => "mir",
+            Self::Gimple => "gimple",
+            Self::Rtl => "rtl",
+        }
+    }
+
+    /// A file's name without its extension, and its form. A module passes for [`Form::Ir`].
+    fn of_file(name: &str) -> Option<(&str, Self)> {
+        [Self::Loop, Self::Ir, Self::Machine, Self::Gimple, Self::Rtl]
+            .into_iter()
+            .find_map(|form| Some((name.strip_suffix(form.extension())?.strip_suffix('.')?, form)))
+    }
 }
 
 /// What one text is a dump of.

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::folder::{Entry, Folder, Names, safe};
 use super::history::{Digest, History};
-use super::{Error, Form, Options, Piece, Sighting, Sink, Summary, graph};
+use super::{Error, Options, Piece, Sighting, Sink, Summary, graph};
 use crate::symbol;
 
 /// With `--changed`, a piece waits in memory up to this size for the verdict on it.
@@ -43,14 +43,7 @@ struct Current {
 
 impl Current {
     fn path(&self) -> String {
-        let extension = match self.piece.form {
-            Form::Ir | Form::Module => "ll",
-            Form::Loop => "loop.ll",
-            Form::Machine => "mir",
-            Form::Gimple => "gimple",
-            Form::Rtl => "rtl",
-        };
-        format!("{}.{extension}", self.stem)
+        format!("{}.{}", self.stem, self.piece.form.extension())
     }
 
     fn write(&mut self, folder: &mut Folder, text: &[u8]) -> Result<Entry, Error> {
@@ -93,6 +86,7 @@ impl<'a> Tree<'a> {
         Ok(Summary {
             out: self.options.out.clone(),
             legend,
+            page: None,
             functions: self
                 .functions
                 .iter()

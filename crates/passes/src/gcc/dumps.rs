@@ -158,6 +158,11 @@ pub(crate) fn statements(body: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Whether a line is the comment by which `-blocks` replaces a label.
+pub(crate) fn starts_block(line: &str) -> bool {
+    line.strip_prefix(";;").is_some_and(|rest| rest.trim_start().starts_with("basic block "))
+}
+
 pub(super) fn shape(body: &str, kind: Kind) -> u64 {
     // For RTL, the codes of its expressions; for GIMPLE, operators and keywords.
     static RTL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\([a-z_]+").unwrap());

@@ -1,37 +1,40 @@
 //! The compiler's profile as folded stacks, flame graphs and a call graph.
 
-use std::{fmt::Write, io};
+use std::fmt::Write;
 
-use inferno::flamegraph::{self, Options};
 use perfsect_model::{
     compile_time::{Profile, Stack, Time},
     finding::{Culprit, Report},
 };
 
-use super::{share, time};
+use super::{Colouring, flame, share, time};
 use crate::printable;
 
 /// The call graph leaves out functions and calls with less of the time than this.
 const DRAWN: f64 = 0.02;
 
-/// The files for each profile of a report, by their path under `--out`.
-pub fn profile_files(report: &Report) -> io::Result<Vec<(String, String)>> {
+/// Each profile of a report that has samples, with its folder under `--out`.
+pub fn profiles(report: &Report) -> Vec<(String, &Profile)> {
     let mut profiles = Vec::from_iter(report.compile_time.iter().flat_map(|study| &study.profile));
     collect(&report.culprits, &mut profiles);
+    profiles.retain(|profile| profile.samples > 0);
+    let folder = |number| if number == 1 { "profile".into() } else { format!("profile-{number}") };
+    (1..).map(folder).zip(profiles).collect()
+}
+
+/// The files for each profile of a report, by their path under `--out`.
+pub fn profile_files(report: &Report) -> Vec<(String, String)> {
     let mut files = Vec::new();
-    for (number, profile) in (1..).zip(profiles.into_iter().filter(|profile| profile.samples > 0)) {
-        let folder = if number == 1 { "profile".to_owned() } else { format!("profile-{number}") };
+    for (folder, profile) in profiles(report) {
         let mut add = |name: &str, text| files.push((format!("{folder}/{name}"), text));
-        let stacks = folded(profile, false);
-        add("flame.svg", flame(profile, &stacks, "")?);
-        add("stacks.folded", stacks);
+        add("flame.svg", flame::file(profile, Colouring::Own));
+        add("stacks.folded", folded(profile));
         add("calls.dot", call_graph(profile));
         if profile.time.good.is_some() {
-            let subtitle = "Red takes longer than with the good compiler, and blue less.";
-            add("flame-difference.svg", flame(profile, &folded(profile, true), subtitle)?);
+            add("flame-difference.svg", flame::file(profile, Colouring::Difference));
         }
     }
-    Ok(files)
+    files
 }
 
 fn collect<'r>(culprits: &'r [Culprit], profiles: &mut Vec<&'r Profile>) {
@@ -41,33 +44,14 @@ fn collect<'r>(culprits: &'r [Culprit], profiles: &mut Vec<&'r Profile>) {
     }
 }
 
-/// A line for each stack, with its microseconds; for a difference, the good side's come first.
-fn folded(profile: &Profile, is_difference: bool) -> String {
+/// A line for each stack, with its microseconds.
+fn folded(profile: &Profile) -> String {
     let frame = |at: &usize| one_line(&profile.functions[*at].name).replace(';', ",");
     let line = |Stack { functions, time }: &Stack| {
-        let good = time.good.filter(|_| is_difference).map(|good| format!(" {:.0}", good * 1e6));
         let frames: Vec<String> = functions.iter().map(frame).collect();
-        format!("{}{} {:.0}\n", frames.join(";"), good.unwrap_or_default(), time.seconds * 1e6)
+        format!("{} {:.0}\n", frames.join(";"), time.seconds * 1e6)
     };
-    profile
-        .stacks
-        .iter()
-        .filter(|stack| is_difference || stack.time.seconds > 0.0)
-        .map(line)
-        .collect()
-}
-
-fn flame(profile: &Profile, folded: &str, subtitle: &str) -> io::Result<String> {
-    let mut options = Options::default();
-    options.title = match profile.starts_at_pass {
-        true => one_line(&profile.pass),
-        false => "The whole compile".into(),
-    };
-    options.subtitle = (!subtitle.is_empty()).then(|| subtitle.into());
-    (options.count_name, options.deterministic) = ("µs".into(), true);
-    let mut svg = Vec::new();
-    flamegraph::from_lines(&mut options, folded.lines(), &mut svg).map_err(io::Error::other)?;
-    Ok(String::from_utf8_lossy(&svg).into_owned())
+    profile.stacks.iter().filter(|stack| stack.time.seconds > 0.0).map(line).collect()
 }
 
 /// In Graphviz's language. The costly call is red.
@@ -127,10 +111,10 @@ mod tests {
             costly_call: None,
             time,
         };
-        let stacks = folded(&profile, true);
-        assert_eq!(stacks, "<script>\"],x,  500000 1000000\n");
-        let svg = flame(&profile, &stacks, "").unwrap();
-        assert!(svg.contains("&lt;script&gt;") && !svg.contains("<script>\""));
+        let stacks = folded(&profile);
+        assert_eq!(stacks, "<script>\"],x,  1000000\n");
+        let svg = flame::file(&profile, Colouring::Difference);
+        assert!(svg.contains("&lt;script&gt;") && !svg.contains("<script"));
         assert!(call_graph(&profile).contains(r#"label="<script>\"];x; \n"#));
     }
 }

@@ -1,8 +1,10 @@
 //! The study of one compile, and the compiler's profile, as text and as files.
 
+pub mod flame;
 mod graphs;
 
-pub use graphs::profile_files;
+pub use flame::Colouring;
+pub use graphs::{profile_files, profiles};
 use perfsect_model::{
     breakdown::PartKind,
     compile_time::{Curve, Enlargement, Growth, PartShare, Profile, Series, Study, Time},
@@ -161,7 +163,8 @@ fn seconds(seconds: f64) -> String {
     figures::value(&Metric::CompileTime, seconds)
 }
 
-fn time(time: Time) -> String {
+/// With the good compiler's before it, if there is one.
+pub fn time(time: Time) -> String {
     time.good.map(|good| format!("{} → ", seconds(good))).unwrap_or_default()
         + &seconds(time.seconds)
 }

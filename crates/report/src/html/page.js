@@ -1,4 +1,4 @@
-// The little that native elements cannot do. Every page can be read without it.
+// The little that native elements cannot do. Without it, a page shows its first choices.
 
 /**
  * Shows the panel of the chosen radio button, and hides those of the others in its group.
@@ -7,7 +7,22 @@
 function pick(chosen) {
   for (const choice of document.getElementsByName(chosen.name)) {
     const panel = document.getElementById(choice.getAttribute("aria-controls") ?? "");
-    if (panel) panel.hidden = choice !== chosen;
+    if (!panel) continue;
+    panel.hidden = choice !== chosen;
+    if (choice === chosen) reveal(panel);
+  }
+}
+
+/**
+ * Scrolls each box that has come into sight to its most telling part, once.
+ * @param {ParentNode} within
+ */
+function reveal(within) {
+  for (const start of within.querySelectorAll("[data-start]")) {
+    if (!(start instanceof HTMLElement) || !start.offsetParent) continue;
+    const box = start.offsetParent;
+    box.scrollTop = start.offsetTop - box.clientHeight / 3;
+    delete start.dataset.start;
   }
 }
 
@@ -50,6 +65,7 @@ function activate({ target }) {
   if (frame instanceof SVGElement) zoom(frame);
 }
 
+reveal(document);
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLInputElement && target.matches(".picker [type=radio]")) pick(target);
 });

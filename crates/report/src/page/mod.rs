@@ -1,16 +1,84 @@
-//! `report.html`: one file with the answer, and all the evidence that fits.
+//! `report.html`: one file with the answer, and as much of the evidence as fits.
+//!
+//! Every text is clipped and every list has a [`room`] in bytes, so no input makes a page of 5 MB.
 
-use maud::html;
-use perfsect_model::{Digest, finding::Report};
+mod answer;
+mod assembly;
+mod case;
+mod chain;
+mod circumstances;
+mod dump;
+mod graph;
+mod listing;
+mod losses;
+mod picker;
+mod pipeline;
+mod plots;
+mod remarks;
+mod room;
+mod study;
+#[cfg(test)]
+mod tests;
+
+pub use dump::dump_html;
+use maud::{Markup, html};
+use perfsect_model::{Digest, Side, finding::Report};
 
 use crate::{
-    html::{page, prose},
+    html::{Extras, Tone, page_with},
     words,
 };
 
 /// The page of a report. It does without the blobs that `read_blob` does not have.
-pub fn html(report: &Report, _read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) -> String {
-    let headline = words::headline(report);
-    let body = html! { main { h1 { (prose(&headline)) } pre { (crate::terminal(report)) } } };
-    page(&headline, body)
+pub fn html(report: &Report, read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) -> String {
+    let mut sections = Vec::from_iter(chain::section(report));
+    sections.extend(plots::section(report));
+    sections.extend(case::sections(report, read_blob));
+    sections.extend(study::sections(report));
+    sections.extend(losses::section(report));
+    sections.extend(circumstances::hosts(report));
+    sections.push(circumstances::reproduce(report));
+    let footer = html! { (words::cost(report)) " Investigation " (room::name(&report.id)) "." };
+    document(&words::headline(report).replace('`', ""), answer::header(report), &sections, footer)
+}
+
+/// A part of a page, which the bar at the top links to.
+struct Section {
+    id: String,
+    /// For the bar.
+    label: String,
+    heading: Markup,
+    body: Markup,
+}
+
+impl Section {
+    fn new(label: &str, heading: &str, body: Markup) -> Self {
+        Self { id: label.to_lowercase(), label: label.into(), heading: html! { (heading) }, body }
+    }
+}
+
+fn document(title: &str, header: Markup, sections: &[Section], footer: Markup) -> String {
+    let body = html! {
+        nav aria-label="Sections" {
+            strong { "perfsect" }
+            a href="#top" { "Summary" }
+            @for section in sections { a href={ "#" (section.id) } { (room::short(&section.label)) } }
+        }
+        main {
+            header #top { (header) }
+            @for section in sections {
+                section id=(section.id) { h2 { (section.heading) } (section.body) }
+            }
+        }
+        footer { (footer) }
+    };
+    let extras = Extras { style: Some(include_str!("style.css")), script: None };
+    page_with(&words::name(title), body, extras)
+}
+
+fn tone(side: Side) -> Tone {
+    match side {
+        Side::Good => Tone::Good,
+        Side::Bad => Tone::Bad,
+    }
 }

@@ -13,12 +13,13 @@ use anyhow::Result;
 use perfsect_model::{
     Digest,
     pass::{Alteration, Counter, Listing, SourceLine, Workaround},
+    pipeline::Pipeline,
     relative, shown,
     spec::Driver,
     task::{
         Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
         Fault, ListCounters, ListPasses, ListWorkarounds, Preprocessed, ShowChange, ShownChange,
-        TakeControl,
+        StoredPipeline, TakeControl,
     },
 };
 use perfsect_passes::{Call, Compiler, Error, GATE, Input, Outcome, Process};
@@ -117,12 +118,26 @@ pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     for remark in remarks.iter_mut().flatten() {
         remark.at = remark.at.take().map(|at| in_tree(&replay.root, &replay.recipe, at));
     }
+    let pipeline = compiler.pipeline(&task.function).ok();
     replay.settle(Ok(()))?;
     drop(compiler);
-    let Replay { recipe, .. } = replay;
+    let Replay { recipe, root, .. } = replay;
+    let pipeline = pipeline.map(|pipeline| keep_pipeline(context, &root, pipeline)).transpose()?;
     let assembly = assembly::annotated(context, &recipe, task)?;
     let assembly = assembly.map(|text| keep_text(context, &text)).transpose()?;
-    Ok(Exhibited { source: source.transpose()?, assembly, remarks })
+    Ok(Exhibited { source: source.transpose()?, assembly, remarks, pipeline })
+}
+
+fn keep_pipeline(
+    context: &mut Context,
+    root: &Root,
+    mut pipeline: Pipeline,
+) -> Result<StoredPipeline> {
+    pipeline.stages.iter_mut().for_each(|stage| stage.text = root.to_shown(&stage.text));
+    let text = keep_text(context, &pipeline.to_string())?;
+    let json = context.worker.store.put_value(&pipeline.abridged())?;
+    context.produced.insert(json);
+    Ok(StoredPipeline { text, json })
 }
 
 fn ask<T>(

@@ -1,0 +1,194 @@
+//! Turns the dumps of one function into the list of what each pass did to it, with bounded work.
+
+use perfsect_model::pipeline::{Pipeline, Stage, View};
+
+use super::history::{Digest, History};
+use super::{Error, Form, Piece, Sink, graph};
+use crate::code::Keyed;
+use crate::gcc::dumps;
+
+const MOST_STAGES: usize = 600;
+/// No dump that is larger is looked at.
+pub(super) const LARGEST: usize = 16 << 20;
+/// How many bytes of dumps are compared, unless the caller has less to spare.
+pub(super) const WORK: usize = 192 << 20;
+/// How many bytes of text are kept, of one stage and of all.
+const KEPT: (usize, usize) = (1 << 20, 24 << 20);
+
+pub(super) struct Recorder {
+    pipeline: Pipeline,
+    history: History,
+    /// The latest dump that showed the whole function.
+    last: Option<(Form, Keyed)>,
+    /// The latest dump of any kind, to pass over its repeats quickly.
+    latest: Vec<u8>,
+    /// Each block's successors at the latest stage.
+    edges: Vec<Vec<usize>>,
+    /// A change since `last` has had no diff.
+    owes_a_diff: bool,
+    pub work_left: usize,
+    room_left: usize,
+}
+
+impl Recorder {
+    pub fn new(work: usize) -> Self {
+        Self {
+            pipeline: Pipeline::default(),
+            history: History::default(),
+            last: None,
+            latest: Vec::new(),
+            edges: Vec::new(),
+            owes_a_diff: false,
+            work_left: work,
+            room_left: KEPT.1,
+        }
+    }
+
+    pub fn add(&mut self, piece: &Piece, dump: Vec<u8>, file: Option<&str>) {
+        if dump == self.latest {
+            return;
+        }
+        if dump.len() > self.work_left.min(LARGEST) || self.pipeline.stages.len() == MOST_STAGES {
+            return self.pass_over();
+        }
+        self.work_left -= dump.len();
+        self.latest = dump;
+        let raw = String::from_utf8_lossy(&self.latest);
+        let code = code(&raw, piece.form);
+        let mut digest = Digest::default();
+        digest.add(code.as_bytes());
+        if !self.history.changed(piece, digest) {
+            return;
+        }
+        let (view, text, flow) = if piece.form == Form::Loop {
+            (View::Loop, code, None)
+        } else {
+            let after = Keyed::new(code);
+            let (view, text) = match &self.last {
+                Some((form, before)) if *form == piece.form => difference(before, &after),
+                _ => (View::Whole, after.text().to_owned()),
+            };
+            self.last = Some((piece.form, after));
+            let blocks = graph::blocks(&raw, piece.form);
+            let edges = Vec::from_iter(blocks.iter().map(|block| block.successors.clone()));
+            let is_new = std::mem::replace(&mut self.edges, edges) != self.edges;
+            (view, text, graph::flow(blocks).filter(|_| is_new || view == View::Whole))
+        };
+        let owed = std::mem::replace(&mut self.owes_a_diff, view == View::Loop);
+        let mut stage = Stage {
+            pass: piece.pass.clone(),
+            label: piece.label.clone(),
+            view,
+            lines: text.lines().count(),
+            text,
+            includes_earlier: owed && matches!(view, View::Diff { .. }),
+            flow,
+            file: file.map(str::to_owned),
+        };
+        stage.abridge(self.room_left.min(KEPT.0));
+        self.room_left -= stage.text.len();
+        self.pipeline.stages.push(stage);
+    }
+
+    /// Notes a dump that is not looked at.
+    pub fn pass_over(&mut self) {
+        self.pipeline.uncompared += 1;
+        self.owes_a_diff = true;
+    }
+
+    pub fn finish(self) -> Pipeline {
+        self.pipeline
+    }
+}
+
+/// Without the notes that GCC's passes leave and remove.
+fn code(dump: &str, form: Form) -> String {
+    let is_code =
+        |line: &&str| dumps::statements(line).next().is_some() || dumps::starts_block(line);
+    match form {
+        Form::Gimple | Form::Rtl => dump.lines().filter(is_code).flat_map(|l| [l, "\n"]).collect(),
+        _ => dump.to_owned(),
+    }
+}
+
+fn difference(before: &Keyed, after: &Keyed) -> (View, String) {
+    let diff = before.diff_to(after, |_, _| {});
+    let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+    (View::Diff { added: count('+'), removed: count('-') }, diff)
+}
+
+/// Records the pieces of one symbol as a compile gives them.
+pub(super) struct Follower<'a> {
+    symbol: &'a str,
+    current: Option<(Piece, Vec<u8>)>,
+    pub recorder: Recorder,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(symbol: &'a str) -> Self {
+        Self { symbol, current: None, recorder: Recorder::new(WORK) }
+    }
+}
+
+impl Sink for Follower<'_> {
+    fn begin(&mut self, piece: Piece) {
+        self.current =
+            (piece.function.as_deref() == Some(self.symbol)).then(|| (piece, Vec::new()));
+    }
+
+    fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+        if let Some((_, dump)) = self.current.as_mut().filter(|(_, dump)| dump.len() <= LARGEST) {
+            dump.extend(text);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> Result<(), Error> {
+        if let Some((piece, dump)) = self.current.take() {
+            self.recorder.add(&piece, dump, None);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(work: usize, dumps: &[(&str, Form, &str)]) -> Pipeline {
+        let mut recorder = Recorder::new(work);
+        for &(pass, form, text) in dumps {
+            let (pass, label) = (pass.to_owned(), String::new());
+            let piece = Piece { function: None, pass, label, form, known_change: false };
+            recorder.add(&piece, text.into(), None);
+        }
+        recorder.finish()
+    }
+
+    const DUMPS: [(&str, Form, &str); 5] = [
+        ("start", Form::Ir, "f {\n  add !dbg !1\n}\n"),
+        ("idle", Form::Ir, "f {\n  add !dbg !2\n}\n"),
+        ("licm", Form::Loop, "1:\n  mul\n"),
+        ("gvn", Form::Ir, "f {\n  mul\n  ret\n}\n"),
+        ("isel", Form::Machine, "bb.0:\n  RET\n"),
+    ];
+
+    #[test]
+    fn only_changes_are_listed_and_a_diff_owns_up_to_the_loop_passes_in_it() {
+        let stages = record(WORK, &DUMPS).stages;
+        let seen = Vec::from_iter(stages.iter().map(|s| (&*s.pass, s.view, s.includes_earlier)));
+        let expected = [
+            ("start", View::Whole, false),
+            ("licm", View::Loop, false),
+            ("gvn", View::Diff { added: 2, removed: 1 }, true),
+            ("isel", View::Whole, false),
+        ];
+        assert_eq!(seen, expected);
+    }
+
+    #[test]
+    fn dumps_beyond_the_work_are_counted() {
+        let pipeline = record(DUMPS[0].2.len(), &DUMPS);
+        assert_eq!((pipeline.stages.len(), pipeline.uncompared), (1, 4));
+    }
+}

@@ -1,0 +1,103 @@
+//! The top of a report: the answer, its cause, and what to do about it.
+
+use maud::{Markup, html};
+use perfsect_model::{
+    Side,
+    evidence::Kind,
+    finding::{Culprit, Report, Verdict},
+    spec::Level,
+};
+
+use super::{chain, listing, room, tone};
+use crate::{
+    figures,
+    html::{Tone, badge},
+    pass, words,
+};
+
+const MOST_WORKAROUNDS: usize = 3;
+const REMARKS_ROOM: usize = 30_000;
+
+pub fn header(report: &Report) -> Markup {
+    let headline = words::headline(report);
+    // A headline may open with its verdict, in a word or two.
+    let opening = headline.split_once(". ").filter(|(first, _)| first.split(' ').count() <= 2);
+    let verdict_tone = match report.verdict {
+        Verdict::Found => Tone::Bad,
+        Verdict::NoChange | Verdict::Improved => Tone::Good,
+        Verdict::Inconclusive => Tone::Warning,
+    };
+    let culprits = chain::all(&report.culprits);
+    html! {
+        @if let Some((verdict, _)) = opening { p.verdict { (badge(verdict_tone, verdict)) } }
+        h1 { (room::sentence(opening.map_or(&headline, |(_, rest)| rest))) }
+        (cause(report))
+        @for markup in culprits.into_iter().filter_map(workaround).take(MOST_WORKAROUNDS) { (markup) }
+        (facts(report))
+        (room::list(&words::remarks(report), REMARKS_ROOM, "result.json"))
+    }
+}
+
+/// The largest culprit of each level, from the pass up.
+fn cause(report: &Report) -> Markup {
+    let down = std::iter::successors(report.culprits.first(), |culprit| culprit.culprits.first());
+    let mut path = Vec::from_iter(down.take_while(|culprit| culprit.level <= Level::Pass));
+    path.dedup_by_key(|culprit| culprit.level);
+    let Some((deepest, above)) = path.split_last() else { return html! {} };
+    let link = |culprit: &Culprit| match culprit.level {
+        Level::Commit => ", since ",
+        Level::Flag => ", under ",
+        Level::Object => " in ",
+        _ => " on ",
+    };
+    html! {
+        p.cause {
+            (figures::share(deepest.share)) " of it comes from the "
+            @if let Some(kind @ (Kind::Harmful | Kind::Missed)) = deepest.kind { (kind) " " }
+            (chain::kind(deepest)) " "
+            (room::name(&chain::name(deepest)))
+            @if let Some(partner) = deepest.with.first() {
+                " together with " (room::name(partner))
+                @if deepest.with.len() > 1 { " and others" }
+            }
+            @for culprit in above.iter().rev() { (link(culprit)) (room::name(&chain::name(culprit))) }
+            @if let Some(kind) = deepest.kind { ": " (pass::meaning(kind)) }
+            "."
+        }
+    }
+}
+
+fn workaround(culprit: &Culprit) -> Option<Markup> {
+    let (text, remedy) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref())?;
+    Some(html! {
+        .card.accent.workaround {
+            p { strong { "Workaround" } " for " (room::name(&culprit.name)) ": " (pass::remedy(remedy)) "." }
+            (listing::command(text))
+            p.note {
+                "It gains " (figures::effect(remedy.gain)) ", and leaves about "
+                (format!("{:.2}×", remedy.left)) " against good."
+                @for (index, other) in remedy.alternatives.iter().take(MOST_WORKAROUNDS).enumerate() {
+                    @if index == 0 { " The same code comes from " } @else { " or " }
+                    (room::name(other))
+                }
+            }
+        }
+    })
+}
+
+fn facts(report: &Report) -> Markup {
+    let typical = report.typical.filter(|_| report.debuglocs.is_none());
+    html! { @if let Some(typical) = typical {
+        dl.facts {
+            div { dt { "Metric" } dd { (room::short(&report.metric.to_string())) } }
+            @for side in Side::BOTH {
+                div.(tone(side).class()) {
+                    dt.key { @if side == Side::Good { "Good" } @else { "Bad" } }
+                    dd { (figures::value(&report.metric, typical[side])) }
+                }
+            }
+            div { dt { "Confidence" } dd { (figures::setting(report.confidence)) } }
+            div { dt { "Runs" } dd { (report.cost.runs) } }
+        }
+    } }
+}

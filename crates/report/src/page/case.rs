@@ -1,0 +1,268 @@
+//! The evidence about one culprit function.
+
+use maud::{Markup, html};
+use perfsect_model::{
+    Digest, Side, Sides, Tree,
+    evidence::Kind,
+    finding::{Culprit, Report},
+    pipeline::{Pipeline, Stage, View},
+    spec::Level,
+};
+
+use super::{
+    Section, assembly,
+    listing::{Listing, Syntax, command},
+    picker::{Choice, Place, picker},
+    pipeline::PipelineView,
+    remarks, room, tone,
+};
+use crate::{
+    Case, cases, figures,
+    html::{Tone, badge, bar},
+    words,
+};
+
+const MOST_CASES: usize = 3;
+/// For all of them together.
+const ROOM: usize = 3_000_000;
+
+pub fn sections(report: &Report, read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) -> Vec<Section> {
+    let cases = cases(report);
+    let shown = cases.len().min(MOST_CASES);
+    let section = |(index, case): (usize, &Case)| {
+        let tree =
+            read_blob(case.evidence.files).and_then(|json| serde_json::from_slice(&json).ok());
+        let id = format!("function-{}", index + 1);
+        let exhibit =
+            Exhibit { report, case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
+        let more = if index + 1 == shown { cases.len() - shown } else { 0 };
+        let body = html! { (exhibit.body()) (room::cut(more, "function", "evidence/")) };
+        let heading = html! { "Inside " (room::name(&case.function.name)) };
+        Section { id, label: case.function.name.clone(), heading, body }
+    };
+    cases.iter().take(shown).enumerate().map(section).collect()
+}
+
+struct Exhibit<'a> {
+    report: &'a Report,
+    case: &'a Case<'a>,
+    id: &'a str,
+    tree: Option<Tree>,
+    read_blob: &'a dyn Fn(Digest) -> Option<Vec<u8>>,
+    /// A hundredth of its room.
+    percent: usize,
+}
+
+impl Exhibit<'_> {
+    fn body(&self) -> Markup {
+        let versions = &self.case.evidence.versions;
+        html! {
+            @for side in Side::BOTH {
+                p.note { (badge(tone(side), &side.to_string())) " " (room::plain(&versions[side])) }
+            }
+            @if self.tree.is_none() {
+                p.note.cut { "The files of its evidence are not at hand, so little of it is shown." }
+            }
+            (self.changes())
+            (self.pipelines())
+            (self.assembly())
+            @if let Some(text) = self.read("remarks.diff") {
+                (remarks::table(&text, self.pass(), 5 * self.percent, &self.path("remarks.diff")))
+            }
+            (self.variants())
+            (self.reproducer())
+        }
+    }
+
+    fn read(&self, file: &str) -> Option<String> {
+        let blob = (self.read_blob)(self.tree.as_ref()?.get(file)?.digest()?)?;
+        Some(String::from_utf8_lossy(&blob).into_owned())
+    }
+
+    fn path(&self, file: &str) -> String {
+        format!("{}/{file}", self.case.folder)
+    }
+
+    fn pass(&self) -> Option<&Culprit> {
+        self.case.function.culprits.first()
+    }
+
+    /// The diffs of the proven transformation and of the proven run.
+    fn changes(&self) -> Markup {
+        let tick = self.pass().and_then(|pass| pass.culprits.first());
+        let choice = |culprit: Option<&Culprit>, side: Option<Side>, file: &str| {
+            let (culprit, path) = (culprit?, self.path(file));
+            let change = culprit.change.as_ref()?;
+            let excerpt = || side.is_none().then(|| change.excerpt.clone());
+            let text = self.read(file).or_else(excerpt).filter(|text| !text.is_empty())?;
+            let side = side.unwrap_or(change.side);
+            let label = html! {
+                span.level { (culprit.level) } (room::short(&culprit.name))
+                (badge(tone(side), &side.to_string()))
+            };
+            let run = culprit
+                .runs
+                .first()
+                .filter(|_| side == change.side && culprit.level == Level::Pass);
+            let panel = html! {
+                (Listing::new(&text, Syntax::Diff, &path).within(3 * self.percent))
+                @if let Some(run) = run.filter(|_| culprit.runs.len() == 1) {
+                    p.note { "This is " (room::plain(run)) "." }
+                }
+            };
+            Some(Choice { label, panel })
+        };
+        let in_bad = self.pass().filter(|p| p.change.as_ref().is_some_and(|c| c.side == Side::Bad));
+        let choices = [
+            choice(tick, None, "transformation.diff"),
+            choice(self.pass(), None, "pass.diff"),
+            choice(in_bad, Some(Side::Good), "pass-in-good.diff"),
+        ];
+        let choices = Vec::from_iter(choices.into_iter().flatten());
+        html! { @if !choices.is_empty() {
+            h3 { "What the culprit does" }
+            (picker(&format!("{}-change", self.id), "Culprits", Place::Above, &choices, 0))
+        } }
+    }
+
+    fn pipelines(&self) -> Markup {
+        let blamed = match self.pass().and_then(|pass| pass.kind) {
+            Some(Kind::Missed) => Side::Good,
+            _ => Side::Bad,
+        };
+        let choice = |side: Side| {
+            let json = self.read(&format!("{side}.passes.json"))?;
+            let pipeline: Pipeline = serde_json::from_str(&json).ok()?;
+            let view = PipelineView {
+                id: &format!("{}-{side}", self.id),
+                pipeline: &pipeline,
+                marked: &|stage| {
+                    self.case.function.culprits.iter().any(|pass| is_run_of(stage, pass))
+                },
+                chosen: self.likeliest(&pipeline),
+                whole: &self.path(&format!("{side}.passes.diff")),
+            };
+            let compiler = Sides { good: &self.report.good, bad: &self.report.bad }[side];
+            let label = html! { (badge(tone(side), &side.to_string())) (room::short(compiler)) };
+            Some((side, Choice { label, panel: view.within(27 * self.percent) }))
+        };
+        let (sides, choices): (Vec<Side>, Vec<Choice>) =
+            Side::BOTH.into_iter().filter_map(choice).unzip();
+        let chosen = sides.iter().position(|side| *side == blamed).unwrap_or(0);
+        html! { @if !choices.is_empty() {
+            h3 { "The passes that change it" }
+            p.note {
+                "Arrow keys step through the list. "
+                @if self.pass().is_some() { "A dot marks every run of a culprit pass, to blame or not. " }
+                @if let Some(fork) = &self.case.evidence.first_fork {
+                    "The compilers' operations part for good in " (room::plain(fork))
+                    ", which alone proves nothing."
+                }
+            }
+            (picker(&format!("{}-side", self.id), "Compilers", Place::Above, &choices, chosen))
+        } }
+    }
+
+    /// The run of the culprit pass whose diff is nearest in size to that of the proven run.
+    fn likeliest(&self, pipeline: &Pipeline) -> Option<usize> {
+        let (pass, proven) = (self.pass()?, self.read("pass.diff").unwrap_or_default());
+        let size = proven.lines().filter(|line| line.starts_with(['+', '-'])).count();
+        let distance = |stage: &Stage| match stage.view {
+            View::Diff { added, removed } => size.abs_diff(added + removed),
+            View::Whole | View::Loop => usize::MAX,
+        };
+        let runs = pipeline.stages.iter().enumerate().filter(|(_, stage)| is_run_of(stage, pass));
+        Some(runs.min_by_key(|(_, stage)| distance(stage))?.0)
+    }
+
+    fn assembly(&self) -> Markup {
+        let views = Side::BOTH.map(|side| {
+            let (file, id) = (format!("{side}.s"), format!("{}-{side}-code", self.id));
+            Some((
+                side,
+                assembly::view(&id, &self.read(&file)?, 12 * self.percent, &self.path(&file)),
+            ))
+        });
+        let views = Vec::from_iter(views.into_iter().flatten());
+        let function = self.case.function;
+        let hotspots = function.lines.iter().chain(&function.inlined).map(|hotspot| {
+            html! { tr {
+                td.wraps { (room::name(&hotspot.name)) }
+                td.figure { (figures::share(hotspot.share)) " " (bar(Tone::Bad, hotspot.share)) }
+            } }
+        });
+        let hotspots = Vec::from_iter(hotspots).into_iter();
+        html! {
+            @if !views.is_empty() {
+                h3 { "Assembly" }
+                .columns { @for (side, view) in &views { div {
+                    p { (badge(tone(*side), &side.to_string())) " " span.note { (view.summary) } }
+                    (view.listing)
+                } } }
+            }
+            (room::rows(&["Line or inlined helper", "#Of the extra time, by samples"], hotspots, self.percent, "result.json"))
+            @if views.iter().any(|(_, view)| view.graph.is_some()) {
+                h3 { "Control flow" }
+                .columns { @for (side, view) in &views { div {
+                    p { (badge(tone(*side), &side.to_string())) }
+                    @match &view.graph {
+                        Some(graph) => (graph),
+                        None => p.note { "It has no branch, or is too tangled to draw." },
+                    }
+                } } }
+            }
+        }
+    }
+
+    /// The search among passes.
+    fn variants(&self) -> Markup {
+        let text = self.read("variants.tsv").unwrap_or_default();
+        let crossed = |cells: &[&str]| cells.get(3)?.strip_suffix('%')?.parse::<i64>().ok();
+        let mut tried =
+            Vec::from_iter(text.lines().skip(1).map(|row| Vec::from_iter(row.split('\t'))));
+        tried.retain(|cells| cells.len() >= 3);
+        tried.sort_by_key(|cells| std::cmp::Reverse(crossed(cells)));
+        let row = |cells: &Vec<&str>| {
+            let side = if cells[0] == "good" { Side::Good } else { Side::Bad };
+            html! { tr {
+                td { (badge(tone(side), &side.to_string())) }
+                td.wraps { (room::plain(cells[1])) }
+                td { (room::short(cells[2])) }
+                td.figure { @if let Some(crossed) = crossed(cells) {
+                    (crossed) "% " (bar(Tone::Accent, crossed as f64 / 100.0))
+                } }
+            } }
+        };
+        let headings = ["Compiler", "Variant", "Outcome", "#Gap crossed"];
+        html! { @if !tried.is_empty() {
+            details {
+                summary { "The search among passes tried " (words::counted(tried.len() as u64, "variant")) }
+                p.note { "These are quick readings, with no stated confidence." }
+                (room::rows(&headings, tried.iter().map(row), 3 * self.percent, &self.path("variants.tsv")))
+            }
+        } }
+    }
+
+    fn reproducer(&self) -> Markup {
+        const SCRIPT: &str = "reproduce/reproduce.sh";
+        let files = || self.tree.iter().flat_map(|tree| tree.keys());
+        let compile = |side: Side| {
+            let source = files().find(|name| name.starts_with(&format!("reproduce/{side}.")))?;
+            let words = &self.case.evidence.commands.as_ref()?[side];
+            Some(format!("{words} -c {} -o {side}.o", perfsect_model::shell_line(&[source])))
+        };
+        let mut lines = Vec::from_iter(Side::BOTH.into_iter().filter_map(compile));
+        lines.extend(files().find(|name| *name == SCRIPT).cloned());
+        html! { @if !lines.is_empty() {
+            h3 { "Without perfsect" }
+            p { "In " (room::name(&self.case.folder)) ", where " code { "summary.md" } " is ready for a bug tracker:" }
+            (command(&lines.join("\n")))
+        } }
+    }
+}
+
+fn is_run_of(stage: &Stage, pass: &Culprit) -> bool {
+    pass.name == stage.pass
+        || pass.group.contains(&stage.pass)
+        || pass.canonical.as_ref() == Some(&stage.label)
+}

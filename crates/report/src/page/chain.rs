@@ -1,0 +1,125 @@
+//! The culprits from the commit down, each with its share and its interval.
+
+use maud::{Markup, html};
+use perfsect_model::{
+    finding::{Culprit, Effect, Report},
+    history::short,
+    spec::Level,
+};
+
+use super::{Section, room};
+use crate::{
+    figures,
+    html::{Tone, bar},
+    pass, words,
+};
+
+const ROOM: usize = 150_000;
+const DETAILS_ROOM: usize = 20_000;
+/// Rows are indented this far at most.
+const DEEPEST: usize = 5;
+
+pub fn section(report: &Report) -> Option<Section> {
+    let mut rows = Vec::new();
+    flatten(&report.culprits, 0, &mut rows);
+    let effects = rows.iter().map(|(_, culprit)| culprit.effect).chain(report.effect);
+    let widest = effects.map(|effect| effect.high.ln()).fold(0.0, f64::max);
+    let row = |&(depth, culprit): &(usize, &Culprit)| row(report, culprit, depth, widest);
+    let (shown, count) = room::fit(rows.iter().map(row), ROOM);
+    let body = html! {
+        p.note {
+            "A share is of the whole difference. An effect is what the culprit does alone, with its "
+            "interval; the dashed line is the whole effect."
+        }
+        ol.chain.card { (shown) }
+        (room::cut(rows.len() - count, "culprit", "result.json"))
+    };
+    (!rows.is_empty()).then(|| Section::new("Culprits", "Culprits", body))
+}
+
+fn flatten<'r>(culprits: &'r [Culprit], depth: usize, rows: &mut Vec<(usize, &'r Culprit)>) {
+    for culprit in culprits {
+        rows.push((depth, culprit));
+        // Below each of these flags lie the object's own functions again.
+        rows.extend(culprit.flags.iter().map(|flag| (depth + 1, flag)));
+        flatten(&culprit.culprits, depth + 1, rows);
+    }
+}
+
+/// Each culprit before those below it.
+pub fn all(culprits: &[Culprit]) -> Vec<&Culprit> {
+    let mut rows = Vec::new();
+    flatten(culprits, 0, &mut rows);
+    rows.into_iter().map(|(_, culprit)| culprit).collect()
+}
+
+/// What kind of thing a culprit is.
+pub fn kind(culprit: &Culprit) -> String {
+    match (culprit.level, culprit.part) {
+        (Level::Commit, _) if !culprit.range.is_empty() => "range".into(),
+        (Level::Commit, _) if !is_hash(&culprit.name) => "release".into(),
+        (level, None) => level.to_string(),
+        (_, Some(part)) => part.to_string().trim_start_matches("the ").into(),
+    }
+}
+
+/// A commit's hash is shortened.
+pub fn name(culprit: &Culprit) -> String {
+    match culprit.level {
+        Level::Commit => Vec::from_iter(culprit.name.split("..").map(state)).join(".."),
+        _ => culprit.name.clone(),
+    }
+}
+
+/// A commit or a release, as a page gives it.
+pub fn state(name: &str) -> String {
+    if is_hash(name) { short(name) } else { name.to_owned() }
+}
+
+fn is_hash(name: &str) -> bool {
+    name.len() >= 40 && name.chars().all(|c| c.is_ascii_hexdigit())
+}
+
+fn row(report: &Report, culprit: &Culprit, depth: usize, widest: f64) -> Markup {
+    let amounts = words::amounts(&report.metric, culprit);
+    let mut details = words::details(culprit);
+    details.extend(culprit.switch.iter().map(|switch| format!("suppressed by `{switch}`")));
+    if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+        details.push(format!("workaround: `{text}` ({})", pass::remedy(remedy)));
+    }
+    html! {
+        li.(format!("depth-{}", depth.min(DEEPEST))) {
+            .what {
+                p { span.level { (kind(culprit)) } " " strong { (room::name(&name(culprit))) } }
+                (room::list(&details, DETAILS_ROOM, "result.json"))
+            }
+            .share { (figures::share(culprit.share)) " of it" (bar(Tone::Accent, culprit.share)) }
+            .effect { @match amounts {
+                Some(amounts) => (amounts),
+                None => {
+                    (figures::effect(culprit.effect))
+                    (interval(culprit.effect, report.effect, widest))
+                }
+            } }
+        }
+    }
+}
+
+/// On a logarithmic scale that all rows share, from no effect up to `widest`.
+fn interval(effect: Effect, whole: Option<Effect>, widest: f64) -> Markup {
+    let at = |ratio: f64| {
+        let part = ratio.ln() / widest;
+        format!("{:.1}%", if part > 0.0 { 97.0 * part.min(1.0) } else { 0.0 })
+    };
+    html! {
+        svg.interval aria-hidden="true" {
+            line.track x1="0" x2="100%" y1="50%" y2="50%" {}
+            line.track x1="0" x2="0" y1="0" y2="100%" {}
+            @if let Some(x) = whole.map(|whole| at(whole.ratio)) {
+                line.whole x1=(x) x2=(x) y1="0" y2="100%" {}
+            }
+            line.range x1=(at(effect.low)) x2=(at(effect.high)) y1="50%" y2="50%" {}
+            circle cx=(at(effect.ratio)) cy="50%" r="4" {}
+        }
+    }
+}

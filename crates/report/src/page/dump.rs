@@ -1,0 +1,59 @@
+//! The page of `perfsect dump`.
+
+use maud::html;
+use perfsect_model::pipeline::{Dump, Pipeline};
+
+use super::{
+    Section, document,
+    listing::{Listing, command},
+    picker::{Choice, Place, picker},
+    pipeline::PipelineView,
+    room,
+};
+use crate::words::counted;
+
+const ROOM: usize = 4_000_000;
+const SIGHTINGS_ROOM: usize = 50_000;
+const MOST_FUNCTIONS: usize = 100;
+/// What a stage takes beside its text, with some room for a graph.
+const STAGE: usize = 4_000;
+const LEGEND: &str = "legend.tsv";
+
+pub fn dump_html(dump: &Dump) -> String {
+    let pipelines = &dump.pipelines[..dump.pipelines.len().min(MOST_FUNCTIONS)];
+    let wants = |pipeline: &Pipeline| -> usize {
+        pipeline.stages.iter().map(|stage| STAGE + 2 * Listing::wants(&stage.text)).sum()
+    };
+    let share = room::fair_share(pipelines.iter().map(|(_, pipeline)| wants(pipeline)), ROOM);
+    let choice = |(index, (name, pipeline)): (usize, &(String, Pipeline))| {
+        let is_sighted =
+            |file: &String| dump.sightings.iter().take(1000).any(|s| s.ends_with(file));
+        let marked =
+            |stage: &perfsect_model::pipeline::Stage| stage.file.as_ref().is_some_and(is_sighted);
+        let chosen = pipeline.stages.iter().position(marked);
+        let id = &format!("function-{index}-passes");
+        let view = PipelineView { id, pipeline, marked: &marked, chosen, whole: LEGEND };
+        let panel = html! { h3 { (room::name(name)) } (view.within(wants(pipeline).min(share))) };
+        Choice { label: room::short(name), panel }
+    };
+    let choices = Vec::from_iter(pipelines.iter().enumerate().map(choice));
+    let passes = html! {
+        p.note { "Arrow keys step through the functions, and through the passes that change each." }
+        (picker("function", "Functions", Place::Above, &choices, 0))
+        (room::cut(dump.functions.saturating_sub(choices.len()), "function", LEGEND))
+    };
+    let (files, functions) =
+        (counted(dump.files as u64, "file"), counted(dump.functions as u64, "function"));
+    let header = html! {
+        p.verdict {}
+        h1 { "What each pass does in " (room::name(&dump.source)) }
+        p.cause { (files) " for " (functions) " lie beside this page, and " code { (LEGEND) } " lists them." }
+        (room::list(&dump.sightings, SIGHTINGS_ROOM, "the output of perfsect dump"))
+    };
+    let sections = [
+        Section::new("Passes", "Passes", passes),
+        Section::new("Reproduce", "To reproduce it", command(&dump.command)),
+    ];
+    let footer = html! { "Diffs ignore the numbers in the names of values and blocks." };
+    document(&format!("Passes of {}", dump.source), header, &sections, footer)
+}

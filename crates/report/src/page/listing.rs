@@ -1,0 +1,87 @@
+//! Code, diffs and commands as preformatted text.
+
+use maud::{Markup, PreEscaped, html};
+
+use super::room::{self, clip};
+use crate::printable;
+
+const LONGEST_LINE: usize = 400;
+const LONGEST_COMMAND: usize = 4000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Plain,
+    Diff,
+}
+
+/// A text of which only the start may be at hand.
+pub struct Listing<'a> {
+    pub text: &'a str,
+    pub syntax: Syntax,
+    /// Of the whole.
+    pub lines: usize,
+    /// The file that has the whole.
+    pub file: &'a str,
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(text: &'a str, syntax: Syntax, file: &'a str) -> Self {
+        Self { text, syntax, lines: text.lines().count(), file }
+    }
+
+    /// About how much room all of its text takes.
+    pub fn wants(text: &str) -> usize {
+        text.len() + text.len() / 2
+    }
+
+    /// Like lines share one element, because elements are what makes a page slow to open.
+    pub fn within(&self, room: usize) -> Markup {
+        let (mut markup, mut open, mut shown) = (String::new(), None, 0);
+        let close = |open: Option<&str>| open.map(|tag| format!("</{tag}>")).unwrap_or_default();
+        for line in self.text.lines() {
+            let tag = match line.as_bytes().first().filter(|_| self.syntax == Syntax::Diff) {
+                Some(b'+') => Some("ins"),
+                Some(b'-') => Some("del"),
+                Some(b'@') => Some("i"),
+                _ => None,
+            };
+            let line = html! { (printable(&clip(line, LONGEST_LINE))) "\n" }.0;
+            if markup.len() + line.len() > room {
+                break;
+            }
+            if tag != open {
+                markup += &close(open);
+                markup.extend(tag.map(|tag| format!("<{tag}>")));
+                open = tag;
+            }
+            markup += &line;
+            shown += 1;
+        }
+        markup += &close(open);
+        html! {
+            @if shown > 0 { .scrolls.listing tabindex="0" { pre { (PreEscaped(markup)) } } }
+            (room::cut(self.lines.saturating_sub(shown), "line", self.file))
+        }
+    }
+}
+
+/// Something to paste. Part of a command could do harm, so a long one is not shown at all.
+pub fn command(text: &str) -> Markup {
+    html! { @if text.len() <= LONGEST_COMMAND {
+        .command { pre { (printable(text)) } button.copy type="button" { "Copy" } }
+    } @else {
+        p.note.cut { "This is too long to show. See " code { "result.json" } "." }
+    } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_diff_is_cut_between_lines_and_says_where_the_rest_is() {
+        let markup = Listing::new(" a\n+<b>\n+c\n-d\n-e\n", Syntax::Diff, "x.diff").within(24).0;
+        assert!(markup.contains("<pre> a\n<ins>+&lt;b&gt;\n+c\n</ins></pre>"), "{markup}");
+        assert!(markup.contains("Left out: 2 more lines. See <code>x.diff</code>."), "{markup}");
+    }
+}

@@ -1,0 +1,136 @@
+//! The source locations and variables that passes lose.
+
+use maud::{Markup, html};
+use perfsect_model::{
+    debuglocs::{
+        Class, Example, Fixed, Group, Lines, Loss, Rigour, Survey, Tracking, Unchecked, Unlined,
+    },
+    finding::Report,
+};
+
+use super::{
+    Section,
+    listing::{Listing, Syntax},
+    room,
+};
+use crate::{
+    debuglocs::{examples, has_baseline},
+    html::{Tone, badge, bar},
+    words::counted,
+};
+
+const GROUPS_ROOM: usize = 250_000;
+const EXAMPLES_ROOM: usize = 100_000;
+/// For each list within those, and for each of the other lists.
+const LIST_ROOM: usize = 15_000;
+const WHOLE: &str = "losses.txt";
+
+pub fn section(report: &Report) -> Option<Section> {
+    let survey = report.debuglocs.as_deref()?;
+    let (groups, examples) = (survey.groups(), examples(report));
+    let most = groups.iter().map(|group| group.count).max().unwrap_or(0);
+    let (listed, count) = room::fit(groups.iter().map(|one| group(survey, one, most)), GROUPS_ROOM);
+    let (explained, told) =
+        room::fit(examples.iter().map(|(folder, one)| example(folder, one)), EXAMPLES_ROOM);
+    let fixed = |Fixed { site, count }: &Fixed| {
+        html! { tr {
+            td.figure { (count) }
+            td { (room::plain(&site.pass)) }
+            td.wraps { (room::sentence(&site.lost.to_string())) " in " (room::name(&site.function)) }
+            td.wraps { (room::plain(&site.file)) }
+        } }
+    };
+    let unchecked = |Unchecked { file, why }: &Unchecked| {
+        html! { tr { td.wraps { (room::name(file)) } td.wraps { (room::sentence(why)) } } }
+    };
+    let body = html! {
+        (facts(survey))
+        p.note {
+            @match survey.tracking {
+                Tracking::None => "Deliberate drops are included, because this LLVM does not mark them.",
+                _ => "Drops that LLVM marks as deliberate are left out.",
+            }
+            @if survey.rigour == Rigour::Thorough {
+                " The check ran thoroughly, so it may count more than clang alone does."
+            }
+        }
+        @if count > 0 {
+            h3 { @if has_baseline(survey) { "Newly lost, by pass" } @else { "Lost, by pass" } }
+            .card.groups { (listed) }
+        }
+        (room::cut(groups.len() - count, "group", WHOLE))
+        (explained)
+        (room::cut(examples.len() - told, "example", "evidence/"))
+        @if !survey.fixed.is_empty() {
+            h3 { "Fixed" }
+            (room::rows(&["#Count", "Pass", "No longer lost", "File"], survey.fixed.iter().map(fixed), LIST_ROOM, WHOLE))
+        }
+        @if !survey.unchecked.is_empty() {
+            h3 { "Not checked" }
+            (room::rows(&["File", "Why"], survey.unchecked.iter().map(unchecked), LIST_ROOM, "result.json"))
+        }
+    };
+    Some(Section::new("Losses", "Lost debug information", body))
+}
+
+fn facts(survey: &Survey) -> Markup {
+    let share = |unlined: Unlined| format!("{:.1}%", unlined.share() * 100.0);
+    let unlined = |what: &str, of: fn(Lines) -> Option<Unlined>| {
+        html! { @if let Some(now) = of(survey.lines) { div {
+            dt { (what) " without a line" }
+            dd { @if let Some(good) = survey.good_lines.and_then(of) { (share(good)) " → " } (share(now)) }
+        } } }
+    };
+    html! { dl.facts {
+        div { dt { "Files checked" } dd { (survey.checked) } }
+        @for class in Class::ALL { div { dt { "Lost " (class) "s" } dd { (survey.total(class)) } } }
+        (unlined("Machine code", |lines| lines.code))
+        (unlined("Hot code", |lines| lines.hot))
+    } }
+}
+
+fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
+    let row = |loss: &&Loss| {
+        html! { tr {
+            td.figure { (loss.new) }
+            td.wraps {
+                @if let Some(variable) = loss.site.lost.variable() { (room::name(variable)) " in " }
+                (room::name(&loss.site.function))
+                @if !loss.unchecked_passes.is_empty() {
+                    .note { "or by an unchecked pass before: " (room::plain(&loss.unchecked_passes.join(", "))) }
+                }
+            }
+            td.wraps { (room::plain(&loss.site.file)) }
+        } }
+    };
+    let origin = group.losses.iter().flat_map(|loss| &loss.origins).next();
+    let stack =
+        origin.and_then(|number| survey.origins.get(*number)?.first()).map(|s| s.join("\n"));
+    html! { details {
+        summary {
+            span.figure { (group.count) } " " (bar(Tone::Bad, group.count as f64 / most as f64)) " "
+            (room::plain(group.pass)) " " (badge(Tone::Plain, &format!("{} {}", group.class, group.kind))) " "
+            @if let Some(instruction) = group.instruction { (room::name(instruction)) " " }
+            span.note { "in " (counted(group.losses.len() as u64, "place")) }
+        }
+        (room::rows(&["#Count", "Where", "File"], group.losses.iter().map(row), LIST_ROOM / 2, WHOLE))
+        @if let Some(stack) = stack {
+            p.note { "The compiler made the first of them at:" }
+            (Listing::new(&stack, Syntax::Plain, WHOLE).within(LIST_ROOM / 5))
+        }
+    } }
+}
+
+fn example(folder: &str, Example { site, caused_by, excerpt, .. }: &Example) -> Markup {
+    html! {
+        h3 {
+            (room::plain(caused_by)) " loses " (room::sentence(&site.lost.to_string())) " in "
+            (room::name(&site.function))
+        }
+        (Listing::new(excerpt, Syntax::Diff, folder).within(LIST_ROOM))
+        p.note {
+            @if *caused_by != site.pass { "The check notices it only after " (room::plain(&site.pass)) ". " }
+            "The module of " (room::name(&site.file)) " before and after is in " (room::name(folder)) "."
+        }
+    }
+}
