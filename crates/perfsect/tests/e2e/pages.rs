@@ -178,7 +178,7 @@ fn dumps_and_lost_locations_have_pages() {
     assert_shows(&browser, "header", &["scale: the pattern appears at LoopVectorizePass"]);
     assert_shows(&browser, STAGE, &["LoopVectorizePass", "<4 x i32>", "New control flow"]);
     browser.click(&format!("{STAGE}:not([hidden]) summary"));
-    assert_shows(&browser, ".graph text", &["vector.body"]);
+    assert_shows(&browser, ".graph text", &["(entry)", " lines"]);
     check(&browser, "dump");
     browser.click("[aria-controls=function-1]");
     assert_shows(&browser, "h3", &[HOSTILE_AS_TEXT]);
