@@ -32,11 +32,11 @@ impl Moments {
         if self.latest.replace((pairs, candidates)).is_some_and(|(_, last)| last == candidates) {
             return;
         }
-        if self.kept.len() == MOST_MOMENTS {
-            self.kept = self.kept.iter().copied().step_by(2).collect();
-            self.halvings += 1;
-        }
         if self.changes.is_multiple_of(1 << self.halvings) {
+            if self.kept.len() == MOST_MOMENTS {
+                self.kept = self.kept.iter().copied().step_by(2).collect();
+                self.halvings += 1;
+            }
             self.kept.push((pairs, candidates));
         }
         self.changes += 1;

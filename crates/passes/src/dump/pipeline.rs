@@ -101,14 +101,20 @@ impl Recorder {
     }
 }
 
-/// Without the notes that GCC's passes leave and remove.
+/// Without what comes and goes with no change to the code: GCC's notes, and LLVM's slot numbers.
 fn code(dump: &str, form: Form) -> String {
     let is_code =
         |line: &&str| dumps::statements(line).next().is_some() || dumps::starts_block(line);
     match form {
         Form::Gimple | Form::Rtl => dump.lines().filter(is_code).flat_map(|l| [l, "\n"]).collect(),
-        _ => dump.to_owned(),
+        Form::Machine => dump.lines().flat_map(|line| [without_slot(line), "\n"]).collect(),
+        Form::Ir | Form::Loop | Form::Module => dump.to_owned(),
     }
+}
+
+fn without_slot(line: &str) -> &str {
+    let is_slot = |start: &str| start.trim_end_matches('B').bytes().all(|b| b.is_ascii_digit());
+    line.split_once('\t').filter(|(start, _)| is_slot(start)).map_or(line, |(_, rest)| rest)
 }
 
 fn difference(before: &Keyed, after: &Keyed) -> (View, String) {
@@ -165,12 +171,13 @@ mod tests {
         recorder.finish()
     }
 
-    const DUMPS: [(&str, Form, &str); 5] = [
+    const DUMPS: [(&str, Form, &str); 6] = [
         ("start", Form::Ir, "f {\n  add !dbg !1\n}\n"),
         ("idle", Form::Ir, "f {\n  add !dbg !2\n}\n"),
         ("licm", Form::Loop, "1:\n  mul\n"),
         ("gvn", Form::Ir, "f {\n  mul\n  ret\n}\n"),
         ("isel", Form::Machine, "bb.0:\n  RET\n"),
+        ("slots", Form::Machine, "0B\tbb.0:\n16B\t  RET\n"),
     ];
 
     #[test]
@@ -189,6 +196,6 @@ mod tests {
     #[test]
     fn dumps_beyond_the_work_are_counted() {
         let pipeline = record(DUMPS[0].2.len(), &DUMPS);
-        assert_eq!((pipeline.stages.len(), pipeline.uncompared), (1, 4));
+        assert_eq!((pipeline.stages.len(), pipeline.uncompared), (1, 5));
     }
 }

@@ -1,7 +1,7 @@
 //! The page of `perfsect dump`.
 
 use maud::html;
-use perfsect_model::pipeline::{Dump, Pipeline};
+use perfsect_model::pipeline::{Dump, Pipeline, Stage};
 
 use super::{
     Section, document,
@@ -12,28 +12,28 @@ use super::{
 };
 use crate::words::counted;
 
-const ROOM: usize = 4_000_000;
+const ROOM: usize = 4_500_000;
 const SIGHTINGS_ROOM: usize = 50_000;
 const MOST_FUNCTIONS: usize = 100;
-/// What a stage takes beside its text, with some room for a graph.
-const STAGE: usize = 4_000;
+/// What a stage takes beside its text, with room for a graph.
+const STAGE: usize = 12_000;
 const LEGEND: &str = "legend.tsv";
 
 pub fn dump_html(dump: &Dump) -> String {
     let pipelines = &dump.pipelines[..dump.pipelines.len().min(MOST_FUNCTIONS)];
-    let wants = |pipeline: &Pipeline| -> usize {
-        pipeline.stages.iter().map(|stage| STAGE + 2 * Listing::wants(&stage.text)).sum()
-    };
-    let share = room::fair_share(pipelines.iter().map(|(_, pipeline)| wants(pipeline)), ROOM);
+    // Stages share the room, and not functions, so that a large function is not starved.
+    let wants = |stage: &Stage| STAGE + Listing::wants(&stage.text) * 5 / 4;
+    let stages = pipelines.iter().flat_map(|(_, pipeline)| &pipeline.stages);
+    let share = room::fair_share(stages.map(wants), ROOM);
+    let room = |pipeline: &Pipeline| pipeline.stages.iter().map(|s| wants(s).min(share)).sum();
     let choice = |(index, (name, pipeline)): (usize, &(String, Pipeline))| {
         let is_sighted =
             |file: &String| dump.sightings.iter().take(1000).any(|s| s.ends_with(file));
-        let marked =
-            |stage: &perfsect_model::pipeline::Stage| stage.file.as_ref().is_some_and(is_sighted);
+        let marked = |stage: &Stage| stage.file.as_ref().is_some_and(is_sighted);
         let chosen = pipeline.stages.iter().position(marked);
         let id = &format!("function-{index}-passes");
         let view = PipelineView { id, pipeline, marked: &marked, chosen, whole: LEGEND };
-        let panel = html! { h3 { (room::name(name)) } (view.within(wants(pipeline).min(share))) };
+        let panel = html! { h3 { (room::name(name)) } (view.within(room(pipeline))) };
         Choice { label: room::short(name), panel }
     };
     let choices = Vec::from_iter(pipelines.iter().enumerate().map(choice));

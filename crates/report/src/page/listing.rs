@@ -29,9 +29,14 @@ impl<'a> Listing<'a> {
         Self { text, syntax, lines: text.lines().count(), file }
     }
 
-    /// About how much room all of its text takes.
+    /// The most room that all of a text can take.
     pub fn wants(text: &str) -> usize {
-        text.len() + text.len() / 2
+        let room = |byte| match byte {
+            b'\n' => "\n</ins><del>".len(),
+            b' '..=b'~' if !b"<>&\"".contains(&byte) => 1,
+            _ => "&quot;".len(),
+        };
+        text.bytes().map(room).sum::<usize>() + "\n<ins>".len()
     }
 
     /// Like lines share one element, because elements are what makes a page slow to open.

@@ -97,7 +97,7 @@ fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
                 @if let Some(variable) = loss.site.lost.variable() { (room::name(variable)) " in " }
                 (room::name(&loss.site.function))
                 @if !loss.unchecked_passes.is_empty() {
-                    .note { "or by an unchecked pass before: " (room::plain(&loss.unchecked_passes.join(", "))) }
+                    .note { "unchecked before it: " (room::plain(&loss.unchecked_passes.join(", "))) }
                 }
             }
             td.wraps { (room::plain(&loss.site.file)) }
@@ -111,7 +111,12 @@ fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
             span.figure { (group.count) } " " (bar(Tone::Bad, group.count as f64 / most as f64)) " "
             (room::plain(group.pass)) " " (badge(Tone::Plain, &format!("{} {}", group.class, group.kind))) " "
             @if let Some(instruction) = group.instruction { (room::name(instruction)) " " }
-            span.note { "in " (counted(group.losses.len() as u64, "place")) }
+            span.note {
+                "in " (counted(group.losses.len() as u64, "place"))
+                @if group.losses.iter().any(|loss| !loss.unchecked_passes.is_empty()) {
+                    ", or by an unchecked pass before it"
+                }
+            }
         }
         (room::rows(&["#Count", "Where", "File"], group.losses.iter().map(row), LIST_ROOM / 2, WHOLE))
         @if let Some(stack) = stack {

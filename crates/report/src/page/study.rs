@@ -3,7 +3,10 @@
 use maud::{Markup, html};
 use perfsect_model::{
     breakdown::PartKind,
-    compile_time::{Curve, Enlargement, Growth, PassShare, Profile, Series as Times, Study, Time},
+    compile_time::{
+        CompilerFunction, Curve, Enlargement, Growth, PassShare, Profile, Series as Times, Study,
+        Time,
+    },
     finding::Report,
     spec::Metric,
 };
@@ -130,7 +133,7 @@ fn profile(folder: &str, profile: &Profile) -> Markup {
         if profile.time.good.is_some() { Colouring::Difference } else { Colouring::Own };
     let (frames, hidden) = flame::embedded(profile, colouring, FLAME_ROOM);
     let hot = profile.functions.iter().take(MOST_HOT).filter(|function| function.own.seconds > 0.0);
-    let row = |function: &perfsect_model::compile_time::CompilerFunction| {
+    let row = |function: &CompilerFunction| {
         let share = function.own.seconds / profile.time.seconds;
         html! { tr {
             td.wraps { (room::name(&function.name)) }
