@@ -8,7 +8,7 @@ use perfsect_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::command_line::{Stage, options_for};
+use crate::command_line::{Stage, is_assembly, options_for};
 
 /// What a compiler says about itself.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -60,7 +60,12 @@ pub fn call(
             compiler.program.clone()
         }),
     };
-    arguments.extend(options_for(&compiler.flags, stage));
+    let flags = options_for(&compiler.flags, stage);
+    // An assembler has no use for most of a side's flags, and under `-Werror` clang then fails.
+    if !flags.is_empty() && arguments.iter().any(|word| is_assembly(word)) {
+        arguments.push("-Wno-unused-command-line-argument".into());
+    }
+    arguments.extend(flags);
     Call { program, arguments }
 }
 

@@ -346,3 +346,12 @@ fn only_a_changed_toolchain_compiles_again() {
     plugin(2);
     assert_eq!(compiles(), 6);
 }
+
+#[test]
+fn a_sides_flags_do_not_fail_an_assembly_file_under_werror() {
+    let data = "#ifdef SLOW\nchar data[9999] = {1};\n#endif\nint main(void) { return 0; }";
+    let project = Project::new(&[("main.c", data), ("empty.s", "")]);
+    let build = "$CC -Werror -c empty.s && $CC main.c empty.o -o bench";
+    let sides = "--good clang-19 --bad 'clang-19 -DSLOW' --metric size --until flag";
+    assert_found(&project.bisect(&format!("{sides} --build '{build}'")), &["-DSLOW"]);
+}
