@@ -17,7 +17,7 @@ use crate::journal::Journal;
 const GRACE: Duration = Duration::from_secs(3600);
 
 pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Collected> {
-    let summaries = journal.summaries().collect::<Result<Vec<_>>>()?;
+    let summaries = journal.summaries()?;
     let is_busy = summaries.iter().any(|summary| summary.state == State::Running);
     let (mut sizes, mut kept) = (HashMap::new(), HashSet::new());
     let mut recent = HashSet::new();
@@ -38,6 +38,7 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
         }
         Ok(reached)
     };
+    kept.extend(reach(&journal.track_records()?, &kept)?);
     for summary in &summaries {
         let [result, work] = journal.records(&summary.id)?;
         kept.extend(reach(&result, &kept)?);
@@ -59,6 +60,9 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
             journal.set_state(&summary.id, State::Finished, None)?;
         }
         journal.cut(&summary.id, 0)?;
+        if summary.is_gauge {
+            journal.remove_gauge(&summary.id)?;
+        }
     }
     // First, so that the cache never names a blob that is gone.
     journal.forget_unless(|blob| kept.contains(&blob))?;

@@ -10,6 +10,7 @@ mod credentials;
 mod farm;
 mod journal;
 mod metrics;
+mod recipe;
 mod scheduler;
 mod server;
 mod service;
@@ -25,9 +26,11 @@ pub use backup::import;
 pub use credentials::{Credentials, Grant, Role};
 use farm::{Farm, Message};
 use journal::Journal;
+pub use journal::Push;
 use metrics::Metrics;
 use perfsect_proto::Address;
 use perfsect_store::Store;
+pub use recipe::{Hook, Recipe};
 use server::Listeners;
 use tokio::sync::{Notify, watch};
 
@@ -66,6 +69,7 @@ pub struct Coordinator {
     journal: Journal,
     store: Store,
     listeners: Listeners,
+    recipes: Vec<Recipe>,
 }
 
 impl Coordinator {
@@ -75,7 +79,7 @@ impl Coordinator {
             .with_context(|| format!("cannot keep state in {state}; choose another --state"))?;
         let journal = Journal::open(&options.state, store.clone())?;
         let listeners = Listeners::bind(&options.listen, &options.credentials).await?;
-        Ok(Self { options, journal, store, listeners })
+        Ok(Self { options, journal, store, listeners, recipes: Vec::new() })
     }
 
     /// Where it listens, with the port that the system chose wherever 0 was asked for.
@@ -83,10 +87,17 @@ impl Coordinator {
         self.listeners.addresses()
     }
 
+    /// Takes pushes at `/hooks/NAME`.
+    pub fn add_recipe(&mut self, hook: Hook) -> Recipe {
+        let recipe = Recipe::new(hook, self.journal.clone());
+        self.recipes.push(recipe.clone());
+        recipe
+    }
+
     /// Serves until `shutdown` completes. An embedded farm's investigations then report what they
     /// know, and a pool's carry on when it is next opened.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let Self { options, journal, store, listeners } = self;
+        let Self { options, journal, store, listeners, recipes } = self;
         let ((messages, inbox), (ready, is_ready)) = (mpsc::channel(), watch::channel(false));
         let (metrics, ended) = (Arc::new(Metrics::default()), Arc::new(Notify::new()));
         let service = service::Service {
@@ -94,7 +105,7 @@ impl Coordinator {
             store: store.clone(),
             metrics: metrics.clone(),
         };
-        let router = server::router(service, is_ready).await?;
+        let router = server::router(service, recipes, is_ready).await?;
         listeners.addresses().iter().for_each(|address| tracing::info!("listening on {address}"));
         let mut accepting = listeners.serve(router, options.silence);
         let farm = std::thread::spawn({

@@ -12,7 +12,11 @@ use std::{
     time::Duration,
 };
 
-use perfsect_model::task::Role;
+use perfsect_model::{
+    Digest,
+    status::watch::{self, Track},
+    task::Role,
+};
 use perfsect_proto::{
     Token, VERSION, limits, transfer,
     wire::{self, Chunk, Digests, Empty, FromWorker, InvestigationId, ToWorker, from_worker},
@@ -27,7 +31,7 @@ use tokio_stream::{
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    farm::{Answer, Message},
+    farm::{Answer, Message, Submission},
     metrics::Metrics,
     scheduler::{LeaseId, Offer, WorkerId},
 };
@@ -67,24 +71,56 @@ fn stream<T: Send + 'static>() -> (mpsc::UnboundedSender<T>, Response<Replies<T>
 #[tonic::async_trait]
 impl wire::farm_server::Farm for Service {
     type WatchStream = Replies<wire::Event>;
+    type HoldStream = Replies<Empty>;
+    type TracksStream = Replies<wire::Track>;
     type AttachStream = Replies<Empty>;
     type WorkStream = Replies<ToWorker>;
     type DownloadStream = Replies<Chunk>;
     type ExportStream = Replies<Chunk>;
 
     async fn submit(&self, request: Request<wire::SubmitRequest>) -> Reply<InvestigationId> {
-        if Token::is_in(&request.get_ref().spec_json) {
+        let wire::SubmitRequest { spec_json, key, detached } = request.into_inner();
+        if Token::is_in(&spec_json) {
             return Err(Status::invalid_argument(
                 "an option holds a farm's token, which would be stored and shown; take it out",
             ));
         }
-        let spec: Box<perfsect_model::spec::Spec> =
-            perfsect_proto::decode(&request.get_ref().spec_json)?;
+        let spec: Box<perfsect_model::spec::Spec> = perfsect_proto::decode(&spec_json)?;
         spec.check().map_err(Status::invalid_argument)?;
         if ![spec.source.tree, spec.source.modified].iter().all(|blob| self.store.contains(*blob)) {
             return Err(Status::failed_precondition("upload the source's blobs first"));
         }
-        Ok(Response::new(InvestigationId { id: self.ask(|id| Message::Submit(spec, id)).await? }))
+        let key = (!key.is_empty()).then(|| Digest::of(key.as_bytes()));
+        let submission = Submission { spec, key, is_detached: detached };
+        let id = self.ask(|answer| Message::Submit(submission, answer)).await?;
+        Ok(Response::new(InvestigationId { id }))
+    }
+
+    async fn hold(&self, _: Request<Empty>) -> Reply<Self::HoldStream> {
+        let (hold, (sender, response)) = (self.ask(Message::Hold).await?, stream());
+        tokio::spawn(async move {
+            sender.closed().await;
+            drop(hold);
+        });
+        Ok(response)
+    }
+
+    async fn tracks(&self, request: Request<wire::WatchName>) -> Reply<Self::TracksStream> {
+        let (name, (sender, response)) = (Some(request.into_inner().name), stream());
+        for track in self.ask(|answer| Message::Tracks(name, watch::MOST_POINTS, answer)).await? {
+            let _ = sender.send(wire::Track { track_json: perfsect_proto::encode(&track) });
+        }
+        Ok(response)
+    }
+
+    async fn store_track(&self, request: Request<wire::Track>) -> Reply<Empty> {
+        let mut json = request.into_inner().track_json;
+        Token::redact(&mut json);
+        let track: Box<Track> = perfsect_proto::decode(&json)?;
+        let names = [&track.watch, &track.benchmark].map(|name| watch::check_name(name));
+        names.into_iter().collect::<Result<(), _>>().map_err(Status::invalid_argument)?;
+        self.ask(|answer| Message::StoreTrack(track, answer)).await?;
+        Ok(Response::new(Empty {}))
     }
 
     async fn watch(&self, request: Request<InvestigationId>) -> Reply<Self::WatchStream> {

@@ -3,7 +3,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use perfsect_model::spec::{Level, Metric, Start};
+use perfsect_model::{
+    Sides,
+    spec::{Gauge, Level, Metric, Reported, Start},
+};
 use perfsect_proto::Address;
 
 use crate::{keys::Keys, logging::Logging};
@@ -40,6 +43,11 @@ pub enum Command {
         after_help = "Example:\n  perfsect debuglocs --cc clang-22 --build make --known known.toml --gate"
     )]
     Debuglocs(Box<crate::debuglocs::Debuglocs>),
+    /// Measure a branch's new commits, and investigate each slowdown once
+    #[command(
+        after_help = "Example:\n  perfsect watch --once --repo . --branch main --build make --run ./bench"
+    )]
+    Watch(Box<crate::watch::Watch>),
     /// List the investigations, running and past, and the workers
     Status(Status),
     /// Print an investigation's result, after waiting for it if it is running
@@ -71,6 +79,16 @@ pub enum Command {
     /// Keep workers running through a cluster engine while the farm has work
     #[command(subcommand)]
     Pool(crate::pool::Pool),
+    /// Print the JSON Schema of a result or of perfsect.toml
+    Schema { of: crate::generated::Document },
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages
+    Man {
+        /// A folder for the pages of all commands [default: print only perfsect's own]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
     /// The farm that the other commands start when they have no --farm
     #[command(hide = true)]
     Embedded {
@@ -81,17 +99,30 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn is_gate(&self) -> bool {
-        match self {
-            Self::Demo(demo) => demo.common.output.gate,
-            Self::Bisect(bisect) => bisect.common.output.gate,
-            Self::Compare(compare) => compare.common.output.gate,
-            Self::CompileTime(options) => options.output.gate,
-            Self::Debuglocs(debuglocs) => debuglocs.common.output.gate,
-            Self::Report(existing) | Self::Resume(Resume { existing, .. }) => existing.output.gate,
-            Self::Replay(replay) => replay.existing.output.gate,
-            _ => false,
-        }
+    /// Of a command that has a result.
+    pub fn output(&self) -> Option<&Output> {
+        Some(match self {
+            Self::Demo(demo) => &demo.common.output,
+            Self::Bisect(bisect) => &bisect.method.common.output,
+            Self::Compare(compare) => &compare.common.output,
+            Self::CompileTime(options) => &options.output,
+            Self::Debuglocs(debuglocs) => &debuglocs.common.output,
+            Self::Watch(watch) => &watch.method.common.output,
+            Self::Report(existing) | Self::Resume(Resume { existing, .. }) => &existing.output,
+            Self::Replay(replay) => &replay.existing.output,
+            _ => return None,
+        })
+    }
+
+    /// Of a command that reads perfsect.toml.
+    pub fn subject(&self) -> Option<&Subject> {
+        Some(match self {
+            Self::Bisect(bisect) => &bisect.method.subject,
+            Self::Compare(compare) => &compare.subject,
+            Self::Debuglocs(debuglocs) => &debuglocs.subject,
+            Self::Watch(watch) => &watch.method.subject,
+            _ => return None,
+        })
     }
 }
 
@@ -110,6 +141,40 @@ pub struct Bisect {
     /// The bad C++ driver, where it cannot be derived from --bad
     #[arg(long, value_name = "DRIVER")]
     pub bad_cxx: Option<String>,
+    /// Installed compilers from good to bad, with commas between, instead of --good and --bad
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub releases: Vec<String>,
+    /// Start at a known culprit: object:SOURCE-FILE or function:NAME
+    #[arg(long, value_name = "LEVEL:NAME")]
+    pub from: Option<Start>,
+    /// Print the investigation's id and return; `perfsect report` gives its result
+    #[arg(long)]
+    pub detach: bool,
+    #[arg(skip)]
+    pub gauge: Option<Gauge>,
+    #[command(flatten)]
+    pub method: Method,
+}
+
+impl Bisect {
+    pub fn between(Sides { good, bad }: Sides<&str>, method: Method) -> Self {
+        Self {
+            good: Some(good.into()),
+            bad: Some(bad.into()),
+            good_cxx: None,
+            bad_cxx: None,
+            releases: Vec::new(),
+            from: None,
+            detach: false,
+            gauge: None,
+            method,
+        }
+    }
+}
+
+/// All that a bisection needs but its ends.
+#[derive(Args, Clone)]
+pub struct Method {
     /// Builds the program, as typed in a shell at the top of its tree
     #[arg(long, value_name = "CMD", visible_alias = "link")]
     pub build: Option<String>,
@@ -119,9 +184,6 @@ pub struct Bisect {
     /// The benchmark, as typed in a shell at the top of the tree
     #[arg(long, value_name = "CMD")]
     pub run: Option<String>,
-    /// Start at a known culprit: object:SOURCE-FILE or function:NAME
-    #[arg(long, value_name = "LEVEL:NAME")]
-    pub from: Option<Start>,
     /// Stop after this level: commit, flag, object, function, pass or transformation
     #[arg(long, value_name = "LEVEL", default_value = "transformation")]
     pub until: Level,
@@ -137,15 +199,15 @@ pub struct Bisect {
 }
 
 /// The history between the ends.
-#[derive(Args, Default)]
-#[command(next_help_heading = "Commits and releases")]
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Commits")]
 pub struct Commits {
-    /// Installed compilers from good to bad, with commas between, instead of --good and --bad
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    pub releases: Vec<String>,
     /// A git repository: a compiler's with --make-compiler, and otherwise the program's own
     #[arg(long, value_name = "DIR")]
     pub repo: Option<PathBuf>,
+    /// Instead of --repo: a repository to fetch into a clone of perfsect's own
+    #[arg(long, value_name = "URL", overrides_with = "repo")]
+    pub remote: Option<String>,
     /// Runs in a checkout of each revision, and installs a compiler under $PERFSECT_PREFIX
     #[arg(long, value_name = "CMD")]
     pub make_compiler: Option<String>,
@@ -182,7 +244,7 @@ pub struct Demo {
 }
 
 /// The user's program, and how it is run and measured.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Measuring")]
 pub struct Subject {
     /// The program's tree, which is copied and never written to [default: .]
@@ -191,11 +253,14 @@ pub struct Subject {
     /// Read options from this file [default: perfsect.toml, here or else in --dir]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// wall, cpu, instructions, rss, size, pass-fail, compile-time, debuglocs or output:REGEX
-    /// [default: wall]
+    /// Add the options under [benchmarks.NAME] in that file; for watch it may be repeated
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub benchmark: Vec<String>,
+    /// wall, cpu, instructions, rss, size, pass-fail, compile-time, debuglocs, output:REGEX,
+    /// google-benchmark:NAME, hyperfine:NAME or test-suite:NAME [default: wall]
     #[arg(long, value_parser = metric)]
     pub metric: Option<Metric>,
-    /// The number that output:REGEX finds is a score, not a cost
+    /// The number that the benchmark gives is a score, not a cost
     #[arg(long)]
     pub higher_is_better: bool,
     /// Runs untimed before each run
@@ -228,7 +293,7 @@ pub struct Subject {
 }
 
 /// What every investigation takes.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Deciding and reporting")]
 pub struct Common {
     /// The smallest difference that counts
@@ -269,17 +334,19 @@ pub struct Place {
 }
 
 /// Where a result goes.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Output {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
-    /// A folder for result.json and the evidence
+    /// A folder for report.html, result.json, result.md, junit.xml and the evidence
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Exit as `git bisect run` and CI expect: 1 if found, 0 if not, 125 if unknown
     #[arg(long)]
     pub gate: bool,
+    #[command(flatten)]
+    pub notify: crate::delivery::Notify,
 }
 
 /// An investigation that is running or past.
@@ -343,6 +410,10 @@ pub struct Coordinator {
     /// Give a worker's tasks to others once it has not answered for this long [default: 40s]
     #[arg(long, value_name = "TIME", value_parser = silence)]
     pub silence: Option<Duration>,
+    /// A folder in which each NAME.toml is a watch that a push to /hooks/NAME starts, if it is
+    /// signed with NAME.secret
+    #[arg(long, value_name = "DIR")]
+    pub recipes: Option<PathBuf>,
     #[command(flatten)]
     pub logging: Logging,
 }
@@ -383,10 +454,14 @@ pub enum Role {
 
 fn metric(text: &str) -> Result<Metric, String> {
     let metric = text.parse()?;
-    if let Metric::Output(pattern) = &metric {
+    if let Metric::Output(Reported::Pattern(pattern)) = &metric {
         regex::bytes::Regex::new(pattern).map_err(|e| e.to_string().replace("\nerror: ", "\n"))?;
     }
     Ok(metric)
+}
+
+pub fn name(text: &str) -> Result<String, &'static str> {
+    perfsect_model::status::watch::check_name(text).map(|()| text.to_owned())
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

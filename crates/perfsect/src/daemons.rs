@@ -10,13 +10,18 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use perfsect_coordinator::{BLOBS, Coordinator, Credentials, Kind};
+use perfsect_proto::{Address, Socket};
 use perfsect_worker::Stop;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    task::JoinSet,
+};
 
 use crate::{
     arguments::{self, Role},
     exit::{Ending, Error},
+    recipes,
 };
 
 /// An XDG variable, and its default under the home directory.
@@ -27,6 +32,8 @@ const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
 pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Error> {
     options.logging.start();
     let state = state_directory(options.state.as_deref(), STATE).map_err(Error::Usage)?;
+    let recipes =
+        options.recipes.as_deref().map(recipes::read).transpose().map_err(Error::Usage)?;
     let serve = async {
         let mut signals = Signals::new()?;
         let _claim = Claim::new(&state, &options.listen[0].to_string())?.map_err(|holder| {
@@ -35,11 +42,27 @@ pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Erro
         // Each worker takes a descriptor, and the usual limit is about a thousand.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        // Recipes reach their farm by a socket of their own, which needs no token.
+        let clients = state.join("recipes");
+        let own = Address::Unix(Socket::new(clients.join("farm.sock")));
+        let listen = options.listen.into_iter().chain(recipes.is_some().then(|| own.clone()));
         let mut settings =
-            perfsect_coordinator::Options::new(options.listen, state.clone(), Kind::Pool);
+            perfsect_coordinator::Options::new(listen.collect(), state.clone(), Kind::Pool);
         settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
         settings.silence = options.silence.unwrap_or(settings.silence);
-        Coordinator::open(settings).await?.serve(async { _ = signals.next().await }).await
+        let (mut coordinator, mut rounds) = (Coordinator::open(settings).await?, JoinSet::new());
+        for recipe in recipes.into_iter().flatten() {
+            let pushes = coordinator.add_recipe(recipe.hook.clone());
+            rounds.spawn(recipe.serve(pushes, own.clone(), clients.clone()));
+        }
+        let mut recipes_ended = Ok(());
+        let stop = async {
+            tokio::select! {
+                _ = signals.next() => {}
+                Some(ended) = rounds.join_next() => recipes_ended = ended.unwrap_or_else(|panic| Err(panic.into())),
+            }
+        };
+        coordinator.serve(stop).await.and(recipes_ended)
     };
     serve.await.map(|()| Ending::Done).map_err(Error::Failed)
 }

@@ -3,9 +3,10 @@
 use std::fs;
 
 use anyhow::Context;
+use perfsect_model::Sides;
 
 use crate::{
-    arguments::{Bisect, Demo, Subject},
+    arguments::{Bisect, Demo, Method, Subject},
     exit::{Ending, Error},
     session, specs,
 };
@@ -34,26 +35,22 @@ pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
     eprintln!(
         "perfsect bisect --good '{GOOD}' --bad '{BAD}' \\\n    --build '{BUILD}' --run {RUN}"
     );
-    let bisect = Bisect {
-        good: Some(GOOD.into()),
-        bad: Some(BAD.into()),
-        good_cxx: None,
-        bad_cxx: None,
+    let method = Method {
         build: Some(BUILD.into()),
         compile_commands: None,
         run: Some(RUN.into()),
-        from: None,
         until,
         build_on: None,
         commits: Default::default(),
         subject: Subject { dir: Some(tree.path().into()), ..Subject::default() },
         common,
     };
+    let bisect = Bisect::between(Sides { good: GOOD, bad: BAD }, method);
     let describe = |files: &mut _| {
         let spec = specs::bisect(&bisect, files);
         // It is in the store now, and a client that is killed later could not remove it.
         drop(tree);
         spec
     };
-    session::investigate(&bisect.common, describe).await
+    session::investigate(&bisect.method.common, describe).await
 }

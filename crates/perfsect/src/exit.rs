@@ -21,6 +21,27 @@ pub enum Error {
     Refused(anyhow::Error),
     /// An end does not build or run, or the work itself failed.
     Failed(anyhow::Error),
+    /// There is a result, but somebody who should have got it has not.
+    Undelivered(anyhow::Error),
+}
+
+impl Error {
+    /// With its causes, and no token.
+    pub fn message(&self) -> String {
+        let mut text = match self {
+            Self::Arguments(error) => error.to_string(),
+            Self::Usage(error)
+            | Self::Unreachable(error)
+            | Self::Refused(error)
+            | Self::Failed(error)
+            | Self::Undelivered(error) => {
+                format!("{error:#}")
+            }
+        }
+        .into_bytes();
+        perfsect_proto::Token::redact(&mut text);
+        perfsect_report::printable(&String::from_utf8_lossy(&text))
+    }
 }
 
 /// Prints an error, and gives the status. With `gate` it is as `git bisect run` expects.
@@ -34,19 +55,12 @@ pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
         Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),
         Err(Error::Arguments(_) | Error::Usage(_)) => (2, 128),
         Err(Error::Unreachable(_) | Error::Refused(_)) => (1, 128),
-        Err(Error::Failed(_)) => (1, 125),
+        Err(Error::Failed(_) | Error::Undelivered(_)) => (1, 125),
     };
     match result {
         Ok(_) => {}
         Err(Error::Arguments(error)) => _ = error.print(),
-        Err(
-            Error::Usage(error)
-            | Error::Unreachable(error)
-            | Error::Refused(error)
-            | Error::Failed(error),
-        ) => {
-            crate::logging::last_words(&perfsect_report::printable(&format!("{error:#}")));
-        }
+        Err(error) => crate::logging::last_words(&error.message()),
     }
     ExitCode::from(if gate { gated } else { plain })
 }

@@ -9,6 +9,7 @@ mod config;
 mod connection;
 mod daemons;
 mod debuglocs;
+mod delivery;
 mod demo;
 mod doctor;
 mod dump;
@@ -16,6 +17,7 @@ mod embedded;
 mod environment;
 mod evidence;
 mod exit;
+mod generated;
 mod history;
 mod hosting;
 mod keys;
@@ -23,16 +25,18 @@ mod logging;
 mod manage;
 mod pool;
 mod progress;
+mod recipes;
 mod replay;
 mod session;
 mod sides;
 mod snapshot;
 mod specs;
+mod watch;
 mod words;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
-use arguments::{Cli, Command};
+use arguments::Command;
 use exit::{Ending, Error};
 
 fn main() -> ExitCode {
@@ -49,19 +53,34 @@ fn main() -> ExitCode {
     unsafe { keys::take_from_environment() };
     match config::parse(words.clone()) {
         Ok(cli) => {
-            let gate = cli.command.is_gate();
-            exit::conclude(run(cli), gate)
+            let gate = cli.command.output().is_some_and(|output| output.gate);
+            exit::conclude(run(cli.command), gate)
         }
         Err(error) => exit::conclude(Err(error), config::asks_for_gate(&words)),
     }
 }
 
 #[tokio::main(worker_threads = 2)]
-async fn run(cli: Cli) -> Result<Ending, Error> {
-    match cli.command {
+async fn run(command: Command) -> Result<Ending, Error> {
+    let Some(output) = command.output() else { return dispatch(command).await };
+    let delivery = delivery::Delivery::new(output)?;
+    delivery.conclude(dispatch(command).await).await
+}
+
+async fn dispatch(command: Command) -> Result<Ending, Error> {
+    match command {
         Command::Bisect(bisect) => {
-            session::investigate(&bisect.common, |files| specs::bisect(&bisect, files)).await
+            let (common, describe) =
+                (&bisect.method.common, |files: &mut _| specs::bisect(&bisect, files));
+            match bisect.detach {
+                true => session::detach(common, describe).await,
+                false => session::investigate(common, describe).await,
+            }
         }
+        Command::Watch(options) => watch::run(*options).await,
+        Command::Schema { of } => generated::schema(of),
+        Command::Completions { shell } => generated::completions(shell),
+        Command::Man { out } => generated::man(out.as_deref()),
         Command::Compare(compare) => {
             session::investigate(&compare.common, |files| specs::compare(&compare, files)).await
         }

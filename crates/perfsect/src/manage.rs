@@ -1,6 +1,6 @@
 //! Commands about investigations that are running or past.
 
-use std::{io::Write, time::SystemTime};
+use std::time::SystemTime;
 
 use perfsect_model::status::Status;
 use perfsect_proto::wire::{CollectRequest, Empty, InvestigationId, ResumeRequest};
@@ -21,15 +21,10 @@ pub async fn farm_status(place: &Place, local: &Local) -> Result<Status, Error> 
 pub async fn status(options: arguments::Status) -> Result<Ending, Error> {
     let status = farm_status(&options.place, &Local::open(&options.place)?).await?;
     let text = match options.json {
-        true => {
-            serde_json::to_string_pretty(&status).map_err(|error| Error::Failed(error.into()))?
-                + "\n"
-        }
+        true => session::json(&status),
         false => perfsect_report::status(&status, SystemTime::now()),
     };
-    // A reader that has seen enough, such as `head`, is no error.
-    let _ = std::io::stdout().write_all(text.as_bytes());
-    Ok(Ending::Done)
+    session::print(&text).map(|()| Ending::Done).map_err(Error::Failed)
 }
 
 pub async fn cancel(options: arguments::Cancel) -> Result<Ending, Error> {

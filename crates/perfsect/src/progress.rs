@@ -12,6 +12,7 @@ const LOG_EVERY_SECONDS: f64 = 5.0;
 pub struct Display {
     bar: ProgressBar,
     logged: Option<Progress>,
+    is_brief: bool,
     /// A farm tells all again after a lost connection.
     printed: HashSet<String>,
 }
@@ -23,11 +24,20 @@ impl Display {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(250));
         }
-        Self { bar, logged: None, printed: HashSet::new() }
+        Self { bar, logged: None, is_brief: false, printed: HashSet::new() }
+    }
+
+    /// For one of many short investigations, whose progress would only fill a log.
+    pub fn brief() -> Self {
+        let mut display = Self::new();
+        display.is_brief = true;
+        display
     }
 
     pub fn show(&mut self, event: &Event) {
         match event {
+            Event::Progress(_) if self.is_brief && self.bar.is_hidden() => {}
+            Event::Warning(_) if self.is_brief => {}
             Event::Progress(progress) if self.bar.is_hidden() => {
                 let is_news = self.logged.as_ref().is_none_or(|last| {
                     (last.level, last.candidates_left.is_some())

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{self, Write},
+    path::Path,
     time::Duration,
 };
 
@@ -10,8 +11,9 @@ use anyhow::{Context, Result, anyhow};
 use perfsect_model::{Digest, Event, finding::Report, spec::Spec};
 use perfsect_proto::{
     transfer,
-    wire::{InvestigationId, SubmitRequest},
+    wire::{Empty, InvestigationId, SubmitRequest},
 };
+use serde::Serialize;
 
 use crate::{
     arguments::{Common, Output, Place},
@@ -40,12 +42,58 @@ pub async fn investigate(
 ) -> Result<Ending, Error> {
     let local = Local::open(&options.place)?;
     make_out(&options.output)?;
-    let out = options.output.out.iter().filter_map(|out| snapshot::resolved(out).ok());
-    let own = out.chain([local.state.clone()]).collect();
-    let mut files =
-        Files { store: local.store.clone(), own, blobs: Vec::new(), warnings: Vec::new() };
+    let mut files = files(&local, &options.output);
     let spec = describe(&mut files).map_err(Error::Usage)?;
     submit(&spec, files.blobs, (&options.place, &local), &options.output).await
+}
+
+/// Starts an investigation, prints its id, and leaves it running.
+pub async fn detach(
+    options: &Common,
+    describe: impl FnOnce(&mut Files) -> Result<Spec>,
+) -> Result<Ending, Error> {
+    let Common { place, output, .. } = options;
+    if output.gate {
+        return Err(Error::Usage(anyhow!(
+            "--detach returns before there is a verdict; give --gate to `perfsect report`"
+        )));
+    }
+    if output.out.is_some() || output.notify.has_receivers() {
+        eprintln!(
+            "warning: with --detach, give --out and the --notify options to `perfsect report`"
+        );
+    }
+    let local = Local::open(place)?;
+    let mut files = files(&local, output);
+    let spec = describe(&mut files).map_err(Error::Usage)?;
+    let request = SubmitRequest { detached: true, ..request(&spec) };
+    let begin = async |farm: &mut Connection| start(farm, &local, request, files.blobs).await;
+    let id = with_farm(place, &local, begin).await?.id;
+    let text =
+        if output.json { serde_json::json!({"schema": 1, "id": id}).to_string() } else { id };
+    print(&(text + "\n")).map(|()| Ending::Done).map_err(Error::Failed)
+}
+
+pub fn files(local: &Local, output: &Output) -> Files {
+    let out = output.out.iter().filter_map(|out| snapshot::resolved(out).ok());
+    let own = out.chain([local.state.clone()]).collect();
+    let (packs, blobs, warnings) = Default::default();
+    Files { store: local.store.clone(), state: local.state.clone(), packs, own, blobs, warnings }
+}
+
+pub fn request(spec: &Spec) -> SubmitRequest {
+    SubmitRequest { spec_json: perfsect_proto::encode(spec), ..SubmitRequest::default() }
+}
+
+pub async fn start(
+    farm: &mut Connection<'_>,
+    local: &Local,
+    request: SubmitRequest,
+    blobs: Vec<Digest>,
+) -> Result<InvestigationId, Error> {
+    let _hold = farm.client.hold(Empty {}).await?;
+    transfer::upload(&mut farm.client, &local.store, blobs).await?;
+    Ok(farm.client.submit(request).await?.into_inner())
 }
 
 /// Starts an investigation with the blobs that it names, and sees it to its end.
@@ -57,12 +105,8 @@ pub async fn submit(
 ) -> Result<Ending, Error> {
     let mut signals = Signals::new().map_err(Error::Failed)?;
     with_farm(place, local, async |farm| {
-        let submit = async {
-            transfer::upload(&mut farm.client, &local.store, blobs).await?;
-            farm.client.submit(SubmitRequest { spec_json: perfsect_proto::encode(spec) }).await
-        };
         let id = tokio::select! {
-            submitted = submit => submitted?.into_inner(),
+            id = start(farm, local, request(spec), blobs) => id?,
             _ = signals.next() => return Ok(Ending::Interrupted),
         };
         eprintln!("investigation {}", id.id);
@@ -105,16 +149,18 @@ pub async fn attend(
     };
     drop(display);
     if let Some(report) = &report {
-        publish(report, output).map_err(Error::Failed)?;
+        // Each is tried whatever became of the other, so that the result is not lost.
+        let printed =
+            print(&if output.json { json(report) } else { perfsect_report::terminal(report) });
         if let Some(out) = &output.out {
-            let saved = evidence::save(&mut farm.client, &local.store, report, out).await;
-            saved.map_err(Error::Failed)?;
+            save(farm, local, report, out).await.map_err(Error::Failed)?;
         }
+        printed.map_err(Error::Failed)?;
     }
     Ok(ending)
 }
 
-async fn follow(
+pub async fn follow(
     farm: &mut Connection<'_>,
     id: &InvestigationId,
     display: &mut Display,
@@ -145,15 +191,27 @@ async fn follow(
     }
 }
 
-fn publish(report: &Report, options: &Output) -> Result<()> {
-    let json = serde_json::to_string_pretty(report)? + "\n";
-    let text = if options.json { json.clone() } else { perfsect_report::terminal(report) };
-    // Each is tried whatever became of the other, so that the result is not lost.
-    let printed = io::stdout().write_all(text.as_bytes());
-    if let Some(file) = options.out.as_ref().map(|out| out.join("result.json")) {
-        fs::write(&file, json).with_context(|| format!("cannot write {}", file.display()))?;
-    }
-    match printed {
+pub async fn save(
+    farm: &mut Connection<'_>,
+    local: &Local,
+    report: &Report,
+    out: &Path,
+) -> Result<()> {
+    write(&out.join("result.json"), &json(report))?;
+    evidence::save(&mut farm.client, &local.store, report, out).await
+}
+
+pub fn json(result: &impl Serialize) -> String {
+    serde_json::to_string_pretty(result).expect("model types serialise") + "\n"
+}
+
+pub fn write(file: &Path, text: &str) -> Result<()> {
+    fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot print the result")
         }

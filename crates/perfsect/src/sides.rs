@@ -24,22 +24,22 @@ pub struct Subjects {
 }
 
 pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
-    let origin = Origin::new(options.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let origin = Origin::new(options.method.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
     let given = Sides { good: &options.good, bad: &options.bad };
-    let commits = &options.commits;
-    if let Some(repository) = &commits.repo {
-        ensure!(commits.releases.is_empty(), "give --repo or --releases, not both");
+    let commits = &options.method.commits;
+    if commits.repo.is_some() || commits.remote.is_some() {
+        ensure!(options.releases.is_empty(), "give --repo or --releases, not both");
         let revision = |side: Side| {
             given[side].as_deref().with_context(|| format!("give --{side}, a revision of --repo"))
         };
-        let git = Git::open(repository)
-            .with_context(|| format!("--repo {} is not a git repository", repository.display()))?;
-        return in_repository(options, &git, Sides::from_fn(revision).transpose()?, origin, files);
+        let revisions = Sides::from_fn(revision).transpose()?;
+        let git = history::open(commits, revisions.bad, &files.state)?;
+        return in_repository(options, &git, revisions, origin, files);
     }
     let needs_repo =
         commits.make_compiler.is_some() || commits.cc.is_some() || !commits.path.is_empty();
     ensure!(!needs_repo, "--make-compiler, --cc and --path need --repo");
-    if let [first, .., last] = &commits.releases[..] {
+    if let [first, .., last] = &options.releases[..] {
         ensure!(
             given.good.is_none() && given.bad.is_none(),
             "--releases takes the place of --good and --bad; its first is good and its last is bad"
@@ -50,7 +50,7 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
                 compiler: compiler("--releases", name, &origin)?,
             })
         };
-        let releases: Vec<Release> = commits.releases.iter().map(release).collect::<Result<_>>()?;
+        let releases: Vec<Release> = options.releases.iter().map(release).collect::<Result<_>>()?;
         let repeated = releases
             .iter()
             .enumerate()
@@ -71,7 +71,7 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
         });
     }
     ensure!(
-        commits.releases.is_empty(),
+        options.releases.is_empty(),
         "--releases needs at least two compilers, with commas between"
     );
     let cxx = Sides { good: &options.good_cxx, bad: &options.bad_cxx };
@@ -104,7 +104,7 @@ fn in_repository(
     mut origin: Origin,
     files: &mut Files,
 ) -> Result<Subjects> {
-    let commits = &options.commits;
+    let commits = &options.method.commits;
     let (content, purpose, compiler) = match &commits.make_compiler {
         Some(command) => {
             let cc = commits.cc.as_ref().context(
@@ -124,7 +124,7 @@ fn in_repository(
             (Content::Compiler(recipe), Purpose::Build, compiler("--cc", &cc, &origin)?)
         }
         None => {
-            if options.subject.dir.is_none() && !origin.path.starts_with(&git.top) {
+            if options.method.subject.dir.is_none() && !origin.path.starts_with(&git.top) {
                 origin = Origin::new(&git.top)?;
             }
             let directory = origin.path.strip_prefix(&git.top).ok().and_then(Path::to_str);
@@ -146,8 +146,10 @@ fn in_repository(
             )
         }
     };
-    let history =
-        History::Git(Box::new(history::read(git, revisions, &commits.path, content, files)?));
+    let history = History::Git(Box::new(match options.gauge {
+        Some(_) => history::read_ends(git, revisions, content, files)?,
+        None => history::read(git, revisions, &commits.path, content, files)?,
+    }));
     Ok(Subjects {
         origin,
         purpose,

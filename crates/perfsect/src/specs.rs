@@ -21,7 +21,8 @@ use crate::{
 
 pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
     let Subjects { origin, purpose, compilers, history } = sides::read(options, files)?;
-    let build = build(options.build.as_deref(), options.compile_commands.as_deref(), &origin)?;
+    let method = &options.method;
+    let build = build(method.build.as_deref(), method.compile_commands.as_deref(), &origin)?;
     let start = match &options.from {
         Some(Start::Object(_)) => Level::Object,
         Some(Start::Function(_)) => Level::Function,
@@ -29,22 +30,22 @@ pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
         None => Level::Flag,
     };
     ensure!(
-        options.until >= start,
+        method.until >= start,
         "--until {} is above where this search starts, the {start} level",
-        options.until
+        method.until
     );
     let bisect = Bisect {
         compilers,
         history,
         build,
-        run: options.run.as_ref().map(|command| origin.command(command)),
+        run: method.run.as_ref().map(|command| origin.command(command)),
         from: options.from.clone(),
-        until: options.until,
-        gauge: None,
+        until: method.until,
+        gauge: options.gauge,
     };
     let question = Question::Bisect(Box::new(bisect));
-    let spec = spec(question, &options.subject, &options.common, (&origin, &purpose), files)?;
-    Ok(Spec { build_on: options.build_on.clone(), ..spec })
+    let spec = spec(question, &method.subject, &method.common, (&origin, &purpose), files)?;
+    Ok(Spec { build_on: method.build_on.clone(), ..spec })
 }
 
 pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> {
@@ -91,12 +92,13 @@ pub fn spec(
     let metric = subject.metric.clone().unwrap_or(Metric::Wall);
     ensure!(
         !subject.higher_is_better || matches!(metric, Metric::Output(_)),
-        "--higher-is-better is only for --metric output:REGEX"
+        "--higher-is-better is only for a number that the benchmark gives, as with --metric output:REGEX"
     );
     let place = |path: &PathBuf| {
         snapshot::resolved(&if path.exists() { path.clone() } else { origin.path.join(path) })
     };
     let data = subject.data.iter().map(place).collect::<Result<Vec<_>, _>>()?;
+    let environment = environment::for_runs(origin, &metric, &subject.env);
     let benchmark = Benchmark {
         metric,
         higher_is_better: subject.higher_is_better,
@@ -106,7 +108,7 @@ pub fn spec(
             .runner
             .as_ref()
             .map_or(Ok(Vec::new()), |runner| words::split("--runner", runner, origin))?,
-        environment: environment::for_runs(origin, &subject.env),
+        environment,
         data: data.iter().map(|path| path.display().to_string()).collect(),
         cores: subject.cores.unwrap_or(1),
         warmup: subject.warmup,

@@ -7,6 +7,7 @@ pub mod release;
 mod socket;
 mod token;
 pub mod transfer;
+pub mod webhook;
 
 pub use address::{Address, Tcp};
 pub use dialer::{Client, Dialer};

@@ -11,6 +11,15 @@ pub const SPEC_BYTES: usize = 128 << 20;
 /// A chunk of a blob, or a list of digests.
 pub const TRANSFER_BYTES: usize = 4 << 20;
 
+/// GitHub sends no larger webhook, and GitLab by default none either.
+pub const WEBHOOK_BYTES: usize = 25 << 20;
+
+/// Of all webhooks that are arriving and have not been verified yet.
+pub const UNVERIFIED_BYTES: usize = 128 << 20;
+
+/// A track of a watch, without its older points.
+pub const TRACK_BYTES: usize = 4 << 20;
+
 /// Any other request.
 pub const REQUEST_BYTES: usize = 64 << 10;
 

@@ -40,7 +40,12 @@ pub fn status(status: &Status, now: SystemTime) -> String {
 }
 
 fn line(summary: &Summary, now: SystemTime) -> String {
-    let state = match (summary.state, summary.verdict, &summary.waiting_for, &summary.progress) {
+    let age = age(summary.submitted, now);
+    format!("{}  {age:>8} ago  {}: {}", summary.id, ends(summary), state(summary))
+}
+
+pub fn state(summary: &Summary) -> String {
+    match (summary.state, summary.verdict, &summary.waiting_for, &summary.progress) {
         (State::Running, _, Some(what), _) => format!("waiting for {what}"),
         (State::Running, _, None, Some(now)) => format!("running; {}", progress(now)),
         (State::Running, ..) => "running".into(),
@@ -50,15 +55,20 @@ fn line(summary: &Summary, now: SystemTime) -> String {
         (_, Some(Verdict::Improved), ..) => "improved".into(),
         (_, Some(Verdict::Inconclusive), ..) => "inconclusive".into(),
         (_, None, ..) => "failed".into(),
-    };
-    let age = match now.duration_since(summary.submitted).unwrap_or(Duration::ZERO).as_secs() / 60 {
+    }
+}
+
+pub fn age(then: SystemTime, now: SystemTime) -> String {
+    match now.duration_since(then).unwrap_or(Duration::ZERO).as_secs() / 60 {
         minutes @ ..120 => format!("{minutes} min"),
         minutes @ ..2880 => format!("{} h", minutes / 60),
         minutes => format!("{} days", minutes / 1440),
-    };
+    }
+}
+
+pub fn ends(summary: &Summary) -> String {
     let ends = [&summary.ends.good, &summary.ends.bad].into_iter().filter(|end| !end.is_empty());
-    let ends: Vec<String> = ends.map(|end| name(end)).collect();
-    format!("{}  {age:>8} ago  {}: {state}", summary.id, ends.join(" → "))
+    ends.map(|end| name(end)).collect::<Vec<_>>().join(" → ")
 }
 
 /// What an investigation is doing.

@@ -22,6 +22,7 @@ mod scales;
 mod subset;
 mod subset_search;
 mod trial;
+pub mod watch;
 
 pub use comparison::{Answer, Comparison};
 pub use conclusion::{Bond, Conclusion, Culprit, Rest};

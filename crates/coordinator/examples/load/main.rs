@@ -107,7 +107,9 @@ async fn run(count: u64, tasks: u64) -> Result<Figures> {
 
     let began = Instant::now();
     for seed in 0..INVESTIGATIONS {
-        client.submit(SubmitRequest { spec_json: encode(&spec(nothing, seed)) }).await?;
+        client
+            .submit(SubmitRequest { spec_json: encode(&spec(nothing, seed)), ..Default::default() })
+            .await?;
     }
     workers.finish().await;
     ensure!(await_count(&mut client, tasks).await? == tasks, "the coordinator miscounted");

@@ -16,6 +16,11 @@ impl Farm {
             Message::Collect(..) | Message::Export(_) if self.is_exporting() => Err(
                 Status::failed_precondition("an export is under way; try again when it has ended"),
             ),
+            Message::Collect(..) if Arc::strong_count(&self.uploading) > 1 => {
+                Err(Status::failed_precondition(
+                    "a client is uploading its files; try again in a moment",
+                ))
+            }
             _ => Ok(()),
         };
         match (message, refusal) {
@@ -34,7 +39,7 @@ impl Farm {
     }
 
     fn is_running(&self, name: &str) -> bool {
-        super::found(&self.journal, name).is_ok_and(|(id, _)| self.owner(&id).is_some())
+        super::found(&self.journal, name).is_ok_and(|found| self.owner(&found.id).is_some())
     }
 
     fn room_to_run(&self) -> Result<(), Status> {

@@ -3,6 +3,7 @@
 
 mod admission;
 mod hosts;
+mod inquiries;
 mod results;
 mod running;
 #[cfg(test)]
@@ -20,7 +21,7 @@ use perfsect_model::{
     Digest, Event,
     host::Host,
     spec::Spec,
-    status::{State, Status},
+    status::{State, Status, Summary, watch::Track},
     task::{Reuse, Role},
 };
 use perfsect_proto::wire::{self, ToWorker, to_worker};
@@ -50,15 +51,23 @@ const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 /// this long to come back.
 const RETURN_PATIENCE: Duration = Duration::from_secs(60);
 
-const MOST_LISTED: usize = 1000;
-
 pub type Watcher = UnboundedSender<wire::Event>;
 
 /// Where a request's answer goes. An error is the client's to mend.
 pub type Answer<T> = oneshot::Sender<Result<T, tonic::Status>>;
 
+pub struct Submission {
+    pub spec: Box<Spec>,
+    /// Only one investigation is ever started with the same key.
+    pub key: Option<Digest>,
+    /// It needs no watcher, even on an embedded farm.
+    pub is_detached: bool,
+}
+
 pub enum Message {
-    Submit(Box<Spec>, Answer<String>),
+    Submit(Submission, Answer<String>),
+    /// No blob is collected for as long as the answer lives.
+    Hold(Answer<Arc<()>>),
     Watch(String, Watcher, Answer<()>),
     Cancel(String, Answer<()>),
     /// With how much longer it may run; by default its first budget again.
@@ -66,6 +75,11 @@ pub enum Message {
     /// For the blob with the spec of its replay.
     Recall(String, Answer<Digest>),
     Status(Answer<Status>),
+    /// For what an investigation has said so far.
+    Look(String, Answer<(Summary, Vec<Event>)>),
+    /// Of one watch or of all, with at most so many points each.
+    Tracks(Option<String>, usize, Answer<Vec<Track>>),
+    StoreTrack(Box<Track>, Answer<()>),
     Collect(u64, Answer<wire::Collected>),
     Export(Answer<Snapshot>),
     Attach(Answer<()>),
@@ -101,6 +115,8 @@ pub struct Farm {
     spent: Vec<(Digest, [WorkerId; 2])>,
     /// An export holds a clone, and no blob may be deleted while it does.
     exporting: Arc<()>,
+    /// So does a client that is uploading the blobs of an investigation.
+    uploading: Arc<()>,
     metrics: Arc<Metrics>,
 }
 
@@ -108,7 +124,7 @@ impl Farm {
     /// Carries on with whatever the journal has as running.
     pub fn new(journal: Journal, store: Store, kind: Kind, metrics: Arc<Metrics>) -> Result<Self> {
         let (now, scheduler, running, workers, happenings, spent) = Default::default();
-        let summaries = journal.summaries().collect::<Result<Vec<_>>>()?;
+        let summaries = journal.summaries()?;
         let mut farm = Self {
             journal,
             store,
@@ -125,6 +141,7 @@ impl Farm {
             happenings,
             spent,
             exporting: Arc::default(),
+            uploading: Arc::default(),
             metrics,
         };
         for summary in summaries.iter().rev().filter(|summary| summary.state == State::Running) {
@@ -141,38 +158,49 @@ impl Farm {
     pub fn is_deserted(&self) -> bool {
         self.kind == Kind::Embedded
             && self.clients.map_or(self.now > CLIENT_PATIENCE, |count| count == 0)
+            && !self.running.values().any(|running| running.is_detached)
     }
 
     pub fn handle(&mut self, now: Duration, message: Message) -> Result<()> {
         self.now = now;
         let Some(message) = self.admit(message) else { return Ok(()) };
         match message {
-            Message::Submit(spec, answer) => {
-                let id = self.journal.begin(&spec)?;
-                self.open(&id)?;
-                let _ = answer.send(Ok(id));
+            Message::Submit(submission, answer) => {
+                let id = self.submit(&submission)?;
+                self.acknowledge(answer, Ok(id))?;
             }
+            Message::Hold(answer) => _ = answer.send(Ok(self.uploading.clone())),
             Message::Watch(name, watcher, answer) => {
                 let watched = found(&self.journal, &name)
-                    .and_then(|(id, _)| self.watch(&id, watcher).map_err(unreadable));
+                    .and_then(|found| self.watch(&found.id, watcher).map_err(unreadable));
                 let _ = answer.send(watched);
             }
             Message::Cancel(name, answer) => {
-                let owner = found(&self.journal, &name).map(|(id, _)| self.owner(&id));
+                let owner = found(&self.journal, &name).map(|found| self.owner(&found.id));
                 let halt = |owner: &OwnerId| (*owner, Happening::Halt(Halt::Interrupted));
                 self.happenings.extend(owner.iter().flatten().map(halt));
                 self.acknowledge(answer, owner.map(drop))?;
             }
             Message::Resume(name, more, answer) => {
                 let resumed = found(&self.journal, &name)
-                    .and_then(|(id, state)| self.resume(id, state, more).map_err(unreadable));
+                    .and_then(|found| self.resume(found.id, found.state, more).map_err(unreadable));
                 self.acknowledge(answer, resumed)?;
             }
             Message::Recall(name, answer) => {
-                let recall = |(id, state): (String, State)| self.recall(&id, state);
+                let recall = |found: Summary| self.recall(&found.id, found.state);
                 let _ = answer.send(found(&self.journal, &name).and_then(recall));
             }
             Message::Status(answer) => _ = answer.send(self.status().map_err(unreadable)),
+            Message::Look(name, answer) => _ = answer.send(self.look(&name)),
+            Message::Tracks(watch, most_points, answer) => {
+                let tracks = self.journal.tracks(watch.as_deref(), most_points);
+                let _ = answer.send(tracks.map_err(unreadable));
+            }
+            Message::StoreTrack(track, answer) => {
+                let outdated = || tonic::Status::aborted("the track has changed; read it again");
+                let stored = self.journal.store_track(*track).map_err(unreadable);
+                let _ = answer.send(stored.and_then(|is| is.then_some(()).ok_or_else(outdated)));
+            }
             Message::Collect(most_bytes, answer) => {
                 let collected = collect::collect(&self.journal, &self.store, most_bytes);
                 let _ = answer.send(collected.map_err(unreadable));
@@ -219,6 +247,21 @@ impl Farm {
         self.running.iter().find(|(_, running)| running.id == id).map(|(owner, _)| *owner)
     }
 
+    fn submit(&mut self, submission: &Submission) -> Result<String> {
+        let earlier = submission.key.map(|key| self.journal.begun(key)).transpose()?.flatten();
+        let id = match earlier {
+            Some(summary) => self.resume(summary.id, summary.state, None)?,
+            None => {
+                let id = self.journal.begin(&submission.spec, submission.key)?;
+                self.open(&id).map(|_| id)?
+            }
+        };
+        if let Some(running) = self.running.values_mut().find(|running| running.id == id) {
+            running.is_detached |= submission.is_detached;
+        }
+        Ok(id)
+    }
+
     fn open(&mut self, id: &str) -> Result<OwnerId> {
         tracing::info!(id, "an investigation is running");
         let spec = self.journal.spec(id)?;
@@ -251,41 +294,6 @@ impl Farm {
         Ok(id)
     }
 
-    fn recall(&self, id: &str, state: State) -> Result<Digest, tonic::Status> {
-        let why = match state {
-            State::Running => "is still running; wait for it, or cancel it",
-            State::Failed => "failed, so it has no measurements",
-            _ => "has no result, or `gc` has deleted its programs; investigate afresh",
-        };
-        let blob = self.journal.replay(id).map_err(unreadable)?.filter(|_| state != State::Running);
-        blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}")))
-    }
-
-    fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
-        let running = self.running.values_mut().find(|running| running.id == id);
-        let Some(running) = running else {
-            self.journal.ending(id)?.iter().for_each(|event| _ = watcher.send(encode(event)));
-            return Ok(());
-        };
-        running.events.iter().for_each(|event| _ = watcher.send(encode(event)));
-        running.watchers.push(watcher);
-        Ok(())
-    }
-
-    fn status(&self) -> Result<Status> {
-        let mut investigations =
-            self.journal.summaries().take(MOST_LISTED).collect::<Result<Vec<_>>>()?;
-        for summary in &mut investigations {
-            let Some(owner) = self.owner(&summary.id) else { continue };
-            (summary.verdict, summary.progress) =
-                (None, Some(self.running[&owner].progress.clone()));
-            if let Some(Stuck::Lacking(what)) = self.scheduler.stuck(owner) {
-                summary.waiting_for = Some(what);
-            }
-        }
-        Ok(Status { investigations, workers: self.scheduler.workers(&self.conditions) })
-    }
-
     fn tell_capacity(&mut self, owner: OwnerId) {
         let Some(running) = self.running.get_mut(&owner) else { return };
         self.scheduler.review_resting(owner, running.cores);
@@ -315,7 +323,7 @@ impl Farm {
             let happening = match stuck {
                 // Stopping now leaves the journal the room to say so.
                 _ if let Err(full) = &room => Happening::Halt(Halt::Fault(full.to_string())),
-                _ if is_embedded && running.watchers.is_empty() && age > WATCHER_PATIENCE => {
+                _ if is_embedded && running.is_forsaken() && age > WATCHER_PATIENCE => {
                     Happening::Halt(Halt::Interrupted)
                 }
                 Some(Stuck::Unfit(_)) if !is_embedded && self.now < self.awaits_workers_until => {
@@ -462,14 +470,13 @@ fn encode(event: &Event) -> wire::Event {
     wire::Event { event_json: perfsect_proto::encode(event) }
 }
 
-fn found(journal: &Journal, name: &str) -> Result<(String, State), tonic::Status> {
+fn found(journal: &Journal, name: &str) -> Result<Summary, tonic::Status> {
     let unknown = || {
         tonic::Status::not_found(format!(
             "there is no investigation {name}; `perfsect status` lists them"
         ))
     };
-    let summary = journal.summary(name).map_err(unreadable)?.ok_or_else(unknown)?;
-    Ok((summary.id, summary.state))
+    journal.summary(name).map_err(unreadable)?.ok_or_else(unknown)
 }
 
 /// One damaged record fails the requests that need it, and not the farm.

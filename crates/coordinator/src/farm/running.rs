@@ -56,6 +56,7 @@ pub struct Running {
     pub cpu_model: Option<String>,
     pub hosts: Hosts,
     pub is_halted: bool,
+    pub is_detached: bool,
     /// How many of its tasks have killed their workers since it was opened.
     pub set_aside: u32,
     investigation: Investigation,
@@ -90,6 +91,7 @@ impl Running {
             cpu_model: None,
             hosts: Hosts::default(),
             is_halted: false,
+            is_detached: false,
             set_aside: 0,
             elapsed: Duration::ZERO,
             budget: spec.budget,
@@ -135,6 +137,11 @@ impl Running {
     /// The time on its own clock.
     pub fn clock(&self, now: Duration) -> Duration {
         self.elapsed + (now - self.opened)
+    }
+
+    /// Whether nobody is waiting for its result.
+    pub fn is_forsaken(&self) -> bool {
+        self.watchers.is_empty() && !self.is_detached
     }
 
     pub fn is_within_budget(&self, now: Duration) -> bool {

@@ -19,7 +19,7 @@ use cores::FreeCores;
 use perfsect_investigation::{Capacity, Ticket};
 use perfsect_model::{
     host::Host,
-    status::WorkerStatus,
+    status::{Tasks, WorkerStatus},
     task::{Cores, Needs, Role},
 };
 
@@ -209,6 +209,11 @@ impl Scheduler {
             busy: self.leases.values().map(|lease| lease.cores.len()).sum(),
             waiting: self.queues().map(|queue| queue.tasks.len()).sum(),
         }
+    }
+
+    pub fn tasks(&self, id: OwnerId) -> Option<Tasks> {
+        let Owner { leased, waiting, .. } = self.owners.get(&id)?;
+        Some(Tasks { running: leased.len(), waiting: waiting.iter().map(|q| q.tasks.len()).sum() })
     }
 
     /// Gives a worker nothing more.

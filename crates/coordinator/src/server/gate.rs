@@ -57,7 +57,7 @@ pub async fn guard(
             next.run(request).await
         }
         Err(refusal) => {
-            gate.note(&peer, &request, &refusal);
+            gate.note(&peer, request.uri().path(), &refusal);
             refuse(&request, refusal)
         }
     }
@@ -116,7 +116,7 @@ impl Gate {
         )))
     }
 
-    fn note(&self, peer: &Peer, request: &Request, refusal: &Status) {
+    pub fn note(&self, peer: &Peer, path: &str, refusal: &Status) {
         self.metrics.refused(match refusal.code() {
             Code::PermissionDenied => "role",
             Code::ResourceExhausted => "rate",
@@ -128,8 +128,7 @@ impl Gate {
                 Peer::Local => None,
                 Peer::Remote { address, .. } => Some(address.to_string()),
             };
-            let path = shortened(request.uri().path());
-            tracing::warn!(from, path, why = refusal.message(), "refused");
+            tracing::warn!(from, path = shortened(path), why = refusal.message(), "refused");
         }
     }
 }
@@ -164,6 +163,10 @@ pub fn refuse(request: &Request, refusal: Status) -> Response {
     if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
         return refusal.into_http();
     }
+    in_plain_http(refusal)
+}
+
+pub fn in_plain_http(refusal: Status) -> Response {
     let text = format!("{}\n", refusal.message());
     match refusal.code() {
         Code::Unauthenticated => {
@@ -174,7 +177,8 @@ pub fn refuse(request: &Request, refusal: Status) -> Response {
             (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], text).into_response()
         }
         Code::PermissionDenied => (StatusCode::FORBIDDEN, text).into_response(),
-        Code::Unimplemented => (StatusCode::NOT_FOUND, text).into_response(),
+        Code::OutOfRange => (StatusCode::PAYLOAD_TOO_LARGE, text).into_response(),
+        Code::Unimplemented | Code::NotFound => (StatusCode::NOT_FOUND, text).into_response(),
         Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, text).into_response(),
         _ => (StatusCode::BAD_REQUEST, text).into_response(),
     }

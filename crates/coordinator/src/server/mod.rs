@@ -1,6 +1,8 @@
 //! The coordinator's sockets and connections. Each listener serves gRPC and plain HTTP alike.
 
+mod dashboard;
 mod gate;
+mod hooks;
 mod keyring;
 mod policy;
 mod rate;

@@ -17,13 +17,18 @@ use tonic::{Status, service::Routes};
 use tonic_health::ServingStatus;
 
 use super::{
+    dashboard,
     gate::{self, Gate},
-    policy,
+    hooks, policy,
 };
-use crate::{metrics, service::Service};
+use crate::{Recipe, metrics, service::Service};
 
 /// `is_ready` turns true once the journal has been read.
-pub async fn router(service: Service, is_ready: watch::Receiver<bool>) -> Result<Router> {
+pub async fn router(
+    service: Service,
+    recipes: Vec<Recipe>,
+    is_ready: watch::Receiver<bool>,
+) -> Result<Router> {
     let farm = |most_bytes| FarmServer::new(service.clone()).max_decoding_message_size(most_bytes);
     let mut router = standard_services(is_ready.clone()).await?;
     router =
@@ -32,12 +37,14 @@ pub async fn router(service: Service, is_ready: watch::Receiver<bool>) -> Result
         router = router.route_service(&format!("{}{method}", policy::FARM), farm(most_bytes));
     }
     let gate = Arc::new(Gate::new(service.metrics.clone()));
-    let pages = Router::new()
+    let hooks = hooks::router(recipes, gate.clone());
+    let pages = dashboard::router()
         .route(policy::HEALTH_PAGE, get(health).with_state(is_ready))
         .route("/metrics", get(metrics))
         .with_state(service);
     Ok(router
         .merge(pages)
+        .merge(hooks)
         .fallback(unknown)
         .layer(middleware::from_fn_with_state(gate, gate::guard)))
 }

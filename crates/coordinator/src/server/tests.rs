@@ -76,6 +76,9 @@ async fn admitted(mut client: Client) -> String {
         ("status", client.status(Empty {}).await.err()),
         ("collect", client.collect(wire::CollectRequest::default()).await.err()),
         ("export", client.export(Empty {}).await.err()),
+        ("hold", client.hold(Empty {}).await.err()),
+        ("tracks", client.tracks(wire::WatchName::default()).await.err()),
+        ("store-track", client.store_track(wire::Track::default()).await.err()),
         ("work", work(&mut client, hello()).await.err()),
         ("missing", client.missing(Digests::default()).await.err()),
         ("upload", client.upload(stream::empty()).await.err()),
@@ -100,12 +103,13 @@ async fn each_role_may_call_only_its_own_methods() {
     let farm = Farm::start().await;
     assert_eq!(
         admitted(farm.client(Role::Read).await).await,
-        "watch recall status missing download"
+        "watch recall status tracks missing download"
     );
     assert_eq!(admitted(farm.client(Role::Work).await).await, "work missing upload download");
     assert_eq!(
         admitted(farm.client(Role::Submit).await).await,
-        "submit watch cancel resume recall status collect export missing upload download"
+        "submit watch cancel resume recall status collect export hold tracks store-track missing \
+         upload download"
     );
     let stranger = farm.dialer(&Token::generate().unwrap()).connect().await.unwrap();
     assert_eq!(admitted(stranger).await, "");
@@ -222,7 +226,7 @@ async fn only_so_many_investigations_run_and_an_export_holds_off_gc() {
     let mut client = Dialer::local(farm.socket.clone()).connect().await.unwrap();
     let store = perfsect_store::Store::open(&farm.state.path().join(crate::BLOBS)).unwrap();
     store.put(b"").unwrap();
-    let submit = wire::SubmitRequest { spec_json: encode(&plain_spec()) };
+    let submit = wire::SubmitRequest { spec_json: encode(&plain_spec()), ..Default::default() };
     for _ in 0..limits::RUNNING {
         client.submit(submit.clone()).await.unwrap();
     }
@@ -260,4 +264,54 @@ async fn connections_that_show_no_token_are_limited_and_closed() {
     }
     reader.status(Empty {}).await.unwrap();
     farm.client(Role::Read).await.status(Empty {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_key_starts_one_investigation_and_gc_waits_for_a_client_that_uploads() {
+    let farm = Farm::start().await;
+    let mut client = farm.client(Role::Submit).await;
+    let hold = client.hold(Empty {}).await.unwrap();
+    let empty = Chunk { digest: Digest::of(b"").0.to_vec(), ..Chunk::default() };
+    client.upload(stream::iter([empty])).await.unwrap();
+    assert_refused(client.collect(wire::CollectRequest::default()).await, "uploading");
+    let mut ids = Vec::new();
+    for key in ["a", "", "a", "b", ""] {
+        let (spec_json, key) = (encode(&plain_spec()), key.into());
+        let submitted = client.submit(wire::SubmitRequest { spec_json, key, detached: false });
+        ids.push(submitted.await.unwrap().into_inner().id[..8].parse::<u32>().unwrap());
+    }
+    assert_eq!(ids, [1, 2, 1, 3, 4]);
+    drop(hold);
+    let collect = async {
+        while client.collect(wire::CollectRequest::default()).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), collect).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_track_keeps_its_points_through_gc_and_only_its_latest_revision_is_stored() {
+    use perfsect_model::{spec::Metric, status::watch::Track};
+    let farm = Farm::start().await;
+    let mut client = farm.client(Role::Submit).await;
+    // So long a subject makes a blob.
+    let first = ("0".to_owned(), "x".repeat(5000));
+    let mut track = Track::new("main".into(), "b".into(), Metric::Wall, first);
+    let mut store = async |track: &Track| {
+        client.store_track(wire::Track { track_json: encode(track) }).await.err().map(|e| e.code())
+    };
+    assert_eq!([store(&track).await, store(&track).await], [None, Some(Code::Aborted)]);
+    (track.revision, track.points[0].number) = (1, 1);
+    assert_eq!(store(&track).await, None);
+    track.benchmark = "../b".into();
+    assert_eq!(store(&track).await, Some(Code::InvalidArgument));
+    client.collect(wire::CollectRequest::default()).await.unwrap();
+    let mut read = async |name: &str| {
+        let tracks = client.tracks(wire::WatchName { name: name.into() }).await.unwrap();
+        let points = |track: Track| (track.revision, track.points.len());
+        let decode = |sent: wire::Track| perfsect_proto::decode(&sent.track_json).unwrap();
+        tracks.into_inner().map(|sent| points(decode(sent.unwrap()))).collect::<Vec<_>>().await
+    };
+    assert_eq!([read("main").await, read("mai").await], [vec![(2, 2)], vec![]]);
 }

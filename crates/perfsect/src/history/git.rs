@@ -1,4 +1,4 @@
-//! Reads the user's repository with their own git. Nothing here writes to it.
+//! Runs the user's own git. Only perfsect's own clones are ever written to.
 
 use std::{
     io::{self, Read, Write},
@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use perfsect_model::Digest;
+use perfsect_model::{Digest, history::CommitId};
 use perfsect_store::Store;
 
 pub struct Git {
@@ -30,22 +30,27 @@ impl Git {
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
-    /// A pack of these commits with their trees, and without their ancestors.
-    pub fn pack(&self, commits: &str, store: &Store) -> Result<Digest> {
-        let mut objects = Vec::new();
-        self.stream(
-            &["rev-list", "--objects", "--no-walk", "--stdin"],
-            commits.as_bytes(),
-            &mut objects,
-        )?;
+    /// These commits and all in their trees, without their ancestors: a line each, with a path.
+    pub fn objects(&self, commits: &str) -> Result<String> {
+        self.output(&["rev-list", "--objects", "--no-walk", "--stdin"], commits)
+    }
+
+    pub fn pack(&self, objects: &str, store: &Store) -> Result<Digest> {
         let mut pack = store.writer()?;
         // One thread gives the same pack each time, which then travels and is stored only once.
         self.stream(
             &["pack-objects", "--quiet", "--threads=1", "--delta-base-offset", "--stdout"],
-            &objects,
+            objects.as_bytes(),
             &mut pack,
         )?;
         Ok(pack.finish()?)
+    }
+
+    /// The commit that a branch, a tag of either kind or any other revision stands for.
+    pub fn commit(&self, revision: &str) -> Option<CommitId> {
+        let words =
+            ["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")];
+        Some(self.output(&words, "").ok()?.trim().to_owned())
     }
 
     fn stream(&self, words: &[&str], input: &[u8], output: &mut impl Write) -> Result<()> {
@@ -55,6 +60,8 @@ impl Git {
             .current_dir(&self.top);
         // Inside a hook or `git bisect run`, these would point at some other repository.
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        // Nobody may be there to answer.
+        git.env("GIT_TERMINAL_PROMPT", "0");
         let spawned =
             git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut git = spawned.context("cannot run git; install it")?;

@@ -3,28 +3,62 @@
 mod changes;
 mod git;
 mod recipe;
+mod remote;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use changes::Changes;
 pub use git::Git;
 use perfsect_model::{
-    Side, Sides,
+    Digest, Side, Sides,
     history::{CommitId, Commits, Content, Repository},
 };
 pub use recipe::recipe;
 
-use crate::snapshot::Files;
+use crate::{arguments, snapshot::Files};
 
 /// LLVM gains about 40,000 commits a year.
 const MOST_COMMITS: usize = 500_000;
 
 const SUBMODULE_MODE: &str = "160000";
 const UNSHALLOW: &str = "this is a shallow clone; run `git fetch --unshallow --tags` in it";
+
+/// The repository of `--repo`, or a fresh clone of `--remote` with the submodules of a revision.
+pub fn open(options: &arguments::Commits, revision: &str, state: &Path) -> Result<Git> {
+    match (&options.remote, &options.repo) {
+        (Some(url), _) => remote::fetch(url, revision, state).context("cannot fetch --remote"),
+        (None, Some(path)) => Git::open(path)
+            .with_context(|| format!("--repo {} is not a git repository", path.display())),
+        (None, None) => bail!("give --repo, a git repository, or --remote, the URL of one"),
+    }
+}
+
+/// Two commits as though they were neighbours. The good one is often the same as last time, so it
+/// has a pack of its own, and the bad one's holds only what differs.
+pub fn read_ends(
+    git: &Git,
+    revisions: Sides<&str>,
+    content: Content,
+    files: &mut Files,
+) -> Result<Commits> {
+    let ends = Sides::from_fn(|side| resolve(git, side, revisions[side], false)).transpose()?;
+    let objects = ends.as_ref().map(|commit| git.objects(&lines([commit]))).transpose()?;
+    let known: HashSet<&str> = objects.good.lines().collect();
+    let more = objects.bad.lines().filter(|line| !known.contains(line));
+    let more: String = more.flat_map(|line| [line, "\n"]).collect();
+    let mut repository = Repository::default();
+    for objects in [&objects.good, &more] {
+        repository.packs.push(packed(git, objects, files)?);
+    }
+    pack_submodules(git, submodules_of(git, [&ends.good, &ends.bad])?, &mut repository, files)?;
+    files.blobs.extend(&repository.packs);
+    let (base, parents) = (ends.good.clone(), [(ends.bad.clone(), vec![ends.good.clone()])].into());
+    Ok(Commits { repository, ends, base, parents, likely: None, reverts: BTreeMap::new(), content })
+}
 
 pub fn read(
     git: &Git,
@@ -99,17 +133,11 @@ pub fn read(
     Ok(Commits { repository, ends, base, parents, likely, reverts, content })
 }
 
-/// The commit that a branch, a tag of either kind or any other revision stands for.
 fn resolve(git: &Git, side: Side, revision: &str, is_shallow: bool) -> Result<CommitId> {
-    let commit = git.output(
-        &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")],
-        "",
-    );
     let advice = if is_shallow { UNSHALLOW } else { "with --repo, give a branch, a tag or a hash" };
-    let commit = commit.ok().with_context(|| {
+    git.commit(revision).with_context(|| {
         format!("--{side} {revision} is no commit of {}: {advice}", git.top.display())
-    })?;
-    Ok(commit.trim().to_owned())
+    })
 }
 
 /// The commits that each submodule is at, by its path.
@@ -144,7 +172,24 @@ fn pack(
     to: &mut Repository,
     files: &mut Files,
 ) -> Result<()> {
-    to.packs.push(git.pack(&lines(commits), &files.store)?);
+    to.packs.push(packed(git, &git.objects(&lines(commits))?, files)?);
+    pack_submodules(git, submodules, to, files)
+}
+
+fn packed(git: &Git, objects: &str, files: &mut Files) -> Result<Digest> {
+    let listed = Digest::of(objects.as_bytes());
+    let known = files.packs.get(&listed).copied().filter(|pack| files.store.contains(*pack));
+    let pack = known.map_or_else(|| git.pack(objects, &files.store), Ok)?;
+    files.packs.insert(listed, pack);
+    Ok(pack)
+}
+
+fn pack_submodules(
+    git: &Git,
+    submodules: Submodules,
+    to: &mut Repository,
+    files: &mut Files,
+) -> Result<()> {
     for (path, commits) in submodules {
         let shown = path.display();
         // One that the current branch lacks may still be in the repository's own directory.

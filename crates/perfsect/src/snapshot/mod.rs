@@ -4,7 +4,7 @@ mod commands;
 mod origin;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fs::{self, File},
     io,
     os::unix::fs::PermissionsExt,
@@ -46,6 +46,10 @@ pub enum Purpose {
 /// Gathers what an investigation needs from this machine.
 pub struct Files {
     pub store: Store,
+    /// The client's own directory.
+    pub state: PathBuf,
+    /// The git packs that have been made, by the hash of what they list.
+    pub packs: HashMap<Digest, Digest>,
     /// perfsect's own directories, which may lie inside the tree.
     pub own: Vec<PathBuf>,
     /// What the coordinator must have.

@@ -198,3 +198,28 @@ fn a_stored_sample_of_each_format_still_opens() {
         resumed => resumed.fails(1, &["14 runs", "the CPU of the earlier runs (26/2/AMD EPYC"]),
     }
 }
+
+/// As a cluster does it: a job's processes get the signal one by one, the worker last or never.
+#[test]
+fn a_task_is_neither_broken_nor_blamed_when_its_workers_are_ended_from_below() {
+    let (project, farm) = (project(), format!("--farm {FARM}"));
+    let _coordinator = coordinator(&project);
+    let mut current = worker(&project, "worker", "");
+    let client = held_client(&project, &farm);
+    for (signal, status) in [("TERM", 0), ("TERM", 0), ("TERM", 0), ("KILL", 1)] {
+        eventually("the benchmark to begin", || project.beside("begun").exists());
+        let children =
+            |of: &str| project.shell(&format!("pgrep -d ' ' -P {}", of.trim().replace(' ', ",")));
+        let launchers = children(&current.id().to_string());
+        let commands = children(&launchers);
+        project.shell(&format!(
+            "rm ../begun; kill -{signal} {} {} || true",
+            if signal == "TERM" { commands.trim() } else { "" },
+            launchers.trim()
+        ));
+        assert_eq!(current.finish().status, status);
+        current = worker(&project, "worker", "");
+    }
+    project.shell("rm ../hold");
+    assert_found(&client.finish().json(0), &["hot.c"]);
+}

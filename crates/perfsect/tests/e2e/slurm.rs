@@ -117,7 +117,8 @@ fn nodes_are_taken_for_work_survive_a_requeue_and_are_released() {
     eventually("the workers to go", || workers().is_empty());
     project.shell("rm ../hold");
     eventually("the jobs to wait", || cluster.ask("squeue -h -o %T") == "PENDING\nPENDING\n");
-    cluster.ask(&format!("scontrol update jobid={jobs} StartTime=now"));
+    // A node refuses a job that comes back within the second in which it was ended.
+    cluster.ask(&format!("sleep 2; scontrol update jobid={jobs} StartTime=now"));
     assert_found(&client.finish().json(0), &["hot.c"]);
     eventually("the nodes to be released", || cluster.ask("squeue -h").is_empty());
     pool.signal("TERM");

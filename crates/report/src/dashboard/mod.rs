@@ -1,1 +1,29 @@
-//! The pages of a coordinator.
+//! The pages of a coordinator, and the result of a watch.
+//!
+//! Links are relative, so that the pages also work behind a proxy that adds a prefix.
+
+mod farm;
+mod tracks;
+pub(crate) mod words;
+
+pub use farm::{investigation, overview};
+use maud::{Markup, html};
+pub use tracks::{Served, watch};
+pub use words::{progress, terminal};
+
+use crate::html::{self, Extras};
+
+/// A page that fetches itself again and again. `top` leads from it to the overview.
+fn live(title: &str, top: &str, main: Markup) -> String {
+    let body = html! {
+        nav {
+            strong { "perfsect" }
+            @for (label, id) in [("Running", "running"), ("Workers", "workers"), ("Watches", "watches"), ("Past", "past")] {
+                a href={ (top) "#" (id) } { (label) }
+            }
+            span #connection.badge.warning role="status" hidden { "The coordinator does not answer" }
+        }
+        main data-live { (main) }
+    };
+    html::page_with(title, body, Extras { style: None, script: Some(include_str!("live.js")) })
+}

@@ -9,6 +9,7 @@ mod history;
 mod mixtures;
 mod obstacles;
 mod protocol;
+mod watch;
 
 use std::fmt::Debug;
 

@@ -15,16 +15,20 @@ use perf_event::{
 };
 use perfsect_model::{
     Digest, Entry, Tree,
-    spec::{Benchmark, Metric},
+    spec::{Benchmark, Metric, RESULTS, Reported, Selection},
     task::{Failure, Fault, Program},
 };
 use perfsect_store::Root;
 use regex::bytes::Regex;
 
+use super::results;
 use crate::{
     context::{Context, tail},
     launcher::{Finished, Launch},
 };
+
+/// All of LLVM's test-suite gives a few megabytes.
+const MOST_RESULT_BYTES: u64 = 256 << 20;
 
 pub enum Meter {
     Wall,
@@ -33,6 +37,7 @@ pub enum Meter {
     InstructionCounter,
     Valgrind(String),
     Output(Regex),
+    Results(Selection),
     /// The value comes from the checks, or from files, not from the run.
     None,
 }
@@ -50,7 +55,10 @@ impl Meter {
             Metric::Wall => Self::Wall,
             Metric::Cpu => Self::Cpu,
             Metric::Rss => Self::Rss,
-            Metric::Output(pattern) => Self::Output(Regex::new(&format!("(?m){pattern}"))?),
+            Metric::Output(Reported::Pattern(pattern)) => {
+                Self::Output(Regex::new(&format!("(?m){pattern}"))?)
+            }
+            Metric::Output(Reported::Results(selection)) => Self::Results(selection.clone()),
             Metric::Size | Metric::PassFail | Metric::CompileTime | Metric::Debuglocs => Self::None,
             Metric::Instructions if has_instruction_counter() => Self::InstructionCounter,
             Metric::Instructions => match which::which("valgrind") {
@@ -117,6 +125,7 @@ impl Meter {
                 total
             }
             (Self::Output(pattern), _) => printed_value(pattern, root, outputs)?,
+            (Self::Results(selection), _) => written_value(selection, root, outputs)?,
             (Self::Cpu, _) => finished.cpu.as_secs_f64().max(1e-6),
             (Self::Rss, _) => finished.peak_bytes as f64,
             _ => finished.wall.as_secs_f64(),
@@ -132,7 +141,8 @@ impl Meter {
             let lines = text.split(|byte| *byte == b'\n').filter(|line| !pattern.is_match(line));
             text = pattern.replace_all(&lines.collect::<Vec<_>>().join(&b'\n'), b"").into_owned();
             root.copy_to_stored(&text[..], &mut hasher)?;
-        } else {
+        } else if !matches!(self, Self::Results(_)) {
+            // Those tools print times throughout, and their results say whether a run was right.
             root.copy_to_stored(output, &mut hasher)?;
         }
         Ok(hasher.finalize().into())
@@ -169,6 +179,18 @@ fn printed_value(pattern: &Regex, root: &Root, outputs: &[PathBuf; 2]) -> Result
     let what = format!("the regex `{shown}` never matched the benchmark's output");
     let log = [tail(root, &outputs[0])?, tail(root, &outputs[1])?].join("\n");
     Err(Failure::broken(Fault::NoValue, what, log.trim().to_owned()).into())
+}
+
+fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
+    let path = root.join(RESULTS);
+    let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
+    let value = match size {
+        0 => Err(format!("the run wrote no results; {}", results::how_to_write(selection.tool))),
+        ..=MOST_RESULT_BYTES => results::read(selection, &fs::read(path)?),
+        _ => Err(format!("the results are over {} MiB, the limit", MOST_RESULT_BYTES >> 20)),
+    };
+    value
+        .or_else(|what| Err(Failure::broken(Fault::NoValue, what, tail(root, &outputs[1])?).into()))
 }
 
 /// Valgrind 3.19 gives up on clang's DWARF 5. It needs none to count, so rename those sections.

@@ -5,6 +5,7 @@ mod lines;
 mod meter;
 mod probe;
 mod profile;
+mod results;
 mod runner;
 mod sampler;
 mod stage;

@@ -4,7 +4,10 @@
 mod pool;
 mod world;
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use perfsect_model::{
     Digest, Sides,
@@ -14,6 +17,7 @@ use perfsect_model::{
 };
 use perfsect_store::Store;
 use pool::Pool;
+use tokio::sync::oneshot;
 use world::{World, spec};
 
 use super::Message;
@@ -136,6 +140,22 @@ fn an_investigation_whose_tasks_keep_killing_workers_is_stopped() {
     assert_eq!(killed, 9);
     assert!(pool.failure.unwrap().contains("keep losing their workers"));
     assert_eq!(pool.journal.summary(&pool.id).unwrap().unwrap().state, State::Stopped);
+}
+
+#[test]
+fn the_programs_of_a_block_that_is_too_late_for_the_journal_are_kept_for_a_resume() {
+    for (budget, is_kept) in [(Duration::from_secs(3600), false), (Duration::ZERO, true)] {
+        let (_directory, journal, store) = storage();
+        let mut pool = Pool::new(plain_spec(), World::new(8, 1.0, (1, 5), 1), 1, journal, store);
+        while !pool.is_measuring() {
+            pool.advance();
+        }
+        let just_too_late = budget + Duration::from_millis(1);
+        pool.send(Message::Resume(pool.id.clone(), Some(just_too_late), oneshot::channel().0));
+        pool.advance();
+        pool.send(Message::Tick);
+        assert_eq!(pool.tally.forgotten == 0, is_kept);
+    }
 }
 
 #[test]

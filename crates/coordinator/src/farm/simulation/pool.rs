@@ -48,6 +48,8 @@ pub struct Tally {
     pub rounds: usize,
     /// The runs of every block that a worker reported while it held the lease.
     pub runs: u64,
+    /// How often a worker was told to delete a program.
+    pub forgotten: usize,
 }
 
 struct Work {
@@ -59,7 +61,7 @@ struct Work {
 impl Pool {
     pub fn new(spec: Spec, world: World, workers: usize, journal: Journal, store: Store) -> Self {
         let (id, farm) = (
-            journal.begin(&spec).unwrap(),
+            journal.begin(&spec, None).unwrap(),
             Farm::new(journal.clone(), store.clone(), Kind::Pool, Default::default()).unwrap(),
         );
         let (now, born, tally, connected, running) = Default::default();
@@ -183,7 +185,7 @@ impl Pool {
                         self.running
                             .insert((self.now, lease), Work { worker, completion, round: 0 });
                     }
-                    to_worker::Message::Forget(_) => {}
+                    to_worker::Message::Forget(_) => self.tally.forgotten += 1,
                 }
             }
         }
@@ -191,5 +193,9 @@ impl Pool {
 }
 
 fn done(lease: u64, completion: &Completion) -> Done {
-    Done { lease, completion_json: perfsect_proto::encode(completion), disposable: Vec::new() }
+    let disposable = match &completion.outcome {
+        Ok(Reply::Relink(program)) => vec![program.blob.0.to_vec()],
+        _ => Vec::new(),
+    };
+    Done { lease, completion_json: perfsect_proto::encode(completion), disposable }
 }

@@ -1,7 +1,10 @@
 //! What a user asks for. Absolute paths into their tree already start with [`crate::ROOT`].
 
+mod metric;
+
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
+pub use metric::{Metric, RESULTS, Reported, Selection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -221,69 +224,6 @@ pub struct Benchmark {
     /// Untimed runs of each variant before each block. By default a core warms up once.
     pub warmup: Option<u32>,
     pub timeout: Option<Duration>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
-pub enum Metric {
-    Wall,
-    Cpu,
-    Rss,
-    Size,
-    Instructions,
-    /// A number that the benchmark prints, found by this regular expression.
-    Output(String),
-    /// A pass is worth 1 and a failure 2.
-    PassFail,
-    /// The CPU time of the build's compiles.
-    CompileTime,
-    /// How many locations and variables the optimiser loses that the good end keeps.
-    Debuglocs,
-}
-
-impl Metric {
-    const PLAIN: &[Self] = &[
-        Self::Wall,
-        Self::Cpu,
-        Self::Rss,
-        Self::Size,
-        Self::Instructions,
-        Self::PassFail,
-        Self::CompileTime,
-        Self::Debuglocs,
-    ];
-
-    /// Whether it describes the compile, and not the program that comes out.
-    pub fn is_of_the_compile(&self) -> bool {
-        matches!(self, Self::CompileTime | Self::Debuglocs)
-    }
-}
-
-impl fmt::Display for Metric {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Wall => "wall",
-            Self::Cpu => "cpu",
-            Self::Rss => "rss",
-            Self::Size => "size",
-            Self::Instructions => "instructions",
-            Self::PassFail => "pass-fail",
-            Self::CompileTime => "compile-time",
-            Self::Debuglocs => "debuglocs",
-            Self::Output(pattern) => return write!(f, "output:{pattern}"),
-        })
-    }
-}
-
-impl FromStr for Metric {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.strip_prefix("output:") {
-            Some(pattern) => Ok(Self::Output(pattern.to_owned())),
-            None => one_of(Self::PLAIN, text).map_err(|choices| choices + " or output:REGEX"),
-        }
-    }
 }
 
 /// The levels, from the top down.

@@ -1,5 +1,7 @@
 //! What a farm says about itself.
 
+pub mod watch;
+
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +30,18 @@ pub struct Summary {
     /// The kind of worker that it needs and the pool lacks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<String>,
+    /// Of one that is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<Tasks>,
+    /// It is one of a watch's many measurements, and is listed only while it runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gauge: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tasks {
+    pub running: usize,
+    pub waiting: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

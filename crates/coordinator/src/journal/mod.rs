@@ -1,6 +1,9 @@
 //! What outlives the process: each investigation's spec, all that it was told in order of arrival,
-//! and its last event; and the cache of replies. sled wastes space on large values, so those are
-//! blobs. Writes last once [`Journal::flush`] has returned.
+//! and its last event; the cache of replies; watches' tracks; and pushes. sled wastes space on large
+//! values, so those are blobs. Writes last once [`Journal::flush`] has returned.
+
+mod pushes;
+mod tracks;
 
 use std::{
     io::{BufRead, Read, Write},
@@ -14,11 +17,12 @@ use perfsect_model::{
     Digest, Event,
     finding::Cost,
     host::Host,
-    spec::Spec,
+    spec::{Question, Spec},
     status::{State, Summary},
     task::{Failure, Reply},
 };
 use perfsect_store::Store;
+pub use pushes::Push;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Raised, with a migration, whenever a record changes in a way that older ones do not fit.
@@ -36,10 +40,17 @@ const DUMP: &[u8] = b"perfsect journal\n";
 pub struct Journal {
     database: sled::Db,
     summaries: sled::Tree,
+    /// The summaries of gauges, which would crowd out the others.
+    gauges: sled::Tree,
+    /// The id that each key has started.
+    keys: sled::Tree,
     specs: sled::Tree,
     entries: sled::Tree,
     endings: sled::Tree,
     replies: sled::Tree,
+    tracks: sled::Tree,
+    points: sled::Tree,
+    pushes: sled::Tree,
     store: Store,
 }
 
@@ -127,6 +138,11 @@ impl Journal {
             entries: database.open_tree("entries")?,
             endings: database.open_tree("endings")?,
             replies: database.open_tree("replies")?,
+            gauges: database.open_tree("gauges")?,
+            keys: database.open_tree("keys")?,
+            tracks: database.open_tree("tracks")?,
+            points: database.open_tree("points")?,
+            pushes: database.open_tree("pushes")?,
             database,
             store,
         })
@@ -186,8 +202,14 @@ impl Journal {
         Ok(count)
     }
 
+    /// The investigation that was begun with this key.
+    pub fn begun(&self, key: Digest) -> Result<Option<Summary>> {
+        let Some(id) = self.keys.get(key.0)? else { return Ok(None) };
+        self.summary(std::str::from_utf8(&id)?)
+    }
+
     /// Stores a spec, and returns its investigation's id.
-    pub fn begin(&self, spec: &Spec) -> Result<String> {
+    pub fn begin(&self, spec: &Spec, key: Option<Digest>) -> Result<String> {
         // The number sorts them, and the rest tells those of two farms apart.
         let number = self.specs.last()?.and_then(|(id, _)| number(std::str::from_utf8(&id).ok()?));
         let submitted = SystemTime::now();
@@ -203,21 +225,49 @@ impl Journal {
             verdict: None,
             progress: None,
             waiting_for: None,
+            tasks: None,
+            is_gauge: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
         };
-        self.put(&self.summaries, id.as_bytes(), &summary)?;
+        // First, since a key without a summary counts as none, and the reverse would start it twice.
+        key.map(|key| self.keys.insert(key.0, id.as_bytes())).transpose()?;
+        self.put_summary(&summary)?;
         self.flush()?;
         Ok(id)
     }
 
-    /// Newest first.
-    pub fn summaries(&self) -> impl Iterator<Item = Result<Summary>> {
+    fn put_summary(&self, summary: &Summary) -> Result<()> {
+        let tree = if summary.is_gauge { &self.gauges } else { &self.summaries };
+        self.put(tree, summary.id.as_bytes(), summary)
+    }
+
+    /// Newest first, and without gauges.
+    pub fn listed(&self) -> impl Iterator<Item = Result<Summary>> {
         self.summaries.iter().values().rev().map(|record| self.read(&record?))
+    }
+
+    /// Newest first.
+    pub fn summaries(&self) -> Result<Vec<Summary>> {
+        let gauges = self.gauges.iter().values().map(|record| self.read(&record?));
+        let mut all = self.listed().chain(gauges).collect::<Result<Vec<Summary>>>()?;
+        all.sort_by(|a, b| b.id.cmp(&a.id));
+        Ok(all)
+    }
+
+    /// Leaves nothing of a gauge, whose track has its result. The latest id keeps its number taken.
+    pub fn remove_gauge(&self, id: &str) -> Result<()> {
+        self.gauges.remove(id)?;
+        self.endings.remove(id)?;
+        if self.specs.last()?.is_some_and(|(latest, _)| latest != id) {
+            self.specs.remove(id)?;
+        }
+        Ok(())
     }
 
     /// By its id, or by the number at the start of that.
     pub fn summary(&self, name: &str) -> Result<Option<Summary>> {
         let id = name.parse::<u64>().map_or(name.to_owned(), |number| format!("{number:08}-"));
-        let found = self.summaries.scan_prefix(&id).next().transpose()?;
+        let found = self.summaries.scan_prefix(&id).chain(self.gauges.scan_prefix(&id)).next();
+        let found = found.transpose()?;
         let found = found.filter(|(key, _)| id.ends_with('-') || key == id.as_bytes());
         found.map(|(_, record)| self.read(&record)).transpose()
     }
@@ -266,7 +316,7 @@ impl Journal {
                 if let Event::Finished(report) = event { Some(report.verdict) } else { None };
             self.put(&self.endings, id.as_bytes(), event)?;
         }
-        self.put(&self.summaries, id.as_bytes(), &summary)?;
+        self.put_summary(&summary)?;
         self.flush()
     }
 
@@ -276,7 +326,9 @@ impl Journal {
 
     /// An investigation's records as they are stored: those that make its result, and the others.
     pub fn records(&self, id: &str) -> Result<[Vec<sled::IVec>; 2]> {
-        let result = [self.summaries.get(id)?, self.endings.get(id)?].into_iter().flatten();
+        let result = [self.summaries.get(id)?, self.gauges.get(id)?, self.endings.get(id)?]
+            .into_iter()
+            .flatten();
         let work =
             self.specs.get(id).transpose().into_iter().chain(self.entries.scan_prefix(id).values());
         Ok([result.collect(), work.collect::<Result<_, _>>()?])

@@ -1,0 +1,65 @@
+//! The requests that only ask how things stand.
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest, Event,
+    status::{State, Status, Summary},
+};
+
+use super::{Farm, Watcher, encode, found, unreadable};
+use crate::scheduler::Stuck;
+
+const MOST_LISTED: usize = 1000;
+
+impl Farm {
+    pub(super) fn recall(&self, id: &str, state: State) -> Result<Digest, tonic::Status> {
+        let why = match state {
+            State::Running => "is still running; wait for it, or cancel it",
+            State::Failed => "failed, so it has no measurements",
+            _ => "has no result, or `gc` has deleted its programs; investigate afresh",
+        };
+        let blob = self.journal.replay(id).map_err(unreadable)?.filter(|_| state != State::Running);
+        blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}")))
+    }
+
+    pub(super) fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
+        let running = self.running.values_mut().find(|running| running.id == id);
+        let Some(running) = running else {
+            self.journal.ending(id)?.iter().for_each(|event| _ = watcher.send(encode(event)));
+            return Ok(());
+        };
+        running.events.iter().for_each(|event| _ = watcher.send(encode(event)));
+        running.watchers.push(watcher);
+        Ok(())
+    }
+
+    pub(super) fn look(&self, name: &str) -> Result<(Summary, Vec<Event>), tonic::Status> {
+        let summary = found(&self.journal, name)?;
+        let events = match self.owner(&summary.id) {
+            Some(owner) => self.running[&owner].events.clone(),
+            None => Vec::from_iter(self.journal.ending(&summary.id).map_err(unreadable)?),
+        };
+        Ok((self.brought_up_to_date(summary), events))
+    }
+
+    pub(super) fn status(&self) -> Result<Status> {
+        let listed = self.journal.listed().take(MOST_LISTED);
+        let running = self.running.values().filter_map(|r| self.journal.summary(&r.id).transpose());
+        let mut summaries = listed.chain(running).collect::<Result<Vec<_>>>()?;
+        summaries.sort_by(|a, b| b.id.cmp(&a.id));
+        summaries.dedup_by(|a, b| a.id == b.id);
+        let investigations = summaries.into_iter().map(|s| self.brought_up_to_date(s)).collect();
+        Ok(Status { investigations, workers: self.scheduler.workers(&self.conditions) })
+    }
+
+    fn brought_up_to_date(&self, summary: Summary) -> Summary {
+        let Some(owner) = self.owner(&summary.id) else { return summary };
+        let waiting_for = match self.scheduler.stuck(owner) {
+            Some(Stuck::Lacking(what)) => Some(what),
+            _ => None,
+        };
+        let (progress, tasks) =
+            (self.running[&owner].progress.clone(), self.scheduler.tasks(owner));
+        Summary { verdict: None, progress: Some(progress), waiting_for, tasks, ..summary }
+    }
+}

@@ -1,0 +1,132 @@
+//! Push webhooks from GitHub and GitLab. A payload only says that a recipe's branch has moved: the
+//! repository and every command come from the recipe.
+
+use std::{sync::Arc, time::SystemTime};
+
+use axum::{
+    Extension, Router,
+    body::Body,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use perfsect_model::Digest;
+use perfsect_proto::limits::{UNVERIFIED_BYTES, WEBHOOK_BYTES};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use tokio_stream::StreamExt;
+use tonic::Status;
+
+use super::{
+    gate::{self, Gate, Peer},
+    policy,
+};
+use crate::{Push, Recipe};
+
+struct Hooks {
+    recipes: Vec<Recipe>,
+    gate: Arc<Gate>,
+    /// A permit for each byte, since anyone can send them.
+    room: Semaphore,
+}
+
+/// Both services call these the same.
+#[derive(Deserialize)]
+struct Payload {
+    #[serde(rename = "ref")]
+    reference: String,
+    before: String,
+    after: String,
+}
+
+pub fn router(recipes: Vec<Recipe>, gate: Arc<Gate>) -> Router {
+    let hooks = Hooks { recipes, gate, room: Semaphore::new(UNVERIFIED_BYTES) };
+    Router::new()
+        .route(&format!("{}{{recipe}}", policy::HOOKS), post(receive))
+        .with_state(Arc::new(hooks))
+}
+
+async fn receive(
+    State(hooks): State<Arc<Hooks>>,
+    Extension(peer): Extension<Peer>,
+    Path(name): Path<String>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    hooks.take(&name, &headers, body).await.map(IntoResponse::into_response).unwrap_or_else(
+        |refusal| {
+            hooks.gate.note(&peer, uri.path(), &refusal);
+            gate::in_plain_http(refusal)
+        },
+    )
+}
+
+impl Hooks {
+    /// What is merely of no interest is no error, or GitLab would switch the webhook off.
+    async fn take(
+        &self,
+        name: &str,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<(StatusCode, &'static str), Status> {
+        let header = |name: &str| headers.get(name)?.to_str().ok();
+        let recipe = self.recipes.iter().find(|recipe| recipe.hook.name == name);
+        let recipe =
+            recipe.ok_or_else(|| Status::not_found("--recipes has no recipe of this name"))?;
+        let body = self.read(body, header(header::CONTENT_LENGTH.as_str())).await?;
+        let verified = recipe.hook.secret.verify(header, &body, SystemTime::now());
+        verified.map_err(Status::permission_denied)?;
+        if header("x-github-event") != Some("push") && header("x-gitlab-event") != Some("Push Hook")
+        {
+            return Ok((StatusCode::OK, "ignored: it is not a push\n"));
+        }
+        let Payload { reference, before, after } =
+            serde_json::from_slice(&body).map_err(|error| {
+                Status::invalid_argument(format!(
+                    "this is no push ({error}); set the content type to application/json"
+                ))
+            })?;
+        if reference.strip_prefix("refs/heads/") != Some(&recipe.hook.branch) {
+            return Ok((StatusCode::OK, "ignored: it is not the recipe's branch\n"));
+        }
+        let (before, Some(_)) = (commit(before)?, commit(after)?) else {
+            return Ok((StatusCode::OK, "ignored: the branch was deleted\n"));
+        };
+        let (delivery, received) = (Digest::of(&body), SystemTime::now());
+        match recipe.add(Push { recipe: name.to_owned(), delivery, before, received }).await {
+            Ok(true) => Ok((StatusCode::ACCEPTED, "accepted\n")),
+            Ok(false) => Ok((StatusCode::OK, "ignored: it was delivered before\n")),
+            Err(error) => Err(Status::unavailable(format!("{error:#}"))),
+        }
+    }
+
+    async fn read(&self, body: Body, length: Option<&str>) -> Result<Vec<u8>, Status> {
+        let check = |bytes: usize| match bytes {
+            ..=WEBHOOK_BYTES => Ok(()),
+            _ => {
+                Err(Status::out_of_range(format!("a webhook may take {} MiB", WEBHOOK_BYTES >> 20)))
+            }
+        };
+        check(length.and_then(|length| length.parse().ok()).unwrap_or(0))?;
+        let busy = |_| Status::resource_exhausted("too many webhooks are arriving; send it again");
+        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut taken = self.room.try_acquire_many(0).map_err(busy)?;
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|error| Status::invalid_argument(error.to_string()))?;
+            check(bytes.len() + chunk.len())?;
+            taken.merge(self.room.try_acquire_many(chunk.len() as u32).map_err(busy)?);
+            bytes.extend(chunk);
+        }
+        Ok(bytes)
+    }
+}
+
+/// None for the zeros that stand for no commit.
+fn commit(hash: String) -> Result<Option<String>, Status> {
+    match [40, 64].contains(&hash.len()) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        true => Ok(hash.bytes().any(|byte| byte != b'0').then_some(hash)),
+        false => Err(Status::invalid_argument("`before` and `after` must be commits' full hashes")),
+    }
+}

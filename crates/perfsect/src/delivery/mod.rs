@@ -1,0 +1,203 @@
+//! Hands a result to CI: as Markdown and JUnit in `--out`, and to webhooks and commands.
+
+mod command;
+mod webhook;
+
+use std::{
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use perfsect_model::Digest;
+use perfsect_proto::webhook::Secret;
+use perfsect_report::{
+    ci::{self, Outcome},
+    printable,
+};
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use crate::{
+    arguments::{self, Output},
+    config,
+    exit::{Ending, Error},
+    session,
+};
+
+/// The pause before the second try. Each later one is twice as long, up to a limit.
+const PAUSE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(60)];
+
+#[derive(clap::Args, Clone)]
+pub struct Notify {
+    /// Post the result as JSON to this URL; may be repeated
+    #[arg(long, value_name = "URL")]
+    notify_url: Vec<String>,
+    /// Sign those posts with the secret in this file, as Standard Webhooks describes
+    #[arg(long, value_name = "FILE")]
+    notify_secret_file: Option<PathBuf>,
+    /// Run this in a shell, with the same JSON on stdin; may be repeated
+    #[arg(long, value_name = "CMD")]
+    notify_command: Vec<String>,
+    /// How long to keep trying a URL or a command that fails
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = arguments::duration)]
+    notify_for: Duration,
+}
+
+impl Notify {
+    pub fn has_receivers(&self) -> bool {
+        !self.notify_url.is_empty() || !self.notify_command.is_empty()
+    }
+}
+
+#[derive(Clone)]
+enum Receiver {
+    Webhook(webhook::Webhook),
+    Command(String),
+}
+
+struct Message {
+    /// The same each time that this result is sent.
+    id: String,
+    verdict: String,
+    json: String,
+    markdown: String,
+}
+
+/// Why a receiver did not take a message.
+enum Miss {
+    /// It may next time, and may have said when that is.
+    ForNow(anyhow::Error, Option<Duration>),
+    ForGood(anyhow::Error),
+}
+
+pub struct Delivery {
+    out: Option<PathBuf>,
+    receivers: Vec<Receiver>,
+    patience: Duration,
+}
+
+impl Delivery {
+    /// Finds mistakes in the options, before there is a result to lose.
+    pub fn new(output: &Output) -> Result<Self, Error> {
+        let Notify { notify_url, notify_secret_file, notify_command, notify_for } = &output.notify;
+        let secret =
+            notify_secret_file.as_deref().map(read_secret).transpose().map_err(Error::Usage)?;
+        let webhook =
+            |url: &String| webhook::Webhook::new(url, secret.clone()).map(Receiver::Webhook);
+        let commands = notify_command.iter().map(|command| Ok(Receiver::Command(command.clone())));
+        let receivers = notify_url.iter().map(webhook).chain(commands).collect::<Result<_>>();
+        Ok(Self {
+            out: output.out.clone(),
+            receivers: receivers.map_err(Error::Usage)?,
+            patience: *notify_for,
+        })
+    }
+
+    /// Delivers how a command ended, if it has a result or should have had one.
+    pub async fn conclude(&self, ended: Result<Ending, Error>) -> Result<Ending, Error> {
+        let why = ended.as_ref().err().map(Error::message);
+        let outcome = match (&ended, &why) {
+            (Ok(Ending::Reported(report)), _) => Outcome::Report(report),
+            (Err(Error::Undelivered(_)), _) => return ended,
+            (_, Some(why)) => Outcome::Failure(why),
+            _ => return ended,
+        };
+        let written =
+            self.out.iter().filter(|out| out.is_dir()).try_for_each(|out| write(outcome, out));
+        let sent = self.send(outcome, None).await;
+        match (written.and(sent), ended) {
+            (Ok(()), ended) => ended,
+            (Err(error), Ok(_)) => Err(Error::Undelivered(
+                error.context("the result was not delivered, which `perfsect report` can do again"),
+            )),
+            (Err(error), failed) => {
+                eprintln!("warning: {}", printable(&format!("{error:#}")));
+                failed
+            }
+        }
+    }
+
+    /// To every receiver at once, so that none waits for another. `source` is a watch and its benchmark.
+    pub async fn send(&self, outcome: Outcome<'_>, source: Option<[&str; 2]>) -> Result<()> {
+        let mut tries = Vec::new();
+        for receiver in self.receivers.clone() {
+            let (message, patience) = (Message::new(outcome, source), self.patience);
+            let (sender, tried) = oneshot::channel();
+            thread::spawn(move || sender.send(receiver.insist(&message, patience)));
+            tries.push(tried);
+        }
+        let mut signals = crate::daemons::Signals::new()?;
+        let mut sent = Ok(());
+        for tried in tries {
+            sent = sent.and(tokio::select! {
+                tried = tried => tried?,
+                _ = signals.next() => return Err(anyhow!("it was interrupted")),
+            });
+        }
+        sent
+    }
+}
+
+pub fn write(outcome: Outcome, out: &Path) -> Result<()> {
+    // An earlier run's result would be taken for this one's.
+    for name in ["result.json", "report.html"]
+        .into_iter()
+        .filter(|_| matches!(outcome, Outcome::Failure(_)))
+    {
+        let _ = std::fs::rename(out.join(name), out.join(format!("earlier-{name}")));
+    }
+    session::write(&out.join("result.md"), &ci::markdown(outcome))?;
+    session::write(&out.join("junit.xml"), &ci::junit(outcome))
+}
+
+pub fn read_secret(file: &Path) -> Result<Secret> {
+    let secret =
+        config::read_text(file, 1 << 20).and_then(|text| text.parse().map_err(anyhow::Error::msg));
+    secret.with_context(|| format!("cannot use the secret in {}", file.display()))
+}
+
+impl Message {
+    fn new(outcome: Outcome, source: Option<[&str; 2]>) -> Self {
+        let markdown = ci::markdown(outcome);
+        let (verdict, result, error) = match outcome {
+            Outcome::Report(report) => (json!(report.verdict), Some(report), None),
+            Outcome::Failure(why) => (json!("failed"), None, Some(why)),
+            Outcome::Tracks(_) => (json!("watched"), None, None),
+        };
+        let [watch, benchmark] = source.map_or([None; 2], |names| names.map(Some));
+        let json = session::json(&json!({
+            "schema": 1, "verdict": verdict, "markdown": markdown, "result": result, "error": error,
+            "watch": watch, "benchmark": benchmark,
+        }));
+        // Two investigations can fail in the same words, but two results always differ in their id.
+        let unique = error.map(|_| std::time::SystemTime::now());
+        let id = Digest::of_value(&(&json, unique)).to_string()[..32].to_owned();
+        Self { id, verdict: verdict.as_str().unwrap_or_default().to_owned(), json, markdown }
+    }
+}
+
+impl Receiver {
+    fn insist(&self, message: &Message, patience: Duration) -> Result<()> {
+        let (began, mut pause) = (Instant::now(), PAUSE[0]);
+        loop {
+            let tried = match self {
+                Self::Webhook(webhook) => webhook.post(message),
+                Self::Command(command) => command::run(command, message),
+            };
+            let (error, wait) = match tried {
+                Ok(()) => return Ok(()),
+                Err(Miss::ForGood(error)) => return Err(error),
+                Err(Miss::ForNow(error, asked)) => (error, pause.max(asked.unwrap_or_default())),
+            };
+            if wait > patience.saturating_sub(began.elapsed()) {
+                return Err(error);
+            }
+            let (why, shown) = (printable(&format!("{error:#}")), humantime::format_duration(wait));
+            eprintln!("warning: {why}; trying again in {shown}");
+            thread::sleep(wait);
+            pause = (pause * 2).min(PAUSE[1]);
+        }
+    }
+}

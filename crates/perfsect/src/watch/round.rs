@@ -1,0 +1,193 @@
+//! One look at the branch: its new commits, for each benchmark in turn.
+
+use anyhow::{Result, anyhow, ensure};
+use perfsect_model::{
+    history::short,
+    spec::Metric,
+    status::watch::{Anchor, Track},
+};
+use perfsect_proto::wire::WatchName;
+use perfsect_report::printable;
+use perfsect_search::watch::{self, Lookout, Policy, Site as _};
+
+use super::{
+    Watch,
+    branch::{Branch, Titled},
+    site::{Setback, Site},
+};
+use crate::{
+    arguments::Method,
+    connection::{Connection, Local, with_farm},
+    daemons::Signals,
+    exit::Error,
+    history,
+};
+
+pub struct Round {
+    pub tracks: Vec<Track>,
+    /// Why a result could not be delivered. The next round tries again.
+    pub undelivered: Option<anyhow::Error>,
+}
+
+/// None if it was interrupted.
+pub async fn run(
+    options: &Watch,
+    local: &Local,
+    signals: &mut Signals,
+) -> Result<Option<Round>, Error> {
+    let Watch { schedule, method, .. } = options;
+    let name = schedule.name().map_err(Error::Usage)?;
+    let git = history::open(&method.commits, &schedule.branch, &local.state);
+    let branch = git.and_then(|git| Branch::new(git, &schedule.branch)).map_err(Error::Usage)?;
+    with_farm(&method.common.place, local, async |farm| {
+        let mut site = Site::new(farm, local, &branch, (&name, options))?;
+        loop {
+            let followed = tokio::select! {
+                followed = follow(options, &name, &branch, &mut site) => followed,
+                _ = signals.next() => {
+                    site.cancel().await;
+                    return Ok(None);
+                }
+            };
+            match followed {
+                Ok(round) => return Ok(Some(round)),
+                // Somebody has accepted a slowdown, or another round is under way.
+                Err(Setback::Outdated) => {}
+                Err(Setback::Error(error)) => return Err(error),
+            }
+        }
+    })
+    .await
+}
+
+async fn follow(
+    options: &Watch,
+    name: &str,
+    branch: &Branch,
+    site: &mut Site<'_, '_>,
+) -> Result<Round, Setback> {
+    let mut stored = read_tracks(site.farm, name).await?;
+    let (mut tracks, mut news) = (Vec::new(), Vec::new());
+    for (benchmark, method) in &options.benchmarks {
+        let known = stored.extract_if(.., |track| track.benchmark == *benchmark).next();
+        let mut track =
+            take_up(options, branch, known, [name, benchmark], method).map_err(Error::Usage)?;
+        news.push(
+            commits_to_measure(options, branch, &mut track).map_err(Error::Usage)?.into_iter(),
+        );
+        tracks.push(track);
+    }
+    if !options.accept.is_empty() {
+        return accept(options, branch, site, tracks).await;
+    }
+    // With --benchmark, the others still have their share of the allowed error.
+    let suite = (tracks.len() + stored.len()) as f64;
+    let (mut undelivered, mut is_busy) = (None, true);
+    // The benchmarks take turns, so that each commit is built while the last is still in the cache.
+    while std::mem::take(&mut is_busy) {
+        for (index, (_, method)) in options.benchmarks.iter().enumerate() {
+            let known = [watch::known(&stored), watch::known(&tracks)].concat();
+            site.turn_to(index);
+            let mut lookout =
+                Lookout { site, policy: policy(options, method, suite), track: &mut tracks[index] };
+            if let Some((commit, subject)) = news[index].next() {
+                is_busy = true;
+                lookout.observe(commit, subject).await?;
+                eprintln!("{}", printable(&perfsect_report::dashboard::progress(lookout.track)));
+            }
+            // A receiver that is away would hold up every commit.
+            if undelivered.is_none() {
+                match lookout.settle(&known).await {
+                    Err(Setback::Error(Error::Undelivered(error))) => undelivered = Some(error),
+                    settled => settled?,
+                }
+            }
+        }
+    }
+    Ok(Round { tracks, undelivered })
+}
+
+async fn accept(
+    options: &Watch,
+    branch: &Branch,
+    site: &mut Site<'_, '_>,
+    mut tracks: Vec<Track>,
+) -> Result<Round, Setback> {
+    let commits = options.accept.iter().map(|revision| branch.resolve("--accept", revision));
+    for commit in commits.collect::<Result<Vec<_>>>().map_err(Error::Usage)? {
+        let closed: usize =
+            tracks.iter_mut().map(|track| watch::accept(track, commit.clone())).sum();
+        eprintln!("Accepted {}. Open slowdowns that this closes: {closed}.", short(&commit));
+    }
+    for track in &mut tracks {
+        site.store(track).await?;
+    }
+    Ok(Round { tracks, undelivered: None })
+}
+
+async fn read_tracks(farm: &mut Connection<'_>, name: &str) -> Result<Vec<Track>, Error> {
+    let mut sent = farm.client.tracks(WatchName { name: name.into() }).await?.into_inner();
+    let mut tracks = Vec::new();
+    while let Some(track) = sent.message().await? {
+        tracks.push(perfsect_proto::decode(&track.track_json)?);
+    }
+    Ok(tracks)
+}
+
+/// The track that the farm has, or a new one.
+fn take_up(
+    options: &Watch,
+    branch: &Branch,
+    known: Option<Track>,
+    [name, benchmark]: [&str; 2],
+    method: &Method,
+) -> Result<Track> {
+    let metric = method.subject.metric.clone().unwrap_or(Metric::Wall);
+    if let Some(track) = known {
+        ensure!(
+            track.metric == metric,
+            "`{benchmark}` of the watch `{name}` has the metric {}; for {metric}, give another --name \
+             or rename the benchmark",
+            track.metric
+        );
+        return Ok(track);
+    }
+    let pushed_from = options.pushed_from.as_ref().and_then(|hash| branch.git.commit(hash));
+    let first = match &options.schedule.since {
+        Some(since) => branch.resolve("--since", since)?,
+        None => pushed_from.unwrap_or_else(|| branch.latest_start()),
+    };
+    Ok(Track::new(name.into(), benchmark.into(), metric, branch.titled(first)?))
+}
+
+/// History can be rewritten, and a track whose anchor is gone then gets a new one.
+fn commits_to_measure(options: &Watch, branch: &Branch, track: &mut Track) -> Result<Vec<Titled>> {
+    let last =
+        track.points.last().ok_or_else(|| anyhow!("the farm has lost the track's points"))?;
+    if branch.git.commit(&track.anchor.commit).is_none() {
+        let (gone, commit) = (short(&track.anchor.commit), branch.latest_start());
+        eprintln!(
+            "warning: the repository lacks the anchor {gone} of `{}`, so a slowdown between there and \
+             {} will be missed; if this is a shallow clone, fetch all of its history",
+            track.benchmark,
+            short(&commit)
+        );
+        let level = last.reading.estimate().map_or(track.anchor.level, |seen| seen.value);
+        track.anchor = Anchor { commit, level, since: last.number + 1 };
+    }
+    let from = branch.git.commit(&last.commit).unwrap_or_else(|| track.anchor.commit.clone());
+    let mut news =
+        branch.news(&from, &options.method.commits.path, options.schedule.most_commits as usize)?;
+    news.retain(|(commit, _)| *commit != track.anchor.commit);
+    Ok(news)
+}
+
+fn policy(options: &Watch, method: &Method, suite: f64) -> Policy {
+    // One more loss counts, however many there are.
+    let counts_any = method.subject.metric == Some(Metric::Debuglocs);
+    Policy {
+        min_effect: if counts_any { 1e-9 } else { method.common.min_effect },
+        alpha: (1.0 - method.common.confidence) / suite,
+        glance: options.schedule.glance as usize,
+    }
+}

@@ -1,0 +1,191 @@
+//! Turns what a watch wants to know into investigations on the farm.
+
+use std::{collections::HashMap, fs, time::SystemTime};
+
+use perfsect_model::{
+    Digest, Sides,
+    finding::{Estimate, Report},
+    history::{CommitId, short},
+    spec::{Gauge, Level},
+    status::watch::{Investigated, Shift, Track},
+};
+use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
+use perfsect_report::ci::Outcome;
+use perfsect_search::watch::{self, Gauged};
+use tonic::Code;
+
+use super::{Watch, branch::Branch};
+use crate::{
+    arguments::{Bisect, Method},
+    connection::{Connection, Local},
+    delivery::{self, Delivery},
+    exit::Error,
+    progress::Display,
+    session, specs,
+};
+
+/// A point keeps this much of why it could not be measured.
+const LONGEST_EXCUSE: usize = 1000;
+
+pub enum Setback {
+    /// The farm has a later revision of the track.
+    Outdated,
+    Error(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub struct Site<'a, 'c> {
+    pub farm: &'a mut Connection<'c>,
+    local: &'a Local,
+    branch: &'a Branch,
+    name: &'a str,
+    options: &'a Watch,
+    delivery: Delivery,
+    /// Whose turn it is.
+    benchmark: &'a (String, Method),
+    packs: HashMap<Digest, Digest>,
+    running: Option<InvestigationId>,
+}
+
+impl<'a, 'c> Site<'a, 'c> {
+    pub fn new(
+        farm: &'a mut Connection<'c>,
+        local: &'a Local,
+        branch: &'a Branch,
+        (name, options): (&'a str, &'a Watch),
+    ) -> Result<Self, Error> {
+        let (delivery, benchmark) =
+            (Delivery::new(&options.method.common.output)?, &options.benchmarks[0]);
+        Ok(Self {
+            farm,
+            local,
+            branch,
+            name,
+            options,
+            delivery,
+            benchmark,
+            packs: HashMap::new(),
+            running: None,
+        })
+    }
+
+    pub fn turn_to(&mut self, benchmark: usize) {
+        self.benchmark = &self.options.benchmarks[benchmark];
+    }
+
+    pub async fn cancel(&mut self) {
+        if let Some(id) = self.running.take() {
+            let _ = self.farm.client.cancel(id).await;
+        }
+    }
+
+    fn bisect(&self, ends: Sides<&str>) -> Bisect {
+        let mut method = self.benchmark.1.clone();
+        // It has been fetched for this round.
+        (method.commits.remote, method.commits.repo) = (None, Some(self.branch.git.top.clone()));
+        Bisect::between(ends, method)
+    }
+
+    /// Its id, and its report or why it has none.
+    async fn ask(
+        &mut self,
+        bisect: &Bisect,
+        key: String,
+        mut display: Display,
+    ) -> Result<(String, Result<Report, String>), Error> {
+        let mut files = session::files(self.local, &bisect.method.common.output);
+        files.packs = std::mem::take(&mut self.packs);
+        let spec = specs::bisect(bisect, &mut files).map_err(Error::Usage)?;
+        self.packs = files.packs;
+        let request = SubmitRequest { key, ..session::request(&spec) };
+        let id =
+            self.running.insert(session::start(self.farm, self.local, request, files.blobs).await?);
+        let report = match session::follow(self.farm, id, &mut display).await {
+            Err(failed @ Error::Failed(_)) => Err(failed.message()),
+            report => Ok(report?),
+        };
+        Ok((self.running.take().unwrap_or_default().id, report))
+    }
+}
+
+impl watch::Site for Site<'_, '_> {
+    type Error = Setback;
+
+    async fn gauge(
+        &mut self,
+        ends: Sides<&str>,
+        gauge: Gauge,
+        alpha: f64,
+    ) -> Result<Gauged, Setback> {
+        let mut bisect = Bisect { gauge: Some(gauge), ..self.bisect(ends) };
+        // With one seed, every glance would see the luck of the same layouts.
+        (bisect.method.common.confidence, bisect.method.common.seed) = (1.0 - alpha, None);
+        let broken = |why: String| Gauged::Broken(why.chars().take(LONGEST_EXCUSE).collect());
+        let report = match self.ask(&bisect, String::new(), Display::brief()).await?.1 {
+            Ok(report) => report,
+            Err(why) => return Ok(broken(why)),
+        };
+        // Where the code is the same, nothing is timed.
+        let certain = report.effect.map(|effect| Estimate { value: effect.ratio.ln(), error: 0.0 });
+        Ok(match report.estimate.or(certain) {
+            Some(estimate) => {
+                Gauged::Measured { verdict: report.verdict, effect: report.effect, estimate }
+            }
+            None => broken(report.stopped.unwrap_or_else(|| "too little was measured".into())),
+        })
+    }
+
+    fn parent_within(&self, commit: &str, ends: Sides<&str>) -> Option<CommitId> {
+        self.branch.parent_within(commit, ends)
+    }
+
+    async fn investigate(&mut self, shift: &Shift) -> Result<Investigated, Setback> {
+        let (benchmark, Shift { good, bad, .. }) = (&*self.benchmark.0, shift);
+        eprintln!("{benchmark}: investigating {}..{}", short(good), short(bad));
+        let key = format!("watch {} {benchmark} {} {good} {bad}", self.name, shift.point);
+        let (id, report) = self.ask(&self.bisect(Sides { good, bad }), key, Display::new()).await?;
+        let outcome = report.as_ref().map_or_else(|why| Outcome::Failure(why), Outcome::Report);
+        if let Some(out) = self.options.method.common.output.out.as_ref().map(|out| out.join(&id)) {
+            let save = async {
+                fs::create_dir_all(&out)?;
+                if let Ok(report) = &report {
+                    session::save(self.farm, self.local, report, &out).await?;
+                }
+                delivery::write(outcome, &out)
+            };
+            save.await.map_err(Error::Undelivered)?;
+        }
+        self.delivery
+            .send(outcome, Some([self.name, benchmark]))
+            .await
+            .map_err(Error::Undelivered)?;
+        let culprits = report.iter().flat_map(|report| &report.culprits);
+        let commits =
+            culprits.filter(|culprit| culprit.level == Level::Commit && culprit.range.is_empty());
+        let culprits = commits.map(|commit| commit.name.clone()).collect();
+        Ok(Investigated { id, verdict: report.ok().map(|report| report.verdict), culprits })
+    }
+
+    async fn store(&mut self, track: &mut Track) -> Result<(), Setback> {
+        // Only the last point is ever new or changed, but a new track has its first as well.
+        let fresh = track.points.len().saturating_sub(2);
+        let older = Vec::from_iter(track.points.drain(..fresh));
+        let track_json = perfsect_proto::encode(track);
+        track.points.splice(..0, older);
+        match self.farm.client.store_track(wire::Track { track_json }).await {
+            Ok(_) => track.revision += 1,
+            Err(status) if status.code() == Code::Aborted => return Err(Setback::Outdated),
+            Err(status) => return Err(Error::from(status).into()),
+        }
+        Ok(())
+    }
+
+    fn now(&self) -> SystemTime {
+        SystemTime::now()
+    }
+}

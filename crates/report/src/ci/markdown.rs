@@ -1,0 +1,158 @@
+//! Markdown for a comment on a pull request, or the summary of a job.
+//!
+//! GitHub and GitLab find mentions, references and links even in escaped text, and leave them alone
+//! only in code. So whatever is not a plain word goes into a code span.
+
+use perfsect_model::{
+    finding::{Culprit, Report},
+    spec::Metric,
+    status::watch::Track,
+};
+
+use super::Outcome;
+use crate::{
+    dashboard::words as watched,
+    figures, pass, terminal,
+    words::{self, name, printable},
+};
+
+/// GitHub refuses a comment of over 65,536 characters. These are bytes, and add up to less.
+const MOST_LISTED: usize = 25_000;
+const MOST_FENCED: usize = 10_000;
+
+pub fn markdown(outcome: Outcome) -> String {
+    match outcome {
+        Outcome::Report(report) => of_report(report),
+        Outcome::Tracks(tracks) => of_tracks(tracks),
+        Outcome::Failure(why) => format!("### perfsect has no result\n\n{}", fenced(why)),
+    }
+}
+
+fn of_report(report: &Report) -> String {
+    let mut items = Vec::new();
+    list(&report.metric, &report.culprits, 0, &mut items);
+    format!(
+        "### perfsect: {}\n\n{}\n<details><summary>Details</summary>\n\n{}\n</details>\n\n\
+         Investigation {}.\n",
+        prose(&words::headline(report)),
+        cut(items),
+        fenced(&terminal(report)),
+        code(&report.id),
+    )
+}
+
+fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<String>) {
+    let indent = "  ".repeat(depth);
+    for culprit in culprits {
+        let subject =
+            culprit.commit.as_ref().map(|commit| format!(" {}", code(&name(&commit.subject))));
+        let effect = words::amounts(metric, culprit).unwrap_or(figures::effect(culprit.effect));
+        items.push(format!(
+            "{indent}- {} {}{}: {} of it, {effect}\n",
+            culprit.part.map_or(culprit.level.to_string(), |part| part.to_string()),
+            code(&name(&culprit.name)),
+            subject.unwrap_or_default(),
+            figures::share(culprit.share),
+        ));
+        if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+            items.push(format!(
+                "{indent}  - **Workaround:** {} ({})\n",
+                code(text),
+                pass::remedy(remedy)
+            ));
+        }
+        list(metric, &culprit.culprits, depth + 1, items);
+    }
+}
+
+fn of_tracks(tracks: &[Track]) -> String {
+    let mut items = Vec::new();
+    for track in tracks {
+        items.push(format!("- {}: {}\n", code(&track.benchmark), prose(&watched::latest(track))));
+        items.extend(
+            track.open_shifts().map(|shift| format!("  - {}\n", prose(&watched::shift(shift)))),
+        );
+    }
+    format!("### perfsect: {}\n\n{}", prose(&watched::headline(tracks)), cut(items))
+}
+
+fn cut(items: Vec<String>) -> String {
+    let mut text = String::new();
+    for (shown, item) in items.iter().enumerate() {
+        if text.len() + item.len() > MOST_LISTED {
+            return format!("{text}- and {} more, which the JSON lists\n", items.len() - shown);
+        }
+        text += item;
+    }
+    text
+}
+
+/// A sentence with names in backticks. It must not start a line.
+fn prose(sentence: &str) -> String {
+    let is_plain = |word: &str| {
+        let word = word.trim_end_matches([':', '.']);
+        let is_name =
+            word.contains('.') && word.contains(char::is_alphabetic) || word.contains("GH-");
+        !is_name && word.chars().all(|c| c.is_alphanumeric() || ".,;()'-%×–→".contains(c))
+    };
+    let word = |word: &str| if is_plain(word) { word.to_owned() } else { code(word) };
+    let part = |(index, part): (usize, &str)| match index % 2 {
+        0 => part.split([' ', '\n']).map(word).collect::<Vec<_>>().join(" "),
+        _ => code(part),
+    };
+    let parts: Vec<String> = sentence.split('`').enumerate().map(part).collect();
+    // Two spans that touch would read as one longer run of backticks.
+    parts.into_iter().fold(String::new(), |text, part| {
+        match text.ends_with('`') && part.starts_with('`') {
+            true => format!("{text} {part}"),
+            false => text + &part,
+        }
+    })
+}
+
+fn code(text: &str) -> String {
+    let text = printable(text).replace('\n', "\\n");
+    let ticks = ticks(&text, 1);
+    match text.is_empty() || text.contains('`') {
+        true => format!("{ticks} {text} {ticks}"),
+        false => format!("{ticks}{text}{ticks}"),
+    }
+}
+
+fn fenced(text: &str) -> String {
+    let text = printable(text.trim_end());
+    let shown = &text[..text.floor_char_boundary(MOST_FENCED)];
+    let (ticks, more) = (ticks(shown, 3), if shown.len() < text.len() { "…" } else { "" });
+    format!("{ticks}text\n{shown}{more}\n{ticks}\n")
+}
+
+/// A run of backticks that is longer than any in the text.
+fn ticks(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_words_are_left_outside_code() {
+        assert_eq!(prose("`a` is 1.5× (1.4–1.6) slower: no."), "`a` is 1.5× (1.4–1.6) slower: no.");
+        assert_eq!(
+            prose("ask @all of #1\n/close www.a.b <b>`x`"),
+            "ask `@all` of `#1` `/close` `www.a.b` `<b>` `x`"
+        );
+        assert_eq!(code("a``b\n\u{1b}"), r"``` a``b\n\u{1b} ```");
+        assert_eq!(fenced("```\n"), "````text\n```\n````\n");
+    }
+
+    #[test]
+    fn a_comment_stays_within_githubs_limit() {
+        assert!(markdown(Outcome::Failure(&"`".repeat(1 << 20))).len() < 35_000);
+        assert!(
+            cut(vec!["- é\n".into(); 100_000])
+                .ends_with("- and 95000 more, which the JSON lists\n")
+        );
+    }
+}

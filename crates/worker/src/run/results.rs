@@ -1,0 +1,190 @@
+//! Reads one number from the JSON that Google Benchmark, hyperfine or LLVM's lit writes.
+
+use std::sync::LazyLock;
+
+use perfsect_model::spec::{Selection, Tool};
+use regex::bytes::Regex;
+use serde_json::Value;
+
+const MOST_LISTED: usize = 10;
+
+/// Google Benchmark writes these for a counter, though JSON has no such words.
+static NOT_A_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?mR): -?(?:NaN|Infinity)(,?)$").expect("valid"));
+
+/// What makes the tool write its results where they are looked for.
+pub fn how_to_write(tool: Tool) -> &'static str {
+    match tool {
+        Tool::GoogleBenchmark => "give it no --benchmark_out, and a filter that matches",
+        Tool::Hyperfine => "give hyperfine --export-json \"$PERFSECT_RESULTS\"",
+        Tool::TestSuite => "give lit -o \"$PERFSECT_RESULTS\"",
+    }
+}
+
+/// The number, with times in seconds, or else a clause that says why there is none.
+pub fn read(selection: &Selection, json: &[u8]) -> Result<f64, String> {
+    let Selection { tool, field, name } = selection;
+    let not_json = |error| format!("the results are not {tool}'s JSON ({error})");
+    let json = NOT_A_NUMBER.replace_all(json, &b": null$1"[..]);
+    let results: Value = serde_json::from_slice(&json).map_err(not_json)?;
+    let (list, key) = match tool {
+        Tool::GoogleBenchmark => ("benchmarks", "run_name"),
+        Tool::Hyperfine => ("results", "command"),
+        Tool::TestSuite => ("tests", "name"),
+    };
+    let entries = results[list].as_array();
+    let entries = entries.ok_or(format!("the results are not {tool}'s: they have no `{list}`"))?;
+    let named = entries.iter().filter_map(|entry| Some((entry[key].as_str()?, entry)));
+    let chosen = choose(*tool, name, named.clone().map(|(name, _)| name).collect())?;
+    let entries: Vec<&Value> =
+        named.filter(|(name, _)| *name == chosen).map(|(_, entry)| entry).collect();
+    if let Some(why) = entries.iter().find_map(|entry| failure(*tool, entry)) {
+        return Err(format!("`{chosen}` failed: {why}"));
+    }
+    let field = field.as_deref().unwrap_or(usual_field(*tool, chosen));
+    let values = without_statistics(entries).into_iter().map(|entry| number(*tool, entry, field));
+    let mut values = values.collect::<Result<Vec<f64>, String>>()?;
+    values.sort_by(f64::total_cmp);
+    match values.get(values.len() / 2) {
+        Some(median) if *median > 0.0 => Ok(*median),
+        _ => Err(format!("the `{field}` of `{chosen}` is not a number above 0")),
+    }
+}
+
+/// The one name that the user means.
+fn choose<'n>(tool: Tool, wanted: &str, mut names: Vec<&'n str>) -> Result<&'n str, String> {
+    names.sort_unstable();
+    names.dedup();
+    if let Some(exact) = names.iter().find(|name| **name == wanted) {
+        return Ok(exact);
+    }
+    // lit's names are long: `test-suite :: SingleSource/Benchmarks/Misc/pi.test`.
+    let ends_its_path = |name: &str| {
+        let whole = [name, name.trim_end_matches(".test")];
+        let mut before = whole.into_iter().filter_map(|name| name.strip_suffix(wanted));
+        before.any(|before| before.ends_with(['/', ' ', ':']))
+    };
+    let is_meant =
+        |name: &&str| wanted.is_empty() || tool == Tool::TestSuite && ends_its_path(name);
+    match &names.iter().copied().filter(is_meant).collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        [] => Err(format!("the results have no `{wanted}`, but {}", listed(&names))),
+        several => Err(format!("--metric must name one of {}", listed(several))),
+    }
+}
+
+fn failure(tool: Tool, entry: &Value) -> Option<String> {
+    match tool {
+        Tool::GoogleBenchmark => {
+            let why = entry["error_message"].as_str().or(entry["skip_message"].as_str());
+            why.map(str::to_owned)
+        }
+        Tool::Hyperfine => {
+            let status = entry["exit_codes"].as_array()?.iter().find(|status| **status != 0)?;
+            Some(format!("its status was {status}"))
+        }
+        Tool::TestSuite => {
+            let code = entry["code"].as_str().filter(|code| !["PASS", "FLAKYPASS"].contains(code));
+            code.map(|code| format!("lit says {code}"))
+        }
+    }
+}
+
+fn usual_field(tool: Tool, name: &str) -> &'static str {
+    let is_by_the_clock =
+        || name.split('/').any(|part| ["real_time", "manual_time"].contains(&part));
+    match tool {
+        Tool::GoogleBenchmark if is_by_the_clock() => "real_time",
+        Tool::GoogleBenchmark => "cpu_time",
+        Tool::Hyperfine => "median",
+        Tool::TestSuite => "exec_time",
+    }
+}
+
+/// Google Benchmark's repetitions, or their median where it reports only statistics.
+fn without_statistics(mut entries: Vec<&Value>) -> Vec<&Value> {
+    let is_run = |entry: &&Value| entry["aggregate_name"].is_null();
+    match entries.iter().any(is_run) {
+        true => entries.retain(is_run),
+        false => entries.retain(|entry| entry["aggregate_name"] == "median"),
+    }
+    entries
+}
+
+fn number(tool: Tool, entry: &Value, field: &str) -> Result<f64, String> {
+    let fields = if tool == Tool::TestSuite { &entry["metrics"] } else { entry };
+    let value = fields[field].as_f64().ok_or_else(|| {
+        let numbers = fields.as_object().into_iter().flatten().filter(|(_, v)| v.is_number());
+        let names = Vec::from_iter(numbers.map(|(name, _)| name.as_str()));
+        format!("the benchmark has no number `{field}`, but {}", listed(&names))
+    })?;
+    let unit = entry["time_unit"].as_str().filter(|_| ["cpu_time", "real_time"].contains(&field));
+    Ok(match unit {
+        Some("ns") => value / 1e9,
+        Some("us") => value / 1e6,
+        Some("ms") => value / 1e3,
+        _ => value,
+    })
+}
+
+fn listed(names: &[&str]) -> String {
+    let shown = Vec::from_iter(names.iter().take(MOST_LISTED).map(|name| format!("`{name}`")));
+    match names.len() {
+        0 => "none".to_owned(),
+        ..=MOST_LISTED => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - MOST_LISTED),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_model::spec::{Metric, Reported};
+
+    use super::*;
+
+    fn check(metric: &str, json: &str) -> Result<f64, String> {
+        let parsed: Metric = metric.parse().unwrap();
+        assert_eq!(parsed.to_string(), metric);
+        let Metric::Output(Reported::Results(selection)) = parsed else { panic!("{metric}") };
+        read(&selection, json.as_bytes())
+    }
+
+    #[test]
+    fn repetitions_give_their_median_in_seconds_and_statistics_are_no_runs() {
+        let entry = |more: &str, time: u32| {
+            format!(
+                "{{\"run_name\": \"f<a::b>/n:2\", \"time_unit\": \"ms\", {more}\n\"rate\": NaN,\n\
+                 \"cpu_time\": {time}}}"
+            )
+        };
+        let statistics = [("mean", 9000), ("median", 2000), ("stddev", 9999)]
+            .map(|(name, time)| entry(&format!("\"aggregate_name\": \"{name}\","), time));
+        let runs = [24_000, 1000, 2000].map(|time| entry("", time));
+        for entries in [[runs, statistics.clone()].concat(), statistics.to_vec()] {
+            let json = format!("{{\"benchmarks\": [{}]}}", entries.join(","));
+            assert_eq!(check("google-benchmark:f<a::b>/n:2", &json), Ok(2.0));
+            assert_eq!(check("google-benchmark:", &json), Ok(2.0));
+            assert!(check("google-benchmark.rate:", &json).unwrap_err().contains("but `cpu_time`"));
+        }
+    }
+
+    #[test]
+    fn a_test_is_named_by_the_end_of_its_path_and_must_have_passed() {
+        let json = r#"{"tests": [
+            {"name": "test-suite :: A/pi.test", "code": "PASS", "metrics": {"exec_time": 1, "size..text": 7}},
+            {"name": "test-suite :: B/pi.test", "code": "FAIL", "metrics": {"exec_time": 2}},
+            {"name": "test-suite :: B/api.test", "code": "PASS", "metrics": {"exec_time": 0}}]}"#;
+        assert_eq!(check("test-suite:A/pi", json), Ok(1.0));
+        assert_eq!(check("test-suite.size..text:A/pi.test", json), Ok(7.0));
+        for (metric, phrase) in [
+            ("test-suite:pi", "one of `test-suite :: A/pi.test`, `test-suite :: B/pi.test`"),
+            ("test-suite:B/pi", "lit says FAIL"),
+            ("test-suite:api", "above 0"),
+            ("test-suite:i", "no `i`, but `test-suite :: A"),
+            ("hyperfine:pi", "no `results`"),
+        ] {
+            assert!(check(metric, json).unwrap_err().contains(phrase), "{metric}");
+        }
+        assert!(check("test-suite:pi", &json[..50]).unwrap_err().contains("not test-suite's JSON"));
+    }
+}
