@@ -69,9 +69,7 @@ impl Line {
                     }
                 }
                 self.words(&["--good", &git.ends.good, "--bad", &git.ends.bad]);
-                // As a word of its own, the prefix needs no quotes within the option's value.
-                let compiler = bisect.compilers.bad.map_words(|word| word.replace(PREFIX, "@@"));
-                self.option("--cc", [typed(&compiler).replace("@@", PREFIX)]);
+                self.option("--cc", [typed(&without_prefix(bisect.compilers.bad.clone()))]);
             }
         }
         self.build(&bisect.build);
@@ -144,6 +142,17 @@ impl Line {
         self.option("--run-on", &spec.run_on);
         self.option("--budget", [humantime::format_duration(spec.budget)]);
     }
+}
+
+/// `--cc` is relative to the prefix unless it names that anywhere.
+fn without_prefix(mut compiler: Compiler) -> Compiler {
+    if compiler.to_string().matches(PREFIX).count() == 1
+        && let Some(program) = compiler.program.first_mut()
+        && let Some(path) = program.strip_prefix(&format!("{PREFIX}/"))
+    {
+        *program = path.to_owned();
+    }
+    compiler
 }
 
 fn joined<S: AsRef<str>>(words: &[S]) -> String {

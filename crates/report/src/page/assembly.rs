@@ -109,7 +109,7 @@ fn parse(text: &str) -> (Vec<&str>, Vec<Instruction<'_>>) {
                 address,
                 samples,
                 text,
-                headings: headings.split_off(0),
+                headings: std::mem::take(&mut headings),
             });
         } else if !line.is_empty() {
             symbols.extend(line.strip_suffix(':').filter(|_| !line.starts_with(' ')));

@@ -27,8 +27,7 @@ pub fn dump_html(dump: &Dump) -> String {
     let share = room::fair_share(stages.map(wants), ROOM);
     let room = |pipeline: &Pipeline| pipeline.stages.iter().map(|s| wants(s).min(share)).sum();
     let choice = |(index, (name, pipeline)): (usize, &(String, Pipeline))| {
-        let is_sighted =
-            |file: &String| dump.sightings.iter().take(1000).any(|s| s.ends_with(file));
+        let is_sighted = |file: &String| dump.sightings.iter().any(|s| s.ends_with(file));
         let marked = |stage: &Stage| stage.file.as_ref().is_some_and(is_sighted);
         let chosen = pipeline.stages.iter().position(marked);
         let id = &format!("function-{index}-passes");
