@@ -10,7 +10,11 @@ COPY proto proto
 RUN cargo build --release --locked -p perfsect
 
 FROM debian:bookworm-slim AS coordinator
-RUN install -d -m 700 -o 10001 -g 10001 /var/lib/perfsect
+# Recipes fetch their branches and post their results.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates git \
+    && rm -rf /var/lib/apt/lists/* \
+    && install -d -m 700 -o 10001 -g 10001 /var/lib/perfsect
 COPY --from=build /source/target/release/perfsect /usr/local/bin/
 USER 10001:10001
 VOLUME /var/lib/perfsect
