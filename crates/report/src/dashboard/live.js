@@ -45,5 +45,3 @@ for (;;) {
   await new Promise((resolve) => setTimeout(resolve, PAUSE_MILLISECONDS));
   if (!document.hidden) document.getElementById("connection")?.toggleAttribute("hidden", await refresh());
 }
-
-export {};
