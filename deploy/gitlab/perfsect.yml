@@ -12,10 +12,11 @@ perfsect:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   script:
-    # The first push of a branch begins at zeros. An inconclusive result is only a warning.
+    # A first or a forced push begins at a hash that the clone lacks. An inconclusive result is only
+    # a warning.
     - |
-      good=${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}
-      case $good in *[!0]*) ;; *) good=HEAD^ ;; esac
+      good=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-${CI_MERGE_REQUEST_DIFF_BASE_SHA:-$CI_COMMIT_BEFORE_SHA}}
+      git cat-file -e "$good" 2>/dev/null || good=HEAD^
       status=0
       perfsect bisect --repo . --good "$good" --bad HEAD --gate --out perfsect-report || status=$?
       if [ $status = 125 ] && [ ! -e perfsect-report/result.json ]; then status=2; fi

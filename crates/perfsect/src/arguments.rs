@@ -292,6 +292,15 @@ pub struct Subject {
     pub run_on: Option<String>,
 }
 
+impl Subject {
+    /// A rate is one without being told, or the culprit would be whatever made it faster.
+    pub fn is_a_score(&self) -> bool {
+        self.higher_is_better
+            || matches!(&self.metric, Some(Metric::Output(Reported::Results(selection)))
+                if selection.field.as_ref().is_some_and(|field| field.ends_with("_per_second")))
+    }
+}
+
 /// What every investigation takes.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Deciding and reporting")]

@@ -21,8 +21,10 @@ pub enum Error {
     Refused(anyhow::Error),
     /// An end does not build or run, or the work itself failed.
     Failed(anyhow::Error),
-    /// There is a result, but somebody who should have got it has not.
-    Undelivered(anyhow::Error),
+    /// The farm could not do the work, which can be resumed.
+    Stopped(anyhow::Error),
+    /// There is a verdict, but somebody who should have got it has not.
+    Undelivered(anyhow::Error, Verdict),
 }
 
 impl Error {
@@ -34,7 +36,8 @@ impl Error {
             | Self::Unreachable(error)
             | Self::Refused(error)
             | Self::Failed(error)
-            | Self::Undelivered(error) => {
+            | Self::Stopped(error)
+            | Self::Undelivered(error, _) => {
                 format!("{error:#}")
             }
         }
@@ -55,7 +58,9 @@ pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
         Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),
         Err(Error::Arguments(_) | Error::Usage(_)) => (2, 128),
         Err(Error::Unreachable(_) | Error::Refused(_)) => (1, 128),
-        Err(Error::Failed(_) | Error::Undelivered(_)) => (1, 125),
+        Err(Error::Failed(_) | Error::Stopped(_)) => (1, 125),
+        Err(Error::Undelivered(_, Verdict::Found)) => (1, 1),
+        Err(Error::Undelivered(..)) => (1, 128),
     };
     match result {
         Ok(_) => {}

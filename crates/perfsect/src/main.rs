@@ -37,6 +37,8 @@ mod words;
 use std::{env, ffi::OsString, process::ExitCode};
 
 use arguments::Command;
+use daemons::Signals;
+use delivery::{Delivery, Source};
 use exit::{Ending, Error};
 
 fn main() -> ExitCode {
@@ -63,8 +65,17 @@ fn main() -> ExitCode {
 #[tokio::main(worker_threads = 2)]
 async fn run(command: Command) -> Result<Ending, Error> {
     let Some(output) = command.output() else { return dispatch(command).await };
-    let delivery = delivery::Delivery::new(output)?;
-    delivery.conclude(dispatch(command).await).await
+    let (mut delivery, mut watch) = (Delivery::new(output)?, None);
+    if let Command::Watch(options) = &command {
+        watch = options.schedule.name().ok();
+        delivery = if options.will_retry { delivery.silenced() } else { delivery };
+    }
+    let ended = dispatch(command).await;
+    let mut signals = Signals::new().map_err(Error::Failed)?;
+    tokio::select! {
+        ended = delivery.conclude(ended, Source { watch: watch.as_deref(), benchmark: None }) => ended,
+        _ = signals.next() => Ok(Ending::Interrupted),
+    }
 }
 
 async fn dispatch(command: Command) -> Result<Ending, Error> {

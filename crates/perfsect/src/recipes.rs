@@ -5,7 +5,7 @@
 //! killed with the coordinator carries on where it was.
 
 use std::{
-    env, fs,
+    fs,
     io::{self, BufRead, BufReader},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -63,6 +63,13 @@ fn hook(name: &str, file: &Path) -> Result<Hook> {
     ensure!(!common.output.gate, "nobody would see its exit status; take out `gate`");
     for (benchmark, method) in &watch.benchmarks {
         ensure!(method.build.is_some(), "give `build` for `{benchmark}`");
+        // A program's tree travels to the workers.
+        let tree = method.subject.dir.as_ref().and_then(|tree| tree.canonicalize().ok());
+        ensure!(
+            method.commits.make_compiler.is_none()
+                || tree.is_some_and(|tree| !file.starts_with(tree)),
+            "give `dir`, the program's tree, which must not hold the recipes and their secrets"
+        );
     }
     Delivery::new(&common.output).map_err(|error| anyhow!(error.message()))?;
     let secret = delivery::read_secret(&file.with_extension("secret"))?;
@@ -76,17 +83,20 @@ impl Configured {
         let recipe = &self.hook.name;
         loop {
             let pending = pushes.more_than(0).await?;
-            for pause in PAUSES.map(Duration::from_secs) {
+            for (tries, pause) in (1..).zip(PAUSES.map(Duration::from_secs)) {
                 tokio::select! {
                     () = tokio::time::sleep(pause) => {}
                     // Whoever pushes again may have mended it.
                     more = pushes.more_than(pending.len()) => drop(more?),
                 }
-                let mut round = Command::new(env::current_exe()?);
+                // This very release, even after its file has been replaced.
+                let mut round = Command::new("/proc/self/exe");
+                round.arg0("perfsect");
                 round.args(["watch", "--once", "--name", recipe, "--farm", &farm.to_string()]);
                 round.arg("--config").arg(&self.file).arg("--state").arg(&state);
                 let before = pending.first().and_then(|push| push.before.as_ref());
                 round.args(before.map(|commit| format!("--pushed-from={commit}")));
+                round.args((tries < PAUSES.len()).then_some("--will-retry"));
                 round.current_dir(self.file.parent().unwrap_or(Path::new("/")));
                 let (name, (sender, ended)) = (recipe.clone(), oneshot::channel());
                 thread::spawn(move || sender.send(logged(round, &name)));

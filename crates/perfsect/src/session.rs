@@ -75,8 +75,9 @@ pub async fn detach(
 }
 
 pub fn files(local: &Local, output: &Output) -> Files {
-    let out = output.out.iter().filter_map(|out| snapshot::resolved(out).ok());
-    let own = out.chain([local.state.clone()]).collect();
+    let own = output.out.iter().chain(&output.notify.notify_secret_file);
+    let own =
+        own.filter_map(|path| snapshot::resolved(path).ok()).chain([local.state.clone()]).collect();
     let (packs, blobs, warnings) = Default::default();
     Files { store: local.store.clone(), state: local.state.clone(), packs, own, blobs, warnings }
 }
@@ -171,6 +172,9 @@ pub async fn follow(
             while let Some(message) = events.message().await? {
                 match perfsect_proto::decode(&message.event_json)? {
                     Event::Finished(report) => return Ok(*report),
+                    Event::Failed(why) if message.stopped => {
+                        return Err(Error::Stopped(anyhow!(why)));
+                    }
                     Event::Failed(why) => return Err(Error::Failed(anyhow!(why))),
                     event => display.show(&event),
                 }

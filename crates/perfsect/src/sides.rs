@@ -146,10 +146,11 @@ fn in_repository(
             )
         }
     };
-    let history = History::Git(Box::new(match options.gauge {
-        Some(_) => history::read_ends(git, revisions, content, files)?,
-        None => history::read(git, revisions, &commits.path, content, files)?,
-    }));
+    let history = match options.gauge {
+        Some(_) => history::read_ends(git, revisions, content, files),
+        None => history::read(git, revisions, &commits.path, content, files),
+    };
+    let history = History::Git(Box::new(history.context(history::Unreadable)?));
     Ok(Subjects {
         origin,
         purpose,

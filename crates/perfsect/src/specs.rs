@@ -13,7 +13,7 @@ use perfsect_model::{
 
 use crate::{
     arguments::{self, Common, Subject},
-    compile_commands, environment,
+    compile_commands, config, environment,
     sides::{self, Subjects},
     snapshot::{self, Files, Origin, Purpose},
     words,
@@ -101,7 +101,7 @@ pub fn spec(
     let environment = environment::for_runs(origin, &metric, &subject.env);
     let benchmark = Benchmark {
         metric,
-        higher_is_better: subject.higher_is_better,
+        higher_is_better: subject.is_a_score(),
         prepare: subject.prepare.as_ref().map(|command| origin.command(command)),
         check: subject.check.as_ref().map(|command| origin.command(command)),
         runner: subject
@@ -129,6 +129,11 @@ pub fn spec(
     };
     // Copying a large tree takes a while, so a mistake should be told first.
     spec.check().map_err(anyhow::Error::msg)?;
+    // It may hold a URL with a password, and is no part of the program.
+    files.own.extend(
+        config::locate(subject.config.as_ref(), subject.dir.as_ref())
+            .and_then(|file| snapshot::resolved(&file).ok()),
+    );
     spec.source = files.snapshot(origin, &data, purpose)?;
     spec.warnings.clone_from(&files.warnings);
     Ok(spec)

@@ -22,13 +22,17 @@ impl Farm {
         blob.ok_or_else(|| tonic::Status::invalid_argument(format!("investigation {id} {why}")))
     }
 
-    pub(super) fn watch(&mut self, id: &str, watcher: Watcher) -> Result<()> {
-        let running = self.running.values_mut().find(|running| running.id == id);
+    pub(super) fn watch(&mut self, summary: &Summary, watcher: Watcher) -> Result<()> {
+        let Summary { id, state, .. } = summary;
+        let running = self.running.values_mut().find(|running| running.id == *id);
         let Some(running) = running else {
-            self.journal.ending(id)?.iter().for_each(|event| _ = watcher.send(encode(event)));
+            self.journal
+                .ending(id)?
+                .iter()
+                .for_each(|event| _ = watcher.send(encode(event, *state)));
             return Ok(());
         };
-        running.events.iter().for_each(|event| _ = watcher.send(encode(event)));
+        running.events.iter().for_each(|event| _ = watcher.send(encode(event, *state)));
         running.watchers.push(watcher);
         Ok(())
     }

@@ -172,7 +172,7 @@ impl Farm {
             Message::Hold(answer) => _ = answer.send(Ok(self.uploading.clone())),
             Message::Watch(name, watcher, answer) => {
                 let watched = found(&self.journal, &name)
-                    .and_then(|found| self.watch(&found.id, watcher).map_err(unreadable));
+                    .and_then(|found| self.watch(&found, watcher).map_err(unreadable));
                 let _ = answer.send(watched);
             }
             Message::Cancel(name, answer) => {
@@ -435,7 +435,7 @@ impl Farm {
                     }
                     _ => self.journal.set_state(&running.id, state, Some(&event))?,
                 }
-                running.watchers.iter().for_each(|watcher| _ = watcher.send(encode(&event)));
+                running.watchers.iter().for_each(|watcher| _ = watcher.send(encode(&event, state)));
                 if state != State::Running {
                     self.close(owner, state);
                 }
@@ -466,8 +466,9 @@ impl Farm {
     }
 }
 
-fn encode(event: &Event) -> wire::Event {
-    wire::Event { event_json: perfsect_proto::encode(event) }
+/// `state` is the investigation's after the event.
+fn encode(event: &Event, state: State) -> wire::Event {
+    wire::Event { event_json: perfsect_proto::encode(event), stopped: state == State::Stopped }
 }
 
 fn found(journal: &Journal, name: &str) -> Result<Summary, tonic::Status> {

@@ -49,7 +49,6 @@ pub struct Journal {
     endings: sled::Tree,
     replies: sled::Tree,
     tracks: sled::Tree,
-    points: sled::Tree,
     pushes: sled::Tree,
     store: Store,
 }
@@ -141,7 +140,6 @@ impl Journal {
             gauges: database.open_tree("gauges")?,
             keys: database.open_tree("keys")?,
             tracks: database.open_tree("tracks")?,
-            points: database.open_tree("points")?,
             pushes: database.open_tree("pushes")?,
             database,
             store,
@@ -364,12 +362,16 @@ impl Journal {
     }
 
     fn put(&self, tree: &sled::Tree, key: &[u8], value: &impl Serialize) -> Result<()> {
-        let mut record = serde_json::to_vec(&Record::Inline(value))?;
-        if record.len() > LARGEST_INLINE {
-            record = serde_json::to_vec(&Record::<()>::Blob(self.store.put_value(value)?))?;
-        }
-        tree.insert(key, record)?;
+        tree.insert(key, self.record(value)?)?;
         Ok(())
+    }
+
+    fn record(&self, value: &impl Serialize) -> Result<Vec<u8>> {
+        let record = serde_json::to_vec(&Record::Inline(value))?;
+        match record.len() {
+            ..=LARGEST_INLINE => Ok(record),
+            _ => Ok(serde_json::to_vec(&Record::<()>::Blob(self.store.put_value(value)?))?),
+        }
     }
 
     fn read<T: DeserializeOwned>(&self, record: &[u8]) -> Result<T> {

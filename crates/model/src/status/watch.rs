@@ -14,6 +14,9 @@ use crate::{
 /// A track is read with no more than its latest points. The farm keeps them all.
 pub const MOST_POINTS: usize = 2000;
 
+/// For a receiver that stays away, only the latest are kept.
+const MOST_NOTICES: usize = 100;
+
 /// The result of `perfsect watch`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Watch {
@@ -29,10 +32,14 @@ pub struct Track {
     /// How often it has been stored. Only the latest revision can be stored again.
     pub revision: u64,
     pub metric: Metric,
+    pub higher_is_better: bool,
     pub anchor: Anchor,
     /// How many suspicions have been put to the proof. Each gets less of the allowed error.
     pub proofs: u32,
     pub shifts: Vec<Shift>,
+    pub gaps: Vec<Gap>,
+    /// What some receiver has yet to be told, oldest first.
+    pub notices: Vec<Notice>,
     /// Commits whose slowdown the user accepts.
     pub accepted: Vec<CommitId>,
     /// Oldest first.
@@ -63,10 +70,12 @@ pub struct Point {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reading {
-    /// From a few pairs. Like the next, it is relative to the track's first commit.
+    /// From a few pairs. Like the next two, it is relative to the track's first commit.
     Glanced(Estimate),
     /// From as many pairs as a verdict took.
     Examined(Estimate),
+    /// It looked different, and that was neither proven nor dismissed.
+    Unsettled(Estimate),
     /// Why it could not be measured.
     Broken(String),
 }
@@ -100,7 +109,7 @@ pub enum Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
-    /// A slowdown that has yet to be investigated and told of.
+    /// A slowdown that has yet to be investigated.
     New,
     Open,
     Accepted,
@@ -118,6 +127,32 @@ pub struct Investigated {
     pub culprits: Vec<CommitId>,
 }
 
+/// Two commits that could not be compared, where the track had to go on from the later one.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Gap {
+    pub before: CommitId,
+    /// Accepting this commit closes the gap.
+    pub after: CommitId,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    pub about: Topic,
+    /// Hashes of the receivers that have it.
+    pub told: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topic {
+    /// By its id.
+    Investigation(String),
+    Gap(Gap),
+    /// A slowdown could not be investigated, and this says why.
+    Failure(String),
+}
+
 impl Track {
     pub fn new(
         watch: String,
@@ -132,12 +167,31 @@ impl Track {
             benchmark,
             revision: 0,
             metric,
+            higher_is_better: false,
             anchor: Anchor { commit: commit.clone(), level: 0.0, since: 1 },
             proofs: 0,
             shifts: Vec::new(),
+            gaps: Vec::new(),
+            notices: Vec::new(),
             accepted: Vec::new(),
             points: vec![Point { number: 0, commit, subject, reading }],
         }
+    }
+
+    pub fn announce(&mut self, about: Topic) {
+        self.notices.push(Notice { about, told: Vec::new() });
+        self.notices.drain(..self.notices.len().saturating_sub(MOST_NOTICES));
+    }
+
+    pub fn open_gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| !self.accepted.contains(&gap.after))
+    }
+
+    /// Whether it may hold a slowdown that it does not show.
+    pub fn is_in_doubt(&self) -> bool {
+        let latest = self.points.last().map(|point| &point.reading);
+        matches!(latest, Some(Reading::Broken(_) | Reading::Unsettled(_)))
+            || self.open_gaps().next().is_some()
     }
 
     /// The slowdowns that nobody has accepted or mended.
@@ -159,7 +213,9 @@ impl Shift {
 impl Reading {
     pub fn estimate(&self) -> Option<Estimate> {
         match self {
-            Self::Glanced(estimate) | Self::Examined(estimate) => Some(*estimate),
+            Self::Glanced(estimate) | Self::Examined(estimate) | Self::Unsettled(estimate) => {
+                Some(*estimate)
+            }
             Self::Broken(_) => None,
         }
     }

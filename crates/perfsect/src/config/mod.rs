@@ -28,7 +28,8 @@ const NAME: &str = "perfsect.toml";
 /// Between them, these commands have every option that the file may give.
 const CONFIGURED: [&str; 3] = ["bisect", "debuglocs", "watch"];
 /// These options are about one invocation, and are no keys.
-const UNCONFIGURED: [&str; 5] = ["config", "benchmark", "accept", "pushed_from", "help"];
+const UNCONFIGURED: [&str; 6] =
+    ["config", "benchmark", "accept", "pushed_from", "will_retry", "help"];
 /// The table of tables with each benchmark's own options.
 const BENCHMARKS: &str = "benchmarks";
 /// A watch calls its benchmark this if the file names none.
@@ -97,7 +98,7 @@ pub fn asks_for_gate(words: &[OsString]) -> bool {
     words.iter().any(|word| word == "--gate") || in_file() == Some(true)
 }
 
-fn locate(given: Option<&PathBuf>, tree: Option<&PathBuf>) -> Option<PathBuf> {
+pub fn locate(given: Option<&PathBuf>, tree: Option<&PathBuf>) -> Option<PathBuf> {
     let usual = [Some(PathBuf::from(NAME)), tree.map(|tree| tree.join(NAME))];
     given.cloned().or_else(|| usual.into_iter().flatten().find(|path| path.exists()))
 }

@@ -5,17 +5,19 @@ mod webhook;
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use perfsect_model::Digest;
 use perfsect_proto::webhook::Secret;
 use perfsect_report::{
     ci::{self, Outcome},
     printable,
 };
+use serde::Serialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -36,7 +38,7 @@ pub struct Notify {
     notify_url: Vec<String>,
     /// Sign those posts with the secret in this file, as Standard Webhooks describes
     #[arg(long, value_name = "FILE")]
-    notify_secret_file: Option<PathBuf>,
+    pub notify_secret_file: Option<PathBuf>,
     /// Run this in a shell, with the same JSON on stdin; may be repeated
     #[arg(long, value_name = "CMD")]
     notify_command: Vec<String>,
@@ -57,7 +59,14 @@ enum Receiver {
     Command(String),
 }
 
-struct Message {
+/// Whose news a message is.
+#[derive(Clone, Copy, Default)]
+pub struct Source<'a> {
+    pub watch: Option<&'a str>,
+    pub benchmark: Option<&'a str>,
+}
+
+pub struct Message {
     /// The same each time that this result is sent.
     id: String,
     verdict: String,
@@ -74,7 +83,7 @@ enum Miss {
 
 pub struct Delivery {
     out: Option<PathBuf>,
-    receivers: Vec<Receiver>,
+    receivers: Vec<(String, Receiver)>,
     patience: Duration,
 }
 
@@ -84,59 +93,75 @@ impl Delivery {
         let Notify { notify_url, notify_secret_file, notify_command, notify_for } = &output.notify;
         let secret =
             notify_secret_file.as_deref().map(read_secret).transpose().map_err(Error::Usage)?;
+        let name = |text: &String| Digest::of(text.as_bytes()).to_string()[..8].to_owned();
         let webhook =
-            |url: &String| webhook::Webhook::new(url, secret.clone()).map(Receiver::Webhook);
-        let commands = notify_command.iter().map(|command| Ok(Receiver::Command(command.clone())));
-        let receivers = notify_url.iter().map(webhook).chain(commands).collect::<Result<_>>();
-        Ok(Self {
-            out: output.out.clone(),
-            receivers: receivers.map_err(Error::Usage)?,
-            patience: *notify_for,
-        })
+            |url| Ok((name(url), Receiver::Webhook(webhook::Webhook::new(url, secret.clone())?)));
+        let command = |command| Ok((name(command), Receiver::Command(String::clone(command))));
+        let receivers = notify_url.iter().map(webhook).chain(notify_command.iter().map(command));
+        let receivers = receivers.collect::<Result<_>>().map_err(Error::Usage)?;
+        Ok(Self { out: output.out.clone(), receivers, patience: *notify_for })
     }
 
     /// Delivers how a command ended, if it has a result or should have had one.
-    pub async fn conclude(&self, ended: Result<Ending, Error>) -> Result<Ending, Error> {
+    pub async fn conclude(
+        &self,
+        ended: Result<Ending, Error>,
+        source: Source<'_>,
+    ) -> Result<Ending, Error> {
         let why = ended.as_ref().err().map(Error::message);
         let outcome = match (&ended, &why) {
             (Ok(Ending::Reported(report)), _) => Outcome::Report(report),
-            (Err(Error::Undelivered(_)), _) => return ended,
+            (Err(Error::Undelivered(..)), _) => return ended,
             (_, Some(why)) => Outcome::Failure(why),
             _ => return ended,
         };
-        let written =
-            self.out.iter().filter(|out| out.is_dir()).try_for_each(|out| write(outcome, out));
-        let sent = self.send(outcome, None).await;
+        let mut out = self.out.iter().filter(|out| out.is_dir());
+        let written = out.try_for_each(|out| write(outcome, out));
+        // Two commands can fail in the same words.
+        let message = Message::new(outcome, source, why.as_ref().map(|_| SystemTime::now()));
+        let sent = self.send(message, |_| true).await.into_iter().try_for_each(|(_, sent)| sent);
         match (written.and(sent), ended) {
-            (Ok(()), ended) => ended,
-            (Err(error), Ok(_)) => Err(Error::Undelivered(
-                error.context("the result was not delivered, which `perfsect report` can do again"),
-            )),
-            (Err(error), failed) => {
-                eprintln!("warning: {}", printable(&format!("{error:#}")));
-                failed
+            (Err(error), Ok(Ending::Reported(report))) => {
+                let error = error
+                    .context("the result was not delivered, which `perfsect report` can do again");
+                Err(Error::Undelivered(error, report.verdict))
+            }
+            (delivered, ended) => {
+                delivered.unwrap_or_else(|error| {
+                    eprintln!("warning: {}", printable(&format!("{error:#}")))
+                });
+                ended
             }
         }
     }
 
-    /// To every receiver at once, so that none waits for another. `source` is a watch and its benchmark.
-    pub async fn send(&self, outcome: Outcome<'_>, source: Option<[&str; 2]>) -> Result<()> {
-        let mut tries = Vec::new();
-        for receiver in self.receivers.clone() {
-            let (message, patience) = (Message::new(outcome, source), self.patience);
-            let (sender, tried) = oneshot::channel();
+    /// To the chosen receivers at once, so that none waits for another. Each is known by a hash.
+    pub async fn send(
+        &self,
+        message: Message,
+        is_chosen: impl Fn(&str) -> bool,
+    ) -> Vec<(String, Result<()>)> {
+        let (message, mut tries) = (Arc::new(message), Vec::new());
+        for (name, receiver) in self.receivers.iter().filter(|(name, _)| is_chosen(name)).cloned() {
+            let (message, patience, (sender, tried)) =
+                (message.clone(), self.patience, oneshot::channel());
             thread::spawn(move || sender.send(receiver.insist(&message, patience)));
-            tries.push(tried);
+            tries.push((name, tried));
         }
-        let mut signals = crate::daemons::Signals::new()?;
-        let mut sent = Ok(());
-        for tried in tries {
-            sent = sent.and(tokio::select! {
-                tried = tried => tried?,
-                _ = signals.next() => return Err(anyhow!("it was interrupted")),
-            });
+        let mut sent = Vec::new();
+        for (name, tried) in tries {
+            sent.push((name, tried.await.unwrap_or_else(|lost| Err(lost.into()))));
         }
         sent
+    }
+
+    pub fn receivers(&self) -> impl Iterator<Item = &String> {
+        self.receivers.iter().map(|(name, _)| name)
+    }
+
+    /// For a failure that is about to be tried again.
+    pub fn silenced(self) -> Self {
+        Self { receivers: Vec::new(), ..self }
     }
 }
 
@@ -159,21 +184,23 @@ pub fn read_secret(file: &Path) -> Result<Secret> {
 }
 
 impl Message {
-    fn new(outcome: Outcome, source: Option<[&str; 2]>) -> Self {
+    /// `occasion` tells it from another message in the same words.
+    pub fn new(
+        outcome: Outcome,
+        Source { watch, benchmark }: Source,
+        occasion: impl Serialize,
+    ) -> Self {
         let markdown = ci::markdown(outcome);
         let (verdict, result, error) = match outcome {
             Outcome::Report(report) => (json!(report.verdict), Some(report), None),
             Outcome::Failure(why) => (json!("failed"), None, Some(why)),
             Outcome::Tracks(_) => (json!("watched"), None, None),
         };
-        let [watch, benchmark] = source.map_or([None; 2], |names| names.map(Some));
         let json = session::json(&json!({
             "schema": 1, "verdict": verdict, "markdown": markdown, "result": result, "error": error,
             "watch": watch, "benchmark": benchmark,
         }));
-        // Two investigations can fail in the same words, but two results always differ in their id.
-        let unique = error.map(|_| std::time::SystemTime::now());
-        let id = Digest::of_value(&(&json, unique)).to_string()[..32].to_owned();
+        let id = Digest::of_value(&(&json, occasion)).to_string()[..32].to_owned();
         Self { id, verdict: verdict.as_str().unwrap_or_default().to_owned(), json, markdown }
     }
 }

@@ -27,6 +27,16 @@ const MOST_COMMITS: usize = 500_000;
 const SUBMODULE_MODE: &str = "160000";
 const UNSHALLOW: &str = "this is a shallow clone; run `git fetch --unshallow --tags` in it";
 
+/// Marks an error that is about these commits, and not about the options.
+#[derive(Debug)]
+pub struct Unreadable;
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("cannot take these commits")
+    }
+}
+
 /// The repository of `--repo`, or a fresh clone of `--remote` with the submodules of a revision.
 pub fn open(options: &arguments::Commits, revision: &str, state: &Path) -> Result<Git> {
     match (&options.remote, &options.repo) {

@@ -25,6 +25,9 @@ pub fn fetch(url: &str, revision: &str, state: &Path) -> Result<Git> {
     let run = |words: &[&str]| git.output(words, "").map(drop);
     run(&["init", "--quiet"])?;
     run(&["config", "--", "remote.origin.url", &url])?;
+    // A connection that stalls would hold the lock for ever.
+    run(&["config", "http.lowSpeedLimit", "1"])?;
+    run(&["config", "http.lowSpeedTime", "300"])?;
     let options = ["fetch", "--quiet", "--prune", "--update-head-ok", "--no-recurse-submodules"];
     run(&[&options[..], &["origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]]
         .concat())?;

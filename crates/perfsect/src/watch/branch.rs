@@ -49,10 +49,21 @@ impl Branch {
         Ok((1..=count).map(|nth| all[nth * all.len() / count - 1].clone()).collect())
     }
 
-    pub fn parent_within(&self, commit: &str, ends: Sides<&str>) -> Option<CommitId> {
-        let has =
-            |end: &&str| self.git.output(&["merge-base", "--is-ancestor", commit, end], "").is_ok();
-        self.git.commit(&format!("{commit}^")).filter(|_| has(&ends.bad) && !has(&ends.good))
+    /// As [`Site::within`](perfsect_search::watch::Site::within). None are if an end is gone.
+    pub fn within(
+        &self,
+        commits: &[&str],
+        Sides { good, bad }: Sides<&str>,
+    ) -> Vec<Sides<CommitId>> {
+        let words =
+            ["rev-list", "--topo-order", "--reverse", "--parents", &format!("{good}..{bad}")];
+        let step = |line: &str| {
+            let mut family = line.split(' ');
+            let (bad, good) =
+                (family.next().filter(|commit| commits.contains(commit))?, family.next()?);
+            Some(Sides { good, bad }.map(str::to_owned))
+        };
+        self.git.output(&words, "").unwrap_or_default().lines().filter_map(step).collect()
     }
 
     fn list(&self, words: &[&str]) -> Result<Vec<Titled>> {

@@ -1,6 +1,7 @@
 //! `perfsect watch`: its options, its schedule, and the result of each round.
 
 mod branch;
+mod notices;
 mod round;
 mod site;
 
@@ -10,7 +11,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, value_parser};
 use perfsect_model::{
     finding::Verdict,
-    status::watch::{self, Reading, Track},
+    status::watch::{self, Track},
 };
 use perfsect_report::{
     ci::Outcome,
@@ -36,6 +37,9 @@ pub struct Watch {
     /// Like --since, from a push, whose commit may be gone by now
     #[arg(long, value_name = "HASH", hide = true)]
     pushed_from: Option<String>,
+    /// Notify nobody if this round fails
+    #[arg(long, hide = true)]
+    pub will_retry: bool,
     #[command(flatten)]
     pub method: Method,
     /// Each with its name, and the options that perfsect.toml adds for it.
@@ -70,7 +74,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    fn name(&self) -> Result<String> {
+    pub fn name(&self) -> Result<String> {
         let name = self.name.clone().unwrap_or_else(|| self.branch.replace('/', "-"));
         watch::check_name(&name)
             .map_err(|_| anyhow!("give --name, since the branch's own will not do"))?;
@@ -85,23 +89,21 @@ pub async fn run(options: Watch) -> Result<Ending, Error> {
     session::make_out(&common.output)?;
     let (mut has_worked, mut shown) = (false, Vec::new());
     loop {
-        let ended =
-            match round::run(&options, &local, &mut signals).await {
-                Ok(None) => return Ok(Ending::Interrupted),
-                Ok(Some(round)) => {
-                    has_worked = true;
-                    let revisions = Vec::from_iter(round.tracks.iter().map(|track| track.revision));
-                    if std::mem::replace(&mut shown, revisions) != shown {
-                        publish(&options, &round.tracks).map_err(Error::Failed)?;
-                    }
-                    round.undelivered.map_or(Ok(verdict(&round.tracks)), |error| {
-                        Err(Error::Undelivered(error.context(
-                            "a result was not delivered, so the next round sends it again",
-                        )))
-                    })
+        let ended = match round::run(&options, &local, &mut signals).await {
+            Ok(None) => return Ok(Ending::Interrupted),
+            Ok(Some(round)) => {
+                has_worked = true;
+                let revisions = Vec::from_iter(round.tracks.iter().map(|track| track.revision));
+                if std::mem::replace(&mut shown, revisions) != shown {
+                    publish(&options, &round.tracks).map_err(Error::Failed)?;
                 }
-                Err(error) => Err(error),
-            };
+                let (verdict, again) = (verdict(&round.tracks), "the next round sends it again");
+                round.undelivered.map_or(Ok(verdict), |error| {
+                    Err(Error::Undelivered(anyhow!("{error:#}; {again}"), verdict))
+                })
+            }
+            Err(error) => Err(error),
+        };
         match ended {
             Ok(_) if !options.accept.is_empty() => return Ok(Ending::Done),
             ended if *once || !has_worked => return ended.map(Ending::Verdict),
@@ -117,10 +119,9 @@ pub async fn run(options: Watch) -> Result<Ending, Error> {
 }
 
 fn verdict(tracks: &[Track]) -> Verdict {
-    let mut latest = tracks.iter().filter_map(|track| track.points.last());
     if tracks.iter().flat_map(Track::open_shifts).next().is_some() {
         Verdict::Found
-    } else if latest.any(|point| matches!(point.reading, Reading::Broken(_))) {
+    } else if tracks.iter().any(Track::is_in_doubt) {
         Verdict::Inconclusive
     } else {
         Verdict::NoChange

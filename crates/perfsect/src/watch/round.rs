@@ -1,6 +1,8 @@
 //! One look at the branch: its new commits, for each benchmark in turn.
 
-use anyhow::{Result, anyhow, ensure};
+use std::fs::{self, File};
+
+use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_model::{
     history::short,
     spec::Metric,
@@ -9,24 +11,54 @@ use perfsect_model::{
 use perfsect_proto::wire::WatchName;
 use perfsect_report::printable;
 use perfsect_search::watch::{self, Lookout, Policy, Site as _};
+use perfsect_store::Store;
 
 use super::{
     Watch,
     branch::{Branch, Titled},
+    notices::Courier,
     site::{Setback, Site},
 };
 use crate::{
     arguments::Method,
     connection::{Connection, Local, with_farm},
     daemons::Signals,
+    delivery::Delivery,
     exit::Error,
     history,
 };
+
+const POINTS_TO_FALL_BACK_ON: usize = 100;
 
 pub struct Round {
     pub tracks: Vec<Track>,
     /// Why a result could not be delivered. The next round tries again.
     pub undelivered: Option<anyhow::Error>,
+}
+
+/// What one round has to itself on this host, and clears when it ends.
+struct Desk {
+    local: Local,
+    _lock: File,
+}
+
+impl Desk {
+    fn take(Local { state, .. }: &Local, name: &str) -> Result<Self, Error> {
+        let blobs = state.join("watches").join(name).join("blobs");
+        let take = || {
+            let (store, lock) = (Store::open(&blobs)?, File::create(blobs.with_file_name("lock"))?);
+            lock.try_lock()
+                .map_err(|_| anyhow!("another round of `{name}` is under way here; let it end"))?;
+            Ok(Self { local: Local { state: state.clone(), store }, _lock: lock })
+        };
+        take().map_err(Error::Refused)
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.local.store.directory());
+    }
 }
 
 /// None if it was interrupted.
@@ -37,10 +69,14 @@ pub async fn run(
 ) -> Result<Option<Round>, Error> {
     let Watch { schedule, method, .. } = options;
     let name = schedule.name().map_err(Error::Usage)?;
+    let desk = options.accept.is_empty().then(|| Desk::take(local, &name)).transpose()?;
+    // An embedded farm shares the client's store. For a pool, nothing would ever clear that.
+    let own = desk.as_ref().filter(|_| method.common.place.farm.is_some());
+    let local = own.map_or(local, |desk| &desk.local);
     let git = history::open(&method.commits, &schedule.branch, &local.state);
     let branch = git.and_then(|git| Branch::new(git, &schedule.branch)).map_err(Error::Usage)?;
     with_farm(&method.common.place, local, async |farm| {
-        let mut site = Site::new(farm, local, &branch, (&name, options))?;
+        let mut site = Site::new(farm, local, &branch, (&name, options));
         loop {
             let followed = tokio::select! {
                 followed = follow(options, &name, &branch, &mut site) => followed,
@@ -82,11 +118,13 @@ async fn follow(
     }
     // With --benchmark, the others still have their share of the allowed error.
     let suite = (tracks.len() + stored.len()) as f64;
-    let (mut undelivered, mut is_busy) = (None, true);
+    let (mut courier, mut is_busy) =
+        (Courier::new(Delivery::new(&options.method.common.output)?), true);
     // The benchmarks take turns, so that each commit is built while the last is still in the cache.
     while std::mem::take(&mut is_busy) {
         for (index, (_, method)) in options.benchmarks.iter().enumerate() {
-            let known = [watch::known(&stored), watch::known(&tracks)].concat();
+            let known =
+                Vec::from_iter(stored.iter().chain(&tracks).flat_map(|track| track.shifts.clone()));
             site.turn_to(index);
             let mut lookout =
                 Lookout { site, policy: policy(options, method, suite), track: &mut tracks[index] };
@@ -95,16 +133,11 @@ async fn follow(
                 lookout.observe(commit, subject).await?;
                 eprintln!("{}", printable(&perfsect_report::dashboard::progress(lookout.track)));
             }
-            // A receiver that is away would hold up every commit.
-            if undelivered.is_none() {
-                match lookout.settle(&known).await {
-                    Err(Setback::Error(Error::Undelivered(error))) => undelivered = Some(error),
-                    settled => settled?,
-                }
-            }
+            lookout.settle(&known).await?;
+            courier.deliver(site, &mut tracks[index]).await?;
         }
     }
-    Ok(Round { tracks, undelivered })
+    Ok(Round { tracks, undelivered: courier.failure() })
 }
 
 async fn accept(
@@ -150,6 +183,11 @@ fn take_up(
              or rename the benchmark",
             track.metric
         );
+        ensure!(
+            track.higher_is_better == method.subject.is_a_score(),
+            "`{benchmark}` of the watch `{name}` began with the other setting of --higher-is-better; give \
+             another --name"
+        );
         return Ok(track);
     }
     let pushed_from = options.pushed_from.as_ref().and_then(|hash| branch.git.commit(hash));
@@ -157,22 +195,25 @@ fn take_up(
         Some(since) => branch.resolve("--since", since)?,
         None => pushed_from.unwrap_or_else(|| branch.latest_start()),
     };
-    Ok(Track::new(name.into(), benchmark.into(), metric, branch.titled(first)?))
+    let track = Track::new(name.into(), benchmark.into(), metric, branch.titled(first)?);
+    Ok(Track { higher_is_better: method.subject.is_a_score(), ..track })
 }
 
-/// History can be rewritten, and a track whose anchor is gone then gets a new one.
+/// History can be rewritten, and a track whose anchor is gone then goes back to a commit that is not.
 fn commits_to_measure(options: &Watch, branch: &Branch, track: &mut Track) -> Result<Vec<Titled>> {
-    let last =
-        track.points.last().ok_or_else(|| anyhow!("the farm has lost the track's points"))?;
+    let last = track.points.last().context("the farm has lost the track's points")?;
     if branch.git.commit(&track.anchor.commit).is_none() {
-        let (gone, commit) = (short(&track.anchor.commit), branch.latest_start());
-        eprintln!(
-            "warning: the repository lacks the anchor {gone} of `{}`, so a slowdown between there and \
-             {} will be missed; if this is a shallow clone, fetch all of its history",
-            track.benchmark,
-            short(&commit)
-        );
-        let level = last.reading.estimate().map_or(track.anchor.level, |seen| seen.value);
+        let mut measured = track.points.iter().rev().take(POINTS_TO_FALL_BACK_ON);
+        let kept = measured.find_map(|point| {
+            Some((point.reading.estimate()?.value, branch.git.commit(&point.commit)?))
+        });
+        let (level, commit) = kept.with_context(|| {
+            format!(
+                "this repository lacks the commits of the watch `{}`; if it is another project, give \
+                 --name, and if it is a shallow clone, fetch all of its history",
+                track.watch
+            )
+        })?;
         track.anchor = Anchor { commit, level, since: last.number + 1 };
     }
     let from = branch.git.commit(&last.commit).unwrap_or_else(|| track.anchor.commit.clone());

@@ -18,8 +18,9 @@ use super::{Watch, branch::Branch};
 use crate::{
     arguments::{Bisect, Method},
     connection::{Connection, Local},
-    delivery::{self, Delivery},
+    delivery,
     exit::Error,
+    history,
     progress::Display,
     session, specs,
 };
@@ -45,7 +46,6 @@ pub struct Site<'a, 'c> {
     branch: &'a Branch,
     name: &'a str,
     options: &'a Watch,
-    delivery: Delivery,
     /// Whose turn it is.
     benchmark: &'a (String, Method),
     packs: HashMap<Digest, Digest>,
@@ -58,20 +58,9 @@ impl<'a, 'c> Site<'a, 'c> {
         local: &'a Local,
         branch: &'a Branch,
         (name, options): (&'a str, &'a Watch),
-    ) -> Result<Self, Error> {
-        let (delivery, benchmark) =
-            (Delivery::new(&options.method.common.output)?, &options.benchmarks[0]);
-        Ok(Self {
-            farm,
-            local,
-            branch,
-            name,
-            options,
-            delivery,
-            benchmark,
-            packs: HashMap::new(),
-            running: None,
-        })
+    ) -> Self {
+        let (benchmark, packs) = (&options.benchmarks[0], HashMap::new());
+        Self { farm, local, branch, name, options, benchmark, packs, running: None }
     }
 
     pub fn turn_to(&mut self, benchmark: usize) {
@@ -91,25 +80,38 @@ impl<'a, 'c> Site<'a, 'c> {
         Bisect::between(ends, method)
     }
 
-    /// Its id, and its report or why it has none.
-    async fn ask(
+    /// Its id, or what is wrong with its commits.
+    async fn start(
         &mut self,
         bisect: &Bisect,
         key: String,
-        mut display: Display,
-    ) -> Result<(String, Result<Report, String>), Error> {
+    ) -> Result<Result<InvestigationId, String>, Error> {
         let mut files = session::files(self.local, &bisect.method.common.output);
         files.packs = std::mem::take(&mut self.packs);
-        let spec = specs::bisect(bisect, &mut files).map_err(Error::Usage)?;
+        let spec = specs::bisect(bisect, &mut files);
         self.packs = files.packs;
-        let request = SubmitRequest { key, ..session::request(&spec) };
-        let id =
-            self.running.insert(session::start(self.farm, self.local, request, files.blobs).await?);
-        let report = match session::follow(self.farm, id, &mut display).await {
-            Err(failed @ Error::Failed(_)) => Err(failed.message()),
-            report => Ok(report?),
+        let spec = match spec {
+            Err(error) if error.is::<history::Unreadable>() => {
+                return Ok(Err(format!("{error:#}")));
+            }
+            spec => spec.map_err(Error::Usage)?,
         };
-        Ok((self.running.take().unwrap_or_default().id, report))
+        let request = SubmitRequest { key, ..session::request(&spec) };
+        Ok(Ok(session::start(self.farm, self.local, request, files.blobs).await?))
+    }
+
+    /// Its report, or why an end does not build or run. A fault of the farm says nothing about them.
+    pub async fn result(
+        &mut self,
+        id: InvestigationId,
+        mut display: Display,
+    ) -> Result<Result<Report, String>, Error> {
+        let followed = session::follow(self.farm, self.running.insert(id), &mut display).await;
+        self.running = None;
+        match followed {
+            Err(failed @ Error::Failed(_)) => Ok(Err(failed.message())),
+            report => Ok(Ok(report?)),
+        }
     }
 }
 
@@ -126,7 +128,11 @@ impl watch::Site for Site<'_, '_> {
         // With one seed, every glance would see the luck of the same layouts.
         (bisect.method.common.confidence, bisect.method.common.seed) = (1.0 - alpha, None);
         let broken = |why: String| Gauged::Broken(why.chars().take(LONGEST_EXCUSE).collect());
-        let report = match self.ask(&bisect, String::new(), Display::brief()).await?.1 {
+        let report = match self.start(&bisect, String::new()).await? {
+            Ok(id) => self.result(id, Display::brief()).await?,
+            Err(why) => Err(why),
+        };
+        let report = match report {
             Ok(report) => report,
             Err(why) => return Ok(broken(why)),
         };
@@ -140,15 +146,29 @@ impl watch::Site for Site<'_, '_> {
         })
     }
 
-    fn parent_within(&self, commit: &str, ends: Sides<&str>) -> Option<CommitId> {
-        self.branch.parent_within(commit, ends)
+    fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<CommitId>> {
+        self.branch.within(commits, ends)
     }
 
-    async fn investigate(&mut self, shift: &Shift) -> Result<Investigated, Setback> {
+    async fn investigate(
+        &mut self,
+        shift: &Shift,
+    ) -> Result<Result<Investigated, String>, Setback> {
         let (benchmark, Shift { good, bad, .. }) = (&*self.benchmark.0, shift);
         eprintln!("{benchmark}: investigating {}..{}", short(good), short(bad));
         let key = format!("watch {} {benchmark} {} {good} {bad}", self.name, shift.point);
-        let (id, report) = self.ask(&self.bisect(Sides { good, bad }), key, Display::new()).await?;
+        let InvestigationId { id } =
+            match self.start(&self.bisect(Sides { good, bad }), key).await? {
+                Ok(id) => id,
+                Err(why) => {
+                    return Ok(Err(format!(
+                        "{}..{} is slower, but perfsect {why}",
+                        short(good),
+                        short(bad)
+                    )));
+                }
+            };
+        let report = self.result(InvestigationId { id: id.clone() }, Display::new()).await?;
         let outcome = report.as_ref().map_or_else(|why| Outcome::Failure(why), Outcome::Report);
         if let Some(out) = self.options.method.common.output.out.as_ref().map(|out| out.join(&id)) {
             let save = async {
@@ -158,17 +178,13 @@ impl watch::Site for Site<'_, '_> {
                 }
                 delivery::write(outcome, &out)
             };
-            save.await.map_err(Error::Undelivered)?;
+            save.await.map_err(Error::Failed)?;
         }
-        self.delivery
-            .send(outcome, Some([self.name, benchmark]))
-            .await
-            .map_err(Error::Undelivered)?;
         let culprits = report.iter().flat_map(|report| &report.culprits);
         let commits =
             culprits.filter(|culprit| culprit.level == Level::Commit && culprit.range.is_empty());
         let culprits = commits.map(|commit| commit.name.clone()).collect();
-        Ok(Investigated { id, verdict: report.ok().map(|report| report.verdict), culprits })
+        Ok(Ok(Investigated { id, verdict: report.ok().map(|report| report.verdict), culprits }))
     }
 
     async fn store(&mut self, track: &mut Track) -> Result<(), Setback> {

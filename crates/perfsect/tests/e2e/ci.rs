@@ -71,11 +71,31 @@ fn a_subject_stays_text_in_markdown_and_junit_and_a_command_is_tried_again() {
     project
         .perfsect("report 1 --notify-command no-such-command")
         .fails(1, &["not delivered", "127"]);
+    project
+        .perfsect("report 1 --gate --notify-command no-such-command")
+        .fails(1, &["not delivered"]);
     project.perfsect(&format!("{options} --build false")).fails(1, &["the build"]);
     assert!(junit("//error").contains("the build") && project.beside("failed.md").exists());
     assert!(
         !project.beside("out/result.json").exists(),
         "an older result would be taken for this one"
+    );
+}
+
+#[test]
+fn the_files_that_may_hold_secrets_stay_behind() {
+    let project = project();
+    project.write("perfsect.toml", "notify-secret-file = 'secret' # private words");
+    project.write("secret", "these are private words");
+    assert_eq!(
+        project.perfsect("compare --metric pass-fail --min-effect 50% 'test -e hot.c' true").status,
+        0
+    );
+    assert_eq!(
+        project.shell(
+            "grep -rl -e 'private words' -e 'int hot.void. {' ../state/perfsect/blobs | wc -l"
+        ),
+        "1\n"
     );
 }
 
@@ -87,6 +107,7 @@ fn the_github_action_fails_on_a_culprit_and_writes_its_summary() {
     let step = |good, arguments| {
         let variables = [
             ("GITHUB_ACTION_PATH", &*action),
+            ("GITHUB_EVENT_NAME", "push"),
             ("RUNNER_TEMP", &home),
             ("GITHUB_OUTPUT", "../outputs"),
             ("GITHUB_STEP_SUMMARY", "../summary"),
@@ -107,7 +128,7 @@ fn the_github_action_fails_on_a_culprit_and_writes_its_summary() {
         step("start", "--run=./bench b\r\n\n--min-effect=900%\n"),
         (0, "verdict=no-change\n".into())
     );
-    assert_eq!(step("0000", "--build=false"), (125, "verdict=failed\n".into()));
+    assert_eq!(step(&"0".repeat(40), "--build=false"), (125, "verdict=failed\n".into()));
 }
 
 #[test]

@@ -108,6 +108,8 @@ fn a_signed_push_ends_with_its_culprit_delivered_and_nothing_else_starts_anythin
 
     // With no worker yet, the push is still waiting when its coordinator is killed.
     assert_eq!(github(SECRET, "push", &body), "accepted\n202");
+    let status = || project.perfsect(&format!("status --json --farm {FARM}")).json(0);
+    eventually("its round to begin", || status()["investigations"][0]["is_gauge"] == true);
     first.signal("KILL");
     first.finish();
     let (second, url) = coordinator(&project, "--recipes ../recipes");
@@ -131,8 +133,9 @@ fn a_signed_push_ends_with_its_culprit_delivered_and_nothing_else_starts_anythin
     // Other words for the same push start a round, which finds nothing new.
     assert_eq!(post(&project, &hook, &token, &format!("{body} ")), "accepted\n202");
     eventually("the second round", || second.log().matches("dealt with").count() == 2);
-    let status = project.perfsect(&format!("status --json --farm {FARM}")).json(0);
-    assert_eq!(status["investigations"].as_array().unwrap().len(), 1);
+    let investigations = status()["investigations"].as_array().unwrap().clone();
+    assert_eq!(investigations.iter().filter(|one| one["is_gauge"] != true).count(), 1);
+    assert!(!project.beside("coordinator/recipes/watches/bench/blobs").exists());
     assert_eq!(receiver.posts().len(), 2);
     assert!(!second.log().contains(SECRET) && !second.log().contains("private-path"));
 }

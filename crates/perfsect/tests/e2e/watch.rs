@@ -90,7 +90,8 @@ fn a_result_that_cannot_be_delivered_is_sent_again_in_the_next_round() {
     let (project, receiver) = (program(""), Receiver::start(&[404]));
     project.write("data.c", "char data[9999] = {1};");
     save(&project, "Grow");
-    let options = format!("watch --once --repo . --metric size --notify-url {}", receiver.url);
+    let receivers = format!("--notify-url {} --notify-command 'echo >> ../told'", receiver.url);
+    let options = format!("watch --once --repo . --metric size {receivers}");
     project.perfsect(&options).fails(1, &["404"]);
     for _ in 0..2 {
         assert!(project.perfsect(&options).stdout.contains("The culprit is"));
@@ -98,7 +99,13 @@ fn a_result_that_cannot_be_delivered_is_sent_again_in_the_next_round() {
     let ids =
         Vec::from_iter(receiver.posts().iter().map(|post| post.headers["webhook-id"].clone()));
     assert!(ids.len() == 2 && ids[0] == ids[1], "{ids:?}");
-    assert_eq!(investigations(&project), 1);
+    assert_eq!((investigations(&project), &*project.shell("cat ../told")), (1, "\n"));
+
+    project.shell("rm -rf .git; git init -q -b main");
+    save(&project, "Another project");
+    project
+        .perfsect("watch --once --repo . --metric size")
+        .fails(2, &["another project", "--name"]);
 }
 
 #[test]
@@ -124,4 +131,21 @@ fn mistakes_in_a_watchs_options_are_named() {
         project.write("perfsect.toml", text);
         project.perfsect("watch --repo .").fails(2, &[phrase]);
     }
+}
+
+#[test]
+fn a_compilers_history_is_watched_for_a_miscompile_and_its_mend_is_no_culprit() {
+    let main = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", ANSWER); }";
+    let project = Project::new(&[("../program/main.c", main)]);
+    project.shell("git init -q -b main");
+    let answer = |number: u32| {
+        project.write("cc", &format!("#!/bin/sh\nexec gcc -DANSWER={number} \"$@\"\n"));
+        save(&project, "Answer")
+    };
+    let (start, wrong, _) = (answer(42), answer(41), answer(42));
+    let compiler = "--make-compiler 'cp cc $PERFSECT_PREFIX' --cc cc --dir ../program";
+    let benchmark = "--build '$CC main.c' --run ./a.out --metric pass-fail --min-effect 50%";
+    let result =
+        round(&project, &format!("--since {start} {compiler} {benchmark} --until commit"), 0);
+    assert_eq!(shifts(&result), json!([[["recovered", [wrong]]]]));
 }

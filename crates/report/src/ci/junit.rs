@@ -4,7 +4,7 @@ use std::io;
 
 use perfsect_model::{
     finding::{Report, Verdict},
-    status::watch::{Reading, Track},
+    status::watch::Track,
 };
 use quick_xml::{Writer, events::BytesText};
 
@@ -54,14 +54,13 @@ fn of_report(report: &Report) -> Case {
 }
 
 fn of_track(track: &Track) -> Case {
-    let open = Vec::from_iter(track.open_shifts().map(watched::shift));
-    let latest = watched::latest(track);
-    let (end, message, detail) = match (open.first(), track.points.last().map(|last| &last.reading))
-    {
-        (Some(first), _) => (End::Failure, first.clone(), open.join("\n")),
-        (None, Some(Reading::Broken(why))) => (End::Error, latest, why.clone()),
-        (None, _) => (End::Passed, String::new(), latest),
+    let end = match track.open_shifts().next() {
+        Some(_) => End::Failure,
+        None if track.is_in_doubt() => End::Error,
+        None => End::Passed,
     };
+    let lines = Vec::from_iter(watched::concerns(track).chain([watched::latest(track)]));
+    let (message, detail) = (lines[0].clone(), lines.join("\n"));
     Case { name: track.benchmark.clone(), seconds: 0.0, end, message, detail }
 }
 

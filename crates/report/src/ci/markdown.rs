@@ -69,9 +69,7 @@ fn of_tracks(tracks: &[Track]) -> String {
     let mut items = Vec::new();
     for track in tracks {
         items.push(format!("- {}: {}\n", code(&track.benchmark), prose(&watched::latest(track))));
-        items.extend(
-            track.open_shifts().map(|shift| format!("  - {}\n", prose(&watched::shift(shift)))),
-        );
+        items.extend(watched::concerns(track).map(|concern| format!("  - {}\n", prose(&concern))));
     }
     format!("### perfsect: {}\n\n{}", prose(&watched::headline(tracks)), cut(items))
 }

@@ -9,7 +9,7 @@ pub(crate) mod words;
 pub use farm::{investigation, overview};
 use maud::{Markup, html};
 pub use tracks::{Served, watch};
-pub use words::{progress, terminal};
+pub use words::{gap, progress, terminal};
 
 use crate::html::{self, Extras};
 

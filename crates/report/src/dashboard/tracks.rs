@@ -36,6 +36,7 @@ pub fn watch(tracks: &[Track], served: Served) -> String {
         @for track in tracks { section id=(track.benchmark) {
             h2 { (track.benchmark) " " (standing_badge(track)) }
             p { (prose(&words::latest(track))) " The metric is " (code(&track.metric.to_string())) "." }
+            @for gap in track.open_gaps() { .card.warning { (prose(&words::gap(gap))) } }
             .card { (chart(track)) }
             @if !track.shifts.is_empty() {
                 (table(&["Standing", "Between", "#Effect", "Cause", "Investigation"], html! {
@@ -53,6 +54,7 @@ pub fn watch(tracks: &[Track], served: Served) -> String {
 
 pub fn standing_badge(track: &Track) -> Markup {
     match track.open_shifts().count() {
+        0 if track.is_in_doubt() => badge(Tone::Warning, "in doubt"),
         0 => badge(Tone::Good, "none open"),
         count => badge(Tone::Bad, &format!("{count} open")),
     }
@@ -89,7 +91,7 @@ fn chart(track: &Track) -> Chart {
             Reading::Broken(why) => {
                 broken.push(Point::new(x, level, format!("{title}: {}", name(why))))
             }
-            Reading::Glanced(seen) | Reading::Examined(seen) => {
+            Reading::Glanced(seen) | Reading::Examined(seen) | Reading::Unsettled(seen) => {
                 level = seen.value.exp();
                 let range =
                     Some([-2.0, 2.0].map(|errors| (seen.value + errors * seen.error).exp()));

@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     history::short,
-    status::watch::{Reading, Shape, Shift, Standing, Track},
+    status::watch::{Gap, Reading, Shape, Shift, Standing, Track},
 };
 
 use crate::{
@@ -15,7 +15,7 @@ pub fn terminal(tracks: &[Track]) -> String {
     let mut lines = vec![headline(tracks), String::new()];
     for track in tracks {
         lines.push(progress(track));
-        lines.extend(track.open_shifts().map(|open| format!("    {}", shift(open))));
+        lines.extend(concerns(track).map(|concern| format!("    {concern}")));
     }
     printable(&lines.join("\n")) + "\n"
 }
@@ -28,6 +28,9 @@ pub fn progress(track: &Track) -> String {
 pub fn headline(tracks: &[Track]) -> String {
     let watch = tracks.first().map_or("", |track| &track.watch);
     match tracks.iter().flat_map(Track::open_shifts).count() {
+        0 if tracks.iter().any(Track::is_in_doubt) => {
+            format!("`{watch}` has no proven slowdown, but not all is known.")
+        }
         0 => format!("`{watch}` has no open slowdown."),
         1 => format!("`{watch}` has an open slowdown."),
         count => format!("`{watch}` has {count} open slowdowns."),
@@ -42,14 +45,32 @@ pub fn latest(track: &Track) -> String {
             format!("`{commit}` could not be measured: {}", name(why.lines().next().unwrap_or(why)))
         }
         _ if last.number == 0 => format!("No commit has come since `{commit}`."),
+        Reading::Unsettled(seen) => format!(
+            "`{commit}` seems to have moved to {:.3}× the first commit, but that is not proven; raise --budget.",
+            seen.value.exp()
+        ),
         Reading::Glanced(seen) | Reading::Examined(seen) => {
             format!("`{commit}` is at about {:.3}× the first commit.", seen.value.exp())
         }
     }
 }
 
+/// Its open slowdowns, and then its gaps.
+pub fn concerns(track: &Track) -> impl Iterator<Item = String> {
+    track.open_shifts().map(shift).chain(track.open_gaps().map(gap))
+}
+
+pub fn gap(gap: &Gap) -> String {
+    let (before, after) = (short(&gap.before), short(&gap.after));
+    format!(
+        "A slowdown from `{before}` to `{after}` would be missed, since they cannot be compared: {}. \
+         Bisect them with --check if only the output differs, and close this with `--accept {after}`.",
+        name(gap.why.lines().next().unwrap_or_default())
+    )
+}
+
 /// Of a slowdown.
-pub fn shift(shift: &Shift) -> String {
+fn shift(shift: &Shift) -> String {
     let (good, bad, effect) =
         (short(&shift.good), short(&shift.bad), figures::effect(shift.effect));
     let id = shift.investigation.as_ref().map(|done| format!(" See investigation `{}`.", done.id));

@@ -8,6 +8,7 @@
 //! killed at any moment carries on from there.
 
 mod reading;
+mod settling;
 
 use std::time::SystemTime;
 
@@ -15,9 +16,12 @@ use perfsect_model::{
     Sides,
     finding::{Effect, Estimate, Verdict},
     history::CommitId,
-    spec::Gauge,
-    status::watch::{Anchor, Investigated, MOST_POINTS, Point, Reading, Shift, Standing, Track},
+    spec::{Gauge, Metric},
+    status::watch::{
+        Anchor, Gap, Investigated, MOST_POINTS, Point, Reading, Shift, Standing, Topic, Track,
+    },
 };
+pub use settling::accept;
 
 /// A commit that looks different, but not enough for a proof, gets up to this many glances.
 const MOST_GLANCES: usize = 3;
@@ -26,8 +30,8 @@ const MOST_GLANCES: usize = 3;
 /// that no longer fits: the program prints something else now, or builds in another way.
 const BROKEN_BEFORE_DOUBT: usize = 3;
 
-/// Of the known culprits in a shift, the latest this many are tried as its explanation.
-const MOST_EXPLANATIONS: usize = 4;
+/// An improvement is held against this many of the latest open slowdowns.
+const MOST_RECOVERIES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Policy {
@@ -44,6 +48,19 @@ pub enum Gauged {
     Broken(String),
 }
 
+impl Gauged {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Measured { verdict, .. } => *verdict,
+            Self::Broken(_) => Verdict::Inconclusive,
+        }
+    }
+
+    fn is_no_worse(&self) -> bool {
+        matches!(self.verdict(), Verdict::NoChange | Verdict::Improved)
+    }
+}
+
 /// One benchmark's way to a repository and a farm.
 // Nothing here is sent to another thread.
 #[allow(async_fn_in_trait)]
@@ -57,12 +74,15 @@ pub trait Site {
         alpha: f64,
     ) -> Result<Gauged, Self::Error>;
 
-    /// The first parent of `commit`, if that lies after the good end and up to the bad one.
-    fn parent_within(&self, commit: &str, ends: Sides<&str>) -> Option<CommitId>;
+    /// Those of these commits that lie between the ends, oldest first, each after its first parent.
+    fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<CommitId>>;
 
-    /// Finds the culprits, and tells whoever wants to know. Asked again about the same shift, it
-    /// must give the same investigation.
-    async fn investigate(&mut self, shift: &Shift) -> Result<Investigated, Self::Error>;
+    /// Finds the culprits, or says why it cannot start. Asked again about the same shift, it must
+    /// give the same investigation.
+    async fn investigate(
+        &mut self,
+        shift: &Shift,
+    ) -> Result<Result<Investigated, String>, Self::Error>;
 
     async fn store(&mut self, track: &mut Track) -> Result<(), Self::Error>;
 
@@ -78,34 +98,21 @@ pub struct Lookout<'a, S> {
 impl<S: Site> Lookout<'_, S> {
     /// Adds a point for the next commit, and a shift if one is proven there.
     pub async fn observe(&mut self, commit: CommitId, subject: String) -> Result<(), S::Error> {
+        let failure = self.lasting_failure();
         let reading = self.glance(&commit).await?;
         let points = &mut self.track.points;
         let number = points.last().map_or(0, |last| last.number + 1);
         points.push(Point { number, commit: commit.clone(), subject, reading });
         points.drain(..points.len().saturating_sub(MOST_POINTS));
         self.leave_broken_anchor().await?;
-        if reading::is_suspicious(self.track, self.policy.min_effect) {
-            self.examine(commit, number).await?;
+        match failure {
+            Some(failure) => self.look_for_mend(failure, commit, number).await?,
+            None if reading::is_suspicious(self.track, self.policy.min_effect) => {
+                self.examine(commit, number).await?;
+            }
+            None => {}
         }
         self.site.store(self.track).await
-    }
-
-    /// Explains or investigates each new slowdown. `known` are the culprits of all benchmarks, each
-    /// with the investigation that found it.
-    pub async fn settle(&mut self, known: &[(CommitId, Investigated)]) -> Result<(), S::Error> {
-        while let Some(index) = self.track.shifts.iter().position(|s| s.standing == Standing::New) {
-            let mut shift = self.track.shifts[index].clone();
-            if !self.explain(&mut shift, known).await? {
-                shift.investigation = Some(self.site.investigate(&shift).await?);
-                let culprits = shift.culprits();
-                let is_accepted = !culprits.is_empty()
-                    && culprits.iter().all(|c| self.track.accepted.contains(c));
-                shift.standing = if is_accepted { Standing::Accepted } else { Standing::Open };
-            }
-            self.track.shifts[index] = shift;
-            self.site.store(self.track).await?;
-        }
-        Ok(())
     }
 
     async fn glance(&mut self, commit: &str) -> Result<Reading, S::Error> {
@@ -126,41 +133,66 @@ impl<S: Site> Lookout<'_, S> {
         }
     }
 
-    /// If the last two commits can be compared with each other, the track goes on from them.
+    /// If the last few commits can be compared with each other, the track goes on from the first of
+    /// them that can, and leaves a gap.
     async fn leave_broken_anchor(&mut self) -> Result<(), S::Error> {
-        let Track { points, anchor, .. } = &mut *self.track;
-        let broken = points.iter().rev().take_while(|point| point.reading.estimate().is_none());
-        let is_stuck =
-            broken.filter(|point| point.number >= anchor.since).count() >= BROKEN_BEFORE_DOUBT;
-        let level = points.iter().rev().find_map(|point| point.reading.estimate());
-        let ([.., before, last], true) = (&mut points[..], is_stuck) else { return Ok(()) };
-        let ends = Sides { good: &*before.commit, bad: &*last.commit };
-        let gauge = Gauge::Glance(self.policy.glance);
-        if let Gauged::Measured { estimate, .. } =
-            self.site.gauge(ends, gauge, self.policy.alpha).await?
-        {
-            let level = level.map_or(anchor.level, |level| level.value);
-            *anchor = Anchor { commit: before.commit.clone(), level, since: last.number };
-            last.reading = Reading::Glanced(Estimate { value: level + estimate.value, ..estimate });
+        let Track { points, anchor, .. } = &*self.track;
+        let latest = &points[points.len().saturating_sub(BROKEN_BEFORE_DOUBT)..];
+        let is_broken =
+            |point: &Point| point.number >= anchor.since && point.reading.estimate().is_none();
+        let [earlier @ .., last] = latest else { return Ok(()) };
+        if latest.len() < BROKEN_BEFORE_DOUBT || !latest.iter().all(is_broken) {
+            return Ok(());
+        }
+        let measured = points
+            .iter()
+            .rev()
+            .find_map(|point| Some((&point.commit, point.reading.estimate()?.value)));
+        let (before, level) = measured.unwrap_or((&anchor.commit, anchor.level));
+        for Point { commit, reading, .. } in earlier {
+            let (ends, gauge) =
+                (Sides { good: &**commit, bad: &*last.commit }, Gauge::Glance(self.policy.glance));
+            let gauged = self.site.gauge(ends, gauge, self.policy.alpha).await?;
+            let (Gauged::Measured { estimate, .. }, Reading::Broken(why)) = (gauged, reading)
+            else {
+                continue;
+            };
+            let gap = Gap { before: before.clone(), after: commit.clone(), why: why.clone() };
+            self.track.anchor = Anchor { commit: commit.clone(), level, since: last.number };
+            self.track.announce(Topic::Gap(gap.clone()));
+            self.track.gaps.push(gap);
+            self.revise(Reading::Glanced(Estimate { value: level + estimate.value, ..estimate }));
+            break;
         }
         Ok(())
+    }
+
+    fn revise(&mut self, reading: Reading) {
+        self.track.points.last_mut().expect("a point has just been added").reading = reading;
     }
 
     async fn examine(&mut self, commit: CommitId, number: u64) -> Result<(), S::Error> {
         let anchor = self.track.anchor.clone();
         let proven = self.prove(Sides { good: &anchor.commit, bad: &commit }).await?;
-        let Gauged::Measured { verdict, effect, estimate } = proven else { return Ok(()) };
-        let level = anchor.level + estimate.value;
-        if let Some(last) = self.track.points.last_mut() {
-            last.reading = Reading::Examined(Estimate { value: level, ..estimate });
-        }
+        let glanced = self.track.points.last().and_then(|last| last.reading.estimate());
+        let (verdict, effect, seen) = match proven {
+            Gauged::Measured { verdict, effect, estimate } => {
+                (verdict, effect, Estimate { value: anchor.level + estimate.value, ..estimate })
+            }
+            Gauged::Broken(_) => (Verdict::Inconclusive, None, glanced.expect("it is suspicious")),
+        };
+        self.revise(if verdict == Verdict::Inconclusive {
+            Reading::Unsettled(seen)
+        } else {
+            Reading::Examined(seen)
+        });
         let (effect, standing) = match (effect, verdict) {
             (Some(effect), Verdict::Found) => (effect, Standing::New),
             (Some(effect), Verdict::Improved) => (effect, Standing::Improvement),
             _ => return Ok(()),
         };
         if standing == Standing::Improvement {
-            recover(&mut self.track.shifts, effect);
+            self.recover(effect, &commit).await?;
         }
         self.track.shifts.push(Shift {
             good: anchor.commit,
@@ -172,7 +204,62 @@ impl<S: Site> Lookout<'_, S> {
             found: self.site.now(),
             investigation: None,
         });
-        self.track.anchor = Anchor { commit, level, since: number + 1 };
+        // What the anchor does counts as right, so a commit that fails must not become one.
+        if self.track.metric != Metric::PassFail || standing == Standing::Improvement {
+            self.track.anchor = Anchor { commit, level: seen.value, since: number + 1 };
+        }
+        Ok(())
+    }
+
+    /// Closes the open slowdowns that an improvement has won back, the latest first.
+    async fn recover(&mut self, improvement: Effect, commit: &str) -> Result<(), S::Error> {
+        let shifts = self.track.shifts.iter().enumerate().rev();
+        let open =
+            shifts.filter(|(_, shift)| shift.standing == Standing::Open).take(MOST_RECOVERIES);
+        let mut gain = 1.0 / improvement.ratio;
+        for (index, shift) in open.map(|(index, shift)| (index, shift.clone())).collect::<Vec<_>>()
+        {
+            let seems_to = gain * (1.0 + self.policy.min_effect) >= shift.effect.ratio;
+            let may = gain * improvement.ratio / improvement.low >= shift.effect.low;
+            if seems_to
+                || may && self.prove(Sides { good: &shift.good, bad: commit }).await?.is_no_worse()
+            {
+                (self.track.shifts[index].standing, gain) =
+                    (Standing::Recovered, gain / shift.effect.ratio);
+            }
+        }
+        Ok(())
+    }
+
+    /// For `pass-fail`, the shift that has left the anchor behind. Once the user has accepted it,
+    /// what its bad end does is right.
+    fn lasting_failure(&mut self) -> Option<usize> {
+        let Track { shifts, anchor, points, metric, .. } = &mut *self.track;
+        let shift = shifts
+            .last()
+            .filter(|shift| *metric == Metric::PassFail && shift.good == anchor.commit)?;
+        if shift.standing == Standing::Accepted {
+            let since = points.last().map_or(0, |last| last.number + 1);
+            *anchor = Anchor { commit: shift.bad.clone(), level: anchor.level, since };
+        }
+        shift.is_open().then_some(shifts.len() - 1)
+    }
+
+    async fn look_for_mend(
+        &mut self,
+        failure: usize,
+        commit: CommitId,
+        number: u64,
+    ) -> Result<(), S::Error> {
+        let Anchor { commit: anchor, level, .. } = self.track.anchor.clone();
+        let halfway = level + self.track.shifts[failure].effect.ratio.ln() / 2.0;
+        let seen = self.track.points.last().and_then(|last| last.reading.estimate());
+        if seen.is_some_and(|seen| seen.value < halfway)
+            && self.prove(Sides { good: &anchor, bad: &commit }).await?.is_no_worse()
+        {
+            self.track.shifts[failure].standing = Standing::Recovered;
+            self.track.anchor = Anchor { commit, level, since: number + 1 };
+        }
         Ok(())
     }
 
@@ -182,75 +269,4 @@ impl<S: Site> Lookout<'_, S> {
         let count = f64::from(self.track.proofs);
         self.site.gauge(ends, Gauge::UntilProven, self.policy.alpha / (count * (count + 1.0))).await
     }
-
-    /// Whether a commit that is known or accepted is proven to slow this benchmark too, and is not
-    /// proven to fall short of the shift.
-    async fn explain(
-        &mut self,
-        shift: &mut Shift,
-        known: &[(CommitId, Investigated)],
-    ) -> Result<bool, S::Error> {
-        let found_by = |commit: &CommitId| known.iter().find(|(culprit, _)| culprit == commit);
-        let mut candidates = Vec::new();
-        for commit in self.track.accepted.iter().rev().chain(known.iter().rev().map(|(c, _)| c)) {
-            let parent =
-                self.site.parent_within(commit, Sides { good: &shift.good, bad: &shift.bad });
-            let candidate = parent.map(|parent| (parent, commit.clone()));
-            candidates.extend(candidate.filter(|candidate| !candidates.contains(candidate)));
-        }
-        for (parent, commit) in candidates.into_iter().take(MOST_EXPLANATIONS) {
-            let proven = self.prove(Sides { good: &parent, bad: &commit }).await?;
-            if let Gauged::Measured { verdict: Verdict::Found, effect: Some(effect), .. } = proven
-                && effect.high * (1.0 + self.policy.min_effect) >= shift.effect.low
-            {
-                let is_accepted = self.track.accepted.contains(&commit);
-                shift.standing = if is_accepted { Standing::Accepted } else { Standing::Open };
-                shift.investigation = found_by(&commit).map(|(_, investigated)| Investigated {
-                    culprits: vec![commit.clone()],
-                    ..investigated.clone()
-                });
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-}
-
-/// Closes the open slowdowns that an improvement can have won back, the latest first.
-fn recover(shifts: &mut [Shift], improvement: Effect) {
-    let mut gain = 1.0 / improvement.low;
-    for shift in shifts.iter_mut().rev().filter(|shift| shift.standing == Standing::Open) {
-        // Exact figures differ in their last digit when one is the other's inverse.
-        if gain * (1.0 + 1e-9) >= shift.effect.low {
-            (shift.standing, gain) = (Standing::Recovered, gain / shift.effect.ratio);
-        }
-    }
-}
-
-/// The culprits of all these tracks, for [`Lookout::settle`].
-pub fn known(tracks: &[Track]) -> Vec<(CommitId, Investigated)> {
-    let investigations =
-        tracks.iter().flat_map(|track| &track.shifts).flat_map(|s| &s.investigation);
-    investigations
-        .flat_map(|found| found.culprits.iter().map(|commit| (commit.clone(), found.clone())))
-        .collect()
-}
-
-/// Accepts a commit's slowdown, whether that has been found or is still to come. A shift is named
-/// by its culprits, all of which must be accepted, or by its bad end. Returns how many it closed.
-pub fn accept(track: &mut Track, commit: CommitId) -> usize {
-    if !track.accepted.contains(&commit) {
-        track.accepted.push(commit);
-    }
-    let is_accepted = |commit: &CommitId| track.accepted.contains(commit);
-    let is_meant = |shift: &&mut Shift| match shift.culprits() {
-        [] => shift.standing == Standing::Open && is_accepted(&shift.bad),
-        culprits => shift.is_open() && culprits.iter().all(is_accepted),
-    };
-    track
-        .shifts
-        .iter_mut()
-        .filter(is_meant)
-        .map(|shift| shift.standing = Standing::Accepted)
-        .count()
 }

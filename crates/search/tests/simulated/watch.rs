@@ -89,17 +89,22 @@ impl Site for Branch {
         })
     }
 
-    fn parent_within(&self, commit: &str, ends: Sides<&str>) -> Option<String> {
-        let [commit, good, bad] =
-            [commit, ends.good, ends.bad].map(|c| c.parse::<usize>().unwrap());
-        (good < commit && commit <= bad).then(|| (commit - 1).to_string())
+    fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<String>> {
+        let Sides { good, bad } = ends.map(|commit| commit.parse::<usize>().unwrap());
+        let steps = (good..bad)
+            .map(|parent| Sides { good: parent, bad: parent + 1 }.map(|n| n.to_string()));
+        steps.filter(|step| commits.contains(&&*step.bad)).collect()
     }
 
-    async fn investigate(&mut self, shift: &Shift) -> Result<Investigated, Infallible> {
+    async fn investigate(
+        &mut self,
+        shift: &Shift,
+    ) -> Result<Result<Investigated, String>, Infallible> {
         self.investigations += 1;
         let within = self.between(Sides { good: &shift.good, bad: &shift.bad });
         let culprits = within.filter(|(_, ratio)| *ratio > 1.01).map(|(c, _)| c.to_string());
-        Ok(Investigated { id: shift.bad.clone(), verdict: None, culprits: culprits.collect() })
+        let (id, verdict) = (shift.bad.clone(), Some(Verdict::Found));
+        Ok(Ok(Investigated { id, verdict, culprits: culprits.collect() }))
     }
 
     async fn store(&mut self, _: &mut Track) -> Result<(), Infallible> {
@@ -115,11 +120,15 @@ fn track() -> Track {
     Track::new("main".into(), "b".into(), Metric::Wall, ("0".into(), String::new()))
 }
 
-fn follow(branches: &mut [Branch], mut tracks: Vec<Track>, commits: usize) -> Vec<Track> {
+fn follow(
+    branches: &mut [Branch],
+    mut tracks: Vec<Track>,
+    commits: impl Iterator<Item = usize>,
+) -> Vec<Track> {
     let policy = Policy { min_effect: 0.01, alpha: 0.01 / tracks.len() as f64, glance: GLANCE };
-    for commit in 1..=commits {
+    for commit in commits {
         for (index, site) in branches.iter_mut().enumerate() {
-            let known = watch::known(&tracks);
+            let known = Vec::from_iter(tracks.iter().flat_map(|track| track.shifts.clone()));
             let mut lookout = Lookout { site, policy, track: &mut tracks[index] };
             block_on(lookout.observe(commit.to_string(), String::new())).unwrap();
             block_on(lookout.settle(&known)).unwrap();
@@ -141,7 +150,7 @@ fn suite(trace: &'static [f64], seed: u64) {
         Branch::new(Farm { bias: 0.005, ..Farm::new(trace, 100 * seed + number) }, steps)
     };
     let mut branches: Vec<Branch> = (0..20).map(branch).collect();
-    let tracks = follow(&mut branches, vec![track(); 20], 500);
+    let tracks = follow(&mut branches, vec![track(); 20], 1..=500);
     let (mut false_alarms, mut delays) = (0, Vec::new());
     for (branch, track) in branches.iter().zip(&tracks) {
         let mut found = Vec::new();
@@ -189,26 +198,48 @@ fn creep_that_no_one_commit_shows_is_found() {
     for seed in 0..10 {
         let changes = (50..200).map(|commit| (commit, 1.0003)).collect();
         let tracks =
-            follow(&mut [Branch::new(Farm::new(&CALM, seed), changes)], vec![track()], 220);
+            follow(&mut [Branch::new(Farm::new(&CALM, seed), changes)], vec![track()], 1..=220);
         let found: f64 = tracks[0].open_shifts().map(|shift| shift.effect.ratio).product();
         assert!((1.025..1.065).contains(&found), "seed {seed}: {found}");
     }
     let changes = Vec::from_iter((5..9).map(|commit| (commit, 1.003)).chain([(12, 1.05)]));
-    let tracks = follow(&mut [Branch::exact(&changes)], vec![track()], 14);
+    let tracks = follow(&mut [Branch::exact(&changes)], vec![track()], 1..=14);
     let shapes = Vec::from_iter(tracks[0].shifts.iter().map(|shift| shift.shape.clone()));
     assert_eq!(shapes, [Shape::Creep("5".into()), Shape::Step("12".into())]);
 }
 
 #[test]
-fn a_commit_that_slows_several_benchmarks_is_investigated_once() {
-    // In the last, the known commit is innocent; in the one before, it is not all.
-    let changes: [&[_]; 4] =
-        [&[(3, 1.2)], &[(3, 1.05)], &[(2, 1.008), (3, 1.008)], &[(3, 1.0), (4, 1.1)]];
-    let mut branches = changes.map(Branch::exact);
-    let tracks = follow(&mut branches, vec![track(); 4], 5);
-    assert_eq!(branches.map(|branch| branch.investigations), [1, 0, 1, 1]);
-    assert_eq!(tracks[1].shifts[0].culprits(), ["3"]);
-    assert_eq!(tracks[3].shifts[0].culprits(), ["4"]);
+fn a_commit_that_slows_several_benchmarks_is_investigated_once_and_hides_no_other() {
+    // Only commit 9 is measured, so all shifts have the same ends.
+    let cases: [(&[_], usize, &[&str]); 7] = [
+        (&[(3, 1.2), (5, 1.1)], 1, &["3", "5"]),
+        (&[(3, 1.05)], 0, &["3"]),
+        (&[(3, 1.05), (5, 1.3)], 0, &["3", "5"]),
+        (&[(3, 1.2), (4, 1.02)], 1, &["3", "4"]),
+        (&[(7, 1.1)], 1, &["7"]),
+        (&[(1, 1.008), (2, 1.008)], 1, &[]),
+        (&[(1, 1.009), (8, 1.009)], 0, &[]),
+    ];
+    let mut branches = cases.map(|(changes, ..)| Branch::exact(changes));
+    let tracks = follow(&mut branches, vec![track(); cases.len()], 9..=9);
+    for ((branch, track), (changes, investigations, culprits)) in
+        branches.iter().zip(tracks).zip(cases)
+    {
+        assert_eq!(branch.investigations, investigations, "{changes:?}");
+        assert_eq!(track.shifts[0].culprits(), culprits);
+        assert_eq!(track.notices.len(), investigations);
+    }
+}
+
+#[test]
+fn a_failing_commit_never_becomes_the_measure_of_what_is_right() {
+    let mut branches = [Branch::exact(&[(2, 2.0), (5, 0.5), (7, 2.0)])];
+    let failing = Track { metric: Metric::PassFail, ..track() };
+    let mut track = follow(&mut branches, vec![failing], 1..=9).remove(0);
+    assert_eq!(standings(&track), [("2", Standing::Recovered), ("7", Standing::Open)]);
+    assert_eq!((&*track.anchor.commit, branches[0].investigations), ("5", 2));
+    watch::accept(&mut track, "7".into());
+    assert_eq!(follow(&mut branches, vec![track], 10..=10)[0].anchor.commit, "7");
 }
 
 #[test]
@@ -216,7 +247,7 @@ fn a_slowdown_is_open_until_it_is_accepted_or_won_back() {
     let changes = [(2, 1.1), (4, 1.2), (5, 1.5), (6, 1.0 / 1.2), (8, 1.3)];
     let (mut branches, mut first) = ([Branch::exact(&changes)], track());
     assert_eq!(watch::accept(&mut first, "2".into()), 0);
-    let mut track = follow(&mut branches, vec![first], 9).remove(0);
+    let mut track = follow(&mut branches, vec![first], 1..=9).remove(0);
     assert_eq!(branches[0].investigations, 3);
     assert_eq!(watch::accept(&mut track, "8".into()), 1);
     use Standing::*;
@@ -226,11 +257,14 @@ fn a_slowdown_is_open_until_it_is_accepted_or_won_back() {
 }
 
 #[test]
-fn a_track_goes_on_when_its_anchor_can_no_longer_be_compared() {
-    let branch = Branch { new_output: 3, ..Branch::exact(&[(7, 1.1)]) };
-    let track = follow(&mut [branch], vec![track()], 8).remove(0);
+fn a_track_goes_on_when_its_anchor_can_no_longer_be_compared_and_owns_up_to_the_gap() {
+    let branch = Branch { new_output: 3, ..Branch::exact(&[(4, 1.1)]) };
+    let mut track = follow(&mut [branch], vec![track()], 1..=8).remove(0);
     let broken = track.points.iter().filter(|point| matches!(point.reading, Reading::Broken(_)));
     assert_eq!(Vec::from_iter(broken.map(|point| point.number)), [3, 4]);
-    assert_eq!(standings(&track), [("7", Standing::Open)]);
-    assert_eq!(track.shifts[0].good, "4");
+    assert_eq!(track.shifts[0].culprits(), ["4"]);
+    assert_eq!([&track.gaps[0].before, &track.gaps[0].after], ["2", "3"]);
+    assert!(track.is_in_doubt() && track.notices.len() == 2);
+    watch::accept(&mut track, "3".into());
+    assert!(!track.is_in_doubt());
 }
