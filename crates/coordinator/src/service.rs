@@ -14,8 +14,8 @@ use std::{
 
 use perfsect_model::{
     Digest,
-    status::watch::{self, Track},
     task::Role,
+    watch::{self, Track},
 };
 use perfsect_proto::{
     Token, VERSION, limits, transfer,

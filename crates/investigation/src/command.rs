@@ -6,11 +6,8 @@ use perfsect_model::{
     debuglocs::{Audit, Rigour},
     history::{Content, History, PREFIX},
     relative, shell_line,
-    spec::{Bisect, BuildCommand, Compiler, Level, Metric, Question, Spec},
+    spec::{Benchmark, Bisect, BuildCommand, Compiler, Level, Metric, Question, Spec},
 };
-
-/// The variables that every run gets from the user's shell without `--env`.
-const INHERITED: [&str; 7] = ["PATH", "HOME", "USER", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TZ"];
 
 pub fn command(spec: &Spec) -> Option<String> {
     let mut line = Line(vec!["perfsect".into()]);
@@ -127,9 +124,12 @@ impl Line {
         self.option("--prepare", &benchmark.prepare);
         self.option("--check", &benchmark.check);
         self.option("--runner", (!benchmark.runner.is_empty()).then(|| joined(&benchmark.runner)));
+        let implied = benchmark.metric.environment();
+        let is_given = |name: &&String| {
+            !Benchmark::INHERITED.contains(&name.as_str()) && !implied.contains_key(*name)
+        };
         // Reports are passed around, and a value may be a secret.
-        for name in benchmark.environment.keys().filter(|name| !INHERITED.contains(&name.as_str()))
-        {
+        for name in benchmark.environment.keys().filter(is_given) {
             let is_variable = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let value = if is_variable { format!("\"${name}\"") } else { "VALUE".into() };
             self.0.push(format!("--env {}={value}", shell_line(&[name])));

@@ -25,6 +25,7 @@ pub mod status;
 pub mod task;
 pub mod trace;
 mod tree;
+pub mod watch;
 
 pub use digest::Digest;
 pub use event::{Activity, Event, Progress};

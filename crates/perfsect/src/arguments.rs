@@ -470,7 +470,7 @@ fn metric(text: &str) -> Result<Metric, String> {
 }
 
 pub fn name(text: &str) -> Result<String, &'static str> {
-    perfsect_model::status::watch::check_name(text).map(|()| text.to_owned())
+    perfsect_model::watch::check_name(text).map(|()| text.to_owned())
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

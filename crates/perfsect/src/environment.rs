@@ -2,16 +2,10 @@
 
 use std::env;
 
-use perfsect_model::{
-    ROOT,
-    spec::{Environment, Metric, RESULTS, Reported, Tool},
-};
+use perfsect_model::spec::{Benchmark, Environment, Metric};
 use perfsect_proto::Token;
 
 use crate::snapshot::Origin;
-
-/// A run gets only these, so that it is the same from any shell.
-const FOR_RUNS: [&str; 7] = ["PATH", "HOME", "USER", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TZ"];
 
 /// A build may need any variable, but not these. They describe a terminal, a login or a CI job, and
 /// would defeat the cache; or they would send the build past the shims or out of its tree.
@@ -38,27 +32,10 @@ pub fn for_compiler_builds() -> Environment {
 }
 
 pub fn for_runs(origin: &Origin, metric: &Metric, given: &[(String, String)]) -> Environment {
-    let mut environment = relocated(ours(|name| FOR_RUNS.contains(&name)), origin);
-    if let Metric::Output(Reported::Results(selection)) = metric {
-        let file = format!("{ROOT}/{RESULTS}");
-        environment.insert("PERFSECT_RESULTS".into(), file.clone());
-        // Google Benchmark takes the defaults of its options from these.
-        if selection.tool == Tool::GoogleBenchmark {
-            environment.insert("BENCHMARK_OUT".into(), file);
-            if !selection.name.is_empty() {
-                let only = format!("^{}$", for_posix_regex(&selection.name));
-                environment.insert("BENCHMARK_FILTER".into(), only);
-            }
-        }
-    }
+    let mut environment = relocated(ours(|name| Benchmark::INHERITED.contains(&name)), origin);
+    environment.extend(metric.environment());
     environment.extend(given.iter().map(|(name, value)| (name.clone(), origin.relocate(value))));
     environment
-}
-
-/// Unlike `regex::escape`, it leaves alone what an extended regular expression may not escape.
-fn for_posix_regex(text: &str) -> String {
-    let escaped = |c: char| if r"\^$.|?*+()[{".contains(c) { format!("\\{c}") } else { c.into() };
-    text.chars().map(escaped).collect()
 }
 
 fn ours(is_wanted: impl Fn(&str) -> bool) -> Environment {

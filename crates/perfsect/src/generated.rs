@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::Context;
 use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
-use perfsect_model::{finding::Report, status::watch::Watch};
+use perfsect_model::{finding::Report, watch::Watch};
 use schemars::generate::SchemaSettings;
 
 use crate::{

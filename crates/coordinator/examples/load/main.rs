@@ -118,9 +118,9 @@ async fn run(count: u64, tasks: u64) -> Result<Figures> {
     sleep(TIME_TO_WRITE).await;
     let began = Instant::now();
     pool.kill_and_restart()?;
-    let mut client = pool.dialer(Role::Submit)?.connect().await?;
     Workers::connect(&pool.dialer(Role::Work)?, 1, 1).await?.finish().await;
     let restart = began.elapsed().as_secs_f64();
+    let mut client = pool.dialer(Role::Submit)?.connect().await?;
     let counted = await_count(&mut client, tasks + 1).await?;
     ensure!(counted == tasks + 1, "after the restart there are {counted} results of {tasks} + 1");
     Ok(Figures { seconds, megabytes, restart, restart_megabytes: pool.peak_megabytes()? })

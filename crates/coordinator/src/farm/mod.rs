@@ -21,8 +21,9 @@ use perfsect_model::{
     Digest, Event,
     host::Host,
     spec::Spec,
-    status::{State, Status, Summary, watch::Track},
+    status::{State, Status, Summary},
     task::{Reuse, Role},
+    watch::Track,
 };
 use perfsect_proto::wire::{self, ToWorker, to_worker};
 use perfsect_store::Store;

@@ -2,7 +2,7 @@
 //! store however many came before it. Both share a tree, so that they are written all or nothing.
 
 use anyhow::Result;
-use perfsect_model::status::watch::Track;
+use perfsect_model::watch::Track;
 
 use super::{Journal, key};
 

@@ -9,7 +9,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use perfsect_model::{Event, status::watch::MOST_POINTS};
+use perfsect_model::{Event, watch::MOST_POINTS};
 use perfsect_report::dashboard;
 use tonic::Status;
 

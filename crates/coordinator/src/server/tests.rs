@@ -292,7 +292,7 @@ async fn a_key_starts_one_investigation_and_gc_waits_for_a_client_that_uploads()
 
 #[tokio::test]
 async fn a_track_keeps_its_points_through_gc_and_only_its_latest_revision_is_stored() {
-    use perfsect_model::{spec::Metric, status::watch::Track};
+    use perfsect_model::{spec::Metric, watch::Track};
     let farm = Farm::start().await;
     let mut client = farm.client(Role::Submit).await;
     // So long a subject makes a blob.

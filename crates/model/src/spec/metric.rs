@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::one_of;
+use super::{Environment, one_of};
 
 /// The file under [`crate::ROOT`] that a [`Tool`] writes its results to.
 pub const RESULTS: &str = "results.json";
@@ -40,6 +40,22 @@ impl Metric {
         Self::CompileTime,
         Self::Debuglocs,
     ];
+
+    /// The variables that tell a tool where to write its results.
+    pub fn environment(&self) -> Environment {
+        let Self::Output(Reported::Results(Selection { tool, name, .. })) = self else {
+            return Environment::new();
+        };
+        let file = format!("{}/{RESULTS}", crate::ROOT);
+        let mut environment = Environment::from([("PERFSECT_RESULTS".into(), file.clone())]);
+        // Google Benchmark takes the defaults of its options from these.
+        if *tool == Tool::GoogleBenchmark {
+            let only = (!name.is_empty()).then(|| format!("^{}$", for_posix_regex(name)));
+            environment.insert("BENCHMARK_OUT".into(), file);
+            environment.extend(only.map(|only| ("BENCHMARK_FILTER".into(), only)));
+        }
+        environment
+    }
 
     /// Whether it describes the compile, and not the program that comes out.
     pub fn is_of_the_compile(&self) -> bool {
@@ -137,4 +153,10 @@ impl fmt::Display for Tool {
             Self::TestSuite => "test-suite",
         })
     }
+}
+
+/// Unlike `regex::escape`, it leaves alone what an extended regular expression may not escape.
+fn for_posix_regex(text: &str) -> String {
+    let escaped = |c: char| if r"\^$.|?*+()[{".contains(c) { format!("\\{c}") } else { c.into() };
+    text.chars().map(escaped).collect()
 }

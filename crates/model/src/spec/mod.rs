@@ -226,6 +226,12 @@ pub struct Benchmark {
     pub timeout: Option<Duration>,
 }
 
+impl Benchmark {
+    /// The only variables that a run gets from the user's shell, so that it is the same from any.
+    pub const INHERITED: [&str; 7] =
+        ["PATH", "HOME", "USER", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TZ"];
+}
+
 /// The levels, from the top down.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, value_parser};
 use perfsect_model::{
     finding::Verdict,
-    status::watch::{self, Track},
+    watch::{self, Track},
 };
 use perfsect_report::{
     ci::Outcome,

@@ -1,6 +1,6 @@
 //! Tells each receiver once of each investigation and gap, however often another receiver fails.
 
-use perfsect_model::status::watch::{Topic, Track};
+use perfsect_model::watch::{Topic, Track};
 use perfsect_proto::wire::InvestigationId;
 use perfsect_report::{ci::Outcome, dashboard};
 use perfsect_search::watch::Site as _;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_model::{
     history::short,
     spec::Metric,
-    status::watch::{Anchor, Track},
+    watch::{Anchor, Track},
 };
 use perfsect_proto::wire::WatchName;
 use perfsect_report::printable;

@@ -7,7 +7,7 @@ use perfsect_model::{
     finding::{Estimate, Report},
     history::{CommitId, short},
     spec::{Gauge, Level},
-    status::watch::{Investigated, Shift, Track},
+    watch::{Investigated, Shift, Track},
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
 use perfsect_report::ci::Outcome;

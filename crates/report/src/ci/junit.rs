@@ -4,7 +4,7 @@ use std::io;
 
 use perfsect_model::{
     finding::{Report, Verdict},
-    status::watch::Track,
+    watch::Track,
 };
 use quick_xml::{Writer, events::BytesText};
 

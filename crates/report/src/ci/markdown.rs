@@ -6,7 +6,7 @@
 use perfsect_model::{
     finding::{Culprit, Report},
     spec::Metric,
-    status::watch::Track,
+    watch::Track,
 };
 
 use super::Outcome;

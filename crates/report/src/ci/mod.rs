@@ -5,7 +5,7 @@ mod markdown;
 
 pub use junit::junit;
 pub use markdown::markdown;
-use perfsect_model::{finding::Report, status::watch::Track};
+use perfsect_model::{finding::Report, watch::Track};
 
 /// How a command ended.
 #[derive(Clone, Copy)]

@@ -6,7 +6,8 @@ use maud::{Markup, html};
 use perfsect_model::{
     Event,
     finding::Verdict,
-    status::{State, Status, Summary, WorkerStatus, watch::Track},
+    status::{State, Status, Summary, WorkerStatus},
+    watch::Track,
 };
 
 use super::{live, tracks::standing_badge, words};

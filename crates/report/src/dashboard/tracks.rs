@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use perfsect_model::{
     history::short,
-    status::watch::{Reading, Shift, Standing, Track},
+    watch::{Reading, Shift, Standing, Track},
 };
 
 use super::{live, words};

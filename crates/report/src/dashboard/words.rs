@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     history::short,
-    status::watch::{Gap, Reading, Shape, Shift, Standing, Track},
+    watch::{Gap, Reading, Shape, Shift, Standing, Track},
 };
 
 use crate::{

@@ -17,7 +17,7 @@ use perfsect_model::{
     finding::{Effect, Estimate, Verdict},
     history::CommitId,
     spec::{Gauge, Metric},
-    status::watch::{
+    watch::{
         Anchor, Gap, Investigated, MOST_POINTS, Point, Reading, Shift, Standing, Topic, Track,
     },
 };

@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     finding::Estimate,
-    status::watch::{Point, Reading, Shape, Track},
+    watch::{Point, Reading, Shape, Track},
 };
 
 /// Creep is looked for in the mean of up to this many of the latest points.

@@ -4,7 +4,7 @@ use perfsect_model::{
     Sides,
     finding::Verdict,
     history::CommitId,
-    status::watch::{Investigated, Shift, Standing, Topic, Track},
+    watch::{Investigated, Shift, Standing, Topic, Track},
 };
 
 use super::{Lookout, Site};

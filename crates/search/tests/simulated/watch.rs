@@ -7,7 +7,7 @@ use perfsect_model::{
     Sides,
     finding::{Effect, Estimate, Verdict},
     spec::{Gauge, Metric},
-    status::watch::{Investigated, Reading, Shape, Shift, Standing, Track},
+    watch::{Investigated, Reading, Shape, Shift, Standing, Track},
 };
 use perfsect_search::{
     Answer, Comparison, Noise, Settings, Subset,

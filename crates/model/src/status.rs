@@ -1,7 +1,5 @@
 //! What a farm says about itself.
 
-pub mod watch;
-
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
