@@ -134,19 +134,21 @@ impl Coordinator {
 const TICK: Duration = Duration::from_millis(250);
 
 fn run(mut farm: Farm, inbox: &mpsc::Receiver<Message>) -> Result<()> {
-    let (born, mut next_tick) = (Instant::now(), Duration::ZERO);
+    let (born, mut next_tick) = (Instant::now(), TICK);
     loop {
         let wait = next_tick.checked_sub(born.elapsed()).filter(|_| !farm.is_deserted());
         let message = match wait.map(|wait| inbox.recv_timeout(wait)) {
             Some(Ok(message)) => message,
             _ if farm.is_deserted() => Message::Shutdown,
-            _ => {
-                next_tick = born.elapsed() + TICK;
-                Message::Tick
-            }
+            _ => Message::Tick,
         };
-        let is_last = matches!(message, Message::Shutdown);
+        let (is_tick, is_last) =
+            (matches!(message, Message::Tick), matches!(message, Message::Shutdown));
         farm.handle(born.elapsed(), message)?;
+        // From its end, so that a slow tick leaves time for the messages that have waited.
+        if is_tick {
+            next_tick = born.elapsed() + TICK;
+        }
         if is_last {
             return Ok(());
         }

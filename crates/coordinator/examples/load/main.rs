@@ -71,6 +71,7 @@ async fn main() -> Result<ExitCode> {
     show("  time, over that of a tenth of the tasks", many.seconds / few.seconds, 0.0..=12.0);
     show("  seconds to serve again, with all of them to replay", many.restart, 0.0..=10.0);
     show("  the peak memory of that restart, MB", many.restart_megabytes, 0.0..=300.0);
+    println!("All {INVESTIGATIONS} investigations were running again after {:.1} s", many.replayed);
     Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -92,7 +93,9 @@ async fn move_blob(megabytes: u64) -> Result<(f64, f64)> {
 struct Figures {
     seconds: f64,
     megabytes: f64,
+    /// Until a worker is given a task of an investigation from before.
     restart: f64,
+    replayed: f64,
     restart_megabytes: f64,
 }
 
@@ -123,7 +126,8 @@ async fn run(count: u64, tasks: u64) -> Result<Figures> {
     let mut client = pool.dialer(Role::Submit)?.connect().await?;
     let counted = await_count(&mut client, tasks + 1).await?;
     ensure!(counted == tasks + 1, "after the restart there are {counted} results of {tasks} + 1");
-    Ok(Figures { seconds, megabytes, restart, restart_megabytes: pool.peak_megabytes()? })
+    let replayed = began.elapsed().as_secs_f64();
+    Ok(Figures { seconds, megabytes, restart, replayed, restart_megabytes: pool.peak_megabytes()? })
 }
 
 /// How many tasks the investigations have counted, once that is enough or it never will be.
@@ -133,7 +137,7 @@ async fn await_count(client: &mut Client, enough: u64) -> Result<u64> {
         let status: Status = decode(&client.status(Empty {}).await?.into_inner().status_json)?;
         let progress = status.investigations.iter().flat_map(|summary| &summary.progress);
         let count = progress.map(|progress| progress.cost.runs).sum();
-        if count >= enough || began.elapsed() > Duration::from_secs(10) {
+        if count >= enough || began.elapsed() > Duration::from_secs(60) {
             return Ok(count);
         }
         sleep(POLL).await;

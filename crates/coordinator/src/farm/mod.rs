@@ -4,6 +4,7 @@
 mod admission;
 mod hosts;
 mod inquiries;
+mod reopening;
 mod results;
 mod running;
 #[cfg(test)]
@@ -103,6 +104,8 @@ pub struct Farm {
     scheduler: Scheduler,
     running: BTreeMap<OwnerId, Running>,
     opened: u64,
+    /// Those that were running before a restart, and whose journals have yet to be read.
+    dormant: VecDeque<String>,
     /// Those that ended in a way that can be resumed.
     stopped: HashSet<OwnerId>,
     workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
@@ -125,7 +128,9 @@ impl Farm {
     /// Carries on with whatever the journal has as running.
     pub fn new(journal: Journal, store: Store, kind: Kind, metrics: Arc<Metrics>) -> Result<Self> {
         let (now, scheduler, running, workers, happenings, spent) = Default::default();
-        let summaries = journal.summaries()?;
+        let summaries = journal.summaries()?.into_iter().rev();
+        let dormant =
+            summaries.filter(|one| one.state == State::Running).map(|one| one.id).collect();
         let mut farm = Self {
             journal,
             store,
@@ -134,6 +139,7 @@ impl Farm {
             scheduler,
             running,
             opened: 0,
+            dormant,
             stopped: HashSet::new(),
             workers,
             conditions: HashMap::new(),
@@ -145,13 +151,7 @@ impl Farm {
             uploading: Arc::default(),
             metrics,
         };
-        for summary in summaries.iter().rev().filter(|summary| summary.state == State::Running) {
-            farm.awaits_workers_until = RETURN_PATIENCE;
-            if let Err(error) = farm.open(&summary.id) {
-                let ending = Event::Failed(unreadable(error).message().into());
-                farm.journal.set_state(&summary.id, State::Failed, Some(&ending))?;
-            }
-        }
+        farm.wake_some()?;
         Ok(farm)
     }
 
@@ -165,6 +165,7 @@ impl Farm {
     pub fn handle(&mut self, now: Duration, message: Message) -> Result<()> {
         self.now = now;
         let Some(message) = self.admit(message) else { return Ok(()) };
+        self.wake_for(&message)?;
         match message {
             Message::Submit(submission, answer) => {
                 let id = self.submit(&submission)?;
@@ -307,6 +308,7 @@ impl Farm {
     }
 
     fn tick(&mut self) -> Result<()> {
+        self.wake_some()?;
         let began = Instant::now();
         self.journal.flush()?;
         self.metrics.flush_seconds.observe(began.elapsed().as_secs_f64());

@@ -35,7 +35,7 @@ pub fn plain_spec() -> Spec {
 }
 
 /// An empty journal and store, which last as long as the directory.
-fn storage() -> (tempfile::TempDir, Journal, Store) {
+pub fn storage() -> (tempfile::TempDir, Journal, Store) {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::open(directory.path()).unwrap();
     let database = sled::Config::new().temporary(true).flush_every_ms(None).open().unwrap();
