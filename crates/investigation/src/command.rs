@@ -131,7 +131,7 @@ impl Line {
         // Reports are passed around, and a value may be a secret.
         for name in benchmark.environment.keys().filter(is_given) {
             let is_variable = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let value = if is_variable { format!("\"${name}\"") } else { "VALUE".into() };
+            let value = if is_variable { format!("\"${{{name}?}}\"") } else { "VALUE".into() };
             self.0.push(format!("--env {}={value}", shell_line(&[name])));
         }
         self.option("--data", &benchmark.data);

@@ -40,7 +40,7 @@ impl Code {
     pub fn change_to(&self, after: &Self) -> Change {
         let (old, new) = (Keyed::new(self.text()), Keyed::new(after.text()));
         let mut lines = BTreeSet::new();
-        let diff = old.diff_to(&new, |sign, index| {
+        let diff = old.diff_by(&new, None, |sign, index| {
             let code = if sign == '-' { self } else { after };
             lines.extend(code.0.get(index).and_then(|(_, source)| source.clone()));
         });
@@ -63,9 +63,18 @@ impl Keyed {
         &self.text
     }
 
+    /// For a listing, which is not worth a long wait.
+    pub fn diff_to(&self, after: &Self) -> String {
+        self.diff_by(after, Some(Instant::now() + PATIENCE), |_, _| {})
+    }
+
     /// `changed` is told the sign and the index of each line that is removed or added.
-    pub fn diff_to(&self, after: &Self, mut changed: impl FnMut(char, usize)) -> String {
-        let deadline = Some(Instant::now() + PATIENCE);
+    fn diff_by(
+        &self,
+        after: &Self,
+        deadline: Option<Instant>,
+        mut changed: impl FnMut(char, usize),
+    ) -> String {
         let ops = similar::capture_diff_slices_deadline(
             Algorithm::Patience,
             &self.keys,
@@ -109,10 +118,13 @@ fn key(line: &str) -> u64 {
     static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\d+[:B]|\s*; preds.*|[%!#_.]\d+|<bb \d+>|^\(\S+ \d+ \d+ \d+").unwrap()
     });
+    // What follows the point of a constant is no number in a name.
+    static FRACTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\.\d+e[+-]").unwrap());
     // The match at the start of an RTL instruction includes its code, which counts.
     let code = line.split(' ').next().filter(|word| word.starts_with('(')).unwrap_or_default();
     // Machine IR is indented differently while it has slot numbers.
     let parts = NUMBERED.split(line).map(str::trim).filter(|part| !part.is_empty());
+    let parts = parts.chain(FRACTION.find_iter(line).map(|fraction| fraction.as_str()));
     parts.fold(xxh3_64(code.as_bytes()), |key, part| xxh3_64_with_seed(part.as_bytes(), key))
 }
 
@@ -146,6 +158,7 @@ mod tests {
             change.diff,
             "@@ -1,2 +1,2 @@\n %5 = add i32 %4, 1\n-%2 = mul i32 %1, 3\n+%6 = mul i32 %5, 4\n"
         );
+        assert_ne!(key("fmul double %0, 2.500000e-01"), key("fmul double %0, 2.000000e-01"));
         assert_eq!(change.lines, [SourceLine { file: "x.c".into(), line: 2 }]);
     }
 }

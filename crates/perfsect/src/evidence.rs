@@ -14,7 +14,22 @@ use perfsect_model::{Digest, Entry, Tree, finding::Report};
 use perfsect_proto::{Client, transfer};
 use perfsect_store::Store;
 
+/// The page is written even if some evidence cannot be had, or an earlier one would stay in its place.
 pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
+    let saved = save_evidence(client, store, report, out).await;
+    let page = out.join("report.html");
+    fs::write(&page, perfsect_report::html(report, &|blob| store.get(blob).ok()))
+        .with_context(|| format!("cannot write {}", page.display()))?;
+    eprintln!("Report: {}", page.display());
+    saved
+}
+
+async fn save_evidence(
+    client: &mut Client,
+    store: &Store,
+    report: &Report,
+    out: &Path,
+) -> Result<()> {
     save_profiles(report, out).with_context(|| format!("cannot write to {}", out.display()))?;
     for case in perfsect_report::cases(report) {
         let tree = fetch(client, store, case.evidence.files).await?;
@@ -26,12 +41,7 @@ pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Pat
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
         eprintln!("Evidence: {}", folder.join("summary.md").display());
     }
-    save_losses(client, store, report, out).await?;
-    let page = out.join("report.html");
-    fs::write(&page, perfsect_report::html(report, &|blob| store.get(blob).ok()))
-        .with_context(|| format!("cannot write {}", page.display()))?;
-    eprintln!("Report: {}", page.display());
-    Ok(())
+    save_losses(client, store, report, out).await
 }
 
 async fn save_losses(

@@ -118,7 +118,7 @@ fn without_slot(line: &str) -> &str {
 }
 
 fn difference(before: &Keyed, after: &Keyed) -> (View, String) {
-    let diff = before.diff_to(after, |_, _| {});
+    let diff = before.diff_to(after);
     let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
     (View::Diff { added: count('+'), removed: count('-') }, diff)
 }

@@ -163,7 +163,7 @@ fn a_history_is_plotted_and_a_comparison_shows_its_pairs() {
     assert_shows(&browser, "#hosts", &[result["hosts"][0]["cpu_model"].as_str().unwrap()]);
     assert!(!result["command"].as_str().unwrap().contains("hidden"), "{result:#}");
     browser.click("#reproduce button");
-    assert_shows(&browser, "#reproduce pre", &[r#"--env KEY="$KEY""#]);
+    assert_shows(&browser, "#reproduce pre", &[r#"--env KEY="${KEY?}""#]);
     assert_eq!(browser.run("return getSelection().toString()"), browser.texts("#reproduce pre")[0]);
     check(&browser, "compare");
 }

@@ -27,12 +27,15 @@ pub fn header(report: &Report) -> Markup {
         Verdict::NoChange | Verdict::Improved => Tone::Good,
         Verdict::Inconclusive => Tone::Warning,
     };
-    let culprits = chain::all(&report.culprits);
+    let mut remedies = Vec::new();
+    workarounds(&report.culprits, &[], &mut remedies);
+    remedies.dedup_by(|a, b| a.0 == b.0);
     html! {
         @if let Some((verdict, _)) = opening { p.verdict { (badge(verdict_tone, verdict)) } }
         h1 { (room::sentence(opening.map_or(&headline, |(_, rest)| rest))) }
         (cause(report))
-        @for markup in culprits.into_iter().filter_map(workaround).take(MOST_WORKAROUNDS) { (markup) }
+        @for markup in remedies.iter().take(MOST_WORKAROUNDS) { (markup) }
+        (room::cut(remedies.len().saturating_sub(MOST_WORKAROUNDS), "workaround", "result.json"))
         (facts(report))
         (room::list(&words::remarks(report), REMARKS_ROOM, "result.json"))
     }
@@ -44,6 +47,8 @@ fn cause(report: &Report) -> Markup {
     let mut path = Vec::from_iter(down.take_while(|culprit| culprit.level <= Level::Pass));
     path.dedup_by_key(|culprit| culprit.level);
     let Some((deepest, above)) = path.split_last() else { return html! {} };
+    // Partners divide their share evenly, except for passes, which each have all of it.
+    let sharers = if deepest.level < Level::Pass { 1 + deepest.with.len() } else { 1 };
     let link = |culprit: &Culprit| match culprit.level {
         Level::Commit => ", since ",
         Level::Flag => ", under ",
@@ -52,7 +57,7 @@ fn cause(report: &Report) -> Markup {
     };
     html! {
         p.cause {
-            (figures::share(deepest.share)) " of it comes from the "
+            (figures::share(deepest.share * sharers as f64)) " of it comes from the "
             @if let Some(kind @ (Kind::Harmful | Kind::Missed)) = deepest.kind { (kind) " " }
             (chain::kind(deepest)) " "
             (room::name(&chain::name(deepest)))
@@ -67,11 +72,28 @@ fn cause(report: &Report) -> Markup {
     }
 }
 
-fn workaround(culprit: &Culprit) -> Option<Markup> {
+/// `places` are the object and the function that lie above these culprits.
+fn workarounds<'a>(culprits: &'a [Culprit], places: &[&'a str], cards: &mut Vec<Markup>) {
+    for culprit in culprits {
+        cards.extend(workaround(culprit, places));
+        let is_place = matches!(culprit.level, Level::Object | Level::Function);
+        workarounds(
+            &culprit.culprits,
+            &[places, &[&*culprit.name][..usize::from(is_place)]].concat(),
+            cards,
+        );
+    }
+}
+
+fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
     let (text, remedy) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref())?;
     Some(html! {
         .card.accent.workaround {
-            p { strong { "Workaround" } " for " (room::name(&culprit.name)) ": " (pass::remedy(remedy)) "." }
+            p {
+                strong { "Workaround" } " for " (room::name(&culprit.name))
+                @for place in places.iter().rev() { " in " (room::name(place)) }
+                ": " (pass::remedy(remedy)) "."
+            }
             (listing::command(text))
             p.note {
                 "It gains " (figures::effect(remedy.gain)) ", and leaves about "

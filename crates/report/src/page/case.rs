@@ -106,8 +106,11 @@ impl Exhibit<'_> {
                 .filter(|_| side == change.side && culprit.level == Level::Pass);
             let panel = html! {
                 (Listing::new(&text, Syntax::Diff, &path).within(3 * self.percent))
-                @if let Some(run) = run.filter(|_| culprit.runs.len() == 1) {
-                    p.note { "This is " (room::plain(run)) "." }
+                @if let Some(run) = run {
+                    p.note { "This is " @match culprit.runs.len() {
+                        1 => (room::plain(run)),
+                        count => { "one of the " (count) " runs that are to blame" }
+                    } "." }
                 }
             };
             Some(Choice { label, panel })
@@ -153,7 +156,7 @@ impl Exhibit<'_> {
             h3 { "The passes that change it" }
             p.note {
                 "Arrow keys step through the list. "
-                @if self.pass().is_some() { "A dot marks every run of a culprit pass, to blame or not. " }
+                @if self.pass().is_some() { "A dot marks every run of a culprit pass, to blame or not; the list opens at the one most like the proven run. " }
                 @if let Some(fork) = &self.case.evidence.first_fork {
                     "The compilers' operations part for good in " (room::plain(fork))
                     ", which alone proves nothing."

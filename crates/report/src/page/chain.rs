@@ -28,8 +28,8 @@ pub fn section(report: &Report) -> Option<Section> {
     let (shown, count) = room::fit(rows.iter().map(row), ROOM);
     let body = html! {
         p.note {
-            "A share is of the whole difference. An effect is what the culprit does alone, with its "
-            "interval; the dashed line is the whole effect."
+            "A share is of the whole difference. An effect is what the culprit does, alone or with its "
+            "partners, with its interval; the dashed line is the whole effect."
         }
         ol.chain.card { (shown) }
         (room::cut(rows.len() - count, "culprit", "result.json"))
@@ -44,13 +44,6 @@ fn flatten<'r>(culprits: &'r [Culprit], depth: usize, rows: &mut Vec<(usize, &'r
         rows.extend(culprit.flags.iter().map(|flag| (depth + 1, flag)));
         flatten(&culprit.culprits, depth + 1, rows);
     }
-}
-
-/// Each culprit before those below it.
-pub fn all(culprits: &[Culprit]) -> Vec<&Culprit> {
-    let mut rows = Vec::new();
-    flatten(culprits, 0, &mut rows);
-    rows.into_iter().map(|(_, culprit)| culprit).collect()
 }
 
 /// What kind of thing a culprit is.

@@ -51,7 +51,6 @@ pub fn draw(nodes: &[Node]) -> Option<Markup> {
             .filter(|to| **to < nodes.len())
             .map(move |&to| (to <= from, from, to))
     });
-    // An edge that closes a cycle is drawn upwards, so those that lead on must come first.
     let (loops, edges): (BTreeSet<_>, BTreeSet<_>) = edges.partition(|(_, from, to)| from == to);
     if nodes.is_empty()
         || nodes.len() > Flow::MOST_BLOCKS
@@ -122,8 +121,15 @@ fn place(widths: &[f64], edges: &BTreeSet<(bool, usize, usize)>) -> (Vec<Point>,
         graph.add_node(element)
     };
     let handles = Vec::from_iter(widths.iter().map(add));
-    for &(_, from, to) in edges {
-        graph.add_edge(Arrow::default(), handles[from], handles[to]);
+    // The crate looks for cycles along every path. With its checks off, and edges that all lead down
+    // and come from the top first, it has none to follow.
+    graph.dag.set_validate(false);
+    let mut downwards =
+        Vec::from_iter(edges.iter().map(|&(back, a, b)| (a.min(b), a.max(b), back)));
+    downwards.sort_unstable();
+    for (upper, lower, goes_back) in downwards {
+        let arrow = if goes_back { Arrow::default().reverse() } else { Arrow::default() };
+        graph.add_edge(arrow, handles[upper], handles[lower]);
     }
     let mut curves = Curves(Vec::new());
     graph.do_it(false, false, false, &mut curves);
@@ -228,6 +234,9 @@ mod tests {
             drawn(graph(most, |at| if at == 0 { (1..most).collect() } else { vec![0] })),
             78
         );
+        // A hundred million paths lead through this ladder.
+        assert_eq!(drawn(graph(most, |at| vec![at + 1, at + 2])), 77);
+        assert_eq!(graph(2, |at| vec![1 - at]).unwrap().0.matches("back").count(), 1);
         for seed in 0..3 {
             let far = |at| Digest::of_value(&(seed, at)).seed() as usize % 16;
             assert!(drawn(graph(16, |at| vec![(at + 1) % 16, far(at)])) > 16);

@@ -94,7 +94,7 @@ fn heading(stage: &Stage) -> Markup {
                 @match stage.view {
                     View::Whole => "The whole function, in this form for the first time.",
                     View::Loop => "This compiler prints only the loop. The next diff has the change.",
-                    View::Diff { added: 0, removed: 0 } => "Only the numbers of values or blocks differ.",
+                    View::Diff { added: 0, removed: 0 } => "Only numbers in names differ, which may still be a change.",
                     View::Diff { .. } => {}
                 }
                 @if stage.includes_earlier { " It includes the work of earlier passes that have no diff." }

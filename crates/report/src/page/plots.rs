@@ -114,8 +114,13 @@ fn history(report: &Report, line: &Line) -> Markup {
         let at = At::X(state.position as f64);
         // A range is named after its two ends.
         let names_it = |name: &str| name.rsplit("..").next() == Some(&state.name);
-        if report.culprits.iter().any(|c| c.level == Level::Commit && names_it(&c.name)) {
-            let label = room::clip(&chain::state(&state.name), 24).into_owned();
+        let culprit =
+            report.culprits.iter().find(|c| c.level == Level::Commit && names_it(&c.name));
+        if let Some(culprit) = culprit {
+            let label = match culprit.range.len() {
+                0 => room::clip(&chain::state(&state.name), 24).into_owned(),
+                count => format!("one of {count} up to here"),
+            };
             return Some(Mark { at, label, tone: Tone::Bad });
         }
         state.ratio.is_none().then(|| Mark { at, label: String::new(), tone: Tone::Warning })
@@ -171,6 +176,6 @@ fn searches(searches: &[Narrowing]) -> Markup {
         format!("{}s in {pairs}", search.level)
     };
     let costs = Vec::from_iter(searches.iter().map(cost)).join(", then ");
-    let note = html! { "Each dashed line starts a search, which ends by confirming: " (costs) "." };
+    let note = html! { "Each dashed line starts one of the first searches: " (costs) "." };
     card("The search closing in", &chart, note)
 }
