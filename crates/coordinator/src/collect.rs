@@ -58,6 +58,7 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
         }
         if summary.state == State::Stopped {
             journal.set_state(&summary.id, State::Finished, None)?;
+            journal.release_key(&summary.id)?;
         }
         journal.cut(&summary.id, 0)?;
         if summary.is_gauge {

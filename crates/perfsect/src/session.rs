@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How long a cancelled investigation has to say what it knows.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+const LAST_WORDS: Duration = Duration::from_secs(10);
 
 /// What Ctrl-C does to the investigation.
 #[derive(PartialEq)]

@@ -172,9 +172,15 @@ impl Leases {
                     is_draining = true;
                     send(from_worker::Message::Draining(Empty {}));
                 }
-                Some((mut core, done)) = self.finishing.recv() => {
+                Some((mut core, mut done)) = self.finishing.recv() => {
                     death = core.launcher.death();
                     self.finish(core, &done);
+                    // Whatever killed the launcher may have killed the command, which proves nothing.
+                    if death == Some(Death::Killed) {
+                        let outcome = Err(Failure::Farm("a worker's launcher was killed".into()));
+                        let completion = Completion { outcome, cost: Default::default() };
+                        done.completion_json = perfsect_proto::encode(&completion);
+                    }
                     // The task has not failed if its worker is being ended.
                     if death != Some(Death::Terminated) {
                         send(from_worker::Message::Done(done));

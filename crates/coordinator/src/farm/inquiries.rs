@@ -34,6 +34,7 @@ impl Farm {
         };
         running.events.iter().for_each(|event| _ = watcher.send(encode(event, *state)));
         running.watchers.push(watcher);
+        running.has_been_watched = true;
         Ok(())
     }
 

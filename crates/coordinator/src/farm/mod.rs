@@ -46,7 +46,7 @@ const WORKER_PATIENCE: Duration = Duration::from_secs(2);
 /// On an embedded farm, an investigation that nobody watches is stopped after this long.
 const WATCHER_PATIENCE: Duration = Duration::from_secs(2);
 
-/// An embedded farm whose client has not come by now has lost it.
+/// An embedded farm or its investigation whose client has not come by now has lost it.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// After a worker is lost or the coordinator restarts, one that can do what the others refuse has
@@ -168,8 +168,8 @@ impl Farm {
         self.wake_for(&message)?;
         match message {
             Message::Submit(submission, answer) => {
-                let id = self.submit(&submission)?;
-                self.acknowledge(answer, Ok(id))?;
+                let submitted = self.submit(&submission).map_err(unreadable);
+                self.acknowledge(answer, submitted)?;
             }
             Message::Hold(answer) => _ = answer.send(Ok(self.uploading.clone())),
             Message::Watch(name, watcher, answer) => {
@@ -284,8 +284,12 @@ impl Farm {
             (State::Running, Some(more)) => (self.owner(&id), more),
             (State::Stopped, _) => {
                 let first_budget = self.journal.spec(&id)?.budget;
-                self.journal.set_state(&id, State::Running, None)?;
-                (Some(self.open(&id)?), more.unwrap_or(first_budget))
+                let owner = self.open(&id)?;
+                // Unless its journal has just brought it to its end.
+                if self.running.contains_key(&owner) {
+                    self.journal.set_state(&id, State::Running, None)?;
+                }
+                (Some(owner), more.unwrap_or(first_budget))
             }
             _ => return Ok(id),
         };
@@ -321,12 +325,14 @@ impl Farm {
             let running = self.running.get_mut(&owner).expect("it was just listed");
             running.watchers.retain(|watcher| !watcher.is_closed());
             let age = self.now - running.opened;
+            let patience =
+                if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };
             let stuck = self.scheduler.stuck(owner);
             unserved += usize::from(stuck.is_some());
             let happening = match stuck {
                 // Stopping now leaves the journal the room to say so.
                 _ if let Err(full) = &room => Happening::Halt(Halt::Fault(full.to_string())),
-                _ if is_embedded && running.is_forsaken() && age > WATCHER_PATIENCE => {
+                _ if is_embedded && running.is_forsaken() && age > patience => {
                     Happening::Halt(Halt::Interrupted)
                 }
                 Some(Stuck::Unfit(_)) if !is_embedded && self.now < self.awaits_workers_until => {

@@ -41,7 +41,17 @@ impl Farm {
 
     fn wake(&mut self, id: &str) -> Result<()> {
         self.awaits_workers_until = self.now + RETURN_PATIENCE;
-        let Err(error) = self.open(id) else { return Ok(()) };
+        let error = match self.open(id) {
+            Ok(owner) => {
+                // Its client had it before the restart, so no other is on its way.
+                self.running
+                    .get_mut(&owner)
+                    .into_iter()
+                    .for_each(|one| one.has_been_watched = true);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
         let ending = Event::Failed(unreadable(error).message().into());
         self.journal.set_state(id, State::Failed, Some(&ending))
     }

@@ -57,6 +57,7 @@ pub struct Running {
     pub hosts: Hosts,
     pub is_halted: bool,
     pub is_detached: bool,
+    pub has_been_watched: bool,
     /// How many of its tasks have killed their workers since it was opened.
     pub set_aside: u32,
     investigation: Investigation,
@@ -92,6 +93,7 @@ impl Running {
             hosts: Hosts::default(),
             is_halted: false,
             is_detached: false,
+            has_been_watched: false,
             set_aside: 0,
             elapsed: Duration::ZERO,
             budget: spec.budget,

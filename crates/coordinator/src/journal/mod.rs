@@ -206,6 +206,17 @@ impl Journal {
         self.summary(std::str::from_utf8(&id)?)
     }
 
+    /// Lets its key begin another, since this one can no longer be resumed.
+    pub fn release_key(&self, id: &str) -> Result<()> {
+        for found in &self.keys {
+            let (key, begun) = found?;
+            if begun == id {
+                self.keys.remove(key)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Stores a spec, and returns its investigation's id.
     pub fn begin(&self, spec: &Spec, key: Option<Digest>) -> Result<String> {
         // The number sorts them, and the rest tells those of two farms apart.

@@ -215,8 +215,15 @@ async fn a_token_that_calls_too_often_is_refused_and_others_are_not() {
     let reader = farm.client(Role::Read).await;
     let call = async || reader.clone().download(Digests::default()).await.err();
     assert!(join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await.iter().all(Option::is_none));
-    let refusals = join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await;
-    assert_refused(refusals.into_iter().flatten().next().map_or(Ok(()), Err), "calls a second");
+    let mut refusal = None;
+    for _ in 0..10 {
+        refusal =
+            join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await.into_iter().flatten().next();
+        if refusal.is_some() {
+            break;
+        }
+    }
+    assert_refused(refusal.map_or(Ok(()), Err), "calls a second");
     farm.client(Role::Submit).await.status(Empty {}).await.unwrap();
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
@@ -62,6 +63,11 @@ impl Git {
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
         // Nobody may be there to answer.
         git.env("GIT_TERMINAL_PROMPT", "0");
+        // Ctrl-C must not turn into an answer such as "no such commit". Only what fetches may need the
+        // terminal.
+        if !["fetch", "submodule"].contains(&words[0]) {
+            git.process_group(0);
+        }
         let spawned =
             git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut git = spawned.context("cannot run git; install it")?;

@@ -88,7 +88,8 @@ impl<'a, 'c> Site<'a, 'c> {
     ) -> Result<Result<InvestigationId, String>, Error> {
         let mut files = session::files(self.local, &bisect.method.common.output);
         files.packs = std::mem::take(&mut self.packs);
-        let spec = specs::bisect(bisect, &mut files);
+        // What is said about the commits stands for good, and git may only have been signalled.
+        let spec = specs::bisect(bisect, &mut files).or_else(|_| specs::bisect(bisect, &mut files));
         self.packs = files.packs;
         let spec = match spec {
             Err(error) if error.is::<history::Unreadable>() => {

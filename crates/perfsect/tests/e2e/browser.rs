@@ -149,6 +149,18 @@ impl Browser {
         self.texts(selector).join("\n")
     }
 
+    /// Waits until an element has this phrase. The page may be replaced meanwhile.
+    #[track_caller]
+    pub fn wait_for(&self, selector: &str, phrase: &str) {
+        let script = format!(
+            "return document.querySelector({})?.innerText.includes({})",
+            json!(selector),
+            json!(phrase)
+        );
+        let call = json!({"script": script, "args": []});
+        eventually(phrase, || self.try_post("/execute/sync", &call).is_ok_and(|has| has == true));
+    }
+
     /// Keeps a picture of the window, if `PERFSECT_SCREENSHOTS` names a folder.
     pub fn screenshot(&self, name: &str) {
         let Some(folder) = std::env::var_os(SCREENSHOTS) else { return };
@@ -204,11 +216,17 @@ impl Browser {
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
+        self.try_post(path, &body).unwrap_or_else(|why| panic!("{path} {body}: {why}"))
+    }
+
+    fn try_post(&self, path: &str, body: &Value) -> Result<Value, Value> {
         let request = self.agent.post(format!("{}{path}", self.session));
         let mut response = request.content_type("application/json").send(body.to_string()).unwrap();
         let mut reply: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
-        assert!(response.status().is_success(), "{path} {body}: {}", reply["value"]["message"]);
-        reply["value"].take()
+        match response.status().is_success() {
+            true => Ok(reply["value"].take()),
+            false => Err(reply["value"]["message"].take()),
+        }
     }
 }
 

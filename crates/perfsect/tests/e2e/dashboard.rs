@@ -4,7 +4,6 @@ use crate::{
     browser::{Browser, Scheme},
     farm::{FARM, held_client, project, worker},
     history::{SUBJECT, program, save},
-    processes::eventually,
     project::Project,
     pushes::coordinator,
 };
@@ -34,20 +33,16 @@ fn a_live_investigation_turns_into_its_report() {
     assert!(browser.text("#running").contains("Nothing is running"));
     let _worker = worker(&project, "worker", "--label '<b>big'");
     let client = held_client(&project, &format!("--farm {FARM}"));
-    eventually("the investigation to show", || {
-        browser.text("#running").contains("ends: first runs")
-    });
+    browser.wait_for("#running", "ends: first runs");
     assert!(browser.text("#workers").contains("<b>big"));
     browser.screenshot("dashboard");
     browser.resize(375, 700);
     assert_eq!(browser.run("return document.documentElement.scrollWidth <= innerWidth"), true);
-    browser.run("document.querySelector('#running a').click()");
-    eventually("its page", || browser.text("#state").contains("running"));
+    browser.run("setTimeout(() => document.querySelector('#running a').click())");
+    browser.wait_for("#state", "running");
     project.shell("rm ../hold");
     client.finish().json(0);
-    eventually("the report", || {
-        browser.text("main").contains("hot.c") && browser.text("#state").is_empty()
-    });
+    browser.wait_for("main:not([data-live])", "hot.c");
     browser.open(&format!("{url}/"));
     assert!(browser.text("#past").contains("found"));
     browser.assert_clean();
@@ -79,6 +74,6 @@ fn a_watched_benchmark_has_a_history_that_leads_to_its_culprit() {
     assert!(browser.texts(".series circle")[2].contains("<img src=x>"));
     assert!(browser.text("table").contains(&format!("The culprit is {}", &larger[..12])));
     browser.click("table a");
-    eventually("the report", || browser.text("main").contains("<img src=x>"));
+    browser.wait_for("main:not([data-live])", "<img src=x>");
     browser.assert_clean();
 }

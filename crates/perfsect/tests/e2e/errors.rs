@@ -110,7 +110,7 @@ fn bad_options() {
         ("--metrik cpu", "--metric"),
         ("--metric speed", "expected one of wall"),
         ("--metric 'output:('", "unclosed group"),
-        ("--higher-is-better", "only for --metric output"),
+        ("--higher-is-better", "only for a number that the benchmark gives"),
         ("--min-effect 2", "such as 2%"),
         ("--confidence 100%", "below 100%"),
         ("--budget 30", "with its unit"),

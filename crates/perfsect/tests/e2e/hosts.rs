@@ -59,11 +59,11 @@ fn two_local_runs_with_their_own_states_never_share_a_core() {
     // A run fails if another has marked its CPU. None ends until both investigations have begun.
     let bench = r#"#!/bin/sh -e
 cpu=$(grep -oP 'Cpus_allowed_list:\s*\K.*' /proc/self/status)
-mkdir "$MARKS/cpu-$cpu"
+exec 9> "$MARKS/cpu-$cpu"
+flock --nonblock 9
 touch "$MARKS/$1"
 while test -e "$MARKS/hold"; do sleep 0.05; done
 sleep 0.02
-rmdir "$MARKS/cpu-$cpu"
 echo cost $2
 "#;
     for cores in [1, 2] {

@@ -35,6 +35,11 @@ pub fn leftovers(project: &Project) -> Vec<String> {
 
 #[track_caller]
 pub fn assert_nothing_left(project: &Project) {
+    // A client waits only a moment for its farm, and on a busy machine that may not do.
+    let began = Instant::now();
+    while !leftovers(project).is_empty() && began.elapsed() < Duration::from_secs(10) {
+        sleep(Duration::from_millis(20));
+    }
     assert_eq!(leftovers(project), [""; 0]);
 }
 

@@ -20,8 +20,10 @@ struct Cluster<'p> {
 
 impl<'p> Cluster<'p> {
     fn start(project: &'p Project) -> Self {
-        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [control, one, two] = listeners.map(|socket| socket.local_addr().unwrap().port());
+        // Below the ports that the kernel hands out, so that no other test takes one meanwhile.
+        let mut free =
+            (20_000..32_000).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+        let [control, one, two]: [u16; 3] = [(); 3].map(|()| free.next().unwrap());
         let (user, home) = (project.shell("id -un"), project.beside("slurm").display().to_string());
         let node = "NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=1";
         let settings = format!(

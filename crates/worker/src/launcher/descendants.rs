@@ -48,21 +48,23 @@ impl Family {
 pub fn excess(limits: &Limits) -> Option<Excess> {
     let family = Family::new();
     let (mut pending, mut resident) = (family.children(std::process::id()), Vec::new());
-    let mut threads = 0;
+    let (mut threads, size) =
+        (0, |status: &str| sum(status, &["RssAnon", "RssShmem"]).unwrap_or(0));
     while let Some(pid) = pending.pop() {
         let status = text(format!("/proc/{pid}/status"));
         threads += sum(&status, &["Threads"]).unwrap_or(0);
         if threads > limits.processes {
             return Some(Excess::Processes(limits.processes));
         }
-        resident.push((pid, sum(&status, &["RssAnon", "RssShmem"]).unwrap_or(0)));
+        resident.push((pid, size(&status)));
         pending.extend(family.children(pid));
     }
     // A page that forked processes share is resident in each. Sharing it out is slow, so that is
     // done only when it matters.
-    let own_share = |&(pid, resident): &(u32, u64)| {
+    let own_share = |(pid, _): &(u32, u64)| {
+        // It is asked afresh, since it may have ended by now.
         sum(&text(format!("/proc/{pid}/smaps_rollup")), &["Pss_Anon", "Pss_Shmem"])
-            .unwrap_or(resident)
+            .unwrap_or_else(|| size(&text(format!("/proc/{pid}/status"))))
     };
     let is_over = |kibibytes: u64| kibibytes << 10 > limits.memory;
     (is_over(resident.iter().map(|(_, size)| size).sum())
