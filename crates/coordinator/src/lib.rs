@@ -139,6 +139,7 @@ fn run(mut farm: Farm, inbox: &mpsc::Receiver<Message>) -> Result<()> {
         let wait = next_tick.checked_sub(born.elapsed()).filter(|_| !farm.is_deserted());
         let message = match wait.map(|wait| inbox.recv_timeout(wait)) {
             Some(Ok(message)) => message,
+            Some(Err(mpsc::RecvTimeoutError::Disconnected)) => Message::Shutdown,
             _ if farm.is_deserted() => Message::Shutdown,
             _ => Message::Tick,
         };
