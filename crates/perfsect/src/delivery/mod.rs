@@ -55,7 +55,7 @@ impl Notify {
 
 #[derive(Clone)]
 enum Receiver {
-    Webhook(webhook::Webhook),
+    Webhook(Box<webhook::Webhook>),
     Command(String),
 }
 
@@ -94,8 +94,9 @@ impl Delivery {
         let secret =
             notify_secret_file.as_deref().map(read_secret).transpose().map_err(Error::Usage)?;
         let name = |text: &String| Digest::of(text.as_bytes()).to_string()[..8].to_owned();
-        let webhook =
-            |url| Ok((name(url), Receiver::Webhook(webhook::Webhook::new(url, secret.clone())?)));
+        let webhook = |url| {
+            Ok((name(url), Receiver::Webhook(webhook::Webhook::new(url, secret.clone())?.into())))
+        };
         let command = |command| Ok((name(command), Receiver::Command(String::clone(command))));
         let receivers = notify_url.iter().map(webhook).chain(notify_command.iter().map(command));
         let receivers = receivers.collect::<Result<_>>().map_err(Error::Usage)?;

@@ -186,7 +186,7 @@ fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> 
     let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
     let value = match size {
         0 => Err(format!("the run wrote no results; {}", results::how_to_write(selection.tool))),
-        ..=MOST_RESULT_BYTES => results::read(selection, &fs::read(path)?),
+        1..=MOST_RESULT_BYTES => results::read(selection, &fs::read(path)?),
         _ => Err(format!("the results are over {} MiB, the limit", MOST_RESULT_BYTES >> 20)),
     };
     value

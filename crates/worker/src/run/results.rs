@@ -131,7 +131,7 @@ fn listed(names: &[&str]) -> String {
     let shown = Vec::from_iter(names.iter().take(MOST_LISTED).map(|name| format!("`{name}`")));
     match names.len() {
         0 => "none".to_owned(),
-        ..=MOST_LISTED => shown.join(", "),
+        1..=MOST_LISTED => shown.join(", "),
         count => format!("{} and {} more", shown.join(", "), count - MOST_LISTED),
     }
 }
