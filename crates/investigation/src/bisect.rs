@@ -46,8 +46,8 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -
     match spec.benchmark.metric {
         Metric::CompileTime => compiling::run::<CompileTime>(lab, spec, bisect, report).await,
         Metric::Debuglocs => {
-            // One more loss counts, however many there are.
-            let spec = Spec { min_effect: 1e-9, ..spec.clone() };
+            let min_effect = Metric::Debuglocs.min_effect(spec.min_effect);
+            let spec = Spec { min_effect, ..spec.clone() };
             compiling::run::<Debuglocs>(lab, &spec, bisect, report).await
         }
         _ => of_the_program(lab, spec, bisect, report).await,

@@ -24,6 +24,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// XML has no way to write control characters or these two.
+pub fn for_xml(text: &str) -> String {
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
 /// Unicode's marks of direction, and its own ends of lines.
 fn moves_text(c: char) -> bool {
     matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -41,6 +41,12 @@ impl Metric {
         Self::Debuglocs,
     ];
 
+    /// The smallest effect that counts, given what was asked for. One more loss of debug
+    /// information counts, however many there are.
+    pub fn min_effect(&self, asked: f64) -> f64 {
+        if *self == Self::Debuglocs { 1e-9 } else { asked }
+    }
+
     /// The variables that tell a tool where to write its results.
     pub fn environment(&self) -> Environment {
         let Self::Output(Reported::Results(Selection { tool, name, .. })) = self else {

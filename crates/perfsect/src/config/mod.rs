@@ -212,9 +212,13 @@ fn unknown(spelt: &str, key: &str, command: &str) -> anyhow::Error {
     }
 }
 
+fn is_path(option: &Arg) -> bool {
+    option.get_value_parser().type_id() == TypeId::of::<PathBuf>()
+}
+
 /// One entry for each time that the option is given; None for a switch.
 fn values(option: &Arg, value: &Value, directory: &Path) -> Result<Vec<Option<String>>> {
-    let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+    let is_path = is_path(option);
     let text = |value: &Value| match value {
         Value::String(path) if is_path => Ok(directory.join(path).display().to_string()),
         Value::String(text) => Ok(text.clone()),

@@ -1,11 +1,9 @@
 //! The JSON Schema of perfsect.toml, from the options that its keys stand for.
 
-use std::{any::TypeId, path::PathBuf};
-
 use clap::{Arg, ArgAction};
 use serde_json::{Map, Value, json};
 
-use super::{BENCHMARKS, CONFIGURED, NAME, is_shared, keys};
+use super::{BENCHMARKS, CONFIGURED, NAME, is_path, is_shared, keys};
 
 pub fn schema() -> Value {
     let (mut all, mut own) = (Map::new(), Map::new());
@@ -35,10 +33,9 @@ pub fn schema() -> Value {
 
 fn property(option: &Arg) -> Value {
     let one = json!({"type": ["string", "number"]});
-    let is_path = option.get_value_parser().type_id() == TypeId::of::<PathBuf>();
     let mut property = match option.get_action() {
         ArgAction::SetTrue => json!({"type": "boolean"}),
-        ArgAction::Append if is_path => json!({"type": ["string", "array"], "items": one}),
+        ArgAction::Append if is_path(option) => json!({"type": ["string", "array"], "items": one}),
         ArgAction::Append => {
             json!({"type": ["string", "array", "object"], "items": one, "additionalProperties": one})
         }

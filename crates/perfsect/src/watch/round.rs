@@ -224,10 +224,9 @@ fn commits_to_measure(options: &Watch, branch: &Branch, track: &mut Track) -> Re
 }
 
 fn policy(options: &Watch, method: &Method, suite: f64) -> Policy {
-    // One more loss counts, however many there are.
-    let counts_any = method.subject.metric == Some(Metric::Debuglocs);
+    let metric = method.subject.metric.as_ref().unwrap_or(&Metric::Wall);
     Policy {
-        min_effect: if counts_any { 1e-9 } else { method.common.min_effect },
+        min_effect: metric.min_effect(method.common.min_effect),
         alpha: (1.0 - method.common.confidence) / suite,
         glance: options.schedule.glance as usize,
     }

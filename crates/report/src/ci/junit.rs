@@ -84,7 +84,7 @@ fn write(xml: &mut Writer<&mut Vec<u8>>, cases: &[Case]) -> io::Result<()> {
 }
 
 fn write_case(xml: &mut Writer<&mut Vec<u8>>, case: &Case) -> io::Result<()> {
-    let (name, time) = (allowed(&case.name), format!("{:.3}", case.seconds));
+    let (name, time) = (words::for_xml(&case.name), format!("{:.3}", case.seconds));
     let attributes = [("classname", "perfsect"), ("name", &name), ("time", &time)];
     xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
         let element = xml.create_element(match case.end {
@@ -93,15 +93,10 @@ fn write_case(xml: &mut Writer<&mut Vec<u8>>, case: &Case) -> io::Result<()> {
             End::Skipped => "skipped",
             End::Error => "error",
         });
-        let message = allowed(&case.message);
+        let message = words::for_xml(&case.message);
         let element =
             element.with_attributes((case.end != End::Passed).then_some(("message", &*message)));
-        element.write_text_content(BytesText::new(&allowed(&case.detail))).map(drop)
+        element.write_text_content(BytesText::new(&words::for_xml(&case.detail))).map(drop)
     })?;
     Ok(())
-}
-
-/// XML has no way to write control characters or these two.
-fn allowed(text: &str) -> String {
-    words::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use perfsect_model::compile_time::{Profile, Time};
 
 use super::{share, time};
-use crate::{printable, words::name};
+use crate::words::{for_xml, name};
 
 /// In pixels.
 const ROW: usize = 19;
@@ -66,9 +66,8 @@ pub fn file(profile: &Profile, colouring: Colouring) -> String {
     svg.into_string() + "\n"
 }
 
-/// XML allows neither of the two characters.
 fn shown(text: &str) -> String {
-    printable(&name(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    for_xml(&name(text))
 }
 
 /// The widest frames that fit, their height, and how many others there are.
