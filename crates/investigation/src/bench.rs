@@ -2,12 +2,15 @@
 //!
 //! A level supplies one function, from a subset of its changes to the [`Variant`] that has them.
 
+use std::collections::BTreeMap;
+
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
+    build::Unit,
     experiment::{Blueprint, Experiment},
     spec::{Bisect, Compiler, Level},
-    task::{Breakage, Compile, Emit, Layout, Tools},
+    task::{Breakage, Capture, Compile, Emit, Layout, Tools},
 };
 use perfsect_search::{
     Answer, Bond, Comparison, Conclusion, Culprit, Interval, Layouts, Noise, Rest, Settings,
@@ -87,24 +90,43 @@ impl Bench<'_> {
         compiler: &Compiler,
         emit: Emit,
     ) -> Result<Digest, Trouble> {
-        let (end, unit) = (&self.linker.ends[side], self.linker.unit(unit, side));
+        Ok(self.compile_all(&[unit], side, compiler, emit).await?[0])
+    }
+
+    async fn compile_all(
+        &self,
+        units: &[UnitId],
+        side: Side,
+        compiler: &Compiler,
+        emit: Emit,
+    ) -> Result<Vec<Digest>, Trouble> {
+        let end = &self.linker.ends[side];
         let tools = Tools { compiler: compiler.clone(), toolchain: end.tools.toolchain };
-        match unit.recipe {
-            _ if emit == Emit::Object && tools == end.tools => Ok(unit.object.blob),
-            Some(recipe) => Ok(self.lab.run(Compile { recipe, tools, emit }).await?.blob),
-            // Code that is generated during a link takes the whole build.
-            None => {
-                let mut capture = end.capture.clone();
-                capture.compiler = tools.compiler;
-                let units = self.lab.run(capture).await?.units;
-                let namesakes = units.iter().filter(|other| other.name == unit.name);
-                let twin = namesakes.max_by_key(|other| other.output == unit.output);
-                twin.map(|twin| twin.object.blob).ok_or_else(|| {
-                    let what = format!("with {compiler} the build has no object for {}", unit.name);
-                    Trouble::Broken(Breakage::unbuildable(what))
-                })
-            }
+        let units = units.iter().map(|unit| self.linker.unit(*unit, side));
+        if emit == Emit::Object && tools == end.tools {
+            return Ok(units.map(|unit| unit.object.blob).collect());
         }
+        // Code that is generated during a link takes the whole build.
+        let mut rebuilt = Vec::new();
+        if units.clone().any(|unit| unit.recipe.is_none()) {
+            let capture = Capture { compiler: compiler.clone(), ..end.capture.clone() };
+            rebuilt = self.lab.run(capture).await?.units;
+        }
+        let by_name = BTreeMap::from_iter(rebuilt.iter().map(|new| (&new.name, new)));
+        let by_output =
+            BTreeMap::from_iter(rebuilt.iter().map(|new| ((&new.name, &new.output), new)));
+        let compile = async |unit: &Unit| {
+            if let Some(recipe) = unit.recipe {
+                let task = Compile { recipe, tools: tools.clone(), emit };
+                return Ok(self.lab.run(task).await?.blob);
+            }
+            let twin = by_output.get(&(&unit.name, &unit.output)).or(by_name.get(&unit.name));
+            twin.map(|twin| twin.object.blob).ok_or_else(|| {
+                let what = format!("with {compiler} the build has no object for {}", unit.name);
+                Trouble::Broken(Breakage::unbuildable(what))
+            })
+        };
+        future::try_join_all(units.map(compile)).await
     }
 
     /// A scope's background, with its units compiled by one side's recipes with some compiler.
@@ -114,10 +136,8 @@ impl Bench<'_> {
         side: Side,
         compiler: &Compiler,
     ) -> Result<Variant, Trouble> {
-        let compile = async |unit: &UnitId| {
-            Ok((*unit, self.compile((*unit, side), compiler, Emit::Object).await?))
-        };
-        Ok(scope.background.with(future::try_join_all(scope.units.iter().map(compile)).await?))
+        let objects = self.compile_all(&scope.units, side, compiler, Emit::Object).await?;
+        Ok(scope.background.with(scope.units.iter().copied().zip(objects)))
     }
 
     /// Whether `candidate` shows a good part of a slowdown that was seen before.
@@ -179,7 +199,6 @@ impl Bench<'_> {
         if named.len() == changes {
             return Ok(self.narrow(vec![1.0; changes], whole, variant).await);
         }
-        let all_but: Subset = (0..changes).filter(|change| !named.contains(change)).collect();
         let one_way = async |subsets: [Subset; 2], otherwise: &str| {
             let pick = async |which: &Subset| variant(&subsets[which.len()]).await;
             // Any part of the slowdown is worth confirming, so expect a small one.
@@ -190,9 +209,8 @@ impl Bench<'_> {
                 other => Err(self.why_not(other)),
             }
         };
-        let alone = [Subset::none(), named.iter().copied().collect()];
+        let [alone, without] = both_ways(&named, changes);
         let added = one_way(alone, "What --from names does not slow the good side down").await?;
-        let without = [all_but, Subset::all(changes)];
         let removed = one_way(without, "Reverting what --from names does not help").await?;
         if named.len() == 1 {
             return Ok(proven(whole.interval, named[0], added, removed.interval));
@@ -228,9 +246,8 @@ impl Bench<'_> {
         changes: usize,
         variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
     ) -> Vec<Experiment> {
-        let rest: Subset = (0..changes).filter(|change| !proven.changes.contains(change)).collect();
-        let mut ways = vec![[Subset::none(), proven.changes.iter().copied().collect()]];
-        ways.extend((!rest.is_empty()).then(|| [rest, Subset::all(changes)]));
+        let [alone, without] = both_ways(&proven.changes, changes);
+        let ways = if alone == without { vec![alone] } else { vec![alone, without] };
         let describe = async |[without, with]: &[Subset; 2]| {
             let (good, bad) = future::try_join(variant(without), variant(with)).await?;
             Ok::<_, Trouble>(self.experiment_on(Sides { good: &good, bad: &bad }))
@@ -331,6 +348,13 @@ impl Timing<'_> {
             false => format!("{why} Suspected but not proven: {}.", listed(suspects)),
         })
     }
+}
+
+/// The variants that show what adding some of so many changes does, and what reverting them does.
+fn both_ways(some: &[usize], changes: usize) -> [[Subset; 2]; 2] {
+    let (some, all) = (Subset::from_iter(some.iter().copied()), Subset::all(changes));
+    let rest = all.without(&some);
+    [[Subset::none(), some], [rest, all]]
 }
 
 fn proven(whole: Interval, change: usize, added: Slowdown, removed: Interval) -> Conclusion {

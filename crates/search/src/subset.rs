@@ -48,7 +48,7 @@ impl Subset {
         Self { words }
     }
 
-    pub(crate) fn without(&self, other: &Self) -> Self {
+    pub fn without(&self, other: &Self) -> Self {
         let mut words = self.words.clone();
         words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
         words.truncate(words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1));

@@ -13,7 +13,7 @@ mod proof;
 mod remainder;
 mod suspects;
 
-use std::{cell::Cell, marker::PhantomData, rc::Rc};
+use std::{cell::Cell, collections::BTreeSet, marker::PhantomData, rc::Rc};
 
 pub use files::warn_of_unmade;
 use files::{Compiles, Files, Spare, Weights};
@@ -140,6 +140,8 @@ pub struct Ends<'a, M> {
     pub builds: Sides<End>,
     names: Sides<String>,
     files: Sides<Rc<Files>>,
+    /// The names of the files that are assembly on either side.
+    assembled: BTreeSet<String>,
     weights: Rc<Weights>,
     spare: Rc<Spare>,
     /// Between the whole builds, once that is proven. The survey's is only a glance.
@@ -166,12 +168,16 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
             let side = if let Trouble::Broken(broken) = &trouble { broken.side } else { None };
             advice::explain(side.map_or("one of the compilers", |side| &names[side]), trouble)
         })?);
+        let units = builds.good.build.units.iter().chain(&builds.bad.build.units);
+        let assembled = units.filter(|unit| unit.form == Form::Assembled);
+        let assembled = assembled.map(|unit| unit.name.clone()).collect();
         Ok(Self {
             bisect,
             timing,
             builds,
             names,
             files,
+            assembled,
             weights,
             spare: Rc::default(),
             ratio: Cell::default(),
@@ -241,8 +247,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     }
 
     fn has_parts(&self, file: &str) -> bool {
-        let mut units = Side::BOTH.into_iter().flat_map(|side| &self.builds[side].build.units);
-        !units.any(|unit| unit.name == file && unit.form == Form::Assembled)
+        !self.assembled.contains(file)
     }
 
     pub fn reaches(&self, level: Level) -> bool {

@@ -46,14 +46,16 @@ impl Suspect {
 pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<Suspect> {
     let least = if is_exact { 0.0 } else { SMALLEST_SHARE * added };
     let grown = (0..amounts.len()).filter(|i| amounts[*i].bad - amounts[*i].good > least.max(0.0));
+    let (ratios, all): (_, f64) = (Ratios::of(amounts), amounts.iter().map(|a| a.good).sum());
+    let gone: f64 = amounts.iter().filter(|a| a.bad == 0.0).map(|a| a.good).sum();
     let suspect = |index: usize| {
         let mut suspect = Suspect { index, ..Suspect::plain(least) };
         if !is_exact {
-            let others = [&amounts[..index], &amounts[index + 1..]].concat();
-            suspect.usual = usual_ratio(&others).map_or(0.0, |ratio| (ratio - 1.0).max(0.0));
-            suspect.evidence = others.iter().map(|other| other.good).sum();
+            let usual = ratios.median_without(amounts[index]);
+            suspect.usual = usual.map_or(0.0, |ratio| (ratio - 1.0).max(0.0));
+            suspect.evidence = all - amounts[index].good;
             if amounts[index].good == 0.0 {
-                suspect.inherited = others.iter().filter(|o| o.bad == 0.0).map(|o| o.good).sum();
+                suspect.inherited = gone;
             }
             // Parts differ by nature, so only one that grew twice as much as usual stands out.
             suspect.threshold = least.max(suspect.allowance(amounts[index]));
@@ -69,19 +71,46 @@ pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<Suspect>
 /// The ratio by which these parts are worse, if there are several and nearly all are.
 pub fn uniform(amounts: &[Sides<f64>]) -> Option<f64> {
     let worse = amounts.iter().filter(|amounts| amounts.bad > amounts.good).count();
-    usual_ratio(amounts).filter(|_| worse >= 2 && worse as f64 >= NEARLY_ALL * amounts.len() as f64)
+    Ratios::of(amounts)
+        .median()
+        .filter(|_| worse >= 2 && worse as f64 >= NEARLY_ALL * amounts.len() as f64)
 }
 
-/// The median ratio of the parts that both sides have, each weighing its amount on the good side.
-fn usual_ratio(amounts: &[Sides<f64>]) -> Option<f64> {
-    let shared = amounts.iter().filter(|amounts| amounts.good > 0.0 && amounts.bad > 0.0);
-    let mut ratios: Vec<(f64, f64)> = shared.map(|a| (a.bad / a.good, a.good)).collect();
-    ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut left = ratios.iter().map(|(_, weight)| weight).sum::<f64>() / 2.0;
-    ratios.into_iter().find_map(|(ratio, weight)| {
-        left -= weight;
-        (left <= 0.0).then_some(ratio)
-    })
+/// The ratios of the parts that both sides have, ascending. Each weighs its amount on the good side,
+/// and stands here with the weight of all up to it.
+struct Ratios(Vec<(f64, f64)>);
+
+impl Ratios {
+    fn of(amounts: &[Sides<f64>]) -> Self {
+        let mut ratios = Vec::from_iter(amounts.iter().filter_map(|a| Some((ratio(*a)?, a.good))));
+        ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut sum = 0.0;
+        for (_, weight) in &mut ratios {
+            sum += *weight;
+            *weight = sum;
+        }
+        Self(ratios)
+    }
+
+    fn median(&self) -> Option<f64> {
+        self.reaching(self.0.last()?.1 / 2.0)
+    }
+
+    /// The median of all but `part`, which is one of those that these were made of.
+    fn median_without(&self, part: Sides<f64>) -> Option<f64> {
+        let Some(own) = ratio(part) else { return self.median() };
+        let [_, .., (_, total)] = self.0[..] else { return None };
+        let half = (total - part.good) / 2.0;
+        self.reaching(half).filter(|lower| *lower < own).or(self.reaching(half + part.good))
+    }
+
+    fn reaching(&self, weight: f64) -> Option<f64> {
+        Some(self.0.get(self.0.partition_point(|(_, sum)| *sum < weight))?.0)
+    }
+}
+
+fn ratio(Sides { good, bad }: Sides<f64>) -> Option<f64> {
+    (good > 0.0 && bad > 0.0).then_some(bad / good)
 }
 
 #[cfg(test)]
@@ -122,5 +151,16 @@ mod tests {
     #[test]
     fn whatever_grew_is_suspected_where_there_is_no_noise() {
         check(&[(100.0, 101.0), (0.0, 50.0), (9.0, 0.0), (3.0, 3.0)], true, &[1, 0]);
+    }
+
+    #[test]
+    fn the_median_without_a_part_is_that_of_the_others() {
+        let part = |n: u32| Sides { good: f64::from(n % 3), bad: f64::from(n / 3 % 3) };
+        for (count, code) in (1..=4).flat_map(|count| (0..9u32.pow(count)).map(move |c| (count, c)))
+        {
+            let parts = Vec::from_iter((0..count).map(|place| part(code / 9u32.pow(place))));
+            let others = Ratios::of(&parts[1..]).median();
+            assert_eq!(Ratios::of(&parts).median_without(parts[0]), others, "{parts:?}");
+        }
     }
 }

@@ -79,10 +79,11 @@ impl CompileMetric for Debuglocs {
         }
         let mut functions = Vec::from_iter(by_function);
         functions.sort_by_key(|(_, count)| Reverse(*count));
+        let symbols = worst_symbols(&reported);
         let part = |(name, _): (&str, u64)| Part {
             kind: PartKind::Function,
             name: name.into(),
-            symbol: worst_symbol(&reported, name),
+            symbol: symbols.get(name).map(|symbol| symbol.to_string()),
             amounts: BTreeMap::new(),
         };
         let parts = functions.into_iter().map(part);
@@ -242,16 +243,21 @@ fn changed<'r>(reported: &'r Sides<Vec<Reported>>, function: &str) -> Sides<Vec<
 }
 
 /// Of the overloads and clones that share a function's name, the one that gains the most losses.
-fn worst_symbol(reported: &Sides<Vec<Reported>>, function: &str) -> Option<String> {
-    let Sides { good, bad } = reported.as_ref().map(|all| {
-        let own = all.iter().filter(|one| one.function == function);
-        tally(own, |one| (one.symbol.as_ref(), &one.lost))
-    });
-    let mut by_symbol: BTreeMap<&String, u64> = BTreeMap::new();
-    for ((symbol, _), count) in excess(bad, &good) {
-        symbol.into_iter().for_each(|symbol| *by_symbol.entry(symbol).or_default() += count);
+fn worst_symbols(reported: &Sides<Vec<Reported>>) -> BTreeMap<&str, &str> {
+    let Sides { good, bad } = reported
+        .as_ref()
+        .map(|all| tally(all, |one| (one.function.as_str(), one.symbol.as_deref(), &one.lost)));
+    let mut by_symbol: BTreeMap<(&str, &str), u64> = BTreeMap::new();
+    for ((function, symbol, _), count) in excess(bad, &good) {
+        if let Some(symbol) = symbol {
+            *by_symbol.entry((function, symbol)).or_default() += count;
+        }
     }
-    by_symbol.into_iter().max_by_key(|(_, count)| *count).map(|(symbol, _)| symbol.clone())
+    let mut ascending = Vec::from_iter(by_symbol);
+    ascending.sort_by_key(|(_, count)| *count);
+    let mut worst = BTreeMap::new();
+    worst.extend(ascending.into_iter().map(|(names, _)| names));
+    worst
 }
 
 /// A task for each symbol, since overloads and clones share their function's name.

@@ -5,7 +5,7 @@ mod lines;
 mod metric;
 mod survey;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, future, stream::FuturesUnordered};
 pub use metric::Debuglocs;
@@ -158,22 +158,22 @@ fn why(lab: &Lab, trouble: Trouble) -> String {
 
 /// The largest group of each pass comes before the second of any.
 fn chosen<'g>(groups: &'g [Group<'g>], most: usize) -> impl Iterator<Item = &'g Group<'g>> {
-    let rank =
-        |index: usize| groups[..index].iter().filter(|g| g.pass == groups[index].pass).count();
-    let mut order: Vec<usize> = (0..groups.len()).collect();
-    order.sort_by_cached_key(|index| rank(*index));
-    order.into_iter().take(most).map(|index| &groups[index])
+    let mut ranks: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut rank = |pass| *ranks.entry(pass).and_modify(|rank| *rank += 1).or_default();
+    let mut order = Vec::from_iter(groups.iter().map(|group| (rank(group.pass), group)));
+    order.sort_by_key(|(rank, _)| *rank);
+    order.into_iter().take(most).map(|(_, group)| group)
 }
 
 /// From the smallest files that have a loss of the group, since those are the quickest to print.
 async fn example(lab: &Lab, files: &[File], group: &Group<'_>) -> Option<Example> {
     const MOST_TRIES: usize = 3;
+    let sites = BTreeSet::from_iter(group.losses.iter().map(|loss| &loss.site));
     let mut candidates = Vec::new();
     for file in files {
-        let here: Vec<_> = group.losses.iter().filter(|loss| loss.site.file == file.name).collect();
         for reported in file.checked.reported.iter().filter(|r| r.pass == group.pass) {
             let site = reported.site(&file.name);
-            if reported.kind == group.kind && here.iter().any(|loss| loss.site == site) {
+            if reported.kind == group.kind && sites.contains(&site) {
                 candidates.extend(reported.symbol.clone().map(|s| (file, reported, site, s)));
             }
         }

@@ -1,6 +1,9 @@
 //! Drives an investigation to its end, and makes what it asks about and is told.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
 
 use perfsect_investigation::{Command, Input, Investigation};
 use perfsect_model::{
@@ -105,11 +108,11 @@ pub fn digest(name: &str) -> Digest {
 /// A build that links these files. One that ends in `.o` came with the tree, and `.s` is assembly.
 pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
     let object = Object { blob: digest("object"), code: digest("object") };
-    let (mut units, mut inputs) = (Vec::<Unit>::new(), Vec::new());
+    let (mut units, mut inputs, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for name in files {
         if name.ends_with(".o") {
             inputs.push(build::Input::Prebuilt(name.into()));
-        } else if units.iter().all(|unit| unit.name != name) {
+        } else if seen.insert(name) {
             inputs.push(build::Input::Unit(units.len()));
             units.push(Unit {
                 name: name.into(),

@@ -1,0 +1,7 @@
+//! Whole investigations, on a farm that makes its replies up.
+
+mod farm;
+mod losses;
+mod objects;
+mod study;
+mod time;
