@@ -7,8 +7,12 @@ use crate::{Stop, lab::Trouble};
 /// `end` names what broke, as in "the bad side (clang-19)".
 pub fn explain(end: &str, trouble: Trouble) -> Stop {
     let Trouble::Broken(Breakage { fault, what, log, .. }) = trouble else { return Stop::Halted };
-    let log: String = log.lines().map(|line| format!("\n  | {line}")).collect();
-    Stop::Failed(format!("with {end}, {what}{log}\n{}", next_step(fault)))
+    Stop::Failed(format!("with {end}, {what}{}\n{}", quoted(&log), next_step(fault)))
+}
+
+/// A command's output, to follow the line that says what happened.
+pub fn quoted(log: &str) -> String {
+    log.lines().map(|line| format!("\n  | {line}")).collect()
 }
 
 fn next_step(fault: Fault) -> &'static str {

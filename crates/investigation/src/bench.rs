@@ -13,22 +13,14 @@ use perfsect_model::{
     task::{Breakage, Capture, Compile, Emit, Layout, Tools},
 };
 use perfsect_search::{
-    Answer, Bond, Comparison, Conclusion, Culprit, Interval, Layouts, Noise, Rest, Settings,
-    Subset, SubsetSearch,
+    Bond, Conclusion, Culprit, Interval, Layouts, Noise, Rest, Subset, SubsetSearch,
 };
 
 use crate::{
-    findings::listed,
     lab::{Lab, Trouble},
     linking::{Linker, UnitId, Variant},
-    timing::{Measurable, Seen, Stake, Timing},
+    timing::{Compared, Seen, Slowdown, Stake, Timing, VANISHED},
 };
-
-/// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
-pub const VANISHED: f64 = 0.3;
-
-const UNSETTLED: &str = "The variants that this needs are slow in some layouts or runs and not in \
-    others, and many more pairs than usual did not settle it.";
 
 pub struct Bench<'a> {
     pub lab: &'a Lab,
@@ -50,32 +42,6 @@ pub struct Scope {
     pub slowdown: Interval,
     /// Their part of the whole slowdown.
     pub share: f64,
-}
-
-/// How a candidate compares with a baseline.
-pub enum Compared {
-    Worse(Slowdown),
-    NotWorse,
-    /// Far more pairs than should do have shown neither.
-    Unsettled,
-    Broken(Breakage),
-    Halted,
-}
-
-#[derive(Clone, Copy)]
-pub struct Slowdown {
-    pub interval: Interval,
-    pub layout_range: Option<(f64, f64)>,
-}
-
-impl Slowdown {
-    /// The part of `parent` that this is. Ratios drift, so only a proven shortfall counts.
-    pub fn part_of(&self, parent: Interval) -> f64 {
-        match self.interval.high < parent.estimate {
-            true => self.interval.estimate / parent.estimate,
-            false => 1.0,
-        }
-    }
 }
 
 impl Bench<'_> {
@@ -148,9 +114,8 @@ impl Bench<'_> {
         expected: Interval,
         stake: Stake,
     ) -> Compared {
-        let build = async |subset: &Subset, layout: Layout| {
-            self.linker.link(if subset.is_empty() { baseline } else { candidate }, layout).await
-        };
+        let variants = Sides { good: baseline, bad: candidate };
+        let build = async |side, layout| self.linker.link(variants[side], layout).await;
         self.timing.compare(self.layouts, &build, expected, stake).await
     }
 
@@ -206,7 +171,7 @@ impl Bench<'_> {
             match self.compare_extremes(1, small, &pick).await {
                 Compared::Worse(slowdown) => Ok(slowdown),
                 Compared::NotWorse => Err(format!("{otherwise}. Search without --from.")),
-                other => Err(self.why_not(other)),
+                other => Err(self.timing.why_not(other)),
             }
         };
         let [alone, without] = both_ways(&named, changes);
@@ -255,19 +220,6 @@ impl Bench<'_> {
         future::try_join_all(ways.iter().map(describe)).await.unwrap_or_default()
     }
 
-    /// Why a comparison that should have shown a slowdown gave no answer.
-    pub fn why_not(&self, compared: Compared) -> String {
-        match compared {
-            Compared::Broken(breakage) => self.why_no_reply(Trouble::Broken(breakage)),
-            Compared::Unsettled => UNSETTLED.into(),
-            _ => self.why_no_reply(Trouble::Halted),
-        }
-    }
-
-    pub fn why_no_reply(&self, trouble: Trouble) -> String {
-        self.timing.why_no_reply(trouble)
-    }
-
     /// Why a search left part of its slowdown unexplained. `things` is its changes' plural.
     pub fn why_unexplained(
         &self,
@@ -278,75 +230,6 @@ impl Bench<'_> {
         let what = if conclusion.culprits.is_empty() { "The slowdown" } else { "The rest" };
         let suspects: Vec<String> = conclusion.suspects.iter().map(|c| name(*c)).collect();
         self.timing.why_rest(conclusion.rest, what, things, &suspects)
-    }
-}
-
-/// What does not depend on how variants are built.
-impl Timing<'_> {
-    /// Whether the candidate that `build` gives for one change shows a good part of a slowdown that
-    /// was seen before, against the baseline that it gives for none.
-    pub async fn compare<V: Measurable>(
-        &self,
-        layouts: Layouts,
-        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
-        expected: Interval,
-        stake: Stake,
-    ) -> Compared {
-        let settings = self.settings(layouts, stake);
-        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
-        let mut comparison = Comparison::new(Settings { min_effect, ..settings });
-        // Whether it is the same or better does not matter.
-        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
-        let (mut seen, patience) = (Seen::default(), self.patience(stake));
-        let enough = |c: &Comparison, seen: &Seen| is_gone(c) || seen.blocks >= patience;
-        self.drive(&mut comparison, &mut seen, build, enough).await;
-        match (comparison.answer(), comparison.interval(), seen.breakage) {
-            (Answer::Worse, Some(interval), _) => {
-                Compared::Worse(Slowdown { interval, layout_range: comparison.layout_range() })
-            }
-            (Answer::Broken(_), _, Some(breakage)) => Compared::Broken(breakage),
-            (Answer::Same | Answer::Better, ..) => Compared::NotWorse,
-            _ if is_gone(&comparison) => Compared::NotWorse,
-            _ if self.lab.halt().is_none() => Compared::Unsettled,
-            _ => Compared::Halted,
-        }
-    }
-
-    pub fn why_no_reply(&self, trouble: Trouble) -> String {
-        match trouble {
-            Trouble::Broken(Breakage { what, log, .. }) => {
-                let line =
-                    log.lines().find(|line| line.contains("error") || line.contains("undefined"));
-                let detail = line.map(|line| format!(" ({})", line.trim())).unwrap_or_default();
-                format!("A variant that this needs is broken: {what}{detail}.")
-            }
-            Trouble::Halted => self.why_halted().unwrap_or_default(),
-        }
-    }
-
-    /// `what` is the subject of the sentence.
-    pub fn why_rest(
-        &self,
-        rest: Rest,
-        what: &str,
-        things: &str,
-        suspects: &[String],
-    ) -> Option<String> {
-        let why = match rest {
-            Rest::Negligible => return None,
-            Rest::Spread => return Some(format!("{what} is spread thinly over many {things}.")),
-            Rest::Unbuildable => format!(
-                "{what} cannot be narrowed: the variants that would tell the {things} apart fail \
-                 to build or run."
-            ),
-            Rest::Unfinished => self.why_halted().unwrap_or_else(|| {
-                format!("{what} could not be pinned on any of the {things}: no suspect held up.")
-            }),
-        };
-        Some(match suspects.is_empty() {
-            true => why,
-            false => format!("{why} Suspected but not proven: {}.", listed(suspects)),
-        })
     }
 }
 

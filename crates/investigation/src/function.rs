@@ -13,13 +13,13 @@ use perfsect_model::{
 use perfsect_search::{Bond, Conclusion, Rest, Subset};
 
 use crate::{
-    bench::{Bench, Compared, Scope},
+    bench::{Bench, Scope},
     findings,
     hotspots::{self, Profiles},
     lab::{Trouble, on_both},
     linking::{UnitId, Variant},
     pass,
-    timing::Stake,
+    timing::{Compared, Stake},
 };
 
 const NO_INLINING: &str = "-fno-inline";
@@ -146,7 +146,7 @@ async fn search<'a>(
     let attempt = async |grain| {
         let functions = Functions::list(bench, scope, profiles, inlining, grain).await;
         functions
-            .map_err(|trouble| Obstacle::Other(bench.why_no_reply(trouble)))?
+            .map_err(|trouble| Obstacle::Other(bench.timing.why_no_reply(trouble)))?
             .search(profiles)
             .await
     };
@@ -255,8 +255,10 @@ impl<'a> Functions<'a> {
         let whole = match bench.compare_extremes(count, scope.slowdown, &variant).await {
             Compared::Worse(whole) => whole,
             Compared::NotWorse => return Err(Obstacle::Other(self.why_gone().await)),
-            broken @ Compared::Broken(_) => return Err(Obstacle::BrokenMix(bench.why_not(broken))),
-            other => return Err(Obstacle::Other(bench.why_not(other))),
+            broken @ Compared::Broken(_) => {
+                return Err(Obstacle::BrokenMix(bench.timing.why_not(broken)));
+            }
+            other => return Err(Obstacle::Other(bench.timing.why_not(other))),
         };
         let conclusion = if let Some(Start::Function(name)) = &bench.bisect.from {
             let is_named = |change: &usize| self.members(*change).any(|f| f.answers_to(name));
@@ -286,7 +288,7 @@ impl<'a> Functions<'a> {
         match self.bench.compare(&good, &bad, self.scope.slowdown, Stake::Steering).await {
             Compared::Worse(_) => "No function is slower: the difference is in its data.".into(),
             Compared::NotWorse => VANISHES.into(),
-            other => self.bench.why_not(other),
+            other => self.bench.timing.why_not(other),
         }
     }
 }

@@ -12,13 +12,13 @@ use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset};
 
 use crate::{
     Stop, advice,
-    bench::{Bench, Compared, Scope, Slowdown},
+    bench::{Bench, Scope},
     findings::{self, listed},
     flag, function,
     hotspots::{self, Profiles},
     lab::{Trouble, on_both},
     linking::{UnitId, Variant},
-    timing::Stake,
+    timing::{Compared, Slowdown, Stake},
 };
 
 /// The name of the change that stands for the linker, its options and the runtime libraries.

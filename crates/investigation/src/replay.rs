@@ -6,23 +6,21 @@ use std::mem;
 
 use futures::future;
 use perfsect_model::{
-    Digest, Side, Sides,
+    Digest, Sides,
     experiment::Experiment,
     finding::{Culprit, Effect, Report, Verdict},
     spec::{Question, Spec},
     task::Layout,
 };
-use perfsect_search::{Answer, Comparison, Layouts, Noise, Settings, Subset};
+use perfsect_search::{Answer, Layouts, Noise, Settings};
 
 use crate::{
     Stop, advice,
-    bench::VANISHED,
-    compare,
     ends::{self, Outputs, Tried},
     findings::{self, listed},
     lab::{Lab, on_both},
     making::make,
-    timing::{Seen, Stake, Timing},
+    timing::{Comparing, Stake, Timing, VANISHED},
 };
 
 /// Takes the experiments out of a report, and returns the spec that makes them again. Where a
@@ -67,8 +65,8 @@ pub async fn run(lab: &Lab, spec: &Spec, past: &Report, report: &mut Report) -> 
     };
     let timing = Timing::new(lab, spec, &tried, (1 + count(&past.culprits)) as f64);
     let mut replay = Replay { timing, lost: Vec::new() };
-    let (comparison, seen) = replay.compare(ends, spec.min_effect).await;
-    if compare::judge(&replay.timing, &comparison, seen, &names, report)? != Answer::Worse {
+    let comparing = replay.compare(ends, spec.min_effect).await;
+    if comparing.judge(&replay.timing, &names, report)? != Answer::Worse {
         return Ok(());
     }
     report.culprits = replay.upheld(past.culprits.clone()).await;
@@ -122,7 +120,7 @@ impl Replay<'_> {
         let least = culprit.effect.ratio.min(culprit.removed.ratio).powf(VANISHED) - 1.0;
         let min_effect = least.max(self.timing.spec.min_effect);
         let one_way = async |experiment| {
-            let (comparison, seen) = self.compare(experiment, min_effect).await;
+            let Comparing { comparison, seen } = self.compare(experiment, min_effect).await;
             match (comparison.answer(), comparison.interval().map(findings::effect), seen.breakage)
             {
                 (Answer::Worse, Some(effect), _) => Ok((effect, comparison.layout_range())),
@@ -141,20 +139,17 @@ impl Replay<'_> {
         Ok(())
     }
 
-    async fn compare(&self, experiment: &Experiment, min_effect: f64) -> (Comparison, Seen) {
+    async fn compare(&self, experiment: &Experiment, min_effect: f64) -> Comparing {
         let timing = &self.timing;
         let varies = timing.noise == Noise::Continuous && !experiment.keeps_layout;
         let layouts = if varies { Layouts::Varied } else { Layouts::AsBuilt };
-        let build = async |subset: &Subset, layout| {
-            let side = if subset.is_empty() { Side::Good } else { Side::Bad };
+        let build = async |side, layout| {
             let mut made = make(timing.lab, experiment.variants[side].clone(), layout).await?;
             // They may differ in their data alone.
             made.code = Digest::of_value(&(made.code, made.program.tree));
             Ok(made)
         };
         let settings = Settings { min_effect, ..timing.settings(layouts, Stake::Claim) };
-        let (mut comparison, mut seen) = (Comparison::new(settings), Seen::default());
-        timing.drive(&mut comparison, &mut seen, &build, |_, _| false).await;
-        (comparison, seen)
+        Comparing::run(timing, settings, &build).await
     }
 }

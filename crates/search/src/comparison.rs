@@ -1,10 +1,11 @@
 //! Is one variant worse than another, better, or the same to within the smallest effect?
 
+use perfsect_model::finding::Estimate;
+
 use crate::contrast::Contrast;
 use crate::planner::Planner;
 use crate::{
-    Broken, Estimate, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings,
-    Subset,
+    Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
 };
 
 /// A difference must be proven larger than this fraction of the smallest effect. Between here and

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::f64::consts::LN_2;
 
-use perfsect_stats::{Estimate, Series, centre};
+use perfsect_model::finding::Estimate;
+use perfsect_stats::{Series, centre};
 
 use crate::planner::{Planner, Unit};
 use crate::{Block, Noise, Request, RequestId, Settings, Subset};

@@ -17,8 +17,7 @@ pub fn pairs_to_decide(noise: &[f64], run_seconds: f64, effect: f64, settings: S
     // Values between those seen count too, or small effects would fall into the gaps. The coin
     // that orders a pair gives its sign.
     let mut draw = || {
-        let unit = (random.next() >> 11) as f64 / (1u64 << 53) as f64;
-        let place = unit * noise.len() as f64;
+        let place = random.fraction() * noise.len() as f64;
         let (below, above) = (sizes[place as usize], sizes[place as usize + 1]);
         let size = below + place.fract() * (above - below);
         effect + if random.next() & 1 == 0 { size } else { -size }

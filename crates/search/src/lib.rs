@@ -28,7 +28,7 @@ pub use comparison::{Answer, Comparison};
 pub use conclusion::{Bond, Conclusion, Culprit, Rest};
 pub use forecast::pairs_to_decide;
 pub use history::{Build, HistoryConclusion, HistorySearch, Span, Step};
-pub use perfsect_stats::{Estimate, Interval, Noise};
+pub use perfsect_stats::{Interval, Noise};
 pub use protocol::{
     Block, Broken, Layouts, Outcome, Phase, Progress, Request, RequestId, Search, Settings,
 };

@@ -19,7 +19,12 @@ impl Random {
         (self.next() % bound as u64) as usize
     }
 
+    /// At least zero, and below one.
+    pub(crate) fn fraction(&mut self) -> f64 {
+        (self.next() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
     pub(crate) fn chance(&mut self, probability: f64) -> bool {
-        ((self.next() >> 11) as f64) < probability * (1u64 << 53) as f64
+        self.fraction() < probability
     }
 }

@@ -4,7 +4,7 @@
 //! the rest of the changes against good. The first two decide. The third gives the share against a
 //! whole measured at the same time, and says whether to search on.
 
-use perfsect_stats::Estimate;
+use perfsect_model::finding::Estimate;
 
 use crate::clusters::Clusters;
 use crate::contrast::Contrast;

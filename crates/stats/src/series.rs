@@ -3,8 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::f64::consts::LN_2;
 
-use crate::Estimate;
+use perfsect_model::finding::Estimate;
+
 use crate::betting::{self, Bet, Side};
+use crate::estimate::trimmed_mean;
 
 /// Noise comes in spells, so a worker is judged by this many of its latest samples.
 const MEMORY: usize = 16;
@@ -68,7 +70,7 @@ impl Series {
         let latest = self.latest.entry(worker).or_default();
         latest.push_front(value);
         latest.truncate(MEMORY);
-        self.estimate = Some(Estimate::of_sorted(self.noise, &self.sorted));
+        self.estimate = Some(trimmed_mean(self.noise, &self.sorted));
     }
 
     pub fn len(&self) -> usize {
@@ -79,6 +81,7 @@ impl Series {
         self.bets.is_empty()
     }
 
+    /// Its error is infinite while one noisy sample is all there is.
     pub fn estimate(&self) -> Option<Estimate> {
         self.estimate
     }

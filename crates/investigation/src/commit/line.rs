@@ -19,15 +19,14 @@ use perfsect_search::{
 };
 
 use super::{
-    Levels,
     heights::Heights,
     states::{State, States},
 };
 use crate::{
-    bench::Compared,
+    bisect::Levels,
     ends::End,
     lab::{Trouble, on_both},
-    timing::{Seen, Stake},
+    timing::{Compared, Seen, Stake},
     trace::MOST_SEARCHES,
 };
 
@@ -49,9 +48,8 @@ impl<'a, L: Levels> Builder<'a, L> {
 
     /// Whether the end of a line shows a good part of a slowdown that its start lacks.
     pub async fn compare(&self, line: &[State<'a>], expected: Interval) -> Compared {
-        let build = async |subset: &Subset, layout| {
-            self.variant(line[subset.len() * (line.len() - 1)], layout).await
-        };
+        let ends = Sides { good: line[0], bad: line[line.len() - 1] };
+        let build = async |side, layout| self.variant(ends[side], layout).await;
         let stake = if line.len() == 2 { Stake::Claim } else { Stake::Steering };
         self.ends.timing().compare(self.ends.layouts(), &build, expected, stake).await
     }
@@ -145,7 +143,7 @@ impl<'a, L: Levels> Builder<'a, L> {
         let awaiting = Awaiting::new(&self.awaited);
         let (built, seconds) = self.build(state).await?;
         drop(awaiting);
-        self.ends.variant(&built, layout, seconds).await
+        self.ends.variant_of(&built, layout, seconds).await
     }
 }
 

@@ -11,59 +11,21 @@ mod steps;
 use line::Builder;
 use perfsect_model::{
     Sides,
-    experiment::Experiment,
-    finding::{Culprit, Report, Verdict},
+    finding::{Culprit, Report},
     history::History,
     spec::{Bisect, Level, Spec},
-    task::Layout,
 };
-use perfsect_search::Layouts;
 use states::{State, States};
 use steps::{Found, Steps};
 
 use crate::{
     Stop, advice,
-    bench::Slowdown,
-    ends::{End, Setting},
+    bisect::Levels,
+    ends::Setting,
     findings,
-    lab::{Lab, Trouble, on_both},
-    timing::{Measurable, Timing},
+    lab::{Lab, on_both},
+    timing::Slowdown,
 };
-
-/// What the commit level needs of the levels below it, which differ with the kind of metric. It is
-/// implemented by the two ends.
-pub trait Levels {
-    /// What is kept of a state's build.
-    type Built;
-    type Variant: Measurable;
-
-    fn timing(&self) -> &Timing<'_>;
-
-    fn layouts(&self) -> Layouts;
-
-    async fn adopt(&self, end: End) -> Result<Self::Built, Trouble>;
-
-    /// `seconds` were spent on building the state for this variant.
-    async fn variant(
-        &self,
-        built: &Self::Built,
-        layout: Layout,
-        seconds: f64,
-    ) -> Result<Self::Variant, Trouble>;
-
-    /// What a replay needs to compare two states again. Without it, a replay is the whole search.
-    fn experiment(&self, _states: Sides<&Self::Built>) -> Option<Experiment> {
-        None
-    }
-
-    /// Finds the culprits behind a slowdown that is proven between two other sides.
-    async fn between(
-        &self,
-        sides: (Sides<Setting>, &Bisect),
-        slowdown: Slowdown,
-        report: &mut Report,
-    ) -> Result<(), Stop>;
-}
 
 /// The ends, and the bisection between them without its history, if it has one.
 pub async fn outset(
@@ -115,9 +77,6 @@ pub async fn run(
     }
     findings::rank(&mut report.culprits);
     report.unexplained = (1.0 - found.iter().map(|step| step.share).sum::<f64>()).max(0.0);
-    if report.spread || !found.is_empty() {
-        report.verdict = Verdict::Found;
-    }
 }
 
 /// Two states as the sides of a bisection without a history.
@@ -180,7 +139,7 @@ async fn descend(
     below.layout = is_layout;
     let searched = async {
         let (settings, between) = sides(states, step.span()).await?;
-        ends.between((settings, &between), step.slowdown, &mut below).await
+        ends.between(&between, settings, step.slowdown, &mut below).await
     };
     culprit.stopped = match searched.await {
         Ok(()) => below.stopped,

@@ -4,13 +4,12 @@ use perfsect_model::{Side, Sides, finding::Report};
 use perfsect_search::{HistoryConclusion, Rest, Span, Step};
 
 use super::{
-    Levels,
     line::Builder,
     states::{State, States},
 };
 use crate::{
-    bench::{Compared, Slowdown},
-    timing::Timing,
+    bisect::Levels,
+    timing::{Compared, Slowdown, Timing},
 };
 
 /// A revert undoes a step if it wins back this much of it.

@@ -12,7 +12,7 @@ use perfsect_model::{
 
 use super::{CompileTime, remedy};
 use crate::{
-    compiling::{self, Ends, Pair, Suspect},
+    compile_levels::{self, Ends, Pair, Suspect},
     lab::Done,
 };
 
@@ -74,7 +74,8 @@ pub async fn trace_back(
     let mut cures = Box::pin(screening.filter_map(async |cure| cure).take(MOST_TRIED));
     let (pass, proof) = loop {
         let pass = cures.next().await?;
-        let proofs = compiling::prove(&ends.timing, &suspect, async |coin| look(pass, coin).await);
+        let proofs =
+            compile_levels::prove(&ends.timing, &suspect, async |coin| look(pass, coin).await);
         if let Some(proof) = proofs.await.ok().and_then(|proofs| proofs[0]) {
             break (pass, proof);
         }

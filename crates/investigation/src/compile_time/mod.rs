@@ -15,7 +15,7 @@ use perfsect_model::{
 };
 
 use crate::{
-    compiling::{CompileMetric, Ends, Pair},
+    compile_levels::{CompileMetric, Ends, Pair},
     lab::{Done, Lab, Trouble},
 };
 

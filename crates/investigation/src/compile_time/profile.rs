@@ -10,7 +10,7 @@ use perfsect_model::{
 use perfsect_passes::without_arguments;
 
 use crate::{
-    compiling::Pair,
+    compile_levels::Pair,
     lab::{Lab, Trouble, on_both},
 };
 

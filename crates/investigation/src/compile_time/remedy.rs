@@ -11,7 +11,7 @@ use perfsect_model::{
 
 use super::CompileTime;
 use crate::{
-    compiling::{Ends, Pair},
+    compile_levels::{Ends, Pair},
     findings,
 };
 

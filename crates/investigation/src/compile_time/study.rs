@@ -17,7 +17,7 @@ use super::{
     is_real_pass, profile,
 };
 use crate::{
-    Stop,
+    Stop, advice,
     findings::listed,
     lab::{Lab, Trouble, on_both},
 };
@@ -34,6 +34,9 @@ const DOMINANT: (f64, f64) = (0.6, 1.0);
 /// Of a pass's parts, those with less of it than this are not listed.
 const LISTED_PART: f64 = 0.01;
 
+/// A pass that takes this long at the largest size must have a fit, or the verdict is open.
+const NOTABLE_SECONDS: f64 = 0.05;
+
 type Compiles = Sides<Option<Compile>>;
 
 struct Studio<'a> {
@@ -41,9 +44,6 @@ struct Studio<'a> {
     spec: &'a Spec,
     inquiry: &'a Inquiry,
 }
-
-/// A pass that takes this long at the largest size must have a fit, or the verdict is open.
-const NOTABLE_SECONDS: f64 = 0.05;
 
 pub async fn run(
     lab: &Lab,
@@ -303,7 +303,7 @@ fn shares(point: &Point, inquiry: &Inquiry) -> Study {
 
 fn failure(trouble: Trouble) -> Stop {
     let Trouble::Broken(Breakage { fault, side, what, log }) = trouble else { return Stop::Halted };
-    let log: String = log.lines().map(|line| format!("\n  | {line}")).collect();
+    let log = advice::quoted(&log);
     let who = if side == Some(Side::Good) { "with --good, " } else { "" };
     let next_step = match fault {
         Fault::Timeout => "Raise --timeout.",

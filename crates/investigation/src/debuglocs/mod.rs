@@ -1,5 +1,7 @@
 //! `perfsect debuglocs`: checks every compile of one build, and holds its losses against the known.
 
+mod blame;
+mod gains;
 mod known;
 mod lines;
 mod metric;
@@ -21,7 +23,7 @@ use survey::File;
 
 use crate::{
     Stop, advice,
-    compiling::warn_of_unmade,
+    compile_levels::warn_of_unmade,
     findings::listed,
     lab::{Lab, Trouble},
 };
@@ -85,6 +87,13 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> 
     (report.verdict, report.stopped) = (verdict(&survey), why_incomplete(&survey));
     report.debuglocs = Some(Box::new(survey));
     Ok(())
+}
+
+/// A compile of the user's own build, with the flags that it is checked under.
+fn checking(compile: &Compile) -> Compile {
+    let mut compile = compile.clone();
+    compile.tools.compiler = for_checking(&compile.tools.compiler);
+    compile
 }
 
 fn warn_of_cpp(lab: &Lab, files: &[File]) {

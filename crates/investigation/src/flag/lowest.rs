@@ -4,9 +4,9 @@ use perfsect_model::{Side, Sides, build::Family};
 
 use super::choices;
 use crate::{
-    bench::{Bench, Compared, Scope},
+    bench::{Bench, Scope},
     lab::on_both,
-    timing::Stake,
+    timing::{Compared, Stake},
 };
 
 /// Goes down from the build's own level until the slowdown is gone. Where the sides' levels

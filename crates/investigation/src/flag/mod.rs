@@ -21,10 +21,11 @@ use perfsect_model::{
 use perfsect_search::{Bond, Layouts, Subset};
 
 use crate::{
-    bench::{Bench, Compared, Scope, Slowdown},
+    bench::{Bench, Scope},
     findings,
     lab::{Trouble, on_both},
     linking::Variant,
+    timing::{Compared, Slowdown},
 };
 
 pub struct Flag {
@@ -121,7 +122,8 @@ async fn search(
     match bench.compare_extremes(choices.len(), scope.slowdown, &variant).await {
         Compared::Worse(whole) => narrow(bench, scope, choices, whole, flags).await,
         broken @ Compared::Broken(_) => {
-            bench.lab.warn(format!("The flags could not be told apart. {}", bench.why_not(broken)));
+            let why = bench.timing.why_not(broken);
+            bench.lab.warn(format!("The flags could not be told apart. {why}"));
             Vec::new()
         }
         Compared::NotWorse | Compared::Unsettled | Compared::Halted => Vec::new(),

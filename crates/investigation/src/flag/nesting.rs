@@ -4,9 +4,10 @@ use perfsect_model::{Sides, finding::Culprit, spec::Level};
 
 use super::{Flag, choices, heads_report};
 use crate::{
-    bench::{Bench, Scope, Slowdown},
+    bench::{Bench, Scope},
     findings,
     linking::Variant,
+    timing::Slowdown,
 };
 
 /// A flag with less than this of its objects' slowdown may have left some of their functions alone.

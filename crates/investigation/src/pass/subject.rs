@@ -24,10 +24,10 @@ use super::{
     sweep::Lead,
 };
 use crate::{
-    bench::{Bench, Compared, Slowdown},
+    bench::Bench,
     lab::{Trouble, on_both},
     linking::UnitId,
-    timing::Stake,
+    timing::{Compared, Slowdown, Stake},
 };
 
 /// A variant counts as having changed sides once it has crossed this part of the gap.
@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
                 Alter { controlled: controlled.clone(), alteration: Alteration::Skip(vec![]) };
             Ok((controlled, bench.lab.run(plain).await?))
         });
-        let prepared = prepared.await.map_err(|trouble| bench.why_no_reply(trouble))?;
+        let prepared = prepared.await.map_err(|trouble| bench.timing.why_no_reply(trouble))?;
         // A helper that one side inlines is part of its caller there.
         let has_lead =
             |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.lead));
@@ -179,7 +179,7 @@ impl<'a> Subject<'a> {
                 return Err(gone());
             }
             let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
-            Ok((ends, measured, listings.map_err(|trouble| bench.why_no_reply(trouble))?))
+            Ok((ends, measured, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
         };
         match prepared.await {
             Ok((ends, measured, listings)) => {

@@ -45,7 +45,7 @@ pub async fn descend(
     lab.enter(Level::Transformation);
     let counters =
         lab.run(ListCounters { controlled, function: subject.site.function.clone() }).await;
-    let counters = counters.map_err(|trouble| subject.bench.why_no_reply(trouble))?;
+    let counters = counters.map_err(|trouble| subject.bench.timing.why_no_reply(trouble))?;
     let own = |counter: Counter| {
         let spans =
             counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.run)));

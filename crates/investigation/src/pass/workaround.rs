@@ -20,7 +20,11 @@ use super::{
     subject::{HALFWAY, Subject},
     sweep::Lead,
 };
-use crate::{bench::Compared, findings, linking::Variant, timing::Stake};
+use crate::{
+    findings,
+    linking::Variant,
+    timing::{Compared, Stake},
+};
 
 /// A candidate that moves this part of the gap ends the search for wider ones.
 const GOOD_ENOUGH: f64 = 0.9;

@@ -1,7 +1,7 @@
 //! Proves or dismisses a step on fresh pairs and fresh layouts. Adding a commit to its parent and
 //! removing it again are one contrast, so there is only one way to time.
 
-use perfsect_stats::Estimate;
+use perfsect_model::finding::Estimate;
 
 use super::{Span, Step};
 use crate::contrast::Contrast;

@@ -1,6 +1,6 @@
 //! How the height may change from one built position to the next.
 
-use perfsect_stats::Estimate;
+use perfsect_model::finding::Estimate;
 
 use super::heights::{HEIGHTS, PerRung, RUNGS, blur, near, reversed};
 use crate::scales::dot;

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
 
-use perfsect_stats::Estimate;
+use perfsect_model::finding::Estimate;
 
 use super::Span;
 use super::heights::{GROUND, HEIGHTS, PerRung, RUNGS, blur, exactly, near, product};

@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::SystemTime};
 use futures::executor::block_on;
 use perfsect_model::{
     Sides,
-    finding::{Effect, Estimate, Verdict},
+    finding::{Effect, Verdict},
     spec::{Gauge, Metric},
     watch::{Investigated, Reading, Shape, Shift, Standing, Track},
 };
@@ -81,12 +81,8 @@ impl Site for Branch {
             low: interval.low.exp(),
             high: interval.high.exp(),
         });
-        let seen = comparison.estimate().unwrap();
-        Ok(Gauged::Measured {
-            verdict,
-            effect,
-            estimate: Estimate { value: seen.value, error: seen.error },
-        })
+        let estimate = comparison.estimate().unwrap();
+        Ok(Gauged::Measured { verdict, effect, estimate })
     }
 
     fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<String>> {

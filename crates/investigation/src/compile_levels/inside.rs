@@ -12,9 +12,9 @@ use perfsect_model::{
 use perfsect_search::Interval;
 
 use super::{
-    CompileMetric, Ends, MOST_NAMED, Pair, Remainder, Whole,
-    files::{SURVEYS, fresh_coin, gathered},
-    proof::{self, Proof},
+    CompileMetric, Ends, MOST_NAMED, MOST_SURVEYS, Pair, SURVEY_SECONDS, fresh_coin, gathered,
+    proof::{self, Proof, Whole},
+    remainder::Remainder,
     suspects::{self, Suspect},
 };
 use crate::{
@@ -129,8 +129,8 @@ pub struct Within<'e, M> {
 }
 
 impl<'e, M: CompileMetric> Within<'e, M> {
-    pub fn new(ends: &'e Ends<'e, M>, whole: Whole, files: Vec<Pair<'e>>) -> Self {
-        Self { ends, whole, files }
+    pub fn new(ends: &'e Ends<'e, M>, files: Vec<Pair<'e>>) -> Self {
+        Self { ends, whole: ends.whole(), files }
     }
 
     /// Adds the parts behind a file's slowdown, each with its passes. A pass whose work belongs to
@@ -230,8 +230,9 @@ impl<'e, M: CompileMetric> Within<'e, M> {
         timing.lab.report(Activity::Profiling, None);
         let coin = |round: u64| fresh_coin(timing.spec.seed, ("inside", round));
         let first = self.look(coin(0)).await?;
-        let is_enough = M::IS_EXACT || first.seconds * SURVEYS.0 as f64 > SURVEYS.1;
-        let more = (1..if is_enough { 1 } else { SURVEYS.0 }).map(|round| self.look(coin(round)));
+        let is_enough = M::IS_EXACT || first.seconds * MOST_SURVEYS as f64 > SURVEY_SECONDS;
+        let more =
+            (1..if is_enough { 1 } else { MOST_SURVEYS }).map(|round| self.look(coin(round)));
         let mut looks = gathered(future::try_join_all(more).await?).reply;
         looks.push(first.reply);
         Ok(Survey(looks))

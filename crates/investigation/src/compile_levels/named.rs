@@ -10,9 +10,7 @@ use perfsect_model::{
 use perfsect_search::Interval;
 
 use super::{
-    Case, CompileMetric, Ends, MOST_NAMED, Pair,
-    files::{Key, fresh_coin},
-    inside::Within,
+    Case, CompileMetric, Ends, MOST_NAMED, Pair, files::Key, fresh_coin, inside::Within,
     proof::Proof,
 };
 use crate::{findings, lab::Trouble};
@@ -26,7 +24,7 @@ pub async fn cases<'e, M: CompileMetric>(
     ends.timing.lab.enter(Level::Function);
     let mut cases = Vec::new();
     for &(key, pair) in &homes {
-        let parts = match Within::new(ends, whole, vec![pair]).find_parts().await {
+        let parts = match Within::new(ends, vec![pair]).find_parts().await {
             Ok((parts, _)) if parts.is_empty() => continue,
             Ok((parts, _)) => parts,
             Err(trouble) => {
@@ -71,7 +69,7 @@ async fn homes<'e, M: CompileMetric>(
     let timing = &ends.timing;
     timing.lab.report(Activity::Profiling, None);
     let look = async |(index, (key, _)): (usize, (&'e Key, _))| {
-        let pair = ends.files.as_ref().map(|files| files.get(key));
+        let pair = ends.pair(key);
         let coin = fresh_coin(timing.spec.seed, ("home", index));
         let seen = M::breakdowns(timing.lab, pair, Some(name), coin).await?.reply;
         let own = |side: Side| seen[side].parts.iter().filter(|part| part.answers_to(name));

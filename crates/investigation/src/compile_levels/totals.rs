@@ -1,4 +1,4 @@
-//! A build as a set of compiles, and the metric of all of them together.
+//! The metric of a whole build: the sum of its files, or of a draw from them.
 
 use std::{
     cell::RefCell,
@@ -8,125 +8,22 @@ use std::{
 };
 
 use futures::future;
-use perfsect_model::{
-    Digest, Side, Sides,
-    build::{Build, Form, Input, Unit},
-    spec::Start,
-    task::{Compile, Emit, Measured},
-};
+use perfsect_model::{Digest, Side, Sides, task::Measured};
 use perfsect_search::Request;
 
-use super::{CompileMetric, Pair};
+use super::{
+    CompileMetric, MOST_SURVEYS, Pair, SURVEY_SECONDS,
+    files::{Files, Key},
+    fresh_coin, gathered,
+};
 use crate::{
-    Stop,
-    ends::End,
-    findings::{self, listed},
+    findings,
     lab::{Done, Lab, Trouble},
     timing::{Measurable, Timing},
 };
 
-/// A noisy survey is repeated up to this often, while it has cost less than this many seconds.
-pub const SURVEYS: (u64, f64) = (3, 4.0);
-
 /// In a larger build, a noisy pair is this many files, drawn anew each time.
 const DRAWN_FILES: usize = 16;
-
-/// Names a compile in every build of a program.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub name: String,
-    /// Tells apart the compiles of one source.
-    place: usize,
-}
-
-pub struct Files(BTreeMap<Key, Compile>);
-
-impl Files {
-    /// All compiles of a build, or those that `--from` names.
-    pub fn of<M: CompileMetric>(end: &End, from: Option<&Start>) -> Self {
-        let is_wanted = |unit: &&Unit| match from {
-            Some(Start::Object(name)) => {
-                unit.name == *name || unit.name.ends_with(&format!("/{name}"))
-            }
-            _ => true,
-        };
-        let mut units: Vec<&Unit> =
-            end.build.units.iter().filter(is_wanted).filter(|unit| M::covers(unit)).collect();
-        // A parallel build finishes its compiles in any order.
-        units.sort_by_key(|unit| (&unit.name, &unit.output));
-        let namesakes = units.chunk_by(|a, b| a.name == b.name);
-        let compile = |(place, unit): (usize, &&Unit)| {
-            let task =
-                Compile { recipe: unit.recipe?, tools: end.tools.clone(), emit: Emit::Object };
-            Some((Key { name: unit.name.clone(), place }, task))
-        };
-        Self(namesakes.flat_map(|units| units.iter().enumerate()).filter_map(compile).collect())
-    }
-
-    pub fn get(&self, key: &Key) -> Option<&Compile> {
-        self.0.get(key)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Compile)> {
-        self.0.iter()
-    }
-
-    /// The same files, with the compiles that `change` replaces.
-    pub fn changed(&self, change: impl Fn(&Compile) -> Option<Compile>) -> Self {
-        let one = |(key, own): (&Key, &Compile)| (key.clone(), change(own).unwrap_or(own.clone()));
-        Self(self.0.iter().map(one).collect())
-    }
-}
-
-/// Refuses ends that have no compile to look at, and says what is left out.
-pub fn check(
-    lab: &Lab,
-    builds: &Sides<End>,
-    files: &Sides<Rc<Files>>,
-    from: Option<&Start>,
-) -> Result<(), Stop> {
-    let units = || builds.good.build.units.iter().chain(&builds.bad.build.units);
-    if units().any(|unit| unit.form == Form::LinkTime) {
-        return Err(Stop::Failed(
-            "the build generates its code while it links, which cannot be divided among its \
-             files; build without -flto, or give -fno-lto with both compilers"
-                .into(),
-        ));
-    }
-    if units().any(|unit| unit.form == Form::Intermediate) {
-        lab.warn(
-            "The build uses link-time optimisation, and what its links do is left out.".into(),
-        );
-    }
-    warn_of_unmade(lab, &[&builds.good.build, &builds.bad.build]);
-    match from {
-        Some(start @ Start::Object(_)) if files.bad.0.is_empty() => {
-            let names: Vec<&String> = builds.bad.build.units.iter().map(|u| &u.name).collect();
-            let names = listed(&names);
-            Err(Stop::Failed(format!("--from {start} is not among the build's files: {names}")))
-        }
-        None | Some(Start::Function(_)) if files.bad.0.is_empty() => Err(Stop::Failed(
-            "the build compiles only assembly, so there is nothing to look at".into(),
-        )),
-        _ => Ok(()),
-    }
-}
-
-/// Names the objects that these builds link and that no compile of theirs makes.
-pub fn warn_of_unmade(lab: &Lab, builds: &[&Build]) {
-    let inputs = builds.iter().flat_map(|build| &build.links).flat_map(|link| &link.inputs);
-    let unmade = inputs.filter_map(|input| match input {
-        Input::Prebuilt(name) | Input::Foreign { name, .. } => Some(name),
-        Input::Unit(_) | Input::Link(_) | Input::Fixed => None,
-    });
-    let unmade = Vec::from_iter(BTreeSet::from_iter(unmade));
-    if !unmade.is_empty() {
-        lab.warn(format!(
-            "The build links {} without making it by $CC or $CXX, so how it is made is left out.",
-            listed(&unmade)
-        ));
-    }
-}
 
 /// The metric of each file at both ends, from a glance that proves nothing.
 pub struct Weights(BTreeMap<Key, Sides<f64>>);
@@ -138,13 +35,13 @@ impl Weights {
     ) -> Result<Self, Trouble> {
         let keys = keys(files);
         let (mut rounds, mut seconds) = (Vec::new(), 0.0);
-        for round in 0..if M::IS_EXACT { 1 } else { SURVEYS.0 } {
+        for round in 0..if M::IS_EXACT { 1 } else { MOST_SURVEYS } {
             let done =
                 look::<M>(timing.lab, files, files, &keys, fresh_coin(timing.spec.seed, round))
                     .await?;
             rounds.push(done.reply);
             seconds += done.seconds;
-            if seconds > SURVEYS.1 {
+            if seconds > SURVEY_SECONDS {
                 break;
             }
         }
@@ -218,7 +115,7 @@ impl<M> Compiles<M> {
 
 impl<M: CompileMetric> Measurable for Compiles<M> {
     fn identity(&self) -> Digest {
-        Digest::of_value(&Vec::from_iter(self.files.0.values()))
+        Digest::of_value(&Vec::from_iter(self.files.iter().map(|(_, compile)| compile)))
     }
 
     fn build_seconds(&self) -> f64 {
@@ -255,7 +152,8 @@ impl<M: CompileMetric> Measurable for Compiles<M> {
 }
 
 fn keys(files: Sides<&Files>) -> Vec<&Key> {
-    Vec::from_iter(files.good.0.keys().chain(files.bad.0.keys()).collect::<BTreeSet<_>>())
+    let keys = files.good.iter().chain(files.bad.iter()).map(|(key, _)| key);
+    Vec::from_iter(BTreeSet::from_iter(keys))
 }
 
 /// One pair of each of these files, all at once.
@@ -278,18 +176,6 @@ async fn look<M: CompileMetric>(
         M::totals_between(lab, pair, ends.map(|files| files.get(key)), coin).await
     };
     future::try_join_all(keys.iter().enumerate().map(one)).await.map(gathered)
-}
-
-/// Several replies as one, which counts as the first one's worker's.
-pub fn gathered<T>(all: Vec<Done<T>>) -> Done<Vec<T>> {
-    let worker = all.first().map_or(0, |done| done.worker);
-    let seconds = all.iter().map(|done| done.seconds).sum();
-    Done { reply: all.into_iter().map(|done| done.reply).collect(), worker, seconds }
-}
-
-/// The coin for one of several things that share `coin`.
-pub fn fresh_coin(coin: u64, which: impl serde::Serialize) -> u64 {
-    Digest::of_value(&(coin, which)).seed()
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use perfsect_model::{
     finding::{Culprit, Effect},
     spec::Level,
 };
-use perfsect_search::{Interval, Layouts};
+use perfsect_search::{Interval, Layouts, Noise};
 use perfsect_stats::Series;
 
-use super::{files::fresh_coin, is_exact, suspects::Suspect};
+use super::{fresh_coin, suspects::Suspect};
 use crate::{
     findings,
     lab::{Done, Trouble},
@@ -44,7 +44,7 @@ pub async fn prove(
     }
     let settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
     let alpha = settings.alpha / suspects.len() as f64;
-    let count = if is_exact(timing) { 1 } else { MOST_PAIRS };
+    let count = if timing.noise == Noise::Exact { 1 } else { MOST_PAIRS };
     let mut looks = stream::iter(0..count)
         .map(|number| look(fresh_coin(settings.seed, number)))
         .buffered(timing.lab.capacity());
