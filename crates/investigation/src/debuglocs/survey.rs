@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use perfsect_model::{
-    debuglocs::{Fixed, Lines, Loss, Origin, Rigour, Site, Survey, Tracking, Unchecked},
+    debuglocs::{
+        Fixed, Lines, Loss, Origin, Rigour, Site, Survey, Tracking, Unchecked, add_missing,
+    },
     task::{Checked, Compile},
 };
 
@@ -84,12 +86,4 @@ pub fn allow_as_in(survey: &mut Survey, good: &Survey) {
         }
     }
     survey.fixed.retain(|fixed| fixed.count > 0);
-}
-
-fn add_missing<T: PartialEq>(list: &mut Vec<T>, items: impl Iterator<Item = T>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
 }

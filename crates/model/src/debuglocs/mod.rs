@@ -29,10 +29,18 @@ pub struct Audit {
 
 /// The compiler with the flags that a build is checked under. Its own flags win over them.
 pub fn for_checking(compiler: &Compiler) -> Compiler {
-    // With link-time optimisation half of the passes would run in the linker, unchecked. An
-    // assembly file has no use for these flags, which under -Werror would fail its build.
-    let first = ["-O2", "-g", "-fno-lto", "-Wno-unused-command-line-argument"].map(String::from);
+    // With link-time optimisation half of the passes would run in the linker, unchecked.
+    let first = ["-O2", "-g", "-fno-lto"].map(String::from);
     Compiler { flags: [&first[..], &compiler.flags].concat(), ..compiler.clone() }
+}
+
+/// Extends a loss's short list of passes or origins, which keeps the order of first sight.
+pub fn add_missing<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

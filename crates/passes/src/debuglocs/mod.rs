@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use explain::{Cause, Shown, explain};
-use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking};
+use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking, add_missing};
 use perfsect_model::task::{Checked, Reported};
 
 use crate::compile::{Driver, args};
@@ -107,10 +107,10 @@ fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
                 Reported { function, symbol, pass, lost, kind, checks, unchecked_passes, origins }
             });
             same.checks.push(number);
-            unchecked.into_iter().for_each(|pass| add_once(&mut same.unchecked_passes, pass));
+            add_missing(&mut same.unchecked_passes, unchecked);
             if let Some(origin) = origin {
                 let next = origins.len();
-                add_once(&mut same.origins, *origins.entry(origin).or_insert(next));
+                add_missing(&mut same.origins, [*origins.entry(origin).or_insert(next)]);
             }
         }
     }
@@ -123,12 +123,6 @@ fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
         origins: origins.into_iter().map(|(origin, _)| origin).collect(),
         checks: log.checks.len() as u32,
         has_cpp: namesakes.values().flatten().any(|symbol| symbol.starts_with("_Z")),
-    }
-}
-
-fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
     }
 }
 
