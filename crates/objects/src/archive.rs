@@ -46,7 +46,7 @@ fn entries(archive: &[u8]) -> object::Result<Vec<Entry<'_>>> {
         .collect()
 }
 
-/// Writes a GNU archive with an index. Names may repeat.
+/// Writes a GNU archive with an index. Names may repeat, and get `_` for what is not ASCII.
 ///
 /// LLVM bitcode is stored but not indexed: lld reads such members without the index.
 pub fn write_archive(members: &[(String, Vec<u8>)]) -> Result<Vec<u8>, Error> {
@@ -58,9 +58,11 @@ pub fn write_archive(members: &[(String, Vec<u8>)]) -> Result<Vec<u8>, Error> {
     {
         return Err(Error::unsupported(format!("{name:?} cannot name an archive member")));
     }
+    // The writer pads a name by its characters, and so would make the header too long.
+    let ascii = |name: &str| name.replace(|c: char| !c.is_ascii(), "_");
     let members: Vec<_> = members
         .iter()
-        .map(|(name, bytes)| NewArchiveMember::new(bytes, &READER, name.clone()))
+        .map(|(name, bytes)| NewArchiveMember::new(bytes, &READER, ascii(name)))
         .collect();
     let mut archive = Cursor::new(Vec::new());
     write_archive_to_stream(&mut archive, &members, ArchiveKind::Gnu, false, None).map_err(
