@@ -1,9 +1,14 @@
-use std::{fmt, ops::Index};
+use std::{
+    fmt,
+    ops::{Index, IndexMut},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Side {
     Good,
@@ -58,6 +63,16 @@ impl<T: PartialEq> Sides<T> {
     }
 }
 
+impl Sides<bool> {
+    pub fn both(self) -> bool {
+        self.good && self.bad
+    }
+
+    pub fn either(self) -> bool {
+        self.good || self.bad
+    }
+}
+
 impl<T, E> Sides<Result<T, E>> {
     /// Both values, or the good side's error first.
     pub fn transpose(self) -> Result<Sides<T>, E> {
@@ -72,6 +87,15 @@ impl<T> Index<Side> for Sides<T> {
         match side {
             Side::Good => &self.good,
             Side::Bad => &self.bad,
+        }
+    }
+}
+
+impl<T> IndexMut<Side> for Sides<T> {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        match side {
+            Side::Good => &mut self.good,
+            Side::Bad => &mut self.bad,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Why a file could not be read or rewritten.
 
+use perfsect_model::Side;
+
 /// Why a file could not be read or rewritten.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -21,6 +23,16 @@ impl Error {
 
     pub(crate) fn unsupported(why: impl Into<String>) -> Self {
         Self::Unsupported(why.into())
+    }
+
+    /// Says which of two objects is the damaged one.
+    pub(crate) fn on(self, side: Side) -> Self {
+        match self {
+            Self::Malformed(what) => {
+                Self::Malformed(format!("{what}, in the {side} side's object"))
+            }
+            other => other,
+        }
     }
 
     /// Not a `From`, which would make the parser's version part of this crate's interface.

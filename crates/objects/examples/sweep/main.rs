@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use perfsect_objects::Grain;
+use perfsect_model::task::Grain;
 use subject::{Compiled, Subject, Unit, linkers, output};
 use tools::{Scratch, fixture, own_source};
 

@@ -7,9 +7,9 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use object::elf;
+use perfsect_model::{Side, Sides};
 
 use super::pairing::Pairing;
-use super::sides::{Both, Origin};
 use super::symbols::SymbolTable;
 use super::ties::Roster;
 use crate::Error;
@@ -18,14 +18,14 @@ use crate::graph::{Graph, Reference, Role};
 use crate::unwind::Record;
 
 pub(super) fn object<'a>(
-    graphs: &'a Both<Graph>,
+    graphs: &'a Sides<Graph>,
     pairing: &'a Pairing,
-    is_live: &Both<Vec<bool>>,
+    is_live: &Sides<Vec<bool>>,
 ) -> Result<Object<'a>, Error> {
     let order = order(graphs, pairing, is_live);
-    let mut positions = Both::new(|origin| vec![None; graphs[origin].len()]);
-    for (position, &(origin, section)) in order.iter().enumerate() {
-        positions[origin][section] = Some(position);
+    let mut positions = Sides::from_fn(|side| vec![None; graphs[side].len()]);
+    for (position, &(side, section)) in order.iter().enumerate() {
+        positions[side][section] = Some(position);
     }
     let mut emitter = Emitter {
         graphs,
@@ -35,7 +35,7 @@ pub(super) fn object<'a>(
         groups: Vec::new(),
         group_positions: HashMap::new(),
     };
-    let sections = order.iter().map(|&(origin, section)| emitter.section(origin, section));
+    let sections = order.iter().map(|&(side, section)| emitter.section(side, section));
     let mut sections = sections.collect::<Result<Vec<_>, _>>()?;
     sections.extend(emitter.unwind_table(&order)?);
     sections.extend(directives(graphs).into_iter().map(bare_copy));
@@ -48,86 +48,86 @@ pub(super) fn object<'a>(
 
 /// The live sections in the good side's order, so that a switch moves as little else as it can.
 fn order(
-    graphs: &Both<Graph>,
+    graphs: &Sides<Graph>,
     pairing: &Pairing,
-    is_live: &Both<Vec<bool>>,
-) -> Vec<(Origin, usize)> {
+    is_live: &Sides<Vec<bool>>,
+) -> Vec<(Side, usize)> {
     let mut ranked = Vec::new();
-    for origin in Origin::BOTH {
+    for side in Side::BOTH {
         let mut rank = 0;
-        for section in graphs[origin].nodes() {
+        for section in graphs[side].nodes() {
             // A private section of the bad side stays behind the one that it followed.
-            rank = match origin {
-                Origin::Good => section,
-                Origin::Bad => pairing.counterparts(graphs, origin, section).next().unwrap_or(rank),
+            rank = match side {
+                Side::Good => section,
+                Side::Bad => pairing.counterparts(graphs, side, section).next().unwrap_or(rank),
             };
             // The order within a roster can matter to the program, so it stays its own side's.
-            let is_listed = Roster::of(&graphs[origin], section).is_some();
-            if is_live[origin][section] {
-                ranked.push((if is_listed { usize::MAX } else { rank }, origin, section));
+            let is_listed = Roster::of(&graphs[side], section).is_some();
+            if is_live[side][section] {
+                ranked.push((if is_listed { usize::MAX } else { rank }, side, section));
             }
         }
     }
     ranked.sort_unstable();
-    ranked.into_iter().map(|(_, origin, section)| (origin, section)).collect()
+    ranked.into_iter().map(|(_, side, section)| (side, section)).collect()
 }
 
 struct Emitter<'a, 'p> {
-    graphs: &'a Both<Graph>,
+    graphs: &'a Sides<Graph>,
     pairing: &'a Pairing,
     /// By section of each side, where it is in the mix.
-    positions: &'p Both<Vec<Option<usize>>>,
+    positions: &'p Sides<Vec<Option<usize>>>,
     symbols: SymbolTable<'a, 'p>,
     groups: Vec<SectionGroup>,
-    group_positions: HashMap<(Origin, usize), usize>,
+    group_positions: HashMap<(Side, usize), usize>,
 }
 
 impl<'a> Emitter<'a, '_> {
-    fn section(&mut self, origin: Origin, index: usize) -> Result<Section<'a>, Error> {
-        let graph = &self.graphs[origin];
+    fn section(&mut self, side: Side, index: usize) -> Result<Section<'a>, Error> {
+        let graph = &self.graphs[side];
         let original = graph.section(index);
         let mut section = bare_copy(original);
         if graph.roles[index].is_data() {
             // The vectoriser raises a variable's alignment and then relies on it.
-            for counterpart in self.pairing.counterparts(self.graphs, origin, index) {
+            for counterpart in self.pairing.counterparts(self.graphs, side, index) {
                 section.align =
-                    section.align.max(self.graphs[origin.other()].section(counterpart).align);
+                    section.align.max(self.graphs[side.other()].section(counterpart).align);
             }
         }
         if let Link::Section(parent) = original.link {
-            section.link = self.positions[origin][parent].map_or(Link::None, Link::Section);
+            section.link = self.positions[side][parent].map_or(Link::None, Link::Section);
         }
-        section.group = original.group.map(|group| self.group(origin, group));
+        section.group = original.group.map(|group| self.group(side, group));
         for reference in graph.relocations(index) {
-            section.relocations.push(self.relocation(origin, reference)?);
+            section.relocations.push(self.relocation(side, reference)?);
         }
         Ok(section)
     }
 
-    fn group(&mut self, origin: Origin, index: usize) -> usize {
-        *self.group_positions.entry((origin, index)).or_insert_with(|| {
-            let SectionGroup { signature, flags } = self.graphs[origin].object.groups[index];
+    fn group(&mut self, side: Side, index: usize) -> usize {
+        *self.group_positions.entry((side, index)).or_insert_with(|| {
+            let SectionGroup { signature, flags } = self.graphs[side].object.groups[index];
             self.groups
-                .push(SectionGroup { signature: self.symbols.signature(origin, signature), flags });
+                .push(SectionGroup { signature: self.symbols.signature(side, signature), flags });
             self.groups.len() - 1
         })
     }
 
-    fn relocation(&mut self, origin: Origin, reference: Reference) -> Result<Relocation, Error> {
-        let (graph, relocation) = (&self.graphs[origin], reference.relocation);
-        let has_lost = graph.target(reference).is_some_and(|s| self.positions[origin][s].is_none());
+    fn relocation(&mut self, side: Side, reference: Reference) -> Result<Relocation, Error> {
+        let (graph, relocation) = (&self.graphs[side], reference.relocation);
+        let has_lost = graph.target(reference).is_some_and(|s| self.positions[side][s].is_none());
         let redirected = if has_lost {
-            self.pairing.resolve(graph, origin, reference).and_then(|loser| {
-                let winner = self.pairing.partners[origin][loser]?;
+            self.pairing.resolve(graph, side, reference).and_then(|loser| {
+                let winner = self.pairing.partners[side][loser]?;
                 let symbol = if graph.symbol(relocation.symbol).is_local() {
-                    self.symbols.bound_locally(origin.other(), winner)?
+                    self.symbols.bound_locally(side.other(), winner)?
                 } else {
-                    self.symbols.index(origin.other(), winner)?
+                    self.symbols.index(side.other(), winner)?
                 };
                 Some((symbol, graph.addend_from(loser, relocation)))
             })
         } else {
-            self.symbols.index(origin, relocation.symbol).map(|symbol| (symbol, relocation.addend))
+            self.symbols.index(side, relocation.symbol).map(|symbol| (symbol, relocation.addend))
         };
         let (symbol, addend) = redirected.ok_or_else(|| {
             Error::unsupported("a reference leads to a section that the mix lacks")
@@ -136,23 +136,23 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// One `.eh_frame` with the frames of the live code.
-    fn unwind_table(&mut self, order: &[(Origin, usize)]) -> Result<Option<Section<'a>>, Error> {
+    fn unwind_table(&mut self, order: &[(Side, usize)]) -> Result<Option<Section<'a>>, Error> {
         let mut table = None;
         let mut commons = HashMap::new();
-        for &(origin, code) in order {
-            let graph = &self.graphs[origin];
+        for &(side, code) in order {
+            let graph = &self.graphs[side];
             for frame in &graph.frames[code] {
                 let table = table.get_or_insert_with(|| Section {
                     data: Cow::default(),
                     ..bare_copy(graph.section(frame.own.table))
                 });
-                let key = (origin, frame.common.table, frame.common.bytes.start);
+                let key = (side, frame.common.table, frame.common.bytes.start);
                 let common = match commons.get(&key) {
                     Some(&start) => start,
-                    None => self.append(table, origin, &frame.common)?,
+                    None => self.append(table, side, &frame.common)?,
                 };
                 commons.insert(key, common);
-                let pointer = self.append(table, origin, &frame.own)? + 4;
+                let pointer = self.append(table, side, &frame.own)? + 4;
                 let distance = (pointer - common) as u32;
                 table.data.to_mut()[pointer..][..4].copy_from_slice(&distance.to_le_bytes());
             }
@@ -161,17 +161,11 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Copies a record to the end of `table` and returns its offset.
-    fn append(
-        &mut self,
-        table: &mut Section,
-        origin: Origin,
-        record: &Record,
-    ) -> Result<usize, Error> {
-        let graph = &self.graphs[origin];
+    fn append(&mut self, table: &mut Section, side: Side, record: &Record) -> Result<usize, Error> {
+        let graph = &self.graphs[side];
         let start = table.data.len();
         for relocation in record.relocations(&graph.object) {
-            let mut moved =
-                self.relocation(origin, Reference { from: record.table, relocation })?;
+            let mut moved = self.relocation(side, Reference { from: record.table, relocation })?;
             moved.offset = moved.offset - record.bytes.start as u64 + start as u64;
             table.relocations.push(moved);
         }
@@ -200,9 +194,9 @@ fn bare_copy<'a>(section: &'a Section) -> Section<'a> {
 }
 
 /// The notes and other sections that tell the linker something about the object as a whole.
-fn directives(graphs: &Both<Graph>) -> Vec<&Section<'static>> {
-    let lists = Both::new(|origin| {
-        let graph = &graphs[origin];
+fn directives(graphs: &Sides<Graph>) -> Vec<&Section<'static>> {
+    let lists = Sides::from_fn(|side| {
+        let graph = &graphs[side];
         let metadata = (0..graph.len()).filter(|&index| graph.roles[index] == Role::Metadata);
         let is_directive = |section: &&Section| {
             let is_note = section.name.starts_with(b".note") && section.relocations.is_empty();

@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
+use perfsect_model::{Side, Sides};
+
 use super::pairing::Pairing;
-use super::sides::{Both, Origin};
 use super::ties::{Roster, Ties};
 use crate::fingerprint::{Fingerprints, Padding};
 use crate::graph::{Graph, Role};
@@ -25,25 +26,22 @@ pub struct Group {
     pub only_padding_differs: bool,
 }
 
-/// A function, with its size in bytes on each side that has it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Function {
     /// As the good side spells it, if that has it.
     pub symbol: String,
     /// See [`demangle`].
     pub name: String,
-    pub good_size: Option<u64>,
-    pub bad_size: Option<u64>,
     /// Its own code is the same on both sides. It is in a group for what it calls or shares.
     pub is_unchanged: bool,
 }
 
 /// A function's symbol on each side that has it.
-type Versions = Both<Option<usize>>;
+type Versions = Sides<Option<usize>>;
 
 /// Each class that differs and has a function to name, with its description.
 pub(super) fn differing(
-    graphs: &Both<Graph>,
+    graphs: &Sides<Graph>,
     pairing: &Pairing,
     ties: &Ties,
 ) -> Vec<(usize, Group)> {
@@ -52,14 +50,14 @@ pub(super) fn differing(
         pairing,
         exact: pairing.fingerprints(graphs, Padding::Counts),
         unpadded: pairing.fingerprints(graphs, Padding::Ignored),
-        own_digests: Both::new(|origin| vec![OnceCell::new(); graphs[origin].len()]),
-        names: Both::new(|origin| vec![OnceCell::new(); graphs[origin].object.symbols.len()]),
+        own_digests: Sides::from_fn(|side| vec![OnceCell::new(); graphs[side].len()]),
+        names: Sides::from_fn(|side| vec![OnceCell::new(); graphs[side].object.symbols.len()]),
     };
-    let mut members = vec![Both::<Vec<usize>>::default(); ties.class_count];
-    for origin in Origin::BOTH {
-        for (section, class) in ties.classes[origin].iter().enumerate() {
+    let mut members = vec![Sides::<Vec<usize>>::default(); ties.class_count];
+    for side in Side::BOTH {
+        for (section, class) in ties.classes[side].iter().enumerate() {
             if let &Some(class) = class {
-                members[class][origin].push(section);
+                members[class][side].push(section);
             }
         }
     }
@@ -68,47 +66,47 @@ pub(super) fn differing(
 }
 
 struct Comparison<'a> {
-    graphs: &'a Both<Graph>,
+    graphs: &'a Sides<Graph>,
     pairing: &'a Pairing,
-    exact: Both<Fingerprints<'a>>,
-    unpadded: Both<Fingerprints<'a>>,
+    exact: Sides<Fingerprints<'a>>,
+    unpadded: Sides<Fingerprints<'a>>,
     /// By section: its code and data, without the other functions that it leads to.
-    own_digests: Both<Vec<OnceCell<Digest>>>,
+    own_digests: Sides<Vec<OnceCell<Digest>>>,
     /// By symbol, demangled.
-    names: Both<Vec<OnceCell<String>>>,
+    names: Sides<Vec<OnceCell<String>>>,
 }
 
 impl Comparison<'_> {
-    fn describe(&self, members: &Both<Vec<usize>>) -> Option<Group> {
-        let roots = Both::new(|origin| self.roots(origin, &members[origin]));
-        let walks = Both::new(|origin| self.exact[origin].walk(&roots[origin], |_| true));
+    fn describe(&self, members: &Sides<Vec<usize>>) -> Option<Group> {
+        let roots = Sides::from_fn(|side| self.roots(side, &members[side]));
+        let walks = Sides::from_fn(|side| self.exact[side].walk(&roots[side], |_| true));
         if walks.good.digest == walks.bad.digest {
             return None;
         }
-        let paired = self.functions_in(Origin::Good, &members.good).filter_map(|good| {
-            Some(Both { good: Some(good), bad: Some(self.pairing.partners.good[good]?) })
+        let paired = self.functions_in(Side::Good, &members.good).filter_map(|good| {
+            Some(Sides { good: Some(good), bad: Some(self.pairing.partners.good[good]?) })
         });
         let mut functions = self.list(paired);
-        let mut private = self.list(self.private(Both::new(|origin| &*walks[origin].sections)));
+        let mut private = self.list(self.private(Sides::from_fn(|side| &*walks[side].sections)));
         if functions.is_empty() {
             // Such as constructors, which each compiler names in its own way.
             functions = std::mem::take(&mut private);
         }
         let unpadded =
-            Both::new(|origin| self.unpadded[origin].walk(&roots[origin], |_| true).digest);
-        let only_padding_differs = unpadded.agree();
+            Sides::from_fn(|side| self.unpadded[side].walk(&roots[side], |_| true).digest);
+        let only_padding_differs = !unpadded.differ();
         (!functions.is_empty()).then_some(Group { functions, private, only_padding_differs })
     }
 
     /// The members through which the rest of the program enters a class, in an order that does
     /// not depend on the side.
-    fn roots(&self, origin: Origin, members: &[usize]) -> Vec<usize> {
-        let graph = &self.graphs[origin];
+    fn roots(&self, side: Side, members: &[usize]) -> Vec<usize> {
+        let graph = &self.graphs[side];
         let key = |section: usize| {
             let entries = graph.definitions[section].iter().filter(|&&symbol| {
                 let is_for_others =
                     !graph.symbol(symbol).is_local() && graph.section(section).group.is_none();
-                is_for_others || self.pairing.partners[origin][symbol].is_some()
+                is_for_others || self.pairing.partners[side][symbol].is_some()
             });
             let name = entries.map(|&symbol| unpromoted(&graph.symbol(symbol).name)).min();
             name.or_else(|| Roster::of(graph, section).map(|_| &*graph.section(section).name))
@@ -118,24 +116,24 @@ impl Comparison<'_> {
         roots.into_iter().map(|(_, section)| section).collect()
     }
 
-    fn functions_in(&self, origin: Origin, sections: &[usize]) -> impl Iterator<Item = usize> {
-        let graph = &self.graphs[origin];
+    fn functions_in(&self, side: Side, sections: &[usize]) -> impl Iterator<Item = usize> {
+        let graph = &self.graphs[side];
         let code = sections.iter().filter(|&&section| graph.roles[section] == Role::Code);
         code.flat_map(|&section| &graph.definitions[section]).copied()
     }
 
     /// The unpaired functions in these sections, except those that are the same on both sides.
-    fn private(&self, sections: Both<&[usize]>) -> impl Iterator<Item = Versions> {
+    fn private(&self, sections: Sides<&[usize]>) -> impl Iterator<Item = Versions> {
         let mut by_name = BTreeMap::<_, Versions>::new();
-        for origin in Origin::BOTH {
-            let graph = &self.graphs[origin];
-            for function in self.functions_in(origin, sections[origin]) {
+        for side in Side::BOTH {
+            let graph = &self.graphs[side];
+            for function in self.functions_in(side, sections[side]) {
                 let symbol = graph.symbol(function);
                 let paired = symbol
                     .section()
-                    .and_then(|s| self.pairing.paired_at(graph, origin, s, symbol.value));
-                if paired.is_none() && self.pairing.partners[origin][function].is_none() {
-                    by_name.entry(unpromoted(&symbol.name)).or_default()[origin] = Some(function);
+                    .and_then(|s| self.pairing.paired_at(graph, side, s, symbol.value));
+                if paired.is_none() && self.pairing.partners[side][function].is_none() {
+                    by_name.entry(unpromoted(&symbol.name)).or_default()[side] = Some(function);
                 }
             }
         }
@@ -143,37 +141,34 @@ impl Comparison<'_> {
     }
 
     fn is_unchanged(&self, versions: &Versions) -> bool {
-        Both::new(|origin| self.own_digest(origin, versions[origin]?)).agree()
+        !Sides::from_fn(|side| self.own_digest(side, versions[side]?)).differ()
     }
 
-    fn own_digest(&self, origin: Origin, function: usize) -> Option<&Digest> {
-        let graph = &self.graphs[origin];
+    fn own_digest(&self, side: Side, function: usize) -> Option<&Digest> {
+        let graph = &self.graphs[side];
         let section = graph.symbol(function).section()?;
-        let walk = || self.exact[origin].walk(&[section], |s| graph.roles[s] != Role::Code).digest;
-        Some(self.own_digests[origin][section].get_or_init(walk))
+        let walk = || self.exact[side].walk(&[section], |s| graph.roles[s] != Role::Code).digest;
+        Some(self.own_digests[side][section].get_or_init(walk))
     }
 
     /// Describes functions, largest first.
     fn list(&self, functions: impl Iterator<Item = Versions>) -> Vec<Function> {
         let mut seen = HashSet::new();
         let describe = |versions: Versions| {
-            let (origin, index) = Origin::BOTH.into_iter().find_map(|o| Some((o, versions[o]?)))?;
-            let first = self.graphs[origin].symbol(index);
+            let (side, index) =
+                Side::BOTH.into_iter().find_map(|side| Some((side, versions[side]?)))?;
+            let first = self.graphs[side].symbol(index);
             let symbol = String::from_utf8_lossy(&first.name).into_owned();
-            let name = self.names[origin][index].get_or_init(|| demangle(&symbol));
-            let sizes =
-                Both::new(|origin| Some(self.graphs[origin].symbol(versions[origin]?).size));
+            let name = self.names[side][index].get_or_init(|| demangle(&symbol));
+            let sizes = Sides::from_fn(|side| Some(self.graphs[side].symbol(versions[side]?).size));
             // A C++ constructor has two symbols for one body and one name.
-            seen.insert((origin, first.section(), first.value, name)).then(|| Function {
-                symbol,
-                name: name.clone(),
-                good_size: sizes.good,
-                bad_size: sizes.bad,
-                is_unchanged: self.is_unchanged(&versions),
+            seen.insert((side, first.section(), first.value, name)).then(|| {
+                let is_unchanged = self.is_unchanged(&versions);
+                (sizes.good.max(sizes.bad), Function { symbol, name: name.clone(), is_unchanged })
             })
         };
         let mut list: Vec<_> = functions.filter_map(describe).collect();
-        list.sort_by_key(|function| Reverse(function.good_size.max(function.bad_size)));
-        list
+        list.sort_by_key(|(size, _)| Reverse(*size));
+        list.into_iter().map(|(_, function)| function).collect()
     }
 }

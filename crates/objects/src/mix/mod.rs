@@ -12,24 +12,19 @@ mod emit;
 mod groups;
 mod ir;
 mod pairing;
-mod sides;
 mod statics;
 mod symbols;
 mod ties;
+
+use perfsect_model::build::Family;
+use perfsect_model::task::Grain;
+use perfsect_model::{Side, Sides};
 
 use crate::Error;
 use crate::graph::Graph;
 pub use groups::{Function, Group};
 use pairing::Pairing;
-use sides::{Both, Origin};
 use ties::Ties;
-
-/// A family of compilers that take the same options.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Family {
-    Clang,
-    Gcc,
-}
 
 /// The options that each side must be compiled with. GCC's can change the code.
 pub fn mixing_flags(family: Family) -> &'static [&'static str] {
@@ -40,21 +35,14 @@ pub fn mixing_flags(family: Family) -> &'static [&'static str] {
         Family::Gcc => {
             &["-ffunction-sections", "-fdata-sections", "-fno-ipa-ra", "-fno-ipa-stack-alignment"]
         }
+        // rustc gives each function a section of its own anyway.
+        Family::Rust => &[],
     }
-}
-
-/// How finely static functions are separated from their callers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Grain {
-    /// A directly called static switches on its own where both sides appear to call it alike.
-    Fine,
-    /// Directly called statics stay with their callers: the fallback when a fine mix fails.
-    Coarse,
 }
 
 /// One compilation of the source file, made with [`mixing_flags`].
 #[derive(Debug, Clone, Copy)]
-pub struct Side<'a> {
+pub struct Compilation<'a> {
     pub object: &'a [u8],
     /// The optimised LLVM IR: the same command plus `-S -emit-llvm -fno-discard-value-names`.
     /// Without it, the directly called statics of an LLVM object stay private. `None` for GCC.
@@ -63,7 +51,7 @@ pub struct Side<'a> {
 
 /// Two compilations of one source file, analysed once to be mixed many times.
 pub struct Mixer {
-    graphs: Both<Graph>,
+    graphs: Sides<Graph>,
     pairing: Pairing,
     ties: Ties,
     groups: Vec<Group>,
@@ -73,13 +61,13 @@ pub struct Mixer {
 
 impl Mixer {
     /// Analyses the two sides. The same inputs give the same groups in the same order.
-    pub fn new(good: Side, bad: Side, grain: Grain) -> Result<Self, Error> {
-        let graphs = Both { good: Graph::new(good.object)?, bad: Graph::new(bad.object)? };
+    pub fn new(sides: Sides<Compilation>, grain: Grain) -> Result<Self, Error> {
+        let graph = |side| Graph::new(sides[side].object).map_err(|error| error.on(side));
+        let graphs = Sides::from_fn(graph).transpose()?;
         if graphs.good.object.header.machine != graphs.bad.object.header.machine {
             return Err(Error::unsupported("the two objects are for different machines"));
         }
-        let irs = Both { good: good.ir, bad: bad.ir };
-        let irs = Both::new(|origin| irs[origin].map(ir::Module::parse));
+        let irs = sides.map(|side| side.ir.map(ir::Module::parse));
         let pairing = Pairing::new(&graphs, &irs, grain);
         let ties = Ties::new(&graphs, &pairing)?;
         let (classes, groups) = groups::differing(&graphs, &pairing, &ties).into_iter().unzip();
@@ -97,9 +85,9 @@ impl Mixer {
     /// It holds no code that lost, and no debug information. An inline function or template stays
     /// weak, so it reaches the program exactly when the original object's copy would.
     pub fn mix(&self, from_bad: &[usize]) -> Result<Vec<u8>, Error> {
-        let mut winners = vec![Origin::Good; self.ties.class_count];
+        let mut winners = vec![Side::Good; self.ties.class_count];
         for &group in from_bad {
-            winners[*self.classes.get(group).ok_or(Error::NoSuchGroup(group))?] = Origin::Bad;
+            winners[*self.classes.get(group).ok_or(Error::NoSuchGroup(group))?] = Side::Bad;
         }
         Ok(emit::object(&self.graphs, &self.pairing, &self.ties.live(&winners))?.write())
     }

@@ -5,10 +5,10 @@
 use std::collections::HashMap;
 
 use object::elf;
+use perfsect_model::task::Grain;
+use perfsect_model::{Side, Sides};
 
-use super::Grain;
 use super::ir::Module;
-use super::sides::{Both, Origin};
 use super::statics::{Evidence, Uses};
 use crate::elf::Place;
 use crate::fingerprint::{Fingerprints, Padding};
@@ -17,92 +17,91 @@ use crate::names::{declared_name, has_suffix, is_generated_constant, unpromoted}
 
 pub(super) struct Pairing {
     /// By symbol, its counterpart on the other side.
-    pub partners: Both<Vec<Option<usize>>>,
+    pub partners: Sides<Vec<Option<usize>>>,
     /// By section: it has state or an address that its users may depend on, and the other side has
     /// nothing that could stand in for it.
-    pub is_unique: Both<Vec<bool>>,
+    pub is_unique: Sides<Vec<bool>>,
 }
 
 impl Pairing {
-    pub fn new(graphs: &Both<Graph>, irs: &Both<Option<Module>>, grain: Grain) -> Self {
+    pub fn new(graphs: &Sides<Graph>, irs: &Sides<Option<Module>>, grain: Grain) -> Self {
         let mut pairing = Self {
-            partners: Both::new(|origin| vec![None; graphs[origin].object.symbols.len()]),
-            is_unique: Both::new(|origin| vec![false; graphs[origin].len()]),
+            partners: Sides::from_fn(|side| vec![None; graphs[side].object.symbols.len()]),
+            is_unique: Sides::from_fn(|side| vec![false; graphs[side].len()]),
         };
-        let uses = Both::new(|origin| Uses::new(&graphs[origin]));
+        let uses = Sides::from_fn(|side| Uses::new(&graphs[side]));
         let evidence = Evidence { graphs, uses: &uses, irs, grain };
 
-        let defined = |origin: Origin| graphs[origin].definitions.iter().flatten().copied();
-        let exported =
-            |origin| defined(origin).filter(move |&s| !graphs[origin].symbol(s).is_local());
+        let defined = |side: Side| graphs[side].definitions.iter().flatten().copied();
+        let exported = |side| defined(side).filter(move |&s| !graphs[side].symbol(s).is_local());
         for pair in namesakes(graphs, exported, |name| name) {
             pairing.pair(pair);
         }
         // ThinLTO names another module's static after a hash that differs between the sides.
-        for pair in namesakes(graphs, |origin| imports(&graphs[origin]), unpromoted) {
+        for pair in namesakes(graphs, |side| imports(&graphs[side]), unpromoted) {
             pairing.pair(pair);
         }
-        let statics = |origin| {
-            let (graph, partners) = (&graphs[origin], &pairing.partners[origin]);
-            defined(origin).filter(move |&s| partners[s].is_none() && is_matchable(graph, s))
+        let statics = |side| {
+            let (graph, partners) = (&graphs[side], &pairing.partners[side]);
+            defined(side).filter(move |&s| partners[s].is_none() && is_matchable(graph, s))
         };
         for pair in namesakes(graphs, statics, unpromoted) {
-            let symbols = Both::new(|origin| graphs[origin].symbol(pair[origin]));
+            let symbols = Sides::from_fn(|side| graphs[side].symbol(pair[side]));
             let roles =
-                Both::new(|origin| symbols[origin].section().map(|s| graphs[origin].roles[s]));
-            let is_shrunk = Both::new(|origin| {
-                irs[origin].as_ref().is_some_and(|ir| ir.is_shrunk(&symbols[origin].name))
+                Sides::from_fn(|side| symbols[side].section().map(|s| graphs[side].roles[s]));
+            let is_shrunk = Sides::from_fn(|side| {
+                irs[side].as_ref().is_some_and(|ir| ir.is_shrunk(&symbols[side].name))
             });
             let is_plausible = match roles.good {
                 Some(Role::Code) => evidence.allows_switching(pair),
-                _ => is_shrunk.agree(),
+                _ => !is_shrunk.differ(),
             };
-            if is_plausible && roles.agree() && symbols.good.kind == symbols.bad.kind {
+            if is_plausible && !roles.differ() && symbols.good.kind == symbols.bad.kind {
                 pairing.pair(pair);
             }
         }
         // A loose match is enough for constants, since they are shared only if they are equal.
-        let constants = |origin| {
-            let (graph, partners) = (&graphs[origin], &pairing.partners[origin]);
-            defined(origin).filter(move |&s| partners[s].is_none() && is_static_constant(graph, s))
+        let constants = |side| {
+            let (graph, partners) = (&graphs[side], &pairing.partners[side]);
+            defined(side).filter(move |&s| partners[s].is_none() && is_static_constant(graph, s))
         };
         for pair in namesakes(graphs, constants, declared_name) {
             pairing.pair(pair);
         }
 
         let is_shared = pairing.shared_data(graphs);
-        for origin in Origin::BOTH {
-            for section in graphs[origin].nodes().filter(|&section| !is_shared[origin][section]) {
-                pairing.keep_apart(graphs, origin, section, &uses[origin]);
+        for side in Side::BOTH {
+            for section in graphs[side].nodes().filter(|&section| !is_shared[side][section]) {
+                pairing.keep_apart(graphs, side, section, &uses[side]);
             }
         }
         pairing
     }
 
-    fn pair(&mut self, symbols: Both<usize>) {
+    fn pair(&mut self, symbols: Sides<usize>) {
         self.partners.good[symbols.good] = Some(symbols.bad);
         self.partners.bad[symbols.bad] = Some(symbols.good);
     }
 
     /// The paired definition that a reference means, if the other side's may take its place.
-    pub fn resolve(&self, graph: &Graph, origin: Origin, reference: Reference) -> Option<usize> {
+    pub fn resolve(&self, graph: &Graph, side: Side, reference: Reference) -> Option<usize> {
         let section = graph.target(reference)?;
         let is_code = graph.roles[section] == Role::Code;
         let symbol = reference.relocation.symbol;
-        if self.is_unique[origin][section] && !is_code {
+        if self.is_unique[side][section] && !is_code {
             None
-        } else if self.partners[origin][symbol].is_some() {
+        } else if self.partners[side][symbol].is_some() {
             Some(symbol)
         } else if !is_code {
             // Shared data is laid out alike on both sides, so any of its symbols serves as a base.
             graph.definitions[section]
                 .first()
                 .copied()
-                .filter(|&s| self.partners[origin][s].is_some())
+                .filter(|&s| self.partners[side][s].is_some())
         } else if graph.symbol(symbol).kind == elf::STT_GNU_IFUNC {
             None
         } else {
-            self.paired_at(graph, origin, section, graph.target_offset(reference))
+            self.paired_at(graph, side, section, graph.target_offset(reference))
         }
     }
 
@@ -110,38 +109,37 @@ impl Pairing {
     pub fn paired_at(
         &self,
         graph: &Graph,
-        origin: Origin,
+        side: Side,
         section: usize,
         offset: u64,
     ) -> Option<usize> {
         // An indirect function's symbol lies at its resolver, but means what that returns.
         graph.definitions_at(section, offset).iter().copied().find(|&symbol| {
-            self.partners[origin][symbol].is_some()
-                && graph.symbol(symbol).kind != elf::STT_GNU_IFUNC
+            self.partners[side][symbol].is_some() && graph.symbol(symbol).kind != elf::STT_GNU_IFUNC
         })
     }
 
     /// The other side's sections that hold the partners of a section's definitions.
     pub fn counterparts(
         &self,
-        graphs: &Both<Graph>,
-        origin: Origin,
+        graphs: &Sides<Graph>,
+        side: Side,
         section: usize,
     ) -> impl Iterator<Item = usize> {
-        graphs[origin].definitions[section].iter().filter_map(move |&symbol| {
-            graphs[origin.other()].symbol(self.partners[origin][symbol]?).section()
+        graphs[side].definitions[section].iter().filter_map(move |&symbol| {
+            graphs[side.other()].symbol(self.partners[side][symbol]?).section()
         })
     }
 
     /// Fingerprints that stop at paired definitions.
     pub fn fingerprints<'a>(
         &'a self,
-        graphs: &'a Both<Graph>,
+        graphs: &'a Sides<Graph>,
         padding: Padding,
-    ) -> Both<Fingerprints<'a>> {
-        Both::new(|origin| {
-            let graph = &graphs[origin];
-            let boundary = move |reference: Reference| self.resolve(graph, origin, reference);
+    ) -> Sides<Fingerprints<'a>> {
+        Sides::from_fn(|side| {
+            let graph = &graphs[side];
+            let boundary = move |reference: Reference| self.resolve(graph, side, reference);
             Fingerprints::new(graph, padding, Box::new(boundary))
         })
     }
@@ -150,7 +148,7 @@ impl Pairing {
     ///
     /// Tables point at each other, so this assumes that all pairs agree and then withdraws each
     /// that does not, along with those that point at it.
-    fn shared_data(&self, graphs: &Both<Graph>) -> Both<Vec<bool>> {
+    fn shared_data(&self, graphs: &Sides<Graph>) -> Sides<Vec<bool>> {
         let prints = self.fingerprints(graphs, Padding::Ignored);
         let good = &graphs.good;
         let mut twins = vec![None; good.len()];
@@ -165,15 +163,18 @@ impl Pairing {
             if is_fixed_by_abi(graphs, pair) {
                 continue;
             }
-            let walks = Both::new(|o| prints[o].walk(&[pair[o]], |s| is_literal(&graphs[o], s)));
-            let is_closed =
-                Both::new(|o| walks[o].sections[1..].iter().all(|&s| is_literal(&graphs[o], s)));
-            if walks.good.digest != walks.bad.digest || !is_closed.all() {
+            let walks = Sides::from_fn(|side| {
+                prints[side].walk(&[pair[side]], |s| is_literal(&graphs[side], s))
+            });
+            let is_closed = Sides::from_fn(|side| {
+                walks[side].sections[1..].iter().all(|&s| is_literal(&graphs[side], s))
+            });
+            if walks.good.digest != walks.bad.digest || !is_closed.both() {
                 withdrawn.push(section);
                 continue;
             }
             for reference in walks.good.sections.iter().flat_map(|&s| good.relocations(s)) {
-                if self.resolve(good, Origin::Good, reference).is_some()
+                if self.resolve(good, Side::Good, reference).is_some()
                     && let Some(target) = good.target(reference)
                 {
                     dependents[target].push(section);
@@ -184,7 +185,7 @@ impl Pairing {
             twins[section] = None;
             withdrawn.append(&mut dependents[section]);
         }
-        let mut is_shared = Both::new(|origin| vec![false; graphs[origin].len()]);
+        let mut is_shared = Sides::from_fn(|side| vec![false; graphs[side].len()]);
         for (good, bad) in twins.into_iter().enumerate() {
             if let Some(bad) = bad {
                 (is_shared.good[good], is_shared.bad[bad]) = (true, true);
@@ -194,44 +195,44 @@ impl Pairing {
     }
 
     /// A good section and the bad one that defines the same things at the same offsets.
-    fn twin(&self, graphs: &Both<Graph>, good: usize) -> Option<Both<usize>> {
-        let bad = self.counterparts(graphs, Origin::Good, good).next()?;
+    fn twin(&self, graphs: &Sides<Graph>, good: usize) -> Option<Sides<usize>> {
+        let bad = self.counterparts(graphs, Side::Good, good).next()?;
         let (ours, theirs) = (&graphs.good.definitions[good], &graphs.bad.definitions[bad]);
         let is_alike = |(&ours, &theirs): (&usize, &usize)| {
             let (a, b) = (graphs.good.symbol(ours), graphs.bad.symbol(theirs));
             self.partners.good[ours] == Some(theirs) && (a.value, a.size) == (b.value, b.size)
         };
         let is_twin = ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_alike);
-        (is_twin && graphs.bad.roles[bad].is_data()).then_some(Both { good, bad })
+        (is_twin && graphs.bad.roles[bad].is_data()).then_some(Sides { good, bad })
     }
 
     /// Settles a section that is not shared data: whether it is unique, and which pairs remain.
-    fn keep_apart(&mut self, graphs: &Both<Graph>, origin: Origin, section: usize, uses: &Uses) {
-        let graph = &graphs[origin];
+    fn keep_apart(&mut self, graphs: &Sides<Graph>, side: Side, section: usize, uses: &Uses) {
+        let graph = &graphs[side];
         let definitions = &graph.definitions[section];
-        self.is_unique[origin][section] = match graph.roles[section] {
+        self.is_unique[side][section] = match graph.roles[section] {
             Role::Variable => true,
             Role::Constant => definitions.iter().any(|&index| {
                 // The linker keeps one copy of a COMDAT constant, whichever side defines it.
                 let is_comdat =
                     graph.section(section).group.is_some() && !graph.symbol(index).is_local();
-                self.partners[origin][index].is_some()
+                self.partners[side][index].is_some()
                     || !(is_comdat || is_generated_constant(&graph.symbol(index).name))
             }),
             Role::Code => definitions.iter().any(|&index| {
                 let symbol = graph.symbol(index);
                 symbol.is_local()
                     && uses.is_address_taken[index]
-                    && self.paired_at(graph, origin, section, symbol.value).is_none()
+                    && self.paired_at(graph, side, section, symbol.value).is_none()
             }),
             Role::Pool | Role::Metadata => false,
         };
         if graph.roles[section].is_data() {
             for &index in definitions {
                 // Two exports of one name stay a pair, because an object can define only one.
-                self.partners[origin][index].take_if(|&mut partner| {
+                self.partners[side][index].take_if(|&mut partner| {
                     let (ours, theirs) =
-                        (graph.symbol(index), graphs[origin.other()].symbol(partner));
+                        (graph.symbol(index), graphs[side.other()].symbol(partner));
                     ours.is_local() || theirs.is_local() || ours.name != theirs.name
                 });
             }
@@ -241,23 +242,23 @@ impl Pairing {
 
 /// The symbols whose key occurs exactly once among each side's candidates, in the good side's order.
 pub(super) fn namesakes<I: Iterator<Item = usize>>(
-    graphs: &Both<Graph>,
-    candidates: impl Fn(Origin) -> I,
+    graphs: &Sides<Graph>,
+    candidates: impl Fn(Side) -> I,
     key: fn(&[u8]) -> &[u8],
-) -> Vec<Both<usize>> {
-    let by_key = Both::new(|origin| {
+) -> Vec<Sides<usize>> {
+    let by_key = Sides::from_fn(|side| {
         let mut by_key = HashMap::new();
-        for symbol in candidates(origin) {
-            let entry = by_key.entry(key(&graphs[origin].symbol(symbol).name));
+        for symbol in candidates(side) {
+            let entry = by_key.entry(key(&graphs[side].symbol(symbol).name));
             entry.and_modify(|only| *only = None).or_insert(Some(symbol));
         }
         by_key
     });
     let pair = |good| {
         let key = key(&graphs.good.symbol(good).name);
-        Some(Both { good: by_key.good[key]?, bad: (*by_key.bad.get(key)?)? })
+        Some(Sides { good: by_key.good[key]?, bad: (*by_key.bad.get(key)?)? })
     };
-    candidates(Origin::Good).filter_map(pair).collect()
+    candidates(Side::Good).filter_map(pair).collect()
 }
 
 /// The statics of other modules that the object uses.
@@ -290,18 +291,18 @@ fn is_literal(graph: &Graph, section: usize) -> bool {
 }
 
 /// Whether data is interchangeable even if its two copies differ, as vtables do between compilers.
-fn is_fixed_by_abi(graphs: &Both<Graph>, sections: Both<usize>) -> bool {
-    let names = Both::new(|origin| {
+fn is_fixed_by_abi(graphs: &Sides<Graph>, sections: Sides<usize>) -> bool {
+    let names = Sides::from_fn(|side| {
         let exported =
-            graphs[origin].symbols_in(sections[origin]).map(|s| (!s.is_local()).then_some(&s.name));
+            graphs[side].symbols_in(sections[side]).map(|s| (!s.is_local()).then_some(&s.name));
         exported.collect::<Option<Vec<_>>>()
     });
-    let contents = Both::new(|origin| graphs[origin].section(sections[origin]));
-    let is_comdat = Both::new(|origin| contents[origin].group.is_some());
-    let is_constant = Both::new(|origin| graphs[origin].roles[sections[origin]] == Role::Constant);
+    let contents = Sides::from_fn(|side| graphs[side].section(sections[side]));
+    let is_comdat = Sides::from_fn(|side| contents[side].group.is_some());
+    let is_constant = Sides::from_fn(|side| graphs[side].roles[sections[side]] == Role::Constant);
     // Pointers are zeros here: equal bytes mean that only the targets of pointers differ.
     let has_same_bytes = contents.good.data == contents.bad.data;
     names.good.is_some()
-        && names.agree()
-        && (is_comdat.any() || is_constant.all() && has_same_bytes)
+        && !names.differ()
+        && (is_comdat.either() || is_constant.both() && has_same_bytes)
 }

@@ -6,10 +6,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use object::elf;
+use perfsect_model::Sides;
+use perfsect_model::task::Grain;
 
-use super::Grain;
 use super::ir::{Module, Signature};
-use super::sides::Both;
 use crate::graph::{Graph, Role};
 use crate::names::{stem, unnumbered, unpromoted};
 
@@ -66,43 +66,43 @@ fn is_from_gcc(graph: &Graph) -> bool {
 }
 
 pub(super) struct Evidence<'a> {
-    pub graphs: &'a Both<Graph>,
-    pub uses: &'a Both<Uses<'a>>,
-    pub irs: &'a Both<Option<Module<'a>>>,
+    pub graphs: &'a Sides<Graph>,
+    pub uses: &'a Sides<Uses<'a>>,
+    pub irs: &'a Sides<Option<Module<'a>>>,
     pub grain: Grain,
 }
 
 impl Evidence<'_> {
     /// Whether two functions of one name, which the linker would not match, are interchangeable.
-    pub fn allows_switching(&self, functions: Both<usize>) -> bool {
-        let symbols = Both::new(|origin| self.graphs[origin].symbol(functions[origin]));
+    pub fn allows_switching(&self, functions: Sides<usize>) -> bool {
+        let symbols = Sides::from_fn(|side| self.graphs[side].symbol(functions[side]));
         let signatures =
-            Both::new(|origin| self.irs[origin].as_ref()?.signature(&symbols[origin].name));
+            Sides::from_fn(|side| self.irs[side].as_ref()?.signature(&symbols[side].name));
         let is_address_taken =
-            Both::new(|origin| self.uses[origin].is_address_taken[functions[origin]]);
+            Sides::from_fn(|side| self.uses[side].is_address_taken[functions[side]]);
 
         // A pointer can reach any caller, so the function keeps the standard convention. But code
         // that is optimised for size also loads addresses just to make its direct calls shorter.
         let is_standard =
-            Both::new(|origin| signatures[origin].is_none_or(Signature::has_c_convention));
-        if is_address_taken.all() && is_standard.all() {
+            Sides::from_fn(|side| signatures[side].is_none_or(Signature::has_c_convention));
+        if is_address_taken.both() && is_standard.both() {
             return true;
         }
         if self.grain == Grain::Coarse {
             return false;
         }
         let signatures_match = signatures.good.zip(signatures.bad).map(|(a, b)| a.matches(b));
-        let is_local = Both::new(|origin| symbols[origin].is_local());
-        if !is_local.any() {
+        let is_local = Sides::from_fn(|side| symbols[side].is_local());
+        if !is_local.either() {
             // ThinLTO promoted it on both sides, for callers in modules that are out of sight.
             return signatures_match.unwrap_or(true);
         }
-        let calls = Both::new(|origin| self.uses[origin].calls.get(stem(&symbols[origin].name)));
+        let calls = Sides::from_fn(|side| self.uses[side].calls.get(stem(&symbols[side].name)));
         // GCC renames a function whose parameters it changes.
-        let is_from_gcc = Both::new(|origin| self.uses[origin].is_from_gcc);
-        is_local.all()
-            && is_address_taken.agree()
-            && calls.agree()
-            && signatures_match.unwrap_or(is_from_gcc.all())
+        let is_from_gcc = Sides::from_fn(|side| self.uses[side].is_from_gcc);
+        is_local.both()
+            && !is_address_taken.differ()
+            && !calls.differ()
+            && signatures_match.unwrap_or(is_from_gcc.both())
     }
 }

@@ -7,19 +7,19 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use object::elf;
+use perfsect_model::{Side, Sides};
 
 use super::pairing::Pairing;
-use super::sides::{Both, Origin};
 use crate::elf::{Place, Symbol};
 use crate::graph::Graph;
 
 pub(super) struct SymbolTable<'a, 'p> {
-    graphs: &'a Both<Graph>,
+    graphs: &'a Sides<Graph>,
     pairing: &'a Pairing,
-    positions: &'p Both<Vec<Option<usize>>>,
+    positions: &'p Sides<Vec<Option<usize>>>,
     symbols: Vec<Symbol<'a>>,
     /// By symbol of each side, its index in `symbols` once it has one.
-    indices: Both<Vec<Option<usize>>>,
+    indices: Sides<Vec<Option<usize>>>,
     globals: HashMap<&'a [u8], usize>,
     local_aliases: HashMap<usize, usize>,
 }
@@ -27,16 +27,16 @@ pub(super) struct SymbolTable<'a, 'p> {
 impl<'a, 'p> SymbolTable<'a, 'p> {
     /// `positions` says where each live section is in the mix.
     pub fn new(
-        graphs: &'a Both<Graph>,
+        graphs: &'a Sides<Graph>,
         pairing: &'a Pairing,
-        positions: &'p Both<Vec<Option<usize>>>,
+        positions: &'p Sides<Vec<Option<usize>>>,
     ) -> Self {
         let mut table = Self {
             graphs,
             pairing,
             positions,
             symbols: vec![Symbol::default()],
-            indices: Both::new(|origin| vec![None; graphs[origin].object.symbols.len()]),
+            indices: Sides::from_fn(|side| vec![None; graphs[side].object.symbols.len()]),
             globals: HashMap::new(),
             local_aliases: HashMap::new(),
         };
@@ -45,9 +45,9 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
         table.symbols.extend(file.filter(|file| file.section().is_none()).map(borrow));
         // In this order, so that a name goes to a real definition if the mix has one.
         for step in [Self::define, Self::define_lost_name, Self::define_special] {
-            for origin in Origin::BOTH {
-                (1..graphs[origin].object.symbols.len())
-                    .for_each(|index| _ = step(&mut table, origin, index));
+            for side in Side::BOTH {
+                (1..graphs[side].object.symbols.len())
+                    .for_each(|index| _ = step(&mut table, side, index));
             }
         }
         table.keep_bare_imports();
@@ -59,22 +59,22 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     }
 
     /// The index of a side's symbol in the mix; `None` if its section is not live.
-    pub fn index(&mut self, origin: Origin, index: usize) -> Option<usize> {
-        let symbol = self.graphs[origin].symbol(index);
-        if self.indices[origin][index].is_none() && symbol.section().is_none() {
-            self.indices[origin][index] = Some(match symbol.is_local() {
+    pub fn index(&mut self, side: Side, index: usize) -> Option<usize> {
+        let symbol = self.graphs[side].symbol(index);
+        if self.indices[side][index].is_none() && symbol.section().is_none() {
+            self.indices[side][index] = Some(match symbol.is_local() {
                 true => self.push(borrow(symbol)),
-                false => self.import(origin, index),
+                false => self.import(side, index),
             });
         }
-        self.indices[origin][index]
+        self.indices[side][index]
     }
 
     /// Like [`Self::index`], for a reference that the compiler bound to its own side's definition.
     /// In a shared library such code could not reach an exported name, which others may override.
-    pub fn bound_locally(&mut self, origin: Origin, index: usize) -> Option<usize> {
-        let position = self.index(origin, index)?;
-        if self.symbols[position].is_local() || self.is_in_comdat(origin, index) {
+    pub fn bound_locally(&mut self, side: Side, index: usize) -> Option<usize> {
+        let position = self.index(side, index)?;
+        if self.symbols[position].is_local() || self.is_in_comdat(side, index) {
             return Some(position);
         }
         Some(*self.local_aliases.entry(position).or_insert_with(|| {
@@ -87,9 +87,9 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     }
 
     /// A symbol to name a section group. Only its name matters.
-    pub fn signature(&mut self, origin: Origin, index: usize) -> usize {
-        self.index(origin, index).unwrap_or_else(|| {
-            let name = Cow::Borrowed(&*self.graphs[origin].symbol(index).name);
+    pub fn signature(&mut self, side: Side, index: usize) -> usize {
+        self.index(side, index).unwrap_or_else(|| {
+            let name = Cow::Borrowed(&*self.graphs[side].symbol(index).name);
             self.push(Symbol { name, place: Place::Special(elf::SHN_ABS), ..Symbol::default() })
         })
     }
@@ -99,39 +99,39 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
         self.symbols.len() - 1
     }
 
-    fn is_in_comdat(&self, origin: Origin, index: usize) -> bool {
-        let graph = &self.graphs[origin];
+    fn is_in_comdat(&self, side: Side, index: usize) -> bool {
+        let graph = &self.graphs[side];
         graph.symbol(index).section().is_some_and(|section| graph.section(section).group.is_some())
     }
 
     /// Adds a symbol that lies in a live section.
-    fn define(&mut self, origin: Origin, index: usize) -> Option<()> {
-        let original = self.graphs[origin].symbol(index);
-        let place = Place::Section(self.positions[origin][original.section()?]?);
+    fn define(&mut self, side: Side, index: usize) -> Option<()> {
+        let original = self.graphs[side].symbol(index);
+        let place = Place::Section(self.positions[side][original.section()?]?);
         let mut symbol = Symbol { place, ..borrow(original) };
-        // Both sides' pools can be live, and can export the same constant.
+        // Sides sides' pools can be live, and can export the same constant.
         let next = self.symbols.len();
         if !symbol.is_local() && *self.globals.entry(&original.name).or_insert(next) != next {
             symbol = localised(symbol);
         }
-        self.indices[origin][index] = Some(self.push(symbol));
+        self.indices[side][index] = Some(self.push(symbol));
         Some(())
     }
 
     /// Gives the winner an exported name that only the loser had: an alias, or the name under which
     /// ThinLTO exported a static.
-    fn define_lost_name(&mut self, origin: Origin, index: usize) -> Option<()> {
-        let graph = &self.graphs[origin];
+    fn define_lost_name(&mut self, side: Side, index: usize) -> Option<()> {
+        let graph = &self.graphs[side];
         let lost = graph.symbol(index);
         if lost.is_local()
             || self.globals.contains_key(&*lost.name)
-            || self.is_in_comdat(origin, index)
+            || self.is_in_comdat(side, index)
         {
             return None;
         }
-        let paired = self.pairing.paired_at(graph, origin, lost.section()?, lost.value)?;
-        let partners = &self.pairing.partners[origin];
-        let winner = self.indices[origin.other()][partners[index].or(partners[paired])?]?;
+        let paired = self.pairing.paired_at(graph, side, lost.section()?, lost.value)?;
+        let partners = &self.pairing.partners[side];
+        let winner = self.indices[side.other()][partners[index].or(partners[paired])?]?;
         let Symbol { place, value, size, .. } = self.symbols[winner];
         let position = self.push(Symbol { place, value, size, ..borrow(lost) });
         self.globals.insert(&lost.name, position);
@@ -139,12 +139,12 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     }
 
     /// Adds an exported symbol that is common or absolute.
-    fn define_special(&mut self, origin: Origin, index: usize) -> Option<()> {
-        let symbol = self.graphs[origin].symbol(index);
+    fn define_special(&mut self, side: Side, index: usize) -> Option<()> {
+        let symbol = self.graphs[side].symbol(index);
         if symbol.is_local() || !matches!(symbol.place, Place::Special(_)) {
             return None;
         }
-        let position = self.import(origin, index);
+        let position = self.import(side, index);
         let kept = &mut self.symbols[position];
         if kept.place == Place::Special(elf::SHN_COMMON) && kept.place == symbol.place {
             // The value of a common symbol is its alignment.
@@ -162,17 +162,17 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
         }
         for (index, symbol) in object.symbols.iter().enumerate() {
             if !is_used[index] && symbol.place == Place::Undefined && !symbol.is_local() {
-                self.import(Origin::Good, index);
+                self.import(Side::Good, index);
             }
         }
     }
 
     /// Finds or adds the global of a symbol's name, which is in no section on its own side.
-    fn import(&mut self, origin: Origin, index: usize) -> usize {
+    fn import(&mut self, side: Side, index: usize) -> usize {
         // Other modules' promoted statics go by the good side's names.
-        let symbol = match self.pairing.partners[origin][index] {
-            Some(good) if origin == Origin::Bad => self.graphs.good.symbol(good),
-            _ => self.graphs[origin].symbol(index),
+        let symbol = match self.pairing.partners[side][index] {
+            Some(good) if side == Side::Bad => self.graphs.good.symbol(good),
+            _ => self.graphs[side].symbol(index),
         };
         let position = *self.globals.entry(&symbol.name).or_insert_with(|| {
             self.symbols.push(borrow(symbol));

@@ -10,9 +10,9 @@
 use std::collections::HashMap;
 
 use object::elf;
+use perfsect_model::{Side, Sides};
 
 use super::pairing::{Pairing, namesakes};
-use super::sides::{Both, Origin};
 use crate::Error;
 use crate::elf::Link;
 use crate::graph::{Graph, Role};
@@ -36,11 +36,11 @@ const ORDINARY: [&str; 11] = [
 
 pub(super) struct Ties {
     /// By section, its class if it is anchored. Classes are numbered in the good side's order.
-    pub classes: Both<Vec<Option<usize>>>,
+    pub classes: Sides<Vec<Option<usize>>>,
     pub class_count: usize,
-    needs: Both<Vec<Vec<usize>>>,
+    needs: Sides<Vec<Vec<usize>>>,
     /// Sections that other objects may need, although only one side has them.
-    exports: Both<Vec<usize>>,
+    exports: Sides<Vec<usize>>,
 }
 
 /// What makes sections of either side come from the same side, without any reference between them.
@@ -67,41 +67,41 @@ impl<'a> Roster<'a> {
 }
 
 impl Ties {
-    pub fn new(graphs: &Both<Graph>, pairing: &Pairing) -> Result<Self, Error> {
-        let needs = Both {
-            good: needs(&graphs.good, pairing, Origin::Good)?,
-            bad: needs(&graphs.bad, pairing, Origin::Bad)?,
+    pub fn new(graphs: &Sides<Graph>, pairing: &Pairing) -> Result<Self, Error> {
+        let needs = Sides {
+            good: needs(&graphs.good, pairing, Side::Good)?,
+            bad: needs(&graphs.bad, pairing, Side::Bad)?,
         };
         let mut forest = Forest::new(graphs);
         anchor(graphs, pairing, &mut forest);
-        for origin in Origin::BOTH {
-            forest.spread(origin, &needs[origin]);
+        for side in Side::BOTH {
+            forest.spread(side, &needs[side]);
         }
 
         let mut numbers = HashMap::new();
-        let classes = Both::new(|origin| {
+        let classes = Sides::from_fn(|side| {
             let class = |section| {
                 let next = numbers.len();
-                forest.root((origin, section)).map(|root| *numbers.entry(root).or_insert(next))
+                forest.root((side, section)).map(|root| *numbers.entry(root).or_insert(next))
             };
-            (0..graphs[origin].len()).map(class).collect()
+            (0..graphs[side].len()).map(class).collect()
         });
-        let exports = Both::new(|origin| exports(&graphs[origin]));
+        let exports = Sides::from_fn(|side| exports(&graphs[side]));
         Ok(Self { classes, class_count: numbers.len(), needs, exports })
     }
 
     /// By section, whether it is in the mix that takes each class from the side given.
-    pub fn live(&self, winners: &[Origin]) -> Both<Vec<bool>> {
-        Both::new(|origin| {
-            let classes = &self.classes[origin];
+    pub fn live(&self, winners: &[Side]) -> Sides<Vec<bool>> {
+        Sides::from_fn(|side| {
+            let classes = &self.classes[side];
             let won =
-                (0..classes.len()).filter(|&s| classes[s].is_some_and(|c| winners[c] == origin));
-            let exported = self.exports[origin].iter().copied().filter(|&s| classes[s].is_none());
+                (0..classes.len()).filter(|&s| classes[s].is_some_and(|c| winners[c] == side));
+            let exported = self.exports[side].iter().copied().filter(|&s| classes[s].is_none());
             let mut pending: Vec<_> = won.chain(exported).collect();
             let mut is_live = vec![false; classes.len()];
             while let Some(section) = pending.pop() {
                 if !std::mem::replace(&mut is_live[section], true) {
-                    pending.extend(&self.needs[origin][section]);
+                    pending.extend(&self.needs[side][section]);
                 }
             }
             is_live
@@ -110,14 +110,13 @@ impl Ties {
 }
 
 /// By section, the sections of its own side that it cannot do without.
-fn needs(graph: &Graph, pairing: &Pairing, origin: Origin) -> Result<Vec<Vec<usize>>, Error> {
+fn needs(graph: &Graph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>, Error> {
     let mut needs = vec![Vec::new(); graph.len()];
     let mut first_members = vec![None; graph.object.groups.len()];
     for index in graph.nodes() {
         let section = graph.section(index);
         for reference in graph.references(index) {
-            if section.is_constructor_table() || pairing.resolve(graph, origin, reference).is_none()
-            {
+            if section.is_constructor_table() || pairing.resolve(graph, side, reference).is_none() {
                 needs[index].extend(graph.target(reference));
             }
         }
@@ -142,18 +141,18 @@ fn needs(graph: &Graph, pairing: &Pairing, origin: Origin) -> Result<Vec<Vec<usi
 }
 
 /// Anchors the sections that are so by their own nature, and joins those that stand for each other.
-fn anchor(graphs: &Both<Graph>, pairing: &Pairing, forest: &mut Forest) {
+fn anchor(graphs: &Sides<Graph>, pairing: &Pairing, forest: &mut Forest) {
     let mut rosters = HashMap::new();
     let mut good_comdats = HashMap::new();
-    for origin in Origin::BOTH {
-        let graph = &graphs[origin];
+    for side in Side::BOTH {
+        let graph = &graphs[side];
         for section in graph.nodes() {
-            let node = (origin, section);
-            if pairing.is_unique[origin][section] {
+            let node = (side, section);
+            if pairing.is_unique[side][section] {
                 forest.join(node, node);
             }
-            for counterpart in pairing.counterparts(graphs, origin, section) {
-                forest.join(node, (origin.other(), counterpart));
+            for counterpart in pairing.counterparts(graphs, side, section) {
+                forest.join(node, (side.other(), counterpart));
             }
             if let Some(roster) = Roster::of(graph, section) {
                 forest.join(node, *rosters.entry(roster).or_insert(node));
@@ -165,7 +164,7 @@ fn anchor(graphs: &Both<Graph>, pairing: &Pairing, forest: &mut Forest) {
                     Some(own) if signature.kind == elf::STT_SECTION => &graph.section(own).name,
                     _ => &signature.name,
                 };
-                if origin == Origin::Good {
+                if side == Side::Good {
                     good_comdats.insert(name, node);
                 } else if let Some(&good) = good_comdats.get(name) {
                     forest.join(node, good);
@@ -174,16 +173,16 @@ fn anchor(graphs: &Both<Graph>, pairing: &Pairing, forest: &mut Forest) {
         }
     }
     // Two versions of one variable usually have a user in common, but need not.
-    let unique = |origin: Origin| {
-        let graph = &graphs[origin];
-        let sections = graph.nodes().filter(move |&section| pairing.is_unique[origin][section]);
+    let unique = |side: Side| {
+        let graph = &graphs[side];
+        let sections = graph.nodes().filter(move |&section| pairing.is_unique[side][section]);
         let symbols = sections.flat_map(|section| &graph.definitions[section]).copied();
         symbols.filter(|&symbol| !has_suffix(&graph.symbol(symbol).name))
     };
     for pair in namesakes(graphs, unique, unpromoted) {
-        let sections = Both::new(|origin| graphs[origin].symbol(pair[origin]).section());
+        let sections = Sides::from_fn(|side| graphs[side].symbol(pair[side]).section());
         if let (Some(good), Some(bad)) = (sections.good, sections.bad) {
-            forest.join((Origin::Good, good), (Origin::Bad, bad));
+            forest.join((Side::Good, good), (Side::Bad, bad));
         }
     }
 }
@@ -205,18 +204,18 @@ fn exports(graph: &Graph) -> Vec<usize> {
         .collect()
 }
 
-type Node = (Origin, usize);
+type Node = (Side, usize);
 
 /// Union-find over the anchored sections of both sides. A free section has no parent.
-struct Forest(Both<Vec<Option<Node>>>);
+struct Forest(Sides<Vec<Option<Node>>>);
 
 impl Forest {
-    fn new(graphs: &Both<Graph>) -> Self {
-        Self(Both::new(|origin| vec![None; graphs[origin].len()]))
+    fn new(graphs: &Sides<Graph>) -> Self {
+        Self(Sides::from_fn(|side| vec![None; graphs[side].len()]))
     }
 
-    fn parent(&mut self, (origin, section): Node) -> &mut Option<Node> {
-        &mut self.0[origin][section]
+    fn parent(&mut self, (side, section): Node) -> &mut Option<Node> {
+        &mut self.0[side][section]
     }
 
     fn root(&mut self, mut node: Node) -> Option<Node> {
@@ -239,16 +238,15 @@ impl Forest {
     }
 
     /// Joins each anchored section of a side with those that need it, directly or not.
-    fn spread(&mut self, origin: Origin, needs: &[Vec<usize>]) {
+    fn spread(&mut self, side: Side, needs: &[Vec<usize>]) {
         let mut users = vec![Vec::new(); needs.len()];
         for (user, needed) in needs.iter().enumerate() {
             needed.iter().for_each(|&needed| users[needed].push(user));
         }
-        let mut pending: Vec<_> =
-            (0..needs.len()).filter(|&s| self.0[origin][s].is_some()).collect();
+        let mut pending: Vec<_> = (0..needs.len()).filter(|&s| self.0[side][s].is_some()).collect();
         while let Some(section) = pending.pop() {
             for user in std::mem::take(&mut users[section]) {
-                self.join((origin, user), (origin, section));
+                self.join((side, user), (side, section));
                 pending.push(user);
             }
         }

@@ -2,14 +2,15 @@
 
 use std::fs;
 
+use perfsect_model::task::Grain;
 use perfsect_objects::{
-    Error, Grain, Mixer, Side, archive_members, code_identity, demangle, function_identity,
-    is_gcc_lto, kind, lay_out, loaded_size, write_archive,
+    Error, Member, archive_members, code_identity, demangle, is_gcc_lto, kind, lay_out,
+    line_coverage, loaded_size, write_archive,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::subject::Compiled;
+use crate::subject::{Compiled, mixer};
 use crate::tools::{Scratch, fixture};
 
 /// Overwrites a few fields, mostly with the values that break arithmetic, or cuts the file short.
@@ -29,10 +30,16 @@ fn damage(file: &[u8], rng: &mut ChaCha8Rng) -> Vec<u8> {
     file
 }
 
+/// Whatever is written from a damaged file is sound itself.
 fn read_in_every_way(file: &[u8]) {
     _ = (kind(file), is_gcc_lto(file), code_identity(file), loaded_size(file));
-    _ = (lay_out(file, "unit", 1), function_identity(file, "dispatch"), archive_members(file));
-    _ = write_archive(&[("unit.o".into(), file.to_vec())]);
+    _ = (line_coverage(file), archive_members(file));
+    if let Ok(laid_out) = lay_out(file, "unit", 1) {
+        code_identity(&laid_out).unwrap();
+    }
+    if let Ok(archive) = write_archive(&[("unit.o".into(), file.to_vec())]) {
+        assert_eq!(archive_members(&archive).unwrap().len(), 1);
+    }
 }
 
 /// Set `DAMAGE_SEEDS` for a longer run.
@@ -54,13 +61,17 @@ fn damaged_objects() {
             let victim = rng.random_range(0..2);
             let object = damage(&sides[victim].object, &mut rng);
             let ir = sides[victim].ir.as_ref().map(|ir| damage(ir.as_bytes(), &mut rng));
-            let ir = ir.as_deref().map(String::from_utf8_lossy);
+            let ir = ir.map(|ir| String::from_utf8_lossy(&ir).into_owned());
             read_in_every_way(&object);
-            let mut pair = sides.each_ref().map(Compiled::side);
-            pair[victim] = Side { object: &object, ir: ir.as_deref() };
-            if let Ok(mixer) = Mixer::new(pair[0], pair[1], Grain::Fine) {
-                let from_bad: Vec<_> = (0..mixer.groups().len()).filter(|_| rng.random()).collect();
-                mixed += usize::from(mixer.mix(&from_bad).is_ok());
+            let (damaged, mut pair) = (Compiled { object, ir }, sides.each_ref());
+            pair[victim] = &damaged;
+            let mix = mixer(pair, Grain::Fine).and_then(|mixer| {
+                mixer.mix(&Vec::from_iter((0..mixer.groups().len()).filter(|_| rng.random())))
+            });
+            match mix {
+                Ok(mix) => mixed += code_identity(&mix).map(|_| 1).unwrap(),
+                Err(Error::Malformed(what)) => assert!(what.contains(["good", "bad"][victim])),
+                Err(_) => {}
             }
         }
         assert!(mixed > 0, "no damage was mild enough to reach the mixer");
@@ -70,11 +81,12 @@ fn damaged_objects() {
 #[test]
 fn damaged_programs_archives_and_names() {
     let scratch = Scratch::new();
-    let object = scratch.compile("gcc-12", &scratch.write("main.c", "int main(void) {}"));
+    let object = scratch.compile("gcc-12 -g", &scratch.write("main.c", "int main(void) {}"));
     let program = fs::read(scratch.link("gcc-12", &[&object], "program").unwrap()).unwrap();
     let archive =
         write_archive(&[("a_name_that_needs_the_table.o".into(), object.clone())]).unwrap();
     for mut rng in rngs() {
+        read_in_every_way(&damage(&object, &mut rng));
         read_in_every_way(&damage(&program, &mut rng));
         read_in_every_way(&damage(&archive, &mut rng));
         for name in
@@ -85,5 +97,25 @@ fn damaged_programs_archives_and_names() {
     }
     for length in 18..object.len() {
         assert!(matches!(code_identity(&object[..length]), Err(Error::Malformed(_))), "{length}");
+    }
+}
+
+#[test]
+fn any_members_come_back_from_an_archive_and_a_cut_one_is_an_error() {
+    const LETTERS: [char; 7] = ['a', '1', '.', ' ', '#', 'é', '\\'];
+    for mut rng in rngs() {
+        let mut member = |_| {
+            let name = (0..rng.random_range(1..20)).map(|_| LETTERS[rng.random_range(0..7)]);
+            (String::from_iter(name), Vec::from_iter((2..rng.random_range(4..40)).map(|n| n as u8)))
+        };
+        let members: Vec<_> = (0..4).map(&mut member).collect();
+        let archive = write_archive(&members).unwrap();
+        let expected = members
+            .into_iter()
+            .map(|(name, bytes)| Member { name: name.replace('é', "_"), bytes: Some(bytes) });
+        assert_eq!(archive_members(&archive), Ok(expected.collect()));
+        // The last byte may be padding.
+        let cut = &archive[..archive.len() - rng.random_range(2..60)];
+        assert!(matches!(archive_members(cut), Err(Error::Malformed(_))));
     }
 }

@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use perfsect_objects::{Error, Function, Grain, Group, Mixer, Side, function_identity};
+use perfsect_model::task::Grain;
+use perfsect_objects::{Error, Function, Group};
 
-use crate::subject::Compiled;
+use crate::subject::{Compiled, mixer};
 use crate::tools::{Scratch, fixture};
 
 fn compile(compiler: &str, text: &str) -> Compiled {
@@ -13,7 +14,7 @@ fn compile(compiler: &str, text: &str) -> Compiled {
 }
 
 fn groups([good, bad]: &[Compiled; 2], grain: Grain) -> Vec<Group> {
-    Mixer::new(good.side(), bad.side(), grain).unwrap().groups().to_vec()
+    mixer([good, bad], grain).unwrap().groups().to_vec()
 }
 
 /// Such as `["f g", "h [helper]"]`, in alphabetical order.
@@ -167,38 +168,12 @@ fn padding_is_told_from_other_changes() {
 }
 
 #[test]
-fn a_function_identity_covers_its_parts_and_no_more() {
-    let text = r#"void fail(const char *) __attribute__((cold, noreturn)); int g(int);
-        static const short table[] = {10, 11, 12, 13, 14, 15, 16, 17, 18};
-        __attribute__((noinline)) static int cloned(int k, int x) { return x / k + 20; }
-        __attribute__((noinline)) static int callee(int x) { return x + 30; }
-        const char *before(void) { return "unrelated"; }
-        int f(int x) { if (x < 0) fail("cold"); return table[x] + cloned(7, x) + callee(x) + 1.25 * g(x); }"#;
-    let identity = |text: &str, symbol| {
-        function_identity(&compile("gcc-12 -O2", text).object, symbol).unwrap()
-    };
-    let original = identity(text, "f");
-    for (from, to, changes) in [
-        ("\"cold\"", "\"cool\"", true),
-        ("13", "19", true),
-        ("20", "21", true),
-        ("1.25", "1.75", true),
-        ("30", "31", false),
-        ("\"unrelated\"", "g(1) ? \"more\" : \"labels\"", false),
-    ] {
-        assert_eq!(identity(&text.replace(from, to), "f") != original, changes, "{to}");
-    }
-    assert!(identity(text, "cloned").is_some());
-    assert_eq!(identity(text, "g"), None);
-}
-
-#[test]
 fn objects_that_cannot_be_mixed_say_so() {
     let text = "int f(void) { return 1; }";
     let good = compile("gcc-12", text);
     for compiler in ["gcc-12 -flto", "clang-22 -flto", "gcc-12 -m32", "aarch64-linux-gnu-gcc"] {
-        let bad = Side { object: &compile(compiler, text).object, ir: None };
-        let error = Mixer::new(good.side(), bad, Grain::Fine).err();
+        let bad = Compiled { ir: None, ..compile(compiler, text) };
+        let error = mixer([&good, &bad], Grain::Fine).err();
         assert!(matches!(error, Some(Error::Unsupported(_))), "{compiler}");
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use perfsect_objects::Grain;
+use perfsect_model::task::Grain;
 
 use crate::subject::{Compiled, Subject, Unit, linkers, output};
 use crate::tools::{Scratch, own_source, succeed};

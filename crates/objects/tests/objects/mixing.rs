@@ -1,14 +1,18 @@
 //! Mixes link, run correctly and hold the code that was asked for.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, SectionKind};
-use perfsect_objects::{Error, Grain, Mixer, write_archive};
+use perfsect_model::task::Grain;
+use perfsect_objects::{Error, Mixer, lay_out, write_archive};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 
 use crate::audit::Linked;
-use crate::subject::{Compiled, Subject, Unit, linkers, output};
+use crate::subject::{Compiled, Subject, Unit, linkers, mixer, output};
 use crate::tools::{Scratch, command, fixture, own_source, succeed};
 
 /// The file to mix, and the one with `main`.
@@ -194,12 +198,37 @@ fn code_size(object: &[u8]) -> u64 {
 fn losing_code_is_left_out() {
     let [good, bad] =
         ["clang-22 -Os", "clang-22 -O3"].map(|compiler| Compiled::new(compiler, &c()[0]));
-    let mixer = Mixer::new(good.side(), bad.side(), Grain::Fine).unwrap();
+    let mixer = mixer([&good, &bad], Grain::Fine).unwrap();
     let count = mixer.groups().len();
     for (from_bad, original) in [(vec![], good), ((0..count).collect(), bad)] {
         assert_eq!(code_size(&mixer.mix(&from_bad).unwrap()), code_size(&original.object));
     }
     assert_eq!(mixer.mix(&[count]), Err(Error::NoSuchGroup(count)));
+}
+
+/// Needs no link, and so can try many more subsets than the tests that run their mixes.
+#[test]
+fn a_mix_reads_back_as_differing_in_just_the_groups_that_were_asked_for() {
+    let [good, bad] = ["gcc-12 -O1", "gcc-12 -O2"].map(|compiler| Compiled::new(compiler, &c()[0]));
+    // A mix does not say which compiler made it, and so has no evidence for the fine grain.
+    let unit = Unit::new([&good, &bad], Grain::Coarse);
+    let mix = |from_bad: &[usize]| Compiled { object: unit.mixer.mix(from_bad).unwrap(), ir: None };
+    let symbols = |mixer: &Mixer, groups: &[usize]| -> BTreeSet<String> {
+        let functions = groups.iter().flat_map(|&group| &mixer.groups()[group].functions);
+        functions.map(|function| function.symbol.clone()).collect()
+    };
+    let unmixed = mix(&[]);
+    for seed in 0..100 {
+        let from_bad = unit.draw(&mut ChaCha8Rng::seed_from_u64(seed));
+        let mixed = mix(&from_bad);
+        let again = mixer([&unmixed, &mixed], Grain::Coarse).unwrap();
+        let all = Vec::from_iter(0..again.groups().len());
+        assert_eq!(symbols(&again, &all), symbols(&unit.mixer, &from_bad), "seed {seed}");
+
+        let laid_out = Compiled { object: lay_out(&mixed.object, "mix", seed).unwrap(), ir: None };
+        let shifted = mixer([&mixed, &laid_out], Grain::Coarse).unwrap();
+        assert!(!shifted.groups().is_empty(), "seed {seed}");
+    }
 }
 
 /// Each side exports the statics of `a.c`, and imports them into `b.c`, under its own module hash.
@@ -225,7 +254,7 @@ fn thin_lto_modules() {
         let native = |name| fs::read(scratch.path(&format!("whole.lto.{name}.o"))).unwrap();
         ["a", "b"].map(|name| Compiled { object: native(name), ir: None })
     });
-    let mixers = [0, 1].map(|i| Mixer::new(good[i].side(), bad[i].side(), Grain::Fine).unwrap());
+    let mixers = [0, 1].map(|i| mixer([&good[i], &bad[i]], Grain::Fine).unwrap());
     let functions = || mixers.iter().flat_map(Mixer::groups).flat_map(|group| &group.functions);
     assert!(functions().any(|f| f.name == "step" && f.symbol.starts_with("step.llvm.")));
     assert!(functions().any(|f| f.name == "main"));

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use perfsect_objects::{Family, Grain, Mixer, Side, lay_out, mixing_flags};
+use perfsect_model::{Sides, build::Family, task::Grain};
+use perfsect_objects::{Compilation, Error, Mixer, lay_out, mixing_flags};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,10 +29,14 @@ impl Compiled {
         });
         Self { object: Scratch::new().compile(&compiler, source), ir }
     }
+}
 
-    pub fn side(&self) -> Side<'_> {
-        Side { object: &self.object, ir: self.ir.as_deref() }
-    }
+pub fn mixer([good, bad]: [&Compiled; 2], grain: Grain) -> Result<Mixer, Error> {
+    let sides = Sides { good, bad };
+    Mixer::new(
+        sides.map(|side| Compilation { object: &side.object, ir: side.ir.as_deref() }),
+        grain,
+    )
 }
 
 /// One source file, ready to mix.
@@ -42,7 +47,7 @@ pub struct Unit {
 
 impl Unit {
     pub fn new([good, bad]: [&Compiled; 2], grain: Grain) -> Self {
-        let mixer = Mixer::new(good.side(), bad.side(), grain).unwrap();
+        let mixer = mixer([good, bad], grain).unwrap();
         Self { mixer, originals: [good, bad].map(|side| Original::new(&side.object)) }
     }
 

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use object::{Object as _, ObjectSymbol, SymbolKind};
 use perfsect_model::{
-    Side, Sides,
+    Sides,
     build::Object,
-    task::{Failure, Fault, Function, FunctionGroup, Grain, ListFunctions, Locate, Mix},
+    task::{Failure, Fault, Function, FunctionGroup, ListFunctions, Locate, Mix},
 };
-use perfsect_objects::Mixer;
+use perfsect_objects::{Compilation, Mixer};
 
 use crate::context::Context;
 
@@ -44,13 +44,8 @@ fn with_mixer<T>(
     let ir = Sides::from_fn(|side| task.ir[side].map(|blob| context.get(blob)).transpose())
         .transpose()?;
     let ir = ir.as_ref().map(|bytes| bytes.as_deref().map(String::from_utf8_lossy));
-    let side =
-        |side: Side| perfsect_objects::Side { object: &objects[side], ir: ir[side].as_deref() };
-    let grain = match task.grain {
-        Grain::Fine => perfsect_objects::Grain::Fine,
-        Grain::Coarse => perfsect_objects::Grain::Coarse,
-    };
-    Mixer::new(side(Side::Good), side(Side::Bad), grain)
+    let side = |side| Compilation { object: &objects[side], ir: ir[side].as_deref() };
+    Mixer::new(Sides::from_fn(side), task.grain)
         .and_then(|mixer| work(&mixer))
         .map_err(|error| Failure::broken(Fault::Build, error.to_string(), String::new()).into())
 }

@@ -36,19 +36,15 @@ pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
 }
 
 pub(super) fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {
-    let mixing: &[&str] = match family {
-        _ if emit == Emit::Object => &[],
-        Family::Gcc => perfsect_objects::mixing_flags(perfsect_objects::Family::Gcc),
-        Family::Clang => perfsect_objects::mixing_flags(perfsect_objects::Family::Clang),
-        // rustc gives each function a section of its own anyway.
-        Family::Rust => &[],
-    };
+    let mixing = if emit == Emit::Object { &[] } else { perfsect_objects::mixing_flags(family) };
     let ir = ["-S", "-emit-llvm", "-fno-discard-value-names", "-Qunused-arguments"];
     [mixing, if emit == Emit::MixableIr { &ir[..] } else { &[] }].concat()
 }
 
 pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options> {
-    let recipe: Recipe = context.get_value(task.compile.recipe)?;
+    let mut recipe: Recipe = context.get_value(task.compile.recipe)?;
+    // GCC translates `[enabled]`.
+    recipe.environment.insert("LC_ALL".into(), "C".into());
     let Some(query) = perfsect_toolchain::options_query(recipe.family) else {
         return Ok(Options::new());
     };
