@@ -15,8 +15,8 @@ use perfsect_passes::{Crossing, crossings};
 
 use super::{
     cut::{active_passes, distinct},
-    gauge::Trial,
     subject::{HALFWAY, Subject},
+    triage::Trial,
 };
 
 const FRONT_END: &str = "front end";

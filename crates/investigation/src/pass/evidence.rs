@@ -12,7 +12,7 @@ use perfsect_passes::{RemarkDiff, forks};
 
 use super::{
     cut::distinct,
-    subject::{Site, Subject, Tried},
+    subject::{Attempt, Site, Subject},
 };
 use crate::{findings::listed, lab::on_both};
 
@@ -153,17 +153,17 @@ fn partings(listings: &Sides<Listing>) -> (String, Option<String>) {
 fn variants(subject: &Subject<'_>) -> String {
     let mut rows = vec!["compiler\tvariant\toutcome\tgap crossed\tsamples\tdistance\n".to_owned()];
     let leads = subject.leads.borrow();
-    for Tried { side, what, trial } in subject.tried.take() {
+    for Attempt { side, what, trial } in subject.attempts.take() {
         let cells = match trial {
             None => "does not build".to_owned(),
             Some(trial) if trial.code == subject.ends[side].code => "same code".to_owned(),
             Some(trial) => {
                 let pair = subject.against_end(side, &trial);
-                match subject.gauge.reading(pair) {
+                match subject.triage.reading(pair) {
                     Some((ratio, samples)) => {
-                        format!("timed\t{:.0}%\t{samples}", 100.0 * ratio / subject.gauge.gap)
+                        format!("timed\t{:.0}%\t{samples}", 100.0 * ratio / subject.triage.gap)
                     }
-                    None if subject.gauge.is_broken(pair) => "broken".to_owned(),
+                    None if subject.triage.is_broken(pair) => "broken".to_owned(),
                     None => "not timed".to_owned(),
                 }
             }

@@ -11,7 +11,7 @@ use perfsect_model::{
     task::{CountOpcodes, Opcodes},
 };
 
-use super::{gauge::Trial, subject::Subject};
+use super::{subject::Subject, triage::Trial};
 
 /// In units of the distance between the ends.
 #[derive(Clone, Copy)]

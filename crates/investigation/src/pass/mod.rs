@@ -9,7 +9,6 @@ mod crossing;
 mod cut;
 mod describe;
 mod evidence;
-mod gauge;
 mod likeness;
 mod minimise;
 mod preprocessor;
@@ -17,6 +16,7 @@ mod search;
 mod subject;
 mod sweep;
 mod transformation;
+mod triage;
 mod verdict;
 mod workaround;
 

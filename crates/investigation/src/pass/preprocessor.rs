@@ -6,8 +6,8 @@
 use perfsect_model::{Side, pass::Alteration};
 
 use super::{
-    gauge::Trial,
     subject::{HALFWAY, Proof, Subject},
+    triage::Trial,
 };
 
 pub const NAME: &str = "preprocessor";

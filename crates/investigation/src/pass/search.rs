@@ -139,8 +139,8 @@ impl<'s> Zone<'s> {
         let (subject, mut moved) = (self.subject, Vec::new());
         for pass in self.passes(side) {
             let trial = subject.without(&Cut::of(side, &subject.listings[side], &[pass])).await;
-            let reading = trial.and_then(|t| subject.gauge.reading(subject.against_end(side, &t)));
-            let part = reading.map(|(ratio, _)| ratio / subject.gauge.gap);
+            let reading = trial.and_then(|t| subject.triage.reading(subject.against_end(side, &t)));
+            let part = reading.map(|(ratio, _)| ratio / subject.triage.gap);
             moved.extend(part.filter(|part| (0.2..FULL).contains(part)).map(|part| (part, pass)));
         }
         moved.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -209,7 +209,7 @@ impl<'s> Zone<'s> {
                 continue;
             };
             let relapse = Sides { good: &harmful.trial, bad: &neither };
-            if subject.gauge.exceeds(relapse, subject.gauge.gap / 2.0).await == Some(true) {
+            if subject.triage.exceeds(relapse, subject.triage.gap / 2.0).await == Some(true) {
                 blocked.push(lead);
             }
         }
@@ -235,8 +235,8 @@ async fn confirm(subject: &Subject<'_>, leads: Vec<Lead>) -> Option<Finding> {
 async fn still_agree(subject: &Subject<'_>, lead: &Lead) -> bool {
     let Some(mirror) = &lead.mirror else { return true };
     let both = Sides::from_fn(|side| if side == lead.cut.side { &lead.trial } else { mirror });
-    let left = subject.gauge.estimate_afresh(both, SAMPLES_OF_AGREEMENT).await;
-    left.is_some_and(|left| left < MOST_LEFT * subject.gauge.gap)
+    let left = subject.triage.estimate_afresh(both, SAMPLES_OF_AGREEMENT).await;
+    left.is_some_and(|left| left < MOST_LEFT * subject.triage.gap)
 }
 
 /// Narrows a lead from whole passes to the runs that matter. None if no list of runs has its effect.

@@ -20,8 +20,8 @@ use perfsect_search::Interval;
 
 use super::{
     Suspect,
-    gauge::{Gauge, Pair, Trial},
     sweep::Lead,
+    triage::{Pair, Triage, Trial},
 };
 use crate::{
     bench::Bench,
@@ -42,9 +42,9 @@ pub struct Subject<'a> {
     pub site: Site<'a>,
     pub listings: Sides<Listing>,
     pub ends: Sides<Trial>,
-    pub gauge: Gauge<'a>,
+    pub triage: Triage<'a>,
     /// Every variant that was asked for, for the evidence.
-    pub tried: RefCell<Vec<Tried>>,
+    pub attempts: RefCell<Vec<Attempt>>,
     /// Every cut that seemed to close the gap.
     pub leads: RefCell<Vec<Lead>>,
 }
@@ -59,7 +59,7 @@ pub struct Site<'a> {
     mixing: &'a ListFunctions,
 }
 
-pub struct Tried {
+pub struct Attempt {
     pub side: Side,
     pub what: String,
     pub trial: Option<Trial>,
@@ -161,7 +161,7 @@ impl<'a> Subject<'a> {
     /// `gap` is the slowdown that the function level proved.
     pub async fn new(site: Site<'a>, gap: f64) -> Result<Self, (Site<'a>, String)> {
         let bench = site.suspect.bench;
-        let mut gauge = Gauge::new(bench, gap);
+        let mut triage = Triage::new(bench, gap);
         let prepared = async {
             let supports = site.controlled.as_ref().map(|controlled| controlled.support);
             if supports.map(|support| support.family).differ() {
@@ -174,8 +174,8 @@ impl<'a> Subject<'a> {
             let gone =
                 || "The slowdown does not show when the function is compiled again.".to_owned();
             let ends = on_both(plain).await.map_err(|()| gone())?;
-            let measured = gauge.estimate(ends.as_ref(), SAMPLES_OF_ENDS).await;
-            if gauge.exceeds(ends.as_ref(), gap / 3.0).await != Some(true) {
+            let measured = triage.estimate(ends.as_ref(), SAMPLES_OF_ENDS).await;
+            if triage.exceeds(ends.as_ref(), gap / 3.0).await != Some(true) {
                 return Err(gone());
             }
             let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
@@ -183,14 +183,14 @@ impl<'a> Subject<'a> {
         };
         match prepared.await {
             Ok((ends, measured, listings)) => {
-                gauge.gap = gap.midpoint(measured.unwrap_or(gap).clamp(gap / 2.0, gap * 2.0));
+                triage.gap = gap.midpoint(measured.unwrap_or(gap).clamp(gap / 2.0, gap * 2.0));
                 Ok(Self {
                     bench,
                     site,
                     listings,
                     ends,
-                    gauge,
-                    tried: RefCell::default(),
+                    triage,
+                    attempts: RefCell::default(),
                     leads: RefCell::default(),
                 })
             }
@@ -200,7 +200,7 @@ impl<'a> Subject<'a> {
 
     pub async fn trial(&self, side: Side, alteration: Alteration, what: String) -> Option<Trial> {
         let trial = self.site.trial(side, alteration).await;
-        self.tried.borrow_mut().push(Tried { side, what, trial: trial.clone() });
+        self.attempts.borrow_mut().push(Attempt { side, what, trial: trial.clone() });
         trial
     }
 
@@ -215,26 +215,26 @@ impl<'a> Subject<'a> {
 
     /// Whether a variant of one side moves this part of the gap towards the other.
     pub async fn moves(&self, side: Side, trial: &Trial, part: f64) -> Option<bool> {
-        self.gauge.exceeds(self.against_end(side, trial), part * self.gauge.gap).await
+        self.triage.exceeds(self.against_end(side, trial), part * self.triage.gap).await
     }
 
     /// The part of the gap by which it moves.
     pub async fn movement(&self, side: Side, trial: &Trial) -> Option<f64> {
-        let moved = self.gauge.estimate(self.against_end(side, trial), SAMPLES_OF_REST).await?;
-        Some(moved / self.gauge.gap)
+        let moved = self.triage.estimate(self.against_end(side, trial), SAMPLES_OF_REST).await?;
+        Some(moved / self.triage.gap)
     }
 
     /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
     /// weighed against the rest of it at the same time.
     pub async fn prove(&self, pair: Pair<'_>) -> Option<Proof> {
-        let gap = self.gauge.gap;
+        let gap = self.triage.gap;
         let expected = Interval { estimate: gap, low: gap, high: gap };
         let proving =
             self.bench.compare(&pair.good.variant, &pair.bad.variant, expected, Stake::Claim);
         let below = Sides { good: &self.ends.good, bad: pair.good };
         let above = Sides { good: pair.bad, bad: &self.ends.bad };
         let rest =
-            future::join_all([below, above].map(|p| self.gauge.estimate(p, SAMPLES_OF_REST)));
+            future::join_all([below, above].map(|p| self.triage.estimate(p, SAMPLES_OF_REST)));
         let (Compared::Worse(slowdown), rest) = future::join(proving, rest).await else {
             return None;
         };

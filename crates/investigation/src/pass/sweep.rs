@@ -12,9 +12,9 @@ use perfsect_search::Noise;
 
 use super::{
     cut::Cut,
-    gauge::Trial,
     likeness::Likeness,
     subject::{HALFWAY, Subject},
+    triage::Trial,
 };
 
 /// What a cut changes in the good side's code must point at least this much towards the bad side's.
@@ -101,8 +101,8 @@ struct Alike {
 /// noise can hide the slowdown for a few pairs, and the search would go on to a worse answer.
 fn reopen_near_misses<'a>(subject: &Subject<'_>, alike: &'a [Alike]) -> Vec<&'a Alike> {
     let hope = |one: &'a Alike| {
-        let (ratio, samples) = subject.gauge.reading(subject.against_end(one.side, &one.trial))?;
-        let moved = ratio / subject.gauge.gap;
+        let (ratio, samples) = subject.triage.reading(subject.against_end(one.side, &one.trial))?;
+        let moved = ratio / subject.triage.gap;
         let hope = moved + DOUBT / (samples as f64).sqrt();
         (one.side == Side::Bad && moved < HALFWAY && hope > HALFWAY).then_some((hope, one))
     };
@@ -110,7 +110,9 @@ fn reopen_near_misses<'a>(subject: &Subject<'_>, alike: &'a [Alike]) -> Vec<&'a 
     let mut hopeful = Vec::from_iter(alike.iter().filter(|_| is_noisy).filter_map(hope));
     hopeful.sort_by(|a, b| b.0.total_cmp(&a.0));
     let reopened = Vec::from_iter(hopeful.into_iter().take(SECOND_LOOKS).map(|(_, one)| one));
-    reopened.iter().for_each(|one| subject.gauge.forget(subject.against_end(one.side, &one.trial)));
+    reopened
+        .iter()
+        .for_each(|one| subject.triage.forget(subject.against_end(one.side, &one.trial)));
     reopened
 }
 
@@ -151,7 +153,8 @@ async fn examine(subject: &Subject<'_>, alike: &Alike) -> Option<Vec<Lead>> {
             Some(other) => {
                 let both = Sides::from_fn(|which| if which == side { &trial } else { other });
                 (side == Side::Bad || is_alike)
-                    && subject.gauge.exceeds(both, HALFWAY * subject.gauge.gap).await == Some(false)
+                    && subject.triage.exceeds(both, HALFWAY * subject.triage.gap).await
+                        == Some(false)
             }
             // The other compiler cannot do without the pass, so only the code can speak for it.
             None => is_alike,

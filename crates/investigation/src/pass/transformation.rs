@@ -15,10 +15,10 @@ use super::{
     cut::distinct,
     describe,
     evidence::Changes,
-    gauge::Trial,
     minimise::minimise,
     search::{Finding, NEARLY_ALL},
     subject::Subject,
+    triage::Trial,
 };
 use crate::findings::listed;
 

@@ -15,10 +15,10 @@ use perfsect_search::Interval;
 
 use super::{
     cut::distinct,
-    gauge::{Gauge, Trial},
     search::Zone,
     subject::{HALFWAY, Subject},
     sweep::Lead,
+    triage::{Triage, Trial},
 };
 use crate::{
     findings,
@@ -202,7 +202,7 @@ async fn applied(subject: &Subject<'_>, workaround: &Workaround, place: Place) -
 
 /// Times it against both ends at once, because their ratio drifts.
 async fn measure(subject: &Subject<'_>, variant: Variant, place: Place) -> Option<Remedy> {
-    let (bench, gap) = (subject.bench, subject.gauge.gap);
+    let (bench, gap) = (subject.bench, subject.triage.gap);
     let as_built = async |variant: Variant| {
         let linked = bench.linker.link(&variant, perfsect_model::task::Layout::AS_BUILT).await;
         Some(Trial { variant, code: linked.ok()?.code })
@@ -210,10 +210,10 @@ async fn measure(subject: &Subject<'_>, variant: Variant, place: Place) -> Optio
     let (good, fixed) = (as_built(Variant::end(Side::Good)).await?, as_built(variant).await?);
     let (expected, bad) =
         (Interval { estimate: gap, low: gap, high: gap }, Variant::end(Side::Bad));
-    let gauge = Gauge::new(bench, gap);
+    let triage = Triage::new(bench, gap);
     let (Compared::Worse(gain), Some(left)) = future::join(
         bench.compare(&fixed.variant, &bad, expected, Stake::Claim),
-        gauge.estimate(Sides { good: &good, bad: &fixed }, SAMPLES_OF_REST),
+        triage.estimate(Sides { good: &good, bad: &fixed }, SAMPLES_OF_REST),
     )
     .await
     else {

@@ -9,7 +9,7 @@ mod results;
 mod runner;
 mod sampler;
 mod stage;
-mod watch;
+mod tripwire;
 
 use anyhow::Result;
 pub use lines::sample_lines;

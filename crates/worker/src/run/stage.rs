@@ -6,11 +6,11 @@ use std::io;
 use perfsect_model::{Digest, Tree};
 use perfsect_store::{Store, Workspace};
 
-use super::watch::Watch;
+use super::tripwire::Tripwire;
 
 #[derive(Default)]
 pub struct Stage {
-    watch: Watch,
+    tripwire: Tripwire,
     investigation: String,
     /// The tree in the sandbox, and the paths of the products that lie over it.
     laid_out: Option<(Digest, Vec<String>)>,
@@ -51,10 +51,10 @@ impl Stage {
             && laid_out.0 == digest
             && laid_out.1.iter().eq(products.keys())
         {
-            if self.watch.is_undisturbed() {
+            if self.tripwire.is_undisturbed() {
                 if fresh.peek().is_some() {
                     fresh.try_for_each(|(path, entry)| sandbox.replace(store, path, entry))?;
-                    self.watch.forgive();
+                    self.tripwire.forgive();
                 }
                 self.laid_out = Some(laid_out);
                 return Ok(());
@@ -62,12 +62,12 @@ impl Stage {
             self.is_littered = true;
         }
         if self.is_littered {
-            self.watch.stop();
+            self.tripwire.stop();
         }
         fresh.for_each(|(path, _)| sandbox.refresh(path));
         sandbox.sync(store, &[tree, products])?;
         if !self.is_littered {
-            self.watch.start(sandbox.root().path());
+            self.tripwire.start(sandbox.root().path());
             self.laid_out = Some((digest, products.keys().cloned().collect()));
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Joins the records of a build's steps into a [`Build`]'s units and links.
 
+mod link_time;
+
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fs,
@@ -8,14 +10,14 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    Digest, Entry, ROOT, TREE, Tree,
+    Digest, Entry, TREE, Tree,
     build::{Family, Form, Input, Link, Object, Unit},
     shown,
 };
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use super::{RECORDS, Record, Step, files::EMPTY_ARCHIVE, lto, precompiled::Precompiled, rustc};
+use super::{RECORDS, Record, Step, lto, precompiled::Precompiled, rustc};
 use crate::{Recipe, Slot, command_line::is_assembly, describe};
 
 #[derive(Default)]
@@ -159,8 +161,13 @@ impl Graph<'_> {
         if recipe.slots.iter().any(|slot| rustc::is_from_thin_lto(&slot.path)) {
             self.adopt_optimised_crates(&mut recipe)?;
         }
+        let mut taken = HashSet::new();
         for slot in &recipe.slots {
-            inputs.push(self.input(slot, recorded, recipe.family, &inputs)?);
+            let input = self.input(slot, recorded, recipe.family, &taken)?;
+            if let Input::Unit(unit) = input {
+                taken.insert(unit);
+            }
+            inputs.push(input);
         }
         let recipe = self.keep_recipe(&recipe)?;
         let product = describe(self.store, product)?;
@@ -198,20 +205,20 @@ impl Graph<'_> {
         Ok(())
     }
 
-    /// `earlier` fills the link's slots before this one.
+    /// `taken` has the units in the link's slots before this one.
     fn input(
         &mut self,
         slot: &Slot,
         link: usize,
         family: Family,
-        earlier: &[Input],
+        taken: &HashSet<usize>,
     ) -> Result<Input> {
         let file_name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
         if let Some(unit) = self.adopted.get(&native) {
             return Ok(Input::Unit(*unit));
         }
-        if let Some((name, recipe)) = self.compile_of(slot, earlier).cloned() {
+        if let Some((name, recipe)) = self.compile_of(slot, taken).cloned() {
             let form = form_of(&name);
             return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
         }
@@ -238,11 +245,11 @@ impl Graph<'_> {
 
     /// Where several compiles gave the same bytes, each still gets a slot of its own, because on
     /// the other side they may differ.
-    fn compile_of(&self, slot: &Slot, earlier: &[Input]) -> Option<&(String, Recipe)> {
+    fn compile_of(&self, slot: &Slot, taken: &HashSet<usize>) -> Option<&(String, Recipe)> {
         let name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let likeness = |output: &str| {
             let unit = self.adopted.get(&Origin::Unit { output: output.into(), object: slot.blob });
-            let is_free = unit.is_none_or(|unit| !earlier.contains(&Input::Unit(*unit)));
+            let is_free = unit.is_none_or(|unit| !taken.contains(unit));
             let nearness = output.split('/').zip(slot.path.split('/')).take_while(|(a, b)| a == b);
             (output == slot.path, file_name(output) == name, is_free, nearness.count())
         };
@@ -302,66 +309,6 @@ impl Graph<'_> {
         self.assembled.blobs.extend(recipe.byproducts.values().filter_map(Entry::digest));
         self.assembled.blobs.extend(recipe.slots.iter().map(|slot| slot.blob).chain([digest]));
         Ok(digest)
-    }
-
-    /// With ThinLTO, rustc generates the code of every crate while it builds the program, so no
-    /// crate's own command gives that code again.
-    fn adopt_optimised_crates(&mut self, recipe: &mut Recipe) -> Result<()> {
-        let (mut slots, mut modules) = (Vec::new(), Vec::new());
-        for slot in recipe.slots.iter_mut().filter(|slot| slot.member.is_none()) {
-            if let Some(name) = rustc::crate_name(file_name(&slot.path)) {
-                modules.push((name.to_owned(), self.store.get(slot.blob)?));
-                slots.push(slot);
-            }
-        }
-        lto::rename_promoted_symbols(&mut modules)?;
-        for (slot, (name, bytes)) in slots.into_iter().zip(modules) {
-            slot.blob = self.store.put(&bytes)?;
-            self.adopt_unit(name, slot.path.clone(), slot.blob, Form::LinkTime, None)?;
-        }
-        Ok(())
-    }
-
-    /// Turns a link of bitcode into a link of the native objects that it gave.
-    fn replace_bitcode(&mut self, recipe: &mut Recipe, natives: Vec<lto::Native>) -> Result<()> {
-        let mut inputs: Tree = self.store.get_value(recipe.inputs)?;
-        let mut sources = Vec::new();
-        for slot in std::mem::take(&mut recipe.slots) {
-            if perfsect_objects::kind(&self.store.get(slot.blob)?) != Some(Kind::Bitcode) {
-                recipe.slots.push(slot);
-                continue;
-            }
-            sources.extend(
-                self.compile_of(&slot, &[]).map(|(source, _)| (source.clone(), slot.path.clone())),
-            );
-            inputs.insert(slot.path, Entry::File(self.store.put(EMPTY_ARCHIVE)?));
-        }
-        let mut modules = Vec::new();
-        for native in natives {
-            // lld writes a module's object beside its bitcode, which tells two util.c apart.
-            let directory = |path: &str| path.strip_suffix(file_name(path)).map(str::to_owned);
-            let named = sources.iter().filter(|(source, _)| file_name(source) == native.file_name);
-            let source = named.max_by_key(|(_, path)| directory(path) == directory(&native.path));
-            let merged = || format!("(all LTO code of {})", shown(&recipe.output));
-            modules.push((
-                source.map_or_else(merged, |(source, _)| source.clone()),
-                self.store.get(native.blob)?,
-            ));
-        }
-        lto::rename_promoted_symbols(&mut modules)?;
-        for (name, bytes) in modules {
-            let (blob, id) = (self.store.put(&bytes)?, Digest::of_value(&(&recipe.output, &name)));
-            let mut path = format!("tmp/{id:?}.o");
-            while inputs.contains_key(&path) {
-                path.insert(path.len() - 2, '+');
-            }
-            recipe.arguments.push(format!("{ROOT}/{path}"));
-            inputs.insert(path.clone(), Entry::File(blob));
-            self.adopt_unit(name, path.clone(), blob, Form::LinkTime, None)?;
-            recipe.slots.push(Slot { path, member: None, blob });
-        }
-        recipe.inputs = self.store.put_value(&inputs)?;
-        Ok(())
     }
 }
 

@@ -24,13 +24,13 @@ const CHANGES: WatchFlags = WatchFlags::MODIFY
 
 /// Closing one takes the kernel milliseconds, so each core keeps its own.
 #[derive(Default)]
-pub struct Watch {
+pub struct Tripwire {
     events: Option<OwnedFd>,
     /// Empty unless it is watching.
     directories: Vec<i32>,
 }
 
-impl Watch {
+impl Tripwire {
     /// Watches everything under a directory from now on, if the kernel allows that.
     pub fn start(&mut self, top: &Path) {
         if self.add_all(top).is_err() {
@@ -88,8 +88,8 @@ mod tests {
 
     #[test]
     fn every_kind_of_change_is_seen_and_reading_is_none() {
-        let mut watch = Watch::default();
-        assert!(!watch.is_undisturbed());
+        let mut tripwire = Tripwire::default();
+        assert!(!tripwire.is_undisturbed());
         for (script, is_change) in [
             ("cat a/b/file; ls -R", false),
             ("echo >> a/b/file", true),
@@ -104,11 +104,11 @@ mod tests {
             fs::create_dir_all(top.path().join("a/b")).unwrap();
             let shell = |script| Command::new("sh").args(["-c", script]).current_dir(&top).output();
             shell("echo > a/b/file").unwrap();
-            watch.start(top.path());
+            tripwire.start(top.path());
             assert!(shell(script).unwrap().status.success());
-            assert_eq!(watch.is_undisturbed(), !is_change, "{script}");
+            assert_eq!(tripwire.is_undisturbed(), !is_change, "{script}");
         }
-        watch.stop();
-        assert!(!watch.is_undisturbed());
+        tripwire.stop();
+        assert!(!tripwire.is_undisturbed());
     }
 }

@@ -44,7 +44,7 @@ struct Series {
     broken: bool,
 }
 
-pub struct Gauge<'a> {
+pub struct Triage<'a> {
     bench: &'a Bench<'a>,
     /// The log ratio between the ends.
     pub gap: f64,
@@ -53,7 +53,7 @@ pub struct Gauge<'a> {
     pairs: Cell<u32>,
 }
 
-impl<'a> Gauge<'a> {
+impl<'a> Triage<'a> {
     pub fn new(bench: &'a Bench<'a>, gap: f64) -> Self {
         let seed = bench.timing.settings(bench.layouts, crate::timing::Stake::Steering).seed;
         Self { bench, gap, seed, series: RefCell::default(), pairs: Cell::new(1) }

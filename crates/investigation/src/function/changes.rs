@@ -1,0 +1,114 @@
+//! The function level's changes, and the variant for any subset of them.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use futures::future;
+use perfsect_model::{
+    build::{Family, Form},
+    task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
+};
+use perfsect_search::Subset;
+
+use super::Inlining;
+use crate::{
+    bench::{Bench, Scope},
+    hotspots::Profiles,
+    lab::{Trouble, on_both},
+    linking::{UnitId, Variant},
+};
+
+/// The functions of a scope, ready to be mixed.
+pub struct Functions<'a> {
+    pub bench: &'a Bench<'a>,
+    pub scope: &'a Scope,
+    pub units: Vec<Mixable>,
+    /// For each change, its unit and group in every unit that has it. The copies of an inline
+    /// function, of a header's helper or of a static that each caller brings along move as one.
+    pub changes: Vec<Vec<(usize, usize)>>,
+}
+
+pub struct Mixable {
+    pub id: UnitId,
+    pub sides: ListFunctions,
+    pub groups: Vec<FunctionGroup>,
+}
+
+impl<'a> Functions<'a> {
+    pub(super) async fn list(
+        bench: &'a Bench<'a>,
+        scope: &'a Scope,
+        profiles: &Profiles,
+        inlining: Inlining,
+        grain: Grain,
+    ) -> Result<Self, Trouble> {
+        let prepare = async |id: UnitId| {
+            let compiled = on_both(async |side| {
+                let end = &bench.linker.ends[side];
+                let compiler = scope.compilers[side].with(inlining.flags());
+                let compile = async |emit| bench.compile((id, side), &compiler, emit).await;
+                match (bench.linker.unit(id, side).form, end.build.family) {
+                    (Form::Compiled, Family::Clang) => {
+                        let both =
+                            future::try_join(compile(Emit::Mixable), compile(Emit::MixableIr));
+                        both.await.map(|(object, ir)| (object, Some(ir)))
+                    }
+                    (Form::Compiled, Family::Gcc) => Ok((compile(Emit::Mixable).await?, None)),
+                    // rustc and lld give each function a section of its own anyway.
+                    _ => Ok((compile(Emit::Object).await?, None)),
+                }
+            });
+            let compiled = compiled.await?;
+            let (objects, ir) = (compiled.map(|side| side.0), compiled.map(|side| side.1));
+            let sides = ListFunctions { objects, ir, grain };
+            Ok(Mixable { id, groups: bench.lab.run(sides.clone()).await?, sides })
+        };
+        let units = future::try_join_all(scope.units.iter().copied().map(prepare)).await?;
+        let mut changes: BTreeMap<&str, Vec<(usize, usize)>> = BTreeMap::new();
+        for (unit, Mixable { groups, .. }) in units.iter().enumerate() {
+            for (index, group) in groups.iter().enumerate() {
+                let lead = lead(group.functions.iter().chain(&group.private), profiles);
+                changes.entry(&lead.symbol).or_default().push((unit, index));
+            }
+        }
+        let changes = changes.into_values().collect();
+        Ok(Self { bench, scope, units, changes })
+    }
+
+    pub fn groups(&self, change: usize) -> impl Iterator<Item = &FunctionGroup> {
+        self.changes[change].iter().map(|(unit, group)| &self.units[*unit].groups[*group])
+    }
+
+    pub fn members(&self, change: usize) -> impl Iterator<Item = &Function> {
+        self.groups(change).flat_map(|group| group.functions.iter().chain(&group.private))
+    }
+
+    pub fn lead(&self, change: usize, profiles: &Profiles) -> &Function {
+        lead(self.members(change), profiles)
+    }
+
+    pub async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
+        let mut from_bad = vec![Vec::new(); self.units.len()];
+        for (unit, group) in subset.iter().flat_map(|change| &self.changes[change]) {
+            from_bad[*unit].push(*group);
+        }
+        let mix = async |(unit, from_bad): (&Mixable, Vec<usize>)| {
+            let mixed = self.bench.lab.run(Mix { functions: unit.sides.clone(), from_bad }).await?;
+            Ok((unit.id, mixed.blob))
+        };
+        let objects = future::try_join_all(self.units.iter().zip(from_bad).map(mix)).await?;
+        Ok(self.scope.background.with(objects))
+    }
+}
+
+/// The member that a group is named after: of those whose own code differs, the one that slowed
+/// down most, or else the first.
+fn lead<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
+    let innocence = |function: &Function| (function.is_unchanged, -profiles.extra(&function.name));
+    let lead =
+        members.min_by(|a, b| innocence(a).partial_cmp(&innocence(b)).unwrap_or(Ordering::Equal));
+    lead.expect("no group is empty")
+}
+
+pub fn suspicion(profiles: &Profiles, function: &Function) -> f64 {
+    profiles.suspicion(|profile| profile.functions.get(&function.name).copied())
+}
