@@ -1,3 +1,5 @@
+//! How files, tasks and code are named by their contents.
+
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
@@ -67,5 +69,34 @@ impl TryFrom<String> for Digest {
 
     fn try_from(hex: String) -> Result<Self, Self::Error> {
         hex.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_a_whole_digest_is_read(
+            bytes: [u8; 32],
+            length in 0..64usize,
+            odd in "[^0-9a-fA-F]",
+        ) {
+            let (digest, text) = (Digest(bytes), Digest(bytes).to_string());
+            prop_assert_eq!(text.parse().ok(), Some(digest));
+            let (start, end) = text.split_at(length);
+            let spoilt = format!("{start}{odd}{}", &end[1..]);
+            for wrong in [start.to_owned(), spoilt, format!("{text}0")] {
+                prop_assert!(wrong.parse::<Digest>().is_err());
+                let json = serde_json::to_vec(&(&wrong, digest)).unwrap();
+                prop_assert_eq!(Vec::from_iter(Digest::all_in(&json)).pop(), Some(digest));
+                prop_assert_eq!(Digest::all_in(wrong.as_bytes()).count(), 0);
+            }
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! What an investigation says while it runs, and at its end.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! The result of an investigation. Its JSON form is a public interface.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Not};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,12 +32,12 @@ pub struct Report {
     /// The share of the slowdown that no culprit explains.
     pub unexplained: f64,
     /// The slowdown is spread thinly over many objects.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub spread: bool,
     /// For a metric of the compile: the ratio by which nearly all files but the culprits are worse.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uniform: Option<f64>,
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub layout: bool,
     /// Why the answer is not fuller, and what more would cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -147,7 +147,7 @@ pub struct Culprit {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout_range: Option<[f64; 2]>,
     /// The code is no worse; it only lies less well in memory.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub layout: bool,
     /// The changes that this one is slow only together with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -300,8 +300,4 @@ impl AddAssign for Cost {
         self.links += more.links;
         self.seconds += more.seconds;
     }
-}
-
-fn is_false(value: &bool) -> bool {
-    !value
 }

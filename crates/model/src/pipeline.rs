@@ -111,3 +111,31 @@ impl fmt::Display for Pipeline {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_abridged_text_is_the_whole_lines_that_fit(
+            text in "([aé]{0,3}\n){0,4}",
+            bytes in 0..20usize,
+        ) {
+            let (pass, label, lines, includes_earlier, flow, file) = Default::default();
+            let (view, whole) = (View::Whole, text.clone());
+            let mut stage = Stage { pass, label, view, text, lines, includes_earlier, flow, file };
+            stage.abridge(bytes);
+            let mut length = 0;
+            let fitting = whole.split_inclusive('\n').take_while(|line| {
+                length += line.len();
+                length <= bytes
+            });
+            prop_assert_eq!(stage.text, fitting.collect::<String>());
+        }
+    }
+}

@@ -12,11 +12,24 @@ pub fn shell_line<S: AsRef<str>>(words: &[S]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
     fn each_word_stays_one_word() {
         let line = shell_line(&["cc", "--param=a=1", "-DM=\"a; b\"", "it's", ""]);
         assert_eq!(line, r#"cc --param=a=1 '-DM="a; b"' 'it'\''s' ''"#);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_line_splits_into_its_words(
+            words in prop::collection::vec("[a=,'\"\\\\ \n#$~*é-]{0,5}", 0..5),
+        ) {
+            prop_assert_eq!(shlex::split(&shell_line(&words)), Some(words));
+        }
     }
 }

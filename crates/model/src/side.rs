@@ -1,3 +1,5 @@
+//! Good and bad, and a value for each.
+
 use std::{
     fmt,
     ops::{Index, IndexMut},

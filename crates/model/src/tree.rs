@@ -1,3 +1,5 @@
+//! The files of a sandbox, and how its paths are stored and shown.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};

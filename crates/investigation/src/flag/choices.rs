@@ -102,6 +102,8 @@ fn reverted<'c>(choices: &'c [Choice], subset: &Subset) -> impl Iterator<Item = 
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn words(text: &str) -> Vec<String> {
@@ -131,5 +133,29 @@ mod tests {
         let good = options(&[("-fa", "-fno-a"), ("-fb", "-fb")]);
         let bad = options(&[("-fa", "-fa"), ("-fb", "-fb"), ("-fc", "-fc"), ("-fd", "-fno-d")]);
         assert_eq!(undo_implied(&implied(&good, &bad), &Subset::none()), ["-fno-a", "-fno-c"]);
+    }
+
+    fn flags() -> impl Strategy<Value = Vec<String>> {
+        let option = "-O[02s]|-f(no-)?[ab](=1)?|-[DU] ?N|-mllvm -[ab]=[12]|--param[= ]p=[12]|\
+            -C ?opt-level=[13]|-Wl,[ab]|-|=|é";
+        prop::collection::vec(option, 0..6).prop_map(|options| words(&options.join(" ")))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_subset_of_the_choices_differs_from_the_good_side_by_just_those(
+            good in flags(),
+            bad in flags(),
+            mask: u16,
+        ) {
+            let choices = given(&good, &bad);
+            prop_assert_eq!(&apply_given(&bad, &choices, &Subset::all(choices.len())), &bad);
+            let subset: Subset = (0..choices.len()).filter(|bit| mask >> bit & 1 == 1).collect();
+            let left = given(&good, &apply_given(&bad, &choices, &subset));
+            prop_assert_eq!(left.len(), subset.len());
+            prop_assert!(subset.iter().all(|index| left.contains(&choices[index])));
+        }
     }
 }

@@ -30,9 +30,10 @@ impl Counter {
     }
 
     pub fn attribute(&mut self, tick: u32, run: &Run) {
+        let next = tick.saturating_add(1);
         match self.spans.last_mut() {
-            Some(last) if last.run == *run && last.ticks.end == tick => last.ticks.end += 1,
-            _ => self.spans.push(Span { ticks: tick..tick + 1, run: run.clone() }),
+            Some(last) if last.run == *run && last.ticks.end == tick => last.ticks.end = next,
+            _ => self.spans.push(Span { ticks: tick..next, run: run.clone() }),
         }
     }
 }
@@ -80,6 +81,8 @@ impl Ticks {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -96,6 +99,37 @@ mod tests {
                 assert_eq!(runs(&with, tick), expected || tick == 2);
                 assert_eq!(runs(&without, tick), expected && tick != 2);
             }
+        }
+    }
+
+    fn tick() -> impl Strategy<Value = u32> {
+        prop_oneof![0..4u32, LIMIT - 2..LIMIT + 2, u32::MAX - 1..]
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_tick_is_allowed_that_a_compiler_cannot_take(
+            ends in prop::collection::vec((tick(), tick()), 0..4),
+            tick in tick(),
+        ) {
+            let skip = ends.into_iter().map(|(start, end)| start..end).collect();
+            let ticks = Ticks { counter: "c".into(), skip };
+            let runs = |ticks: &Ticks| ticks.allowed().iter().any(|range| range.contains(&tick));
+            let is_skipped = ticks.skip.iter().any(|range| range.contains(&tick));
+            prop_assert_eq!(runs(&ticks), tick < LIMIT && !is_skipped);
+            let (with, without) = ticks.around(tick);
+            prop_assert_eq!((runs(&with), runs(&without)), (tick < LIMIT, false));
+        }
+
+        #[test]
+        fn spans_hold_the_ticks_that_were_attributed(ticks in prop::collection::vec(tick(), 0..6)) {
+            let run = Run { pass: "p".into(), unit: crate::pass::Unit::Module, occurrence: 1 };
+            let mut counter = Counter::new("c");
+            ticks.iter().for_each(|tick| counter.attribute(*tick, &run));
+            let held = counter.spans.into_iter().flat_map(|span| span.ticks);
+            prop_assert!(held.eq(ticks.into_iter().filter(|tick| *tick < u32::MAX)));
         }
     }
 }

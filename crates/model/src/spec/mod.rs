@@ -289,11 +289,13 @@ impl FromStr for Start {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once(':').filter(|(_, name)| !name.is_empty()) {
-            Some(("object", name)) => Ok(Self::Object(name.trim_start_matches("./").to_owned())),
-            Some(("function", name)) => Ok(Self::Function(name.to_owned())),
-            _ => Err("expected object:SOURCE-FILE or function:NAME".to_owned()),
-        }
+        let start = match text.split_once(':') {
+            Some(("object", name)) => Some(Self::Object(name.trim_start_matches("./").to_owned())),
+            Some(("function", name)) => Some(Self::Function(name.to_owned())),
+            _ => None,
+        };
+        let start = start.filter(|(Self::Object(name) | Self::Function(name))| !name.is_empty());
+        start.ok_or_else(|| "expected object:SOURCE-FILE or function:NAME".to_owned())
     }
 }
 
@@ -324,3 +326,50 @@ macro_rules! stored_as_text {
     )*};
 }
 stored_as_text!(Metric, Start);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// What is accepted must read alike from its stored form. An error must say what would do.
+    fn check<T>(text: &str) -> Option<T>
+    where
+        T: FromStr<Err = String> + fmt::Display + fmt::Debug + PartialEq,
+    {
+        let value =
+            text.parse::<T>().inspect_err(|why| assert!(why.starts_with("expected "))).ok()?;
+        assert_eq!(value.to_string().parse().as_ref(), Ok(&value));
+        Some(value)
+    }
+
+    #[test]
+    fn a_start_needs_a_name() {
+        assert_eq!(check("object:././a.c"), Some(Start::Object("a.c".into())));
+        assert_eq!(check("function:a::f"), Some(Start::Function("a::f".into())));
+        for nameless in ["object:./", "object:", "function:", "function"] {
+            assert_eq!(check::<Start>(nameless), None, "{nameless}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_metric_is_stored_as_it_was_typed(
+            text in "(wall|pass-fail|output|hyperfine|test-suite|test|)[.:]?[a.:é ]{0,4}",
+        ) {
+            prop_assert!(check::<Metric>(&text).is_none_or(|metric| metric.to_string() == text));
+        }
+
+        #[test]
+        fn a_start_or_a_level_survives_being_stored(
+            text in "(object|function|pass|):?(\\./|[a./:é]){0,3}",
+        ) {
+            check::<Start>(&text);
+            let is_level = ["object", "function", "pass"].contains(&&*text);
+            prop_assert_eq!(check::<Level>(&text).is_some(), is_level);
+        }
+    }
+}

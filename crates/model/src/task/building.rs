@@ -127,7 +127,9 @@ impl Function {
     /// return type, template arguments and parameters.
     pub fn answers_to(&self, name: &str) -> bool {
         let whole = self.name.replace("(anonymous namespace)::", "");
-        let bare = whole.split('(').next().unwrap_or_default();
+        let mut opening = whole.match_indices('(').map(|(at, _)| &whole[..at]);
+        let is_call_operator = |before: &str| before.rsplit([':', ' ']).next() == Some("operator");
+        let bare = opening.find(|before| !is_call_operator(before)).unwrap_or(&whole);
         let mut depth = 0;
         let mut plain = bare.to_owned();
         plain.retain(|letter| {
@@ -157,6 +159,8 @@ pub struct Locate {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -169,6 +173,18 @@ mod tests {
             assert!(answers("int n::twice<a::b>(int)", name), "{name}");
         }
         assert!(answers("(anonymous namespace)::Pool<8>::get()", "Pool::get"));
+        assert!(answers("Less<int>::operator()(int, int) const", "Less::operator()"));
+        assert!(answers("my_operator(int)", "my_operator"));
         assert!(!answers("int n::twice<a::b>(int)", "ice") && !answers("f<a::b>(int)", "b"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_function_answers_to_its_own_name(name in "(operator|[a:<>() é]){1,8}") {
+            let function = Function { symbol: "_Z".into(), name, is_unchanged: false };
+            prop_assert!(function.answers_to(&function.name) && !function.answers_to("b"));
+        }
     }
 }

@@ -1,76 +1,17 @@
 //! What `perfsect doctor` says of a host, with the next step for whatever is amiss.
 
-use std::time::{Duration, Instant};
+use perfsect_model::host::{Check, Host};
 
-use anyhow::Result;
-use perfsect_model::{
-    host::{Check, Host},
-    task::Role,
-};
-
-use super::{CoreLocks, Cpus, System, Tolerance, Topology, checkup::Pairs, conditions};
-use crate::{launcher::Launcher, run, scratch};
-
-/// As long as a short benchmark.
-const RUN: Duration = Duration::from_millis(20);
-const FEWEST_PAIRS: usize = 10;
+use super::{Cpus, System, Topology};
 
 /// A quiet host of one's own stays below this.
 const QUIET: f64 = 0.01;
 
-pub struct Examination {
-    pub host: Host,
-    pub checks: Vec<Check>,
-    /// Of a program against itself, one for each pair.
-    pub log_ratios: Vec<f64>,
-    pub run_seconds: f64,
-}
-
 /// What this process was seen to be allowed.
-struct Facilities {
-    instruction_counter: bool,
-    valgrind: bool,
-    sampling: bool,
-}
-
-/// Measures for `duration` on the core that a worker would use first. `on_wait` is called while
-/// other workers have them all.
-pub fn examine(
-    cpus: Option<&Cpus>,
-    duration: Duration,
-    tolerance: Tolerance,
-    mut on_wait: impl FnMut() + Send,
-) -> Result<Examination> {
-    let system = System::from_environment();
-    let topology = Topology::choose(&system, cpus)?;
-    let directory = scratch::directory()?;
-    let mut launcher = Launcher::start(directory.path(), &Default::default())?;
-    let locks = CoreLocks::new(&system, &topology, &directory.keep())?;
-    let last = Vec::from_iter(topology.cpus().last().copied());
-    let measure = || {
-        let held = locks.take(Role::Measure, &last, |_| {
-            on_wait();
-            Ok(())
-        })?;
-        let began = Instant::now();
-        let enough = |pairs| pairs >= FEWEST_PAIRS && began.elapsed() >= duration;
-        Pairs::measure(&mut launcher, &held.cpus, RUN, enough)
-    };
-    // It pins its thread.
-    let pairs = std::thread::scope(|scope| scope.spawn(measure).join().expect("no panic"))?;
-    let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.complaint(tolerance));
-    let host = Host { steadiness, unwell, ..conditions(&system, &topology) };
-    let facilities = Facilities {
-        instruction_counter: run::has_instruction_counter(),
-        valgrind: which::which("valgrind").is_ok(),
-        sampling: run::can_sample(&last),
-    };
-    Ok(Examination {
-        checks: checks(&system, &topology, &host, &facilities),
-        host,
-        log_ratios: pairs.log_ratios(),
-        run_seconds: pairs.run_seconds(),
-    })
+pub struct Facilities {
+    pub instruction_counter: bool,
+    pub valgrind: bool,
+    pub sampling: bool,
 }
 
 type Finding = (String, Option<String>);
@@ -83,7 +24,7 @@ fn amiss(finding: impl Into<String>, advice: impl Into<String>) -> Finding {
     (finding.into(), Some(advice.into()))
 }
 
-fn checks(system: &System, topology: &Topology, host: &Host, has: &Facilities) -> Vec<Check> {
+pub fn checks(system: &System, topology: &Topology, host: &Host, has: &Facilities) -> Vec<Check> {
     let findings = [
         ("cores", cores(topology)),
         ("governor", governor(host)),
@@ -240,7 +181,7 @@ fn noise(host: &Host) -> Finding {
 mod tests {
     use super::{
         super::{
-            Tuning,
+            Tuning, conditions,
             system::{CPU, Fake},
         },
         *,

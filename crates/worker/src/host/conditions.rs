@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    num::NonZeroU64,
     path::{Path, PathBuf},
 };
 
@@ -63,18 +64,20 @@ fn isolated(system: &System) -> Cpus {
 }
 
 fn cpu_quota(system: &System) -> Option<f64> {
+    // No limit is `max` in one version, and -1 in the other.
     let quota = |group: PathBuf| {
-        let (time, period): (f64, f64) = match system.read::<String>(group.join("cpu.max")) {
-            Some(both) => {
-                let (time, period) = both.split_once(' ')?;
-                (time.parse().ok()?, period.parse().ok()?)
-            }
-            None => (
-                system.read(group.join("cpu.cfs_quota_us"))?,
-                system.read(group.join("cpu.cfs_period_us"))?,
-            ),
-        };
-        (time > 0.0 && period > 0.0).then_some(time / period)
+        let (time, period): (NonZeroU64, NonZeroU64) =
+            match system.read::<String>(group.join("cpu.max")) {
+                Some(both) => {
+                    let (time, period) = both.split_once(' ')?;
+                    (time.parse().ok()?, period.parse().ok()?)
+                }
+                None => (
+                    system.read(group.join("cpu.cfs_quota_us"))?,
+                    system.read(group.join("cpu.cfs_period_us"))?,
+                ),
+            };
+        Some(time.get() as f64 / period.get() as f64)
     };
     control_groups(system, "cpu").into_iter().filter_map(quota).min_by(f64::total_cmp)
 }
@@ -86,7 +89,9 @@ fn control_groups(system: &System, controller: &str) -> Vec<PathBuf> {
     for (controllers, group) in
         membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'))
     {
-        if controllers.is_empty() || controllers.split(',').any(|name| name == controller) {
+        let controls = controllers.is_empty() || controllers.split(',').any(|c| c == controller);
+        // A group outside this process's namespace is not under the mount, nor bound by its limits.
+        if controls && !group.split('/').any(|part| part == "..") {
             let mount = Path::new("sys/fs/cgroup").join(controllers);
             groups.extend(
                 Path::new(group.trim_start_matches('/')).ancestors().map(|g| mount.join(g)),
@@ -98,6 +103,8 @@ fn control_groups(system: &System, controller: &str) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::{super::system::Fake, *};
 
     #[test]
@@ -124,6 +131,9 @@ mod tests {
         new.write("sys/fs/cgroup/pods/cpu.max", "150000 100000");
         new.write("sys/fs/cgroup/pods/memory.max", "4096");
         assert_eq!((cpu_quota(&new.system), memory_bytes(&new.system)), (Some(1.5), 4096));
+        new.write("sys/fs/cgroup/cpu.max", "50000 100000");
+        new.write("proc/self/cgroup", "0::/../other");
+        assert_eq!(cpu_quota(&new.system), None);
 
         let old = Fake::empty();
         old.write("proc/self/cgroup", "4:memory:/job\n3:cpuset:/\n2:cpu,cpuacct:/job");
@@ -133,5 +143,41 @@ mod tests {
         }
         old.write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "8192");
         assert_eq!((cpu_quota(&old.system), memory_bytes(&old.system)), (Some(0.5), 8192));
+    }
+
+    const SAMPLES: [(&str, &str); 8] = [
+        (
+            "proc/cpuinfo",
+            "processor\t: 0\nmodel name\t: Xeon\nflags\t\t: fpu hypervisor\n\nprocessor\t: 1",
+        ),
+        ("proc/self/cgroup", "2:cpu,cpuacct:/job\n0::/"),
+        ("sys/fs/cgroup/cpu.max", "150000 100000"),
+        ("sys/fs/cgroup/cpuset.cpus.isolated", "2-3,6-7"),
+        ("sys/devices/system/node/node1/cpulist", "2-3,6-7"),
+        ("sys/devices/system/cpu/cpu2/topology/thread_siblings_list", "2,6"),
+        ("sys/devices/system/cpu/cpu2/cpu_capacity", "1024"),
+        ("proc/sys/kernel/randomize_va_space", "2"),
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_cut_or_odd_file_leaves_conditions_that_make_sense(
+            (path, text) in prop::sample::select(&SAMPLES),
+            cut: prop::sample::Index,
+            odd in "(inf|NaN|max|[-0-9,:/ \né]){0,3}",
+        ) {
+            let fake = Fake::empty();
+            SAMPLES.iter().for_each(|(path, text)| fake.write(path, text));
+            fake.write(path, &format!("{}{odd}", &text[..cut.index(text.len())]));
+            let topology = fake.topology("2-3");
+            prop_assert!(topology.cpus().is_subset(&topology.threads()));
+            let host = conditions(&fake.system, &topology);
+            prop_assert!(host.cpu_quota.is_none_or(|quota| quota.is_finite() && quota > 0.0));
+            prop_assert_eq!(&host.cpus, "2-3");
+            let stored = serde_json::to_string(&host).unwrap();
+            prop_assert_eq!(serde_json::from_str::<Host>(&stored).unwrap(), host);
+        }
     }
 }

@@ -94,6 +94,8 @@ impl fmt::Display for Cpus {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -101,6 +103,26 @@ mod tests {
         assert_eq!("10, 4-7,2-4\n".parse::<Cpus>().unwrap().to_string(), "2-7,10");
         for wrong in ["", "3-1", "1,,2", "-1", "a", "0-4000000000"] {
             assert!(wrong.parse::<Cpus>().is_err(), "{wrong}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_list_round_trips(cpus in prop::collection::btree_set(0..24u32, 1..16)) {
+            let cpus = Cpus(cpus);
+            prop_assert_eq!(cpus.to_string().parse(), Ok(cpus));
+        }
+
+        #[test]
+        fn an_odd_list_is_refused_or_holds_every_number_in_it(text in "([0-9]{1,2}|[,é: -]){0,5}") {
+            if let Ok(cpus) = text.parse::<Cpus>() {
+                let numbers = text.split([',', '-']).map(|number| number.trim().parse().unwrap());
+                let numbers: Cpus = numbers.collect();
+                prop_assert!(numbers.is_subset(&cpus));
+                prop_assert_eq!((numbers.first(), numbers.last()), (cpus.first(), cpus.last()));
+            }
         }
     }
 }

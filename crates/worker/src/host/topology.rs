@@ -47,6 +47,7 @@ impl Topology {
             cpu,
             threads: system
                 .read(format!("{CPU}/cpu{cpu}/topology/thread_siblings_list"))
+                .filter(|threads: &Cpus| threads.contains(&cpu))
                 .unwrap_or_else(|| Cpus::from_iter([cpu])),
             node: nodes.iter().find(|(_, cpus)| cpus.contains(&cpu)).map_or(0, |(node, _)| *node),
             is_small: atoms.contains(&cpu) || capacity(cpu).is_some_and(|c| c < SMALL * strongest),
@@ -95,6 +96,13 @@ mod tests {
     #[test]
     fn where_the_kernel_tells_nothing_each_cpu_is_a_core() {
         assert_eq!(placed(&Fake::empty().topology("0-1")), [(0, 0), (1, 0)]);
+    }
+
+    #[test]
+    fn siblings_that_leave_out_the_cpu_itself_are_not_believed() {
+        let server = Fake::server();
+        server.write(&format!("{CPU}/cpu1/topology/thread_siblings_list"), "0,4");
+        assert_eq!(placed(&server.topology("0-1")), [(0, 0), (1, 0)]);
     }
 
     #[test]

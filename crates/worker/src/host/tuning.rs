@@ -6,7 +6,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result};
@@ -145,7 +145,7 @@ impl Record {
             if knob.get(system).as_ref() == Some(to)
                 && let Err(error) = knob.set(system, from)
             {
-                let path: PathBuf = system.path(knob.path());
+                let path = system.path(knob.path());
                 tracing::warn!("cannot set {} back to {from}: {error}", path.display());
                 is_whole = false;
             }
@@ -238,6 +238,18 @@ mod tests {
         crash(tune(&server).unwrap());
         server.write("proc/sys/kernel/random/boot_id", "second");
         assert_eq!((recover(&server), state(&server)), (0, TUNED.into()));
+    }
+
+    #[test]
+    fn a_record_that_is_cut_short_changes_nothing() {
+        let server = server();
+        let tuning = tune(&server).unwrap();
+        let (path, record) = (tuning.file.path().to_owned(), fs::read(&tuning.file).unwrap());
+        crash(tuning);
+        for length in 0..record.len() {
+            fs::write(&path, &record[..length]).unwrap();
+            assert_eq!((recover(&server), state(&server)), (1, TUNED.into()));
+        }
     }
 
     #[test]

@@ -68,6 +68,7 @@ fn choose<'n>(tool: Tool, wanted: &str, mut names: Vec<&'n str>) -> Result<&'n s
         |name: &&str| wanted.is_empty() || tool == Tool::TestSuite && ends_its_path(name);
     match &names.iter().copied().filter(is_meant).collect::<Vec<_>>()[..] {
         [only] => Ok(only),
+        [] if names.is_empty() => Err("the results hold no benchmark".to_owned()),
         [] => Err(format!("the results have no `{wanted}`, but {}", listed(&names))),
         several => Err(format!("--metric must name one of {}", listed(several))),
     }
@@ -118,13 +119,19 @@ fn number(tool: Tool, entry: &Value, field: &str) -> Result<f64, String> {
         let names = Vec::from_iter(numbers.map(|(name, _)| name.as_str()));
         format!("the benchmark has no number `{field}`, but {}", listed(&names))
     })?;
-    let unit = entry["time_unit"].as_str().filter(|_| ["cpu_time", "real_time"].contains(&field));
-    Ok(match unit {
-        Some("ns") => value / 1e9,
-        Some("us") => value / 1e6,
-        Some("ms") => value / 1e3,
-        _ => value,
-    })
+    if tool != Tool::GoogleBenchmark || !["cpu_time", "real_time"].contains(&field) {
+        return Ok(value);
+    }
+    match entry["time_unit"].as_str() {
+        Some("ns") => Ok(value / 1e9),
+        Some("us") => Ok(value / 1e6),
+        Some("ms") => Ok(value / 1e3),
+        Some("s") => Ok(value),
+        _ => Err(format!(
+            "the benchmark's `time_unit` is {}, not ns, us, ms or s",
+            entry["time_unit"]
+        )),
+    }
 }
 
 fn listed(names: &[&str]) -> String {
@@ -139,6 +146,7 @@ fn listed(names: &[&str]) -> String {
 #[cfg(test)]
 mod tests {
     use perfsect_model::spec::{Metric, Reported};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -186,5 +194,43 @@ mod tests {
             assert!(check(metric, json).unwrap_err().contains(phrase), "{metric}");
         }
         assert!(check("test-suite:pi", &json[..50]).unwrap_err().contains("not test-suite's JSON"));
+    }
+
+    /// A metric and results in which its number is 2.
+    const SAMPLES: [(&str, &str); 3] = [
+        (
+            "google-benchmark:",
+            r#"{"benchmarks": [{"run_name": "f", "cpu_time": 2e+03, "time_unit": "ms"}]}"#,
+        ),
+        ("hyperfine:", r#"{"results": [{"command": "f", "median": 2.0, "exit_codes": [0, 0]}]}"#),
+        (
+            "test-suite:",
+            r#"{"tests": [{"code": "PASS", "metrics": {"exec_time": 2}, "name": "f"}]}"#,
+        ),
+    ];
+
+    #[test]
+    fn an_unknown_unit_is_not_taken_for_seconds_and_no_results_are_called_so() {
+        let (metric, json) = SAMPLES[0];
+        assert_eq!(check(metric, &json.replace("ms", "s")), Ok(2000.0));
+        assert!(check(metric, &json.replace("ms", "min")).unwrap_err().contains(r#"is "min""#));
+        assert!(check(metric, r#"{"benchmarks": []}"#).unwrap_err().contains("no benchmark"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn cut_or_odd_results_give_their_number_or_a_reason(
+            (metric, json) in prop::sample::select(&SAMPLES),
+            at: prop::sample::Index,
+            odd in "null|NaN|\\[\\]|\\{\\}|[-,:\"é\r\n]",
+        ) {
+            let (start, end) = json.split_at(at.index(json.len()));
+            prop_assert_eq!(check(metric, json), Ok(2.0));
+            prop_assert!(check(metric, start).unwrap_err().contains("JSON"));
+            let odd = check(metric, &format!("{start}{odd}{end}"));
+            prop_assert!(odd.is_err() || odd == Ok(2.0), "{odd:?}");
+        }
     }
 }

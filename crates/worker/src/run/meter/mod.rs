@@ -1,5 +1,7 @@
 //! Turns a run into a metric's value.
 
+mod valgrind;
+
 use std::{
     fs::{self, File},
     io::{self, Read},
@@ -7,19 +9,18 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result};
-use object::{Object, ObjectSection};
+use anyhow::Result;
 use perf_event::{
     Builder, Counter,
     events::{Event, Hardware},
 };
 use perfsect_model::{
-    Digest, Entry, Tree,
+    Digest, Tree,
     spec::{Benchmark, Metric, RESULTS, Reported, Selection},
     task::{Failure, Fault, Program},
 };
 use perfsect_store::Root;
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::results;
 use crate::{
@@ -56,7 +57,7 @@ impl Meter {
             Metric::Cpu => Self::Cpu,
             Metric::Rss => Self::Rss,
             Metric::Output(Reported::Pattern(pattern)) => {
-                Self::Output(Regex::new(&format!("(?m){pattern}"))?)
+                Self::Output(RegexBuilder::new(pattern).multi_line(true).build()?)
             }
             Metric::Output(Reported::Results(selection)) => Self::Results(selection.clone()),
             Metric::Size | Metric::PassFail | Metric::CompileTime | Metric::Debuglocs => Self::None,
@@ -88,15 +89,7 @@ impl Meter {
             )?),
             Self::Valgrind(valgrind) => {
                 let root = context.core.running.root();
-                hide_debug_information(root, tree)?;
-                let reports = root.join("valgrind");
-                fs::create_dir(&reports)?;
-                let options = "--tool=cachegrind --cache-sim=no --trace-children=yes --vgdb=no";
-                let mut words = vec![valgrind.clone()];
-                words.extend(options.split(' ').map(str::to_owned));
-                words.push(format!("--cachegrind-out-file={}/counts.%p", reports.display()));
-                words.push("--quiet".into());
-                Arc::make_mut(launch).words.splice(..0, words);
+                let reports = valgrind::attach(valgrind, root, tree, Arc::make_mut(launch))?;
                 Reading::ValgrindReports(reports)
             }
             _ => Reading::None,
@@ -112,18 +105,7 @@ impl Meter {
     ) -> Result<f64> {
         Ok(match (self, reading) {
             (_, Reading::Counter(mut counter)) => counter.read()? as f64,
-            (_, Reading::ValgrindReports(reports)) => {
-                let mut total = 0.0;
-                for report in fs::read_dir(reports)? {
-                    let report = fs::read(report?.path())?;
-                    let report = String::from_utf8_lossy(&report);
-                    let summary =
-                        report.lines().rev().find_map(|line| line.strip_prefix("summary:"));
-                    total +=
-                        summary.context("valgrind's report has no total")?.trim().parse::<f64>()?;
-                }
-                total
-            }
+            (_, Reading::ValgrindReports(reports)) => valgrind::instructions(&reports)? as f64,
             (Self::Output(pattern), _) => printed_value(pattern, root, outputs)?,
             (Self::Results(selection), _) => written_value(selection, root, outputs)?,
             (Self::Cpu, _) => finished.cpu.as_secs_f64().max(1e-6),
@@ -158,27 +140,31 @@ fn count_children(event: impl Event, pid: i32) -> io::Result<Counter> {
     Builder::new(event).observe_pid(pid).inherit(true).enable_on_exec(true).build()
 }
 
-/// The last match's first group, or else the whole match; in standard output, or else in error.
+/// From standard output, or else from standard error.
 fn printed_value(pattern: &Regex, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
-    let shown = &pattern.as_str()["(?m)".len()..];
     for path in outputs {
-        let text = fs::read(path)?;
-        let Some(found) = pattern.captures_iter(&text).last() else { continue };
-        let found = found.iter().skip(1).flatten().next().unwrap_or(found.get_match());
-        let number = String::from_utf8_lossy(found.as_bytes());
-        return match number.trim().parse::<f64>() {
-            Ok(value) if value > 0.0 && value.is_finite() => Ok(value),
-            _ => {
-                let what = format!(
-                    "the regex `{shown}` matched `{number}`, which is not a number above 0"
-                );
-                Err(Failure::broken(Fault::NoValue, what, tail(root, path)?).into())
-            }
-        };
+        match last_number(pattern, &fs::read(path)?) {
+            None => {}
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(what)) => Err(Failure::broken(Fault::NoValue, what, tail(root, path)?))?,
+        }
     }
-    let what = format!("the regex `{shown}` never matched the benchmark's output");
+    let what = format!("the regex `{pattern}` never matched the benchmark's output");
     let log = [tail(root, &outputs[0])?, tail(root, &outputs[1])?].join("\n");
     Err(Failure::broken(Fault::NoValue, what, log.trim().to_owned()).into())
+}
+
+/// The last match's first group, or else all of that match. An error is a clause.
+fn last_number(pattern: &Regex, text: &[u8]) -> Option<Result<f64, String>> {
+    let found = pattern.captures_iter(text).last()?;
+    let found = found.iter().skip(1).flatten().next().unwrap_or(found.get_match());
+    let number = String::from_utf8_lossy(found.as_bytes());
+    Some(match number.trim().parse::<f64>() {
+        Ok(value) if value > 0.0 && value.is_finite() => Ok(value),
+        _ => {
+            Err(format!("the regex `{pattern}` matched `{number}`, which is not a number above 0"))
+        }
+    })
 }
 
 fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
@@ -191,32 +177,6 @@ fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> 
     };
     value
         .or_else(|what| Err(Failure::broken(Fault::NoValue, what, tail(root, &outputs[1])?).into()))
-}
-
-/// Valgrind 3.19 gives up on clang's DWARF 5. It needs none to count, so rename those sections.
-fn hide_debug_information(root: &Root, tree: &Tree) -> Result<()> {
-    let programs = tree.iter().filter(|(path, entry)| match entry {
-        Entry::Executable(_) => true,
-        Entry::File(_) => path.contains(".so"),
-        _ => false,
-    });
-    for (path, _) in programs {
-        let Ok(mut bytes) = fs::read(root.join(path)) else { continue };
-        let names = object::File::parse(&bytes[..])
-            .ok()
-            .and_then(|file| file.section_by_name(".shstrtab")?.file_range());
-        let Some(names) =
-            names.and_then(|(start, size)| bytes.get_mut(start as usize..(start + size) as usize))
-        else {
-            continue;
-        };
-        let starts: Vec<usize> = memchr::memmem::find_iter(names, ".debug_").collect();
-        if !starts.is_empty() {
-            starts.into_iter().for_each(|start| names[start] = b'_');
-            fs::write(root.join(path), bytes)?;
-        }
-    }
-    Ok(())
 }
 
 /// The code and data of a program's files, in bytes.
@@ -241,6 +201,7 @@ mod tests {
     use std::process::Command;
 
     use perf_event::events::Software;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -253,5 +214,26 @@ mod tests {
         assert_eq!(counter.read().unwrap(), 0);
         Command::new("sh").args(["-c", "true"]).status().unwrap();
         assert!(counter.read().unwrap() > 10);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_last_printed_number_counts_or_is_refused_by_name(
+            noise: Vec<u8>,
+            value in 1e-9..1e9f64,
+            odd in "-1|0|inf|NaN|1e999|1,5|1\\.2\\.3|é|",
+        ) {
+            let pattern = Regex::new(r"took (\S*) s").unwrap();
+            let last = |number: &str| {
+                let lines = format!("took 7 s\r\ntook {number} s\r\n");
+                last_number(&pattern, &[&noise, lines.as_bytes(), &noise].concat()).unwrap()
+            };
+            prop_assert_eq!(last(&value.to_string()), Ok(value));
+            prop_assert_eq!(last(&format!("{value:e}")), Ok(value));
+            let named = format!("matched `{odd}`");
+            prop_assert!(last(&odd).unwrap_err().contains(&named));
+        }
     }
 }

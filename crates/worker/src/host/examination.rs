@@ -1,0 +1,69 @@
+//! Looks at this host for `perfsect doctor`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use perfsect_model::{
+    host::{Check, Host},
+    task::Role,
+};
+
+use super::{
+    CoreLocks, Cpus, System, Tolerance, Topology,
+    checks::{Facilities, checks},
+    checkup::Pairs,
+    conditions,
+};
+use crate::{launcher::Launcher, run, scratch};
+
+/// As long as a short benchmark.
+const RUN: Duration = Duration::from_millis(20);
+const FEWEST_PAIRS: usize = 10;
+
+pub struct Examination {
+    pub host: Host,
+    pub checks: Vec<Check>,
+    /// Of a program against itself, one for each pair.
+    pub log_ratios: Vec<f64>,
+    pub run_seconds: f64,
+}
+
+/// Measures for `duration` on the core that a worker would use first. `on_wait` is called while
+/// other workers have them all.
+pub fn examine(
+    cpus: Option<&Cpus>,
+    duration: Duration,
+    tolerance: Tolerance,
+    mut on_wait: impl FnMut() + Send,
+) -> Result<Examination> {
+    let system = System::from_environment();
+    let topology = Topology::choose(&system, cpus)?;
+    let directory = scratch::directory()?;
+    let mut launcher = Launcher::start(directory.path(), &Default::default())?;
+    let locks = CoreLocks::new(&system, &topology, &directory.keep())?;
+    let last = Vec::from_iter(topology.cpus().last().copied());
+    let measure = || {
+        let held = locks.take(Role::Measure, &last, |_| {
+            on_wait();
+            Ok(())
+        })?;
+        let began = Instant::now();
+        let enough = |pairs| pairs >= FEWEST_PAIRS && began.elapsed() >= duration;
+        Pairs::measure(&mut launcher, &held.cpus, RUN, enough)
+    };
+    // It pins its thread.
+    let pairs = std::thread::scope(|scope| scope.spawn(measure).join().expect("no panic"))?;
+    let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.complaint(tolerance));
+    let host = Host { steadiness, unwell, ..conditions(&system, &topology) };
+    let facilities = Facilities {
+        instruction_counter: run::has_instruction_counter(),
+        valgrind: which::which("valgrind").is_ok(),
+        sampling: run::can_sample(&last),
+    };
+    Ok(Examination {
+        checks: checks(&system, &topology, &host, &facilities),
+        host,
+        log_ratios: pairs.log_ratios(),
+        run_seconds: pairs.run_seconds(),
+    })
+}
