@@ -2,9 +2,10 @@
 
 use std::{
     io::{self, Read, Write},
+    mem,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Command, ExitStatus, Stdio},
     thread,
 };
 
@@ -26,8 +27,7 @@ impl Git {
     }
 
     pub fn output(&self, words: &[&str], input: &str) -> Result<String> {
-        let mut output = Vec::new();
-        self.stream(words, input.as_bytes(), &mut output)?;
+        let output = self.run(words, input, || Ok(Vec::new()))?;
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
@@ -37,14 +37,9 @@ impl Git {
     }
 
     pub fn pack(&self, objects: &str, store: &Store) -> Result<Digest> {
-        let mut pack = store.writer()?;
         // One thread gives the same pack each time, which then travels and is stored only once.
-        self.stream(
-            &["pack-objects", "--quiet", "--threads=1", "--delta-base-offset", "--stdout"],
-            objects.as_bytes(),
-            &mut pack,
-        )?;
-        Ok(pack.finish()?)
+        let words = ["pack-objects", "--quiet", "--threads=1", "--delta-base-offset", "--stdout"];
+        Ok(self.run(&words, objects, || store.writer())?.finish()?)
     }
 
     /// The commit that a branch, a tag of either kind or any other revision stands for.
@@ -54,7 +49,35 @@ impl Git {
         Some(self.output(&words, "").ok()?.trim().to_owned())
     }
 
-    fn stream(&self, words: &[&str], input: &[u8], output: &mut impl Write) -> Result<()> {
+    /// A signal must not turn into an answer such as "no such commit", which a watch would keep for
+    /// good. So Ctrl-C does not reach a git that only reads, and one that is killed runs once more.
+    fn run<W: Write>(
+        &self,
+        words: &[&str],
+        input: &str,
+        open: impl Fn() -> io::Result<W>,
+    ) -> Result<W> {
+        let mut may_repeat = !fetches(words);
+        loop {
+            let mut output = open()?;
+            match self.stream(words, input.as_bytes(), &mut output)? {
+                (status, _) if status.success() => return Ok(output),
+                (status, _) if status.code().is_none() && mem::take(&mut may_repeat) => {}
+                (status, complaint) if complaint.is_empty() => {
+                    bail!("git {} ended with {status}", words[0])
+                }
+                (_, complaint) => bail!("git {} says: {complaint}", words[0]),
+            }
+        }
+    }
+
+    /// Returns how git ended, and what it said.
+    fn stream(
+        &self,
+        words: &[&str],
+        input: &[u8],
+        output: &mut impl Write,
+    ) -> Result<(ExitStatus, String)> {
         let mut git = Command::new("git");
         git.args(["--no-optional-locks", "--no-replace-objects"])
             .args(words)
@@ -63,9 +86,7 @@ impl Git {
         git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
         // Nobody may be there to answer.
         git.env("GIT_TERMINAL_PROMPT", "0");
-        // Ctrl-C must not turn into an answer such as "no such commit". Only what fetches may need the
-        // terminal.
-        if !["fetch", "submodule"].contains(&words[0]) {
+        if !fetches(words) {
             git.process_group(0);
         }
         let spawned =
@@ -80,9 +101,26 @@ impl Git {
             scope.spawn(|| stderr.read_to_end(&mut complaint));
             io::copy(&mut stdout, output).inspect_err(|_| _ = git.kill())
         })?;
-        if !git.wait()?.success() {
-            bail!("git {} says: {}", words[0], String::from_utf8_lossy(&complaint).trim());
-        }
-        Ok(())
+        Ok((git.wait()?, String::from_utf8_lossy(&complaint).trim().to_owned()))
+    }
+}
+
+/// Then it may need the terminal, to ask for a password.
+fn fetches(words: &[&str]) -> bool {
+    ["fetch", "submodule"].contains(&words[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_git_that_is_killed_runs_once_more() {
+        let directory = tempfile::tempdir().unwrap();
+        let git = Git { top: directory.path().into() };
+        let run = |script: &str| git.output(&["-c", &format!("alias.x=!{script}"), "x"], "");
+        let once = "echo line; test -e killed || { touch killed; kill -KILL $PPID; }";
+        assert_eq!(run(once).unwrap(), "line\n");
+        assert!(run("kill -KILL $PPID").unwrap_err().to_string().contains("SIGKILL"));
     }
 }

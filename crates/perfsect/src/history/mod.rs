@@ -1,30 +1,31 @@
-//! Describes a range of a git history, and packs it for workers that have no clone.
+//! Describes a range of a git history.
 
 mod changes;
 mod git;
-mod recipe;
+mod make_compiler;
+mod packs;
 mod remote;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use changes::Changes;
 pub use git::Git;
+pub use make_compiler::recipe;
+use packs::{lines, pack, pack_submodules, packed, submodules_of};
 use perfsect_model::{
-    Digest, Side, Sides,
+    Side, Sides,
     history::{CommitId, Commits, Content, Repository},
 };
-pub use recipe::recipe;
 
 use crate::{arguments, snapshot::Files};
 
 /// LLVM gains about 40,000 commits a year.
 const MOST_COMMITS: usize = 500_000;
 
-const SUBMODULE_MODE: &str = "160000";
 const UNSHALLOW: &str = "this is a shallow clone; run `git fetch --unshallow --tags` in it";
 
 /// Marks an error that is about these commits, and not about the options.
@@ -148,82 +149,4 @@ fn resolve(git: &Git, side: Side, revision: &str, is_shallow: bool) -> Result<Co
     git.commit(revision).with_context(|| {
         format!("--{side} {revision} is no commit of {}: {advice}", git.top.display())
     })
-}
-
-/// The commits that each submodule is at, by its path.
-type Submodules = BTreeMap<PathBuf, BTreeSet<CommitId>>;
-
-fn submodules_of<'c>(
-    git: &Git,
-    commits: impl IntoIterator<Item = &'c CommitId>,
-) -> Result<Submodules> {
-    let mut submodules = Submodules::new();
-    for commit in commits {
-        // Without this file git could not have fetched one, and listing a large tree takes a while.
-        if git.output(&["ls-tree", commit, ".gitmodules"], "")?.is_empty() {
-            continue;
-        }
-        for entry in git.output(&["ls-tree", "-r", "-z", commit], "")?.split('\0') {
-            let link =
-                entry.strip_prefix(SUBMODULE_MODE).and_then(|rest| rest.strip_prefix(" commit "));
-            if let Some((commit, path)) = link.and_then(|link| link.split_once('\t')) {
-                submodules.entry(path.into()).or_default().insert(commit.to_owned());
-            }
-        }
-    }
-    Ok(submodules)
-}
-
-/// Packs some commits, and what they need of their submodules.
-fn pack(
-    git: &Git,
-    commits: &BTreeSet<CommitId>,
-    submodules: Submodules,
-    to: &mut Repository,
-    files: &mut Files,
-) -> Result<()> {
-    to.packs.push(packed(git, &git.objects(&lines(commits))?, files)?);
-    pack_submodules(git, submodules, to, files)
-}
-
-fn packed(git: &Git, objects: &str, files: &mut Files) -> Result<Digest> {
-    let listed = Digest::of(objects.as_bytes());
-    let known = files.packs.get(&listed).copied().filter(|pack| files.store.contains(*pack));
-    let pack = known.map_or_else(|| git.pack(objects, &files.store), Ok)?;
-    files.packs.insert(listed, pack);
-    Ok(pack)
-}
-
-fn pack_submodules(
-    git: &Git,
-    submodules: Submodules,
-    to: &mut Repository,
-    files: &mut Files,
-) -> Result<()> {
-    for (path, commits) in submodules {
-        let shown = path.display();
-        // One that the current branch lacks may still be in the repository's own directory.
-        let kept = git.output(&["rev-parse", "--git-path", &format!("modules/{shown}")], "")?;
-        let places = [git.top.join(&path).join(".git"), git.top.join(kept.trim_end()).join("HEAD")];
-        let Some(place) =
-            places.iter().find(|place| place.exists()).and_then(|place| place.parent())
-        else {
-            files.warnings.push(format!(
-                "The submodule {shown} was never fetched, so it stays empty. If the build needs it, \
-                 run `git submodule update --init --recursive`."
-            ));
-            continue;
-        };
-        let inner = Git { top: place.to_owned() };
-        let packed = submodules_of(&inner, &commits)
-            .and_then(|nested| pack(&inner, &commits, nested, to, files));
-        packed.with_context(|| {
-            format!("the submodule {shown} lacks a commit; run `git fetch` in it")
-        })?;
-    }
-    Ok(())
-}
-
-fn lines<'c>(commits: impl IntoIterator<Item = &'c CommitId>) -> String {
-    commits.into_iter().map(|commit| format!("{commit}\n")).collect()
 }

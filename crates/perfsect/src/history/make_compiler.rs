@@ -112,3 +112,27 @@ fn starts_with_shebang(file: &Path) -> bool {
     let mut start = [0; 2];
     fs::File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
 }
+
+#[cfg(test)]
+mod tests {
+    use perfsect_testing::seeded;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_command_comes_apart_into_the_words_that_a_shell_sees(
+            words in prop::collection::vec("[a/ é\"'\\\\;&|<(#\n]{1,5}", 1..5),
+            between in " |;|\n| && ",
+        ) {
+            let quoted = Vec::from_iter(words.iter().map(|word| shlex::try_quote(word).unwrap()));
+            let command = quoted.join(&between);
+            let tokens = TOKEN.find_iter(&command).map(|token| token.as_str());
+            let tokens = tokens.filter(|token| ![";", "&", "\n"].contains(token));
+            prop_assert_eq!(Vec::from_iter(tokens.map(|token| expanded(token, &Environment::new()))), words);
+        }
+    }
+}
