@@ -33,20 +33,11 @@ impl Slurm {
     pub fn jobs(&self) -> Result<Vec<JobId>> {
         let mut squeue = Command::new("squeue");
         squeue.args(["--noheader", "--me", "--all", "--format=%i %T", "--states", ALIVE]);
-        let listed = output(squeue.arg(format!("--name={}", self.name)), "")?;
-        let job = |line: &str| {
-            let (id, state) = line.trim().split_once(' ')?;
-            Some((state != "RUNNING", JobId(id.parse().ok()?)))
-        };
-        let mut jobs: Vec<_> = listed.lines().filter_map(job).collect();
-        jobs.sort();
-        Ok(jobs.into_iter().map(|(_, id)| id).collect())
+        listed_jobs(&output(squeue.arg(format!("--name={}", self.name)), "")?)
     }
 
     pub fn start(&self) -> Result<JobId> {
-        let said = output(&mut self.sbatch(), &self.script())?;
-        let id = said.trim().split(';').next().unwrap_or_default().parse();
-        id.map(JobId).with_context(|| format!("sbatch printed no job id, but `{}`", said.trim()))
+        submitted_job(&output(&mut self.sbatch(), &self.script())?)
     }
 
     /// Whether Slurm would take a job, without starting one.
@@ -87,6 +78,34 @@ impl Slurm {
     }
 }
 
+/// A job that was overlooked would be started again and again, so an odd line is an error.
+fn listed_jobs(listed: &str) -> Result<Vec<JobId>> {
+    let job = |line: &str| {
+        let (id, state) = line.split_once(' ')?;
+        let is_state =
+            !state.is_empty() && state.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+        is_state.then_some((state != "RUNNING", JobId(id.parse().ok()?)))
+    };
+    let mut jobs = Vec::new();
+    // With several clusters, each has a heading.
+    for line in
+        listed.lines().map(str::trim).filter(|l| !l.is_empty() && !l.starts_with("CLUSTER:"))
+    {
+        jobs.push(job(line).with_context(|| {
+            format!("squeue printed `{line}`, which is no single job; give --sbatch no array")
+        })?);
+    }
+    jobs.sort();
+    Ok(jobs.into_iter().map(|(_, id)| id).collect())
+}
+
+/// From `ID` or `ID;CLUSTER`, after whatever a site's own wrapper has printed.
+fn submitted_job(said: &str) -> Result<JobId> {
+    let last = said.trim().lines().next_back().unwrap_or_default();
+    let id = last.split(';').next().unwrap_or_default().parse();
+    id.map(JobId).with_context(|| format!("sbatch printed no job id, but `{}`", said.trim()))
+}
+
 fn output(command: &mut Command, input: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -100,4 +119,43 @@ fn output(command: &mut Command, input: &str) -> Result<String> {
         bail!("{program} failed: {}", String::from_utf8_lossy(&ended.stderr).trim());
     }
     Ok(String::from_utf8_lossy(&ended.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn jobs_that_run_come_first_and_headings_are_passed_over() {
+        let listed = listed_jobs("CLUSTER: a\n7 PENDING\n\n12 RUNNING\n9 RUNNING\n");
+        assert_eq!(listed.unwrap(), [9, 12, 7].map(JobId));
+        assert!(
+            listed_jobs("7_[1-3] PENDING\n").unwrap_err().to_string().contains("`7_[1-3] PENDING`")
+        );
+        assert_eq!(submitted_job("2 hours of your quota are left\n41;a\n").unwrap(), JobId(41));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn no_line_of_a_damaged_list_is_overlooked(text in damaged("12 RUNNING\n13 PENDING\n")) {
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            match listed_jobs(&text) {
+                Ok(jobs) => prop_assert_eq!(jobs.len(), lines.count()),
+                Err(error) => prop_assert!(lines.into_iter().any(|l| error.to_string().contains(l.trim()))),
+            }
+        }
+
+        #[test]
+        fn a_damaged_id_is_shown(text in damaged("4100;cluster\n")) {
+            match submitted_job(&text) {
+                Ok(JobId(id)) => prop_assert!(text.contains(&id.to_string())),
+                Err(error) => prop_assert!(error.to_string().contains(text.trim())),
+            }
+        }
+    }
 }
