@@ -13,8 +13,8 @@ use perfsect_coordinator::{Credentials, Grant, Role};
 use perfsect_proto::Token;
 
 use crate::{
-    daemons,
     exit::{Ending, Error},
+    output, state,
 };
 
 /// Any port will do; the examples use this one.
@@ -76,10 +76,7 @@ impl Home {
     fn open(&self) -> Result<Credentials> {
         Ok(match &self.credentials {
             Some(directory) => Credentials::new(path::absolute(directory)?),
-            None => Credentials::of_state(&daemons::state_directory(
-                self.state.as_deref(),
-                daemons::STATE,
-            )?),
+            None => Credentials::of_state(&state::directory(self.state.as_deref())?),
         })
     }
 
@@ -103,7 +100,7 @@ pub fn setup(Setup { host, home }: Setup) -> Result<Ending, Error> {
         false => (name.to_owned(), "0.0.0.0"),
     };
     let farm = format!("--farm https://{name}:{USUAL_PORT} --ca ca.pem");
-    print(&match is_first {
+    output::finish(&match is_first {
         true => format!(
             "Made a certificate and three tokens in {directory}.\n\
              Give workers ca.pem and work.token, users ca.pem and submit.token, and monitors \
@@ -125,12 +122,12 @@ pub fn token(command: TokenCommand) -> Result<Ending, Error> {
         TokenCommand::Add { name, role, out, home } => {
             home.open()?.add_token(&name, role, |token| deliver(token, out)).map(|()| String::new())
         }
-        TokenCommand::List { json, home } => list(&home.open()?.grants()?, json),
+        TokenCommand::List { json, home } => Ok(list(&home.open()?.grants()?, json)),
         TokenCommand::Revoke { name, home } => {
             home.open()?.revoke_token(&name).map(|()| format!("Revoked {name}.\n"))
         }
     };
-    print(&change().map_err(Error::Usage)?)
+    output::finish(&change().map_err(Error::Usage)?)
 }
 
 fn deliver(token: &Token, out: Option<PathBuf>) -> Result<()> {
@@ -143,20 +140,14 @@ fn deliver(token: &Token, out: Option<PathBuf>) -> Result<()> {
         .with_context(|| format!("cannot write --out {}", out.display()))
 }
 
-fn list(grants: &[Grant], json: bool) -> Result<String> {
+fn list(grants: &[Grant], json: bool) -> String {
     let added = |grant: &Grant| humantime::format_rfc3339_seconds(grant.added).to_string();
     if json {
         let row =
             |g: &Grant| serde_json::json!({"name": g.name, "role": g.role, "added": added(g)});
-        return Ok(serde_json::to_string_pretty(&Vec::from_iter(grants.iter().map(row)))? + "\n");
+        return output::json(&Vec::from_iter(grants.iter().map(row)));
     }
     let width = grants.iter().map(|grant| grant.name.len()).max().unwrap_or(0);
     let row = |g: &Grant| format!("{:width$}  {:6}  added {}\n", g.name, g.role, added(g));
-    Ok(grants.iter().map(row).collect())
-}
-
-fn print(text: &str) -> Result<Ending, Error> {
-    // A reader that has seen enough, such as `head`, is no error.
-    let _ = io::stdout().write_all(text.as_bytes());
-    Ok(Ending::Done)
+    grants.iter().map(row).collect()
 }

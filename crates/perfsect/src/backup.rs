@@ -14,8 +14,10 @@ use tempfile::NamedTempFile;
 use crate::{
     arguments::Place,
     connection::{Local, with_farm},
-    daemons::{self, Claim, Signals},
     exit::{Ending, Error},
+    output,
+    signals::Signals,
+    state::{self, Claim},
 };
 
 #[derive(clap::Args)]
@@ -42,7 +44,7 @@ pub async fn export(Export { file, place }: Export) -> Result<Ending, Error> {
         Some(draft) => Box::new(draft.as_file()),
         None => Box::new(io::stdout()),
     };
-    let (local, mut signals) = (Local::open(&place)?, Signals::new().map_err(Error::Failed)?);
+    let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
     let copy = with_farm(&place, &local, async |farm| {
         let mut chunks = farm.client.export(Empty {}).await?.into_inner();
         while let Some(chunk) = chunks.message().await? {
@@ -80,7 +82,7 @@ pub fn import(Import { file, state }: Import) -> Result<Ending, Error> {
             true => Box::new(io::stdin()),
             false => Box::new(File::open(&file)?),
         };
-        let state = daemons::state_directory(state.as_deref(), daemons::STATE)?;
+        let state = state::directory(state.as_deref())?;
         ensure!(
             state.metadata()?.uid() == rustix::process::geteuid().as_raw(),
             "{} belongs to another user, who could not read what this writes; run it as that user",
@@ -89,8 +91,8 @@ pub fn import(Import { file, state }: Import) -> Result<Ending, Error> {
         let _claim = Claim::new(&state, "")?
             .map_err(|_| anyhow!("a farm uses {}; give a new --state", state.display()))?;
         let count = perfsect_coordinator::import(BufReader::new(from), &state)?;
-        println!("Imported {count} investigations into {}.", state.display());
-        anyhow::Ok(Ending::Done)
+        anyhow::Ok(format!("Imported {count} investigations into {}.\n", state.display()))
     };
-    import().with_context(|| format!("cannot import {}", file.display())).map_err(Error::Usage)
+    let imported = import().with_context(|| format!("cannot import {}", file.display()));
+    output::finish(&imported.map_err(Error::Usage)?)
 }

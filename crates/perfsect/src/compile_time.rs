@@ -13,10 +13,10 @@ use perfsect_model::{
 use perfsect_passes::Process;
 
 use crate::{
-    arguments::{Common, Output, Place, Subject, duration},
+    arguments::{Common, Output, Place, Subject, values::duration},
     environment,
     exit::{Ending, Error},
-    session, sides,
+    session,
     snapshot::{Files, Origin, Purpose},
     specs, words,
 };
@@ -64,8 +64,7 @@ pub struct CompileTime {
 }
 
 pub async fn run(options: CompileTime) -> Result<Ending, Error> {
-    let origin =
-        Origin::new(options.dir.as_deref().unwrap_or(Path::new("."))).map_err(Error::Usage)?;
+    let origin = Origin::new(options.dir.as_deref()).map_err(Error::Usage)?;
     let question =
         Question::CompileTime(Box::new(inquiry(&options, &origin).map_err(Error::Usage)?));
     let CompileTime { timeout, run_on, budget, priority, place, output, .. } = options;
@@ -101,7 +100,7 @@ fn inquiry(options: &CompileTime, origin: &Origin) -> Result<Inquiry> {
         good: options
             .good
             .as_ref()
-            .map(|good| sides::compiler("--good", good, origin))
+            .map(|good| words::compiler("--good", good, origin))
             .transpose()?,
         arguments,
         environment: environment::for_builds(origin),

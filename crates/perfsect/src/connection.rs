@@ -10,7 +10,7 @@ use perfsect_proto::{Client, Dialer};
 use perfsect_store::Store;
 use tonic::{Code, Status};
 
-use crate::{arguments::Place, daemons, embedded::Embedded, exit::Error};
+use crate::{arguments::Place, embedded::Embedded, exit::Error, state};
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(250);
 
@@ -23,8 +23,7 @@ pub struct Local {
 
 impl Local {
     pub fn open(place: &Place) -> Result<Self, Error> {
-        let state = daemons::state_directory(place.state.as_deref(), daemons::STATE)
-            .map_err(Error::Usage)?;
+        let state = state::directory(place.state.as_deref()).map_err(Error::Usage)?;
         let store = Store::open(&state.join(perfsect_coordinator::BLOBS));
         let store = store.with_context(|| format!("cannot keep blobs in {}", state.display()));
         Ok(Self { store: store.map_err(Error::Usage)?, state })

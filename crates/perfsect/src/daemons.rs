@@ -1,41 +1,93 @@
-//! `perfsect coordinator` and `perfsect worker`, and what any long-lived process here needs.
+//! `perfsect coordinator` and `perfsect worker`.
 
-use std::{
-    env,
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
-use perfsect_coordinator::{BLOBS, Coordinator, Credentials, Kind};
+use anyhow::anyhow;
+use clap::{Args, ValueEnum};
+use perfsect_coordinator::{BLOBS, Credentials, Kind};
 use perfsect_proto::{Address, Socket};
-use perfsect_worker::Stop;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    task::JoinSet,
-};
+use tokio::task::JoinSet;
 
 use crate::{
-    arguments::{self, Role},
+    arguments::values::duration,
     exit::{Ending, Error},
+    hosting::Hosting,
+    keys::Keys,
+    logging::Logging,
     recipes,
+    signals::Signals,
+    state::{self, Claim},
 };
 
-/// An XDG variable, and its default under the home directory.
-type Base = (&'static str, &'static str);
-pub const STATE: Base = ("XDG_STATE_HOME", ".local/state");
-const CACHE: Base = ("XDG_CACHE_HOME", ".cache");
+#[derive(Args)]
+pub struct Coordinator {
+    /// https://HOST:PORT, http://LOOPBACK:PORT, or unix:PATH in a directory that other users cannot
+    /// enter; may be repeated
+    #[arg(long, value_name = "URL", required = true)]
+    listen: Vec<Address>,
+    /// The journal and the blobs [default: $XDG_STATE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// The certificate and the tokens, which TCP needs [default: credentials in --state]
+    #[arg(long, value_name = "DIR")]
+    credentials: Option<PathBuf>,
+    /// Give a worker's tasks to others once it has not answered for this long [default: 40s]
+    #[arg(long, value_name = "TIME", value_parser = silence)]
+    silence: Option<Duration>,
+    /// A folder in which each NAME.toml is a watch that a push to /hooks/NAME starts, if it is
+    /// signed with NAME.secret
+    #[arg(long, value_name = "DIR")]
+    recipes: Option<PathBuf>,
+    #[command(flatten)]
+    logging: Logging,
+}
 
-pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Error> {
+#[derive(Args)]
+pub struct Worker {
+    /// The coordinator, https://HOST:PORT or unix:PATH
+    #[arg(long, value_name = "URL")]
+    farm: Address,
+    #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
+    logging: Logging,
+    /// Its cache of blobs [default: $XDG_CACHE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// [default: the host's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// The CPUs to use, such as 2-7,10 [default: all that it may]
+    #[arg(long, value_name = "LIST")]
+    cpus: Option<perfsect_worker::Cpus>,
+    /// For --build-on and --run-on; may be repeated
+    #[arg(long)]
+    label: Vec<String>,
+    /// Do only this job [default: both]
+    #[arg(long)]
+    role: Option<Role>,
+    #[command(flatten)]
+    hosting: Hosting,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Role {
+    Build,
+    Measure,
+}
+
+fn silence(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|time| time.as_secs() >= 1).ok_or("expected at least 1s")
+}
+
+pub async fn coordinator(options: Coordinator) -> Result<Ending, Error> {
     options.logging.start();
-    let state = state_directory(options.state.as_deref(), STATE).map_err(Error::Usage)?;
+    let state = state::directory(options.state.as_deref()).map_err(Error::Usage)?;
     let recipes =
         options.recipes.as_deref().map(recipes::read).transpose().map_err(Error::Usage)?;
+    let mut signals = Signals::new()?;
     let serve = async {
-        let mut signals = Signals::new()?;
         let _claim = Claim::new(&state, &options.listen[0].to_string())?.map_err(|holder| {
             anyhow!("the coordinator at {holder} uses {}; choose another --state", state.display())
         })?;
@@ -50,7 +102,8 @@ pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Erro
             perfsect_coordinator::Options::new(listen.collect(), state.clone(), Kind::Pool);
         settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
         settings.silence = options.silence.unwrap_or(settings.silence);
-        let (mut coordinator, mut rounds) = (Coordinator::open(settings).await?, JoinSet::new());
+        let mut coordinator = perfsect_coordinator::Coordinator::open(settings).await?;
+        let mut rounds = JoinSet::new();
         for recipe in recipes.into_iter().flatten() {
             let pushes = coordinator.add_recipe(recipe.hook.clone());
             rounds.spawn(recipe.serve(pushes, own.clone(), clients.clone()));
@@ -67,10 +120,10 @@ pub async fn coordinator(options: arguments::Coordinator) -> Result<Ending, Erro
     serve.await.map(|()| Ending::Done).map_err(Error::Failed)
 }
 
-pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
+pub async fn worker(options: Worker) -> Result<Ending, Error> {
     options.logging.start();
-    let state = state_directory(options.state.as_deref(), CACHE).map_err(Error::Usage)?;
-    let mut signals = Signals::new().map_err(Error::Failed)?;
+    let state = state::cache(options.state.as_deref()).map_err(Error::Usage)?;
+    let mut signals = Signals::new()?;
     let secrets = Vec::from_iter(options.keys.token_file.clone());
     let options = perfsect_worker::Options {
         policy: options.hosting.policy(secrets).map_err(Error::Usage)?,
@@ -87,54 +140,4 @@ pub async fn worker(options: arguments::Worker) -> Result<Ending, Error> {
         .await
         .map(|()| Ending::Done)
         .map_err(Error::Failed)
-}
-
-/// Makes the directory if need be. It will hold the user's sources, so a new one is private.
-pub fn state_directory(given: Option<&Path>, (variable, in_home): Base) -> Result<PathBuf> {
-    let base = env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
-    let base = base.or_else(|| Some(env::home_dir()?.join(in_home)));
-    let path = given.map(Path::to_owned).or(base.map(|base| base.join("perfsect")));
-    let path = path.context("there is no home directory; give --state")?;
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-    made.and_then(|()| path.canonicalize())
-        .with_context(|| format!("cannot keep state in {}; choose another --state", path.display()))
-}
-
-/// A coordinator's hold on its state directory, which ends with its process at the latest.
-pub struct Claim {
-    _lock: File,
-}
-
-impl Claim {
-    /// The claim, or else the address of the coordinator that has it.
-    pub fn new(state: &Path, address: &str) -> io::Result<Result<Self, String>> {
-        let path = state.join("lock");
-        let mut lock = File::options().create(true).append(true).open(&path)?;
-        if lock.try_lock().is_err() {
-            return Ok(Err(fs::read_to_string(path)?));
-        }
-        lock.set_len(0)?;
-        lock.write_all(address.as_bytes())?;
-        Ok(Ok(Self { _lock: lock }))
-    }
-}
-
-/// The signals that ask a process to stop.
-pub struct Signals([Signal; 3]);
-
-impl Signals {
-    pub fn new() -> Result<Self> {
-        let [interrupt, terminate, hangup] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        Ok(Self([interrupt?, terminate?, hangup?]))
-    }
-
-    pub async fn next(&mut self) -> Stop {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => Stop::Now,
-            _ = terminate.recv() => Stop::Drain,
-            _ = hangup.recv() => Stop::Now,
-        }
-    }
 }

@@ -3,12 +3,13 @@
 use std::fs;
 
 use anyhow::Context;
-use perfsect_model::Sides;
+use perfsect_model::{Sides, spec::Level};
 
 use crate::{
-    arguments::{Bisect, Demo, Method, Subject},
+    arguments::{Common, Method, Subject},
+    bisect::{self, Bisect},
     exit::{Ending, Error},
-    session, specs,
+    session,
 };
 
 const SOURCES: [(&str, &str); 5] = [
@@ -23,6 +24,15 @@ const GOOD: &str = "cc -O3";
 const BAD: &str = "cc -O3 -fstack-protector-all -fno-tree-vectorize";
 const BUILD: &str = "cc main.c noise.c filters.c summary.c -o photo";
 const RUN: &str = "./photo";
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Stop after this level: flag, object, function, pass or transformation
+    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    pub until: Level,
+    #[command(flatten)]
+    pub common: Common,
+}
 
 pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
     let unpack = || {
@@ -47,7 +57,7 @@ pub async fn run(Demo { until, common }: Demo) -> Result<Ending, Error> {
     };
     let bisect = Bisect::between(Sides { good: GOOD, bad: BAD }, method);
     let describe = |files: &mut _| {
-        let spec = specs::bisect(&bisect, files);
+        let spec = bisect::spec(&bisect, files);
         // It is in the store now, and a client that is killed later could not remove it.
         drop(tree);
         spec

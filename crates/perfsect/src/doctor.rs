@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeSet, HashSet},
     env, fs,
-    io::{self, Write},
     path::Path,
     sync::Once,
     time::Duration,
@@ -20,9 +19,10 @@ use perfsect_worker::{Cpus, Examination};
 use regex::Regex;
 
 use crate::{
-    arguments::{confidence, duration},
+    arguments::values::{confidence, duration},
     exit::{Ending, Error},
     hosting::Steadiness,
+    output,
 };
 
 const SCHEMA: u32 = 1;
@@ -75,18 +75,10 @@ pub fn run(options: Doctor) -> Result<Ending, Error> {
         resolution,
         compilers: compilers.into_iter().map(describe).collect(),
     };
-    let text = match json {
-        true => {
-            serde_json::to_string_pretty(&diagnosis).map_err(|e| Error::Failed(e.into()))? + "\n"
-        }
+    output::finish(&match json {
+        true => output::json(&diagnosis),
         false => perfsect_report::diagnosis(&diagnosis),
-    };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print the diagnosis").map_err(Error::Failed)
-        }
-        _ => Ok(Ending::Done),
-    }
+    })
 }
 
 /// For `compare` with this effect as its `--min-effect`.

@@ -1,11 +1,11 @@
 //! `perfsect dump`. It runs one compile here, and needs no farm.
 
-use std::io::{self, Write};
-
-use anyhow::Context;
 use perfsect_passes::dump;
 
-use crate::exit::{Ending, Error};
+use crate::{
+    exit::{Ending, Error},
+    output,
+};
 
 #[derive(clap::Args)]
 pub struct Dump {
@@ -25,14 +25,8 @@ pub fn run(Dump { options, json }: Dump) -> Result<Ending, Error> {
         let blame = if error.is_usage() { Error::Usage } else { Error::Failed };
         blame(anyhow::Error::msg(error.to_string()))
     })?;
-    let text = match json {
-        true => serde_json::to_string_pretty(&summary).map_err(|e| Error::Failed(e.into()))?,
-        false => perfsect_report::printable(&summary.to_string()),
-    };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print the summary").map_err(Error::Failed)
-        }
-        _ => Ok(Ending::Done),
-    }
+    output::finish(&match json {
+        true => output::json(&summary),
+        false => perfsect_report::printable(&summary.to_string()) + "\n",
+    })
 }

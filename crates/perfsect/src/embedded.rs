@@ -16,10 +16,11 @@ use perfsect_proto::{Address, Client, Dialer, Socket, wire::Empty};
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    daemons::{Claim, Signals},
     exit::{Ending, Error},
     hosting::Bounds,
     logging::Logging,
+    signals::Signals,
+    state::Claim,
 };
 
 const POLL: Duration = Duration::from_millis(5);
@@ -36,8 +37,8 @@ fn socket(state: &Path) -> Socket {
 /// The background process.
 pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
     Logging::default().start();
+    let (listen, mut signals) = (Address::Unix(socket(state)), Signals::new()?);
     let serve = async {
-        let (listen, mut signals) = (Address::Unix(socket(state)), Signals::new()?);
         let claim = match Claim::new(state, &listen.to_string())? {
             Ok(claim) => claim,
             // Another client was quicker, or the last farm is still stopping.
@@ -129,9 +130,7 @@ impl Embedded {
         let Self { state, attachment, process } = self;
         drop(attachment);
         let (began, socket) = (Instant::now(), socket(&state));
-        let is_claimed =
-            || File::open(state.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err());
-        while is_claimed() {
+        while Claim::is_held(&state) {
             if began.elapsed() > if socket.path().exists() { TIME_TO_NOTICE } else { TIME_TO_STOP }
             {
                 return;

@@ -14,12 +14,13 @@ use perfsect_model::{Digest, Entry, Tree, finding::Report};
 use perfsect_proto::{Client, transfer};
 use perfsect_store::Store;
 
+use crate::output;
+
 /// The page is written even if some evidence cannot be had, or an earlier one would stay in its place.
 pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
     let saved = save_evidence(client, store, report, out).await;
     let page = out.join("report.html");
-    fs::write(&page, perfsect_report::html(report, &|blob| store.get(blob).ok()))
-        .with_context(|| format!("cannot write {}", page.display()))?;
+    output::write(&page, &perfsect_report::html(report, &|blob| store.get(blob).ok()))?;
     eprintln!("Report: {}", page.display());
     saved
 }
@@ -51,9 +52,7 @@ async fn save_losses(
     out: &Path,
 ) -> Result<()> {
     let Some(survey) = &report.debuglocs else { return Ok(()) };
-    let list = out.join("losses.txt");
-    fs::write(&list, perfsect_report::all_losses(survey))
-        .with_context(|| format!("cannot write {}", list.display()))?;
+    output::write(&out.join("losses.txt"), &perfsect_report::all_losses(survey))?;
     for (folder, example) in perfsect_report::examples(report) {
         let tree = fetch(client, store, example.files).await?;
         let folder = out.join(folder);

@@ -12,7 +12,7 @@ use crate::{
     arguments::Cli,
     config,
     exit::{Ending, Error},
-    session,
+    output,
 };
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -27,14 +27,11 @@ pub enum Document {
 
 pub fn schema(document: Document) -> Result<Ending, Error> {
     let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
-    print(
-        session::json(&match document {
-            Document::Result => generator.into_root_schema_for::<Report>().to_value(),
-            Document::Watch => generator.into_root_schema_for::<Watch>().to_value(),
-            Document::Config => config::schema(),
-        })
-        .as_bytes(),
-    )
+    output::finish(&output::json(&match document {
+        Document::Result => generator.into_root_schema_for::<Report>().to_value(),
+        Document::Watch => generator.into_root_schema_for::<Watch>().to_value(),
+        Document::Config => config::schema(),
+    }))
 }
 
 pub fn completions(shell: Shell) -> Result<Ending, Error> {
@@ -45,21 +42,17 @@ pub fn completions(shell: Shell) -> Result<Ending, Error> {
         clap::Command::new("perfsect").version(perfsect_proto::VERSION).subcommands(shown);
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "perfsect", &mut script);
-    print(&script)
+    output::finish(&String::from_utf8_lossy(&script))
 }
 
 pub fn man(out: Option<&Path>) -> Result<Ending, Error> {
     let Some(out) = out else {
         let mut page = Vec::new();
         clap_mangen::Man::new(Cli::command()).render(&mut page).expect("a vector takes any write");
-        return print(&page);
+        return output::finish(&String::from_utf8_lossy(&page));
     };
     let written =
         fs::create_dir_all(out).and_then(|()| clap_mangen::generate_to(Cli::command(), out));
     written.with_context(|| format!("cannot write to {}", out.display())).map_err(Error::Usage)?;
     Ok(Ending::Done)
-}
-
-fn print(text: &[u8]) -> Result<Ending, Error> {
-    session::print(&String::from_utf8_lossy(text)).map(|()| Ending::Done).map_err(Error::Failed)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use perfsect_worker::{Checkups, Limits, Policy, TaskUser, Tolerance};
 
-use crate::arguments::{duration, percentage, size};
+use crate::arguments::values::{duration, percentage, size};
 
 /// Most investigations on a laptop are over sooner, and so lose no time to a checkup.
 const EMBEDDED_FIRST_CHECKUP: Duration = Duration::from_secs(30);

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_proto::{Address, Dialer, Token};
 
-use crate::{config, exit::Error};
+use crate::{exit::Error, text_file};
 
 const VARIABLE: &str = "PERFSECT_TOKEN";
 
@@ -53,9 +53,7 @@ fn read(file: &Path) -> Result<Token> {
         !Token::is_in(file.as_os_str().as_bytes()),
         "--token-file takes the name of a file; put the token itself in one, or in {VARIABLE}"
     );
-    let token =
-        config::read_text(file, 1 << 20).and_then(|text| text.parse().map_err(anyhow::Error::msg));
-    token.with_context(|| format!("cannot use --token-file {}", file.display()))
+    text_file::parse(file).with_context(|| format!("cannot use --token-file {}", file.display()))
 }
 
 /// Keeps the token from all that this process starts, and from readers of its /proc/PID/environ.

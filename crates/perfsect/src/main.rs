@@ -3,6 +3,8 @@
 mod access;
 mod arguments;
 mod backup;
+mod bisect;
+mod compare;
 mod compile_commands;
 mod compile_time;
 mod config;
@@ -23,23 +25,26 @@ mod hosting;
 mod keys;
 mod logging;
 mod manage;
+mod output;
 mod pool;
 mod progress;
 mod recipes;
 mod replay;
 mod session;
-mod sides;
+mod signals;
 mod snapshot;
 mod specs;
+mod state;
+mod text_file;
 mod watch;
 mod words;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
 use arguments::Command;
-use daemons::Signals;
 use delivery::{Delivery, Source};
 use exit::{Ending, Error};
+use signals::Signals;
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = env::args_os().collect();
@@ -71,7 +76,7 @@ async fn run(command: Command) -> Result<Ending, Error> {
         delivery = if options.will_retry { delivery.silenced() } else { delivery };
     }
     let ended = dispatch(command).await;
-    let mut signals = Signals::new().map_err(Error::Failed)?;
+    let mut signals = Signals::new()?;
     tokio::select! {
         ended = delivery.conclude(ended, Source { watch: watch.as_deref(), benchmark: None }) => ended,
         _ = signals.next() => Ok(Ending::Interrupted),
@@ -80,21 +85,12 @@ async fn run(command: Command) -> Result<Ending, Error> {
 
 async fn dispatch(command: Command) -> Result<Ending, Error> {
     match command {
-        Command::Bisect(bisect) => {
-            let (common, describe) =
-                (&bisect.method.common, |files: &mut _| specs::bisect(&bisect, files));
-            match bisect.detach {
-                true => session::detach(common, describe).await,
-                false => session::investigate(common, describe).await,
-            }
-        }
+        Command::Bisect(options) => bisect::run(*options).await,
         Command::Watch(options) => watch::run(*options).await,
         Command::Schema { of } => generated::schema(of),
         Command::Completions { shell } => generated::completions(shell),
         Command::Man { out } => generated::man(out.as_deref()),
-        Command::Compare(compare) => {
-            session::investigate(&compare.common, |files| specs::compare(&compare, files)).await
-        }
+        Command::Compare(options) => compare::run(*options).await,
         Command::CompileTime(options) => compile_time::run(*options).await,
         Command::Demo(demo) => demo::run(demo).await,
         Command::Dump(options) => dump::run(options),

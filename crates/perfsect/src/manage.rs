@@ -1,34 +1,74 @@
 //! Commands about investigations that are running or past.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use perfsect_model::status::Status;
+use clap::Args;
+use perfsect_model::status;
 use perfsect_proto::wire::{CollectRequest, Empty, InvestigationId, ResumeRequest};
 
 use crate::{
-    arguments::{self, Existing, Place},
+    arguments::{
+        Existing, Place,
+        values::{duration, size},
+    },
     connection::{Connection, Local, with_farm},
-    daemons::Signals,
     exit::{Ending, Error},
+    output,
     session::{self, OnSignal},
+    signals::Signals,
 };
 
-pub async fn farm_status(place: &Place, local: &Local) -> Result<Status, Error> {
+#[derive(Args)]
+pub struct Resume {
+    /// How much longer it may run [default for a stopped one: its first budget again]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    budget: Option<Duration>,
+    #[command(flatten)]
+    pub existing: Existing,
+}
+
+#[derive(Args)]
+pub struct Cancel {
+    /// The investigation's id, or the number at the start of that
+    id: String,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// How much to keep, such as 500MB or 20GiB
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
+    max_size: u64,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub async fn farm_status(place: &Place, local: &Local) -> Result<status::Status, Error> {
     let ask = async |farm: &mut Connection| Ok(farm.client.status(Empty {}).await?.into_inner());
     Ok(perfsect_proto::decode(&with_farm(place, local, ask).await?.status_json)?)
 }
 
-pub async fn status(options: arguments::Status) -> Result<Ending, Error> {
+pub async fn status(options: Status) -> Result<Ending, Error> {
     let status = farm_status(&options.place, &Local::open(&options.place)?).await?;
     let text = match options.json {
-        true => session::json(&status),
+        true => output::json(&status),
         false => perfsect_report::status(&status, SystemTime::now()),
     };
-    session::print(&text).map(|()| Ending::Done).map_err(Error::Failed)
+    output::finish(&text)
 }
 
-pub async fn cancel(options: arguments::Cancel) -> Result<Ending, Error> {
-    let arguments::Cancel { id, place } = options;
+pub async fn cancel(options: Cancel) -> Result<Ending, Error> {
+    let Cancel { id, place } = options;
     with_farm(&place, &Local::open(&place)?, async |farm| {
         farm.client.cancel(InvestigationId { id }).await?;
         Ok(Ending::Done)
@@ -36,11 +76,11 @@ pub async fn cancel(options: arguments::Cancel) -> Result<Ending, Error> {
     .await
 }
 
-pub async fn resume(options: arguments::Resume) -> Result<Ending, Error> {
+pub async fn resume(options: Resume) -> Result<Ending, Error> {
     let Existing { id, place, output } = options.existing;
     let budget_milliseconds = options.budget.map(|budget| budget.as_millis() as u64);
-    let (local, mut signals) = (Local::open(&place)?, Signals::new().map_err(Error::Failed)?);
-    session::make_out(&output)?;
+    let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
+    output::make_out(&output)?;
     with_farm(&place, &local, async |farm| {
         let id = farm.client.resume(ResumeRequest { id, budget_milliseconds }).await?.into_inner();
         session::attend(farm, &local, id, &output, (&mut signals, OnSignal::Cancel)).await
@@ -49,8 +89,8 @@ pub async fn resume(options: arguments::Resume) -> Result<Ending, Error> {
 }
 
 pub async fn report(Existing { id, place, output }: Existing) -> Result<Ending, Error> {
-    let (local, mut signals) = (Local::open(&place)?, Signals::new().map_err(Error::Failed)?);
-    session::make_out(&output)?;
+    let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
+    output::make_out(&output)?;
     with_farm(&place, &local, async |farm| {
         session::attend(
             farm,
@@ -64,7 +104,7 @@ pub async fn report(Existing { id, place, output }: Existing) -> Result<Ending, 
     .await
 }
 
-pub async fn gc(options: arguments::Gc) -> Result<Ending, Error> {
+pub async fn gc(options: Gc) -> Result<Ending, Error> {
     let (place, most_bytes) = (&options.place, options.max_size);
     let local = Local::open(place)?;
     let collected = with_farm(place, &local, async |farm| {
@@ -72,11 +112,10 @@ pub async fn gc(options: arguments::Gc) -> Result<Ending, Error> {
     });
     let collected = collected.await?;
     let [freed, kept] = [collected.freed_bytes, collected.kept_bytes].map(bytesize::ByteSize);
-    println!("Freed {freed}, and kept {kept}.");
+    let mut text = format!("Freed {freed}, and kept {kept}.\n");
     if collected.kept_bytes > most_bytes {
-        println!(
-            "That is over the limit, because results and running investigations are always kept."
-        );
+        text +=
+            "That is over the limit, because results and running investigations are always kept.\n";
     }
-    Ok(Ending::Done)
+    output::finish(&text)
 }

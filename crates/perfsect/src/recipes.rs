@@ -21,7 +21,8 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use tokio::sync::oneshot;
 
 use crate::{
-    arguments, config,
+    arguments::{self, values},
+    config,
     delivery::{self, Delivery},
 };
 
@@ -54,7 +55,7 @@ pub fn read(folder: &Path) -> Result<Vec<Configured>> {
 }
 
 fn hook(name: &str, file: &Path) -> Result<Hook> {
-    let name = arguments::name(name).map_err(|why| anyhow!("in its name: {why}"))?;
+    let name = values::name(name).map_err(|why| anyhow!("in its name: {why}"))?;
     let words = vec!["perfsect".into(), "watch".into(), "--config".into(), file.into()];
     let command = config::parse(words).map_err(|error| anyhow!(error.message()))?.command;
     let arguments::Command::Watch(watch) = command else { bail!("it is not a watch") };

@@ -12,11 +12,11 @@ use perfsect_proto::{
 use perfsect_store::Store;
 
 use crate::{
-    arguments::{self, Existing, Place},
+    arguments::{Existing, Place, values},
     connection::{Connection, Local, with_farm},
     exit::{Ending, Error},
     keys::Keys,
-    session, specs,
+    output, session, specs,
 };
 
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub struct Replay {
     #[arg(long, value_name = "LABEL")]
     run_on: Option<String>,
     /// Stop after this long, with what is known [default: as before]
-    #[arg(long, value_name = "TIME", value_parser = arguments::duration)]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
     budget: Option<Duration>,
     /// Fixes the layouts and the order of runs [default: a new one each time]
     #[arg(long, value_name = "N")]
@@ -68,7 +68,7 @@ impl FromStr for Origin {
 pub async fn run(options: Replay) -> Result<Ending, Error> {
     let Existing { id, place, output } = options.existing;
     let local = Local::open(&place)?;
-    session::make_out(&output)?;
+    output::make_out(&output)?;
     let origin = match options.origin.clone() {
         None => place.clone(),
         // One farm's token must not be shown to another.

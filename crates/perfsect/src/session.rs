@@ -1,27 +1,22 @@
 //! One investigation as its client sees it: submit, watch, and print the result.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use perfsect_model::{Digest, Event, finding::Report, spec::Spec};
 use perfsect_proto::{
     transfer,
     wire::{Empty, InvestigationId, SubmitRequest},
 };
-use serde::Serialize;
 
 use crate::{
     arguments::{Common, Output, Place},
     connection::{Connection, Local, with_farm},
-    daemons::Signals,
     evidence,
     exit::{Ending, Error},
+    output::{self, json, make_out, print, write},
     progress::Display,
+    signals::Signals,
     snapshot::{self, Files},
 };
 
@@ -71,7 +66,7 @@ pub async fn detach(
     let id = with_farm(place, &local, begin).await?.id;
     let text =
         if output.json { serde_json::json!({"schema": 1, "id": id}).to_string() } else { id };
-    print(&(text + "\n")).map(|()| Ending::Done).map_err(Error::Failed)
+    output::finish(&(text + "\n"))
 }
 
 pub fn files(local: &Local, output: &Output) -> Files {
@@ -104,7 +99,7 @@ pub async fn submit(
     (place, local): (&Place, &Local),
     output: &Output,
 ) -> Result<Ending, Error> {
-    let mut signals = Signals::new().map_err(Error::Failed)?;
+    let mut signals = Signals::new()?;
     with_farm(place, local, async |farm| {
         let id = tokio::select! {
             id = start(farm, local, request(spec), blobs) => id?,
@@ -114,14 +109,6 @@ pub async fn submit(
         attend(farm, local, id, output, (&mut signals, OnSignal::Cancel)).await
     })
     .await
-}
-
-/// Before any work, so that a result never has nowhere to go.
-pub fn make_out(output: &Output) -> Result<(), Error> {
-    let make = |out: &std::path::PathBuf| {
-        fs::create_dir_all(out).with_context(|| format!("cannot make --out {}", out.display()))
-    };
-    output.out.iter().try_for_each(make).map_err(Error::Usage)
 }
 
 /// Shows an investigation's progress until it ends, and then its result.
@@ -203,22 +190,4 @@ pub async fn save(
 ) -> Result<()> {
     write(&out.join("result.json"), &json(report))?;
     evidence::save(&mut farm.client, &local.store, report, out).await
-}
-
-pub fn json(result: &impl Serialize) -> String {
-    serde_json::to_string_pretty(result).expect("model types serialise") + "\n"
-}
-
-pub fn write(file: &Path, text: &str) -> Result<()> {
-    fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))
-}
-
-/// A reader that has seen enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print the result")
-        }
-        _ => Ok(()),
-    }
 }

@@ -1,4 +1,4 @@
-//! From a command's options to the spec that a coordinator takes.
+//! What the specs of all commands share, from the options that they share.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -7,53 +7,16 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
-    Digest, Sides,
-    spec::{Benchmark, Bisect, BuildCommand, Level, Metric, Question, Source, Spec, Start},
+    Digest,
+    spec::{Benchmark, BuildCommand, Metric, Question, Source, Spec},
 };
 
 use crate::{
-    arguments::{self, Common, Subject},
+    arguments::{Common, Subject},
     compile_commands, config, environment,
-    sides::{self, Subjects},
     snapshot::{self, Files, Origin, Purpose},
     words,
 };
-
-pub fn bisect(options: &arguments::Bisect, files: &mut Files) -> Result<Spec> {
-    let Subjects { origin, purpose, compilers, history } = sides::read(options, files)?;
-    let method = &options.method;
-    let build = build(method.build.as_deref(), method.compile_commands.as_deref(), &origin)?;
-    let start = match &options.from {
-        Some(Start::Object(_)) => Level::Object,
-        Some(Start::Function(_)) => Level::Function,
-        None if history.is_some() => Level::Commit,
-        None => Level::Flag,
-    };
-    ensure!(
-        method.until >= start,
-        "--until {} is above where this search starts, the {start} level",
-        method.until
-    );
-    let bisect = Bisect {
-        compilers,
-        history,
-        build,
-        run: method.run.as_ref().map(|command| origin.command(command)),
-        from: options.from.clone(),
-        until: method.until,
-        gauge: options.gauge,
-    };
-    let question = Question::Bisect(Box::new(bisect));
-    let spec = spec(question, &method.subject, &method.common, (&origin, &purpose), files)?;
-    Ok(Spec { build_on: method.build_on.clone(), ..spec })
-}
-
-pub fn compare(options: &arguments::Compare, files: &mut Files) -> Result<Spec> {
-    let origin = Origin::new(options.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
-    let commands = Sides { good: &options.first, bad: &options.second };
-    let question = Question::Compare(commands.map(|command| origin.command(command)));
-    spec(question, &options.subject, &options.common, (&origin, &Purpose::Compare), files)
-}
 
 /// Short enough to retype, and for JSON readers that have only doubles.
 pub fn fresh_seed() -> u64 {
@@ -66,12 +29,12 @@ pub fn build(
     listed: Option<&Path>,
     origin: &Origin,
 ) -> Result<BuildCommand> {
-    let compiles = listed.iter().map(|file| {
+    let compiles = listed.map(|file| {
         // It may be named from here or, like the commands, from the top of the tree.
         let file = if file.exists() { file.to_path_buf() } else { origin.path.join(file) };
         compile_commands::read(&file, origin).with_context(|| format!("in {}", file.display()))
     });
-    let compiles = compiles.collect::<Result<Vec<_>>>()?.concat();
+    let compiles = compiles.transpose()?.unwrap_or_default();
     let command = match command {
         Some(command) => origin.build_command(command)?,
         None if compiles.is_empty() => {
@@ -89,7 +52,7 @@ pub fn spec(
     (origin, purpose): (&Origin, &Purpose),
     files: &mut Files,
 ) -> Result<Spec> {
-    let metric = subject.metric.clone().unwrap_or(Metric::Wall);
+    let metric = subject.metric();
     ensure!(
         !subject.higher_is_better || matches!(metric, Metric::Output(_)),
         "--higher-is-better is only for a number that the benchmark gives, as with --metric output:REGEX"

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use perfsect_model::spec::Compiler;
 
 use crate::snapshot::{self, Origin};
 
@@ -11,6 +12,13 @@ pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>
     let words = shlex::split(command)
         .with_context(|| format!("{option} has a quote that is never closed"))?;
     Ok(relocated(&words, origin))
+}
+
+/// The same for a compiler, whose flags start at the first word with a dash.
+pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
+    let mut program = split(option, command, origin)?;
+    let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
+    Ok(Compiler { program, cxx: None, flags })
 }
 
 /// The same for a command that is split already.

@@ -3,7 +3,10 @@
 use clap::{Arg, ArgAction};
 use serde_json::{Map, Value, json};
 
-use super::{BENCHMARKS, CONFIGURED, NAME, is_path, is_shared, keys};
+use super::{
+    BENCHMARKS, NAME,
+    options::{CONFIGURED, is_shared, is_variables, keys},
+};
 
 pub fn schema() -> Value {
     let (mut all, mut own) = (Map::new(), Map::new());
@@ -35,10 +38,10 @@ fn property(option: &Arg) -> Value {
     let one = json!({"type": ["string", "number"]});
     let mut property = match option.get_action() {
         ArgAction::SetTrue => json!({"type": "boolean"}),
-        ArgAction::Append if is_path(option) => json!({"type": ["string", "array"], "items": one}),
-        ArgAction::Append => {
+        ArgAction::Append if is_variables(option) => {
             json!({"type": ["string", "array", "object"], "items": one, "additionalProperties": one})
         }
+        ArgAction::Append => json!({"type": ["string", "number", "array"], "items": one}),
         _ => one,
     };
     property["description"] = option.get_help().map(ToString::to_string).unwrap_or_default().into();

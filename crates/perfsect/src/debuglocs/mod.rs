@@ -1,9 +1,8 @@
 //! `perfsect debuglocs`: its options, its spec, and the update of the known losses.
 
-mod comments;
 mod known;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -16,7 +15,7 @@ use perfsect_model::{
 use crate::{
     arguments::{Common, Subject},
     exit::{Ending, Error},
-    session, sides,
+    session,
     snapshot::{self, Files, Origin, Purpose},
     specs, words,
 };
@@ -94,7 +93,7 @@ pub async fn run(mut options: Debuglocs) -> Result<Ending, Error> {
 }
 
 fn spec(options: &Debuglocs, files: &mut Files) -> Result<Spec> {
-    let origin = Origin::new(options.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let origin = Origin::new(options.subject.dir.as_deref())?;
     ensure!(options.known.is_some() || !options.update_known, "give --known, the file to update");
     ensure!(!options.reason.trim().is_empty(), "--reason is empty");
     let known = options.known.as_deref().map(|file| {
@@ -106,7 +105,7 @@ fn spec(options: &Debuglocs, files: &mut Files) -> Result<Spec> {
     });
     let known = known.transpose()?;
     let cxx = options.cxx.as_ref().map(|cxx| words::split("--cxx", cxx, &origin)).transpose()?;
-    let compiler = Compiler { cxx, ..sides::compiler("--cc", &options.cc, &origin)? };
+    let compiler = Compiler { cxx, ..words::compiler("--cc", &options.cc, &origin)? };
     let target = Vec::from_iter(options.target.iter().map(|triple| format!("--target={triple}")));
     // Only a benchmark needs what the listed compiles give to be linked.
     let unlinked = (options.compile_commands.is_some() && options.run.is_none()).then_some("true");

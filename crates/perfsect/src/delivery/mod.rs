@@ -22,10 +22,9 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use crate::{
-    arguments::{self, Output},
-    config,
+    arguments::{Output, values},
     exit::{Ending, Error},
-    session,
+    output, text_file,
 };
 
 /// The pause before the second try. Each later one is twice as long, up to a limit.
@@ -43,7 +42,7 @@ pub struct Notify {
     #[arg(long, value_name = "CMD")]
     notify_command: Vec<String>,
     /// How long to keep trying a URL or a command that fails
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = arguments::duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::duration)]
     notify_for: Duration,
 }
 
@@ -168,20 +167,17 @@ impl Delivery {
 
 pub fn write(outcome: Outcome, out: &Path) -> Result<()> {
     // An earlier run's result would be taken for this one's.
-    for name in ["result.json", "report.html"]
-        .into_iter()
-        .filter(|_| matches!(outcome, Outcome::Failure(_)))
-    {
-        let _ = std::fs::rename(out.join(name), out.join(format!("earlier-{name}")));
+    if let Outcome::Failure(_) = outcome {
+        for name in ["result.json", "report.html"] {
+            let _ = std::fs::rename(out.join(name), out.join(format!("earlier-{name}")));
+        }
     }
-    session::write(&out.join("result.md"), &ci::markdown(outcome))?;
-    session::write(&out.join("junit.xml"), &ci::junit(outcome))
+    output::write(&out.join("result.md"), &ci::markdown(outcome))?;
+    output::write(&out.join("junit.xml"), &ci::junit(outcome))
 }
 
 pub fn read_secret(file: &Path) -> Result<Secret> {
-    let secret =
-        config::read_text(file, 1 << 20).and_then(|text| text.parse().map_err(anyhow::Error::msg));
-    secret.with_context(|| format!("cannot use the secret in {}", file.display()))
+    text_file::parse(file).with_context(|| format!("cannot use the secret in {}", file.display()))
 }
 
 impl Message {
@@ -197,7 +193,7 @@ impl Message {
             Outcome::Failure(why) => (json!("failed"), None, Some(why)),
             Outcome::Tracks(_) => (json!("watched"), None, None),
         };
-        let json = session::json(&json!({
+        let json = output::json(&json!({
             "schema": 1, "verdict": verdict, "markdown": markdown, "result": result, "error": error,
             "watch": watch, "benchmark": benchmark,
         }));

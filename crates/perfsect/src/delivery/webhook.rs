@@ -1,6 +1,9 @@
 //! One try at posting a result.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, Result, anyhow};
 use perfsect_proto::webhook::{self, Secret};
@@ -13,6 +16,8 @@ use ureq::{
 use super::{Message, Miss};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
+
+static AGENT: LazyLock<Agent> = LazyLock::new(agent);
 
 #[derive(Clone)]
 pub struct Webhook {
@@ -35,7 +40,7 @@ impl Webhook {
         // The rest of such a URL is often a secret.
         let host = self.url.host().unwrap_or_default();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().to_string();
-        let mut request = agent().post(&self.url).content_type("application/json");
+        let mut request = AGENT.post(&self.url).content_type("application/json");
         request = request.header(webhook::ID, &message.id).header(webhook::TIMESTAMP, &now);
         if let Some(secret) = &self.secret {
             request = request.header(
@@ -69,6 +74,8 @@ fn agent() -> Agent {
     let tls = tls.unversioned_rustls_crypto_provider(perfsect_proto::cryptography()).build();
     let config =
         Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
+    // Tries are far apart, and a connection that has gone stale would waste one.
+    let config = config.max_idle_connections(0);
     let name = format!("perfsect/{}", perfsect_proto::VERSION);
     config.user_agent(name).timeout_global(Some(TIME_TO_ANSWER)).build().into()
 }

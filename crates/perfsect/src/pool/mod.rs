@@ -16,12 +16,12 @@ use perfsect_model::status::Status;
 use slurm::Slurm;
 
 use crate::{
-    arguments::{self, Cli, Place},
+    arguments::{Cli, Place, values},
     connection::Local,
-    daemons::Signals,
     exit::{Ending, Error},
     logging::Logging,
     manage::farm_status,
+    signals::Signals,
 };
 
 #[derive(clap::Subcommand)]
@@ -41,10 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "0")]
     min_workers: usize,
     /// Release the others after this long without work
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = arguments::duration)]
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = values::duration)]
     idle: Duration,
     /// How often to ask the farm and Slurm
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = arguments::duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = values::duration)]
     every: Duration,
     /// The jobs' name; two pools of one user need two names
     #[arg(long, default_value = "perfsect")]
@@ -70,7 +70,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     let slurm = prepare(&options, &local).map_err(Error::Usage)?;
     // A farm that is not there yet is most likely a wrong address or token.
     farm_status(&options.place, &local).await?;
-    let mut signals = Signals::new().map_err(Error::Failed)?;
+    let mut signals = Signals::new()?;
     let limits =
         Limits { least: options.min_workers, most: options.max_workers, idle: options.idle };
     let (mut demand, began) = (Demand::new(options.name.clone(), limits), Instant::now());

@@ -5,9 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::{Origin, resolved};
-use crate::config::read_text;
-
-const LARGEST_SCRIPT: u64 = 1 << 20;
+use crate::text_file;
 
 impl Origin {
     /// The command as it must be in a copy of the tree.
@@ -21,7 +19,8 @@ impl Origin {
         let words = shlex::split(&command).unwrap_or_default();
         // The script comes first, or after its interpreter. Any other file is likely to be data.
         for script in words.iter().take(2).map(Path::new).filter(|path| path.is_absolute()) {
-            let text = script.is_file().then(|| read_text(script, LARGEST_SCRIPT).ok()).flatten();
+            let text =
+                script.is_file().then(|| text_file::read(script, text_file::SMALL).ok()).flatten();
             let is_comment = |line: &&str| line.trim_start().starts_with('#');
             let mut lines = text.iter().flat_map(|text| text.lines()).filter(|l| !is_comment(l));
             if let Some(line) = lines.find(|line| self.relocate(line) != *line) {
@@ -70,7 +69,24 @@ impl Origin {
 mod tests {
     use std::fs;
 
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_command_that_names_nothing_stays_as_it_was_typed(
+            typed in damaged("A=é ./b '../in' \"x y\" <../none|tee -a ../none.log && cd ../none"),
+        ) {
+            let parent = tempfile::tempdir().unwrap();
+            fs::create_dir(parent.path().join("tree")).unwrap();
+            let origin = Origin::new(Some(&parent.path().join("tree"))).unwrap();
+            prop_assert_eq!(origin.build_command(&typed).unwrap(), typed);
+        }
+    }
 
     #[test]
     fn neighbours_of_the_tree_stay_within_reach() {
@@ -78,7 +94,7 @@ mod tests {
         let parent = parent.path().canonicalize().unwrap();
         fs::create_dir_all(parent.join("tree/src")).unwrap();
         fs::write(parent.join("in"), "").unwrap();
-        let origin = Origin::new(&parent.join("tree")).unwrap();
+        let origin = Origin::new(Some(&parent.join("tree"))).unwrap();
         let moved = |typed| perfsect_model::relative(&origin.command(typed));
         let input = format!("'{}/in'", parent.display());
         assert_eq!(

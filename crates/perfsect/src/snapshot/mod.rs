@@ -93,6 +93,14 @@ impl Files {
         };
         let mut left_out = Vec::new();
         for found in found {
+            let found = match found {
+                Ok(found) => found,
+                Err(error) => {
+                    let path = error.path().unwrap_or(&origin.path);
+                    left_out.push(format!("{} (it cannot be listed)", path.display()));
+                    continue;
+                }
+            };
             let Some(name) = name(found.path()) else {
                 left_out.push(format!("{} (its name is not UTF-8)", found.path().display()));
                 continue;
@@ -135,7 +143,7 @@ impl Files {
         data: &[PathBuf],
         purpose: &Purpose,
         limit: Size,
-    ) -> Option<Vec<DirEntry>> {
+    ) -> Option<Vec<walkdir::Result<DirEntry>>> {
         let is_wanted = |entry: &DirEntry| {
             let is_cargo_target =
                 || entry.file_type().is_dir() && entry.path().join(".rustc_info.json").exists();
@@ -148,10 +156,8 @@ impl Files {
                 }
         };
         let (mut found, mut bytes) = (Vec::new(), 0);
-        for entry in
-            WalkDir::new(&origin.path).min_depth(1).into_iter().filter_entry(is_wanted).flatten()
-        {
-            bytes += entry.metadata().map_or(0, |file| file.len());
+        for entry in WalkDir::new(&origin.path).min_depth(1).into_iter().filter_entry(is_wanted) {
+            bytes += entry.iter().flat_map(DirEntry::metadata).map(|file| file.len()).sum::<u64>();
             found.push(entry);
             if found.len() > limit.files || bytes > limit.bytes {
                 return None;

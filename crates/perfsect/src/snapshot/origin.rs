@@ -16,7 +16,9 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(directory: &Path) -> Result<Self> {
+    /// From `--dir`.
+    pub fn new(directory: Option<&Path>) -> Result<Self> {
+        let directory = directory.unwrap_or(Path::new("."));
         let shown = directory.display();
         let path =
             directory.canonicalize().with_context(|| format!("cannot open --dir {shown}"))?;
@@ -88,14 +90,30 @@ fn starts_path(before: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::seeded;
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn only_the_paths_change_in_any_bytes(pieces in prop::collection::vec(any::<[u8; 3]>(), 1..5)) {
+            let origin = Origin { path: "/my/tree".into(), spellings: vec!["/my/tree".into()] };
+            let pieces = Vec::from_iter(pieces.iter().map(|piece| &piece[..]));
+            let with = |path: &str| pieces.join(format!(" -I{path}/").as_bytes());
+            let text = with("/my/tree");
+            prop_assert_eq!(origin.relocate_bytes(&text), with(&format!("{ROOT}/{TREE}")));
+        }
+    }
 
     #[test]
     fn only_whole_paths_into_the_tree_move() {
         let parent = tempfile::tempdir().unwrap();
         let tree = parent.path().canonicalize().unwrap().join("my tree");
         std::fs::create_dir(&tree).unwrap();
-        let (origin, tree) = (Origin::new(&tree).unwrap(), tree.display().to_string());
+        let (origin, tree) = (Origin::new(Some(&tree)).unwrap(), tree.display().to_string());
         let moved = |text: String| perfsect_model::relative(&origin.relocate(&text));
         assert_eq!(moved(format!("-I{tree}/a '{tree}':{tree}")), "-I./a '.':.");
         assert_eq!(moved(format!("cd {}/b", tree.replace(' ', "$ "))), "cd ./b");

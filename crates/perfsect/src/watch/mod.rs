@@ -19,12 +19,12 @@ use perfsect_report::{
 };
 
 use crate::{
-    arguments::{self, Method},
+    arguments::{Method, values},
     connection::Local,
-    daemons::Signals,
     delivery,
     exit::{Ending, Error},
-    session,
+    output,
+    signals::Signals,
 };
 
 #[derive(Args)]
@@ -54,13 +54,13 @@ pub struct Schedule {
     #[arg(long, value_name = "BRANCH", default_value = "main")]
     pub branch: String,
     /// What the farm knows this watch by [default: the branch's name]
-    #[arg(long, value_parser = arguments::name)]
+    #[arg(long, value_parser = values::name)]
     name: Option<String>,
     /// Where a new watch or benchmark starts [default: the parent of the branch's tip]
     #[arg(long, value_name = "REV")]
     since: Option<String>,
     /// How often to look for new commits
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = arguments::duration)]
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::duration)]
     every: Duration,
     /// Look once and end, as cron and CI need
     #[arg(long)]
@@ -84,9 +84,8 @@ impl Schedule {
 
 pub async fn run(options: Watch) -> Result<Ending, Error> {
     let (common, Schedule { every, once, .. }) = (&options.method.common, &options.schedule);
-    let (local, mut signals) =
-        (Local::open(&common.place)?, Signals::new().map_err(Error::Failed)?);
-    session::make_out(&common.output)?;
+    let (local, mut signals) = (Local::open(&common.place)?, Signals::new()?);
+    output::make_out(&common.output)?;
     let (mut has_worked, mut shown) = (false, Vec::new());
     loop {
         let ended = match round::run(&options, &local, &mut signals).await {
@@ -130,12 +129,12 @@ fn verdict(tracks: &[Track]) -> Verdict {
 
 fn publish(options: &Watch, tracks: &[Track]) -> Result<()> {
     let output = &options.method.common.output;
-    let json = session::json(&watch::Watch { schema: 1, tracks: tracks.to_vec() });
+    let json = output::json(&watch::Watch { schema: 1, tracks: tracks.to_vec() });
     let printed =
-        session::print(&if output.json { json.clone() } else { dashboard::terminal(tracks) });
+        output::print(&if output.json { json.clone() } else { dashboard::terminal(tracks) });
     let save = |out: &Path| {
-        session::write(&out.join("result.json"), &json)?;
-        session::write(&out.join("report.html"), &dashboard::watch(tracks, Served::AsFile))?;
+        output::write(&out.join("result.json"), &json)?;
+        output::write(&out.join("report.html"), &dashboard::watch(tracks, Served::AsFile))?;
         delivery::write(Outcome::Tracks(tracks), out)
     };
     output.out.as_deref().map_or(Ok(()), save).and(printed)

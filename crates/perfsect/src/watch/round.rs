@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_model::{
     history::short,
-    spec::Metric,
     watch::{Anchor, Track},
 };
 use perfsect_proto::wire::WatchName;
@@ -22,10 +21,10 @@ use super::{
 use crate::{
     arguments::Method,
     connection::{Connection, Local, with_farm},
-    daemons::Signals,
     delivery::Delivery,
     exit::Error,
     history,
+    signals::Signals,
 };
 
 const POINTS_TO_FALL_BACK_ON: usize = 100;
@@ -175,7 +174,7 @@ fn take_up(
     [name, benchmark]: [&str; 2],
     method: &Method,
 ) -> Result<Track> {
-    let metric = method.subject.metric.clone().unwrap_or(Metric::Wall);
+    let metric = method.subject.metric();
     if let Some(track) = known {
         ensure!(
             track.metric == metric,
@@ -224,9 +223,8 @@ fn commits_to_measure(options: &Watch, branch: &Branch, track: &mut Track) -> Re
 }
 
 fn policy(options: &Watch, method: &Method, suite: f64) -> Policy {
-    let metric = method.subject.metric.as_ref().unwrap_or(&Metric::Wall);
     Policy {
-        min_effect: metric.min_effect(method.common.min_effect),
+        min_effect: method.subject.metric().min_effect(method.common.min_effect),
         alpha: (1.0 - method.common.confidence) / suite,
         glance: options.schedule.glance as usize,
     }

@@ -16,13 +16,14 @@ use tonic::Code;
 
 use super::{Watch, branch::Branch};
 use crate::{
-    arguments::{Bisect, Method},
+    arguments::Method,
+    bisect::{self, Bisect},
     connection::{Connection, Local},
     delivery,
     exit::Error,
     history,
     progress::Display,
-    session, specs,
+    session,
 };
 
 /// A point keeps this much of why it could not be measured.
@@ -88,8 +89,7 @@ impl<'a, 'c> Site<'a, 'c> {
     ) -> Result<Result<InvestigationId, String>, Error> {
         let mut files = session::files(self.local, &bisect.method.common.output);
         files.packs = std::mem::take(&mut self.packs);
-        // What is said about the commits stands for good, and git may only have been signalled.
-        let spec = specs::bisect(bisect, &mut files).or_else(|_| specs::bisect(bisect, &mut files));
+        let spec = bisect::spec(bisect, &mut files);
         self.packs = files.packs;
         let spec = match spec {
             Err(error) if error.is::<history::Unreadable>() => {

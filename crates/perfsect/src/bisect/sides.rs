@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
     Side, Sides,
     history::{Content, History, PREFIX, Release},
     spec::Compiler,
 };
 
+use super::Bisect;
 use crate::{
-    arguments::Bisect,
     history::{self, Git},
     snapshot::{Files, Origin, Purpose},
-    words,
+    words::{self, compiler},
 };
 
 pub struct Subjects {
@@ -24,7 +24,7 @@ pub struct Subjects {
 }
 
 pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
-    let origin = Origin::new(options.method.subject.dir.as_deref().unwrap_or(Path::new(".")))?;
+    let origin = Origin::new(options.method.subject.dir.as_deref())?;
     let given = Sides { good: &options.good, bad: &options.bad };
     let commits = &options.method.commits;
     if commits.repo.is_some() || commits.remote.is_some() {
@@ -39,41 +39,9 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
     let needs_repo =
         commits.make_compiler.is_some() || commits.cc.is_some() || !commits.path.is_empty();
     ensure!(!needs_repo, "--make-compiler, --cc and --path need --repo");
-    if let [first, .., last] = &options.releases[..] {
-        ensure!(
-            given.good.is_none() && given.bad.is_none(),
-            "--releases takes the place of --good and --bad; its first is good and its last is bad"
-        );
-        let release = |name: &String| {
-            Ok(Release {
-                name: name.trim().into(),
-                compiler: compiler("--releases", name, &origin)?,
-            })
-        };
-        let releases: Vec<Release> = options.releases.iter().map(release).collect::<Result<_>>()?;
-        let repeated = releases
-            .iter()
-            .enumerate()
-            .find(|(at, r)| releases[..*at].iter().any(|earlier| earlier.name == r.name));
-        ensure!(
-            repeated.is_none(),
-            "--releases lists {} twice",
-            repeated.map_or("", |(_, r)| &r.name)
-        );
-        let compilers = Sides { good: first, bad: last }
-            .map(|name| compiler("--releases", name, &origin))
-            .transpose()?;
-        return Ok(Subjects {
-            origin,
-            purpose: Purpose::Build,
-            compilers,
-            history: Some(History::Releases(releases)),
-        });
+    if !options.releases.is_empty() {
+        return of_releases(options, origin);
     }
-    ensure!(
-        options.releases.is_empty(),
-        "--releases needs at least two compilers, with commas between"
-    );
     let cxx = Sides { good: &options.good_cxx, bad: &options.bad_cxx };
     let side = |side: Side| -> Result<Compiler> {
         let option = format!("--{side}");
@@ -88,13 +56,26 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
     Ok(Subjects { origin, purpose: Purpose::Build, compilers, history: None })
 }
 
-pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
-    Ok(from_words(words::split(option, command, origin)?))
-}
-
-fn from_words(mut program: Vec<String>) -> Compiler {
-    let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
-    Compiler { program, cxx: None, flags }
+fn of_releases(options: &Bisect, origin: Origin) -> Result<Subjects> {
+    let mut releases: Vec<Release> = Vec::new();
+    for name in options.releases.iter().map(|name| name.trim()) {
+        ensure!(
+            releases.iter().all(|earlier| earlier.name != name),
+            "--releases lists {name} twice"
+        );
+        releases
+            .push(Release { name: name.into(), compiler: compiler("--releases", name, &origin)? });
+    }
+    let [good, .., bad] = &releases[..] else {
+        bail!("--releases needs at least two compilers, with commas between");
+    };
+    ensure!(
+        options.good.is_none() && options.bad.is_none(),
+        "--releases takes the place of --good and --bad; its first is good and its last is bad"
+    );
+    let compilers = Sides { good, bad }.map(|release| release.compiler.clone());
+    let history = Some(History::Releases(releases));
+    Ok(Subjects { origin, purpose: Purpose::Build, compilers, history })
 }
 
 fn in_repository(
@@ -125,7 +106,7 @@ fn in_repository(
         }
         None => {
             if options.method.subject.dir.is_none() && !origin.path.starts_with(&git.top) {
-                origin = Origin::new(&git.top)?;
+                origin = Origin::new(Some(&git.top))?;
             }
             let directory = origin.path.strip_prefix(&git.top).ok().and_then(Path::to_str);
             let directory = directory.context("--dir is outside --repo; if the repository is a compiler's, give --make-compiler and --cc")?;

@@ -90,37 +90,11 @@ impl<'a> Places<'a> {
         }
     }
 
-    pub fn set_count(&mut self, index: usize, count: u64) {
-        let mut count = Value::from(count as i64);
+    /// For each place, its new count if that changes. A place goes when it has none left.
+    pub fn set_counts(&mut self, counts: &[Option<u64>], orphans: &mut Orphans) {
         match self {
-            Self::List(list) => {
-                if let Some(Value::InlineTable(place)) = list.get_mut(index) {
-                    place.insert("count", count);
-                    place.fmt();
-                }
-            }
-            Self::Tables(tables) => {
-                let Some(place) = tables.get_mut(index) else { return };
-                if let Some(old) = place.get("count").and_then(Item::as_value) {
-                    *count.decor_mut() = old.decor().clone();
-                }
-                place["count"] = value(count);
-            }
-        }
-    }
-
-    pub fn remove(&mut self, index: usize, orphans: &mut Orphans) {
-        match self {
-            Self::List(list) => remove_from(list, index),
-            Self::Tables(tables) => {
-                let mut left = Orphans::default();
-                tables.get(index).into_iter().for_each(|removed| left.take_from(removed));
-                tables.remove(index);
-                match tables.get_mut(index) {
-                    Some(next) => left.give_to(next),
-                    None => orphans.0.insert_str(0, &left.0),
-                }
-            }
+            Self::List(list) => set_in_list(list, counts),
+            Self::Tables(tables) => set_in_tables(tables, counts, orphans),
         }
     }
 
@@ -134,7 +108,7 @@ impl<'a> Places<'a> {
             Self::List(list) => {
                 // Without a comma after the last place, what follows it is its own.
                 let mut comments = String::new();
-                if let Some(last) = list.iter_mut().last() {
+                if let Some(last) = list.len().checked_sub(1).and_then(|last| list.get_mut(last)) {
                     comments += text(last.decor().suffix());
                     last.decor_mut().set_suffix("");
                 }
@@ -149,16 +123,63 @@ impl<'a> Places<'a> {
     }
 }
 
+/// From the last place to the first, since comments move down to the next one that stays.
+fn set_in_list(list: &mut Array, counts: &[Option<u64>]) {
+    let mut kept: Vec<Value> = Vec::new();
+    for (index, count) in counts.iter().enumerate().rev() {
+        let mut place = list.remove(index);
+        match (count, place.as_inline_table_mut()) {
+            (Some(0), _) => {
+                pass_comments_on(&place, kept.last_mut(), list);
+                continue;
+            }
+            (Some(count), Some(place)) => {
+                place.insert("count", Value::from(*count as i64));
+                place.fmt();
+            }
+            _ => {}
+        }
+        kept.push(place);
+    }
+    kept.into_iter().rev().for_each(|place| list.push_formatted(place));
+}
+
+fn set_in_tables(tables: &mut ArrayOfTables, counts: &[Option<u64>], orphans: &mut Orphans) {
+    let mut kept: Vec<Table> = Vec::new();
+    for (mut place, count) in Vec::from_iter(mem::take(tables)).into_iter().zip(counts).rev() {
+        match count {
+            Some(0) => {
+                let mut left = Orphans::default();
+                left.take_from(&place);
+                match kept.last_mut() {
+                    Some(next) => left.give_to(next),
+                    None => orphans.0.insert_str(0, &left.0),
+                }
+                continue;
+            }
+            Some(count) => {
+                let mut count = Value::from(*count as i64);
+                if let Some(old) = place.get("count").and_then(Item::as_value) {
+                    *count.decor_mut() = old.decor().clone();
+                }
+                place["count"] = value(count);
+            }
+            None => {}
+        }
+        kept.push(place);
+    }
+    tables.extend(kept.into_iter().rev());
+}
+
 /// A comment at the end of a place's line is stored in front of the next, so it must move there.
-fn remove_from(list: &mut Array, index: usize) {
-    let removed = list.remove(index);
+fn pass_comments_on(removed: &Value, next: Option<&mut Value>, list: &mut Array) {
     let Some((earlier, below)) = above(removed.decor()).split_once('\n') else { return };
     let parted = below.rsplit_once("\n\n").filter(|(comments, _)| comments.contains('#'));
     let parted = parted.map(|(comments, _)| format!("{comments}\n\n")).unwrap_or_default();
     let joined = |text: &str| {
         format!("{earlier}\n{parted}{}", text.split_once('\n').map_or(text, |(_, rest)| rest))
     };
-    match list.get_mut(index) {
+    match next {
         Some(next) => {
             let prefix = joined(above(next.decor()));
             next.decor_mut().set_prefix(prefix);
