@@ -81,8 +81,7 @@ fn save_profiles(report: &Report, out: &Path) -> Result<()> {
 async fn fetch(client: &mut Client, store: &Store, files: Digest) -> Result<Tree> {
     transfer::download(client, store, [files]).await?;
     let tree: Tree = store.get_value(files)?;
-    let blobs: HashSet<_> = tree.values().filter_map(Entry::digest).collect();
-    transfer::download(client, store, blobs).await?;
+    transfer::download(client, store, tree.values().filter_map(Entry::digest)).await?;
     Ok(tree)
 }
 

@@ -3,10 +3,11 @@
 
 use std::{
     fmt, io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv6Addr, SocketAddr},
     str::FromStr,
 };
 
+use rustls::pki_types::ServerName;
 use tonic::transport::Uri;
 
 use crate::Socket;
@@ -63,10 +64,16 @@ impl FromStr for Address {
         let tcp = Tcp { host: host.to_owned(), port, has_tls: scheme == "https" };
         let is_loopback =
             host == "localhost" || tcp.host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if host.is_empty() {
-            Err(EXPECTED)
-        } else if text.contains('@') {
+        let is_host = match host.strip_prefix('[') {
+            Some(rest) => rest.strip_suffix(']').is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok()),
+            None => ServerName::try_from(host).is_ok(),
+        };
+        // A `Uri` passes over a fragment, and over what stands between a host and its port.
+        let is_whole = text.trim_end_matches('/').eq_ignore_ascii_case(&tcp.to_string());
+        if text.contains('@') {
             Err("an address holds no secret; give the token with --token-file")
+        } else if !is_host || !is_whole {
+            Err(EXPECTED)
         } else if !tcp.has_tls && !is_loopback {
             Err("http:// would send tokens in the clear, so it is only for loopback; use \
                  https://, for which `perfsect setup` makes a certificate")
@@ -94,6 +101,9 @@ impl fmt::Display for Address {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -116,11 +126,29 @@ mod tests {
             ("https://farm.example", "HOST:PORT"),
             ("https://farm.example:70000", "HOST:PORT"),
             ("https://farm.example:1/path", "HOST:PORT"),
+            ("https://farm.example:7#443", "HOST:PORT"),
+            ("http://[::1]0:1", "HOST:PORT"),
+            ("https://a,b:1", "HOST:PORT"),
             ("https://:1", "HOST:PORT"),
             ("farm.example:1", "HOST:PORT"),
             ("unix:", "unix:PATH"),
         ] {
             assert!(bad.parse::<Address>().unwrap_err().contains(why), "{bad}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn no_part_of_a_damaged_address_is_passed_over(
+            text in prop_oneof![damaged("https://farm.example:7443"), damaged("http://[::1]:80")],
+        ) {
+            if let Ok(Address::Tcp(tcp)) = text.parse() {
+                prop_assert_eq!(tcp.to_string(), text.trim_end_matches('/'));
+                prop_assert!(ServerName::try_from(tcp.host()).is_ok());
+                prop_assert!(tcp.has_tls() || tcp.host().parse::<IpAddr>()?.is_loopback());
+            }
         }
     }
 }

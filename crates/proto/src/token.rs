@@ -72,6 +72,9 @@ impl fmt::Debug for Token {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -93,5 +96,22 @@ mod tests {
         assert!(!token.reveal()[1..].parse::<Token>().unwrap_err().contains(digits));
         let reread: Token = format!("{}\n", token.reveal()).parse().unwrap();
         assert_eq!(reread.hash(), token.hash());
+    }
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn whatever_reads_as_a_token_is_hidden_and_nothing_else(
+            text in damaged(&format!("{PREFIX}{}\n", "c0de".repeat(DIGITS / 4))),
+        ) {
+            let mut redacted = text.clone().into_bytes();
+            Token::redact(&mut redacted);
+            prop_assert!(!Token::is_in(&redacted));
+            prop_assert_eq!(redacted != text.as_bytes(), Token::is_in(text.as_bytes()));
+            if let Ok(token) = text.parse::<Token>() {
+                prop_assert!(token.reveal() == text.trim() && redacted != text.as_bytes());
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Moves blobs between stores in chunks, so that memory does not grow with their size.
 
 use std::{
+    collections::HashSet,
     io::{self, Read, Write},
     pin::pin,
     vec,
@@ -56,7 +57,9 @@ pub async fn download(
 }
 
 fn batches(digests: impl IntoIterator<Item = Digest>) -> Vec<Digests> {
-    let digests = Vec::from_iter(digests);
+    // Many files of a tree may be one blob.
+    let mut seen = HashSet::new();
+    let digests = Vec::from_iter(digests.into_iter().filter(|digest| seen.insert(*digest)));
     digests.chunks(limits::DIGESTS).map(|batch| batch.iter().copied().collect()).collect()
 }
 
@@ -153,6 +156,12 @@ fn stored(error: io::Error) -> Status {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_blob_is_named_once() {
+        let [a, b] = [b"a", b"b"].map(|bytes| Digest::of(bytes));
+        assert_eq!(batches([a, b, a]), [Digests::from_iter([a, b])]);
+    }
 
     #[tokio::test]
     async fn blobs_of_any_size_arrive_whole_and_corrupt_ones_never() {

@@ -97,6 +97,9 @@ fn is_same(key: &Key, given: &str, expected: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
     use super::*;
 
     fn check(
@@ -140,5 +143,25 @@ mod tests {
         assert!(check(&secret, &headers, body, sent + 301).unwrap_err().contains("timestamp"));
         assert!(check(&secret, &headers, "{}", sent).is_err());
         assert!(check(&secret, &headers[1..], body, sent).is_err());
+    }
+
+    const BODY: &str = r#"{"ref": "main"}"#;
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn a_signature_holds_for_its_own_message_alone(
+            secret in "[ -~]{0,9}[0-9a-f]{16}|whsec_[A-Za-z0-9+/]{24}",
+            body in damaged(BODY),
+            time in damaged("1000"),
+        ) {
+            let signature = secret.parse::<Secret>().unwrap().sign("id", "1000", BODY.as_bytes());
+            let holds = |time, body| {
+                check(&secret, &[(ID, "id"), (TIMESTAMP, time), (SIGNATURE, &signature)], body, 1000).is_ok()
+            };
+            prop_assert_eq!(holds("1000", &body), body == BODY);
+            prop_assert_eq!(holds(&time, BODY), time == "1000");
+        }
     }
 }
