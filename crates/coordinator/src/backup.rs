@@ -64,9 +64,10 @@ pub fn import(from: impl Read, state: &Path) -> Result<usize> {
     let mut members = archive.entries()?;
     let first = members.next().and_then(Result::ok).filter(|m| *m.path_bytes() == *b"format");
     let first = first.context("it is not a backup; give what `perfsect export` wrote, unpacked")?;
-    let format = io::read_to_string(first.take(20))?;
+    let format: Option<u32> =
+        io::read_to_string(first.take(20)).ok().and_then(|text| text.trim().parse().ok());
     ensure!(
-        format.trim().parse() == Ok(FORMAT),
+        FORMAT == format.context("it is damaged or cut short")?,
         "it is not in format {FORMAT}, which this release reads; upgrade perfsect"
     );
     let store = Store::open(&state.join(BLOBS))?;
@@ -88,4 +89,58 @@ pub fn import(from: impl Read, state: &Path) -> Result<usize> {
         }
     }
     bail!("it is cut short")
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_testing::seeded;
+    use proptest::{prelude::*, sample::Index};
+
+    use super::*;
+    use crate::farm::simulation::{plain_spec, storage};
+
+    const BLOB: &[u8] = &[7; 700];
+
+    /// A backup of one investigation and one blob, and the dump of its journal.
+    fn backup() -> (Vec<u8>, Vec<u8>) {
+        let (_directory, journal, store) = storage();
+        let (mut archive, mut dump) = (Vec::new(), Vec::new());
+        journal.begin(&plain_spec(), None).unwrap();
+        store.put(BLOB).unwrap();
+        journal.dump(&mut dump).unwrap();
+        Snapshot::take(&journal, &store, Arc::default()).unwrap().export(&mut archive).unwrap();
+        (archive, dump)
+    }
+
+    #[test]
+    fn a_damaged_backup_is_restored_whole_or_makes_no_journal() {
+        let (whole, _) = backup();
+        proptest!(seeded(48), |(at: Index, flipped in prop::option::of(1..=255u8))| {
+            let (mut archive, state) = (whole.clone(), tempfile::tempdir().unwrap());
+            // Past the end of the journal there are only zeros.
+            let at = at.index(whole.iter().rposition(|byte| *byte != 0).unwrap() + 1);
+            match flipped {
+                Some(bits) => archive[at] ^= bits,
+                None => archive.truncate(at),
+            }
+            match import(&archive[..], state.path()).map_err(|error| error.to_string()) {
+                Ok(count) => {
+                    let blob = Store::open(&state.path().join(BLOBS))?.get(Digest::of(BLOB))?;
+                    prop_assert!(flipped.is_some() && count == 1 && blob == BLOB);
+                }
+                Err(error) => {
+                    let causes = ["damaged", "cut short", "not a backup"];
+                    prop_assert!(causes.iter().any(|cause| error.contains(cause)), "{}", error);
+                    prop_assert!(Journal::check_absent(state.path()).is_ok());
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn a_dump_that_ends_inside_a_record_is_refused() {
+        let ((_, dump), (state, _, store)) = (backup(), storage());
+        let error = Journal::restore(state.path(), store, &dump[..dump.len() - 1]).unwrap_err();
+        assert_eq!(error.to_string(), "its journal is cut short");
+    }
 }

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
-use perfsect_model::{Digest, status::State};
+use perfsect_model::{
+    Digest,
+    status::{State, Summary},
+};
 use perfsect_proto::wire::Collected;
 use perfsect_store::Store;
 
@@ -39,32 +42,24 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
         Ok(reached)
     };
     kept.extend(reach(&journal.track_records()?, &kept)?);
-    for summary in &summaries {
-        let [result, work] = journal.records(&summary.id)?;
-        kept.extend(reach(&result, &kept)?);
-        if summary.state == State::Running {
-            kept.extend(reach(&work, &kept)?);
+    for Summary { id, state, .. } in &summaries {
+        kept.extend(reach(&journal.result_records(id)?, &kept)?);
+        if *state == State::Running {
+            kept.extend(reach(&journal.work_records(id)?, &kept)?);
         }
     }
-    let (mut kept_bytes, mut is_full) = (bytes(&kept), false);
-    for summary in summaries.iter().filter(|summary| summary.state != State::Running) {
-        let [_, work] = journal.records(&summary.id)?;
-        let more = if is_full { HashSet::new() } else { reach(&work, &kept)? };
-        is_full |= kept_bytes + bytes(&more) > most_bytes;
-        if !is_full {
-            kept_bytes += bytes(&more);
-            kept.extend(more);
-            continue;
+    let mut kept_bytes = bytes(&kept);
+    let mut past = summaries.iter().filter(|summary| summary.state != State::Running).peekable();
+    while let Some(newest) = past.peek() {
+        let more = reach(&journal.work_records(&newest.id)?, &kept)?;
+        kept_bytes += bytes(&more);
+        if kept_bytes > most_bytes {
+            break;
         }
-        if summary.state == State::Stopped {
-            journal.set_state(&summary.id, State::Finished, None)?;
-            journal.release_key(&summary.id)?;
-        }
-        journal.cut(&summary.id, 0)?;
-        if summary.is_gauge {
-            journal.remove_gauge(&summary.id)?;
-        }
+        kept.extend(more);
+        past.next();
     }
+    trim(journal, &Vec::from_iter(past))?;
     // First, so that the cache never names a blob that is gone.
     journal.forget_unless(|blob| kept.contains(&blob))?;
     kept.extend(recent);
@@ -74,4 +69,20 @@ pub fn collect(journal: &Journal, store: &Store, most_bytes: u64) -> Result<Coll
         kept_bytes: bytes(&kept),
         freed_bytes: sizes.values().sum::<u64>() - bytes(&kept),
     })
+}
+
+/// Leaves these investigations only their results.
+fn trim(journal: &Journal, summaries: &[&Summary]) -> Result<()> {
+    let stopped = summaries.iter().filter(|summary| summary.state == State::Stopped);
+    journal.release_keys(&stopped.map(|summary| &*summary.id).collect())?;
+    for Summary { id, state, is_gauge, .. } in summaries {
+        if *state == State::Stopped {
+            journal.set_state(id, State::Finished, None)?;
+        }
+        journal.cut(id, 0)?;
+        if *is_gauge {
+            journal.remove_gauge(id)?;
+        }
+    }
+    Ok(())
 }

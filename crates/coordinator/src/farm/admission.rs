@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use perfsect_model::status::State;
 use perfsect_proto::limits;
 use tonic::Status;
 
@@ -11,8 +12,15 @@ impl Farm {
     /// Answers a message that must be refused, and gives any other back.
     pub(super) fn admit(&self, message: Message) -> Option<Message> {
         let refusal = match &message {
-            Message::Submit(..) => self.room_to_run(),
-            Message::Resume(name, ..) if !self.is_running(name) => self.room_to_run(),
+            // Only one that is new or stopped begins to run.
+            Message::Submit(submission, _) => match self.journal.begun(submission.key) {
+                Ok(Some(earlier)) if earlier.state != State::Stopped => Ok(()),
+                _ => self.room_to_run(),
+            },
+            Message::Resume(name, ..) => match self.journal.summary(name) {
+                Ok(Some(earlier)) if earlier.state == State::Stopped => self.room_to_run(),
+                _ => Ok(()),
+            },
             Message::Collect(..) | Message::Export(_) if self.is_exporting() => Err(
                 Status::failed_precondition("an export is under way; try again when it has ended"),
             ),
@@ -38,12 +46,8 @@ impl Farm {
         Arc::strong_count(&self.exporting) > 1
     }
 
-    fn is_running(&self, name: &str) -> bool {
-        super::found(&self.journal, name).is_ok_and(|found| self.owner(&found.id).is_some())
-    }
-
     fn room_to_run(&self) -> Result<(), Status> {
-        if self.running.len() >= limits::RUNNING {
+        if self.running.len() + self.dormant.len() >= limits::RUNNING {
             return Err(Status::resource_exhausted(format!(
                 "{} investigations are running, the limit; wait for one to end, or cancel one",
                 limits::RUNNING

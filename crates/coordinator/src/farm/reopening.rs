@@ -28,9 +28,7 @@ impl Farm {
             Message::Watch(name, ..) | Message::Cancel(name, _) | Message::Resume(name, ..) => {
                 self.journal.summary(name)
             }
-            Message::Submit(submission, _) => {
-                submission.key.map_or(Ok(None), |key| self.journal.begun(key))
-            }
+            Message::Submit(submission, _) => self.journal.begun(submission.key),
             _ => return Ok(()),
         };
         // If its record cannot be read, the request itself will say so.

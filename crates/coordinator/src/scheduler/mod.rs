@@ -1,27 +1,26 @@
 //! Decides which task runs on which cores. A state machine with no socket, clock or file.
 //!
-//! A core holds one lease at a time. Investigations of one priority take turns, and within one, measuring goes
-//! before building, since builds are only made to be measured. All of an investigation's runs stay
-//! on the CPU model of its first, because a regression may exist on one model only.
+//! A core holds one lease at a time. Investigations of one priority take turns, and within one,
+//! measuring goes before building, since builds are only made to be measured. All of an
+//! investigation's runs stay on the CPU model of its first, because a regression may exist on one
+//! model only.
 //!
 //! A result costs the same however many workers and tasks there are: [`Scheduler::assign`] looks
 //! only at the workers and the queues that have changed since it last ran.
 
+mod assign;
 mod cores;
+mod inquiries;
+mod owner;
 mod rest;
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use cores::FreeCores;
-use perfsect_investigation::{Capacity, Ticket};
-use perfsect_model::{
-    host::Host,
-    status::{Tasks, WorkerStatus},
-    task::{Cores, Needs, Role},
-};
+pub use inquiries::Stuck;
+use owner::{Class, Owner};
+use perfsect_investigation::Ticket;
+use perfsect_model::task::{Needs, Role};
 
 /// A task that has lost this many workers is taken to be what kills them. It has its last try alone
 /// on a worker, so that its neighbours are not blamed with it.
@@ -79,22 +78,6 @@ pub struct Lease {
     setbacks: Setbacks,
 }
 
-/// A waiting task that no connected worker can run.
-#[derive(Debug, PartialEq)]
-pub enum Stuck {
-    /// Each worker that could has tried, and said this.
-    Unfit(String),
-    /// There is no worker like this.
-    Lacking(String),
-}
-
-pub struct Load {
-    pub cores: usize,
-    pub busy: usize,
-    /// Tasks.
-    pub waiting: usize,
-}
-
 #[derive(Default)]
 pub struct Scheduler {
     workers: BTreeMap<WorkerId, Worker>,
@@ -117,43 +100,6 @@ struct Worker {
 impl Worker {
     fn is_draining(&self) -> bool {
         self.offer.roles.is_empty()
-    }
-}
-
-#[derive(Default)]
-struct Owner {
-    placement: Placement,
-    cpu_model: Option<String>,
-    /// How many measuring tasks a worker has taken on.
-    runs: u64,
-    /// Whether it has workers to measure on that are not resting.
-    shuns_resting: bool,
-    /// No queue is empty.
-    waiting: Vec<Queue>,
-    leased: HashMap<Ticket, LeaseId>,
-    unfit: HashMap<(WorkerId, Class), String>,
-}
-
-struct Queue {
-    class: Class,
-    /// The oldest goes first.
-    tasks: BTreeMap<Ticket, Setbacks>,
-    /// Whether idle workers have yet to be asked about it.
-    is_new: bool,
-}
-
-/// Tasks that the same workers can run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Class {
-    needs: Needs,
-    /// A capture's toolchain is not known yet, so each is a class of its own.
-    only: Option<Ticket>,
-}
-
-impl Class {
-    /// Lowest goes first. A task for a whole worker would otherwise never find one free.
-    fn rank(&self) -> impl Ord + use<> {
-        (self.needs.cores != Cores::All, self.needs.role != Role::Measure)
     }
 }
 
@@ -199,56 +145,9 @@ impl Scheduler {
         self.stirred.clone_from(&self.idle);
     }
 
-    pub fn leases_of(&self, id: WorkerId) -> usize {
-        self.workers.get(&id).map_or(0, |worker| worker.leases.len())
-    }
-
-    pub fn load(&self) -> Load {
-        Load {
-            cores: self.workers.values().map(|worker| worker.offer.cores.len()).sum(),
-            busy: self.leases.values().map(|lease| lease.cores.len()).sum(),
-            waiting: self.queues().map(|queue| queue.tasks.len()).sum(),
-        }
-    }
-
-    pub fn tasks(&self, id: OwnerId) -> Option<Tasks> {
-        let Owner { leased, waiting, .. } = self.owners.get(&id)?;
-        Some(Tasks { running: leased.len(), waiting: waiting.iter().map(|q| q.tasks.len()).sum() })
-    }
-
     /// Gives a worker nothing more.
     pub fn drain(&mut self, id: WorkerId) {
         self.workers.get_mut(&id).into_iter().for_each(|worker| worker.offer.roles.clear());
-    }
-
-    pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
-        let status = |(id, worker @ Worker { offer, free, .. }): (&WorkerId, &Worker)| {
-            let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
-            WorkerStatus {
-                name,
-                cpu_model,
-                labels,
-                cores: cores.len(),
-                busy: cores.len() - free.count(),
-                draining: worker.is_draining(),
-                resting: conditions.get(id).and_then(|host| host.unwell.clone()),
-                host: conditions.get(id).cloned(),
-            }
-        };
-        self.workers.iter().map(status).collect()
-    }
-
-    pub fn offer(&self, id: WorkerId) -> Option<&Offer> {
-        self.workers.get(&id).map(|worker| &worker.offer)
-    }
-
-    /// Of a lease that this worker holds.
-    pub fn owner(&self, worker: WorkerId, id: LeaseId) -> Option<OwnerId> {
-        self.leases.get(&id).filter(|lease| lease.worker == worker).map(|lease| lease.owner)
-    }
-
-    pub fn has_workers(&self) -> bool {
-        !self.workers.is_empty()
     }
 
     /// `cpu_model` is that of its runs so far, if it is being resumed.
@@ -265,9 +164,8 @@ impl Scheduler {
     }
 
     pub fn submit(&mut self, id: OwnerId, ticket: Ticket, needs: Needs) {
-        let only = (needs.cores == Cores::Half && needs.toolchain.is_none()).then_some(ticket);
         if let Some(owner) = self.owners.get_mut(&id) {
-            owner.queue(&Class { needs, only }).insert(ticket, Setbacks::default());
+            owner.queue(&Class { needs, only: None }).insert(ticket, Setbacks::default());
         }
     }
 
@@ -306,168 +204,15 @@ impl Scheduler {
     /// Offers a finished lease's task, and all like it, to other workers only.
     pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
         let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
-        owner.queue(&lease.class).insert(lease.ticket, lease.setbacks);
-        if lease.class.needs.role == Role::Measure {
+        let class = lease.class.refused_with(lease.ticket);
+        owner.queue(&class).insert(lease.ticket, lease.setbacks);
+        if class.needs.role == Role::Measure {
             owner.runs -= 1;
             // If nothing was measured there, its model need not hold.
             owner.cpu_model.take_if(|_| owner.runs == 0);
             owner.waiting.iter_mut().for_each(|queue| queue.is_new = true);
         }
-        owner.unfit.insert((lease.worker, lease.class), why);
-    }
-
-    /// Leases all that can run now, a task to each worker in turn so that hosts share the load.
-    pub fn assign(&mut self) -> Vec<(LeaseId, Lease)> {
-        let mut granted = Vec::new();
-        let mut round: VecDeque<WorkerId> = VecDeque::new();
-        // The first round goes through the workers from here on.
-        let mut from = Some(WorkerId(0));
-        while let Some(has_new) = self.queues().map(|queue| queue.is_new).max() {
-            let asked = if has_new { &self.idle } else { &self.stirred };
-            let next = from.and_then(|from| asked.range(from..).next().copied());
-            from = next.map(|worker| WorkerId(worker.0 + 1));
-            let Some(worker) = next.or_else(|| round.pop_front()) else { break };
-            if let Some(lease) = self.assign_to(worker) {
-                granted.push(lease);
-                round.push_back(worker);
-            }
-        }
-        let queues = self.owners.values_mut().flat_map(|owner| &mut owner.waiting);
-        queues.for_each(|queue| queue.is_new = false);
-        granted
-    }
-
-    fn queues(&self) -> impl Iterator<Item = &Queue> {
-        self.owners.values().flat_map(|owner| &owner.waiting)
-    }
-
-    fn assign_to(&mut self, id: WorkerId) -> Option<(LeaseId, Lease)> {
-        self.stirred.remove(&id);
-        let worker = self.workers.get_mut(&id).filter(|_| self.idle.contains(&id))?;
-        let after = OwnerId(self.last_served.0 + 1);
-        let turns = self.owners.range(after..).chain(self.owners.range(..after));
-        let first_task = |(owner_id, owner): (&OwnerId, &Owner)| {
-            let classes = owner.waiting.iter().map(|queue| &queue.class).enumerate();
-            let fitting = classes.filter(|(_, class)| owner.fits(class, id, &worker.offer));
-            let (place, _) = fitting.min_by_key(|(_, class)| class.rank())?;
-            Some((Reverse(owner.placement.priority), *owner_id, place))
-        };
-        let (_, owner_id, place) =
-            turns.filter_map(first_task).min_by_key(|(priority, ..)| *priority)?;
-        let owner = self.owners.get_mut(&owner_id)?;
-        // Whether it gets this task or must wait for it, it may want another next time.
-        self.stirred.insert(id);
-        let Queue { class, tasks, .. } = &mut owner.waiting[place];
-        let is_last_try = tasks.first_key_value()?.1.losses + 1 >= MOST_LOSSES;
-        if is_last_try && !worker.leases.is_empty() {
-            return None;
-        }
-        let count = cores_for(class.needs.cores, &worker.offer);
-        // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
-        let cores = worker.free.take(class.needs.role, count)?;
-        let (class, (ticket, setbacks)) = (class.clone(), tasks.pop_first()?);
-        owner.waiting.retain(|queue| !queue.tasks.is_empty());
-        if worker.free.count() == 0 || is_last_try {
-            self.idle.remove(&id);
-            self.stirred.remove(&id);
-        }
-        if class.needs.role == Role::Measure {
-            owner.runs += 1;
-            owner.cpu_model.get_or_insert_with(|| worker.offer.cpu_model.clone());
-        }
-        self.issued += 1;
-        self.last_served = owner_id;
-        let (lease_id, lease) = (
-            LeaseId(self.issued),
-            Lease { worker: id, owner: owner_id, ticket, cores, class, setbacks },
-        );
-        owner.leased.insert(ticket, lease_id);
-        worker.leases.insert(lease_id);
-        self.leases.insert(lease_id, lease.clone());
-        Some((lease_id, lease))
-    }
-
-    /// What the pool could do at once for an investigation whose runs take `cores` cores each.
-    pub fn capacity(&self, id: OwnerId, cores: usize) -> Capacity {
-        let fitting = |role, cores| {
-            let class = Class { needs: Needs { role, cores, toolchain: None }, only: None };
-            let owner = self.owners.get(&id);
-            self.workers.iter().filter(move |(id, worker)| {
-                owner.is_some_and(|owner| owner.fits(&class, **id, &worker.offer))
-            })
-        };
-        let measurers = fitting(Role::Measure, Cores::Exactly(cores));
-        Capacity {
-            runs: measurers.map(|(_, worker)| worker.free.runs(cores)).sum(),
-            builders: fitting(Role::Build, Cores::All).count(),
-        }
-    }
-
-    /// Why one of an investigation's tasks cannot run, if that is so.
-    pub fn stuck(&self, id: OwnerId) -> Option<Stuck> {
-        let owner = self.owners.get(&id)?;
-        let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
-        let Queue { class, .. } = owner.waiting.iter().find(|queue| !is_served(&queue.class))?;
-        let refusal = self.workers.iter().find_map(|(id, worker)| {
-            let why = owner.unfit.get(&(*id, class.clone()))?;
-            Some(if self.workers.len() == 1 {
-                why.clone()
-            } else {
-                format!("on {}, {why}", worker.offer.name)
-            })
-        });
-        Some(refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit))
-    }
-}
-
-impl Owner {
-    fn queue(&mut self, class: &Class) -> &mut BTreeMap<Ticket, Setbacks> {
-        let place = self.waiting.iter().position(|queue| queue.class == *class);
-        let place = place.unwrap_or_else(|| {
-            self.waiting.push(Queue { class: class.clone(), tasks: BTreeMap::new(), is_new: true });
-            self.waiting.len() - 1
-        });
-        &mut self.waiting[place].tasks
-    }
-
-    /// The label and the CPU model that a role is tied to.
-    fn ties(&self, role: Role) -> (Option<&String>, Option<&String>) {
-        match role {
-            Role::Build => (self.placement.build_on.as_ref(), None),
-            Role::Measure => (self.placement.run_on.as_ref(), self.cpu_model.as_ref()),
-        }
-    }
-
-    fn fits(&self, class: &Class, id: WorkerId, offer: &Offer) -> bool {
-        let (label, model) = self.ties(class.needs.role);
-        offer.roles.contains(&class.needs.role)
-            && !(offer.is_resting && self.shuns_resting && class.needs.role == Role::Measure)
-            && label.is_none_or(|label| offer.labels.contains(label))
-            && model.is_none_or(|model| offer.cpu_model == *model)
-            && cores_for(class.needs.cores, offer) <= offer.cores.len()
-            && (self.unfit.is_empty() || !self.unfit.contains_key(&(id, class.clone())))
-    }
-
-    fn describe(&self, class: &Class) -> String {
-        let (label, model) = self.ties(class.needs.role);
-        let job = if class.needs.role == Role::Build { "builds" } else { "measures" };
-        let cores = match class.needs.cores {
-            Cores::Exactly(count @ 2..) => Some(format!("has {count} cores (--cores)")),
-            _ => None,
-        };
-        let label = label.map(|label| format!("has the label `{label}`"));
-        let model = model.map(|model| format!("has the CPU of the earlier runs ({model})"));
-        let wishes: Vec<String> =
-            [Some(job.to_owned()), cores, label, model].into_iter().flatten().collect();
-        format!("a worker that {}", wishes.join(" and "))
-    }
-}
-
-fn cores_for(cores: Cores, offer: &Offer) -> usize {
-    match cores {
-        Cores::Exactly(count) => count,
-        Cores::Half => (offer.cores.len() / 2).max(1),
-        Cores::All => offer.cores.len().max(1),
+        owner.unfit.insert((lease.worker, class), why);
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use perfsect_model::task::{Cores, Needs, Role};
+use perfsect_model::task::{Cores, Role};
 
 use super::{Class, OwnerId, Scheduler, WorkerId};
 
@@ -19,8 +19,7 @@ impl Scheduler {
     /// workers. This is done now and then, so that a lease costs only the look at a flag.
     pub fn review_resting(&mut self, id: OwnerId, cores: usize) {
         let Some(owner) = self.owners.get_mut(&id) else { return };
-        let needs = Needs { role: Role::Measure, cores: Cores::Exactly(cores), toolchain: None };
-        let plain = Class { needs, only: None };
+        let plain = Class::plain(Role::Measure, Cores::Exactly(cores));
         let refused = owner.unfit.keys().map(|(_, class)| class);
         let classes: HashSet<&Class> =
             refused.filter(|class| class.needs.role == Role::Measure).chain([&plain]).collect();

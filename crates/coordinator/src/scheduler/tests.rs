@@ -1,3 +1,6 @@
+use perfsect_investigation::Capacity;
+use perfsect_model::task::Cores;
+
 use super::*;
 
 pub const OWNER: OwnerId = OwnerId(1);
@@ -87,6 +90,18 @@ fn a_task_moves_on_from_unfit_workers_until_none_is_left() {
         scheduler.retry_elsewhere(lease, "no valgrind".into());
     }
     assert_eq!(scheduler.stuck(OWNER), Some(Stuck::Unfit("on a host, no valgrind".into())));
+}
+
+#[test]
+fn captures_share_a_queue_and_the_refusal_of_one_says_nothing_of_the_next() {
+    let (mut scheduler, capture) = (pool(&[offer(1, "a")]), Class::plain(Role::Build, Cores::Half));
+    (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), capture.needs.clone()));
+    assert_eq!(scheduler.queues().count(), 1);
+    let (id, _) = scheduler.assign().remove(0);
+    let lease = scheduler.finish(WorkerId(0), id).unwrap();
+    scheduler.retry_elsewhere(lease, "no gcc-99".into());
+    assert_eq!(assign(&mut scheduler), [(0, 2)]);
+    assert_eq!(scheduler.stuck(OWNER), Some(Stuck::Unfit("no gcc-99".into())));
 }
 
 #[test]

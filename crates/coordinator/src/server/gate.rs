@@ -183,3 +183,37 @@ pub fn in_plain_http(refusal: Status) -> Response {
         _ => (StatusCode::BAD_REQUEST, text).into_response(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const TOKEN: &str = "pfst_0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
+    fn shown(header: &str) -> Option<String> {
+        let request = Request::get("/").header(header::AUTHORIZATION, header.as_bytes());
+        Some(token(&request.body(Default::default()).ok()?).ok()?.reveal().to_owned())
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_token_is_read_in_any_spelling_of_its_scheme(
+            bearer in "(?i-u)bearer {1,2}",
+            basic in "(?i-u)basic {1,2}",
+            user in "[a é@]{0,4}",
+        ) {
+            let login = BASE64_STANDARD.encode(format!("{user}:{TOKEN}"));
+            prop_assert_eq!([bearer + TOKEN, basic + &login].map(|h| shown(&h)), [TOKEN; 2].map(|t| Some(t.into())));
+        }
+
+        #[test]
+        fn a_damaged_header_shows_no_token_that_it_lacks(header in damaged(&format!("Bearer {TOKEN}"))) {
+            prop_assert!(shown(&header).is_none_or(|token| header.trim_end().ends_with(&token)));
+        }
+    }
+}

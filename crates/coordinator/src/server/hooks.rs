@@ -13,13 +13,13 @@ use axum::{
 };
 use perfsect_model::Digest;
 use perfsect_proto::limits::{UNVERIFIED_BYTES, WEBHOOK_BYTES};
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tonic::Status;
 
 use super::{
     gate::{self, Gate, Peer},
+    payload::Change,
     policy,
 };
 use crate::{Push, Recipe};
@@ -29,15 +29,6 @@ struct Hooks {
     gate: Arc<Gate>,
     /// A permit for each byte, since anyone can send them.
     room: Semaphore,
-}
-
-/// Both services call these the same.
-#[derive(Deserialize)]
-struct Payload {
-    #[serde(rename = "ref")]
-    reference: String,
-    before: String,
-    after: String,
 }
 
 pub fn router(recipes: Vec<Recipe>, gate: Arc<Gate>) -> Router {
@@ -82,17 +73,12 @@ impl Hooks {
         {
             return Ok((StatusCode::OK, "ignored: it is not a push\n"));
         }
-        let Payload { reference, before, after } =
-            serde_json::from_slice(&body).map_err(|error| {
-                Status::invalid_argument(format!(
-                    "this is no push ({error}); set the content type to application/json"
-                ))
-            })?;
-        if reference.strip_prefix("refs/heads/") != Some(&recipe.hook.branch) {
-            return Ok((StatusCode::OK, "ignored: it is not the recipe's branch\n"));
-        }
-        let (before, Some(_)) = (commit(before)?, commit(after)?) else {
-            return Ok((StatusCode::OK, "ignored: the branch was deleted\n"));
+        let before = match Change::read(&body, &recipe.hook.branch)? {
+            Change::Elsewhere => {
+                return Ok((StatusCode::OK, "ignored: it is not the recipe's branch\n"));
+            }
+            Change::Deleted => return Ok((StatusCode::OK, "ignored: the branch was deleted\n")),
+            Change::Moved { before } => before,
         };
         let (delivery, received) = (Digest::of(&body), SystemTime::now());
         match recipe.add(Push { recipe: name.to_owned(), delivery, before, received }).await {
@@ -120,13 +106,5 @@ impl Hooks {
             bytes.extend(chunk);
         }
         Ok(bytes)
-    }
-}
-
-/// None for the zeros that stand for no commit.
-fn commit(hash: String) -> Result<Option<String>, Status> {
-    match [40, 64].contains(&hash.len()) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        true => Ok(hash.bytes().any(|byte| byte != b'0').then_some(hash)),
-        false => Err(Status::invalid_argument("`before` and `after` must be commits' full hashes")),
     }
 }

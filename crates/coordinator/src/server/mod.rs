@@ -1,43 +1,31 @@
-//! The coordinator's sockets and connections. Each listener serves gRPC and plain HTTP alike.
+//! The coordinator's sockets. Each listener serves gRPC and plain HTTP alike.
 
+mod connections;
 mod dashboard;
 mod gate;
 mod hooks;
 mod keyring;
+mod payload;
 mod policy;
 mod rate;
 mod routes;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{HashMap, HashSet},
-    io,
-    net::{IpAddr, SocketAddr},
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashSet, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use axum::{Router, extract::Request};
+use axum::Router;
+use connections::Server;
 use gate::Peer;
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::conn::auto,
-    service::TowerToHyperService,
-};
 use keyring::Keyring;
-use perfsect_model::Digest;
-use perfsect_proto::{Address, Socket, Tcp, limits};
+use perfsect_proto::{Address, Socket, Tcp};
 pub use routes::router;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpSocket, TcpStream, UnixListener},
-    sync::{Semaphore, watch},
+    net::{TcpListener, TcpSocket, UnixListener},
     task::JoinSet,
 };
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceExt;
 
 use crate::credentials::Credentials;
 
@@ -101,15 +89,7 @@ impl Listeners {
     /// Accepts connections for as long as the set lives. Those that are open outlive it, so that
     /// they can deliver the farm's last events.
     pub fn serve(self, router: Router, silence: Duration) -> JoinSet<()> {
-        let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new());
-        http.http2()
-            .timer(TokioTimer::new())
-            .keep_alive_interval(silence / 4)
-            .keep_alive_timeout(silence - silence / 4)
-            .max_concurrent_streams(limits::STREAMS);
-        let places = Arc::new(Semaphore::new(limits::CONNECTIONS));
-        let server = Arc::new(Server { router, http, places, strangers: Mutex::default() });
+        let server = Arc::new(Server::new(router, silence));
         let mut accepting = JoinSet::new();
         for (listener, file) in self.unix {
             let server = server.clone();
@@ -174,110 +154,5 @@ async fn accept<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -
         }
         is_first = false;
         tokio::time::sleep(PAUSE).await;
-    }
-}
-
-struct Server {
-    router: Router,
-    http: auto::Builder<TokioExecutor>,
-    places: Arc<Semaphore>,
-    /// For each address, its connections that have shown no valid token yet.
-    strangers: Mutex<HashMap<IpAddr, usize>>,
-}
-
-impl Server {
-    async fn receive(
-        self: Arc<Self>,
-        stream: TcpStream,
-        address: SocketAddr,
-        tls: Option<TlsAcceptor>,
-        keyring: Arc<Keyring>,
-    ) {
-        let (Ok(_place), Some(stranger)) =
-            (self.places.try_acquire(), Stranger::enter(&self, address.ip()))
-        else {
-            return tracing::debug!(from = %address, "too many connections");
-        };
-        let _ = stream.set_nodelay(true);
-        let (shown, seen) = watch::channel(HashSet::new());
-        let peer = Peer::Remote { address, keyring: keyring.clone(), shown };
-        let conversation = async {
-            let Some(tls) = tls else { return self.converse(stream, peer).await };
-            match tls.accept(stream).await {
-                Ok(stream) => self.converse(stream, peer).await,
-                Err(error) => tracing::debug!(from = %address, "no TLS handshake: {error}"),
-            }
-        };
-        tokio::select! {
-            () = conversation => {}
-            () = welcome(stranger, seen, &keyring) => {}
-        }
-    }
-
-    async fn converse(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        peer: Peer,
-    ) {
-        let service = self.router.clone().map_request(move |mut request: Request<_>| {
-            request.extensions_mut().insert(peer.clone());
-            request
-        });
-        let service = TowerToHyperService::new(service);
-        // Boxed, because it is large and each caller would hold several copies of it.
-        let served = Box::pin(self.http.serve_connection(TokioIo::new(stream), service));
-        if let Err(error) = served.await {
-            tracing::debug!("a connection broke: {error}");
-        }
-    }
-}
-
-/// Ends when a connection must be closed: it has shown no token in time, or one is now revoked.
-async fn welcome(
-    stranger: Stranger<'_>,
-    mut shown: watch::Receiver<HashSet<Digest>>,
-    keyring: &Keyring,
-) {
-    let mut grants = keyring.changes();
-    if tokio::time::timeout(limits::TIME_TO_SHOW_TOKEN, shown.changed()).await.is_err() {
-        return;
-    }
-    drop(stranger);
-    loop {
-        let valid = grants.borrow_and_update().clone().unwrap_or_default();
-        if !shown.borrow_and_update().iter().all(|token| valid.contains_key(token)) {
-            return tracing::info!("closing a connection whose token is no longer valid");
-        }
-        tokio::select! {
-            _ = grants.changed() => {}
-            Ok(()) = shown.changed() => {}
-        }
-    }
-}
-
-/// Counts against its address, so that one host without a token cannot take every place.
-struct Stranger<'a> {
-    server: &'a Server,
-    address: IpAddr,
-}
-
-impl<'a> Stranger<'a> {
-    fn enter(server: &'a Server, address: IpAddr) -> Option<Self> {
-        let mut strangers = server.strangers.lock().expect("no panic under this lock");
-        let count = strangers.entry(address).or_default();
-        (*count < limits::STRANGERS).then(|| {
-            *count += 1;
-            Self { server, address }
-        })
-    }
-}
-
-impl Drop for Stranger<'_> {
-    fn drop(&mut self) {
-        let mut strangers = self.server.strangers.lock().expect("no panic under this lock");
-        match strangers.get_mut(&self.address) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = strangers.remove(&self.address),
-        }
     }
 }

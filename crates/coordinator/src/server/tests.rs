@@ -1,11 +1,12 @@
 //! A real coordinator, called over TLS on a loopback port of its own.
 
 use futures::{StreamExt, future::join_all, stream};
+use perfsect_model::Digest;
 use perfsect_proto::{
-    Client, Dialer, Token, VERSION, encode, release,
+    Client, Dialer, Token, VERSION, encode, limits, release,
     wire::{self, Chunk, Digests, Empty, FromWorker, Hello, InvestigationId, from_worker},
 };
-use tokio::io::AsyncReadExt;
+use tokio::{io::AsyncReadExt, net::TcpStream};
 use tonic::{Code, Status};
 use tonic_health::pb::{HealthCheckRequest, health_check_response, health_client::HealthClient};
 use tonic_reflection::pb::v1::{
@@ -234,12 +235,15 @@ async fn only_so_many_investigations_run_and_an_export_holds_off_gc() {
     let store = perfsect_store::Store::open(&farm.state.path().join(crate::BLOBS)).unwrap();
     store.put(b"").unwrap();
     let submit = wire::SubmitRequest { spec_json: encode(&plain_spec()), ..Default::default() };
-    for _ in 0..limits::RUNNING {
-        client.submit(submit.clone()).await.unwrap();
+    let keyed = |key: usize| wire::SubmitRequest { key: key.to_string(), ..submit.clone() };
+    for key in 0..limits::RUNNING {
+        client.submit(keyed(key)).await.unwrap();
     }
+    assert!(client.submit(keyed(1)).await.unwrap().into_inner().id.starts_with("00000002-"));
     assert_refused(client.submit(submit.clone()).await, "the limit");
     client.cancel(InvestigationId { id: "1".into() }).await.unwrap();
-    client.submit(submit).await.unwrap();
+    client.submit(submit.clone()).await.unwrap();
+    assert_refused(client.submit(keyed(0)).await, "the limit");
     let resume = wire::ResumeRequest { id: "1".into(), budget_milliseconds: None };
     assert_refused(client.resume(resume).await, "the limit");
 

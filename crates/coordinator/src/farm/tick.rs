@@ -1,0 +1,109 @@
+//! What a farm does because time has passed.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use perfsect_model::Event;
+
+use super::{
+    Farm,
+    running::{Halt, Happening},
+};
+use crate::{
+    Kind,
+    journal::News,
+    scheduler::{OwnerId, Stuck},
+};
+
+/// How long a pool may lack a worker before its user is told.
+const WORKER_PATIENCE: Duration = Duration::from_secs(2);
+
+/// On an embedded farm, an investigation that nobody watches is stopped after this long.
+const WATCHER_PATIENCE: Duration = Duration::from_secs(2);
+
+/// An embedded farm or its investigation whose client has not come by now has lost it.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Farm {
+    /// Whether an embedded farm has nobody left to serve.
+    pub fn is_deserted(&self) -> bool {
+        self.kind == Kind::Embedded
+            && self.clients.map_or(self.now > CLIENT_PATIENCE, |count| count == 0)
+            && !self.running.values().any(|running| running.is_detached)
+    }
+
+    pub(super) fn tell_capacity(&mut self, owner: OwnerId) {
+        let Some(running) = self.running.get_mut(&owner) else { return };
+        self.scheduler.review_resting(owner, running.cores);
+        let capacity = self.scheduler.capacity(owner, running.cores);
+        let is_news = running.capacity.replace(capacity) != Some(capacity);
+        self.happenings.push_back((
+            owner,
+            if is_news { Happening::News(News::Capacity(capacity)) } else { Happening::Tick },
+        ));
+    }
+
+    pub(super) fn tick(&mut self) -> Result<()> {
+        self.wake_some()?;
+        let began = Instant::now();
+        self.journal.flush()?;
+        self.metrics.flush_seconds.observe(began.elapsed().as_secs_f64());
+        self.delete_spent();
+        self.scheduler.reconsider();
+        let (room, mut unserved) = (self.store.check_room(0), 0);
+        for owner in Vec::from_iter(self.running.keys().copied()) {
+            self.tell_capacity(owner);
+            let stuck = self.scheduler.stuck(owner);
+            unserved += usize::from(stuck.is_some());
+            let happening = match &room {
+                // Stopping now leaves the journal the room to say so.
+                Err(full) => Some(Happening::Halt(Halt::Fault(full.to_string()))),
+                Ok(()) => self.lose_patience(owner, stuck),
+            };
+            self.happenings.extend(happening.map(|happening| (owner, happening)));
+        }
+        self.set_gauges(unserved);
+        Ok(())
+    }
+
+    /// What becomes of an investigation that has waited too long for a watcher or for a worker.
+    fn lose_patience(&mut self, owner: OwnerId, stuck: Option<Stuck>) -> Option<Happening> {
+        let running = self.running.get_mut(&owner)?;
+        running.watchers.retain(|watcher| !watcher.is_closed());
+        let (is_embedded, age) = (self.kind == Kind::Embedded, self.now - running.opened);
+        let patience = if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };
+        if is_embedded && running.is_forsaken() && age > patience {
+            return Some(Happening::Halt(Halt::Interrupted));
+        }
+        let fault = |why| Some(Happening::Halt(Halt::Fault(why)));
+        match stuck? {
+            Stuck::Unfit(_) if !is_embedded && self.now < self.awaits_workers_until => None,
+            Stuck::Unfit(why) => fault(why),
+            Stuck::Lacking(what) if is_embedded && self.scheduler.has_workers() => fault(format!(
+                "this needs {what}, which this machine is not; change that option, or use --farm"
+            )),
+            Stuck::Lacking(what) => {
+                let warning = format!("It had to wait for {what}. `perfsect worker` starts one.");
+                let is_this = |event: &Event| matches!(event, Event::Warning(w) if *w == warning);
+                let is_due = age > WORKER_PATIENCE && !running.events.iter().any(is_this);
+                is_due.then_some(Happening::News(News::Warning(warning)))
+            }
+        }
+    }
+
+    fn set_gauges(&self, unserved: usize) {
+        let (metrics, load) = (&self.metrics, self.scheduler.load());
+        let free = perfsect_store::free_bytes(self.store.directory());
+        metrics.free_bytes.set(free.map_or(i64::MAX, |bytes| bytes as i64));
+        for (gauge, count) in [
+            (&metrics.workers, self.workers.len()),
+            (&metrics.cores, load.cores),
+            (&metrics.busy_cores, load.busy),
+            (&metrics.waiting_tasks, load.waiting),
+            (&metrics.running, self.running.len()),
+            (&metrics.unserved, unserved),
+        ] {
+            gauge.set(count as i64);
+        }
+    }
+}

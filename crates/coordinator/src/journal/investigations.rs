@@ -1,0 +1,133 @@
+//! Each investigation's id, key, spec, summary and last event.
+
+use std::{collections::HashSet, time::SystemTime};
+
+use anyhow::{Context, Result};
+use perfsect_model::{
+    Digest, Event,
+    spec::{Question, Spec},
+    status::{State, Summary},
+};
+
+use super::Journal;
+
+impl Journal {
+    /// The investigation that was begun with this key.
+    pub fn begun(&self, key: Option<Digest>) -> Result<Option<Summary>> {
+        let Some(key) = key else { return Ok(None) };
+        let Some(id) = self.keys.get(key.0)? else { return Ok(None) };
+        self.summary(std::str::from_utf8(&id)?)
+    }
+
+    /// Lets their keys begin others, since these can no longer be resumed.
+    pub fn release_keys(&self, ids: &HashSet<&str>) -> Result<()> {
+        for found in &self.keys {
+            let (key, begun) = found?;
+            if ids.contains(std::str::from_utf8(&begun)?) {
+                self.keys.remove(key)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores a spec, and returns its investigation's id.
+    pub fn begin(&self, spec: &Spec, key: Option<Digest>) -> Result<String> {
+        // The number sorts them, and the rest tells those of two farms apart.
+        let number = self.specs.last()?.and_then(|(id, _)| number(std::str::from_utf8(&id).ok()?));
+        let submitted = SystemTime::now();
+        let salt = Digest::of_value(&(spec, submitted)).seed() as u32;
+        let id = format!("{:08}-{salt:08x}", number.unwrap_or(0) + 1);
+        self.put(&self.specs, id.as_bytes(), spec)?;
+        let (ends, state) = (spec.question.ends(), State::Running);
+        let summary = Summary {
+            id: id.clone(),
+            submitted,
+            ends,
+            state,
+            verdict: None,
+            progress: None,
+            waiting_for: None,
+            tasks: None,
+            is_gauge: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
+        };
+        // First, since a key without a summary counts as none, and the reverse would start it twice.
+        key.map(|key| self.keys.insert(key.0, id.as_bytes())).transpose()?;
+        self.put_summary(&summary)?;
+        Ok(id)
+    }
+
+    fn put_summary(&self, summary: &Summary) -> Result<()> {
+        let tree = if summary.is_gauge { &self.gauges } else { &self.summaries };
+        self.put(tree, summary.id.as_bytes(), summary)
+    }
+
+    /// Newest first, and without gauges.
+    pub fn listed(&self) -> impl Iterator<Item = Result<Summary>> {
+        self.summaries.iter().values().rev().map(|record| self.read(&record?))
+    }
+
+    /// Newest first.
+    pub fn summaries(&self) -> Result<Vec<Summary>> {
+        let gauges = self.gauges.iter().values().map(|record| self.read(&record?));
+        let mut all = self.listed().chain(gauges).collect::<Result<Vec<Summary>>>()?;
+        all.sort_by(|a, b| b.id.cmp(&a.id));
+        Ok(all)
+    }
+
+    /// Leaves nothing of a gauge, whose track has its result. The latest id keeps its number taken.
+    pub fn remove_gauge(&self, id: &str) -> Result<()> {
+        self.gauges.remove(id)?;
+        self.endings.remove(id)?;
+        if self.specs.last()?.is_some_and(|(latest, _)| latest != id) {
+            self.specs.remove(id)?;
+        }
+        Ok(())
+    }
+
+    /// By its id, or by the number at the start of that.
+    pub fn summary(&self, name: &str) -> Result<Option<Summary>> {
+        let id = name.parse::<u64>().map_or(name.to_owned(), |number| format!("{number:08}-"));
+        let found = self.summaries.scan_prefix(&id).chain(self.gauges.scan_prefix(&id)).next();
+        let found = found.transpose()?;
+        let found = found.filter(|(key, _)| id.ends_with('-') || key == id.as_bytes());
+        found.map(|(_, record)| self.read(&record)).transpose()
+    }
+
+    pub fn spec(&self, id: &str) -> Result<Spec> {
+        self.read(
+            &self.specs.get(id)?.with_context(|| format!("the journal has no spec for {id}"))?,
+        )
+    }
+
+    pub fn set_state(&self, id: &str, state: State, ending: Option<&Event>) -> Result<()> {
+        let mut summary = self.summary(id)?.with_context(|| format!("the journal has no {id}"))?;
+        summary.state = state;
+        if let Some(event) = ending {
+            summary.verdict =
+                if let Event::Finished(report) = event { Some(report.verdict) } else { None };
+            self.put(&self.endings, id.as_bytes(), event)?;
+        }
+        self.put_summary(&summary)?;
+        self.flush()
+    }
+
+    pub fn ending(&self, id: &str) -> Result<Option<Event>> {
+        self.endings.get(id)?.map(|record| self.read(&record)).transpose()
+    }
+
+    /// The records of its result, as they are stored.
+    pub fn result_records(&self, id: &str) -> Result<Vec<sled::IVec>> {
+        let records = [self.summaries.get(id)?, self.gauges.get(id)?, self.endings.get(id)?];
+        Ok(records.into_iter().flatten().collect())
+    }
+
+    /// Its other records.
+    pub fn work_records(&self, id: &str) -> Result<Vec<sled::IVec>> {
+        let spec = self.specs.get(id).transpose().into_iter();
+        Ok(spec.chain(self.entries.scan_prefix(id).values()).collect::<Result<_, _>>()?)
+    }
+}
+
+fn number(id: &str) -> Option<u64> {
+    id.split('-').next()?.parse().ok()
+}

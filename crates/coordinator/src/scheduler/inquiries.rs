@@ -1,0 +1,112 @@
+//! How the pool stands. Nothing here changes it.
+
+use std::collections::HashMap;
+
+use perfsect_investigation::Capacity;
+use perfsect_model::{
+    host::Host,
+    status::{Tasks, WorkerStatus},
+    task::{Cores, Role},
+};
+
+use super::{
+    LeaseId, Offer, OwnerId, Scheduler, Worker, WorkerId,
+    owner::{Class, Owner, Queue},
+};
+
+/// A waiting task that no connected worker can run.
+#[derive(Debug, PartialEq)]
+pub enum Stuck {
+    /// Each worker that could has tried, and said this.
+    Unfit(String),
+    /// There is no worker like this.
+    Lacking(String),
+}
+
+pub struct Load {
+    pub cores: usize,
+    pub busy: usize,
+    /// Tasks.
+    pub waiting: usize,
+}
+
+impl Scheduler {
+    pub fn leases_of(&self, id: WorkerId) -> usize {
+        self.workers.get(&id).map_or(0, |worker| worker.leases.len())
+    }
+
+    pub fn load(&self) -> Load {
+        Load {
+            cores: self.workers.values().map(|worker| worker.offer.cores.len()).sum(),
+            busy: self.leases.values().map(|lease| lease.cores.len()).sum(),
+            waiting: self.queues().map(|queue| queue.tasks.len()).sum(),
+        }
+    }
+
+    pub fn tasks(&self, id: OwnerId) -> Option<Tasks> {
+        let Owner { leased, waiting, .. } = self.owners.get(&id)?;
+        Some(Tasks { running: leased.len(), waiting: waiting.iter().map(|q| q.tasks.len()).sum() })
+    }
+
+    pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
+        let status = |(id, worker @ Worker { offer, free, .. }): (&WorkerId, &Worker)| {
+            let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
+            WorkerStatus {
+                name,
+                cpu_model,
+                labels,
+                cores: cores.len(),
+                busy: cores.len() - free.count(),
+                draining: worker.is_draining(),
+                resting: conditions.get(id).and_then(|host| host.unwell.clone()),
+                host: conditions.get(id).cloned(),
+            }
+        };
+        self.workers.iter().map(status).collect()
+    }
+
+    pub fn offer(&self, id: WorkerId) -> Option<&Offer> {
+        self.workers.get(&id).map(|worker| &worker.offer)
+    }
+
+    /// Of a lease that this worker holds.
+    pub fn owner(&self, worker: WorkerId, id: LeaseId) -> Option<OwnerId> {
+        self.leases.get(&id).filter(|lease| lease.worker == worker).map(|lease| lease.owner)
+    }
+
+    pub fn has_workers(&self) -> bool {
+        !self.workers.is_empty()
+    }
+
+    /// What the pool could do at once for an investigation whose runs take `cores` cores each.
+    pub fn capacity(&self, id: OwnerId, cores: usize) -> Capacity {
+        let fitting = |role, cores| {
+            let class = Class::plain(role, cores);
+            let owner = self.owners.get(&id);
+            self.workers.iter().filter(move |(id, worker)| {
+                owner.is_some_and(|owner| owner.fits(&class, **id, &worker.offer))
+            })
+        };
+        let measurers = fitting(Role::Measure, Cores::Exactly(cores));
+        Capacity {
+            runs: measurers.map(|(_, worker)| worker.free.runs(cores)).sum(),
+            builders: fitting(Role::Build, Cores::All).count(),
+        }
+    }
+
+    /// Why one of an investigation's tasks cannot run, if that is so.
+    pub fn stuck(&self, id: OwnerId) -> Option<Stuck> {
+        let owner = self.owners.get(&id)?;
+        let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
+        let Queue { class, .. } = owner.waiting.iter().find(|queue| !is_served(&queue.class))?;
+        let refusal = self.workers.iter().find_map(|(id, worker)| {
+            let why = owner.unfit.get(&(*id, class.clone()))?;
+            Some(if self.workers.len() == 1 {
+                why.clone()
+            } else {
+                format!("on {}, {why}", worker.offer.name)
+            })
+        });
+        Some(refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit))
+    }
+}
