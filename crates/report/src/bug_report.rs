@@ -1,13 +1,21 @@
 //! One culprit function as Markdown, fit to paste into a compiler's bug tracker.
 
+use std::collections::{HashMap, HashSet};
+
 use perfsect_model::{
     Side,
     evidence::Evidence,
     finding::{Culprit, Report},
+    shell_line,
     spec::{Level, Metric},
 };
 
-use crate::{evidence_folder::evidence_folder, figures, pass, printable};
+use crate::{
+    evidence_folder::evidence_folder,
+    figures,
+    markdown::{code, code_block},
+    pass,
+};
 
 const MOST_STRETCHES: usize = 8;
 const MOST_RUNS: usize = 6;
@@ -41,20 +49,18 @@ pub struct Case<'r> {
 }
 
 pub fn cases(report: &Report) -> Vec<Case<'_>> {
-    let mut found: Vec<Case> = Vec::new();
+    let (mut found, mut seen, mut uses) = (Vec::new(), HashSet::new(), HashMap::new());
     let mut pending: Vec<_> = report.culprits.iter().rev().map(|culprit| (None, culprit)).collect();
     while let Some((object, culprit)) = pending.pop() {
         // Each flag behind an object lists that object's functions again.
         if let Some(evidence) = &culprit.evidence
-            && found.iter().all(|case| case.evidence.files != evidence.files)
+            && seen.insert(evidence.files)
         {
-            let mut folder = evidence_folder(&[&culprit.name]);
-            for number in 2.. {
-                if found.iter().all(|case| case.folder != folder) {
-                    break;
-                }
-                folder = evidence_folder(&[&culprit.name, &number.to_string()]);
-            }
+            let plain = evidence_folder(&[&culprit.name]);
+            let folder = match *uses.entry(plain.clone()).and_modify(|n| *n += 1).or_insert(1) {
+                1 => plain,
+                number => evidence_folder(&[&culprit.name, &number.to_string()]),
+            };
             found.push(Case { report, object, function: culprit, evidence, folder });
         }
         let object = if culprit.level == Level::Object { Some(&*culprit.name) } else { object };
@@ -81,16 +87,7 @@ impl Case<'_> {
             ));
         }
         blocks.push("## To reproduce".into());
-        if let Some(commands) = &self.evidence.commands {
-            let command = |side: Side| {
-                let source =
-                    files.iter().find(|name| name.starts_with(&format!("reproduce/{side}.")));
-                format!("{} -c {} -o {side}.o", commands[side], source.unwrap_or(&""))
-            };
-            let script = files.contains(&SCRIPT).then(|| SCRIPT.to_owned());
-            let lines: Vec<String> = Side::BOTH.map(command).into_iter().chain(script).collect();
-            blocks.push(code_block("sh", &lines.join("\n")));
-        }
+        blocks.extend(self.reproducer(files).map(|lines| code_block("sh", &lines)));
         let present =
             FILES.iter().filter(|(name, _)| files.iter().any(|file| file.starts_with(name)));
         let rows: String =
@@ -103,6 +100,19 @@ impl Case<'_> {
             self.report.seed
         ));
         blocks.join("\n\n") + "\n"
+    }
+
+    /// The commands that show it without perfsect, if the evidence has any.
+    pub(crate) fn reproducer(&self, files: &[&str]) -> Option<String> {
+        let compile = |side: Side| {
+            let start = format!("reproduce/{side}.");
+            let source = files.iter().find(|name| name.starts_with(&start))?;
+            let words = &self.evidence.commands.as_ref()?[side];
+            Some(format!("{words} -c {} -o {side}.o", shell_line(&[source])))
+        };
+        let mut lines = Vec::from_iter(Side::BOTH.into_iter().filter_map(compile));
+        lines.extend(files.contains(&SCRIPT).then(|| SCRIPT.to_owned()));
+        (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
     fn opening(&self) -> Vec<String> {
@@ -174,7 +184,7 @@ fn cause(culprit: &Culprit) -> Vec<String> {
     facts.extend(
         pass::changed_lines(culprit, MOST_STRETCHES).map(|at| format!("It changes {}.", code(&at))),
     );
-    if let Some((workaround, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+    if let Some((workaround, remedy)) = pass::workaround(culprit) {
         facts.push(format!("Workaround: {}; {}.", code(workaround), pass::remedy(remedy)));
         facts.extend(
             remedy.alternatives.iter().map(|other| format!("{} gives the same code.", code(other))),
@@ -190,33 +200,4 @@ fn cause(culprit: &Culprit) -> Vec<String> {
     }
     blocks.extend(culprit.culprits.iter().flat_map(cause));
     blocks
-}
-
-/// More backticks than the text has in a row, so that it cannot end its own quotation.
-fn fence(text: &str, least: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(least.max(longest + 1))
-}
-
-fn code(text: &str) -> String {
-    let (fence, text) = (fence(text, 1), printable(text).replace('\n', " "));
-    let space = if fence.len() > 1 { " " } else { "" };
-    format!("{fence}{space}{text}{space}{fence}")
-}
-
-fn code_block(language: &str, text: &str) -> String {
-    let fence = fence(text, 3);
-    format!("{fence}{language}\n{}\n{fence}", printable(text.trim_end()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_code_cannot_leave_their_quotation() {
-        assert_eq!(code("f<b>\n# x"), "`f<b> # x`");
-        assert_eq!(code("a`b"), "`` a`b ``");
-        assert_eq!(code_block("diff", "```\n"), "````diff\n```\n````");
-    }
 }

@@ -9,8 +9,9 @@ use perfsect_model::{
 
 use crate::{
     evidence_folder::evidence_folder,
-    terminal::Page,
-    words::{counted, name, printable},
+    terminal::Screen,
+    text::{name, printable},
+    words::counted,
 };
 
 /// How much of each list is shown.
@@ -34,9 +35,9 @@ const BOOKKEEPING: [&str; 4] =
 
 /// Every loss, group by group.
 pub fn all_losses(survey: &Survey) -> String {
-    let mut page = Page::default();
-    page.survey(survey, ALL);
-    page.lines.join("\n").trim_start().to_owned() + "\n"
+    let mut screen = Screen::default();
+    screen.survey(survey, ALL);
+    screen.lines.join("\n").trim_start().to_owned() + "\n"
 }
 
 /// Each example of a report, wherever it is, with its folder under `--out`.
@@ -77,7 +78,7 @@ pub(crate) fn headline(report: &Report, survey: &Survey) -> String {
     format!("{verdict}. `{compiler}` loses {totals} in {files}.{against}")
 }
 
-impl Page {
+impl Screen {
     pub(crate) fn debuglocs(&mut self, report: &Report, survey: &Survey) {
         // Culprits say more than the check's own account of the same losses.
         self.survey(
@@ -87,30 +88,14 @@ impl Page {
         let shown = if survey.examples.is_empty() { CULPRITS_WITH_EXAMPLE } else { usize::MAX };
         examples(report).into_iter().take(shown).for_each(|(_, example)| self.example(example));
         self.lines.push(String::new());
-        self.unlined(survey.good_lines, survey.lines);
-        if survey.rigour == Rigour::Thorough {
-            self.paragraph(
-                0,
-                "The check ran thoroughly, so it may count more than clang alone does.",
-            );
-        }
-        self.paragraph(
-            0,
-            match survey.tracking {
-                Tracking::None => {
-                    "Deliberate drops are included, because this LLVM is built without \
-                     LLVM_ENABLE_DEBUGLOC_COVERAGE_TRACKING."
-                }
-                _ => "Drops that LLVM marks as deliberate are left out.",
-            },
-        );
+        self.unlined(survey);
+        caveats(survey).for_each(|caveat| self.paragraph(0, caveat));
     }
 
     fn survey(&mut self, survey: &Survey, limits: Limits) {
         let groups = survey.groups();
         for groups in groups.chunk_by(|a, b| a.class == b.class).filter(|_| limits.groups > 0) {
-            let which = if has_baseline(survey) { "Newly lost" } else { "Lost" };
-            self.lines.extend([String::new(), format!("{which} {}s", groups[0].class)]);
+            self.lines.extend([String::new(), format!("{} {}s", listed(survey), groups[0].class)]);
             for group in groups.iter().take(limits.groups) {
                 self.group(survey, group, limits);
             }
@@ -186,13 +171,10 @@ impl Page {
         self.lines.extend(excerpt.lines().map(|line| printable(&format!("  {}", name(line)))));
     }
 
-    fn unlined(&mut self, good: Option<Lines>, lines: Lines) {
-        let share = |unlined: Unlined| format!("{:.1}%", unlined.share() * 100.0);
-        let part = |of: fn(Lines) -> Option<Unlined>, what: &str| {
-            let before = good.and_then(of).map(|good| format!("{} → ", share(good)));
-            Some(format!("{}{} of the {what}", before.unwrap_or_default(), share(of(lines)?)))
-        };
-        let hot = format!("hot code ({})", counted(lines.hot.map_or(0, |hot| hot.total), "sample"));
+    fn unlined(&mut self, survey: &Survey) {
+        let part = |of, what: &str| Some(format!("{} of the {what}", unlined(survey, of)?));
+        let samples = counted(survey.lines.hot.map_or(0, |hot| hot.total), "sample");
+        let hot = format!("hot code ({samples})");
         let parts = [part(|lines| lines.code, "machine code"), part(|lines| lines.hot, &hot)];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
         if !parts.is_empty() {
@@ -212,8 +194,33 @@ impl Page {
     }
 }
 
+/// What the counts do and do not include.
+pub(crate) fn caveats(survey: &Survey) -> impl Iterator<Item = &'static str> {
+    let thorough = "The check ran thoroughly, so it may count more than clang alone does.";
+    let deliberate = match survey.tracking {
+        Tracking::None => {
+            "Deliberate drops are included, because this LLVM is built without \
+             LLVM_ENABLE_DEBUGLOC_COVERAGE_TRACKING."
+        }
+        _ => "Drops that LLVM marks as deliberate are left out.",
+    };
+    (survey.rigour == Rigour::Thorough).then_some(thorough).into_iter().chain([deliberate])
+}
+
+/// The share of some code that has no line, after the good end's if there is one.
+pub(crate) fn unlined(survey: &Survey, of: fn(Lines) -> Option<Unlined>) -> Option<String> {
+    let share = |unlined: Unlined| format!("{:.1}%", unlined.share() * 100.0);
+    let before = survey.good_lines.and_then(of).map(|good| format!("{} → ", share(good)));
+    Some(before.unwrap_or_default() + &share(of(survey.lines)?))
+}
+
+/// How a heading calls the losses that are listed.
+pub(crate) fn listed(survey: &Survey) -> &'static str {
+    if has_baseline(survey) { "Newly lost" } else { "Lost" }
+}
+
 /// Whether the losses are held against known ones, or against a good end.
-pub(crate) fn has_baseline(survey: &Survey) -> bool {
+fn has_baseline(survey: &Survey) -> bool {
     survey.known.is_some() || survey.good_lines.is_some()
 }
 

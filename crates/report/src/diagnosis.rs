@@ -5,7 +5,7 @@ use perfsect_model::{
     host::{CompilerSupport, Diagnosis, Effort},
 };
 
-use crate::{figures, words::printable};
+use crate::{figures, text::printable};
 
 const WIDTH: usize = 100;
 

@@ -9,10 +9,12 @@ mod diagnosis;
 mod evidence_folder;
 mod figures;
 mod html;
+mod markdown;
 mod page;
 mod pass;
 mod status;
 mod terminal;
+mod text;
 mod words;
 
 pub use bug_report::{Case, cases};
@@ -22,4 +24,4 @@ pub use diagnosis::diagnosis;
 pub use page::{dump_html, html};
 pub use status::{progress, status};
 pub use terminal::terminal;
-pub use words::printable;
+pub use text::printable;

@@ -16,6 +16,10 @@ pub fn meaning(kind: Kind) -> &'static str {
     }
 }
 
+pub fn workaround(culprit: &Culprit) -> Option<(&String, &Remedy)> {
+    culprit.workaround.as_ref().zip(culprit.remedy.as_ref())
+}
+
 /// Where a workaround goes, and what it wins.
 pub fn remedy(remedy: &Remedy) -> String {
     let place = match remedy.place {
@@ -37,7 +41,7 @@ pub fn changed_lines(culprit: &Culprit, most: usize) -> Option<String> {
     let mut lines: Vec<(&str, u32)> = lines.collect();
     // The user's own files have relative names, and matter more than the system's headers.
     lines.sort_by_key(|(file, number)| (file.starts_with('/'), *file, *number));
-    let stretches: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0 && a.1 + 1 == b.1).collect();
+    let stretches: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 == 1).collect();
     let (mut text, mut last_file) = (String::new(), None);
     for stretch in stretches.iter().take(most) {
         let ((file, first), (_, last)) = (stretch[0], stretch[stretch.len() - 1]);

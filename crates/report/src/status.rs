@@ -8,7 +8,7 @@ use perfsect_model::{
     status::{State, Status, Summary},
 };
 
-use crate::words::{name, printable};
+use crate::text::{name, printable};
 
 const MOST_PAST: usize = 20;
 

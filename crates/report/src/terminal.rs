@@ -7,7 +7,8 @@ use perfsect_model::{
 
 use crate::{
     compile_time, figures, pass,
-    words::{self, name, printable},
+    text::{name, printable},
+    words,
 };
 
 const WIDTH: usize = 100;
@@ -17,35 +18,35 @@ const MOST_SIBLINGS: usize = 4;
 const LINES_WITH_DETAIL: usize = 24;
 
 pub fn terminal(report: &Report) -> String {
-    let mut page = Page::default();
-    page.paragraph(0, &words::headline(report));
+    let mut screen = Screen::default();
+    screen.paragraph(0, &words::headline(report));
     if let Some(study) = &report.compile_time {
-        page.lines.push(String::new());
-        page.lines.extend(compile_time::tables(study).iter().map(|line| printable(line)));
+        screen.lines.push(String::new());
+        screen.lines.extend(compile_time::tables(study).iter().map(|line| printable(line)));
     }
     if let Some(typical) = report.typical.filter(|_| report.debuglocs.is_none()) {
         let values = typical.map(|value| figures::value(&report.metric, value));
-        page.paragraph(0, &format!("{}: {} → {}", report.metric, values.good, values.bad));
+        screen.paragraph(0, &format!("{}: {} → {}", report.metric, values.good, values.bad));
     }
     if !report.culprits.is_empty() {
-        page.lines.push(String::new());
-        page.culprits(0, &report.metric, &report.culprits);
+        screen.lines.push(String::new());
+        screen.culprits(0, &report.metric, &report.culprits);
     }
     match &report.debuglocs {
-        Some(survey) => page.debuglocs(report, survey),
-        None => page.lines.push(String::new()),
+        Some(survey) => screen.debuglocs(report, survey),
+        None => screen.lines.push(String::new()),
     }
-    words::remarks(report).iter().for_each(|remark| page.paragraph(0, remark));
-    page.lines.push(words::cost(report));
-    page.lines.join("\n") + "\n"
+    words::remarks(report).iter().for_each(|remark| screen.paragraph(0, remark));
+    screen.lines.push(words::cost(report));
+    screen.lines.join("\n") + "\n"
 }
 
 #[derive(Default)]
-pub(crate) struct Page {
+pub(crate) struct Screen {
     pub lines: Vec<String>,
 }
 
-impl Page {
+impl Screen {
     pub fn paragraph(&mut self, indent: usize, text: &str) {
         let margin = " ".repeat(indent);
         let options = textwrap::Options::new(WIDTH)
@@ -69,7 +70,7 @@ impl Page {
                     .iter()
                     .for_each(|detail| self.paragraph(indent + 4, detail));
             }
-            if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+            if let Some((text, remedy)) = pass::workaround(culprit) {
                 self.paragraph(
                     indent + 4,
                     &format!("workaround: {text} ({})", pass::remedy(remedy)),
@@ -100,7 +101,7 @@ mod tests {
         Culprit { culprits, ..Culprit::new(level, name.into(), 0.9, EFFECT, removed) }
     }
 
-    fn page(culprits: Vec<Culprit>) -> String {
+    fn shown(culprits: Vec<Culprit>) -> String {
         terminal(&Report {
             replays: None,
             experiment: None,
@@ -146,12 +147,12 @@ object é.c: 90% of it, 1.50× (1.40–1.60)
 Unexplained: 10%.
 0 runs, 0 compiles and 0 links in 0.0 s; 99% confidence; seed 7.
 ";
-        assert_eq!(page(vec![culprit(Level::Object, "é.c", vec![function])]), expected);
+        assert_eq!(shown(vec![culprit(Level::Object, "é.c", vec![function])]), expected);
     }
 
     #[test]
     fn many_culprits_still_fit_a_screen() {
         let functions = vec![culprit(Level::Function, "f", vec![]); 9];
-        assert!(page(vec![culprit(Level::Object, "a.c", functions); 9]).lines().count() <= 44);
+        assert!(shown(vec![culprit(Level::Object, "a.c", functions); 9]).lines().count() <= 44);
     }
 }

@@ -6,33 +6,9 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{compile_time, debuglocs, figures, pass};
+use crate::{compile_time, debuglocs, figures, pass, text::name};
 
 const MOST_NAMES: usize = 3;
-const LONGEST_NAME: usize = 160;
-
-/// Text with no character that a terminal would obey, other than ends of lines.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\n' | '\t' => shown.push(c),
-            _ if c.is_control() || moves_text(c) => shown.extend(c.escape_unicode()),
-            _ => shown.push(c),
-        }
-    }
-    shown
-}
-
-/// XML has no way to write control characters or these two.
-pub fn for_xml(text: &str) -> String {
-    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
-/// Unicode's marks of direction, and its own ends of lines.
-fn moves_text(c: char) -> bool {
-    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// The answer in a sentence or two. Names are in backticks.
 pub fn headline(report: &Report) -> String {
@@ -190,14 +166,5 @@ fn few(names: &[String]) -> String {
     match names.len().saturating_sub(MOST_NAMES) {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-/// A user's name for something, on one line and of a length that leaves room for the rest.
-pub fn name(text: &str) -> String {
-    let text = text.replace('\n', "\\n");
-    match text.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
     }
 }

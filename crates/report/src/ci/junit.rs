@@ -9,7 +9,7 @@ use perfsect_model::{
 use quick_xml::{Writer, events::BytesText};
 
 use super::Outcome;
-use crate::{dashboard::words as watched, terminal, words};
+use crate::{dashboard::words as watched, terminal, text::for_xml, words};
 
 struct Case {
     name: String,
@@ -84,7 +84,7 @@ fn write(xml: &mut Writer<&mut Vec<u8>>, cases: &[Case]) -> io::Result<()> {
 }
 
 fn write_case(xml: &mut Writer<&mut Vec<u8>>, case: &Case) -> io::Result<()> {
-    let (name, time) = (words::for_xml(&case.name), format!("{:.3}", case.seconds));
+    let (name, time) = (for_xml(&case.name), format!("{:.3}", case.seconds));
     let attributes = [("classname", "perfsect"), ("name", &name), ("time", &time)];
     xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
         let element = xml.create_element(match case.end {
@@ -93,10 +93,10 @@ fn write_case(xml: &mut Writer<&mut Vec<u8>>, case: &Case) -> io::Result<()> {
             End::Skipped => "skipped",
             End::Error => "error",
         });
-        let message = words::for_xml(&case.message);
+        let message = for_xml(&case.message);
         let element =
             element.with_attributes((case.end != End::Passed).then_some(("message", &*message)));
-        element.write_text_content(BytesText::new(&words::for_xml(&case.detail))).map(drop)
+        element.write_text_content(BytesText::new(&for_xml(&case.detail))).map(drop)
     })?;
     Ok(())
 }

@@ -12,8 +12,11 @@ use perfsect_model::{
 use super::Outcome;
 use crate::{
     dashboard::words as watched,
-    figures, pass, terminal,
-    words::{self, name, printable},
+    figures,
+    markdown::{code, code_block},
+    pass, terminal,
+    text::{name, printable},
+    words,
 };
 
 /// GitHub refuses a comment of over 65,536 characters. These are bytes, and add up to less.
@@ -54,7 +57,7 @@ fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<Str
             subject.unwrap_or_default(),
             figures::share(culprit.share),
         ));
-        if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+        if let Some((text, remedy)) = pass::workaround(culprit) {
             items.push(format!(
                 "{indent}  - **Workaround:** {} ({})\n",
                 code(text),
@@ -98,36 +101,20 @@ fn prose(sentence: &str) -> String {
         0 => part.split([' ', '\n']).map(word).collect::<Vec<_>>().join(" "),
         _ => code(part),
     };
-    let parts: Vec<String> = sentence.split('`').enumerate().map(part).collect();
-    // Two spans that touch would read as one longer run of backticks.
-    parts.into_iter().fold(String::new(), |text, part| {
-        match text.ends_with('`') && part.starts_with('`') {
-            true => format!("{text} {part}"),
-            false => text + &part,
-        }
-    })
-}
-
-fn code(text: &str) -> String {
-    let text = printable(text).replace('\n', "\\n");
-    let ticks = ticks(&text, 1);
-    match text.is_empty() || text.contains('`') {
-        true => format!("{ticks} {text} {ticks}"),
-        false => format!("{ticks}{text}{ticks}"),
+    let mut text = String::new();
+    for part in sentence.split('`').enumerate().map(part) {
+        // Two spans that touch would read as one longer run of backticks.
+        let gap = if text.ends_with('`') && part.starts_with('`') { " " } else { "" };
+        text.extend([gap, &part]);
     }
+    text
 }
 
 fn fenced(text: &str) -> String {
     let text = printable(text.trim_end());
     let shown = &text[..text.floor_char_boundary(MOST_FENCED)];
-    let (ticks, more) = (ticks(shown, 3), if shown.len() < text.len() { "…" } else { "" });
-    format!("{ticks}text\n{shown}{more}\n{ticks}\n")
-}
-
-/// A run of backticks that is longer than any in the text.
-fn ticks(text: &str, least: usize) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(least.max(longest + 1))
+    let more = if shown.len() < text.len() { "…" } else { "" };
+    code_block("text", &format!("{shown}{more}")) + "\n"
 }
 
 #[cfg(test)]
@@ -141,7 +128,6 @@ mod tests {
             prose("ask @all of #1\n/close www.a.b <b>`x`"),
             "ask `@all` of `#1` `/close` `www.a.b` `<b>` `x`"
         );
-        assert_eq!(code("a``b\n\u{1b}"), r"``` a``b\n\u{1b} ```");
         assert_eq!(fenced("```\n"), "````text\n```\n````\n");
     }
 

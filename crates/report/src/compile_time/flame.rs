@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use perfsect_model::compile_time::{Profile, Time};
 
 use super::{share, time};
-use crate::words::{for_xml, name};
+use crate::text::{for_xml, name};
 
 /// In pixels.
 const ROW: usize = 19;

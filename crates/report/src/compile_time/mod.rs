@@ -7,12 +7,17 @@ pub use flame::Colouring;
 pub use graphs::{profile_files, profiles};
 use perfsect_model::{
     breakdown::PartKind,
-    compile_time::{Curve, Enlargement, Growth, PartShare, Profile, Series, Study, Time},
+    compile_time::{
+        Curve, Enlargement, Growth, PartShare, PassShare, Profile, Series, Study, Time,
+    },
     finding::{Report, Verdict},
     spec::Metric,
 };
 
-use crate::{figures, words::name};
+use crate::{
+    figures,
+    text::{clip, name},
+};
 
 const MOST_PASSES: usize = 8;
 const MOST_PARTS: usize = 2;
@@ -47,8 +52,9 @@ pub fn headline(report: &Report, study: &Study) -> String {
 
 /// Lines that must not be wrapped.
 pub fn tables(study: &Study) -> Vec<String> {
-    let row = |pass: &perfsect_model::compile_time::PassShare| {
-        let parts: Vec<String> = pass.parts.iter().filter_map(part).take(MOST_PARTS).collect();
+    let part = |part: &PartShare| format!("{} ({})", cell(&part.name), figures::share(part.share));
+    let row = |pass: &PassShare| {
+        let parts = Vec::from_iter(named_parts(pass).take(MOST_PARTS).map(part));
         let time = time(Time { seconds: pass.seconds, good: pass.good });
         vec![cell(&pass.name), time, figures::share(pass.share), parts.join(", ")]
     };
@@ -60,17 +66,22 @@ pub fn tables(study: &Study) -> Vec<String> {
     lines
 }
 
-fn part(part: &PartShare) -> Option<String> {
-    let is_named = !matches!(part.kind, PartKind::File | PartKind::Rest) && part.share >= 0.005;
-    is_named.then(|| format!("{} ({})", cell(&part.name), figures::share(part.share)))
+/// The functions and loops in which a pass spends enough to be named.
+pub fn named_parts(pass: &PassShare) -> impl Iterator<Item = &PartShare> {
+    let is_named = |part: &&PartShare| !matches!(part.kind, PartKind::File | PartKind::Rest);
+    pass.parts.iter().filter(is_named).filter(|part| part.share >= 0.005)
 }
 
-fn growth(growth: &Growth) -> Vec<String> {
-    let unit = match growth.by {
+/// What the sizes count.
+pub fn unit(growth: &Growth) -> &'static str {
+    match growth.by {
         Enlargement::IrCopies => "copies of the IR",
         Enlargement::SourceCopies => "copies of the source",
         Enlargement::Generator => "size",
-    };
+    }
+}
+
+fn growth(growth: &Growth) -> Vec<String> {
     let exponent =
         |series: &Series| series.fit.map_or("-".into(), |fit| format!("{:.2}", fit.exponent));
     let row = |label: &str, series: &Series, exponent: String, remark: &str| {
@@ -84,7 +95,11 @@ fn growth(growth: &Growth) -> Vec<String> {
     };
     let sizes = growth.sizes.iter().map(u32::to_string);
     let mut rows = vec![
-        [unit.into()].into_iter().chain(sizes).chain(["exponent".into(), String::new()]).collect(),
+        [unit(growth).into()]
+            .into_iter()
+            .chain(sizes)
+            .chain(["exponent".into(), String::new()])
+            .collect(),
     ];
     rows.extend(growth.passes.iter().take(MOST_CURVES).map(curve));
     rows.push(row("all", &growth.total, exponent(&growth.total), ""));
@@ -174,11 +189,7 @@ fn change(both: Time) -> String {
 }
 
 fn cell(text: &str) -> String {
-    let text = name(text);
-    match text.char_indices().nth(LONGEST_CELL) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
+    clip(&name(text), LONGEST_CELL).into_owned()
 }
 
 /// The first and the last column hold words, and the others figures.

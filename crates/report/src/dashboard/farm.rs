@@ -5,16 +5,15 @@ use std::time::SystemTime;
 use maud::{Markup, html};
 use perfsect_model::{
     Event,
-    finding::Verdict,
     status::{State, Status, Summary, WorkerStatus},
     watch::Track,
 };
 
 use super::{live, tracks::standing_badge, words};
 use crate::{
-    html::{Tone, badge, bar, code, prose, table, text},
+    html::{Tone, badge, bar, code, prose, steadiness, table, text},
     status::{age, ends, state},
-    words::name,
+    text::name,
 };
 
 const MOST_PAST: usize = 100;
@@ -107,23 +106,18 @@ fn identity(summary: &Summary) -> Markup {
 }
 
 fn tone(summary: &Summary) -> Tone {
-    match (summary.state, summary.verdict) {
-        (State::Running, _) => Tone::Accent,
-        (_, Some(Verdict::Found)) => Tone::Bad,
-        (_, Some(Verdict::NoChange | Verdict::Improved)) => Tone::Good,
-        (_, Some(Verdict::Inconclusive) | None) => Tone::Warning,
+    match summary.state {
+        State::Running => Tone::Accent,
+        _ => summary.verdict.map_or(Tone::Warning, Tone::from),
     }
 }
 
 fn worker(worker: &WorkerStatus) -> Markup {
-    let steadiness = worker.host.as_ref().and_then(|host| host.steadiness);
     html! { tr {
         td { (text(&name(&worker.name))) @for label in &worker.labels { " " (badge(Tone::Plain, &name(label))) } }
         td.wraps { (text(&name(&worker.cpu_model))) }
         td.figure { (bar(Tone::Accent, worker.busy as f64 / worker.cores as f64)) " " (worker.busy) " of " (worker.cores) }
-        @for fraction in [steadiness.map(|s| s.noise), steadiness.map(|s| s.bias)] {
-            td.figure { (fraction.map_or("–".into(), |fraction| format!("{:.2}%", 100.0 * fraction))) }
-        }
+        (steadiness(worker.host.as_ref().and_then(|host| host.steadiness)))
         td.wraps { @match &worker.resting {
             _ if worker.draining => (badge(Tone::Warning, "draining")),
             Some(why) => { (badge(Tone::Warning, "resting")) " " (text(why)) }

@@ -14,7 +14,7 @@ use crate::{
         chart::{At, Axis, Chart, Mark, Point, Scale, Series, Shape},
         code, prose, table,
     },
-    words::name,
+    text::name,
 };
 
 /// A chart shows no more than the latest points, and its table no more than the latest shifts.

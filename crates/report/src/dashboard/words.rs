@@ -7,7 +7,7 @@ use perfsect_model::{
 
 use crate::{
     figures,
-    words::{name, printable},
+    text::{name, printable},
 };
 
 /// The result for a terminal.

@@ -8,6 +8,7 @@ mod text;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use perfsect_model::{finding::Verdict, host::Steadiness};
 use ring::digest::{SHA256, digest};
 pub use text::{code, prose, text};
 
@@ -91,6 +92,16 @@ impl Tone {
     }
 }
 
+impl From<Verdict> for Tone {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Found => Self::Bad,
+            Verdict::NoChange | Verdict::Improved => Self::Good,
+            Verdict::Inconclusive => Self::Warning,
+        }
+    }
+}
+
 pub fn badge(tone: Tone, label: &str) -> Markup {
     html! { span.badge.(tone.class()) { (text(label)) } }
 }
@@ -99,6 +110,13 @@ pub fn badge(tone: Tone, label: &str) -> Markup {
 pub fn bar(tone: Tone, fraction: f64) -> Markup {
     let width = format!("{:.1}%", 100.0 * if fraction > 0.0 { fraction.min(1.0) } else { 0.0 });
     html! { svg.bar.(tone.class()) aria-hidden="true" { rect width=(width) height="100%" {} } }
+}
+
+/// A host's cells under the headings `#Noise` and `#Bias`.
+pub fn steadiness(steadiness: Option<Steadiness>) -> Markup {
+    html! { @for fraction in [steadiness.map(|s| s.noise), steadiness.map(|s| s.bias)] {
+        td.figure { (fraction.map_or("–".into(), |fraction| format!("{:.2}%", 100.0 * fraction))) }
+    } }
 }
 
 /// `rows` are `tr` elements. A heading that starts with `#` is over figures, whose cells have the

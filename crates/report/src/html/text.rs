@@ -36,6 +36,9 @@ fn quoted(text: &str) -> Option<(&str, &str, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::seeded;
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -43,5 +46,14 @@ mod tests {
         assert_eq!(text("<b>\u{202e}\0").0, r"<bdi>&lt;b&gt;\u{202e}\u{0}</bdi>");
         assert_eq!(prose("`a`b`c` is `<i>`.").0, "<code>a`b`c</code> is <code>&lt;i&gt;</code>.");
         assert_eq!(prose("a ` alone").0, "a ` alone");
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn prose_loses_only_backticks(sentence in "[`a .()]{0,12}") {
+            prop_assert_eq!(prose(&sentence).0.replace("<code>", "`").replace("</code>", "`"), sentence);
+        }
     }
 }

@@ -4,16 +4,12 @@ use maud::{Markup, html};
 use perfsect_model::{
     Side,
     evidence::Kind,
-    finding::{Culprit, Report, Verdict},
+    finding::{Culprit, Report},
     spec::Level,
 };
 
 use super::{chain, listing, room, tone};
-use crate::{
-    figures,
-    html::{Tone, badge},
-    pass, words,
-};
+use crate::{figures, html::badge, pass, words};
 
 const MOST_WORKAROUNDS: usize = 3;
 const REMARKS_ROOM: usize = 30_000;
@@ -22,16 +18,11 @@ pub fn header(report: &Report) -> Markup {
     let headline = words::headline(report);
     // A headline may open with its verdict, in a word or two.
     let opening = headline.split_once(". ").filter(|(first, _)| first.split(' ').count() <= 2);
-    let verdict_tone = match report.verdict {
-        Verdict::Found => Tone::Bad,
-        Verdict::NoChange | Verdict::Improved => Tone::Good,
-        Verdict::Inconclusive => Tone::Warning,
-    };
     let mut remedies = Vec::new();
     workarounds(&report.culprits, &[], &mut remedies);
     remedies.dedup_by(|a, b| a.0 == b.0);
     html! {
-        @if let Some((verdict, _)) = opening { p.verdict { (badge(verdict_tone, verdict)) } }
+        @if let Some((verdict, _)) = opening { p.verdict { (badge(report.verdict.into(), verdict)) } }
         h1 { (room::sentence(opening.map_or(&headline, |(_, rest)| rest))) }
         (cause(report))
         @for markup in remedies.iter().take(MOST_WORKAROUNDS) { (markup) }
@@ -86,7 +77,7 @@ fn workarounds<'a>(culprits: &'a [Culprit], places: &[&'a str], cards: &mut Vec<
 }
 
 fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
-    let (text, remedy) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref())?;
+    let (text, remedy) = pass::workaround(culprit)?;
     Some(html! {
         .card.accent.workaround {
             p {

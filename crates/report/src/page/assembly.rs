@@ -12,9 +12,12 @@ use perfsect_model::pipeline::Flow;
 
 use super::{
     graph::{self, Node},
-    room::{self, clip},
+    room,
 };
-use crate::{printable, words::counted};
+use crate::{
+    text::{clip, printable},
+    words::counted,
+};
 
 const LONGEST_LINE: usize = 200;
 /// A longer block is divided, so that its hot part can be shown alone.
@@ -257,6 +260,9 @@ fn graph(id: &str, blocks: &[Block], by_heat: &[usize], most: usize) -> Option<M
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
     use super::*;
 
     const LOOP: &str = "samples  offset  instruction
@@ -284,5 +290,19 @@ f:
         let listing = view("x", LOOP, 250, "bad.s").listing.0;
         assert!(listing.contains(" 90.0%     4  dec") && !listing.contains("test"), "{listing}");
         assert!(listing.contains("Left out: 4 more instructions"), "{listing}");
+    }
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn a_damaged_listing_shows_what_is_left_of_it(text in damaged(LOOP)) {
+            let View { listing, .. } = view("x", &text, 100_000, "bad.s");
+            for line in text.lines().skip(1).filter(|line| LOOP.lines().any(|own| own == *line)) {
+                let mnemonic = columns(line).and_then(|(.., text)| text.split(' ').next());
+                prop_assert!(mnemonic.is_none_or(|word| listing.0.contains(word)), "{}", line);
+            }
+            prop_assert!(!listing.0.contains("<f") && !listing.0.contains("NaN"));
+        }
     }
 }

@@ -247,19 +247,11 @@ impl Exhibit<'_> {
     }
 
     fn reproducer(&self) -> Markup {
-        const SCRIPT: &str = "reproduce/reproduce.sh";
-        let files = || self.tree.iter().flat_map(|tree| tree.keys());
-        let compile = |side: Side| {
-            let source = files().find(|name| name.starts_with(&format!("reproduce/{side}.")))?;
-            let words = &self.case.evidence.commands.as_ref()?[side];
-            Some(format!("{words} -c {} -o {side}.o", perfsect_model::shell_line(&[source])))
-        };
-        let mut lines = Vec::from_iter(Side::BOTH.into_iter().filter_map(compile));
-        lines.extend(files().find(|name| *name == SCRIPT).cloned());
-        html! { @if !lines.is_empty() {
+        let files = Vec::from_iter(self.tree.iter().flat_map(Tree::keys).map(String::as_str));
+        html! { @if let Some(lines) = self.case.reproducer(&files) {
             h3 { "Without perfsect" }
             p { "In " (room::name(&self.case.folder)) ", where " code { "summary.md" } " is ready for a bug tracker:" }
-            (command(&lines.join("\n")))
+            (command(&lines))
         } }
     }
 }

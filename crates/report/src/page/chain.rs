@@ -77,7 +77,7 @@ fn row(report: &Report, culprit: &Culprit, depth: usize, widest: f64) -> Markup 
     let amounts = words::amounts(&report.metric, culprit);
     let mut details = words::details(culprit);
     details.extend(culprit.switch.iter().map(|switch| format!("suppressed by `{switch}`")));
-    if let Some((text, remedy)) = culprit.workaround.as_ref().zip(culprit.remedy.as_ref()) {
+    if let Some((text, remedy)) = pass::workaround(culprit) {
         details.push(format!("workaround: `{text}` ({})", pass::remedy(remedy)));
     }
     html! {

@@ -4,7 +4,10 @@ use maud::{Markup, html};
 use perfsect_model::{finding::Report, host::Host, shell_line};
 
 use super::{Section, listing::command, room};
-use crate::html::{Tone, badge};
+use crate::{
+    html::{Tone, badge, steadiness},
+    text::clip,
+};
 
 const HOSTS_ROOM: usize = 60_000;
 
@@ -35,8 +38,6 @@ fn host(host: &Host) -> Markup {
         host.cpu_quota.map(|quota| format!("quota of {quota:.1} CPUs")),
         (host.numa_nodes > 1).then(|| format!("{} NUMA nodes", host.numa_nodes)),
     ];
-    let percent =
-        |fraction: Option<f64>| fraction.map_or("–".into(), |f| format!("{:.2}%", 100.0 * f));
     html! { tr {
         td.wraps { (room::plain(if host.worker.is_empty() { &host.name } else { &host.worker })) }
         td.wraps {
@@ -45,12 +46,11 @@ fn host(host: &Host) -> Markup {
         }
         td.wraps {
             @for condition in conditions.iter().flatten() {
-                (badge(Tone::Plain, &room::clip(condition, 60))) " "
+                (badge(Tone::Plain, &clip(condition, 60))) " "
             }
             @if let Some(why) = &host.unwell { .note { (badge(Tone::Warning, "unsteady")) " " (room::plain(why)) } }
         }
-        td.figure { (percent(host.steadiness.map(|steadiness| steadiness.noise))) }
-        td.figure { (percent(host.steadiness.map(|steadiness| steadiness.bias))) }
+        (steadiness(host.steadiness))
     } }
 }
 

@@ -15,8 +15,7 @@ use layout::{
 use maud::{Markup, html};
 use perfsect_model::pipeline::Flow;
 
-use super::room::clip;
-use crate::printable;
+use crate::text::{clip, printable};
 
 /// The layout puts a hidden node in each row that an edge crosses, and its time grows with about
 /// the cube of those.

@@ -2,8 +2,8 @@
 
 use maud::{Markup, PreEscaped, html};
 
-use super::room::{self, clip};
-use crate::printable;
+use super::room;
+use crate::text::{clip, printable};
 
 const LONGEST_LINE: usize = 400;
 const LONGEST_COMMAND: usize = 4000;

@@ -2,9 +2,7 @@
 
 use maud::{Markup, html};
 use perfsect_model::{
-    debuglocs::{
-        Class, Example, Fixed, Group, Lines, Loss, Rigour, Survey, Tracking, Unchecked, Unlined,
-    },
+    debuglocs::{Class, Example, Fixed, Group, Lines, Loss, Survey, Unchecked, Unlined},
     finding::Report,
 };
 
@@ -14,7 +12,7 @@ use super::{
     room,
 };
 use crate::{
-    debuglocs::{examples, has_baseline},
+    debuglocs::{self, caveats, examples},
     html::{Tone, badge, bar},
     words::counted,
 };
@@ -45,17 +43,9 @@ pub fn section(report: &Report) -> Option<Section> {
     };
     let body = html! {
         (facts(survey))
-        p.note {
-            @match survey.tracking {
-                Tracking::None => "Deliberate drops are included, because this LLVM does not mark them.",
-                _ => "Drops that LLVM marks as deliberate are left out.",
-            }
-            @if survey.rigour == Rigour::Thorough {
-                " The check ran thoroughly, so it may count more than clang alone does."
-            }
-        }
+        p.note { (Vec::from_iter(caveats(survey)).join(" ")) }
         @if count > 0 {
-            h3 { @if has_baseline(survey) { "Newly lost, by pass" } @else { "Lost, by pass" } }
+            h3 { (debuglocs::listed(survey)) ", by pass" }
             .card.groups { (listed) }
         }
         (room::cut(groups.len() - count, "group", WHOLE))
@@ -74,12 +64,10 @@ pub fn section(report: &Report) -> Option<Section> {
 }
 
 fn facts(survey: &Survey) -> Markup {
-    let share = |unlined: Unlined| format!("{:.1}%", unlined.share() * 100.0);
     let unlined = |what: &str, of: fn(Lines) -> Option<Unlined>| {
-        html! { @if let Some(now) = of(survey.lines) { div {
-            dt { (what) " without a line" }
-            dd { @if let Some(good) = survey.good_lines.and_then(of) { (share(good)) " → " } (share(now)) }
-        } } }
+        html! { @if let Some(share) = debuglocs::unlined(survey, of) {
+            div { dt { (what) " without a line" } dd { (share) } }
+        } }
     };
     html! { dl.facts {
         div { dt { "Files checked" } dd { (survey.checked) } }

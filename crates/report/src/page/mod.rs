@@ -26,7 +26,7 @@ use perfsect_model::{Digest, Side, finding::Report};
 
 use crate::{
     html::{Extras, Tone, page_with},
-    words,
+    text, words,
 };
 
 /// The page of a report. It does without the blobs that `read_blob` does not have.
@@ -73,7 +73,7 @@ fn document(title: &str, header: Markup, sections: &[Section], footer: Markup) -
         footer { (footer) }
     };
     let extras = Extras { style: Some(include_str!("style.css")), script: None };
-    page_with(&words::name(title), body, extras)
+    page_with(&text::name(title), body, extras)
 }
 
 fn tone(side: Side) -> Tone {

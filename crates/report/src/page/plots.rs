@@ -15,7 +15,7 @@ use crate::{
         Tone,
         chart::{At, Axis, Chart, Mark, Point, Scale, Series, Shape},
     },
-    words,
+    text, words,
 };
 
 const ROOM: usize = 300_000;
@@ -68,7 +68,7 @@ fn values(report: &Report, pairs: &Pairs) -> Markup {
     let chart = Chart {
         description: "The value of each run of the good and the bad end".into(),
         x: pair_axis(),
-        y: Axis::new(&words::name(&metric.to_string()), scale, move |y| figures::run(&metric, y)),
+        y: Axis::new(&text::name(&metric.to_string()), scale, move |y| figures::run(&metric, y)),
         series: Side::BOTH.map(series).into(),
         marks: Vec::new(),
     };
@@ -107,7 +107,7 @@ fn ratios(report: &Report, pairs: &Pairs) -> Markup {
 
 fn history(report: &Report, line: &Line) -> Markup {
     let point = |state: &State| {
-        let (ratio, name) = (state.ratio?, words::name(&chain::state(&state.name)));
+        let (ratio, name) = (state.ratio?, text::name(&chain::state(&state.name)));
         Some(Point::new(state.position as f64, ratio, format!("{name}: about {ratio:.3}×")))
     };
     let mark = |state: &State| {
@@ -118,7 +118,7 @@ fn history(report: &Report, line: &Line) -> Markup {
             report.culprits.iter().find(|c| c.level == Level::Commit && names_it(&c.name));
         if let Some(culprit) = culprit {
             let label = match culprit.range.len() {
-                0 => room::clip(&chain::state(&state.name), 24).into_owned(),
+                0 => text::clip(&chain::state(&state.name), 24).into_owned(),
                 count => format!("one of {count} up to here"),
             };
             return Some(Mark { at, label, tone: Tone::Bad });

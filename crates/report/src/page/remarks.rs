@@ -4,7 +4,10 @@ use maud::{Markup, html};
 use perfsect_model::{Side, finding::Culprit};
 
 use super::{room, tone};
-use crate::html::{badge, text};
+use crate::{
+    html::{badge, text},
+    text::clip,
+};
 
 /// From the most telling down.
 const KINDS: [&str; 3] = ["Passed", "Missed", "Analysis"];
@@ -26,7 +29,11 @@ fn parse(line: &str) -> Option<Remark<'_>> {
         (0..).zip(KINDS).filter_map(|(kind, name)| Some((rest.find(&format!("{name} ["))?, kind)));
     let (start, kind) = found.min()?;
     let (pass, message) = rest[start..].split_once('[')?.1.split_once(']')?;
-    let side = if sign == "-" { Side::Good } else { Side::Bad };
+    let side = match sign {
+        "-" => Side::Good,
+        "+" => Side::Bad,
+        _ => return None,
+    };
     Some(Remark {
         side,
         at: rest[..start].trim_end_matches(": "),
@@ -47,7 +54,7 @@ pub fn table(diff: &str, culprit: Option<&Culprit>, room: usize, file: &str) -> 
             td { (room::plain(remark.at)) }
             td { (room::plain(remark.pass)) }
             td { (KINDS[remark.kind].to_lowercase()) }
-            td.wraps { (text(&room::clip(remark.message, LONGEST_MESSAGE))) }
+            td.wraps { (text(&clip(remark.message, LONGEST_MESSAGE))) }
         } }
     };
     let headings = ["Only in", "Line", "Pass", "Kind", "Remark"];
@@ -55,5 +62,29 @@ pub fn table(diff: &str, culprit: Option<&Culprit>, room: usize, file: &str) -> 
         h3 { "Remarks that only one compiler makes" }
         @if remarks.is_empty() { p.note { "There are none." } }
         .long { (room::rows(&headings, remarks.iter().map(row), room, file)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfsect_testing::{damaged, seeded};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_remark_reads_back(at in "[a é]{1,4}\\.c:[0-9]", kind in 0..3usize, message in "x( Missed \\[y\\]|é)?") {
+            let line = format!("-{at}: {} [licm] {message}", KINDS[kind]);
+            let read = parse(&line).map(|r| (r.side, r.at, r.kind, r.pass, r.message));
+            prop_assert_eq!(read, Some((Side::Good, &*at, kind, "licm", &*message)));
+        }
+
+        #[test]
+        fn a_damaged_remark_is_given_to_no_side_by_default(line in damaged("-a.c:3: Passed [licm] hoisted")) {
+            prop_assert!(parse(&line).is_none_or(|remark| remark.side == Side::Good || line.starts_with('+')));
+        }
     }
 }

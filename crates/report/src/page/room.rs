@@ -1,31 +1,22 @@
 //! Keeps a page bounded. Room is counted in bytes of markup, since escaping can multiply a text.
 
-use std::borrow::Cow;
-
 use maud::{Markup, PreEscaped, html};
 
 use crate::{
     html::{code, prose, table, text},
+    text::{self, clip},
     words,
 };
 
 const LONGEST_SENTENCE: usize = 1000;
 const LONGEST_LABEL: usize = 28;
 
-/// At most so many characters, and a mark where there were more.
-pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
-}
-
 pub fn name(name: &str) -> Markup {
-    code(&words::name(name))
+    code(&text::name(name))
 }
 
 pub fn plain(name: &str) -> Markup {
-    text(&words::name(name))
+    text(&text::name(name))
 }
 
 pub fn short(label: &str) -> Markup {

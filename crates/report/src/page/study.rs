@@ -2,10 +2,8 @@
 
 use maud::{Markup, html};
 use perfsect_model::{
-    breakdown::PartKind,
     compile_time::{
-        CompilerFunction, Curve, Enlargement, Growth, PassShare, Profile, Series as Times, Study,
-        Time,
+        CompilerFunction, Curve, Growth, PassShare, Profile, Series as Times, Study, Time,
     },
     finding::Report,
     spec::Metric,
@@ -19,7 +17,7 @@ use crate::{
         Tone, badge, bar,
         chart::{Axis, Chart, Point, Scale, Series, Shape},
     },
-    words,
+    text::{name, printable},
 };
 
 const PASSES_ROOM: usize = 60_000;
@@ -49,9 +47,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
 
 fn passes(study: &Study) -> Section {
     let row = |pass: &PassShare| {
-        let parts =
-            pass.parts.iter().filter(|part| !matches!(part.kind, PartKind::File | PartKind::Rest));
-        let parts = parts.filter(|part| part.share >= 0.005).take(MOST_PARTS);
+        let parts = compile_time::named_parts(pass).take(MOST_PARTS);
         html! { tr {
             td.wraps { (room::plain(&pass.name)) }
             td.figure { (time(Time { seconds: pass.seconds, good: pass.good })) }
@@ -102,14 +98,9 @@ fn curve(growth: &Growth, curve: &Curve) -> Markup {
         Series { name: "linear".into(), tone: Tone::Plain, shape: Shape::Line, points }
     });
     let good = curve.good.as_ref().map(|good| series("good", Tone::Good, good));
-    let unit = match growth.by {
-        Enlargement::IrCopies => "copies of the IR",
-        Enlargement::SourceCopies => "copies of the source",
-        Enlargement::Generator => "size",
-    };
     let chart = Chart {
         description: "The time at each size of the input".into(),
-        x: Axis::new(unit, Scale::Logarithmic, figures::brief),
+        x: Axis::new(compile_time::unit(growth), Scale::Logarithmic, figures::brief),
         y: Axis::new("CPU time", Scale::Logarithmic, seconds),
         series: linear.into_iter().chain(good).chain([own]).collect(),
         marks: Vec::new(),
@@ -125,7 +116,7 @@ fn curve(growth: &Growth, curve: &Curve) -> Markup {
         }
         "."
     };
-    plots::card(&crate::printable(&words::name(&curve.name)), &chart, note)
+    plots::card(&printable(&name(&curve.name)), &chart, note)
 }
 
 fn profile(folder: &str, profile: &Profile) -> Markup {
