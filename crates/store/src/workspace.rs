@@ -192,6 +192,7 @@ fn directories_of<'t>(tree: &BTreeMap<&'t str, &Entry>) -> io::Result<BTreeSet<&
 #[cfg(test)]
 mod tests {
     use perfsect_model::ROOT;
+    use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
@@ -271,6 +272,31 @@ mod tests {
             workspace.sync(&store, &[&tree]).unwrap();
             assert_eq!(fs::read(&file).unwrap(), b"x");
             assert_eq!(fs::read(outside.join("file")).unwrap(), b"private");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 48, ..Default::default() })]
+
+        #[test]
+        fn any_tree_can_follow_any_other(
+            trees in prop::collection::vec(prop::collection::btree_map("tree(/[ab]){1,3}", 0..4usize, 1..5), 2..5),
+        ) {
+            let (_directory, store, mut workspace) = workspace();
+            let blob = store.put(ROOT.as_bytes()).unwrap();
+            let entries = [Entry::Directory, Entry::File(blob), Entry::Executable(blob), Entry::Symlink("a".into())];
+            for tree in trees {
+                let mut tree: Tree = tree.into_iter().map(|(path, kind)| (path, entries[kind].clone())).collect();
+                let parents = |path: &String| Vec::from_iter(path.match_indices('/').map(|(end, _)| path[..end].to_owned()));
+                let parents: Vec<String> = tree.keys().flat_map(parents).collect();
+                let is_sound = parents.iter().all(|parent| tree.get(parent).is_none_or(|entry| *entry == Entry::Directory));
+                prop_assert_eq!(workspace.sync(&store, &[&tree]).is_ok(), is_sound);
+                if is_sound {
+                    tree.extend(parents.into_iter().map(|parent| (parent, Entry::Directory)));
+                    let unknowing = Workspace::new(workspace.root().clone());
+                    prop_assert_eq!(unknowing.scan(&store, "tree").unwrap(), tree);
+                }
+            }
         }
     }
 }
