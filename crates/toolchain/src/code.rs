@@ -2,6 +2,7 @@
 
 use std::io;
 
+use anyhow::Context;
 use perfsect_model::{Digest, build::Object, task::Layout};
 use perfsect_objects::Kind;
 use perfsect_store::Store;
@@ -17,5 +18,6 @@ pub fn lay_out(bytes: Vec<u8>, name: &str, layout: Layout) -> anyhow::Result<Vec
     if layout == Layout::AS_BUILT || perfsect_objects::kind(&bytes) != Some(Kind::Relocatable) {
         return Ok(bytes);
     }
-    Ok(perfsect_objects::lay_out(&bytes, name, layout.0)?)
+    perfsect_objects::lay_out(&bytes, name, layout.0)
+        .with_context(|| format!("cannot lay out {name}"))
 }

@@ -1,6 +1,6 @@
 //! Reads GCC-style command lines: what is compiled, what is linked, and with which options.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use perfsect_model::option_groups;
 
@@ -11,7 +11,7 @@ pub enum Invocation {
     Builds { compiles: Vec<CompileCommand>, link: Option<LinkCommand> },
     /// Precompiles one header.
     Precompiles(CompileCommand),
-    /// Preprocesses, prints something or reads standard input.
+    /// Preprocesses, prints something, reads standard input or cannot be understood.
     Other,
 }
 
@@ -100,6 +100,8 @@ impl Invocation {
                 {
                     return Self::Other;
                 }
+                // A response file that could not be read may hold anything.
+                _ if first.starts_with('@') => return Self::Other,
                 "-c" => last = Stage::Compile,
                 _ if first.starts_with("-o") => output = Some(value()),
                 _ if first.starts_with("-x") => language = Some(value()).filter(|l| *l != "none"),
@@ -196,50 +198,6 @@ fn link_arguments(words: &[Word], compiles: &[CompileCommand], output: &str) -> 
     arguments
 }
 
-/// Replaces each `@FILE` by the words in it. As for GCC, one that cannot be read stays as it is.
-pub fn expand_response_files(arguments: &[String]) -> Vec<String> {
-    // GCC's own limit, which also ends a file that includes itself.
-    let mut files_left = 2000;
-    let mut pending: Vec<String> = arguments.iter().rev().cloned().collect();
-    let mut expanded = Vec::new();
-    while let Some(word) = pending.pop() {
-        match word.strip_prefix('@').filter(|_| files_left > 0).map(fs::read_to_string) {
-            Some(Ok(text)) => {
-                files_left -= 1;
-                pending.extend(split_response_file(&text).into_iter().rev());
-            }
-            _ => expanded.push(word),
-        }
-    }
-    expanded
-}
-
-/// Unlike a shell, GCC knows no comments here, and a backslash escapes inside any quotes.
-fn split_response_file(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut characters = text.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => word.get_or_insert_default().extend(characters.next()),
-            _ if quote == Some(character) => quote = None,
-            '"' | '\'' if quote.is_none() => {
-                word.get_or_insert_default();
-                quote = Some(character);
-            }
-            _ if quote.is_none() && character.is_ascii_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(character),
-        }
-    }
-    words.extend(word);
-    words
-}
-
-pub fn join_response_file(words: &[String]) -> String {
-    let quoted =
-        |word: &String| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""));
-    words.iter().map(quoted).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -293,7 +251,7 @@ mod tests {
 
     #[test]
     fn what_makes_no_object_is_left_alone() {
-        for line in ["", "-v", "-E a.c", "-c a.h b.h", "-xc -c -", "a.c -o /dev/null"] {
+        for line in ["", "-v", "-E a.c", "-c a.h b.h", "-xc -c -", "a.c -o /dev/null", "@unread"] {
             check(line, &[]);
         }
     }
@@ -302,14 +260,27 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn response_files_round_trip(words in prop::collection::vec("[a'\"\\\\ \n#é]{0,5}", 0..6)) {
-            prop_assert_eq!(split_response_file(&join_response_file(&words)), words);
-        }
-
-        #[test]
         fn grouping_loses_no_word(words in prop::collection::vec("-[ocxCé]?|é|a\\.c|", 0..6)) {
             prop_assert_eq!(&option_groups(&words).concat(), &words);
             Invocation::parse(&words, |_, _| String::new());
+        }
+
+        #[test]
+        fn each_command_of_a_split_reads_back_as_itself(
+            groups in prop::collection::vec("-c|-o p|-O2|-I x\\.c|-lm|-Wl,-s|-x (c|none)|[ab]\\.(c|o)", 0..8),
+        ) {
+            let parse = |words: &[String]| Invocation::parse(words, |_, n| format!("{n}.o"));
+            let words = shlex::split(&groups.join(" ")).unwrap();
+            let Invocation::Builds { compiles, link } = parse(&words) else { return Ok(()) };
+            for compile in compiles {
+                prop_assert_ne!(&compile.source, "x.c");
+                let again = parse(&compile.arguments);
+                prop_assert_eq!(again, Invocation::Builds { compiles: vec![compile], link: None });
+            }
+            if let Some(link) = link {
+                let again = parse(&link.arguments);
+                prop_assert_eq!(again, Invocation::Builds { compiles: vec![], link: Some(link) });
+            }
         }
     }
 }

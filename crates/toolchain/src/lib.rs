@@ -10,6 +10,7 @@ mod driver;
 mod fingerprint;
 mod options;
 mod recipe;
+mod response_file;
 pub mod trace;
 
 pub use code::{describe, lay_out};

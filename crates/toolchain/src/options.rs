@@ -57,6 +57,8 @@ fn gcc_option(line: &str) -> Option<(String, String)> {
 mod tests {
     use std::process::Command;
 
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     fn flags(compiler: &str, family: Family, level: &str) -> Vec<String> {
@@ -78,6 +80,28 @@ mod tests {
             ("clang-22", Family::Clang, "-O2", "-funroll-loops"),
         ] {
             assert!(flags(compiler, family, level).contains(&flag.to_owned()), "{compiler} {flag}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_row_of_gccs_gives_the_flag_that_sets_it_so(name in "[a-m][a-z-]{0,9}", gap in "[ \t]{1,3}", end in "\r?\n") {
+            for (option, value, flag) in [
+                ("-fN", "[enabled]", Some("-fN")),
+                ("-fN", "[disabled]", Some("-fno-N")),
+                ("-fN", "[enab", None),
+                ("-fN", "[available in C++]", None),
+                ("-fN=[a|b]", "b", Some("-fN=b")),
+                ("-fN=[a|b]", "[default]", None),
+                ("--param=N=<0,9>", "3", Some("--param=N=3")),
+                ("--param=N=", "", None),
+            ] {
+                let row = format!("  {option}{gap}{value}{end}").replace('N', &name);
+                let found = parse_options(Family::Gcc, &row).into_values().next();
+                prop_assert_eq!(found, flag.map(|flag| flag.replace('N', &name)));
+            }
         }
     }
 }

@@ -11,8 +11,9 @@ use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    command_line::{Stage, bare_options, join_response_file},
+    command_line::{Stage, bare_options},
     driver::{self, Call},
+    response_file,
 };
 
 /// Linux allows 128 KiB for one argument, and GCC passes all of its own on in one variable.
@@ -81,7 +82,7 @@ pub fn command_line(call: Call, root: &Root) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> = call.arguments.iter().map(|w| root.to_local(w)).collect();
     if arguments.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE {
         let file = root.join(format!("tmp/arguments-{}", std::process::id()));
-        fs::write(&file, join_response_file(&arguments))?;
+        fs::write(&file, response_file::join(&arguments))?;
         arguments = vec![format!("@{}", file.display())];
     }
     Ok([call.program, arguments].concat())

@@ -21,8 +21,8 @@ use perfsect_store::Store;
 use super::{BLOBS, Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto, rustc, shims};
 use crate::{
     Recipe,
-    command_line::{CompileCommand, Invocation, LinkCommand, Stage, expand_response_files},
-    driver, recipe,
+    command_line::{CompileCommand, Invocation, LinkCommand, Stage},
+    driver, recipe, response_file,
     trace::{self, Accesses},
 };
 
@@ -82,7 +82,7 @@ impl Wrapper {
                 Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
-        let (compiles, link) = match Invocation::parse(&expand_response_files(arguments), scratch) {
+        let (compiles, link) = match Invocation::parse(&response_file::expand(arguments), scratch) {
             Invocation::Builds { compiles, link } => (compiles, link),
             Invocation::Precompiles(header) => return self.precompile(&header),
             Invocation::Other => return self.record(self.run(arguments, Stage::Compile)?, None),

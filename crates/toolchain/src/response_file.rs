@@ -1,0 +1,76 @@
+//! Reads and writes the files that a driver takes as `@FILE`.
+
+use std::fs;
+
+/// Replaces each `@FILE` by the words in it. As for GCC, one that cannot be read stays as it is.
+pub fn expand(arguments: &[String]) -> Vec<String> {
+    // GCC's own limit, which also ends a file that includes itself.
+    let mut files_left = 2000;
+    let mut pending: Vec<String> = arguments.iter().rev().cloned().collect();
+    let mut expanded = Vec::new();
+    while let Some(word) = pending.pop() {
+        match word.strip_prefix('@').filter(|_| files_left > 0).map(fs::read_to_string) {
+            Some(Ok(text)) => {
+                files_left -= 1;
+                // Clang passes over a byte-order mark.
+                pending.extend(split(text.trim_start_matches('\u{feff}')).into_iter().rev());
+            }
+            _ => expanded.push(word),
+        }
+    }
+    expanded
+}
+
+/// Unlike a shell, GCC knows no comments here, and a backslash escapes inside any quotes.
+fn split(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => word.get_or_insert_default().extend(characters.next()),
+            _ if quote == Some(character) => quote = None,
+            '"' | '\'' if quote.is_none() => {
+                word.get_or_insert_default();
+                quote = Some(character);
+            }
+            _ if quote.is_none() && character.is_ascii_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    words.extend(word);
+    words
+}
+
+pub fn join(words: &[String]) -> String {
+    let quoted =
+        |word: &String| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""));
+    words.iter().map(quoted).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn files_nest_and_one_that_includes_itself_ends() {
+        let directory = tempfile::tempdir().unwrap();
+        let [outer, inner] = ["outer", "inner"].map(|name| directory.path().join(name));
+        let at = |path: &std::path::Path| format!("@{}", path.display());
+        fs::write(&outer, format!("\u{feff}-c\r\n\r\n{} 'a b.c'", at(&inner))).unwrap();
+        fs::write(&inner, "-O2").unwrap();
+        assert_eq!(expand(&[at(&outer)]), ["-c", "-O2", "a b.c"]);
+        fs::write(&inner, at(&inner)).unwrap();
+        assert_eq!(expand(&[at(&inner)]), [at(&inner)]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn words_round_trip(words in prop::collection::vec("[a'\"\\\\ \n#é]{0,5}", 0..6)) {
+            prop_assert_eq!(split(&join(&words)), words);
+        }
+    }
+}
