@@ -1,11 +1,11 @@
-//! Lines up the listings of two compilers of one family.
+//! Lines up the listings and the remarks of two compilers of one family.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use similar::{Algorithm, DiffTag};
 
-use crate::{Effect, Listing, Point, Run, Stage, Step, Unit};
+use crate::{Effect, Listing, Point, Remark, Run, Stage, Step, Unit};
 
 /// The longest common sequence of runs, as pairs of indices. Loop passes are left out: their
 /// number follows the number of loops, and would drown the rest.
@@ -140,4 +140,31 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
         }
     }
     found
+}
+
+/// The remarks that only one side makes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RemarkDiff {
+    pub only_good: Vec<Remark>,
+    pub only_bad: Vec<Remark>,
+}
+
+impl RemarkDiff {
+    /// Numbers in messages (costs, temporaries, node ids) and directories are ignored, since they
+    /// differ between any two releases.
+    pub fn between(good: &[Remark], bad: &[Remark]) -> Self {
+        let key = |remark: &Remark| {
+            let at = remark
+                .at
+                .as_ref()
+                .map(|at| (at.file.rsplit('/').next().map(str::to_owned), at.line));
+            let words = remark.message.replace(|c: char| c.is_ascii_digit() || c == '-', "");
+            (at, remark.kind, remark.pass.clone(), words)
+        };
+        let only = |these: &[Remark], those: &[Remark]| {
+            let mut seen: HashSet<_> = those.iter().map(key).collect();
+            these.iter().filter(|remark| seen.insert(key(remark))).cloned().collect()
+        };
+        Self { only_good: only(good, bad), only_bad: only(bad, good) }
+    }
 }

@@ -74,6 +74,20 @@ impl Driver<'_> {
     pub fn expect(&self, input: Input<'_>, extra: &[String]) -> Result<Finished, Error> {
         self.run(input, extra)?.succeeded()
     }
+
+    pub fn is_cpp(&self, options: &[String]) -> Result<bool, Error> {
+        let macros = self.expect(Input::Own, &[options, &args!["-E", "-dM"]].concat())?.output;
+        Ok(read_text(&macros)?.contains("#define __cplusplus "))
+    }
+
+    /// Builds C that the compiler is to load into itself.
+    pub fn build_library(&self, source: &str, library: &Path) -> Result<(), Error> {
+        let source = self.write("library.c", source)?;
+        let (source, library) = (source.display(), library.display());
+        let options =
+            args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];
+        self.expect(Input::Bare, &options).map(drop)
+    }
 }
 
 pub(crate) struct Finished {

@@ -195,7 +195,8 @@ impl<'a> Compiler<'a> {
     /// A file in the scratch directory, named `.i` or `.ii` after its language.
     pub fn preprocess(&self) -> Result<PathBuf, Error> {
         let name = self.source_name()?;
-        let output = self.expand(args!["-E"])?;
+        let extra = [self.adapter.common(), args!["-E"]].concat();
+        let output = self.driver.expect(Input::Own, &extra)?.output;
         let named = output.with_file_name(name);
         fs::rename(output, &named)?;
         Ok(named)
@@ -205,12 +206,7 @@ impl<'a> Compiler<'a> {
         if self.family == Family::Rust {
             return Err(Error::Unsupported("Rust has no preprocessed form".into()));
         }
-        let is_cpp = read_text(&self.expand(args!["-E", "-dM"])?)?.contains("#define __cplusplus ");
-        Ok(if is_cpp { "source.ii" } else { "source.i" })
-    }
-
-    fn expand(&self, extra: Vec<String>) -> Result<PathBuf, Error> {
-        Ok(self.driver.expect(Input::Own, &[self.adapter.common(), extra].concat())?.output)
+        Ok(if self.driver.is_cpp(&self.adapter.common())? { "source.ii" } else { "source.i" })
     }
 
     fn preprocessed(&self, source: &Path) -> Result<Outcome, Error> {

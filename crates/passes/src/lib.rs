@@ -25,14 +25,16 @@ mod gcc;
 mod llvm;
 mod outcome;
 mod process;
-mod remark;
 mod spelling;
 mod symbol;
+#[cfg(test)]
+mod testing;
 pub mod timing;
+mod tokens;
 mod workaround;
 
 pub use code::Change;
-pub use compare::{Crossing, Fork, crossings, forks};
+pub use compare::{Crossing, Fork, RemarkDiff, crossings, forks};
 pub use compile::{Call, Compile, Input};
 pub use compiler::{Compiler, probe};
 pub use error::Error;
@@ -40,16 +42,5 @@ pub use llvm::GATE;
 pub use outcome::Outcome;
 use perfsect_model::{build::Family, pass::*};
 pub use process::Process;
-pub use remark::RemarkDiff;
 pub use spelling::Spelling;
 pub use symbol::without_arguments;
-
-/// Property tests draw the same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -9,30 +9,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
+use perfsect_model::option_groups;
+
 use crate::{Call, Compile, Error, Input};
 
 const SOURCES: &[&str] =
     &["c", "cc", "cp", "cpp", "cxx", "c++", "C", "CPP", "i", "ii", "m", "mm", "ll", "bc", "rs"];
-/// Options whose value is the next word, which may look like a source file or an option.
-const WITH_VALUE: &[&str] = &[
-    "-include",
-    "-imacros",
-    "-I",
-    "-D",
-    "-U",
-    "-isystem",
-    "-iquote",
-    "-idirafter",
-    "-Xclang",
-    "-Xpreprocessor",
-    "-Xassembler",
-    "-Xlinker",
-    "-mllvm",
-    "-L",
-    "-C",
-    "--extern",
-    "--cfg",
-];
 /// Options that name an output, in the next word or in the same one.
 const OUTPUTS: &[&str] = &[
     "-o",
@@ -74,32 +56,29 @@ impl Process {
         let owned = |word: &S| word.as_ref().to_owned();
         let program: Vec<OsString> = program.iter().map(owned).collect();
         let is_opt = is_opt(&program);
-        let mut words = arguments.iter().map(owned).peekable();
+        let texts =
+            Vec::from_iter(arguments.iter().map(|word| word.as_ref().display().to_string()));
+        let mut words = arguments.iter().map(owned);
+        let mut groups = option_groups(&texts)
+            .into_iter()
+            .map(|texts| (texts.concat(), Vec::from_iter(words.by_ref().take(texts.len()))));
         let (mut options, mut sources, mut language) = (Vec::new(), Vec::new(), None);
-        while let Some(word) = words.next() {
-            let text = word.to_string_lossy().into_owned();
-            let incremental =
-                |next: &OsString| next.as_encoded_bytes().starts_with(b"incremental=");
+        while let Some((text, group)) = groups.next() {
             // Many of opt's options start as a driver's outputs do.
-            if is_opt && text.starts_with('-') && text != "-o" {
-                options.extend((!text.starts_with("-o=")).then_some(word));
-            } else if OUTPUTS.contains(&&*text)
-                || text == "-C" && words.peek().is_some_and(incremental)
+            if is_opt && text.starts_with('-') && group[0] != "-o" && !text.starts_with("-o=") {
+                options.extend(group);
+            } else if OUTPUTS.contains(&&*text) {
+                // One of rustc's, whose value is not in its group.
+                groups.next();
+            } else if let Some(name) = text.strip_prefix("-x") {
+                language = (name != "none").then(|| OsString::from(name));
+            } else if !text.starts_with('-') && is_source(&group[0], language.is_some(), directory)
             {
-                words.next();
-            } else if text == "-x" {
-                language = words.next();
-            } else if let Some(joined) = text.strip_prefix("-x") {
-                language = Some(joined.into());
-            } else if WITH_VALUE.contains(&&*text) {
-                options.push(word);
-                options.extend(words.next());
-            } else if !text.starts_with('-') && is_source(&word, language.is_some(), directory) {
-                sources.push((word, language.clone()));
+                sources.push((group[0].clone(), language.clone()));
             } else if !MODES.contains(&&*text)
                 && !OUTPUTS.iter().chain(MODE_PREFIXES).any(|prefix| text.starts_with(prefix))
             {
-                options.push(word);
+                options.extend(group);
             }
         }
         let [(source, language)] = <[_; 1]>::try_from(sources).map_err(|sources| {
@@ -112,10 +91,11 @@ impl Process {
     /// Parses a command as a user types it: wrappers such as `ccache` may precede the driver.
     pub fn typed(command: &[OsString], directory: &Path) -> Result<Self, Error> {
         let is_argument = |word: &OsString| {
-            word.as_encoded_bytes().starts_with(b"-") || is_source(word, false, directory)
+            matches!(word.as_encoded_bytes(), [b'-' | b'@', ..])
+                || is_source(word, false, directory)
         };
-        let (program, arguments) =
-            command.split_at(command.iter().position(is_argument).unwrap_or(0).max(1));
+        let first = command.iter().skip(1).position(is_argument).map_or(1, |at| at + 1);
+        let (program, arguments) = command.split_at(first.min(command.len()));
         Self::new(program, arguments, directory)
     }
 
@@ -188,6 +168,8 @@ impl Compile for Process {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn parse(line: &str) -> Result<Process, Error> {
@@ -205,8 +187,37 @@ mod tests {
     }
 
     #[test]
+    fn each_tool_has_its_own_outputs() {
+        for (line, options) in [
+            ("cc -C x.c -dumpbase y.c", "-C -dumpbase y.c"),
+            ("cc -x c -specs bin/sh x.c", "-specs bin/sh"),
+            ("rustc --emit obj -C incremental=/i -C lto x.rs --out-dir d", "-C lto"),
+            ("opt -opaque-pointers x.ll -o y.ll -o=z.ll", "-opaque-pointers"),
+        ] {
+            assert_eq!(parse(line).unwrap().options.join(" ".as_ref()), options, "{line}");
+        }
+    }
+
+    #[test]
     fn exactly_one_source_is_required() {
         assert!(parse("cc -c a.c b.c").is_err());
         assert!(parse("cc a.o -o a.c").is_err());
+        assert!(Process::typed(&[], Path::new("/")).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn no_output_of_the_users_is_ever_written(
+            mut groups in prop::collection::vec("-o ?OUT|-MF ?OUT|-Wp,-MD,OUT|-c|-O2|-I y\\.c|-x ?c|-Dé", 0..6),
+            at: prop::sample::Index,
+        ) {
+            groups.insert(at.index(groups.len() + 1), "x.c".into());
+            let process = parse(&format!("cc {}", groups.join(" "))).unwrap();
+            prop_assert_eq!(process.source(), "x.c");
+            let kept = groups.iter().filter(|group| ["-O2", "-I y.c", "-Dé"].contains(&group.as_str()));
+            let kept = kept.flat_map(|group| group.split(' '));
+            prop_assert!(process.options.iter().eq(kept), "{process:?}");
+        }
     }
 }

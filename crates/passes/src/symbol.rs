@@ -1,6 +1,9 @@
 //! From symbols to the names that users write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// The symbol without the suffix of a clone or a part, such as `.isra.0` or `.cold`.
 pub(crate) fn origin(symbol: &str) -> &str {
@@ -30,23 +33,24 @@ fn untemplated(symbol: &str) -> String {
     without_arguments(&readable(symbol))
 }
 
-/// A name without template arguments.
+/// A name without template arguments and ABI tags.
 pub fn without_arguments(name: &str) -> String {
     // The brackets in an operator's name open and close nothing.
-    if let Some((scope, operator)) = name.split_once("operator")
-        && operator.starts_with(['<', '>', '-'])
-        && scope.matches('<').count() == scope.matches('>').count()
-    {
-        let length = operator.find(|c| !"<>=-*".contains(c)).unwrap_or(operator.len());
-        return format!("{}operator{}", without_arguments(scope), &operator[..length]);
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"operator(<=>|<<=?|>>=?|->\*?|[<>]=?)|\[abi:\w+\]|\w+|(?s:.)").unwrap()
+    });
+    let (mut kept, mut open) = (String::new(), Vec::new());
+    for token in TOKEN.find_iter(name).map(|token| token.as_str()) {
+        match (token, open.last().copied()) {
+            // Within parentheses it may be a comparison.
+            ("<", None | Some(">")) => open.push(">"),
+            ("(", Some(_)) => open.push(")"),
+            (_, Some(closing)) if token == closing => _ = open.pop(),
+            (_, None) if !token.starts_with("[abi:") => kept += token,
+            _ => {}
+        }
     }
-    let mut depth = 0;
-    let outside = |c: &char| {
-        let before = depth;
-        depth += i32::from(*c == '<') - i32::from(*c == '>');
-        before == 0 && depth == 0
-    };
-    name.chars().filter(outside).collect()
+    kept.trim_end().to_owned()
 }
 
 /// The bare identifier of the function.
@@ -64,14 +68,12 @@ pub(crate) fn is_called(symbol: &str, name: &str) -> bool {
 
 /// `function` and everything whose code reaches it along `(from, into)` edges.
 pub(crate) fn contributors(function: &str, edges: &[(String, String)]) -> BTreeSet<String> {
-    let mut found = BTreeSet::from([function.to_owned()]);
-    let mut pending = vec![function];
+    let mut sources: HashMap<&str, Vec<&str>> = HashMap::new();
+    edges.iter().for_each(|(from, into)| sources.entry(into).or_default().push(from));
+    let (mut found, mut pending) = (BTreeSet::new(), vec![function]);
     while let Some(next) = pending.pop() {
-        for (from, _) in edges.iter().filter(|(_, into)| into == next) {
-            if found.insert(from.clone()) {
-                pending.push(from);
-            }
-        }
+        found.insert(next.to_owned());
+        pending.extend(sources.remove(next).unwrap_or_default());
     }
     found
 }
@@ -87,5 +89,19 @@ mod tests {
         }
         assert!(!is_called("_ZN2ns3maxIiEET_S1_", "ax"));
         assert!(is_called("f.isra.0", "f") && !is_called("f", "float"));
+    }
+
+    #[test]
+    fn only_template_arguments_and_tags_are_dropped() {
+        for (name, expected) in [
+            ("cooperator<int>::run", "cooperator::run"),
+            ("Row<operator_tag>::operator<", "Row::operator<"),
+            ("Row<(1 > 2)>::get", "Row::get"),
+            ("operator<< <Row<int> >", "operator<<"),
+            ("name[abi:cxx11]", "name"),
+        ] {
+            assert_eq!(without_arguments(name), expected);
+        }
+        assert!(is_called("_Z4nameB5cxx11v", "name"));
     }
 }

@@ -47,7 +47,7 @@ pub enum Effect {
     /// compare: those on IR, and before LLVM 16 all of them.
     Claimed,
     Unchanged,
-    /// The compiler does not say: GCC's IPA passes.
+    /// The compiler does not say: GCC's IPA passes, and in a huge file LLVM's on other functions.
     Unknown,
 }
 

@@ -1,13 +1,12 @@
 //! One function's IR, as far as debug information goes.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use perfsect_model::debuglocs::Lost;
 use regex::Regex;
 
 use crate::code::Code;
-use crate::llvm::ir;
+use crate::llvm::ir::{self, Metadata};
 
 /// An entry for each instruction, record or label.
 pub(super) struct Body(Vec<Line>);
@@ -22,11 +21,9 @@ struct Line {
 impl Body {
     /// Empty if the module does not define the function.
     pub fn of(module: &str, symbol: &str) -> Self {
-        let nodes = module.lines().filter(|line| line.starts_with('!'));
-        let nodes: HashMap<&str, &str> = nodes.filter_map(|line| line.split_once(" = ")).collect();
+        let metadata = Metadata::of(module);
         let mut joined: Vec<String> = Vec::new();
-        let lines = module.lines().skip_while(|line| ir::defined(line).as_deref() != Some(symbol));
-        for line in lines.take_while(|line| !ir::ends_function(line.as_bytes())) {
+        for line in ir::lines_of(module, symbol) {
             let text = line.trim_start();
             // A switch, an invoke and a landing pad take several lines, with the location last.
             let continues =
@@ -36,7 +33,7 @@ impl Body {
                 None => joined.push(line.to_owned()),
             }
         }
-        Self(joined.iter().map(|line| Line::read(line, &nodes)).collect())
+        Self(joined.iter().map(|line| Line::read(line, &metadata)).collect())
     }
 
     /// How many more of these losses `after` has.
@@ -59,20 +56,17 @@ impl Body {
 }
 
 impl Line {
-    fn read(line: &str, nodes: &HashMap<&str, &str>) -> Self {
+    fn read(line: &str, metadata: &Metadata) -> Self {
         static ATTACHED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r",? !([a-zA-Z][\w.]*) (!\d+)").unwrap());
         static NODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"!\d+").unwrap());
-        let field = |node: &str, name: &str, end: &[char]| {
-            nodes.get(node)?.split_once(name)?.1.split(end).next()
-        };
         let location = ATTACHED.captures_iter(line).find(|attached| &attached[1] == "dbg");
         let bare = ATTACHED.replace_all(line, "");
         let noted = |note: &str, concerns| Self { text: format!("{bare}  ; {note}"), concerns };
 
         if line.trim_start().starts_with("#dbg_") || line.contains("call void @llvm.dbg.") {
             let variable = NODE.find_iter(line).find_map(|node| {
-                let name = field(node.as_str(), "!DILocalVariable(name: \"", &['"'])?;
+                let name = metadata.field(node.as_str(), "!DILocalVariable(name: \"")?;
                 Some((name, &line[..node.start()]))
             });
             return match variable {
@@ -92,7 +86,7 @@ impl Line {
                 noted("no location", Some(Lost::Location { instruction: opcode.into() }))
             }
             (_, Some(location)) => {
-                let number = field(&location[2], "line: ", &[',', ')']).unwrap_or("0");
+                let number = metadata.field(&location[2], "line: ").unwrap_or("0");
                 noted(&format!("line {number}"), None)
             }
             _ => Self { text: bare.into_owned(), concerns: None },
@@ -102,7 +96,10 @@ impl Line {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::damaged;
 
     const NODES: &str = "}\n!1 = !DILocation(line: 7, scope: !0)\n\
         !2 = !DILocalVariable(name: \"n\", scope: !0)\n";
@@ -138,6 +135,15 @@ mod tests {
             assert_eq!(before.worsening(&body(&record.replace("VALUE", "poison")), &lost), 1);
             assert_eq!(before.worsening(&body("  ret void, !dbg !1"), &lost), 1);
             assert_eq!(before.worsening(&body(&record.replace("VALUE", "3")), &lost), 0);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn damage_to_one_instruction_hides_no_other(line in damaged("#dbg_value(i32 %0, !2, !DIExpression(), !1)")) {
+            let body = body(&format!("    {}\n  fence", line.replace('\n', "")));
+            prop_assert_eq!(body.concerning(&Lost::Location { instruction: "fence".into() }).count(), 1);
         }
     }
 }

@@ -49,6 +49,12 @@ pub fn explain(
         .flat_map(|report| report.unchecked_passes.iter().chain([&report.pass]))
         .map(String::as_str)
         .collect();
+    let mut counts: BTreeMap<u32, BTreeMap<usize, u64>> = BTreeMap::new();
+    for (index, report) in reported.iter().enumerate() {
+        for &check in &report.checks {
+            *counts.entry(check).or_default().entry(index).or_default() += 1;
+        }
+    }
     let read = |filter: Option<String>| -> Result<Reader<'_>, Error> {
         // The check still counts, and still resets analyses, but looks at no function.
         let printing = args![
@@ -59,7 +65,7 @@ pub fn explain(
             format!("-filter-print-funcs={symbol}"),
         ];
         let options = [checking(), pass_on(Family::Clang, printing.into_iter().chain(filter))];
-        let mut reader = Reader { symbol, reported, ..Reader::default() };
+        let mut reader = Reader { symbol, reported, counts: counts.clone(), ..Reader::default() };
         each_line(&driver.expect(Input::Own, &options.concat())?.stderr, |line| reader.line(line))?;
         Ok(reader)
     };
@@ -76,6 +82,8 @@ pub fn explain(
 struct Reader<'a> {
     symbol: &'a str,
     reported: &'a [Reported],
+    /// By check, how often it made each of those reports.
+    counts: BTreeMap<u32, BTreeMap<usize, u64>>,
     /// The number of the next check.
     check: u32,
     /// The passes that changed something since the last one.
@@ -120,9 +128,8 @@ impl Reader<'_> {
         if matches!(banner.kind, After | Unchanged) && !self.watched.contains(banner.pass) {
             self.watched.insert(banner.pass.to_owned());
         }
-        let is_wanted = || self.reported.iter().any(|report| report.checks.contains(&self.check));
         let kind = Some(banner.kind).filter(|k| matches!(k, Before | After | Invalidated));
-        let kind = kind.filter(|_| is_wanted());
+        let kind = kind.filter(|_| self.counts.contains_key(&self.check));
         if let Some(Before | Invalidated) = kind {
             self.changes.push(Change { pass: banner.pass.to_owned(), ..Change::default() });
         }
@@ -137,8 +144,8 @@ impl Reader<'_> {
         };
         let changes: Vec<Compared> =
             mem::take(&mut self.changes).into_iter().map(compare).collect();
-        for (index, report) in self.reported.iter().enumerate() {
-            let count = report.checks.iter().filter(|check| **check == self.check).count() as u64;
+        for (index, count) in self.counts.remove(&self.check).unwrap_or_default() {
+            let report = &self.reported[index];
             for (change, count) in blame(&changes, report, count) {
                 let pass = change.pass.clone();
                 let cause = self.causes.entry((index, pass.clone()));

@@ -74,6 +74,7 @@ impl Log {
             let mut functions = match Target::parse(&target) {
                 Target::Cycle(members) => members,
                 Target::Loop(named) => Vec::from_iter(named.or(remembered.flatten())),
+                Target::LargeCycle => Vec::from_iter(remembered.flatten()),
                 Target::Module | Target::Function(_) => continue,
             };
             functions.retain(|name| remembered.is_some_and(|r| r.is_none_or(|only| only == *name)));
@@ -95,12 +96,12 @@ fn started(line: &str) -> Option<(&str, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_check_knows_the_passes_that_changed_what_it_remembers() {
-        let mut log = Log::default();
-        let lines = "Running pass: LCSSAPass on f (9 instructions)
+    use super::*;
+    use crate::testing::{damaged, file};
+
+    const LOG: &str = "Running pass: LCSSAPass on f (9 instructions)
 LCSSAPass: PASS
 Running pass: LICMPass on <unnamed loop>
 Running pass: SROAPass on f (9 instructions)
@@ -111,7 +112,11 @@ Running pass: SROAPass on g (1 instruction)
 SROAPass: FAIL
 Running pass: InlinerPass on (g) (1 node)
 ModuleInlinerWrapperPass: FAIL";
-        lines.lines().for_each(|line| log.line(line));
+
+    #[test]
+    fn a_check_knows_the_passes_that_changed_what_it_remembers() {
+        let mut log = Log::default();
+        LOG.lines().for_each(|line| log.line(line));
         let seen: Vec<_> = log.checks[1..]
             .iter()
             .map(|check| (check.function.as_deref(), check.unchecked_on(None).join(" ")))
@@ -119,5 +124,15 @@ ModuleInlinerWrapperPass: FAIL";
         let expected = [(Some("f"), "LICMPass"), (Some("g"), ""), (None, "InlinerPass")];
         assert_eq!(seen, expected.map(|(function, passes)| (function, passes.to_owned())));
         assert!(log.checks[3].unchecked_on(Some("f")).is_empty());
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn every_verdict_of_a_damaged_log_is_a_check(text in damaged(LOG)) {
+            let log = read(file(&text).path()).unwrap();
+            let verdicts = text.lines().filter(|line| started(line).is_none()).filter_map(verdict);
+            prop_assert!(log.checks.iter().map(|check| (&*check.pass, check.failed)).eq(verdicts));
+        }
     }
 }

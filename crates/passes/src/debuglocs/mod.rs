@@ -47,7 +47,7 @@ pub fn check(compile: &dyn Compile, scratch: &Path) -> Result<Checked, Error> {
 pub fn quarantine(compile: &dyn Compile, scratch: &Path) -> Result<PathBuf, Error> {
     let driver = Driver { compile, scratch };
     let library = driver.directory()?.join("quarantine.so");
-    crate::llvm::plugin::build(driver, include_str!("quarantine.c"), &library)?;
+    driver.build_library(include_str!("quarantine.c"), &library)?;
     Ok(library)
 }
 

@@ -4,15 +4,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::symbol::without_arguments;
+
 /// A demangled name without what an edit elsewhere or another release changes: the numbers of
 /// lambdas, ABI tags, and template arguments and parameters, which can hold both and line numbers.
 /// So all instances of a template are one function, as overloads are.
 pub(super) fn lasting(name: &str) -> String {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let whole = [
-            r"\boperator(<=>|<<=?|>>=?|->\*?|[<>]=?|\(\))",
+            r"\boperator\(\)",
             r"\(anonymous namespace\)",
-            r"\[abi:\w+\]",
             r"\$_\d+",
             r"\{lambda",
             r"\{unnamed",
@@ -22,18 +23,15 @@ pub(super) fn lasting(name: &str) -> String {
         Regex::new(&whole.join("|")).unwrap()
     });
     let (mut lasting, mut open) = (String::new(), Vec::new());
-    for token in TOKEN.find_iter(name).map(|token| token.as_str()) {
+    for token in TOKEN.find_iter(&without_arguments(name)).map(|token| token.as_str()) {
         let is_outside = open.is_empty();
         let kept = match token {
             _ if open.last() == Some(&token) => {
                 open.pop();
                 ""
             }
-            // Within parentheses it may be a comparison.
-            "<" if open.last() == Some(&")") => "",
-            "<" | "(" | "{lambda" | "{unnamed" => {
+            "(" | "{lambda" | "{unnamed" => {
                 let (closing, kept) = match token {
-                    "<" => (">", ""),
                     "(" => (")", ""),
                     "{lambda" => ("}", "(lambda)"),
                     _ => ("}", "(unnamed)"),
@@ -42,7 +40,6 @@ pub(super) fn lasting(name: &str) -> String {
                 kept
             }
             " const" | " volatile" => "",
-            _ if token.starts_with("[abi:") => "",
             _ if token.starts_with("$_") => "(lambda)",
             _ => token,
         };

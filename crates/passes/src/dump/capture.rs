@@ -9,9 +9,9 @@ use perfsect_model::pipeline::Pipeline;
 
 use super::pipeline::Follower;
 use super::tree::require_functions;
-use super::{Error, Form, Options, Piece, Sink, split};
+use super::{Ending, Error, Form, Options, Piece, Sink, split};
 use crate::compile::{Driver, args};
-use crate::gcc::dumps::{Dumps, Kind};
+use crate::gcc::dumps::{Detail, Dumps, Kind};
 use crate::llvm::names::Arguments;
 use crate::llvm::{self, log};
 use crate::{Family, Input, Process, Unit, compiler, symbol};
@@ -36,8 +36,8 @@ pub(super) fn capture(options: &Options, sink: &mut impl Sink) -> Result<(), Err
         if options.modules {
             return Err(Error::Usage("GCC has no text for a whole module; drop --modules".into()));
         }
-        let dumps =
-            Dumps::make(driver, if options.cfg { "-blocks" } else { "" }, &[]).map_err(failed)?;
+        let detail = if options.cfg { Detail::Blocks } else { Detail::None };
+        let dumps = Dumps::make(driver, detail, &[]).map_err(failed)?;
         return send_gcc(&dumps, scratch.path(), sink);
     }
     let mut print = printing(driver, family, options).map_err(failed)?;
@@ -65,7 +65,7 @@ pub(crate) fn follow(
     let plain = if family == Family::Rust { args!["-Cdebuginfo=0"] } else { args!["-g0"] };
     let mut follower = Follower::new(symbol);
     let sent = if family == Family::Gcc {
-        send_gcc(&Dumps::make(driver, "-blocks", &plain)?, driver.scratch, &mut follower)
+        send_gcc(&Dumps::make(driver, Detail::Blocks, &plain)?, driver.scratch, &mut follower)
     } else {
         let mut print = printing(driver, family, &Options { changed: true, ..Options::default() })?;
         print.push(format!("-filter-print-funcs={symbol}"));
@@ -140,7 +140,9 @@ fn send_gcc(dumps: &Dumps, scratch: &Path, sink: &mut impl Sink) -> Result<(), E
                     form: if dump.kind == Kind::Rtl { Form::Rtl } else { Form::Gimple },
                     known_change: false,
                 });
-                sent = sink.part(format!("{body}\n").as_bytes()).and_then(|()| sink.end());
+                sent = sink
+                    .part(format!("{body}\n").as_bytes())
+                    .and_then(|()| sink.end(Ending::Whole));
             }
         });
         read.map_err(Error::at(scratch)).and(sent)?;

@@ -180,16 +180,19 @@ pub(super) struct Row {
     pub file: String,
     pub function: String,
     pub pass: String,
+    pub note: String,
     pub bytes: u64,
 }
 
 impl Row {
     fn parse(line: &str) -> Option<Self> {
-        let [file, function, _, pass, _, stamp] = line.split('\t').collect::<Vec<_>>()[..] else {
+        let [file, function, _, pass, note, stamp] = line.split('\t').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let bytes = stamp.split('@').next()?.parse().ok()?;
-        Some(Self { file: file.into(), function: function.into(), pass: pass.into(), bytes })
+        let [file, function, pass, note] = [file, function, pass, note].map(String::from);
+        Some(Self { file, function, pass, note, bytes })
     }
 
     pub fn directory(&self) -> &str {
@@ -232,7 +235,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
         fn directories_are_safe_and_distinct(symbols in prop::collection::hash_set(r"[aA./\\\x00é -]{0,3}|x{300}[ab]|legend\.tsv|report\.html|@module", 1..30)) {
             let mut names = Names::default();

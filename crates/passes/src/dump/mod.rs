@@ -92,6 +92,8 @@ pub struct Summary {
     pub bytes: u64,
     /// With `--find`: the first appearance and first disappearance in each function.
     pub sightings: Option<Vec<Sighting>>,
+    /// The files whose dump the log does not hold in full, relative to `out`.
+    pub cut_short: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -119,6 +121,14 @@ impl fmt::Display for Summary {
         let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
         let (files, functions) = (count(self.files, "file"), count(self.functions, "function"));
         write!(f, "Wrote {files} for {functions}; {} lists them.", self.legend.display())?;
+        if let Some(first) = self.cut_short.first() {
+            let (dumps, first) = (count(self.cut_short.len(), "dump"), self.out.join(first));
+            write!(
+                f,
+                "\nThe log holds only a part of {dumps}, starting with {}.",
+                first.display()
+            )?;
+        }
         if self.sightings.as_ref().is_some_and(Vec::is_empty) {
             write!(f, "\nThe pattern never appears.")?;
         }
@@ -219,9 +229,19 @@ struct Piece {
     known_change: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Whole,
+    /// The log stops, or goes on to another dump, in the middle of the piece.
+    CutShort,
+}
+
+/// The legend's note on such a piece.
+const CUT_SHORT: &str = "cut short";
+
 /// Takes pieces one at a time, each in any number of parts.
 trait Sink {
     fn begin(&mut self, piece: Piece);
     fn part(&mut self, text: &[u8]) -> Result<(), Error>;
-    fn end(&mut self) -> Result<(), Error>;
+    fn end(&mut self, ending: Ending) -> Result<(), Error>;
 }

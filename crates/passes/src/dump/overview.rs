@@ -10,7 +10,7 @@ use perfsect_model::shell_line;
 
 use super::folder::{self, Row};
 use super::pipeline::{LARGEST, Recorder, WORK};
-use super::{Error, Form, Options, Piece, Summary};
+use super::{CUT_SHORT, Error, Form, Options, Piece, Summary};
 
 const MOST_FUNCTIONS: usize = 30;
 
@@ -63,7 +63,7 @@ fn read(out: &Path, rows: &[Row], work: usize) -> Result<(Pipeline, usize), Erro
     let mut recorder = Recorder::new(work);
     for row in rows {
         let Some((stem, form)) = Form::of_file(&row.file) else { continue };
-        if row.bytes > LARGEST as u64 {
+        if row.bytes > LARGEST as u64 || row.note == CUT_SHORT {
             recorder.pass_over();
             continue;
         }

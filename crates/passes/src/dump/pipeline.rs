@@ -3,7 +3,7 @@
 use perfsect_model::pipeline::{Pipeline, Stage, View};
 
 use super::history::{Digest, History};
-use super::{Error, Form, Piece, Sink, graph};
+use super::{Ending, Error, Form, Piece, Sink, graph};
 use crate::code::Keyed;
 use crate::gcc::dumps;
 
@@ -149,9 +149,11 @@ impl Sink for Follower<'_> {
         Ok(())
     }
 
-    fn end(&mut self) -> Result<(), Error> {
-        if let Some((piece, dump)) = self.current.take() {
-            self.recorder.add(&piece, dump, None);
+    fn end(&mut self, ending: Ending) -> Result<(), Error> {
+        match (self.current.take(), ending) {
+            (Some((piece, dump)), Ending::Whole) => self.recorder.add(&piece, dump, None),
+            (Some(_), Ending::CutShort) => self.recorder.pass_over(),
+            (None, _) => {}
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::{Error, Form, Piece, Sink};
+use super::{Ending, Error, Form, Piece, Sink};
 use crate::llvm::log::{Banner, BannerKind, Target};
 use crate::llvm::{ir, names};
 
@@ -48,7 +48,7 @@ pub(super) fn split(
         let kept = drop_carriage_returns(&mut buffer[..whole]);
         splitter.lines(&buffer[..kept], mid_line)?;
         if read == 0 {
-            return splitter.close(&[]);
+            return splitter.interrupt(&[], whole > 0);
         }
         mid_line = newline.is_none();
         buffer.copy_within(whole..filled, 0);
@@ -109,14 +109,14 @@ impl<S: Sink> Splitter<'_, S> {
             }
             let decoded = String::from_utf8_lossy(line);
             if let Some(banner) = Banner::parse(&decoded) {
-                self.close(&text[unsent..start])?;
+                self.interrupt(&text[unsent..start], false)?;
                 self.enter(&banner);
             } else if self.open.is_none() {
                 self.try_begin(&decoded);
                 unsent = start;
             } else if matches!(self.open, Some(Form::Ir | Form::Machine)) && ir::ends_function(line)
             {
-                self.close(&text[unsent..next.min(text.len())])?;
+                self.close(&text[unsent..next.min(text.len())], Ending::Whole)?;
             }
         }
         if self.open.is_some() {
@@ -125,10 +125,17 @@ impl<S: Sink> Splitter<'_, S> {
         Ok(())
     }
 
-    fn close(&mut self, rest: &[u8]) -> Result<(), Error> {
+    /// Ends the open piece at a banner or at the end of the log. Only a function has a last line of
+    /// its own.
+    fn interrupt(&mut self, rest: &[u8], mid_line: bool) -> Result<(), Error> {
+        let is_cut = mid_line || matches!(self.open, Some(Form::Ir | Form::Machine));
+        self.close(rest, if is_cut { Ending::CutShort } else { Ending::Whole })
+    }
+
+    fn close(&mut self, rest: &[u8], ending: Ending) -> Result<(), Error> {
         if self.open.take().is_some() {
             self.sink.part(rest)?;
-            self.sink.end()?;
+            self.sink.end(ending)?;
         }
         Ok(())
     }
@@ -144,7 +151,7 @@ impl<S: Sink> Splitter<'_, S> {
             _ => {}
         }
         let functions = match &banner.target {
-            None | Some(Target::Module) => Vec::new(),
+            None | Some(Target::Module | Target::LargeCycle) => Vec::new(),
             Some(Target::Cycle(members)) => members.iter().map(|name| (*name).to_owned()).collect(),
             Some(Target::Function(name)) => {
                 [(*name).to_owned()].into_iter().chain(self.function.clone()).collect()
@@ -210,6 +217,22 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::dump::graph;
+    use crate::testing::{cut, damaged};
+
+    const LOG: &str = "*** IR Dump After GVNPass on f ***
+define void @f() {
+  br label %1
+1:
+  ret void
+}
+# *** IR Dump After Greedy Register Allocator (greedy) ***:
+# Machine code for function f: NoPHIs
+0B\tbb.0:
+  successors: %bb.1
+16B\tbb.1:
+# End machine code for function f.
+";
 
     /// The function, label and text of each piece.
     type Pieces = Vec<(Option<String>, String, String)>;
@@ -224,7 +247,8 @@ mod tests {
             Ok(())
         }
 
-        fn end(&mut self) -> Result<(), Error> {
+        fn end(&mut self, ending: Ending) -> Result<(), Error> {
+            self.last_mut().unwrap().2.extend((ending == Ending::CutShort).then_some('…'));
             Ok(())
         }
     }
@@ -245,7 +269,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
         fn pieces_come_back_whatever_the_reads_and_line_endings(
             dumps in prop::collection::vec(("[a-z_]{1,6}", r"(  [a-z *;#}]{0,30}\n|\n){0,5}", 0..3), 1..6),
@@ -267,12 +291,33 @@ mod tests {
             let log = if crlf { log.replace('\n', "\r\n") } else { log };
             prop_assert_eq!(pieces(&log, step), expected);
         }
+
+        #[test]
+        fn a_cut_log_gives_whole_functions_and_one_that_is_marked(log in cut(LOG)) {
+            let whole = pieces(LOG, usize::MAX);
+            for ((.., text), (.., expected)) in pieces(log, 7).iter().zip(whole) {
+                let is_whole = text.contains("\n}") || text.contains("# End machine code");
+                prop_assert_eq!(text.ends_with('…'), !is_whole);
+                prop_assert!(expected.starts_with(text.trim_end_matches('…')));
+            }
+        }
+
+        #[test]
+        fn a_damaged_log_gives_only_its_own_text_and_sound_graphs(log in damaged(LOG)) {
+            for (.., text) in pieces(&log, usize::MAX) {
+                prop_assert!(log.contains(text.trim_end_matches('…')));
+                for form in [Form::Ir, Form::Machine, Form::Gimple] {
+                    let blocks = graph::blocks(&text, form);
+                    prop_assert!(blocks.iter().flat_map(|block| &block.successors).all(|to| *to < blocks.len()));
+                }
+            }
+        }
     }
 
     #[test]
     fn a_huge_line_and_a_truncated_end_survive() {
         let text = format!("define void @f() {{\n  {}\n  cut of", "}".repeat(2 * MAX_LINE));
         let found = pieces(&format!("*** IR Dump After GVNPass on f ***\n{text}"), usize::MAX);
-        assert!(found.len() == 1 && found[0].2 == text);
+        assert!(found.len() == 1 && found[0].2 == text + "…");
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
 
 use regex::bytes::Regex;
 
 use super::folder::{Entry, Folder, Names, safe};
 use super::history::{Digest, History};
-use super::{Error, Options, Piece, Sighting, Sink, Summary, graph};
+use super::{CUT_SHORT, Ending, Error, Options, Piece, Sighting, Sink, Summary, graph};
 use crate::symbol;
 
 /// With `--changed`, a piece waits in memory up to this size for the verdict on it.
@@ -23,6 +24,7 @@ pub(super) struct Tree<'a> {
     current: Option<Current>,
     held: Vec<u8>,
     sightings: Vec<Sighting>,
+    cut_short: Vec<PathBuf>,
 }
 
 struct Function {
@@ -67,6 +69,7 @@ impl<'a> Tree<'a> {
             current: None,
             held: Vec::new(),
             sightings: Vec::new(),
+            cut_short: Vec::new(),
         }
     }
 
@@ -95,6 +98,7 @@ impl<'a> Tree<'a> {
             files,
             bytes,
             sightings: self.pattern.map(|_| self.sightings),
+            cut_short: self.cut_short,
         })
     }
 }
@@ -164,16 +168,14 @@ impl Sink for Tree<'_> {
         Ok(())
     }
 
-    fn end(&mut self) -> Result<(), Error> {
+    fn end(&mut self, ending: Ending) -> Result<(), Error> {
         let Some(mut current) = self.current.take() else { return Ok(()) };
         let Some(Some(function)) = self.functions.get_mut(&current.piece.function) else {
             return Ok(());
         };
-        if current
-            .digest
-            .take()
-            .is_some_and(|digest| !function.history.changed(&current.piece, *digest))
-        {
+        // What is missing from a piece is no change to the function.
+        let digest = current.digest.take().filter(|_| ending == Ending::Whole);
+        if digest.is_some_and(|digest| !function.history.changed(&current.piece, *digest)) {
             return current.file.map_or(Ok(()), Entry::discard);
         }
         function.written += 1;
@@ -181,12 +183,19 @@ impl Sink for Tree<'_> {
         let Piece { pass, form, known_change, .. } = &current.piece;
         let after_loop_passes = function.history.follows_loops(*form);
         let doubtful = self.options.changed && after_loop_passes && !known_change;
-        let note = if doubtful { "the change may be that of the loop pass before" } else { "" };
+        let note = match ending {
+            Ending::CutShort => CUT_SHORT,
+            Ending::Whole if doubtful => "the change may be that of the loop pass before",
+            Ending::Whole => "",
+        };
         let symbol = current.piece.function.as_deref().unwrap_or_default();
         let about = [&function.readable, symbol, pass, note];
         self.folder.record(file, about)?;
 
-        if let Some(event) = function.history.sighting(*form, current.matches) {
+        self.cut_short.extend((ending == Ending::CutShort).then(|| current.path().into()));
+        if (current.matches || ending == Ending::Whole)
+            && let Some(event) = function.history.sighting(*form, current.matches)
+        {
             let (function, pass, file) =
                 (function.readable.clone(), pass.clone(), current.path().into());
             self.sightings.push(Sighting { function, event, pass, after_loop_passes, file });

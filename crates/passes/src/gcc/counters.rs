@@ -1,7 +1,7 @@
 //! GCC's debug counters, whose own syntax counts from 1.
 
 use super::Gcc;
-use super::dumps::Dumps;
+use super::dumps::{Detail, Dumps};
 use crate::compile::{args, read_text};
 use crate::{Counter, Error, Input, Outcome, Run, Ticks, Unit, symbol};
 
@@ -53,7 +53,7 @@ impl Gcc<'_> {
                 options.push(option(&counter.name, ticks.map(|tick| tick..tick + 1)));
             }
         }
-        let dumps = Dumps::make(self.driver, "", &options)?;
+        let dumps = Dumps::make(self.driver, Detail::None, &options)?;
         let scope = dumps.scope(function)?;
         for dump in &dumps.passes {
             dump.sections(|name, section| {
@@ -97,4 +97,23 @@ fn interval_start(line: &str) -> Option<(&str, u32)> {
     let (_, note) = line.split_once("***dbgcnt: lower limit ")?;
     let (tick, counter) = note.strip_suffix(".***")?.split_once(" reached for ")?;
     Some((counter, tick.parse::<u32>().ok()?.checked_sub(1)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_table_and_a_note_give_their_counter(name in "[a-z_]{1,9}", total in 1..u32::MAX) {
+            let table = format!("x 1\n  counter name  counter value  closed intervals\n-----\n  idle 0 unset\n  {name} {total} [1, 2]\n");
+            prop_assert_eq!(totals(&table), [Counter { total, ..Counter::new(&name) }]);
+            let note = format!("***dbgcnt: lower limit {total} reached for {name}.***");
+            prop_assert_eq!(interval_start(&note), Some((&*name, total - 1)));
+            prop_assert!((0..note.len()).all(|end| interval_start(&note[..end]).is_none()));
+        }
+    }
 }

@@ -27,6 +27,15 @@ pub(crate) struct Dump {
     path: PathBuf,
 }
 
+/// What dumps show besides the code.
+#[derive(Clone, Copy)]
+pub(crate) enum Detail {
+    None,
+    Blocks,
+    Lines,
+}
+
+/// The files go with it, since those of a large source take gigabytes.
 pub(crate) struct Dumps {
     /// In the order of the pipeline.
     pub passes: Vec<Dump>,
@@ -47,12 +56,23 @@ pub(super) fn pass_states(report: &str) -> impl Iterator<Item = (&str, bool)> {
     })
 }
 
+impl Drop for Dumps {
+    fn drop(&mut self) {
+        // What stays goes with the scratch directory.
+        let _ = fs::remove_dir_all(&self.directory);
+    }
+}
+
 impl Dumps {
-    /// `style` is a suffix for the dump options, such as `-lineno`.
-    pub fn make(driver: Driver<'_>, style: &str, extra: &[String]) -> Result<Self, Error> {
+    pub fn make(driver: Driver<'_>, detail: Detail, extra: &[String]) -> Result<Self, Error> {
+        let suffix = match detail {
+            Detail::None => "",
+            Detail::Blocks => "-blocks",
+            Detail::Lines => "-lineno",
+        };
         let directory = driver.directory()?;
         let mut options = files_into(&directory);
-        options.extend(["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{style}")));
+        options.extend(["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}")));
         options.extend(args!["-fdump-ipa-clones", "-fdump-noaddr", "-fdump-passes"]);
         let stderr = driver.expect(Input::Own, &[&options, extra].concat())?.stderr;
         let report = read_text(&stderr)?;
@@ -215,6 +235,20 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::testing::{damaged, file};
+
+    const DUMP: &str = r#";; Function f (f, funcdef_no=0, decl_uid=1)
+
+int f (int a)
+[k.c:1:14] {
+  [k.c:2:12] _2 = a_1(D) * 3;
+}
+
+(note 1 0 4 NOTE_INSN_DELETED)
+(insn 4 1 0 2 (set (reg:SI 0 ax)
+        (const_int 3)) "k.c":2:12 -1
+     (nil))
+"#;
 
     #[test]
     fn a_file_name_may_have_spaces() {
@@ -223,7 +257,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
         fn headings_give_the_symbol(name in r"[a-z:<>(), ]{1,20}", symbol in r"[a-zA-Z_][\w.]{0,20}") {
             let line = format!(";; Function {name} ({symbol}, funcdef_no=1, decl_uid=2) (executed once)");
@@ -236,6 +270,20 @@ mod tests {
             let body = format!("f ()\n{{\n{code}}}");
             let section = format!("{notes}{body}\n\n");
             prop_assert_eq!(dump.body(&section), Some(&*body));
+        }
+
+        #[test]
+        fn a_damaged_dump_has_a_whole_body_or_none(text in damaged(DUMP)) {
+            let file = file(&text);
+            for kind in [Kind::Tree, Kind::Rtl] {
+                let dump = Dump { pass: String::new(), kind, path: file.path().to_owned() };
+                dump.sections(|_, section| {
+                    let Some(body) = dump.body(section) else { return };
+                    assert!(if kind == Kind::Rtl { body.starts_with('(') } else { body.ends_with("\n}") });
+                    assert_eq!(located(body).0.len(), statements(body).count());
+                    shape(body, kind);
+                }).unwrap();
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     Counter, Effect, Error, Family, Input, Listing, Outcome, Point, Remark, Run, Skip, Stage, Step,
     Support, Ticks, Unit, Workaround, symbol,
 };
-use dumps::{Dumps, Kind};
+use dumps::{Detail, Dumps, Kind};
 
 const SMALL_FUNCTION: &str = "int scale(int a, int b) { return a * 3 + b; }\n";
 
@@ -77,7 +77,7 @@ fn no_stages() -> Error {
 
 impl Adapter for Gcc<'_> {
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
-        let dumps = Dumps::make(self.driver, "", &disabling(skips))?;
+        let dumps = Dumps::make(self.driver, Detail::None, &disabling(skips))?;
         let scope = dumps.scope(function)?;
         let (mut steps, mut last) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
@@ -149,7 +149,7 @@ impl Adapter for Gcc<'_> {
     ) -> Result<[Code; 2], Error> {
         let options =
             Vec::from_iter(setting.map(|ticks| counters::option(&ticks.counter, ticks.allowed())));
-        let dumps = Dumps::make(self.driver, "-lineno", &options)?;
+        let dumps = Dumps::make(self.driver, Detail::Lines, &options)?;
         let mut latest_first =
             dumps.passes.iter().rev().skip_while(|dump| dump.pass != run.pass).map(|dump| {
                 let mut code = None;

@@ -144,3 +144,22 @@ impl<'a> Parameter<'a> {
         Some(Self { name, extremes })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_parameter_is_tried_within_its_range(low in 0..9u64, above in 0..99u64, spare in 0..99u64) {
+            let (value, high) = (low + above, low + above + spare);
+            let option = format!("--param=p=<{low},{high}>");
+            let Parameter { name, extremes } = Parameter::parse(&option, &value.to_string()).unwrap();
+            prop_assert!(name == "p" && extremes.is_empty() == (low == high));
+            prop_assert!(extremes.iter().all(|other| (low..=high).contains(other) && *other != value));
+        }
+    }
+}

@@ -75,3 +75,35 @@ pub(super) fn read(path: &Path, scope: &BTreeSet<String>) -> Result<Vec<Remark>,
     }
     Ok(remarks)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::file;
+
+    const RECORD: &str = r#"[{}, [{"id": "1", "name": "loop", "children": [{"id": "2", "name": "vect"}]}],
+        [{"kind": "failure", "pass": "2", "function": "f.part.0",
+          "message": ["cannot vectorize ", {"stmt": "x = 1;\n"}]}]]"#;
+
+    fn compressed(json: &str) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+        std::io::Write::write_all(&mut encoder, json.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    fn remarks(record: &[u8]) -> Result<Vec<Remark>, Error> {
+        read(file(record).path(), &BTreeSet::from(["f".into()]))
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_record_that_is_cut_short_is_an_error(end: prop::sample::Index) {
+            let whole = compressed(RECORD);
+            prop_assert_eq!(&remarks(&whole).unwrap()[0].message, "cannot vectorize x = 1;");
+            prop_assert!(matches!(remarks(&whole[..end.index(whole.len())]), Err(Error::Record(_))));
+        }
+    }
+}

@@ -72,8 +72,10 @@ static string_ref units(string_ref pass, string_ref target) {
   const char *in = memmem(target.data, target.size, " in function ", 13);
   if (in) return cut(target, in + 13 - target.data, 0);
   if (starts(target, "function (")) return cut(target, 10, 1);
+  if (starts(target, "module (") || equals(target, "[module]") ||
+      memmem(target.data, target.size, ", ..., ", 7))
+    return (string_ref){"[module]", 8};
   if (starts(target, "(")) return cut(target, 1, 1);
-  if (starts(target, "module (") || equals(target, "[module]")) return (string_ref){"[module]", 8};
   /* The code generator names the function only after its loop passes have run. */
   if (equals(target, "loop") && memmem(pass.data, pass.size, " ", 1)) return cut(target, 0, 4);
   if (starts(target, "Loop at depth") || starts(target, "Parallel Loop at depth") ||

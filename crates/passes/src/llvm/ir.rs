@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use regex::bytes::{self, Captures};
 
 use crate::SourceLine;
 use crate::code::{Code, Shape};
@@ -15,21 +16,16 @@ pub(crate) fn defined(line: &str) -> Option<String> {
             rest.rsplit_once(": ").map_or(rest.trim_end_matches(':'), |(name, _)| name).to_owned(),
         );
     }
-    let (_, name) = line.strip_prefix("define ")?.split_once('@')?;
+    let (_, name) = line.strip_prefix("define ")?.split_once(" @")?;
     let Some(quoted) = name.strip_prefix('"') else {
         return Some(name.split_once('(')?.0.to_owned());
     };
-    let mut parts = quoted.split_once('"')?.0.split('\\');
-    let mut bytes = parts.next()?.as_bytes().to_vec();
-    for part in parts {
-        // `\\` splits into an empty part and the text after it.
-        match part.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
-            Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
-            None if part.is_empty() => bytes.push(b'\\'),
-            None => bytes.extend(part.as_bytes()),
-        }
-    }
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    static ESCAPE: LazyLock<bytes::Regex> =
+        LazyLock::new(|| bytes::Regex::new(r"\\(\\|[[:xdigit:]]{2})").unwrap());
+    let name = ESCAPE.replace_all(quoted.split_once('"')?.0.as_bytes(), |escape: &Captures| {
+        [u8::from_str_radix(&String::from_utf8_lossy(&escape[1]), 16).unwrap_or(b'\\')]
+    });
+    Some(String::from_utf8_lossy(&name).into_owned())
 }
 
 pub(crate) fn ends_function(line: &[u8]) -> bool {
@@ -75,31 +71,43 @@ pub(super) fn add_operation(shape: &mut Shape, line: &str, machine: bool) {
     }
 }
 
-/// One function of a module, with its locations resolved. Empty if the module does not define it.
-pub(super) fn function(module: &str, symbol: &str) -> Code {
-    let mut lines: Vec<_> = module
-        .lines()
-        .skip_while(|line| defined(line).as_deref() != Some(symbol))
-        .take_while(|line| !ends_function(line.as_bytes()))
-        .collect();
-    lines.extend((!lines.is_empty()).then_some("}"));
-    let nodes = module
-        .lines()
-        .filter(|line| line.starts_with('!'))
-        .filter_map(|line| line.split_once(" = "));
-    located(&lines, &nodes.collect())
+/// The numbered nodes of a module, by names such as `!7`.
+#[derive(Default)]
+pub(crate) struct Metadata<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Metadata<'a> {
+    pub fn of(module: &'a str) -> Self {
+        let nodes = module.lines().filter(|line| line.starts_with('!'));
+        Self(nodes.filter_map(|line| line.split_once(" = ")).collect())
+    }
+
+    /// The value that follows `lead` in a node. For a string, `lead` includes the first quote.
+    pub fn field(&self, node: &str, lead: &str) -> Option<&'a str> {
+        let (_, value) = self.0.get(node)?.split_once(lead)?;
+        value.split(if lead.ends_with('"') { &['"'][..] } else { &[',', ')'] }).next()
+    }
 }
 
-/// IR refers to metadata `nodes`; machine IR has each location in a comment.
-pub(super) fn located(lines: &[&str], nodes: &HashMap<&str, &str>) -> Code {
+/// The lines of one function, without the one that ends it.
+pub(crate) fn lines_of<'a>(module: &'a str, symbol: &str) -> impl Iterator<Item = &'a str> {
+    let lines = module.lines().skip_while(move |line| defined(line).as_deref() != Some(symbol));
+    lines.take_while(|line| !ends_function(line.as_bytes()))
+}
+
+/// One function of a module, with its locations resolved. Empty if the module does not define it.
+pub(super) fn function(module: &str, symbol: &str) -> Code {
+    let mut lines: Vec<_> = lines_of(module, symbol).collect();
+    lines.extend((!lines.is_empty()).then_some("}"));
+    located(&lines, &Metadata::of(module))
+}
+
+/// IR refers to `metadata`; machine IR has each location in a comment.
+pub(super) fn located(lines: &[&str], metadata: &Metadata) -> Code {
     static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r",? (?:!dbg|debug-location) (!\d+)|; ([^ ;]+?):(\d+)(?::\d+)?(?: @\[.*)?$")
             .unwrap()
     });
-    let field = |node: &str, name: &str| {
-        let (_, value) = nodes.get(node)?.split_once(name)?;
-        value.split(if name.ends_with('"') { &['"'][..] } else { &[',', ')'] }).next()
-    };
+    let field = |node: &str, lead| metadata.field(node, lead);
     let resolve = |node: &str| {
         let file = field(field(field(node, "scope: ")?, "file: ")?, "filename: \"")?;
         SourceLine::new(file, field(node, "line: ")?)
@@ -119,6 +127,20 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::testing::damaged;
+
+    const MODULE: &str = r#"define %"{closure@a.rs}" @f() !dbg !1 {
+  ret void, !dbg !3
+}
+!1 = distinct !DISubprogram(name: "f", file: !2)
+!2 = !DIFile(filename: "a, b.c")
+!3 = !DILocation(line: 7, scope: !1)"#;
+
+    #[test]
+    fn a_location_leaves_its_line() {
+        let line = ("  ret void".to_owned(), SourceLine::new("a, b.c", "7"));
+        assert_eq!(function(MODULE, "f").0[1], line);
+    }
 
     fn shape(lines: &[&str]) -> u64 {
         let mut shape = Shape::default();
@@ -140,15 +162,22 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
-        fn quoted_names_round_trip(name in "\\PC{1,12}") {
+        fn quoted_names_round_trip(name in r#"\PC{1,12}|[\\"41]{1,6}"#) {
             let escape = |byte: u8| match byte {
-                b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+                b'\\' => r"\\".to_owned(),
+                b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
                 _ => format!("\\{byte:02X}"),
             };
             let quoted: String = name.bytes().map(escape).collect();
             prop_assert_eq!(defined(&format!("define void @\"{quoted}\"(ptr %0) {{")), Some(name));
+        }
+
+        #[test]
+        fn a_damaged_module_invents_no_line(module in damaged(MODULE)) {
+            let Code(lines) = function(&module, "f");
+            prop_assert!(lines.iter().flat_map(|(_, at)| at).all(|at| module.contains(&at.line.to_string())));
         }
     }
 }

@@ -14,6 +14,8 @@ pub(crate) enum Target<'a> {
     Function(&'a str),
     /// A strongly connected component of the call graph.
     Cycle(Vec<&'a str>),
+    /// One with too many functions for LLVM to list. Any function may be among them.
+    LargeCycle,
     /// Only newer releases name the function.
     Loop(Option<&'a str>),
 }
@@ -29,7 +31,10 @@ impl<'a> Target<'a> {
         } else if LOOPS.iter().any(|start| text.starts_with(start)) {
             Self::Loop(None)
         } else if let Some(members) = enclosed(text, "(", ")") {
-            Self::Cycle(members.split(", ").collect())
+            match members.contains(", ..., ") {
+                true => Self::LargeCycle,
+                false => Self::Cycle(members.split(", ").collect()),
+            }
         } else {
             Self::Function(text)
         }
@@ -129,7 +134,8 @@ impl<'a> Bisect<'a> {
         let (number, rest) =
             skipped.unwrap_or(line).strip_prefix("running pass (")?.split_once(") ")?;
         let (pass, target) = rest.split_once(" on ")?;
-        Some(Self { ran: skipped.is_none(), number: number.parse().ok()?, pass, target })
+        let number = count(number).filter(|&number| number > 0)?;
+        Some(Self { ran: skipped.is_none(), number, pass, target })
     }
 }
 
@@ -155,7 +161,7 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
         let (target, stage) = Target::with_stage(line.pass, line.target);
         let function = |name: &str| Unit::Function(name.to_owned());
         let units = match &target {
-            Target::Module => vec![Unit::Module],
+            Target::Module | Target::LargeCycle => vec![Unit::Module],
             Target::Cycle(members) => members.iter().map(|name| function(name)).collect(),
             Target::Loop(Some(name)) => vec![function(name)],
             Target::Loop(None) => {
@@ -220,10 +226,21 @@ impl<'a> Execution<'a> {
     }
 }
 
+/// The callee and the caller in a remark of the inliner.
+pub(super) fn inlining(line: &str) -> Option<(String, String)> {
+    let (before, after) = line.split_once("' inlined into '")?;
+    Some((before.rsplit_once('\'')?.1.to_owned(), after.split_once('\'')?.0.to_owned()))
+}
+
 /// The counter and tick on a line of `-print-debug-counter-queries`.
 pub(super) fn query(line: &str) -> Option<(&str, u32)> {
     let (counter, rest) = line.strip_prefix("DebugCounter ")?.split_once('=')?;
-    Some((counter, rest.split_once(' ')?.0.parse().ok()?))
+    Some((counter, count(rest.split_once(' ')?.0)?))
+}
+
+/// LLVM's options take nothing larger, and this leaves room to count on.
+fn count(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|&count| count < i32::MAX as u32)
 }
 
 #[cfg(test)]
@@ -231,9 +248,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::testing::file;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
         fn banners_round_trip(
             lead in "(|; |# )",
@@ -255,9 +273,14 @@ mod tests {
         }
     }
 
+    fn runs(lines: &[&str]) -> Vec<String> {
+        let line = |line: &&str| format!("BISECT: running pass (1) {line}\n");
+        let log = gated(file(String::from_iter(lines.iter().map(line))).path()).unwrap();
+        log.iter().flat_map(|gated| &gated.runs).map(Run::to_string).collect()
+    }
+
     #[test]
     fn nameless_loops_find_their_function() {
-        let log = tempfile::NamedTempFile::new().unwrap();
         let lines = [
             "LCSSAPass on loop",
             "LICMPass on <unnamed loop>",
@@ -265,16 +288,17 @@ mod tests {
             "Loop Strength Reduction on loop",
             "CodeGen Prepare on function (g)",
         ];
-        std::fs::write(
-            &log,
-            lines.map(|line| format!("BISECT: running pass (1) {line}\n")).concat(),
-        )
-        .unwrap();
-        let runs: Vec<_> =
-            gated(log.path()).unwrap().iter().map(|gated| gated.runs[0].to_string()).collect();
         assert_eq!(
-            runs[2..4],
+            runs(&lines)[2..4],
             ["run 2 of LICMPass on loop", "run 1 of Loop Strength Reduction on g"]
+        );
+    }
+
+    #[test]
+    fn a_cycle_that_is_not_listed_in_full_counts_for_the_module() {
+        assert_eq!(
+            runs(&["inline on (a, b)", "inline on (c, d, ..., z)"]),
+            ["run 1 of inline on a", "run 1 of inline on b", "run 1 of inline on the module"]
         );
     }
 }

@@ -1,16 +1,17 @@
 //! The adapter for clang and rustc, which differ only in how options reach LLVM.
 
+mod handover;
 pub(crate) mod ir;
 pub(crate) mod log;
 pub(crate) mod names;
 mod options;
-pub(crate) mod plugin;
+mod plugin;
 mod probe;
 mod remarks;
 mod skip;
 mod trace;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
@@ -31,6 +32,9 @@ use names::Arguments;
 /// Lists every optional run and skips none.
 pub(crate) const LIST_RUNS: &str = "-opt-bisect-limit=-1";
 const LIST_CODEGEN: &str = "-debug-pass=Executions";
+/// LLVM walks the whole module each time that it prints a function, which `-print-changed` does
+/// around every pass. This bounds functions to compare times runs in the file, at a minute or two.
+const MOST_COMPARING: usize = 2_000_000;
 
 /// The arguments that hand options to LLVM.
 pub(crate) fn pass_on(
@@ -78,6 +82,13 @@ pub(crate) fn counter_option(ticks: &Ticks) -> String {
     format!("-debug-counter={}={chunks}", ticks.counter)
 }
 
+/// From the log of a compile with [`Llvm::telling_inlining`].
+fn scope_in(log: &Path, function: &str) -> io::Result<BTreeSet<String>> {
+    let mut edges = Vec::new();
+    each_line(log, |line| edges.extend(log::inlining(line)))?;
+    Ok(symbol::contributors(function, &edges))
+}
+
 pub(crate) struct Llvm<'a> {
     pub driver: Driver<'a>,
     pub support: Support,
@@ -97,21 +108,15 @@ impl Llvm<'_> {
     }
 
     /// The function and all that is inlined into it. Much of their optimisation precedes that.
-    fn scope(&self, function: &str, options: &[String]) -> Result<BTreeSet<String>, Error> {
-        let remarks = match self.support.family {
+    fn scope(&self, function: &str) -> Result<BTreeSet<String>, Error> {
+        Ok(scope_in(&self.observe(&[&self.telling_inlining()])?.stderr, function)?)
+    }
+
+    fn telling_inlining(&self) -> Vec<String> {
+        match self.support.family {
             Family::Rust => args!["-Cremark=inline"],
             _ => args!["-Rpass=inline", "-fno-caret-diagnostics", "-fmessage-length=0"],
-        };
-        let mut edges = Vec::new();
-        each_line(&self.observe(&[options, &remarks])?.stderr, |line| {
-            if let Some((before, after)) = line.split_once("' inlined into '")
-                && let (Some((_, callee)), Some((caller, _))) =
-                    (before.rsplit_once('\''), after.split_once('\''))
-            {
-                edges.push((callee.to_owned(), caller.to_owned()));
-            }
-        })?;
-        Ok(symbol::contributors(function, &edges))
+        }
     }
 
     fn arguments(&self) -> io::Result<Arguments> {
@@ -177,7 +182,7 @@ impl Llvm<'_> {
             let body = lines
                 .take_while(|line| Banner::parse(line).is_none())
                 .filter(|line| log::query(line).is_none());
-            Some(ir::located(&body.collect::<Vec<_>>(), &HashMap::new()))
+            Some(ir::located(&body.collect::<Vec<_>>(), &ir::Metadata::default()))
         };
         let both = section(BannerKind::Before).zip(section(BannerKind::After));
         both.map(Into::into).ok_or_else(|| Error::NotFound(format!("a dump of {run}")))
@@ -190,8 +195,11 @@ impl Adapter for Llvm<'_> {
             [] => self.llvm([LIST_RUNS]),
             skips => self.settle_skips(skips)?.options,
         };
-        let scope = self.scope(function, &options)?;
-        let filters = scope.iter().map(|function| format!("-filter-print-funcs={function}"));
+        let survey = self.observe(&[&options, &self.telling_inlining()])?.stderr;
+        let scope = scope_in(&survey, function)?;
+        let compares_all = scope.len() * log::gated(&survey)?.len() <= MOST_COMPARING;
+        let compared = scope.iter().filter(|other| compares_all || *other == function);
+        let filters = compared.map(|function| format!("-filter-print-funcs={function}"));
         let log = self
             .observe(&[
                 &options,
@@ -201,6 +209,9 @@ impl Adapter for Llvm<'_> {
             .stderr;
         let mut steps = trace::read(&log, function, &scope, &self.arguments()?)?.steps;
         steps.retain(|step| !skip::is_scaffolding(&step.run));
+        if !compares_all && scope.len() > 1 {
+            trace::doubt_all_but(function, &mut steps);
+        }
         Ok(Listing { function: function.to_owned(), steps })
     }
 
@@ -225,8 +236,7 @@ impl Adapter for Llvm<'_> {
         let log = self
             .observe(&[&self.counting(&settings), &self.llvm([LIST_RUNS, LIST_CODEGEN])])?
             .stderr;
-        Ok(trace::read(&log, function, &self.scope(function, &[])?, &Arguments::default())?
-            .counters)
+        Ok(trace::read(&log, function, &self.scope(function)?, &Arguments::default())?.counters)
     }
 
     fn ticks(&self, ticks: &Ticks) -> Result<Outcome, Error> {
@@ -278,7 +288,7 @@ impl Adapter for Llvm<'_> {
             "-fsave-optimization-record",
             format!("-foptimization-record-file={}", record.display())
         ]])?;
-        remarks::parse(&read_text(&record)?, &self.scope(function, &[])?)
+        remarks::parse(&read_text(&record)?, &self.scope(function)?)
     }
 
     fn workarounds(

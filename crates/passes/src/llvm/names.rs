@@ -1,6 +1,6 @@
 //! Canonical names: those of `opt -passes=` and of the code generator's options, in lower case.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 
 use super::log::Banner;
@@ -91,7 +91,7 @@ const ANY_FUNCTION: &str = "define i32 @f(i32 %n) {\ne:\n br label %l\nl:\n %i =
 
 /// The option for each title of a code generator pass, as the compiler's banners give it.
 #[derive(Default)]
-pub(crate) struct Arguments(HashMap<String, String>);
+pub(crate) struct Arguments(BTreeMap<String, String>);
 
 impl Arguments {
     /// The pipeline depends on the target and the options but not on the input, so a tiny one will
@@ -106,7 +106,7 @@ impl Arguments {
             args!["-w", "-Xclang", "-disable-llvm-passes"],
             pass_on(family, ["-print-after-all"]),
         ];
-        let mut found = HashMap::new();
+        let mut found = BTreeMap::new();
         each_line(&driver.run(Input::Instead(&ir), &options.concat())?.stderr, |line| {
             if let Some(Banner { pass, argument: Some(argument), .. }) = Banner::parse(line) {
                 found.insert(pass.to_owned(), argument.to_owned());

@@ -50,6 +50,7 @@ fn settings(help: &str) -> Vec<Setting<'_>> {
         .lines()
         .filter_map(|line| line.strip_prefix("  --")?.split("  ").next()?.split(" - ").next());
     names
+        .filter(|name| !name.contains(' ') && name.starts_with(char::is_alphanumeric))
         .filter_map(|name| match name.split_once('=') {
             None => Some(Setting { name, numeric: false }),
             Some((name, "<uint>" | "<int>" | "<ulong>" | "<long>" | "<N>")) => {
@@ -194,4 +195,34 @@ fn foreign_words(option: &str, pass: &str) -> usize {
             || words(pass).iter().any(|own| alike(word, own))
     };
     words(option).into_iter().filter(|word| !known(word)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::damaged;
+
+    const HELP: &str = "  --disable-lsr     - Disable it
+  --unroll-count=<uint> - Use this count
+  --regalloc=<value>    - Choose one
+    =fast               -   a fast one
+";
+
+    #[test]
+    fn switches_and_numbers_are_settings() {
+        let found = Vec::from_iter(settings(HELP).iter().map(|s| (s.name, s.numeric)));
+        assert_eq!(found, [("disable-lsr", false), ("unroll-count", true)]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_setting_is_one_word_of_the_help(help in damaged(HELP)) {
+            for Setting { name, .. } in settings(&help) {
+                prop_assert!(help.contains(name) && !name.is_empty() && !name.contains(' '));
+            }
+        }
+    }
 }

@@ -2,10 +2,9 @@
 //! option that loads them.
 
 use std::fs;
-use std::path::Path;
 
 use crate::compile::{Driver, args};
-use crate::{Error, Input, Skip, Unit};
+use crate::{Error, Skip, Unit};
 
 /// The gate's name in the scratch directory. Building it takes longer than a small compile, so a
 /// caller may carry this file from one scratch directory to the next.
@@ -15,7 +14,7 @@ pub const GATE: &str = "gate.so";
 pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
     let built = std::path::absolute(driver.scratch.join(GATE))?;
     if !built.exists() {
-        build(driver, include_str!("gate.c"), &built)?;
+        driver.build_library(include_str!("gate.c"), &built)?;
     }
     let mut fields = args![rules.len()];
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {
@@ -37,13 +36,6 @@ pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Resul
 /// Prints the names of options that no help lists.
 pub(super) fn hidden_options(driver: Driver<'_>) -> Result<String, Error> {
     let library = driver.directory()?.join("hidden.so");
-    build(driver, include_str!("hidden.c"), &library)?;
+    driver.build_library(include_str!("hidden.c"), &library)?;
     Ok(format!("-fplugin={}", library.display()))
-}
-
-pub(crate) fn build(driver: Driver<'_>, source: &str, library: &Path) -> Result<(), Error> {
-    let source = driver.write("plugin.c", source)?;
-    let (source, library) = (source.display(), library.display());
-    let options = args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];
-    driver.expect(Input::Bare, &options).map(drop)
 }

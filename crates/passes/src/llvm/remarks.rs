@@ -28,6 +28,9 @@ struct Location {
 }
 
 pub(super) fn parse(yaml: &str, scope: &BTreeSet<String>) -> Result<Vec<Remark>, Error> {
+    if !yaml.is_empty() && !yaml.ends_with("\n...\n") {
+        return Err(Error::Record("it is cut short".into()));
+    }
     let mut remarks = Vec::new();
     for document in yaml.split("\n...\n") {
         let Some((tag, body)) =
@@ -42,8 +45,10 @@ pub(super) fn parse(yaml: &str, scope: &BTreeSet<String>) -> Result<Vec<Remark>,
         {
             continue;
         }
-        let record: Record =
-            serde_saphyr::from_str(body).map_err(|error| Error::Record(error.to_string()))?;
+        // LLVM does not quote a function that is called `n` or `on`.
+        let options = serde_saphyr::options! { strict_booleans: true };
+        let record: Record = serde_saphyr::from_str_with_options(body, options)
+            .map_err(|error| Error::Record(error.to_string()))?;
         if STATISTICS.contains(&&*record.pass) {
             continue;
         }
@@ -65,4 +70,48 @@ pub(super) fn parse(yaml: &str, scope: &BTreeSet<String>) -> Result<Vec<Remark>,
         });
     }
     Ok(remarks)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{cut, damaged};
+
+    const RECORD: &str = "--- !Passed
+Pass:            inline
+DebugLoc:        { File: 'a b.c', Line: 8, Column: 41 }
+Function:        f
+Args:
+  - Callee:          n
+    DebugLoc:        { File: a.c, Line: 1, Column: 0 }
+  - String:          ' inlined with cost '
+  - Cost:            '-15'
+...
+";
+
+    fn remarks(yaml: &str) -> Result<Vec<Remark>, Error> {
+        parse(yaml, &BTreeSet::from(["f".into()]))
+    }
+
+    #[test]
+    fn a_message_is_its_arguments_as_they_are_written() {
+        let [remark] = &remarks(RECORD).unwrap()[..] else { panic!() };
+        assert_eq!(remark.message, "n inlined with cost -15");
+        assert_eq!(remark.at, SourceLine::new("a b.c", "8"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_record_that_is_cut_short_is_an_error(yaml in cut(RECORD)) {
+            prop_assert_eq!(remarks(yaml).is_err(), !yaml.is_empty());
+        }
+
+        #[test]
+        fn a_damaged_record_gives_no_more_than_it_holds(yaml in damaged(RECORD)) {
+            prop_assert!(remarks(&yaml).map_or(true, |remarks| remarks.len() <= 1));
+        }
+    }
 }

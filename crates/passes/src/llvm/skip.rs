@@ -5,12 +5,10 @@
 //! renumbers later ones, so the compile is repeated with the numbers of its last listing. Each
 //! round makes a longer prefix right.
 
-use std::path::Path;
-
 use super::log::{self, Gated};
 use super::{LIST_RUNS, Llvm, plugin};
 use crate::compile::{Finished, args};
-use crate::{Error, Family, Input, Outcome, Point, Run, Skip, Stage};
+use crate::{Error, Input, Outcome, Run, Skip, Stage};
 
 const MAX_ROUNDS: usize = 64;
 
@@ -41,7 +39,7 @@ impl Llvm<'_> {
     }
 
     /// `wanted` gives the numbers to skip in a listing; `rules` are the gate's first guess at them.
-    fn settle(
+    pub(super) fn settle(
         &self,
         input: Input<'_>,
         rules: &[Skip],
@@ -63,6 +61,11 @@ impl Llvm<'_> {
             if skipped == wanted {
                 return Ok(Settled { options, finished, skipped: skipped.len() });
             }
+            if !wanted.is_sorted_by(|a, b| a < b) {
+                let why =
+                    "the compile starts LLVM more than once, so a run has no number of its own";
+                return Err(Error::Unsupported(why.into()));
+            }
             options = self.skipping(&[], &wanted)?;
         }
         Err(Error::Unsupported(format!(
@@ -70,60 +73,13 @@ impl Llvm<'_> {
         )))
     }
 
-    pub(super) fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
+    fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
         if self.support.gate && !rules.is_empty() || !self.support.intervals && !numbers.is_empty()
         {
             return Ok([args![plugin::gate(self.driver, rules, numbers)?], self.llvm([LIST_RUNS])]
                 .concat());
         }
         Ok(if numbers.is_empty() { self.llvm([LIST_RUNS]) } else { self.llvm([all_but(numbers)]) })
-    }
-
-    pub(super) fn export(&self, point: &Point) -> Result<Outcome, Error> {
-        self.require_clang()?;
-        let limit = |run, back: u32| match self.middle_number(run, &[])? {
-            Some(number) => Ok(self.llvm([format!("-opt-bisect-limit={}", number - back)])),
-            None => {
-                Err(Error::Unsupported(format!("{run} is not an optional run of this middle end")))
-            }
-        };
-        let stop = match point {
-            Point::Start => args!["-Xclang", "-disable-llvm-passes"],
-            Point::Before(run) => limit(run, 1)?,
-            Point::After(run) => limit(run, 0)?,
-            Point::End => Vec::new(),
-        };
-        Ok(Outcome::of(self.run(Input::Own, &[stop, args!["-emit-llvm"]].concat())?)?)
-    }
-
-    pub(super) fn import(&self, ir: &Path, from: &Point) -> Result<Outcome, Error> {
-        self.require_clang()?;
-        let ir = self.driver.write("input.bc", std::fs::read(ir)?)?;
-        let input = Input::Instead(&ir);
-        let (anchor, inclusive) = match from {
-            Point::Start => return Ok(Outcome::of(self.run(input, &[])?)?),
-            Point::End => {
-                return Ok(Outcome::of(
-                    self.run(input, &args!["-Xclang", "-disable-llvm-passes"])?,
-                )?);
-            }
-            Point::Before(run) => (run, false),
-            Point::After(run) => (run, true),
-        };
-        let position =
-            |listing: &[Gated]| listing.iter().position(|gated| gated.runs.contains(anchor));
-        let settled = self.settle(input, &[], |listing| {
-            let end = position(listing).map_or(listing.len(), |at| at + usize::from(inclusive));
-            let done =
-                |gated: &&Gated| gated.stage == Stage::Middle && !is_scaffolding(&gated.runs[0]);
-            listing[..end].iter().filter(done).map(|gated| gated.number).collect()
-        })?;
-        if settled.finished.status.success()
-            && position(&log::gated(&settled.finished.stderr)?).is_none()
-        {
-            return Err(Error::Unsupported(format!("{anchor} does not occur on this IR")));
-        }
-        Ok(Outcome::of(settled.finished)?)
     }
 
     /// The number of an optional run of the middle end, in a compile with these options.
@@ -136,13 +92,6 @@ impl Llvm<'_> {
             self.run(Input::Own, &[options, &self.llvm([LIST_RUNS])].concat())?.succeeded()?;
         let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.runs.contains(run);
         Ok(log::gated(&finished.stderr)?.into_iter().find(is_it).map(|gated| gated.number))
-    }
-
-    fn require_clang(&self) -> Result<(), Error> {
-        match self.support.family {
-            Family::Clang => Ok(()),
-            _ => Err(Error::Unsupported("rustc cannot take IR as its input".into())),
-        }
     }
 }
 

@@ -47,6 +47,18 @@ pub(super) fn read(
     Ok(Trace { steps: reader.steps, counters: reader.counters.into_values().collect() })
 }
 
+/// For a log in which only `function` was compared: any other run of the middle end may have
+/// changed what is inlined into it.
+pub(super) fn doubt_all_but(function: &str, steps: &mut [Step]) {
+    let own = Unit::Function(function.to_owned());
+    for step in steps.iter_mut().filter(|step| step.run.unit != own) {
+        if (step.stage, step.effect) == (Stage::Middle, Effect::Unchanged) {
+            step.effect = Effect::Unknown;
+        }
+        step.shape.take_if(|_| step.run.unit != Unit::Module);
+    }
+}
+
 /// The step whose lines are being read.
 struct Open {
     step: Step,
@@ -166,7 +178,7 @@ impl Reader<'_> {
         match execution.target {
             Target::Function(function) => self.generating = Some(function.to_owned()),
             Target::Loop(_) => {}
-            Target::Module | Target::Cycle(_) => self.generating = None,
+            Target::Module | Target::Cycle(_) | Target::LargeCycle => self.generating = None,
         }
         if let Some(unit) =
             self.generating.clone().map(Unit::Function).filter(|unit| self.concerns(unit))
@@ -223,6 +235,66 @@ impl Reader<'_> {
         step.shape = self.shapes.get(function).copied();
         if step.optional || step.effect != Effect::Unchanged {
             self.steps.push(step);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{damaged, file};
+
+    const LOG: &str = "BISECT: running pass (1) instcombine on g
+BISECT: running pass (2) instcombine on f
+DebugCounter visit=7 execute
+*** IR Dump After InstCombinePass on f ***
+define i32 @f(i32 %0) {
+  %2 = shl i32 %0, 3
+}
+BISECT: NOT running pass (3) gvn on f
+BISECT: running pass (4) inline on (g, f)
+*** IR Dump After InlinerPass on (g, f) omitted because no change ***
+[2026-01-01] 0x1     Executing Pass 'Machine LICM' on Function 'f'...
+BISECT: running pass (5) Machine LICM on function (f)
+[2026-01-01] 0x1     Made Modification 'Machine LICM' on Function 'f'...
+";
+
+    fn trace(log: &str) -> Trace {
+        read(file(log).path(), "f", &BTreeSet::from(["f".into()]), &Arguments::default()).unwrap()
+    }
+
+    #[test]
+    fn a_run_that_was_not_compared_stays_a_candidate() {
+        let scope = BTreeSet::from(["f".into(), "g".into()]);
+        let mut steps = read(file(LOG).path(), "f", &scope, &Arguments::default()).unwrap().steps;
+        doubt_all_but("f", &mut steps);
+        let effects = Vec::from_iter(steps.iter().map(|step| step.effect));
+        assert_eq!(effects, [Effect::Unknown, Effect::Changed, Effect::Unchanged, Effect::Claimed]);
+    }
+
+    #[test]
+    fn the_reports_on_one_run_make_one_step() {
+        let Trace { steps, counters } = trace(LOG);
+        let seen = Vec::from_iter(steps.iter().map(|step| (&*step.canonical, step.effect)));
+        let expected = [
+            ("instcombine", Effect::Changed),
+            ("inline", Effect::Unchanged),
+            ("machine-licm", Effect::Claimed),
+        ];
+        assert_eq!(seen, expected);
+        assert_eq!((counters[0].total, &counters[0].spans[0].run), (8, &steps[0].run));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_damaged_log_gives_only_steps_in_scope(log in damaged(LOG)) {
+            let Trace { steps, counters } = trace(&log);
+            let units = [Unit::Module, Unit::Function("f".into())];
+            prop_assert!(steps.iter().all(|step| units.contains(&step.run.unit) && step.run.occurrence > 0));
+            prop_assert!(counters.iter().flat_map(|counter| &counter.spans).all(|span| !span.ticks.is_empty()));
         }
     }
 }

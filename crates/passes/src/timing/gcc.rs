@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::ledger::{BETWEEN_PASSES, INSTANTIATION, Ledger, PARSING, Subject};
 use crate::compile::{Driver, args, each_line, read_text};
@@ -31,13 +32,14 @@ fn loading(plugin: &Path, times: &Path) -> Vec<String> {
 
 /// None for a cross compiler, one without plugins, or one whose layouts are not the known ones.
 fn plugin(driver: Driver<'_>) -> Result<Option<PathBuf>, Error> {
-    let source = driver.write("timer.c", include_str!("timer.c"))?;
     let probe = driver.write("probe.c", "int known_symbol(int a) { return a * 3; }\n")?;
-    let [plugin, times] = ["timer.so", "times"].map(|name| source.with_file_name(name));
-    let (from, into) = (source.display(), plugin.display());
-    let build = args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", from, "-o", into];
+    let [plugin, times] = ["timer.so", "times"].map(|name| probe.with_file_name(name));
     let trial = [loading(&plugin, &times), args!["-S", "-x", "c", probe.display(), "-o", "-"]];
-    let works = driver.run(Input::Bare, &build)?.status.success()
+    let is_built = match driver.build_library(include_str!("timer.c"), &plugin) {
+        Err(Error::Failed(_)) => false,
+        built => built.map(|()| true)?,
+    };
+    let works = is_built
         && driver.run(Input::Bare, &trial.concat())?.status.success()
         && read_text(&times).is_ok_and(|times| times.contains("\trtl\texpand\tknown_symbol\n"));
     Ok(works.then_some(plugin))
@@ -52,7 +54,7 @@ fn charge_line(
     let [nanoseconds, kind, name, symbol] = line.split('\t').collect::<Vec<_>>()[..] else {
         return None;
     };
-    let seconds = nanoseconds.parse::<f64>().ok()? / 1e9;
+    let seconds = Duration::from_nanos(nanoseconds.parse().ok()?).as_secs_f64();
     let mut file = || match name {
         "" | "<built-in>" | "<command-line>" => Subject::File,
         path => files.entry(path.to_owned()).or_insert_with(|| ledger.file(path)).clone(),
@@ -83,10 +85,15 @@ fn charge_line(
 
 /// From a line of `-ftime-report` like ` tree PRE  :   0.25 ( 12%)   0.00 (  0%) …`.
 fn charge_timer(line: &str, ledger: &mut Ledger) -> Option<()> {
-    let (name, columns) = line.strip_prefix(' ')?.split_once(" : ")?;
-    let (name, seconds) = (name.trim(), columns.split_whitespace().next()?.parse().ok()?);
-    // These overlap the others.
-    if !["phase ", "|", "TOTAL"].iter().any(|sum| name.starts_with(sum)) {
+    /// These overlap the others.
+    const SUMS: [&str; 5] =
+        ["phase ", "|", "TOTAL", "callgraph functions expansion", "callgraph ipa passes"];
+    // A long name or a long time leaves no space beside the colon.
+    let (name, columns) = line.strip_prefix(' ')?.split_once(':')?;
+    let (seconds, _) = columns.split_once('(').filter(|_| columns.contains("%)"))?;
+    let seconds = Duration::try_from_secs_f64(seconds.trim().parse().ok()?).ok()?.as_secs_f64();
+    let name = name.trim();
+    if !SUMS.iter().any(|sum| name.starts_with(sum)) {
         let canonical = name.to_lowercase().replace(' ', "-");
         ledger.charge(Subject::File, [&canonical, name], seconds);
     }
@@ -95,18 +102,41 @@ fn charge_timer(line: &str, ledger: &mut Ledger) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::ledger::tests::{Plain, rows};
+    use proptest::prelude::*;
+
+    use super::super::ledger::tests::{Plain, is_sound, rows};
     use super::*;
+    use crate::testing::damaged;
+
+    const REPORT: &str = "Time variable                                   usr           sys
+ phase opt and generate             :   0.90 ( 90%)   0.00 (  0%)   0.91 ( 90%)  1M ( 9%)
+ |name lookup                       :   0.10 ( 10%)   0.00 (  0%)   0.10 ( 10%)  1M ( 9%)
+ callgraph functions expansion      :   0.80 ( 80%)   0.00 (  0%)   0.80 ( 80%)  1M ( 9%)
+ tree PRE                           :   0.75 ( 75%)   0.00 (  0%)   0.75 ( 75%)  1M ( 9%)
+ a name that is as wide as its field:   0.05 (  5%)   0.00 (  0%)   0.05 (  5%)  1M ( 9%)
+ TOTAL                              :   1.00          0.00          1.01         9M";
+    const TIMES: &str = "5000000\tparse\ta.h\t\n7000000\ttree\tfre3\t*f\n9000000\tbetween\t\tf\n";
 
     #[test]
     fn the_report_counts_each_second_once() {
-        let report = "Time variable                                   usr           sys
- phase opt and generate             :   0.90 ( 90%)   0.00 (  0%)   0.91 ( 90%)  1M ( 9%)
- |name lookup                       :   0.10 ( 10%)   0.00 (  0%)   0.10 ( 10%)  1M ( 9%)
- tree PRE                           :   0.75 ( 75%)   0.00 (  0%)   0.75 ( 75%)  1M ( 9%)
- TOTAL                              :   1.00          0.00          1.01         9M";
         let mut ledger = Ledger::new(&Plain, "a.c");
-        report.lines().for_each(|line| _ = charge_timer(line, &mut ledger));
-        assert_eq!(rows(ledger), [" (start-up and output) 250", " tree-pre 750"]);
+        REPORT.lines().for_each(|line| _ = charge_timer(line, &mut ledger));
+        let expected = [
+            " (start-up and output) 200",
+            " a-name-that-is-as-wide-as-its-field 50",
+            " tree-pre 750",
+        ];
+        assert_eq!(rows(ledger), expected);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn damaged_times_leave_a_sound_ledger(report in damaged(REPORT), times in damaged(TIMES)) {
+            let mut ledger = Ledger::new(&Plain, "a.c");
+            report.lines().for_each(|line| _ = charge_timer(line, &mut ledger));
+            times.lines().for_each(|line| _ = charge_line(line, &mut HashMap::new(), &mut ledger));
+            prop_assert!(is_sound(ledger));
+        }
     }
 }

@@ -32,8 +32,8 @@ pub(super) fn make(module: &str, count: u32) -> Option<String> {
         let node = first.as_ref().and_then(|token| token.get(4)).filter(|n| n.start() == 1);
         if defines {
             defined.extend(first.as_ref().and_then(name));
-        } else if let Some(number) = node.and_then(|node| node.as_str().parse::<u64>().ok()) {
-            nodes = nodes.max(number + 1);
+        } else if let Some(number) = node.and_then(|node| node.as_str().parse::<u32>().ok()) {
+            nodes = nodes.max(u64::from(number) + 1);
         } else if !in_body {
             // A summary or an order of uses describes the original alone.
             let is_stale = line.starts_with('^') || line.starts_with("uselistorder");
@@ -50,8 +50,8 @@ pub(super) fn make(module: &str, count: u32) -> Option<String> {
             (Some(name), _) if defined.contains(name) => {
                 format!("{}\"{name}.copy{copy}\"", &token[1])
             }
-            (_, Some(node)) => {
-                format!("!{}", node.as_str().parse::<u64>().unwrap_or(0) + u64::from(copy) * nodes)
+            (_, Some(node)) if let Ok(number) = node.as_str().parse::<u32>() => {
+                format!("!{}", u64::from(number) + u64::from(copy) * nodes)
             }
             _ => token[0].to_owned(),
         };
@@ -64,7 +64,7 @@ pub(super) fn make(module: &str, count: u32) -> Option<String> {
         if let Some(units) = line.strip_prefix("!llvm.dbg.cu = !{") {
             format!("!llvm.dbg.cu = !{{{}}}", all(units.trim_end_matches('}'), ", "))
         } else if let Some(list) = LIST.captures(line) {
-            let length = list[2].parse::<u32>().unwrap_or(0) * count;
+            let length = list[2].parse::<u32>().map_or(0, u64::from) * u64::from(count);
             format!("{}{length}{}{}{}", &list[1], &list[3], all(&list[4], ", "), &list[5])
         } else {
             (*line).to_owned()
@@ -81,11 +81,12 @@ fn name<'t>(token: &Captures<'t>) -> Option<&'t str> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn definitions_are_renamed_and_declarations_and_text_are_not() {
-        let module = r#"@s = private constant [3 x i8] c"@f;"
+    use super::*;
+    use crate::testing::damaged;
+
+    const MODULE: &str = r#"@s = private constant [3 x i8] c"@f;"
 @e = external global i32
 @llvm.used = appending global [1 x ptr] [ptr @f], section "llvm.metadata"
 define void @f() !dbg !1 {
@@ -94,7 +95,10 @@ define void @f() !dbg !1 {
 declare void @g(ptr)
 !llvm.dbg.cu = !{!0}
 !1 = !{!0}"#;
-        let copies = make(module, 2).unwrap();
+
+    #[test]
+    fn definitions_are_renamed_and_declarations_and_text_are_not() {
+        let copies = make(MODULE, 2).unwrap();
         for expected in [
             r#"[2 x ptr] [ptr @f, ptr @"f.copy1"], section"#,
             "!llvm.dbg.cu = !{!0, !2}",
@@ -107,5 +111,14 @@ declare void @g(ptr)
         }
         assert_eq!(copies.matches("declare").count(), 1);
         assert_eq!(make("declare void @g()", 2), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn every_function_of_a_damaged_module_is_copied(module in damaged(MODULE)) {
+            let functions = |text: &str| text.lines().filter(|line| line.starts_with("define ")).count();
+            prop_assert_eq!(functions(&make(&module, 3).unwrap_or_default()), 3 * functions(&module));
+        }
     }
 }

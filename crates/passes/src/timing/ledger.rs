@@ -25,7 +25,7 @@ pub trait Names {
     fn file(&self, path: &str) -> Option<String>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subject {
     File,
     Symbol(String),
@@ -39,7 +39,7 @@ pub struct Ledger<'n> {
     names: &'n dyn Names,
     source: String,
     /// By subject and canonical pass.
-    charges: HashMap<Subject, BTreeMap<String, f64>>,
+    charges: BTreeMap<Subject, BTreeMap<String, f64>>,
     passes: BTreeMap<String, String>,
     /// The charges include any time that the compiler waited for a core.
     pub(super) is_wall_time: bool,
@@ -194,6 +194,13 @@ pub(super) mod tests {
             format!("{} {pass} {:.0}", part.name, seconds * 1e3)
         };
         parts.iter().flat_map(|part| part.amounts.iter().map(|one| row(part, one))).collect()
+    }
+
+    /// Whether every amount is a time, and they cover the whole compile.
+    pub fn is_sound(ledger: Ledger) -> bool {
+        let second = Duration::from_secs(1);
+        let total: f64 = ledger.close(second, second).parts.iter().map(Part::total).sum();
+        total.is_finite() && total > 0.999
     }
 
     #[test]

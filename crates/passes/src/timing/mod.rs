@@ -106,10 +106,8 @@ impl<'a> Timer<'a> {
     }
 
     fn source_copies(&self, count: u32) -> Result<Copies, Error> {
-        let expand = |extra: Vec<String>| self.driver.expect(Input::Own, &extra);
-        let is_cpp =
-            read_text(&expand(args!["-E", "-dM"])?.output)?.contains("#define __cplusplus ");
-        let source = fs::read(expand(args!["-E"])?.output)?;
+        let is_cpp = self.driver.is_cpp(&[])?;
+        let source = fs::read(self.driver.expect(Input::Own, &args!["-E"])?.output)?;
         let ways: &[source_copies::Way] = match is_cpp {
             true => &[source_copies::in_namespaces, source_copies::of_functions],
             false => &[source_copies::of_functions],

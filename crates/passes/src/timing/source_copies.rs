@@ -5,9 +5,9 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use regex::bytes::{Match, Regex};
+use regex::bytes::Regex;
 
-use crate::edit::Tokens;
+use crate::tokens::Tokens;
 
 /// From a source and a count. None if there is nothing to copy.
 pub(super) type Way = fn(&[u8], u32) -> Option<Vec<u8>>;
@@ -46,14 +46,15 @@ pub(super) fn of_functions(source: &[u8], count: u32) -> Option<Vec<u8>> {
             if items.in_tables.contains(tokens.text(function.name)) {
                 copies.extend(b"__attribute__((used)) ");
             }
-            let mut written = tokens.0[function.start].start();
-            for token in (function.start..end).filter(|at| is_renamed(*at)).map(|at| tokens.0[at]) {
-                copies.extend(
-                    [&own[written..token.end()], format!("_copy{copy}").as_bytes()].concat(),
-                );
-                written = token.end();
+            let mut written = tokens.span(function.start).start;
+            for token in
+                (function.start..end).filter(|at| is_renamed(*at)).map(|at| tokens.span(at))
+            {
+                copies
+                    .extend([&own[written..token.end], format!("_copy{copy}").as_bytes()].concat());
+                written = token.end;
             }
-            copies.extend(&own[written..tokens.0[end - 1].end()]);
+            copies.extend(&own[written..tokens.span(end - 1).end]);
             copies.extend(format!("{close}{}\n", "}".repeat(function.scopes.len())).bytes());
         };
         items
@@ -104,8 +105,8 @@ impl<'t> Items<'t> {
     fn of(tokens: &'t Tokens<'t>) -> Self {
         let (mut items, mut scopes) = (Self::default(), Vec::new());
         let (mut start, mut at, mut has_value) = (0, 0, false);
-        while at < tokens.0.len() {
-            let head = || tokens.0[start..=at].iter().map(Match::as_bytes);
+        while at < tokens.len() {
+            let head = || (start..=at).map(|at| tokens.text(at));
             let opens_scope = || {
                 head().take(2).any(|word| word == b"namespace")
                     || at == start + 2 && tokens.text(start) == b"extern"
@@ -114,14 +115,14 @@ impl<'t> Items<'t> {
             match tokens.text(at) {
                 b";" => ends_item = true,
                 b"=" => has_value = true,
-                b"(" => last = tokens.closing(at, *b"()").unwrap_or(at),
+                b"(" => last = tokens.closing(at, b'(').unwrap_or(at),
                 b"}" => ends_item = scopes.pop().is_some(),
                 b"{" if opens_scope() => {
                     scopes.push(head().flat_map(|word| [word, b" "].concat()).collect());
                     ends_item = true;
                 }
                 b"{" => {
-                    last = tokens.closing(at, *b"{}").unwrap_or(at);
+                    last = tokens.closing(at, b'{').unwrap_or(at);
                     if let Some(name) = declared(tokens, start, at).filter(|_| !has_value) {
                         ends_item = true;
                         // A member would have to be declared in its class.
@@ -170,10 +171,7 @@ fn declared(tokens: &Tokens, start: usize, end: usize) -> Option<usize> {
             if !NO_NAMES.split(' ').any(|word| word.as_bytes() == tokens.text(at)) {
                 return Some(at);
             }
-            at = tokens
-                .closing(at + 1, *b"()")
-                .filter(|_| tokens.text(at + 2) != b"*")
-                .unwrap_or(at);
+            at = tokens.closing(at + 1, b'(').filter(|_| tokens.text(at + 2) != b"*").unwrap_or(at);
         }
         at += 1;
     }
@@ -182,7 +180,13 @@ fn declared(tokens: &Tokens, start: usize, end: usize) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::damaged;
+
+    const SOURCE: &str = "# 1 \"/s.h\" 1 3 4\nint s(void);\n# 2 \"a.c\" 2\n\
+        extern \"C\" { int (g)(void) { return s(); } } namespace n { int (*t[])() = { g }; int f() {} }";
 
     const SYSTEM: &str = "# 1 \"/s.h\" 1 3 4\nint s(void) { return 0; }\n# 2 \"a.c\" 2\n";
 
@@ -214,5 +218,16 @@ mod tests {
         let wrapped = added(in_namespaces, own);
         assert_eq!((wrapped.matches("int s(").count(), wrapped.matches("A::m").count()), (1, 2));
         assert!(wrapped.find("int s(") < wrapped.find("namespace copy0"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn damaged_source_stays_in_front_of_its_copies(source in damaged(SOURCE)) {
+            if let Some(copies) = of_functions(source.as_bytes(), 2) {
+                prop_assert!(copies.starts_with(source.as_bytes()) && copies.len() > source.len());
+            }
+            prop_assert!(in_namespaces(source.as_bytes(), 2).is_none_or(|all| all.len() > source.len()));
+        }
     }
 }

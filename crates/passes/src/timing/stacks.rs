@@ -1,6 +1,6 @@
 //! Reads the compiler's stacks as perf and gdb print them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use perfsect_model::task::{CompilerFrame, Stacks};
@@ -87,11 +87,13 @@ impl Folder {
 /// From `perf script --no-demangle -F comm,ip,sym,dso`.
 pub fn read_perf(script: &str, seconds_per_sample: f64) -> Stacks {
     static FRAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\s+[0-9a-f]+ (\S+) \((.*)\)$").unwrap());
+        LazyLock::new(|| Regex::new(r"^\t *[0-9a-f]+ (.+?) \((.*)\)$").unwrap());
     let mut folder = Folder::default();
     for line in script.lines() {
-        match FRAME.captures(line).filter(|_| line.starts_with('\t')) {
+        match FRAME.captures(line) {
             Some(frame) => folder.frame(&frame[1], &frame[2]),
+            // A frame that cannot be read must not make two samples of one.
+            None if line.starts_with('\t') => folder.frame("[unknown]", "[unknown]"),
             None => folder.end_sample(),
         }
     }
@@ -109,9 +111,10 @@ pub fn read_gdb(log: &str, program: &str, seconds_per_sample: f64) -> Stacks {
     });
     // Where a library has debug information, a frame names its source in place of it.
     let address = |hex: &str| u64::from_str_radix(hex, 16).unwrap_or_default();
-    let libraries: Vec<_> = LIBRARY
+    // The script lists them again and again, in case more have been loaded.
+    let libraries: BTreeSet<_> = LIBRARY
         .captures_iter(log)
-        .map(|row| (address(&row[1])..address(&row[2]), row[3].to_owned()))
+        .map(|row| (address(&row[1]), address(&row[2]), row[3].to_owned()))
         .collect();
     let mut folder = Folder::default();
     for line in log.lines() {
@@ -119,8 +122,8 @@ pub fn read_gdb(log: &str, program: &str, seconds_per_sample: f64) -> Stacks {
             folder.end_sample();
         } else if let Some(frame) = FRAME.captures(line) {
             let at = frame.get(1).map_or(0, |hex| address(hex.as_str()));
-            let library =
-                libraries.iter().find(|(span, _)| span.contains(&at)).map(|(_, path)| &**path);
+            let library = libraries.iter().find(|(start, end, _)| (*start..*end).contains(&at));
+            let library = library.map(|(_, _, path)| &**path);
             folder.frame(
                 &frame[2],
                 frame.get(3).map(|path| path.as_str()).or(library).unwrap_or(program),
@@ -154,7 +157,15 @@ pub fn compiler_proper(jobs: &str) -> Option<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::damaged;
+
+    const GDB: &str = "0x0000000000001000  0x0000000000002000  Yes         /p/plugin.so\n@sample
+#0  0x0000000000009000 in ?? () from /lib/libLLVM.so
+#1  0x0000000000001500 in (anonymous namespace)::key (...) at p.cpp:3
+#2  0x0000000000000500 in main ()\n";
 
     fn folded(stacks: &Stacks) -> Vec<String> {
         let name = |index: &usize| {
@@ -178,11 +189,24 @@ mod tests {
 
     #[test]
     fn gdb_frames_get_their_binary_with_or_without_debug_information() {
-        let log = "0x0000000000001000  0x0000000000002000  Yes         /p/plugin.so\n@sample
-#0  0x0000000000009000 in ?? () from /lib/libLLVM.so
-#1  0x0000000000001500 in (anonymous namespace)::key (...) at p.cpp:3
-#2  0x0000000000000500 in main ()\n";
         let expected = "main@clang;(anonymous namespace)::key@plugin.so;?@libLLVM.so 1";
-        assert_eq!(folded(&read_gdb(log, "/bin/clang", 0.1)), [expected]);
+        assert_eq!(folded(&read_gdb(GDB, "/bin/clang", 0.1)), [expected]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_damaged_frame_does_not_split_its_sample(frame in damaged("   12 _ZN1n1fEi (/lib/x.so)")) {
+            let script = format!("cc1\n\t1 a (b)\n\t{}\n\t3 main (b)\n\n", frame.replace('\n', ""));
+            let samples = read_perf(&script, 0.1).samples;
+            prop_assert!(matches!(&samples[..], [(frames, 1)] if frames.len() == 3));
+        }
+
+        #[test]
+        fn a_damaged_log_has_no_more_frames_than_lines_for_them(log in damaged(GDB)) {
+            let stacks = read_gdb(&log, "clang", 0.1);
+            prop_assert!(stacks.frames.len() <= log.matches('#').count());
+            prop_assert!((0.0..=1.0).contains(&unwound_share(&stacks)));
+        }
     }
 }

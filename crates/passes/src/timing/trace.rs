@@ -93,7 +93,10 @@ fn charge(events: Vec<Event>, arguments: &Arguments, ledger: &mut Ledger) {
             continue;
         };
         // A header may end in the middle of a declaration.
-        let end = (event.ts + event.dur).min(around.as_ref().map_or(u64::MAX, |around| around.1));
+        let end = event
+            .ts
+            .saturating_add(event.dur)
+            .min(around.as_ref().map_or(u64::MAX, |around| around.1));
         around.into_iter().for_each(|around| around.2 = around.2.saturating_sub(end - event.ts));
         open.push((account, end, end - event.ts));
     }
@@ -175,8 +178,28 @@ impl Account {
 
 #[cfg(test)]
 mod tests {
-    use super::super::ledger::tests::{Plain, rows};
+    use proptest::prelude::*;
+
+    use super::super::ledger::tests::{Plain, is_sound, rows};
     use super::*;
+    use crate::testing::{cut, damaged, file};
+
+    const TRACE: &str = r#"{"traceEvents":[
+        {"ph":"b","name":"Source","ts":10000,"args":{"detail":"a.h"}},
+        {"ph":"e","name":"Source","ts":30000},
+        {"ph":"X","name":"Frontend","ts":10000,"dur":20000},
+        {"ph":"X","name":"RunPass","ts":40000,"dur":5000,"args":{"detail":"Greedy"}},
+        {"ph":"X","name":"OptFunction","ts":40000,"dur":5000,"args":{"detail":"f"}}]}"#;
+
+    fn ledger(trace: &str) -> Result<Ledger<'static>, Error> {
+        let mut ledger = Ledger::new(&Plain, "a.c");
+        read(file(trace).path(), &Arguments::default(), &mut ledger).map(|()| ledger)
+    }
+
+    #[test]
+    fn a_header_may_be_two_events() {
+        assert_eq!(rows(ledger(TRACE).unwrap())[..2], ["f greedy 5", "a.h parsing 20"]);
+    }
 
     /// Events are `name`, `detail`, and start and end in milliseconds.
     fn check(events: &[(&str, &str, u64, u64)], expected: &[&str]) {
@@ -224,5 +247,18 @@ mod tests {
             " parsing 100",
         ];
         check(&events, &expected);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_trace_that_is_cut_short_is_an_error(trace in cut(TRACE)) {
+            prop_assert!(ledger(trace).is_err_and(|error| error.to_string().contains("time trace")));
+        }
+
+        #[test]
+        fn a_damaged_trace_is_an_error_or_leaves_a_sound_ledger(trace in damaged(TRACE)) {
+            prop_assert!(ledger(&trace).map_or(true, is_sound));
+        }
     }
 }

@@ -201,3 +201,29 @@ fn rustc_takes_part() {
         candidates.iter().any(|candidate| candidate.text == "-Cllvm-args=-vectorize-loops=false")
     );
 }
+
+/// LLVM names only ten functions of a cycle.
+#[test]
+fn the_inliner_is_found_and_skipped_anywhere_in_a_large_cycle() {
+    const SIZE: usize = 14;
+    let ring = (0..SIZE).map(|i| {
+        let next = (i + 1) % SIZE;
+        format!(
+            "int f{next}(int); static int h{i}(int n) {{ return n / 7; }}\n\
+             __attribute__((noinline)) int f{i}(int n) {{ return n ? f{next}(h{i}(n)) * n : 1; }}\n"
+        )
+    });
+    let directory = tempfile::tempdir().unwrap();
+    let source = directory.path().join("ring.c");
+    std::fs::write(&source, String::from_iter(ring)).unwrap();
+    for driver in ["clang-16", "clang-22"] {
+        let subject = Subject::new(driver, &source);
+        // One of the two is among those left out, from whichever end LLVM counts.
+        for function in ["f2", "f11"] {
+            let listing = subject.list(function);
+            assert!(listing.candidates().contains(&"inline"), "{driver} {function}");
+            let skipped = subject.build(&Alteration::Skip(listing.skips("inline")));
+            assert_ne!(code(&skipped, function), code(&subject.plain(), function));
+        }
+    }
+}

@@ -186,3 +186,15 @@ fn errors_tell_usage_from_failure_and_write_nothing() {
         assert_eq!(names(tmp.path()), ["bad.c"]);
     }
 }
+
+#[test]
+fn a_log_that_is_cut_short_says_so_and_loses_no_pattern() {
+    let tmp = tempfile::tempdir().unwrap();
+    let start = "*** IR Dump After GVNPass on f ***\ndefine void @f() {\n";
+    fs::write(tmp.path().join("log"), format!("{start}  fence\n}}\n{start}")).unwrap();
+    let summary = dump(&tmp.path().join("out"), "--find fence --log TMP/log").unwrap();
+    assert!(summary.to_string().contains("only a part of 1 dump"), "{summary}");
+    assert_eq!(summary.cut_short, [Path::new("f/00001-gvn.ll")]);
+    let events = summary.sightings.unwrap().into_iter().map(|sighting| sighting.event);
+    assert_eq!(Vec::from_iter(events), [Event::Present]);
+}
