@@ -110,7 +110,9 @@ fn work_by_pass(listing: &Listing) -> BTreeMap<&str, Option<u64>> {
     for step in &listing.steps {
         let before = shapes.insert(&step.run.unit, step.shape).flatten();
         // Of the passes on a whole GCC file, only inlining often matters to one function.
-        let is_opaque = step.effect == Effect::Unknown && !step.canonical.contains("inline");
+        let is_opaque = step.effect == Effect::Unknown
+            && step.run.unit == Unit::Module
+            && !step.canonical.contains("inline");
         if step.effect != Effect::Unchanged && !is_opaque {
             let sum = work.entry(&*step.canonical).or_insert(Some(0u64));
             *sum = (|| Some(sum.as_ref()?.wrapping_add(step.shape?.wrapping_sub(before?))))();
