@@ -59,7 +59,8 @@ impl Bench<'_> {
         Ok(self.compile_all(&[unit], side, compiler, emit).await?[0])
     }
 
-    async fn compile_all(
+    /// The same for several units, in their order.
+    pub async fn compile_all(
         &self,
         units: &[UnitId],
         side: Side,

@@ -41,28 +41,36 @@ impl<'a> Functions<'a> {
         inlining: Inlining,
         grain: Grain,
     ) -> Result<Self, Trouble> {
-        let prepare = async |id: UnitId| {
-            let compiled = on_both(async |side| {
-                let end = &bench.linker.ends[side];
-                let compiler = scope.compilers[side].with(inlining.flags());
-                let compile = async |emit| bench.compile((id, side), &compiler, emit).await;
-                match (bench.linker.unit(id, side).form, end.build.family) {
-                    (Form::Compiled, Family::Clang) => {
-                        let both =
-                            future::try_join(compile(Emit::Mixable), compile(Emit::MixableIr));
-                        both.await.map(|(object, ir)| (object, Some(ir)))
-                    }
-                    (Form::Compiled, Family::Gcc) => Ok((compile(Emit::Mixable).await?, None)),
-                    // rustc and lld give each function a section of its own anyway.
-                    _ => Ok((compile(Emit::Object).await?, None)),
-                }
-            });
-            let compiled = compiled.await?;
-            let (objects, ir) = (compiled.map(|side| side.0), compiled.map(|side| side.1));
+        let compiled = on_both(async |side| {
+            let compiler = scope.compilers[side].with(inlining.flags());
+            let family = bench.linker.ends[side].build.family;
+            // rustc and lld give each function a section of its own anyway.
+            let (to_split, as_built): (Vec<UnitId>, Vec<UnitId>) =
+                scope.units.iter().partition(|id| {
+                    bench.linker.unit(**id, side).form == Form::Compiled && family != Family::Rust
+                });
+            let with_ir = if family == Family::Clang { &to_split[..] } else { &[] };
+            let compile = async |units: &[UnitId], emit| {
+                let blobs = bench.compile_all(units, side, &compiler, emit).await?;
+                Ok::<_, Trouble>(BTreeMap::from_iter(units.iter().copied().zip(blobs)))
+            };
+            let (mut objects, others, ir) = future::try_join3(
+                compile(&to_split, Emit::Mixable),
+                compile(&as_built, Emit::Object),
+                compile(with_ir, Emit::MixableIr),
+            )
+            .await?;
+            objects.extend(others);
+            Ok((objects, ir))
+        });
+        let compiled = compiled.await?;
+        let list = async |id: UnitId| {
+            let objects = compiled.as_ref().map(|(objects, _)| objects[&id]);
+            let ir = compiled.as_ref().map(|(_, ir)| ir.get(&id).copied());
             let sides = ListFunctions { objects, ir, grain };
             Ok(Mixable { id, groups: bench.lab.run(sides.clone()).await?, sides })
         };
-        let units = future::try_join_all(scope.units.iter().copied().map(prepare)).await?;
+        let units = future::try_join_all(scope.units.iter().copied().map(list)).await?;
         let mut changes: BTreeMap<&str, Vec<(usize, usize)>> = BTreeMap::new();
         for (unit, Mixable { groups, .. }) in units.iter().enumerate() {
             for (index, group) in groups.iter().enumerate() {

@@ -119,9 +119,7 @@ impl Linker<'_> {
 
     pub fn blueprint(&self, variant: &Variant) -> Blueprint {
         let End { build, capture, tools } = &self.ends[variant.link];
-        let objects =
-            variant.objects.iter().map(|(id, blob)| (self.twins[id.0][variant.link], *blob));
-        let objects: HashMap<usize, Digest> = objects.collect();
+        let objects = self.replaced(variant);
         let program = Program {
             tree: build.tree,
             products: BTreeMap::new(),
@@ -147,6 +145,11 @@ impl Linker<'_> {
             layout: Layout::AS_BUILT,
         };
         Blueprint { program, making: Making::Rebuild(Box::new(task)) }
+    }
+
+    /// A variant's objects, by the places of their units in the build that links it.
+    fn replaced(&self, variant: &Variant) -> HashMap<usize, Digest> {
+        variant.objects.iter().map(|(id, blob)| (self.twins[id.0][variant.link], *blob)).collect()
     }
 
     /// A side's links, with `objects` in place of those of its units.
@@ -180,25 +183,18 @@ impl Linker<'_> {
         benchmark: &Benchmark,
     ) -> Option<Reproducer> {
         let (side, End { build, tools, .. }) = (background.link, &self.ends[background.link]);
-        let replay = |index: &usize| {
-            let link = &build.links[*index];
-            let slots = |id: UnitId| {
-                let input = Input::Unit(self.twins[id.0][side]);
-                (0..link.inputs.len()).filter(move |slot| link.inputs[*slot] == input)
-            };
-            let others = background.objects.iter().filter(|(id, _)| **id != unit);
-            let swaps =
-                others.flat_map(|(id, blob)| slots(*id).map(|slot| (slot, *blob))).collect();
-            ReplayedLink {
-                recipe: link.recipe,
-                paths: link.paths.clone(),
-                culprit: slots(unit).collect(),
-                swaps,
-            }
+        let own = self.twins[unit.0][side];
+        let mut others = self.replaced(background);
+        others.remove(&own);
+        let replay = |(index, planned): (&usize, PlannedLink)| {
+            let PlannedLink { recipe, paths, objects: swaps, .. } = planned;
+            let inputs = &build.links[*index].inputs;
+            let culprit = (0..inputs.len()).filter(|slot| inputs[*slot] == Input::Unit(own));
+            ReplayedLink { recipe, paths, culprit: culprit.collect(), swaps }
         };
         (self.method == Method::Relink).then(|| Reproducer {
             sources,
-            links: self.links[side].iter().map(replay).collect(),
+            links: self.links[side].iter().zip(self.plan(side, &others)).map(replay).collect(),
             linker: tools.clone(),
             tree: build.tree,
             needed: self.needed.clone(),

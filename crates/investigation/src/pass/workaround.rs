@@ -181,13 +181,10 @@ async fn applied(subject: &Subject<'_>, workaround: &Workaround, place: Place) -
                 Place::Build => bench.linker.unit(*unit, Side::Bad).form == Form::Compiled,
                 _ => *unit == site.unit,
             });
-            let compile = async |unit| {
-                bench
-                    .compile((unit, Side::Bad), &compiler, Emit::Object)
-                    .await
-                    .map(|blob| (unit, blob))
-            };
-            future::try_join_all(units.map(compile)).await.ok()?
+            let units = Vec::from_iter(units);
+            let objects =
+                bench.compile_all(&units, Side::Bad, &compiler, Emit::Object).await.ok()?;
+            units.into_iter().zip(objects).collect()
         }
         alteration => {
             let recipe = site.controlled.bad.compile.recipe;
