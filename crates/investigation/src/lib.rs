@@ -141,13 +141,3 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
     };
     lab.finish(event);
 }
-
-/// Property tests try the same cases each time.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

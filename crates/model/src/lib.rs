@@ -33,13 +33,3 @@ pub use options::option_groups;
 pub use shell::shell_line;
 pub use side::{Side, Sides};
 pub use tree::{Entry, ROOT, TREE, Tree, relative, shown};
-
-/// Property tests try the same cases each time.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -119,7 +119,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn an_abridged_text_is_the_whole_lines_that_fit(

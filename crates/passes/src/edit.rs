@@ -59,7 +59,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const SOURCE: &str =
         "# 1 \"a.c\"\nint S::f(int n) const { for (;;) while (n != '}') n = 1'0; }";
@@ -92,7 +92,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn an_edit_adds_its_text_and_nothing_else(source in damaged(SOURCE)) {
             for (edit, added) in [(Edit::Attribute("§".into()), "§ "), (Edit::LoopPragma("§".into()), "\n§\n")] {

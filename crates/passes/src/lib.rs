@@ -27,8 +27,6 @@ mod outcome;
 mod process;
 mod spelling;
 mod symbol;
-#[cfg(test)]
-mod testing;
 pub mod timing;
 mod tokens;
 mod workaround;

@@ -206,7 +206,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn no_output_of_the_users_is_ever_written(
             mut groups in prop::collection::vec("-o ?OUT|-MF ?OUT|-Wp,-MD,OUT|-c|-O2|-I y\\.c|-x ?c|-Dé", 0..6),

@@ -17,6 +17,8 @@ pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>
 /// The same for a compiler, whose flags start at the first word with a dash.
 pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
     let mut program = split(option, command, origin)?;
+    // shlex makes an empty word of a continued line.
+    program.retain(|word| !word.is_empty());
     let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
     Ok(Compiler { program, cxx: None, flags })
 }

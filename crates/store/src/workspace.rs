@@ -192,7 +192,7 @@ fn directories_of<'t>(tree: &BTreeMap<&'t str, &Entry>) -> io::Result<BTreeSet<&
 #[cfg(test)]
 mod tests {
     use perfsect_model::ROOT;
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -276,7 +276,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 48, ..Default::default() })]
+        #![proptest_config(perfsect_testing::seeded(48))]
 
         #[test]
         fn any_tree_can_follow_any_other(

@@ -200,7 +200,7 @@ fn link_arguments(words: &[Word], compiles: &[CompileCommand], output: &str) -> 
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -257,7 +257,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn grouping_loses_no_word(words in prop::collection::vec("-[ocxCé]?|é|a\\.c|", 0..6)) {

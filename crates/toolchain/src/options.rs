@@ -57,7 +57,7 @@ fn gcc_option(line: &str) -> Option<(String, String)> {
 mod tests {
     use std::process::Command;
 
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -84,7 +84,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn a_row_of_gccs_gives_the_flag_that_sets_it_so(name in "[a-m][a-z-]{0,9}", gap in "[ \t]{1,3}", end in "\r?\n") {

@@ -20,13 +20,3 @@ pub use internal::{INTERNAL, run_internal};
 pub use launcher::Limits;
 pub use policy::Policy;
 pub use task_user::TaskUser;
-
-/// Property tests try the same cases each time.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

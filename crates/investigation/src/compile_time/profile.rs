@@ -97,11 +97,6 @@ impl Marks {
     }
 }
 
-/// A function's name as its author wrote it.
-fn plain(name: &str) -> String {
-    without_arguments(name).replace("[abi:cxx11]", "")
-}
-
 fn is_in_word(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
@@ -112,7 +107,7 @@ fn cut<'s>(stacks: &'s Stacks, pass: Option<&Marks>) -> Vec<(Vec<Named<'s>>, u32
     let (mut names, mut starts) = (Vec::new(), Vec::new());
     for frame in &stacks.frames {
         let marks = pass.filter(|marks| frame.function.as_ref().is_some_and(|f| marks.is_in(f)));
-        let name = frame.function.as_deref().map(plain).map(|name| {
+        let name = frame.function.as_deref().map(without_arguments).map(|name| {
             // LLVM's wrapper has the pass only as a template argument, and often its code inlined.
             match marks
                 .and_then(|marks| marks.class.as_ref())

@@ -107,7 +107,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn no_tick_is_allowed_that_a_compiler_cannot_take(

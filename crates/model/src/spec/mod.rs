@@ -354,7 +354,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn a_metric_is_stored_as_it_was_typed(

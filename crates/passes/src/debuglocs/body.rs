@@ -99,7 +99,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const NODES: &str = "}\n!1 = !DILocation(line: 7, scope: !0)\n\
         !2 = !DILocalVariable(name: \"n\", scope: !0)\n";
@@ -139,7 +139,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn damage_to_one_instruction_hides_no_other(line in damaged("#dbg_value(i32 %0, !2, !DIExpression(), !1)")) {
             let body = body(&format!("    {}\n  fence", line.replace('\n', "")));

@@ -156,7 +156,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_line_that_is_cut_short_is_an_error(name in "\\PC{0,8}", cut: prop::sample::Index) {
             let bug = json!([[{"action": "drop", "metadata": "DISubprogram", "name": name}]]);

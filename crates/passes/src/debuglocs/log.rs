@@ -99,7 +99,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{damaged, file};
+    use perfsect_testing::{damaged, file};
 
     const LOG: &str = "Running pass: LCSSAPass on f (9 instructions)
 LCSSAPass: PASS
@@ -127,7 +127,7 @@ ModuleInlinerWrapperPass: FAIL";
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn every_verdict_of_a_damaged_log_is_a_check(text in damaged(LOG)) {
             let log = read(file(&text).path()).unwrap();

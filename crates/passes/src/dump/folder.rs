@@ -235,7 +235,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn directories_are_safe_and_distinct(symbols in prop::collection::hash_set(r"[aA./\\\x00é -]{0,3}|x{300}[ab]|legend\.tsv|report\.html|@module", 1..30)) {
             let mut names = Names::default();

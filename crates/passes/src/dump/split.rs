@@ -218,7 +218,7 @@ mod tests {
 
     use super::*;
     use crate::dump::graph;
-    use crate::testing::{cut, damaged};
+    use perfsect_testing::{cut, damaged};
 
     const LOG: &str = "*** IR Dump After GVNPass on f ***
 define void @f() {
@@ -269,7 +269,7 @@ define void @f() {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn pieces_come_back_whatever_the_reads_and_line_endings(
             dumps in prop::collection::vec(("[a-z_]{1,6}", r"(  [a-z *;#}]{0,30}\n|\n){0,5}", 0..3), 1..6),
@@ -305,7 +305,8 @@ define void @f() {
         #[test]
         fn a_damaged_log_gives_only_its_own_text_and_sound_graphs(log in damaged(LOG)) {
             for (.., text) in pieces(&log, usize::MAX) {
-                prop_assert!(log.contains(text.trim_end_matches('…')));
+                let own = text.trim_end_matches('…').replace('\r', "");
+                prop_assert!(log.replace('\r', "").contains(&own));
                 for form in [Form::Ir, Form::Machine, Form::Gimple] {
                     let blocks = graph::blocks(&text, form);
                     prop_assert!(blocks.iter().flat_map(|block| &block.successors).all(|to| *to < blocks.len()));

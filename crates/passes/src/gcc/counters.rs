@@ -106,7 +106,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_table_and_a_note_give_their_counter(name in "[a-z_]{1,9}", total in 1..u32::MAX) {
             let table = format!("x 1\n  counter name  counter value  closed intervals\n-----\n  idle 0 unset\n  {name} {total} [1, 2]\n");

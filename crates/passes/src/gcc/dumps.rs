@@ -235,7 +235,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{damaged, file};
+    use perfsect_testing::{damaged, file};
 
     const DUMP: &str = r#";; Function f (f, funcdef_no=0, decl_uid=1)
 
@@ -257,7 +257,7 @@ int f (int a)
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn headings_give_the_symbol(name in r"[a-z:<>(), ]{1,20}", symbol in r"[a-zA-Z_][\w.]{0,20}") {
             let line = format!(";; Function {name} ({symbol}, funcdef_no=1, decl_uid=2) (executed once)");

@@ -152,7 +152,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_parameter_is_tried_within_its_range(low in 0..9u64, above in 0..99u64, spare in 0..99u64) {
             let (value, high) = (low + above, low + above + spare);

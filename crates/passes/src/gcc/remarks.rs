@@ -81,7 +81,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::file;
+    use perfsect_testing::file;
 
     const RECORD: &str = r#"[{}, [{"id": "1", "name": "loop", "children": [{"id": "2", "name": "vect"}]}],
         [{"kind": "failure", "pass": "2", "function": "f.part.0",
@@ -98,7 +98,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_record_that_is_cut_short_is_an_error(end: prop::sample::Index) {
             let whole = compressed(RECORD);

@@ -127,7 +127,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const MODULE: &str = r#"define %"{closure@a.rs}" @f() !dbg !1 {
   ret void, !dbg !3
@@ -162,7 +162,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn quoted_names_round_trip(name in r#"\PC{1,12}|[\\"41]{1,6}"#) {
             let escape = |byte: u8| match byte {

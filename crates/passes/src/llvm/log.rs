@@ -248,10 +248,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::file;
+    use perfsect_testing::file;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn banners_round_trip(
             lead in "(|; |# )",

@@ -202,7 +202,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const HELP: &str = "  --disable-lsr     - Disable it
   --unroll-count=<uint> - Use this count
@@ -217,7 +217,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_setting_is_one_word_of_the_help(help in damaged(HELP)) {
             for Setting { name, .. } in settings(&help) {

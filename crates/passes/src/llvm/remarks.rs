@@ -77,7 +77,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{cut, damaged};
+    use perfsect_testing::{cut, damaged};
 
     const RECORD: &str = "--- !Passed
 Pass:            inline
@@ -103,7 +103,7 @@ Args:
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_record_that_is_cut_short_is_an_error(yaml in cut(RECORD)) {
             prop_assert_eq!(remarks(yaml).is_err(), !yaml.is_empty());

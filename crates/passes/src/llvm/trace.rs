@@ -244,7 +244,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{damaged, file};
+    use perfsect_testing::{damaged, file};
 
     const LOG: &str = "BISECT: running pass (1) instcombine on g
 BISECT: running pass (2) instcombine on f
@@ -288,7 +288,7 @@ BISECT: running pass (5) Machine LICM on function (f)
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_damaged_log_gives_only_steps_in_scope(log in damaged(LOG)) {
             let Trace { steps, counters } = trace(&log);

@@ -106,7 +106,7 @@ mod tests {
 
     use super::super::ledger::tests::{Plain, is_sound, rows};
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const REPORT: &str = "Time variable                                   usr           sys
  phase opt and generate             :   0.90 ( 90%)   0.00 (  0%)   0.91 ( 90%)  1M ( 9%)
@@ -130,7 +130,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn damaged_times_leave_a_sound_ledger(report in damaged(REPORT), times in damaged(TIMES)) {
             let mut ledger = Ledger::new(&Plain, "a.c");

@@ -84,7 +84,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const MODULE: &str = r#"@s = private constant [3 x i8] c"@f;"
 @e = external global i32
@@ -114,7 +114,7 @@ declare void @g(ptr)
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn every_function_of_a_damaged_module_is_copied(module in damaged(MODULE)) {
             let functions = |text: &str| text.lines().filter(|line| line.starts_with("define ")).count();

@@ -183,7 +183,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const SOURCE: &str = "# 1 \"/s.h\" 1 3 4\nint s(void);\n# 2 \"a.c\" 2\n\
         extern \"C\" { int (g)(void) { return s(); } } namespace n { int (*t[])() = { g }; int f() {} }";
@@ -221,7 +221,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn damaged_source_stays_in_front_of_its_copies(source in damaged(SOURCE)) {
             if let Some(copies) = of_functions(source.as_bytes(), 2) {

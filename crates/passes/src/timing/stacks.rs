@@ -160,7 +160,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::damaged;
+    use perfsect_testing::damaged;
 
     const GDB: &str = "0x0000000000001000  0x0000000000002000  Yes         /p/plugin.so\n@sample
 #0  0x0000000000009000 in ?? () from /lib/libLLVM.so
@@ -194,7 +194,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_damaged_frame_does_not_split_its_sample(frame in damaged("   12 _ZN1n1fEi (/lib/x.so)")) {
             let script = format!("cc1\n\t1 a (b)\n\t{}\n\t3 main (b)\n\n", frame.replace('\n', ""));

@@ -182,7 +182,7 @@ mod tests {
 
     use super::super::ledger::tests::{Plain, is_sound, rows};
     use super::*;
-    use crate::testing::{cut, damaged, file};
+    use perfsect_testing::{cut, damaged, file};
 
     const TRACE: &str = r#"{"traceEvents":[
         {"ph":"b","name":"Source","ts":10000,"args":{"detail":"a.h"}},
@@ -250,7 +250,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_trace_that_is_cut_short_is_an_error(trace in cut(TRACE)) {
             prop_assert!(ledger(trace).is_err_and(|error| error.to_string().contains("time trace")));

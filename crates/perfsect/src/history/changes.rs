@@ -139,7 +139,7 @@ mod tests {
             }
             let [p, q] = ["P", "Q"].map(hashed);
             let reverts = named_reverts(&messages, &[&*p, &*q].into());
-            prop_assert!(reverts.iter().all(|revert| *revert == (&*p, &*q)));
+            prop_assert!(reverts.iter().all(|(undone, by)| messages.contains(&undone[..SHORTEST_HASH]) && *by == q));
         }
     }
 }

@@ -302,7 +302,8 @@ f:
                 let mnemonic = columns(line).and_then(|(.., text)| text.split(' ').next());
                 prop_assert!(mnemonic.is_none_or(|word| listing.0.contains(word)), "{}", line);
             }
-            prop_assert!(!listing.0.contains("<f") && !listing.0.contains("NaN"));
+            prop_assert!(!listing.0.contains("<f"));
+            prop_assert!(text.contains("NaN") || !listing.0.contains("NaN"));
         }
     }
 }

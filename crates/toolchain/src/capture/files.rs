@@ -7,8 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
-use perfsect_model::{Entry, Tree};
+use anyhow::{Context, Result};
+use perfsect_model::{Entry, Tree, shown};
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
@@ -89,7 +89,10 @@ impl<'a> Files<'a> {
                 (_, Some(Kind::Archive)) => {
                     // Stands in for the archive if it turns out to have no members.
                     self.inside.insert(path.clone(), Entry::File(self.store.put(EMPTY_ARCHIVE)?));
-                    for member in perfsect_objects::archive_members(&bytes.unwrap_or_default())? {
+                    let members = perfsect_objects::archive_members(&bytes.unwrap_or_default());
+                    for member in
+                        members.with_context(|| format!("cannot read {}", shown(&path)))?
+                    {
                         let beside =
                             self.root.join(&path).with_file_name(self.root.to_local(&member.name));
                         let blob = match &member.bytes {

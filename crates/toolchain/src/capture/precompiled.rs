@@ -58,6 +58,9 @@ fn include_instead(arguments: &mut Vec<String>, header: &str) {
     let Some(option) = arguments.iter().position(|word| word == "-include-pch") else { return };
     let forwarded = usize::from(option > 0 && arguments[option - 1] == "-Xclang");
     let file = option + 1 + forwarded;
+    if file >= arguments.len() {
+        return;
+    }
     let name = |path: &str| path.rsplit('/').next().map(str::to_owned);
     // Clang skips an `-include` of the header that it has precompiled.
     if arguments.iter().any(|word| name(word) == name(header)) {
@@ -69,6 +72,8 @@ fn include_instead(arguments: &mut Vec<String>, header: &str) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -82,6 +87,21 @@ mod tests {
             let mut arguments = shlex::split(line).unwrap();
             include_instead(&mut arguments, "/t/all.h");
             assert_eq!(arguments.join(" "), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(perfsect_testing::seeded(256))]
+
+        #[test]
+        fn only_the_option_and_its_file_are_touched(
+            before in prop::collection::vec("-Xclang|-O2|all\\.h", 0..3),
+            after in prop::collection::vec("-Xclang|p|all\\.h", 0..3),
+        ) {
+            let mut arguments = [&["cc".into()][..], &before, &["-include-pch".into()], &after].concat();
+            let length = arguments.len();
+            include_instead(&mut arguments, "/t/all.h");
+            prop_assert!(arguments[0] == "cc" && [0, 2, 4].contains(&(length - arguments.len())));
         }
     }
 }

@@ -62,3 +62,35 @@ pub fn is_from_thin_lto(object: &str) -> bool {
 pub fn crate_name(object: &str) -> Option<&str> {
     object.split_once("-cgu.")?.0.rsplit('.').nth(1)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_objects_of_a_crate_are_known_by_their_names() {
+        let own = "kernel-1f.kernel.9a-cgu.0.rcgu.o";
+        assert_eq!((crate_of(own), crate_name(own)), (Some("kernel-1f"), Some("kernel")));
+        assert_eq!((crate_of("symbols.o"), crate_name("symbols.o")), (None, None));
+    }
+
+    proptest! {
+        #![proptest_config(perfsect_testing::seeded(256))]
+
+        #[test]
+        fn a_replay_writes_one_object_however_the_command_is_cut(
+            words in prop::collection::vec(
+                "--emit|--emit=link|-o|-C|extra-filename=-1|--crate-(name|type)|lib|(é/)?a\\.rs|",
+                0..10,
+            ),
+        ) {
+            if let Some(CrateCommand { name, stem, replay, .. }) = CrateCommand::parse(&words) {
+                let outputs = replay.iter().filter(|word| word.starts_with("--emit") || *word == "-o");
+                prop_assert_eq!(Vec::from_iter(outputs), [&format!("--emit=obj={ROOT}/{REPLAYED_OBJECT}")]);
+                prop_assert!(stem.starts_with(&name));
+            }
+        }
+    }
+}

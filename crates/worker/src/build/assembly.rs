@@ -133,6 +133,8 @@ fn location(line: &str) -> Option<(&str, usize)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     const DISASSEMBLY: &str = "0000000000000000 <other>:\n   0:\tret\n\n\
@@ -154,5 +156,23 @@ mod tests {
         let shown = annotate(DISASSEMBLY, &samples, &root);
         assert!(shown.contains("; /nowhere/x.c:3") && !shown.contains("other"), "{shown}");
         assert!(shown.ends_with("     42       d  notrack jmp *%rax\n"), "{shown}");
+    }
+
+    proptest! {
+        #![proptest_config(perfsect_testing::seeded(256))]
+
+        #[test]
+        fn a_damaged_listing_gives_no_more_instructions_than_it_has_lines(
+            cut in 0..DISASSEMBLY.len(),
+            noise in "([ \t\n:;#<>(0fé]|: R_|>:\n| <f>:\n|/x.c:0|/x.c:99999999999999999999){0,8}",
+            resume in 0..DISASSEMBLY.len(),
+        ) {
+            let text = [&DISASSEMBLY[..cut], &noise, &DISASSEMBLY[resume..]].concat();
+            prop_assert!(opcodes(&text).values().sum::<u32>() as usize <= text.lines().count());
+            let directory = tempfile::tempdir().unwrap();
+            let root = Root::create(directory.path(), "a").unwrap();
+            let samples = BTreeMap::from([("f".into(), BTreeMap::new())]);
+            prop_assert!(annotate(&text, &samples, &root).lines().count() <= 2 * text.lines().count() + 1);
+        }
     }
 }

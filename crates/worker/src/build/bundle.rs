@@ -155,6 +155,8 @@ fn quoted(words: &[String]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -166,5 +168,16 @@ mod tests {
     #[test]
     fn a_mark_in_the_users_text_is_not_filled() {
         assert_eq!(fill("<@A@ @B@>", &[("@A@", "@B@".into()), ("@B@", "b".into())]), "<@B@ b>");
+    }
+
+    proptest! {
+        #![proptest_config(perfsect_testing::seeded(256))]
+
+        #[test]
+        fn the_shell_reads_back_what_was_quoted(words in prop::collection::vec("[aé'\"$\\\\ \n*#~=]{0,5}", 1..4)) {
+            let script = format!("printf '%s\\0' {}", quoted(&words));
+            let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            prop_assert_eq!(String::from_utf8(printed.stdout).unwrap(), words.join("\0") + "\0");
+        }
     }
 }

@@ -118,7 +118,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn a_file_of_any_name_is_named_after_the_word_that_ends_it(

@@ -160,7 +160,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn a_cut_or_odd_file_leaves_conditions_that_make_sense(

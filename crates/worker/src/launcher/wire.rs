@@ -110,7 +110,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn orders_arrive_as_they_were_sent_or_not_at_all(

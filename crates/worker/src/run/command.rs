@@ -33,12 +33,14 @@ pub fn words(
 /// Whether a shell would do no more than split it and remove quotes.
 fn is_plain(command: &str) -> bool {
     let mut quote = None;
-    let mut characters = command.trim().chars();
+    let mut characters = command.trim_end_matches('\n').chars();
     while let Some(character) = characters.next() {
         match (quote, character) {
             (Some(open), _) if open == character => quote = None,
             (Some('\''), _) => {}
-            (_, '\\') => _ = characters.next(),
+            // shlex makes an empty word of a continued line.
+            (_, '\\') if characters.next() == Some('\n') => return false,
+            (_, '\\') => {}
             (_, '$' | '`') => return false,
             (Some(_), _) => {}
             (None, '\'' | '"') => quote = Some(character),
@@ -51,6 +53,8 @@ fn is_plain(command: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn check(command: &str, runner: &[&str], expected: &[&str]) {
@@ -66,5 +70,23 @@ mod tests {
             check(command, &[], &["/bin/sh", "-c", command]);
         }
         check("./a < in", &["qemu"], &["/bin/sh", "-c", "qemu ./a < in"]);
+    }
+
+    proptest! {
+        #![proptest_config(perfsect_testing::seeded(256))]
+
+        #[test]
+        fn a_command_that_runs_without_a_shell_gets_the_words_that_a_shell_would_give(
+            arguments in r#"([aé=!}\] \t\r]|\\.|\\\n|'[a"$\\ ]*'|"([a' *]|\\[a"$\\\n])*"|[$*#~\\'"]){0,6}"#,
+        ) {
+            let command = format!("/usr/bin/printf '<%s>' {arguments}");
+            let output = |words: Vec<String>| {
+                std::process::Command::new(&words[0]).args(&words[1..]).output().unwrap().stdout
+            };
+            let direct = words(&command, &[], None, Path::new("/"));
+            if direct != shell(command.clone()) {
+                prop_assert_eq!(output(direct), output(shell(command)));
+            }
+        }
     }
 }
