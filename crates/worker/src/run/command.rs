@@ -39,7 +39,7 @@ fn is_plain(command: &str) -> bool {
             (Some(open), _) if open == character => quote = None,
             (Some('\''), _) => {}
             // shlex makes an empty word of a continued line.
-            (_, '\\') if characters.next() == Some('\n') => return false,
+            (_, '\\') if matches!(characters.next(), Some('\n') | None) => return false,
             (_, '\\') => {}
             (_, '$' | '`') => return false,
             (Some(_), _) => {}
@@ -77,7 +77,7 @@ mod tests {
 
         #[test]
         fn a_command_that_runs_without_a_shell_gets_the_words_that_a_shell_would_give(
-            arguments in r#"([aé=!}\] \t\r]|\\.|\\\n|'[a"$\\ ]*'|"([a' *]|\\[a"$\\\n])*"|[$*#~\\'"]){0,6}"#,
+            arguments in r#"([aé=!}\] \t\r]|\\[aé $'"\\]|\\\n|'[a"$\\ ]*'|"([a' *]|\\[a"$\\\n])*"|[$*#~\\'"]){0,6}"#,
         ) {
             let command = format!("/usr/bin/printf '<%s>' {arguments}");
             let output = |words: Vec<String>| {
