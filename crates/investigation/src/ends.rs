@@ -100,8 +100,9 @@ pub async fn try_out(
         let task = Probe { setup: setup.clone(), program: programs[side].clone() };
         lab.run(task).await.map_err(|trouble| advice::explain(&names[side], trouble))
     };
-    // A first run that takes half the budget leaves no room for an answer.
-    let timeout = benchmark.timeout.unwrap_or(lab.time_left() / 2);
+    // A first run that takes half the budget leaves no room for an answer. Where less than that is
+    // left, the budget runs out first, and the benchmark is not blamed for it.
+    let timeout = benchmark.timeout.unwrap_or(lab.budget() / 2);
     let mut setup = Setup { benchmark: benchmark.clone(), timeout, expected: None };
     let good = probe(Side::Good, &setup).await?;
     let mut expected = good.behaviour;

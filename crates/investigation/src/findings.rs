@@ -133,10 +133,5 @@ pub fn fit(culprits: &mut [Culprit], whole: f64) {
 
 /// A few names for a sentence.
 pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
-    const MOST: usize = 3;
-    let shown: Vec<&str> = names.iter().take(MOST).map(AsRef::as_ref).collect();
-    match names.len().saturating_sub(MOST) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    perfsect_model::first_few(names.iter().map(|name| name.as_ref().to_owned()), 3)
 }

@@ -139,6 +139,11 @@ impl Lab {
         *claims
     }
 
+    /// With what `resume` added.
+    pub fn budget(&self) -> Duration {
+        self.0.borrow().budget
+    }
+
     pub fn time_left(&self) -> Duration {
         let state = self.0.borrow();
         state.budget.saturating_sub(state.now)

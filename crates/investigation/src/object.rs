@@ -93,13 +93,9 @@ impl Objects {
         let sources = 0..self.sources.len();
         let mut named: Vec<usize> = match start {
             Start::Object(name) => {
-                let matches = |by: &dyn Fn(&str) -> bool| -> Vec<usize> {
-                    sources.clone().filter(|change| by(&self.sources[*change].0)).collect()
-                };
-                let mut found = matches(&|source| source == name);
-                if found.is_empty() {
-                    found = matches(&|source| source.ends_with(&format!("/{name}")));
-                }
+                let all = self.sources.iter().map(|source| &*source.0);
+                let is_meant = meant_by(name, all);
+                let found = Vec::from_iter(sources.filter(|c| is_meant(&self.sources[*c].0)));
                 if found.len() > 1 {
                     let names: Vec<String> =
                         found.iter().map(|change| self.name(*change)).collect();
@@ -300,4 +296,12 @@ impl Objects {
             format!("It reads {}, which the two builds generate differently.", listed(&differing));
         (!differing.is_empty()).then_some(note).into_iter().collect()
     }
+}
+
+/// Tells the sources that `--from object:NAME` means: the one with that very path, or else all whose
+/// paths end in it.
+pub fn meant_by<'s>(name: &str, mut all: impl Iterator<Item = &'s str>) -> impl Fn(&str) -> bool {
+    let is_whole_path = all.any(|source| source == name);
+    let end = format!("/{name}");
+    move |source| if is_whole_path { source == name } else { source.ends_with(&end) }
 }

@@ -15,6 +15,7 @@ pub mod experiment;
 pub mod finding;
 pub mod history;
 pub mod host;
+mod listing;
 mod options;
 pub mod pass;
 pub mod pipeline;
@@ -29,6 +30,7 @@ pub mod watch;
 
 pub use digest::Digest;
 pub use event::{Activity, Event, Progress};
+pub use listing::first_few;
 pub use options::option_groups;
 pub use shell::shell_line;
 pub use side::{Side, Sides};

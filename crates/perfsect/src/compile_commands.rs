@@ -9,7 +9,7 @@ use perfsect_model::{
 };
 use serde::Deserialize;
 
-use crate::{snapshot::Origin, text_file};
+use crate::{snapshot::Origin, text_file, words};
 
 /// About 100,000 entries with long commands.
 const MOST_BYTES: u64 = 128 << 20;
@@ -77,17 +77,21 @@ fn listed(entry: Entry, beside: &Path, origin: &Origin) -> Result<ListedCompile>
         !(name.is_empty() || name == "env" || driver.starts_with('-') || is_assignment(driver)),
         "its command starts with `{driver}`, and not with a compiler"
     );
+    let arguments = Vec::from_iter(words.map(|word| origin.relocate(word)));
+    let is_compiler = name.contains("cc")
+        || name.contains("clang")
+        || arguments.iter().any(|word| word == "-c" || word.starts_with('@'));
     let driver = match name.split(['-', '.']).any(|part| OTHER_LANGUAGES.contains(&part)) {
         true => Driver::Host(origin.relocate(driver)),
         false if name.contains("++") => Driver::Cxx,
-        false => Driver::C,
+        false if is_compiler => Driver::C,
+        false => bail!("`{driver}` is no compiler; {ONLY_COMPILES}"),
     };
-    let arguments = words.map(|word| origin.relocate(word)).collect();
     Ok(ListedCompile { directory, driver, arguments })
 }
 
 fn split(command: &str) -> Result<Vec<String>> {
-    let words = shlex::split(command).context("its command has an open quote")?;
+    let words = words::as_written(command).context("its command has an open quote")?;
     match words.iter().find(|word| OPERATORS.contains(&word.as_str())) {
         Some(operator) => {
             bail!("its command has `{operator}`, but no shell runs it; {ONLY_COMPILES}")
@@ -117,7 +121,7 @@ mod tests {
 { "output": "b.o", "arguments": ["ccache", "g++-12", "-c", "b.cc"], "directory": "." },
 { "directory": ".", "command": "clang -cc1 b.cc" },
 { "command": "g++ -c b.cc", "directory": "TREE" },
-{ "directory": ".", "command": "nasm c.asm" }
+{ "directory": ".", "command": "nasm \\\n c.asm" }
 ]
 "#;
 
@@ -155,6 +159,8 @@ mod tests {
             ("LC_ALL=C cc -c a.c", "starts with `LC_ALL=C`"),
             ("/usr/bin/env cc -c a.c", "starts with `/usr/bin/env`"),
             ("ccache -O2 -c a.c", "starts with `-O2`"),
+            ("/usr/bin/cmake -E touch a", "`/usr/bin/cmake` is no compiler"),
+            ("ar qc a.a a.o", "entry 1: `ar` is no compiler"),
             ("clang -cc1 a.c", "lists no compiles"),
         ] {
             let error = compiles(&json!([{"directory": ".", "command": command}]).to_string());

@@ -128,7 +128,7 @@ fn describe(command: String) -> CompilerSupport {
 }
 
 fn probe(command: &str) -> Result<(String, Support)> {
-    let words = shlex::split(command).filter(|words| !words.is_empty());
+    let words = crate::words::as_written(command).filter(|words| !words.is_empty());
     let words = words.context("expected a compiler with optional flags")?;
     let scratch = tempfile::tempdir().context("cannot make a scratch directory; check TMPDIR")?;
     let failed = |error: perfsect_passes::Error| anyhow!("{error}");

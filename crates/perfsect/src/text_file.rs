@@ -27,9 +27,7 @@ pub fn parse<T: FromStr<Err: Display>>(file: &Path) -> Result<T> {
 /// What a reader makes of a file with this text.
 #[cfg(test)]
 pub fn saved<T>(text: &str, read: impl FnOnce(&Path) -> T) -> T {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, text).unwrap();
-    read(file.path())
+    read(perfsect_testing::file(text).path())
 }
 
 #[cfg(test)]

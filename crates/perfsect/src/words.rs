@@ -7,9 +7,17 @@ use perfsect_model::spec::Compiler;
 
 use crate::snapshot::{self, Origin};
 
+/// The words as a shell would split them, or none if a quote is never closed.
+pub fn as_written(command: &str) -> Option<Vec<String>> {
+    let mut words = shlex::split(command)?;
+    // shlex makes an empty word of a continued line.
+    words.retain(|word| !word.is_empty() || !command.contains("\\\n"));
+    Some(words)
+}
+
 /// Splits a command that will run in many directories, and so needs its files by absolute path.
 pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>> {
-    let words = shlex::split(command)
+    let words = as_written(command)
         .with_context(|| format!("{option} has a quote that is never closed"))?;
     Ok(relocated(&words, origin))
 }
@@ -17,7 +25,6 @@ pub fn split(option: &str, command: &str, origin: &Origin) -> Result<Vec<String>
 /// The same for a compiler, whose flags start at the first word with a dash.
 pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler> {
     let mut program = split(option, command, origin)?;
-    // shlex makes an empty word of a continued line.
     program.retain(|word| !word.is_empty());
     let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
     Ok(Compiler { program, cxx: None, flags })

@@ -162,9 +162,5 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 fn few(names: &[String]) -> String {
-    let shown: Vec<String> = names.iter().take(MOST_NAMES).map(|text| name(text)).collect();
-    match names.len().saturating_sub(MOST_NAMES) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    perfsect_model::first_few(names.iter().map(|text| name(text)), MOST_NAMES)
 }

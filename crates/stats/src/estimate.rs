@@ -23,6 +23,13 @@ pub(crate) fn trimmed_mean(noise: Noise, sorted: &[f64]) -> Estimate {
     Estimate { value, error }
 }
 
+/// Of two in the middle, the higher.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    sorted.get(sorted.len() / 2).copied()
+}
+
 /// One value for a block of pairs, or `None` for an empty block. Negating every pair negates the
 /// result, so a block is as fair a coin as a pair is.
 pub fn centre(noise: Noise, values: &[f64]) -> Option<f64> {

@@ -8,5 +8,5 @@ mod betting;
 mod estimate;
 mod series;
 
-pub use estimate::centre;
+pub use estimate::{centre, median};
 pub use series::{Interval, Noise, Series};

@@ -13,7 +13,7 @@ use perfsect_model::{
 };
 
 use super::CompileMetric;
-use crate::{Stop, ends::End, findings::listed, lab::Lab};
+use crate::{Stop, ends::End, findings::listed, lab::Lab, object::meant_by};
 
 /// Names a compile in every build of a program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,12 +28,12 @@ pub struct Files(BTreeMap<Key, Compile>);
 impl Files {
     /// All compiles of a build, or those that `--from` names.
     pub fn of<M: CompileMetric>(end: &End, from: Option<&Start>) -> Self {
-        let is_wanted = |unit: &&Unit| match from {
-            Some(Start::Object(name)) => {
-                unit.name == *name || unit.name.ends_with(&format!("/{name}"))
-            }
-            _ => true,
+        let all = end.build.units.iter().map(|unit| &*unit.name);
+        let is_meant = match from {
+            Some(Start::Object(name)) => Some(meant_by(name, all)),
+            _ => None,
         };
+        let is_wanted = |unit: &&Unit| is_meant.as_ref().is_none_or(|meant| meant(&unit.name));
         let mut units: Vec<&Unit> =
             end.build.units.iter().filter(is_wanted).filter(|unit| M::covers(unit)).collect();
         // A parallel build finishes its compiles in any order.

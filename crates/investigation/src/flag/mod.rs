@@ -45,11 +45,11 @@ pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) 
     bench.lab.enter(Level::Flag);
     let compilers = &bench.bisect.compilers;
     let given = choices::given(&compilers.good.flags, &compilers.bad.flags);
-    let same_program = compilers.good.program == compilers.bad.program;
+    let is_one_compiler = compilers.good.has_same_drivers(&compilers.bad);
     let flags = |subset: &Subset| choices::apply_given(&compilers.bad.flags, &given, subset);
     let mut found = match &given[..] {
         [] => Vec::new(),
-        [_] if same_program => {
+        [_] if is_one_compiler => {
             // The object level has already measured this very change.
             let whole = Slowdown { interval: scope.slowdown, layout_range: None };
             narrow(bench, scope, &given, whole, &flags).await
@@ -60,7 +60,9 @@ pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) 
     let implier = match level {
         _ if is_only_layout => None,
         Some(level) => Some((found[level].culprit.name.clone(), found[level].culprit.share)),
-        None if found.is_empty() && !same_program => Some((compilers.bad.to_string(), scope.share)),
+        None if found.is_empty() && !is_one_compiler => {
+            Some((compilers.bad.to_string(), scope.share))
+        }
         None => None,
     };
     if let Some((implier, share)) = implier {
@@ -141,7 +143,7 @@ async fn narrow(
     let conclusion = bench.narrow(vec![1.0; choices.len()], whole, &variant).await;
     let share = scope.share * whole.part_of(scope.slowdown);
     let compilers = &bench.bisect.compilers;
-    let is_one_compiler = compilers.good.program == compilers.bad.program;
+    let is_one_compiler = compilers.good.has_same_drivers(&compilers.bad);
     let compiler = |subset: &Subset| Compiler { flags: flags(subset), ..compilers.bad.clone() };
     let mut found = Vec::new();
     for proven in &conclusion.culprits {

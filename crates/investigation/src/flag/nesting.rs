@@ -91,7 +91,7 @@ pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Cu
     let compilers = &bench.bisect.compilers;
     if let [flag] = culprits
         && let [only] = &choices::given(&compilers.good.flags, &compilers.bad.flags)[..]
-        && compilers.good.program == compilers.bad.program
+        && compilers.good.has_same_drivers(&compilers.bad)
         && flag.name == only.name()
     {
         let effect = findings::effect(whole.interval);

@@ -86,6 +86,12 @@ impl<'a> Functions<'a> {
         self.changes[change].iter().map(|(unit, group)| &self.units[*unit].groups[*group])
     }
 
+    /// The units that have a change.
+    pub fn holders(&self, change: usize) -> Vec<&Mixable> {
+        let by_unit = self.changes[change].chunk_by(|a, b| a.0 == b.0);
+        by_unit.map(|groups| &self.units[groups[0].0]).collect()
+    }
+
     pub fn members(&self, change: usize) -> impl Iterator<Item = &Function> {
         self.groups(change).flat_map(|group| group.functions.iter().chain(&group.private))
     }

@@ -1,11 +1,11 @@
 //! From the changes that a search proved to the functions of a report, and on to their passes.
 
-use perfsect_model::{Sides, finding::Culprit, spec::Level, task::Profiled};
+use perfsect_model::{Side, Sides, finding::Culprit, spec::Level, task::Profiled};
 use perfsect_search::{Bond, Subset};
 
 use super::{
     Inlining, NO_INLINING, Searched,
-    changes::{Functions, suspicion},
+    changes::{Functions, Mixable, suspicion},
 };
 use crate::{
     findings,
@@ -61,6 +61,12 @@ impl Searched<'_> {
             {
                 culprit.notes.push(NAMED_BLINDLY.into());
             }
+            let holders = functions.holders(changes[0]);
+            if holders.len() > 1 {
+                let name = |unit: &&Mixable| &bench.linker.unit(unit.id, Side::Bad).name;
+                let names = findings::listed(&Vec::from_iter(holders.iter().map(name)));
+                culprit.notes.push(format!("The functions of this name in {names} move as one."));
+            }
             let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
             let mut sampled = Sides::default();
             if groups.all(|group| group.only_padding_differs) {
@@ -80,7 +86,7 @@ impl Searched<'_> {
             {
                 pass::descend(&suspect, &mut culprit).await;
             }
-            found.push((functions.units[functions.changes[changes[0]][0].0].id, culprit));
+            found.push((holders[0].id, culprit));
         }
         found
     }
@@ -96,13 +102,11 @@ impl Searched<'_> {
         let (functions, partners) = (&self.functions, self.partners(changes));
         let switched = changes.iter().copied().chain(partners.iter());
         let roots = switched.flat_map(|c| functions.groups(c)).flat_map(|group| &group.functions);
-        let mut units: Vec<usize> = functions.changes[changes[0]].iter().map(|at| at.0).collect();
-        units.dedup();
-        let place = |unit: usize| (functions.units[unit].id, functions.units[unit].sides.clone());
+        let place = |unit: &Mixable| (unit.id, unit.sides.clone());
         Some(pass::Suspect {
             bench: functions.bench,
             background: functions.variant(&partners).await.ok()?,
-            places: units.into_iter().map(place).collect(),
+            places: functions.holders(changes[0]).into_iter().map(place).collect(),
             lead: functions.lead(changes[0], profiles).symbol.clone(),
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),

@@ -93,8 +93,8 @@ impl Linker<'_> {
     pub fn why_unmixable(&self) -> Option<&'static str> {
         let has =
             |form| Side::BOTH.iter().any(|s| self.units().any(|u| self.unit(u, *s).form == form));
-        if has(Form::Intermediate) && self.ends.as_ref().map(|e| &e.tools.compiler.program).differ()
-        {
+        let Sides { good, bad } = self.ends.as_ref().map(|end| &end.tools.compiler);
+        if has(Form::Intermediate) && !good.has_same_drivers(bad) {
             return Some(
                 "The objects hold intermediate code for link-time optimisation, which two \
                  compilers cannot share. Build without -flto, or with clang and -fuse-ld=lld.",

@@ -134,12 +134,20 @@ impl<'a> Linker<'a> {
         for &bad in &used.bad {
             unmatched.entry(&unit(Side::Bad, bad).name).or_default().push_back(bad);
         }
-        let mut lone = Sides::<Vec<&str>>::default();
+        // Outputs go first, so that no unit takes the very twin of a later one.
+        let mut by_order = Vec::new();
         for &good in &used.good {
             let Unit { name, output, .. } = unit(Side::Good, good);
             let namesakes = unmatched.entry(name).or_default();
             let same = namesakes.iter().position(|bad| unit(Side::Bad, *bad).output == *output);
-            match namesakes.remove(same.unwrap_or(0)) {
+            match same.and_then(|same| namesakes.remove(same)) {
+                Some(bad) => self.twins.push(Sides { good, bad }),
+                None => by_order.push((good, &**name)),
+            }
+        }
+        let mut lone = Sides::<Vec<&str>>::default();
+        for (good, name) in by_order {
+            match unmatched.entry(name).or_default().pop_front() {
                 Some(bad) => self.twins.push(Sides { good, bad }),
                 None => lone.good.push(name),
             }

@@ -195,6 +195,11 @@ impl Compiler {
         compiler
     }
 
+    /// Whether the two differ in their flags at most.
+    pub fn has_same_drivers(&self, other: &Self) -> bool {
+        self.program == other.program && self.cxx == other.cxx
+    }
+
     pub fn map_words(&self, change: impl Fn(&str) -> String) -> Self {
         let words = |words: &Vec<String>| words.iter().map(|word| change(word)).collect();
         let cxx = self.cxx.as_ref().map(words);

@@ -42,7 +42,8 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli, Error> {
         return Err(Error::Usage(anyhow!("{NAME} has no [{BENCHMARKS}.{unknown}]{known}")));
     }
     let with = |own: &[OsString]| {
-        Cli::try_parse_from([&words[..2], &shared, own, &words[2..]].concat())
+        let configured = shared.iter().chain(own).filter(|word| !is_displaced(word, &cli.command));
+        Cli::try_parse_from(words[..2].iter().chain(configured).chain(&words[2..]))
             .map_err(Error::Arguments)
     };
     let mut whole = with(&[])?;
@@ -64,6 +65,18 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli, Error> {
         }
     }
     Ok(whole)
+}
+
+/// Whether an option from the file names the sides, where the command line does so in another way.
+fn is_displaced(configured: &OsString, typed: &Command) -> bool {
+    let Command::Bisect(typed) = typed else { return false };
+    match configured.to_string_lossy().split('=').next() {
+        Some("--good" | "--bad") => !typed.releases.is_empty(),
+        Some("--releases") => {
+            !typed.releases.is_empty() || typed.good.is_some() || typed.bad.is_some()
+        }
+        _ => false,
+    }
 }
 
 /// For options that [`parse`] refused. `git bisect run` takes their plain status for a regression.

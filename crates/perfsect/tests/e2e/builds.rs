@@ -166,6 +166,7 @@ fn a_cmake_tree_that_is_already_built_never_loads_its_old_library() {
 #[test]
 fn autotools_with_libtool() {
     let configure = "AC_INIT([demo], [1])
+AC_CONFIG_AUX_DIR([.])
 AM_INIT_AUTOMAKE([foreign])
 AC_PROG_CC
 LT_INIT

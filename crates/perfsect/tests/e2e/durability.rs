@@ -134,7 +134,7 @@ fn more_budget_carries_on_from_where_it_ran_out() {
     let result = project.perfsect(&resumed).json(0);
     assert_found(&result, &["hot.c"]);
     assert!(result["cost"]["runs"].as_u64() > short["cost"]["runs"].as_u64());
-    assert!(result["cost"]["compiles"].as_u64() <= Some(6), "{result}");
+    assert!(result["cost"]["compiles"].as_u64().unwrap() <= 6, "{result}");
     assert_eq!(project.perfsect(&resumed).json(0), result);
 }
 

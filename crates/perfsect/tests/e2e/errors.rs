@@ -167,4 +167,14 @@ fn perfsect_toml_gives_options_and_the_command_line_wins() {
                 run = './nothing'\r\nmin_effect = '5%'\r\nuntil = 'object'\r\n[env]\r\nCOST = 200\r\n";
     project.write("perfsect.toml", text);
     assert_found(&project.bisect(&format!("{COST} --run ./bench")), &["main.c > main"]);
+
+    let verdict =
+        |sides: &str| project.bisect(&format!("{COST} --run ./bench {sides}"))["verdict"].clone();
+    assert_eq!(verdict("--releases ../slow-gcc,gcc"), "improved");
+    project.write(
+        "perfsect.toml",
+        &text.replace("good = 'gcc'\r\nbad =", "releases = ['gcc',").replace("gcc'\r", "gcc']\r"),
+    );
+    assert_eq!(verdict("--good ../slow-gcc --bad gcc"), "improved");
+    assert_eq!(verdict("--releases ../slow-gcc,gcc"), "improved");
 }

@@ -107,6 +107,33 @@ fn the_other_verdicts_and_their_exit_statuses() {
         assert_eq!(result["verdict"], "inconclusive");
         assert!(result["stopped"].as_str().unwrap().contains("budget of 4s ran out"), "{result:#}");
     }
+    // A build that leaves too little of the budget for one run is no fault of the benchmark.
+    let late = "--build 'sleep 4; $CC -O2 *.c -o b' --budget 6s --prepare 'sleep 1.5'";
+    assert_eq!(run(GCC, late).json(3)["verdict"], "inconclusive");
+}
+
+#[test]
+fn a_flag_is_not_blamed_for_what_the_cpp_drivers_do() {
+    let source = "#include \"plant.h\"\nvoid f() { GROW(EXTRA(400)); }";
+    let slow = "#!/bin/sh\nexec g++ -DSLOW \"$@\"\n";
+    let project = Project::new(&[("plant.h", PLANT), ("k.cpp", source), ("../slow-g++", slow)]);
+    let result = project.bisect(
+        "--good gcc --bad 'gcc -g' --good-cxx g++ --bad-cxx ../slow-g++ --metric size \
+         --build '$CXX -O2 -shared k.cpp -o k.so' --until object",
+    );
+    assert_found(&result, &["k.cpp"]);
+}
+
+#[test]
+fn a_source_that_only_one_side_compiles_twice_keeps_its_twin() {
+    let source = "#include \"plant.h\"\nvoid NAME(void) { GROW(EXTRA(400)); }";
+    let build = "$CC -E -dM plant.h | grep -q 'define SLOW' || $CC -c -DNAME=spare k.c -o a.o
+$CC -c -DNAME=f k.c -o b.o && $CC -c user.c && $CC -shared -Wl,-z,defs *.o -o k.so";
+    let user = "void f(void);\nvoid g(void) { f(); }";
+    let project =
+        Project::new(&[("plant.h", PLANT), ("k.c", source), ("user.c", user), ("build", build)]);
+    let result = project.bisect(&format!("{GCC} --metric size --build 'sh build' --until object"));
+    assert_found(&result, &["k.c"]);
 }
 
 #[test]
@@ -370,7 +397,7 @@ int main(int count, char **words) {
         project.beside("runs").display()
     ));
     assert_found(&result, &["main.c > main"]);
-    assert!(result["cost"]["runs"].as_u64() < Some(2500), "{result:#}");
+    assert!(result["cost"]["runs"].as_u64().unwrap() < 2500, "{result:#}");
 }
 
 #[test]

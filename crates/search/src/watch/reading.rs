@@ -92,7 +92,5 @@ fn usual_error(track: &Track) -> f64 {
         Reading::Glanced(seen) if seen.error > 0.0 => Some(seen.error),
         _ => None,
     });
-    let mut errors: Vec<f64> = glances.take(LONGEST_WINDOW).collect();
-    errors.sort_by(f64::total_cmp);
-    errors.get(errors.len() / 2).copied().unwrap_or(0.0)
+    perfsect_stats::median(glances.take(LONGEST_WINDOW)).unwrap_or(0.0)
 }

@@ -113,9 +113,7 @@ impl Pairs {
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    perfsect_stats::median(values).expect("a checkup has pairs")
 }
 
 /// By the fastest of some trials, since others may have been interrupted.

@@ -43,10 +43,8 @@ pub fn read(selection: &Selection, json: &[u8]) -> Result<f64, String> {
     }
     let field = field.as_deref().unwrap_or(usual_field(*tool, chosen));
     let values = without_statistics(entries).into_iter().map(|entry| number(*tool, entry, field));
-    let mut values = values.collect::<Result<Vec<f64>, String>>()?;
-    values.sort_by(f64::total_cmp);
-    match values.get(values.len() / 2) {
-        Some(median) if *median > 0.0 => Ok(*median),
+    match perfsect_stats::median(values.collect::<Result<Vec<f64>, String>>()?) {
+        Some(median) if median > 0.0 => Ok(median),
         _ => Err(format!("the `{field}` of `{chosen}` is not a number above 0")),
     }
 }
@@ -135,11 +133,9 @@ fn number(tool: Tool, entry: &Value, field: &str) -> Result<f64, String> {
 }
 
 fn listed(names: &[&str]) -> String {
-    let shown = Vec::from_iter(names.iter().take(MOST_LISTED).map(|name| format!("`{name}`")));
-    match names.len() {
-        0 => "none".to_owned(),
-        1..=MOST_LISTED => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - MOST_LISTED),
+    match names {
+        [] => "none".to_owned(),
+        _ => perfsect_model::first_few(names.iter().map(|name| format!("`{name}`")), MOST_LISTED),
     }
 }
 
