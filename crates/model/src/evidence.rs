@@ -15,7 +15,7 @@ pub enum Kind {
     Harmful,
     /// The good compiler is slow without it, and the bad one gets little from it.
     Missed,
-    /// It cannot be turned off, and is slow only when the bad compiler does it.
+    /// Turning it off explains nothing, but it is slow only when the bad compiler does it.
     Stage,
 }
 

@@ -36,6 +36,7 @@ pub(crate) trait Adapter {
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error>;
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error>;
+    fn switches(&self) -> Result<Vec<Vec<String>>, Error>;
     fn workarounds(
         &self,
         function: &str,
@@ -190,6 +191,11 @@ impl<'a> Compiler<'a> {
         let mut found = self.adapter.workarounds(function, canonical, skips)?;
         found.sort_by_key(|workaround| workaround.reach);
         Ok(found)
+    }
+
+    /// For each behaviour that has a hidden switch, the options that turn it off.
+    pub fn switches(&self) -> Result<Vec<Vec<String>>, Error> {
+        self.adapter.switches()
     }
 
     /// A file in the scratch directory, named `.i` or `.ii` after its language.

@@ -128,6 +128,7 @@ impl Context<'_> {
             Job::ListWorkarounds(task) => {
                 Reply::ListWorkarounds(build::list_workarounds(self, task)?)
             }
+            Job::ListSwitches(task) => Reply::ListSwitches(build::list_switches(self, task)?),
             Job::Alter(task) => Reply::Alter(build::alter(self, task)?),
             Job::CountOpcodes(task) => Reply::CountOpcodes(build::count_opcodes(self, task)?),
             Job::ShowChange(task) => Reply::ShowChange(build::show_change(self, task)?),

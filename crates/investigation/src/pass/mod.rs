@@ -15,6 +15,7 @@ mod preprocessor;
 mod search;
 mod subject;
 mod sweep;
+mod switches;
 mod transformation;
 mod triage;
 mod verdict;

@@ -121,7 +121,7 @@ impl<'a> Site<'a> {
     }
 
     /// None if the compile fails, or leaves no function to take.
-    async fn trial(&self, side: Side, alteration: Alteration) -> Option<Trial> {
+    pub async fn trial(&self, side: Side, alteration: Alteration) -> Option<Trial> {
         let Suspect { bench, roots, background, .. } = self.suspect;
         let (altered, plain) = future::try_join(
             self.alter(side, alteration),

@@ -30,7 +30,7 @@ pub struct Verdict {
 
 pub enum Blame {
     Cut(Box<Finding>),
-    /// One pass or one stage that cannot be turned off.
+    /// One pass or one stage for which no cut was proven.
     Stage(Box<Parting>, Proof),
     Preprocessor(Proof),
 }

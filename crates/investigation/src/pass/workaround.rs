@@ -1,7 +1,7 @@
 //! Finds the narrowest thing that a user can paste to win the time back.
 //!
-//! Candidates come from the compiler's own options for a pass. They are screened on the culprit
-//! function, and the best is then measured on the whole program.
+//! Candidates come from the compiler's own options: those for the pass, or else those that are new.
+//! They are screened on the culprit function, and the best is then measured on the whole program.
 
 use futures::{StreamExt, future, stream};
 use perfsect_model::{
@@ -18,6 +18,7 @@ use super::{
     search::Zone,
     subject::{HALFWAY, Subject},
     sweep::Lead,
+    switches,
     triage::{Triage, Trial},
 };
 use crate::{
@@ -50,7 +51,12 @@ pub async fn find(
     cure: Option<&Lead>,
     share: f64,
 ) -> Option<(String, Remedy)> {
-    if let Some(found) = among(subject, passes, cure, share).await {
+    let own = candidates(subject, passes, cure).await;
+    if let Some(found) = among(subject, own, cure, share).await {
+        return Some(found);
+    }
+    let new = switches::new_and_active(subject).await;
+    if let Some(found) = among(subject, new, cure, share).await {
         return Some(found);
     }
     // A pass that is not to blame may still be the one that can be told to stop.
@@ -60,16 +66,15 @@ pub async fn find(
     let mut others = distinct(cures.flat_map(|lead| lead.cut.passes(&subject.listings)));
     others.retain(|pass| !passes.contains(pass));
     others.truncate(MOST_OTHER_PASSES);
-    among(subject, &others, None, share).await
+    among(subject, candidates(subject, &others, None).await, None, share).await
 }
 
 async fn among(
     subject: &Subject<'_>,
-    passes: &[&str],
+    candidates: Vec<Workaround>,
     cure: Option<&Lead>,
     share: f64,
 ) -> Option<(String, Remedy)> {
-    let candidates = candidates(subject, passes, cure).await;
     subject.bench.lab.report(Activity::Narrowing, Some(candidates.len()));
     let mut screening = stream::iter(&candidates)
         .map(|workaround| screen(subject, workaround, cure.map(|lead| &lead.trial)))

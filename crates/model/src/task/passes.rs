@@ -60,6 +60,12 @@ pub struct ListWorkarounds {
     pub skips: Vec<Skip>,
 }
 
+/// Lists, for each behaviour of a compiler that has a switch, the options that turn it off.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListSwitches {
+    pub controlled: Controlled,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Alter {
     pub controlled: Controlled,

@@ -180,6 +180,11 @@ impl Adapter for Gcc<'_> {
         remarks::read(&directory.join("d.opt-record.json.gz"), &dumps::scope(&directory, function)?)
     }
 
+    /// GCC hides none: its switches are the flags that it lists as in force.
+    fn switches(&self) -> Result<Vec<Vec<String>>, Error> {
+        Ok(Vec::new())
+    }
+
     fn workarounds(
         &self,
         function: &str,

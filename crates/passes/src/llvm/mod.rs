@@ -291,6 +291,10 @@ impl Adapter for Llvm<'_> {
         remarks::parse(&read_text(&record)?, &self.scope(function)?)
     }
 
+    fn switches(&self) -> Result<Vec<Vec<String>>, Error> {
+        self.switches_off()
+    }
+
     fn workarounds(
         &self,
         function: &str,

@@ -101,6 +101,17 @@ impl Llvm<'_> {
             .collect())
     }
 
+    pub(super) fn switches_off(&self) -> Result<Vec<Vec<String>>, Error> {
+        let help = self.help()?;
+        let off = |Setting { name, numeric }| {
+            let words = words(name);
+            let value = if words.contains(&"disable") { "" } else { "=false" };
+            (!numeric && !words.iter().any(|word| UNRELATED.contains(word)))
+                .then(|| self.llvm([format!("-{name}{value}")]))
+        };
+        Ok(settings(&help).into_iter().filter_map(off).collect())
+    }
+
     pub(super) fn candidates(
         &self,
         function: &str,

@@ -121,6 +121,26 @@ fn a_machine_pass_is_found_and_its_own_option_wins_the_time_back() {
     assert_recovers(&function["culprits"][0], "-x86-cmov-converter=false");
 }
 
+#[test]
+fn a_switch_that_is_new_in_the_bad_compiler_is_tried_whatever_its_name() {
+    // Clang 19 checks for overlap once for all rows. Going backwards, that check always fails.
+    let rows = "void blend(char *to, const char *from, long rows, long width) {
+  for (long row = rows - 1; row >= 0; row--)
+    for (long i = 0; i < width; i++) to[row * width + i] += from[row * width + i];
+}";
+    let main = "void blend(char *, const char *, long, long);
+char to[1 << 20], from[1 << 20];
+int main(void) { blend(to, from, 1024, 1024); }";
+    let project = Project::new(&[("rows.c", rows), ("main.c", main)]);
+    let result = project.bisect(
+        "--good clang-16 --bad clang-19 --until pass --metric instructions \
+         --build '$CC -O2 -static rows.c main.c -o b' --run ./b",
+    );
+    let pass = &result["culprits"][0]["culprits"][0]["culprits"][0];
+    assert_eq!(pass["name"], "LoopVectorizePass", "{result:#}");
+    assert_recovers(pass, "-mllvm -hoist-runtime-checks=false");
+}
+
 /// The culprit function, where the bad compiler is the good one with one more option.
 fn with_option(compiler: &str, option: &str, source: &str) -> Value {
     let main =

@@ -18,7 +18,8 @@ pub use capture::{capture, rebuild};
 pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{
-    alter, exhibit, list_counters, list_passes, list_workarounds, show_change, take_control,
+    alter, exhibit, list_counters, list_passes, list_switches, list_workarounds, show_change,
+    take_control,
 };
 use perfsect_model::task::{Failure, Fault};
 pub use replay::{compile, list_options, relink};

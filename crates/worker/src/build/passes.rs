@@ -18,8 +18,8 @@ use perfsect_model::{
     spec::Driver,
     task::{
         Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
-        Fault, ListCounters, ListPasses, ListWorkarounds, Preprocessed, ShowChange, ShownChange,
-        StoredPipeline, TakeControl,
+        Fault, ListCounters, ListPasses, ListSwitches, ListWorkarounds, Preprocessed, ShowChange,
+        ShownChange, StoredPipeline, TakeControl,
     },
 };
 use perfsect_passes::{Call, Compiler, Error, GATE, Input, Outcome, Process};
@@ -59,6 +59,10 @@ pub fn list_counters(context: &mut Context, task: &ListCounters) -> Result<Vec<C
 pub fn list_workarounds(context: &mut Context, task: &ListWorkarounds) -> Result<Vec<Workaround>> {
     let ListWorkarounds { controlled, function, canonical, skips } = task;
     ask(context, controlled, |compiler| compiler.workarounds(function, canonical, skips))
+}
+
+pub fn list_switches(context: &mut Context, task: &ListSwitches) -> Result<Vec<Vec<String>>> {
+    ask(context, &task.controlled, |compiler| compiler.switches())
 }
 
 pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
