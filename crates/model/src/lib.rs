@@ -16,7 +16,7 @@ pub mod finding;
 pub mod history;
 pub mod host;
 mod listing;
-mod options;
+pub mod options;
 pub mod pass;
 pub mod pipeline;
 mod shell;
