@@ -3,22 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
+pub(crate) use perfsect_model::pass::origin;
 use regex::Regex;
-
-/// The symbol without the suffix of a clone or a part, such as `.isra.0` or `.cold`.
-pub(crate) fn origin(symbol: &str) -> &str {
-    match symbol.split_once('.') {
-        Some((origin, _)) if !origin.is_empty() => origin,
-        _ => symbol,
-    }
-}
 
 /// The qualified name, without parameters or hash.
 pub(crate) fn readable(symbol: &str) -> String {
+    let symbol = origin(symbol);
     if let Ok(name) = rustc_demangle::try_demangle(symbol) {
         return format!("{name:#}");
     }
-    let symbol = origin(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     // Without the prefix, a C function called `f` would demangle as the type `float`.
     Some(symbol)

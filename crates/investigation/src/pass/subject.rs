@@ -10,7 +10,7 @@ use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
-    pass::{Alteration, Listing, Skip, Stage, Unit},
+    pass::{Alteration, Listing, Skip, Stage, Unit, origin},
     task::{
         Alter, Altered, Compile, Controlled, Emit, ListFunctions, ListPasses, Mix, TakeControl,
         Tools,
@@ -251,9 +251,4 @@ impl<'a> Subject<'a> {
     pub fn object(&self, trial: &Trial) -> Digest {
         trial.variant.objects[&self.site.unit]
     }
-}
-
-/// A symbol without the suffix of a clone, such as `.isra.0`.
-fn origin(symbol: &str) -> &str {
-    symbol.split('.').next().unwrap_or(symbol)
 }

@@ -5,12 +5,14 @@
 mod alteration;
 mod listing;
 mod remark;
+mod symbol;
 mod ticks;
 
 pub use alteration::{Alteration, Edit, Point, Reach, Workaround};
 pub use listing::{Effect, Listing, Run, Skip, Stage, Step, Unit};
 pub use remark::{Remark, RemarkKind, SourceLine};
 use serde::{Deserialize, Serialize};
+pub use symbol::origin;
 pub use ticks::{Counter, Span, Ticks};
 
 use crate::build::Family;
