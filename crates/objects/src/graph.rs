@@ -88,8 +88,16 @@ impl Graph {
             roles,
             object: object.into_owned(),
         };
+        graph.sort_definitions();
         graph.find_exception_stubs();
         Ok(graph)
+    }
+
+    pub fn sort_definitions(&mut self) {
+        let symbols = &self.object.symbols;
+        for section in &mut self.definitions {
+            section.sort_by_key(|&index| (symbols[index].value, &symbols[index].name));
+        }
     }
 
     /// Exception tables reach type information through unnamed pointers in `.data`, which only the
@@ -205,9 +213,6 @@ fn definitions(object: &Object, roles: &[Role]) -> Vec<Vec<usize>> {
         {
             definitions[section].push(index);
         }
-    }
-    for symbols in &mut definitions {
-        symbols.sort_by_key(|&index| (object.symbols[index].value, &object.symbols[index].name));
     }
     definitions
 }

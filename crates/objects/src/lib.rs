@@ -16,6 +16,7 @@ mod lines;
 mod machine;
 mod mix;
 mod names;
+mod rust_hashes;
 mod unwind;
 
 pub use archive::{Member, archive_members, write_archive};
@@ -26,3 +27,4 @@ pub use layout::lay_out;
 pub use lines::{LineCoverage, line_coverage};
 pub use mix::{Compilation, Function, Group, Mixer, mixing_flags};
 pub use names::{demangle, original_symbol};
+pub use rust_hashes::{Slot, match_rust_names};

@@ -78,10 +78,21 @@ pub fn original_symbol(symbol: &str) -> &str {
 /// The name as the programmer would write it, for C++ and Rust, without Rust's hash or the number
 /// that ThinLTO gives a promoted static. A clone keeps its suffix. Other names come back unchanged.
 pub fn demangle(symbol: &str) -> String {
-    let (base, suffix) = symbol.split_at(stem(symbol.as_bytes()).len());
-    let suffix = suffix.split_once(".llvm.").map_or(suffix, |(before, _)| before);
+    let (base, suffix) = split_clone_suffix(symbol);
     let name = rust_name(base).or_else(|| cpp_name(base)).unwrap_or_else(|| base.to_owned());
     name + suffix
+}
+
+/// The name of a Rust symbol as [`demangle`] gives it. None for any other symbol.
+pub(crate) fn without_hash(symbol: &[u8]) -> Option<String> {
+    let symbol = str::from_utf8(symbol).ok().filter(|symbol| symbol.starts_with('_'))?;
+    let (base, suffix) = split_clone_suffix(symbol);
+    Some(rust_name(base)? + suffix)
+}
+
+fn split_clone_suffix(symbol: &str) -> (&str, &str) {
+    let (base, suffix) = symbol.split_at(stem(symbol.as_bytes()).len());
+    (base, suffix.split_once(".llvm.").map_or(suffix, |(before, _)| before))
 }
 
 fn rust_name(symbol: &str) -> Option<String> {

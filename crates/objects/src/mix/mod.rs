@@ -22,6 +22,7 @@ use perfsect_model::{Side, Sides};
 
 use crate::Error;
 use crate::graph::Graph;
+use crate::rust_hashes;
 pub use groups::{Function, Group};
 use pairing::Pairing;
 use ties::Ties;
@@ -63,10 +64,11 @@ impl Mixer {
     /// Analyses the two sides. The same inputs give the same groups in the same order.
     pub fn new(sides: Sides<Compilation>, grain: Grain) -> Result<Self, Error> {
         let graph = |side| Graph::new(sides[side].object).map_err(|error| error.on(side));
-        let graphs = Sides::from_fn(graph).transpose()?;
+        let mut graphs = Sides::from_fn(graph).transpose()?;
         if graphs.good.object.header.machine != graphs.bad.object.header.machine {
             return Err(Error::unsupported("the two objects are for different machines"));
         }
+        rust_hashes::match_sides(&mut graphs);
         let irs = sides.map(|side| side.ir.map(ir::Module::parse));
         let pairing = Pairing::new(&graphs, &irs, grain);
         let ties = Ties::new(&graphs, &pairing)?;
