@@ -33,7 +33,7 @@ pub fn read(options: &Bisect, files: &mut Files) -> Result<Subjects> {
             given[side].as_deref().with_context(|| format!("give --{side}, a revision of --repo"))
         };
         let revisions = Sides::from_fn(revision).transpose()?;
-        let git = history::open(commits, revisions.bad, &files.state)?;
+        let git = history::open(commits, &[revisions.good, revisions.bad], &files.state)?;
         return in_repository(options, &git, revisions, origin, files);
     }
     let needs_repo =
@@ -110,16 +110,7 @@ fn in_repository(
             }
             let directory = origin.path.strip_prefix(&git.top).ok().and_then(Path::to_str);
             let directory = directory.context("--dir is outside --repo; if the repository is a compiler's, give --make-compiler and --cc")?;
-            // A bare repository has no such files.
-            let untracked = git
-                .output(&["ls-files", "-z", "--others", "--exclude-standard"], "")
-                .unwrap_or_default();
-            let untracked = untracked.split_terminator('\0').map(|path| git.top.join(path));
-            let purpose = Purpose::BesideHistory(
-                untracked
-                    .flat_map(|path| path.ancestors().map(Path::to_owned).collect::<Vec<_>>())
-                    .collect(),
-            );
+            let purpose = Purpose::BesideHistory(history::untracked(git));
             (
                 Content::Program(directory.into()),
                 purpose,

@@ -1,6 +1,7 @@
 //! Runs the user's own git. Only perfsect's own clones are ever written to.
 
 use std::{
+    env, fs,
     io::{self, Read, Write},
     mem,
     os::unix::process::CommandExt,
@@ -13,17 +14,89 @@ use anyhow::{Context, Result, bail};
 use perfsect_model::{Digest, history::CommitId};
 use perfsect_store::Store;
 
+use super::promisor::Promisors;
+
+/// A hook or `git bisect run` sets these for its own repository, which may not be the one in hand.
+/// They are those of `git rev-parse --local-env-vars` but for the settings, and those that change
+/// what a revision or a path means.
+const MISLEADING: [&str; 19] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_GRAFT_FILE",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_NO_REPLACE_OBJECTS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    QUARANTINE,
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+
+/// Where a push's objects lie while its `pre-receive` hook runs.
+const QUARANTINE: &str = "GIT_QUARANTINE_PATH";
+
+/// Without these, a command that only reads may start one that writes.
+const NO_UPKEEP: [&str; 5] = [
+    "core.fsmonitor=",
+    "fetch.writeCommitGraph=false",
+    "fetch.bundleURI=",
+    "gc.auto=0",
+    "maintenance.auto=false",
+];
+
 pub struct Git {
     /// The top of its checkout, or the repository itself if it is bare.
     pub top: PathBuf,
+    /// perfsect's state directory.
+    state: PathBuf,
+    /// As `-c` takes them.
+    settings: Vec<String>,
+    variables: Vec<(&'static str, PathBuf)>,
+    promisors: Promisors,
 }
 
 impl Git {
-    pub fn open(path: &Path) -> Result<Self> {
-        let top = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
-        let git = Self { top };
+    /// The user's repository that holds a path.
+    pub fn open(path: &Path, state: &Path) -> Result<Self> {
+        let path =
+            path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+        let git = Self::own(path, state);
         let up = git.output(&["rev-parse", "--show-cdup"], "")?;
-        Ok(Self { top: git.top.join(up.trim_end()).canonicalize()? })
+        git.inner(git.top.join(up.trim_end()).canonicalize()?)
+    }
+
+    /// A clone of perfsect's own, which need not exist yet.
+    pub(super) fn own(top: PathBuf, state: &Path) -> Self {
+        let (settings, variables, promisors) = Default::default();
+        Self { top, state: state.to_owned(), settings, variables, promisors }
+    }
+
+    /// Another repository of the user's, such as a submodule, by its top.
+    pub(super) fn inner(&self, top: PathBuf) -> Result<Self> {
+        let mut git = Self::own(top, &self.state);
+        git.settings.extend(NO_UPKEEP.map(str::to_owned));
+        let objects = git.output(&["rev-parse", "--git-path", "objects"], "")?;
+        let objects = git.top.join(objects.trim_end_matches('\n')).canonicalize()?;
+        let pushed = env::var_os(QUARANTINE).and_then(|path| fs::canonicalize(path).ok());
+        if let Some(pushed) = pushed.filter(|path| path.starts_with(&objects)) {
+            // In quotes, a colon separates no two paths.
+            git.variables.push(("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("{pushed:?}").into()));
+        }
+        git.promisors = Promisors::of(&git);
+        if let Some(ours) = git.promisors.object_directory(&objects, &self.state)? {
+            git.variables.push(("GIT_OBJECT_DIRECTORY", ours));
+            git.settings.extend(git.promisors.settings());
+        }
+        Ok(git)
     }
 
     pub fn output(&self, words: &[&str], input: &str) -> Result<String> {
@@ -33,6 +106,7 @@ impl Git {
 
     /// These commits and all in their trees, without their ancestors: a line each, with a path.
     pub fn objects(&self, commits: &str) -> Result<String> {
+        self.promisors.fetch_missing(self, commits)?;
         self.output(&["rev-list", "--objects", "--no-walk", "--stdin"], commits)
     }
 
@@ -80,10 +154,11 @@ impl Git {
     ) -> Result<(ExitStatus, String)> {
         let mut git = Command::new("git");
         git.args(["--no-optional-locks", "--no-replace-objects"])
+            .args(self.settings.iter().flat_map(|setting| ["-c", setting]))
             .args(words)
             .current_dir(&self.top);
-        // Inside a hook or `git bisect run`, these would point at some other repository.
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+        MISLEADING.iter().for_each(|name| _ = git.env_remove(name));
+        git.envs(self.variables.iter().cloned());
         // Nobody may be there to answer.
         git.env("GIT_TERMINAL_PROMPT", "0");
         if !fetches(words) {
@@ -107,7 +182,7 @@ impl Git {
 
 /// Then it may need the terminal, to ask for a password.
 fn fetches(words: &[&str]) -> bool {
-    ["fetch", "submodule"].contains(&words[0])
+    ["fetch", "ls-remote", "submodule"].contains(&words[0])
 }
 
 #[cfg(test)]
@@ -117,7 +192,7 @@ mod tests {
     #[test]
     fn a_git_that_is_killed_runs_once_more() {
         let directory = tempfile::tempdir().unwrap();
-        let git = Git { top: directory.path().into() };
+        let git = Git::own(directory.path().into(), directory.path());
         let run = |script: &str| git.output(&["-c", &format!("alias.x=!{script}"), "x"], "");
         let once = "echo line; test -e killed || { touch killed; kill -KILL $PPID; }";
         assert_eq!(run(once).unwrap(), "line\n");

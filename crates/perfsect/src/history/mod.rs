@@ -4,7 +4,9 @@ mod changes;
 mod git;
 mod make_compiler;
 mod packs;
+mod promisor;
 mod remote;
+mod untracked;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -20,6 +22,7 @@ use perfsect_model::{
     Side, Sides,
     history::{CommitId, Commits, Content, Repository},
 };
+pub use untracked::untracked;
 
 use crate::{arguments, snapshot::Files};
 
@@ -38,11 +41,11 @@ impl std::fmt::Display for Unreadable {
     }
 }
 
-/// The repository of `--repo`, or a fresh clone of `--remote` with the submodules of a revision.
-pub fn open(options: &arguments::Commits, revision: &str, state: &Path) -> Result<Git> {
+/// The repository of `--repo`, or a fresh clone of `--remote` with the submodules of revisions.
+pub fn open(options: &arguments::Commits, revisions: &[&str], state: &Path) -> Result<Git> {
     match (&options.remote, &options.repo) {
-        (Some(url), _) => remote::fetch(url, revision, state).context("cannot fetch --remote"),
-        (None, Some(path)) => Git::open(path)
+        (Some(url), _) => remote::fetch(url, revisions, state).context("cannot fetch --remote"),
+        (None, Some(path)) => Git::open(path, state)
             .with_context(|| format!("--repo {} is not a git repository", path.display())),
         (None, None) => bail!("give --repo, a git repository, or --remote, the URL of one"),
     }

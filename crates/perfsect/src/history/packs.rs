@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    fs,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
@@ -25,11 +26,8 @@ pub fn submodules_of<'c>(
 ) -> Result<Submodules> {
     let mut submodules = Submodules::new();
     for commit in commits {
-        // Without this file git could not have fetched one, and listing a large tree takes a while.
-        if git.output(&["ls-tree", commit, ".gitmodules"], "")?.is_empty() {
-            continue;
-        }
-        for entry in git.output(&["ls-tree", "-r", "-z", commit], "")?.split('\0') {
+        // A clone that was added with `git add` is one too, though no .gitmodules lists it.
+        for entry in git.output(&["ls-tree", "-r", "-d", "-z", commit], "")?.split('\0') {
             let link =
                 entry.strip_prefix(SUBMODULE_MODE).and_then(|rest| rest.strip_prefix(" commit "));
             if let Some((commit, path)) = link.and_then(|link| link.split_once('\t')) {
@@ -69,18 +67,18 @@ pub fn pack_submodules(
     for (path, commits) in submodules {
         let shown = path.display();
         // One that the current branch lacks may still be in the repository's own directory.
-        let kept = git.output(&["rev-parse", "--git-path", &format!("modules/{shown}")], "")?;
-        let places = [git.top.join(&path).join(".git"), git.top.join(kept.trim_end()).join("HEAD")];
-        let Some(place) =
-            places.iter().find(|place| place.exists()).and_then(|place| place.parent())
-        else {
+        let kept = git.output(&["rev-parse", "--git-path", "modules"], "")?;
+        let kept = git.top.join(kept.trim_end());
+        let places = [git.top.join(&path).join(".git"), kept.join(&path).join("HEAD")];
+        let at_its_path = places.iter().find(|place| place.exists()).and_then(|p| p.parent());
+        let inner = at_its_path.map(|place| git.inner(place.to_owned())).transpose()?;
+        let Some(inner) = inner.or_else(|| holder(git, &kept, commits.first()?)) else {
             files.warnings.push(format!(
                 "The submodule {shown} was never fetched, so it stays empty. If the build needs it, \
                  run `git submodule update --init --recursive`."
             ));
             continue;
         };
-        let inner = Git { top: place.to_owned() };
         let packed = submodules_of(&inner, &commits)
             .and_then(|nested| pack(&inner, &commits, nested, to, files));
         packed.with_context(|| {
@@ -88,6 +86,15 @@ pub fn pack_submodules(
         })?;
     }
     Ok(())
+}
+
+/// The repository under `modules` that has a commit. Git keeps a submodule there by its name, which
+/// is not its path once it has moved.
+fn holder(git: &Git, modules: &Path, commit: &str) -> Option<Git> {
+    if modules.join("HEAD").is_file() {
+        return git.inner(modules.to_owned()).ok().filter(|inner| inner.commit(commit).is_some());
+    }
+    fs::read_dir(modules).ok()?.flatten().find_map(|entry| holder(git, &entry.path(), commit))
 }
 
 pub fn lines<'c>(commits: impl IntoIterator<Item = &'c CommitId>) -> String {

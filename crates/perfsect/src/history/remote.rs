@@ -10,8 +10,12 @@ use perfsect_model::Digest;
 
 use super::Git;
 
-/// Its branches are the remote's own. It has a checkout only if `revision` has submodules to fetch.
-pub fn fetch(url: &str, revision: &str, state: &Path) -> Result<Git> {
+/// Where the commit of the remote's HEAD is fetched to.
+const REMOTE_HEAD: &str = "refs/remotes/origin/HEAD";
+
+/// Its branches, tags and HEAD are the remote's own. It has a checkout only if one of `revisions`
+/// has submodules to fetch.
+pub fn fetch(url: &str, revisions: &[&str], state: &Path) -> Result<Git> {
     let url = match Path::new(url).exists() {
         true => path::absolute(url)?.display().to_string(),
         false => url.to_owned(),
@@ -21,22 +25,55 @@ pub fn fetch(url: &str, revision: &str, state: &Path) -> Result<Git> {
     fs::create_dir_all(&top)?;
     let lock = File::create(top.with_extension("lock"))?;
     lock.lock()?;
-    let git = Git { top };
+    let git = Git::own(top, state);
     let run = |words: &[&str]| git.output(words, "").map(drop);
-    run(&["init", "--quiet"])?;
-    run(&["config", "--", "remote.origin.url", &url])?;
-    // A connection that stalls would hold the lock for ever.
-    run(&["config", "http.lowSpeedLimit", "1"])?;
-    run(&["config", "http.lowSpeedTime", "300"])?;
-    let options = ["fetch", "--quiet", "--prune", "--update-head-ok", "--no-recurse-submodules"];
-    run(&[&options[..], &["origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]]
-        .concat())?;
-    if let Some(commit) = git.commit(revision)
-        && !git.output(&["ls-tree", &commit, ".gitmodules"], "")?.is_empty()
-    {
-        run(&["checkout", "--quiet", "--force", "--detach", &commit])?;
-        run(&["submodule", "--quiet", "sync", "--recursive"])?;
-        run(&["submodule", "--quiet", "update", "--init", "--recursive", "--force"])?;
+    let known = git.top.join(".git").exists().then(|| format_of(&git).ok()).flatten();
+    init(&git, &url, known.as_deref().unwrap_or("sha1"))?;
+    let offered =
+        git.output(&["ls-remote", "origin", "HEAD", "refs/heads/*", "refs/tags/*"], "")?;
+    // A clone must hash as its remote does, and cannot change that.
+    if let Some((hash, _)) = offered.split_once('\t') {
+        let format = if hash.len() == 64 { "sha256" } else { "sha1" };
+        if format_of(&git)? != format {
+            fs::remove_dir_all(git.top.join(".git"))?;
+            init(&git, &url, format)?;
+        }
+    }
+    let has_head = offered.lines().any(|line| line.ends_with("\tHEAD"));
+    let head = format!("+HEAD:{REMOTE_HEAD}");
+    let mut words = vec!["fetch", "--quiet", "--prune", "--update-head-ok"];
+    words.extend(["--no-recurse-submodules", "origin"]);
+    words.extend(["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
+    words.extend(has_head.then_some(&*head));
+    run(&words)?;
+    match has_head {
+        true => run(&["update-ref", "--no-deref", "HEAD", REMOTE_HEAD])?,
+        false => run(&["symbolic-ref", "HEAD", "refs/heads/the-remote-has-no-HEAD"])?,
+    }
+    for commit in revisions.iter().filter_map(|revision| git.commit(revision)) {
+        if !git.output(&["ls-tree", &commit, ".gitmodules"], "")?.is_empty() {
+            // Unlike `git checkout`, this leaves HEAD alone.
+            run(&["read-tree", "--reset", "-u", &commit])?;
+            run(&["submodule", "--quiet", "sync", "--recursive"])?;
+            run(&["submodule", "--quiet", "update", "--init", "--recursive", "--force"])?;
+            // What an earlier commit left would be taken for the user's untracked files.
+            run(&["clean", "--quiet", "-ffdx"])?;
+            run(&["submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffdx"])?;
+        }
     }
     Ok(git)
+}
+
+fn format_of(git: &Git) -> Result<String> {
+    Ok(git.output(&["rev-parse", "--show-object-format"], "")?.trim().to_owned())
+}
+
+fn init(git: &Git, url: &str, format: &str) -> Result<()> {
+    let run = |words: &[&str]| git.output(words, "").map(drop);
+    run(&["init", "--quiet", "--object-format", format])?;
+    let set = |key, value| run(&["config", "--", key, value]);
+    set("remote.origin.url", url)?;
+    // A connection that stalls would hold the lock for ever.
+    set("http.lowSpeedLimit", "1")?;
+    set("http.lowSpeedTime", "300")
 }

@@ -72,7 +72,7 @@ pub async fn run(
     // An embedded farm shares the client's store. For a pool, nothing would ever clear that.
     let own = desk.as_ref().filter(|_| method.common.place.farm.is_some());
     let local = own.map_or(local, |desk| &desk.local);
-    let git = history::open(&method.commits, &schedule.branch, &local.state);
+    let git = history::open(&method.commits, &[&schedule.branch], &local.state);
     let branch = git.and_then(|git| Branch::new(git, &schedule.branch)).map_err(Error::Usage)?;
     with_farm(&method.common.place, local, async |farm| {
         let mut site = Site::new(farm, local, &branch, (&name, options));

@@ -20,7 +20,7 @@ fn grown() -> (Project, String) {
 }
 
 /// A script as a CI system runs it, with perfsect on the PATH.
-fn job(project: &Project, script: &str, variables: &[(&str, &str)]) -> Run {
+pub fn job(project: &Project, script: &str, variables: &[(&str, &str)]) -> Run {
     let perfsect = project.command("");
     let folder = Path::new(perfsect.get_program()).parent().unwrap();
     let mut shell = Command::new("sh");

@@ -26,6 +26,7 @@ mod project;
 mod pushes;
 mod receiver;
 mod replay;
+mod repositories;
 mod results;
 mod slurm;
 mod tasks;
