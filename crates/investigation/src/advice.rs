@@ -77,6 +77,10 @@ fn next_step(fault: Fault) -> &'static str {
             "The check needs clang 16 or later. Its flags, and any wrapper, must leave optimisation \
              and -g on, and give no -debugify option."
         }
+        Fault::Withheld => {
+            "If the build does not need a variable, run perfsect without it, as in `env -u NAME \
+             perfsect`."
+        }
         Fault::NoValue => {
             "In --metric output:REGEX, the first group, or else the whole match, must be the number."
         }

@@ -13,8 +13,10 @@ use perfsect_model::{
 use perfsect_passes::Process;
 
 use crate::{
-    arguments::{Common, Output, Place, Subject, values::duration},
-    environment,
+    arguments::{
+        Common, Output, Place, Subject,
+        values::{duration, variable_name},
+    },
     exit::{Ending, Error},
     session,
     snapshot::{Files, Origin, Purpose},
@@ -48,6 +50,9 @@ pub struct CompileTime {
     /// The program's tree, which is copied and never written to [default: .]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Sends this variable of your shell to a pool, though it may be a secret; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    pass_env: Vec<String>,
     /// Measure only on workers with this label
     #[arg(long, value_name = "LABEL")]
     run_on: Option<String>,
@@ -67,9 +72,14 @@ pub async fn run(options: CompileTime) -> Result<Ending, Error> {
     let origin = Origin::new(options.dir.as_deref()).map_err(Error::Usage)?;
     let question =
         Question::CompileTime(Box::new(inquiry(&options, &origin).map_err(Error::Usage)?));
-    let CompileTime { timeout, run_on, budget, priority, place, output, .. } = options;
-    let subject =
-        Subject { metric: Some(Metric::CompileTime), timeout, run_on, ..Subject::default() };
+    let CompileTime { timeout, pass_env, run_on, budget, priority, place, output, .. } = options;
+    let subject = Subject {
+        metric: Some(Metric::CompileTime),
+        timeout,
+        pass_env,
+        run_on,
+        ..Subject::default()
+    };
     // It compares nothing by statistics, so these two only have to be valid.
     let (min_effect, confidence) = (0.01, 0.99);
     let common = Common { min_effect, confidence, budget, seed: None, priority, place, output };
@@ -103,7 +113,7 @@ fn inquiry(options: &CompileTime, origin: &Origin) -> Result<Inquiry> {
             .map(|good| words::compiler("--good", good, origin))
             .transpose()?,
         arguments,
-        environment: environment::for_builds(origin),
+        environment: Default::default(),
         generator: options.generator.as_ref().map(|command| origin.command(command)),
         sizes,
         pass: options.pass.clone(),

@@ -68,6 +68,12 @@ pub async fn with_farm<T>(
 }
 
 impl Connection<'_> {
+    /// Gives an embedded farm the values that have been withheld since it was joined.
+    pub async fn hand_over(&self) -> Result<(), Error> {
+        let Some(embedded) = &self.embedded else { return Ok(()) };
+        embedded.hand_over().await.map_err(Error::Unreachable)
+    }
+
     /// Waits for a pool to come back, for as long as `--reconnect` allows.
     pub async fn restore(&mut self) -> bool {
         let lost = Instant::now();

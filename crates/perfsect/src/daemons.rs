@@ -134,6 +134,7 @@ pub async fn worker(options: Worker) -> Result<Ending, Error> {
         labels: options.label,
         builds: options.role != Some(Role::Measure),
         reconnects: true,
+        values: Default::default(),
         measures: options.role != Some(Role::Build),
     };
     perfsect_worker::serve(options, async || signals.next().await)

@@ -4,6 +4,7 @@
 use std::{
     env,
     fs::{self, File},
+    io::{self, Read, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -16,6 +17,7 @@ use perfsect_proto::{Address, Client, Dialer, Socket, wire::Empty};
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
+    environment::{self, VALUES, handover},
     exit::{Ending, Error},
     hosting::Bounds,
     logging::Logging,
@@ -39,6 +41,10 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
     Logging::default().start();
     let (listen, mut signals) = (Address::Unix(socket(state)), Signals::new()?);
     let serve = async {
+        // What a crash left running is carried on at once, and needs its first client's values.
+        let mut values = Vec::new();
+        io::stdin().read_to_end(&mut values)?;
+        handover::take_in(&values)?;
         let claim = match Claim::new(state, &listen.to_string())? {
             Ok(claim) => claim,
             // Another client was quicker, or the last farm is still stopping.
@@ -47,6 +53,7 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
         };
         // Clients take the end of the claim for the end of this process.
         std::mem::forget(claim);
+        tokio::spawn(handover::receive(handover::socket(state).listen().await?));
         let options =
             perfsect_coordinator::Options::new(vec![listen], state.into(), Kind::Embedded);
         let coordinator = Coordinator::open(options).await?;
@@ -59,6 +66,7 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
             builds: true,
             measures: true,
             reconnects: false,
+            values: VALUES.clone(),
             policy: bounds.for_embedded(),
         };
         let worker_ended = Notify::new();
@@ -92,11 +100,14 @@ impl Embedded {
     pub async fn join(state: &Path) -> Result<(Client, Self)> {
         let (began, log) = (Instant::now(), state.join("farm.log"));
         let mut process: Option<Child> = None;
+        environment::recall(state, &[])?;
         while began.elapsed() < TIME_TO_START {
             if let Ok(mut client) = Dialer::local(socket(state)).connect().await {
                 match client.attach(Empty {}).await.map(tonic::Response::into_inner) {
                     Ok(attachment) => {
-                        return Ok((client, Self { state: state.into(), attachment, process }));
+                        let embedded = Self { state: state.into(), attachment, process };
+                        embedded.hand_over().await?;
+                        return Ok((client, embedded));
                     }
                     Err(refusal) if perfsect_proto::is_refusal(&refusal) => {
                         bail!("{}, or wait for its commands to end", refusal.message());
@@ -114,6 +125,11 @@ impl Embedded {
             sleep(POLL).await;
         }
         bail!("the embedded farm did not answer; see {}", log.display())
+    }
+
+    /// Gives the farm the values that this process has withheld so far.
+    pub async fn hand_over(&self) -> Result<()> {
+        handover::send(&self.state).await.context("cannot give the embedded farm your variables")
     }
 
     /// Why the farm of this state directory last failed.
@@ -141,7 +157,7 @@ impl Embedded {
     }
 }
 
-fn start(state: &Path, log: &Path) -> std::io::Result<Child> {
+fn start(state: &Path, log: &Path) -> io::Result<Child> {
     const LONGEST_LOG: u64 = 1 << 20;
     let log = File::options().create(true).append(true).open(log)?;
     if log.metadata()?.len() > LONGEST_LOG {
@@ -151,5 +167,9 @@ fn start(state: &Path, log: &Path) -> std::io::Result<Child> {
     command.arg("embedded").arg(state).current_dir("/");
     command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
     // Ctrl-C in one client's terminal is no reason to stop the work of the others.
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0).spawn()
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).process_group(0);
+    let mut farm = command.spawn()?;
+    // If it has ended already, its log says why.
+    let _ = farm.stdin.take().expect("it was piped").write_all(&handover::encoded());
+    Ok(farm)
 }

@@ -8,12 +8,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
     Digest,
-    spec::{Benchmark, BuildCommand, Metric, Question, Source, Spec},
+    spec::{Benchmark, BuildCommand, Environment, Metric, Question, Source, Spec},
 };
 
 use crate::{
     arguments::{Common, Subject},
-    compile_commands, config, environment,
+    compile_commands, config,
+    environment::{self, Destination},
     snapshot::{self, Files, Origin, Purpose},
     words,
 };
@@ -23,7 +24,7 @@ pub fn fresh_seed() -> u64 {
     RandomState::new().hash_one(()) % 1_000_000
 }
 
-/// From `--build` or `--link`, and `--compile-commands`.
+/// From `--build` or `--link`, and `--compile-commands`. It gets its variables in [`spec`].
 pub fn build(
     command: Option<&str>,
     listed: Option<&Path>,
@@ -42,7 +43,7 @@ pub fn build(
         }
         None => bail!("give --link, the command that links what --compile-commands compiles"),
     };
-    Ok(BuildCommand { compiles, command, environment: environment::for_builds(origin) })
+    Ok(BuildCommand { compiles, command, environment: Environment::new() })
 }
 
 pub fn spec(
@@ -61,7 +62,6 @@ pub fn spec(
         snapshot::resolved(&if path.exists() { path.clone() } else { origin.path.join(path) })
     };
     let data = subject.data.iter().map(place).collect::<Result<Vec<_>, _>>()?;
-    let environment = environment::for_runs(origin, &metric, &subject.env);
     let benchmark = Benchmark {
         metric,
         higher_is_better: subject.is_a_score(),
@@ -71,7 +71,7 @@ pub fn spec(
             .runner
             .as_ref()
             .map_or(Ok(Vec::new()), |runner| words::split("--runner", runner, origin))?,
-        environment,
+        environment: Environment::new(),
         data: data.iter().map(|path| path.display().to_string()).collect(),
         cores: subject.cores.unwrap_or(1),
         warmup: subject.warmup,
@@ -92,6 +92,12 @@ pub fn spec(
     };
     // Copying a large tree takes a while, so a mistake should be told first.
     spec.check().map_err(anyhow::Error::msg)?;
+    let destination = match common.place.farm {
+        Some(_) => Destination::Pool,
+        None => Destination::Embedded(environment::key(&files.state)?),
+    };
+    let warnings = environment::fill(&mut spec, subject, origin, &destination);
+    files.warnings.extend(warnings);
     // It may hold a URL with a password, and is no part of the program.
     files.own.extend(
         config::locate(subject.config.as_ref(), subject.dir.as_ref())

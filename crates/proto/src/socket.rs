@@ -41,7 +41,7 @@ impl Socket {
         UnixStream::connect(path).await
     }
 
-    pub(crate) async fn connect(&self) -> io::Result<UnixStream> {
+    pub async fn connect(&self) -> io::Result<UnixStream> {
         if fs::metadata(self.directory())?.mode() & 0o002 != 0 {
             return Err(io::Error::other(format!(
                 "any user could have made a socket in {}; put it in a private directory",

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context as _, Result, anyhow, bail};
 use perfsect_model::{
     host::Host,
+    spec::environment::Values,
     task::{Completion, Failure, Job, Role},
 };
 use perfsect_proto::{
@@ -41,6 +42,8 @@ pub struct Options {
     pub measures: bool,
     /// Whether it waits for a coordinator that it has lost.
     pub reconnects: bool,
+    /// What clients have withheld from their specs. A pool's worker has none.
+    pub values: Values,
     pub policy: Policy,
 }
 
@@ -299,6 +302,7 @@ fn perform(
         cost: Default::default(),
         produced: Default::default(),
         disposable: Vec::new(),
+        suits_any_session: false,
     };
     let attempt = AssertUnwindSafe(|| {
         held.as_ref().map_err(|error| anyhow!("cannot take a core: {error:#}"))?;

@@ -15,7 +15,7 @@ use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
     finding::Cost,
-    spec::Environment,
+    spec::{Environment, environment::Values},
     task::{Failure, Job, Reply},
 };
 use perfsect_proto::{Client, transfer};
@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     build::{self, compile_time},
-    history,
+    environment, history,
     host::CoreLocks,
     internal,
     launcher::{Confinement, Launch, Launcher},
@@ -52,6 +52,7 @@ pub struct Worker {
     pub user: Option<TaskUser>,
     /// This program, where they can run it.
     pub program: String,
+    pub values: Values,
 }
 
 /// One core's own things. They persist between tasks, so that a large tree is laid out once.
@@ -99,6 +100,8 @@ pub struct Context<'a> {
     pub produced: HashSet<Digest>,
     /// Those of them that no other investigation can name.
     pub disposable: Vec<Digest>,
+    /// Whether it has run a build, and that referred to no variable of the user's session.
+    pub suits_any_session: bool,
 }
 
 impl Context<'_> {
@@ -110,6 +113,7 @@ impl Context<'_> {
                 format!("{} is not the file that the build was captured with", path.display());
             return Err(Failure::Unfit(why).into());
         }
+        environment::check_benchmark(job, &self.worker.values)?;
         let reply = match job {
             Job::MakeCompiler(task) => Reply::MakeCompiler(history::make_compiler(self, task)?),
             Job::CheckOut(task) => Reply::CheckOut(history::check_out(self, task)?),
@@ -210,8 +214,7 @@ impl Context<'_> {
         stored: &Environment,
         timeout: Duration,
     ) -> Launch {
-        let mut environment: Environment =
-            stored.iter().map(|(name, value)| (name.clone(), root.to_local(value))).collect();
+        let mut environment = environment::local(stored, &self.worker.values, root);
         environment.insert("TMPDIR".into(), root.join("tmp").display().to_string());
         environment.entry("PWD".into()).or_insert(root.tree().display().to_string());
         // The client's home may be closed to this user, and tools that cannot look there give up.
@@ -258,14 +261,14 @@ pub fn shell(command: String) -> Vec<String> {
     vec!["/bin/sh".into(), "-c".into(), command]
 }
 
-/// The last lines of a log, for a message.
+/// The last lines of a log, for a message, without the values that may be secrets.
 pub fn tail(root: &Root, log: &Path) -> Result<String> {
     let mut file = File::open(log)?;
     // Sandbox paths are long, so read enough for the text to keep its size once they are gone.
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(8 * LOG_TAIL_BYTES)))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    let text = root.to_shown(&String::from_utf8_lossy(&bytes));
+    let text = root.to_shown(&environment::hide(&String::from_utf8_lossy(&bytes)));
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(LOG_TAIL_BYTES as usize))..];
     let lines: Vec<&str> = text.trim_end().lines().collect();
     Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))

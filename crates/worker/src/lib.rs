@@ -4,6 +4,7 @@
 mod build;
 mod connection;
 mod context;
+mod environment;
 mod history;
 mod host;
 mod internal;

@@ -81,6 +81,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         locks: locks.clone(),
         user: user.cloned(),
         program,
+        values: options.values.clone(),
     };
     let (name, tuned, layout) = (options.name.clone(), policy.tunes, topology.clone());
     let read = move || {

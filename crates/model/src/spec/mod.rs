@@ -1,5 +1,6 @@
 //! What a user asks for. Absolute paths into their tree already start with [`crate::ROOT`].
 
+pub mod environment;
 mod metric;
 
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
@@ -8,8 +9,14 @@ pub use metric::{Metric, RESULTS, Reported, Selection, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Sides, compile_time::Inquiry, finding::Report, history::History};
+use crate::{
+    Digest, Sides,
+    compile_time::Inquiry,
+    finding::Report,
+    history::{Content, History},
+};
 
+/// In stored text, some values are [withheld](environment).
 pub type Environment = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,6 +104,24 @@ pub enum Question {
 }
 
 impl Question {
+    /// That of the program's build, or of the one compile.
+    pub fn build_environment(&mut self) -> Option<&mut Environment> {
+        match self {
+            Self::Bisect(bisect) => Some(&mut bisect.build.environment),
+            Self::CompileTime(inquiry) => Some(&mut inquiry.environment),
+            Self::Debuglocs(audit) => Some(&mut audit.build.environment),
+            Self::Compare(_) | Self::Replay(_) => None,
+        }
+    }
+
+    /// That of `--make-compiler`.
+    pub fn compiler_environment(&mut self) -> Option<&mut Environment> {
+        let Self::Bisect(bisect) = self else { return None };
+        let Some(History::Git(commits)) = &mut bisect.history else { return None };
+        let Content::Compiler(recipe) = &mut commits.content else { return None };
+        Some(&mut recipe.environment)
+    }
+
     /// The two compilers, commits or commands, as reports name them.
     pub fn ends(&self) -> Sides<String> {
         match self {

@@ -17,7 +17,10 @@ pub use passes::*;
 pub use running::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Side, build::Build, build::Object, finding::Cost, pass};
+use crate::{
+    Digest, Side, build::Build, build::Object, finding::Cost, pass,
+    spec::environment::describes_session,
+};
 
 pub trait Task: Into<Job> {
     type Reply;
@@ -179,6 +182,35 @@ impl Job {
         }
     }
 
+    /// How it runs the benchmark, if it does.
+    pub fn setup(&self) -> Option<&Setup> {
+        match self {
+            Self::SampleLines(task) => Some(&task.setup),
+            Self::Probe(task) => Some(&task.setup),
+            Self::Measure(task) => Some(&task.setup),
+            Self::Profile(task) => Some(&task.setup),
+            _ => None,
+        }
+    }
+
+    /// The same build in any terminal, login or CI job that has variables of the same names. A
+    /// reply also answers that one if its build referred to none of them.
+    pub fn in_any_session(&self) -> Option<Self> {
+        let mut job = matches!(self, Self::MakeCompiler(_) | Self::Capture(_) | Self::Rebuild(_))
+            .then(|| self.clone())?;
+        let environment = match &mut job {
+            Self::MakeCompiler(task) => &mut task.recipe.environment,
+            Self::Capture(task) => &mut task.build.environment,
+            Self::Rebuild(task) => &mut task.capture.build.environment,
+            _ => return None,
+        };
+        for (_, value) in environment.iter_mut().filter(|(name, _)| describes_session(name)) {
+            // No real value reads so, and this key is never that of a build which used one.
+            *value = "\0".into();
+        }
+        Some(job)
+    }
+
     pub fn reuse(&self) -> Reuse {
         // Another release may compute code identities or mixes differently.
         let key = |job: &Job| Digest::of_value(&(env!("CARGO_PKG_VERSION"), job));
@@ -286,4 +318,6 @@ pub enum Fault {
     LostWorkers,
     /// LLVM's check for lost debug information does not work.
     NoCheck,
+    /// The build refers to a variable that it cannot be given.
+    Withheld,
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use perfsect_model::spec::{Level, Metric, Reported};
 use perfsect_proto::Address;
 
-use super::values::{confidence, duration, metric, name, percentage, variable};
+use super::values::{confidence, duration, metric, name, percentage, variable, variable_name};
 use crate::{delivery::Notify, keys::Keys};
 
 /// All that a bisection needs but its ends.
@@ -86,6 +86,10 @@ pub struct Subject {
     /// Sets a variable for the benchmark, which otherwise sees few; may be repeated
     #[arg(long, value_name = "K=V", value_parser = variable)]
     pub env: Vec<(String, String)>,
+    /// Sends this variable of your shell to a pool for the build, though it may be a secret; may be
+    /// repeated
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    pub pass_env: Vec<String>,
     /// An input that is already on the workers and does not travel; may be repeated
     #[arg(long, value_name = "PATH")]
     pub data: Vec<PathBuf>,

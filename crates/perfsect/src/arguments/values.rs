@@ -21,6 +21,11 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     parts.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
+pub fn variable_name(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && !text.contains('=');
+    is_name.then(|| text.into()).ok_or("expected the name of a variable, without its value")
+}
+
 /// A bare number could be a fraction or a percentage, so the sign is required.
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());

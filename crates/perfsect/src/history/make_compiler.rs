@@ -43,7 +43,7 @@ pub fn recipe(
     revisions: Sides<&str>,
     files: &mut Files,
 ) -> Result<CompilerRecipe> {
-    let environment = environment::for_compiler_builds();
+    let environment = environment::public();
     let is_tracked = |path: &str| {
         let has = |revision| git.output(&["cat-file", "-e", &format!("{revision}:{path}")], "");
         has(revisions.good).is_ok() && has(revisions.bad).is_ok()
@@ -78,10 +78,14 @@ pub fn recipe(
         rewritten += &shlex::try_quote(&path)?;
         copied = token.end();
     }
-    Ok(CompilerRecipe { command: rewritten + &command[copied..], environment, scripts })
+    Ok(CompilerRecipe {
+        command: rewritten + &command[copied..],
+        environment: Environment::new(),
+        scripts,
+    })
 }
 
-/// A word as the shell will see it, as far as the build's environment tells.
+/// A word as the shell will see it, as far as the variables that may be stored tell.
 fn expanded(token: &str, environment: &Environment) -> String {
     let word = shlex::split(token).unwrap_or_default().concat();
     let value = |found: &Captures| {

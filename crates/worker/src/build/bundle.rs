@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt::Write};
 use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, ROOT, Side, TREE, Tree,
-    spec::Metric,
+    spec::{
+        Environment, Metric,
+        environment::{Withheld, is_public_setting},
+    },
     task::{Bundle, Reproducer},
 };
 use perfsect_toolchain::Recipe;
@@ -52,8 +55,7 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         files.insert(name, Entry::File(source.blob));
     }
     let benchmark = &task.benchmark;
-    let exports = benchmark.environment.iter().filter(|(name, _)| is_exported(name));
-    let exports = exports.map(|(name, value)| format!("export {name}={}; ", quote(value)));
+    let (demands, exports) = variables(&benchmark.environment);
     let shell = |command: &str| format!("sh -c {}", quote(command));
     let run = [quoted(&benchmark.runner), task.command.clone()].join(" ");
     let show = match benchmark.metric {
@@ -64,9 +66,10 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         Metric::Output(_) | Metric::PassFail | Metric::Debuglocs => "show_results",
     };
     let parts = [
+        ("@DEMANDS@", demands),
         ("@COMPILES@", compiles.trim_end().to_owned()),
         ("@LINKS@", links.trim_end().to_owned()),
-        ("@EXPORTS@", exports.collect()),
+        ("@EXPORTS@", exports),
         ("@PREPARE@", benchmark.prepare.as_deref().map_or(":".into(), shell)),
         ("@RUN@", quote(run.trim())),
         ("@CHECK@", benchmark.check.as_deref().map_or(":".into(), shell)),
@@ -132,9 +135,24 @@ fn directory_of(path: &str) -> Option<(String, Entry)> {
     Some((path.rsplit_once('/')?.0.to_owned(), Entry::Directory))
 }
 
+/// The commands that ask for the variables which may be secrets, and those that set the others.
+fn variables(environment: &Environment) -> (String, String) {
+    let (mut demands, mut exports) = (String::new(), String::new());
+    for (name, value) in environment.iter().filter(|(name, _)| is_exported(name)) {
+        if Withheld::within(value).is_none() && is_public_setting(name, value) {
+            exports += &format!("export {name}={}; ", quote(value));
+        } else {
+            let why = "set it as the benchmark needs it; it may be a secret, so it was left out";
+            demands += &format!(": \"${{{name}?{why}}}\"\n");
+        }
+    }
+    (demands, exports)
+}
+
 /// Whoever runs the script has a login of their own.
 fn is_exported(name: &str) -> bool {
     !["PATH", "HOME", "USER"].contains(&name)
+        && !name.starts_with(|c: char| c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 

@@ -4,6 +4,7 @@
 #
 # usage: reproduce.sh [PAIRS]
 set -eu
+@DEMANDS@
 here=$(cd "$(dirname "$0")" && pwd)
 pairs=${1:-15}
 work=$(mktemp -d)

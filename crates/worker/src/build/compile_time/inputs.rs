@@ -7,7 +7,7 @@ use perfsect_model::{
     Digest, Entry, ROOT, TREE, Tree,
     build::Family,
     compile_time::Enlargement,
-    spec::{Compiler, Driver},
+    spec::{Compiler, Driver, environment::Withheld},
     task::{Adopt, Breakage, Compile, Emit, Enlarge, Enlarged, Failure, Fault, Tools},
 };
 use perfsect_passes::{Call, Input, Process};
@@ -18,6 +18,7 @@ use super::{staged, timer};
 use crate::{
     build::{NO_HURRY, passes::Replay, replay::stage},
     context::{Context, shell, tail},
+    environment::{self, Used},
     launcher::End,
 };
 
@@ -54,6 +55,13 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
     run([tracer, words(&process, Input::Instead(&empty), &[], &root)].concat())?;
     let accesses: Accesses = serde_json::from_slice(&fs::read(report).unwrap_or_default())
         .map_err(|_| Failure::Unfit("cannot trace the compiler; perfsect needs ptrace".into()))?;
+    let command = [&program[..], &arguments].concat().join(" ");
+    let build = (&*command, &task.environment);
+    let referred = environment::check_build(context, &root, build, environment::used(&accesses))?;
+    let mut environment = task.environment.clone();
+    environment.extend(
+        referred.withheld.iter().map(|(name, stored)| (name.clone(), Withheld::needed(stored))),
+    );
     let host_files = accesses.read.difference(&accesses.written).chain(&accesses.executed);
     let host_files = host_files.filter(|path| !path.starts_with(root.path())).cloned();
     let toolchain = keep(context, &Fingerprint::take(host_files, &context.worker.hashes))?;
@@ -63,7 +71,7 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
         family,
         arguments: arguments_for(&process, Input::Own, &[], &root),
         directory: format!("{ROOT}/{TREE}"),
-        environment: task.environment.clone(),
+        environment,
         inputs: task.tree,
         output: OUTPUT.into(),
         byproducts: Tree::new(),
@@ -109,7 +117,11 @@ fn generate(
     let (Replay { root, process, recipe, .. }, context) =
         (replay, &mut replay.context.borrow_mut());
     let file = replay.scratch.path().join(process.source().file_name().unwrap_or_default());
-    let words = shell(root.to_local(command));
+    let command = root.to_local(command);
+    let scripts = shlex::split(&command).unwrap_or_default();
+    let scripts = scripts.iter().map(|word| (root.tree().join(word), Used::Executed));
+    environment::check_build(context, root, (&command, &recipe.environment), scripts)?;
+    let words = shell(command);
     let mut launch = context.command(root, words, &recipe.environment, task.timeout);
     launch.environment.insert("PERFSECT_SIZE".into(), task.size.to_string());
     launch.stdout.clone_from(&file);

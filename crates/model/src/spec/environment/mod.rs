@@ -1,0 +1,11 @@
+//! Which variables may be stored and shown, and what stands for the others.
+//!
+//! No name tells that a value is a secret, so every value is taken for one unless something shows
+//! that it is not. Such a value is *withheld*: specs, tasks and recipes hold a [`Withheld`] in its
+//! place, and the value itself is only ever in memory, among some process's [`Values`].
+
+mod public;
+mod withheld;
+
+pub use public::{describes_session, is_public, is_public_setting, is_read_by_tools};
+pub use withheld::{Key, Values, Withheld};

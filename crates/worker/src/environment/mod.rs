@@ -1,0 +1,123 @@
+//! The variables of a task's commands: withheld values are put back where this worker has them,
+//! and where it has not, nothing that needs one goes on without it.
+
+mod hiding;
+mod references;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+pub use hiding::{hide, hide_in_dump};
+use perfsect_model::{
+    spec::{
+        Benchmark, Environment,
+        environment::{Values, Withheld, describes_session, is_read_by_tools},
+    },
+    task::{Failure, Fault, Job},
+};
+use perfsect_store::Root;
+use perfsect_toolchain::trace::Accesses;
+use references::Names;
+pub use references::Used;
+
+use crate::context::Context;
+
+/// The variables as a command in this sandbox gets them, without those whose values are not here.
+/// One that is needed stays withheld, for [`check_launch`] to find.
+pub fn local(stored: &Environment, values: &Values, root: &Root) -> Environment {
+    let revealed = stored.iter().filter_map(|(name, stored)| {
+        let is_needed = || Withheld::within(stored) == Some(Withheld::Needed);
+        let value = values.reveal(stored).or_else(|| is_needed().then(|| stored.clone()))?;
+        let value = root.to_local(&value);
+        hiding::note(name, &value);
+        Some((name.clone(), value))
+    });
+    revealed.collect()
+}
+
+/// A benchmark needs every variable that it was given.
+pub fn check_benchmark(job: &Job, values: &Values) -> Result<(), Failure> {
+    let Some(Benchmark { environment, .. }) = job.setup().map(|setup| &setup.benchmark) else {
+        return Ok(());
+    };
+    let lacking = environment.iter().find(|(_, stored)| values.reveal(stored).is_none());
+    lacking.map_or(Ok(()), |(name, _)| {
+        Err(Failure::Unfit(format!(
+            "the value of --env {name} may be a secret, so it was not stored; give the same --env \
+             {name}=VALUE to `perfsect resume` or `perfsect replay`"
+        )))
+    })
+}
+
+pub fn check_launch(local: &Environment) -> Result<(), Failure> {
+    let lacking = local.iter().find(|(_, value)| Withheld::within(value).is_some());
+    lacking.map_or(Ok(()), |(name, _)| Err(not_stored(name, "a compile or a link")))
+}
+
+fn not_stored(name: &str, place: &str) -> Failure {
+    Failure::Unfit(format!(
+        "{place} refers to {name}, whose value may be a secret and so was not stored; set {name} as \
+         it was when the investigation began, and carry on from that shell without --farm"
+    ))
+}
+
+/// Fails if a command, or a file that it used, refers to a variable that it did not get. Returns
+/// the withheld variables that are referred to.
+///
+/// Call it before the command with no files, which spares a build that would be in vain, and again
+/// after it, whether or not it succeeded.
+pub fn check_build(
+    context: &Context,
+    root: &Root,
+    (command, stored): (&str, &Environment),
+    used: impl IntoIterator<Item = (PathBuf, Used)>,
+) -> Result<References, Failure> {
+    let is_withheld = |name: &str| Withheld::within(&stored[name]).is_some();
+    let names = stored.keys().filter(|name| is_withheld(name) || describes_session(name));
+    let names = Names::new(names.map(String::as_str));
+    let mut places: BTreeMap<&str, String> = BTreeMap::new();
+    places.extend(names.in_command(command).map(|name| (name, "the command".into())));
+    for (path, how) in used.into_iter().filter(|(path, _)| *path != *context.worker.program) {
+        for name in names.in_file(&path, how) {
+            places.entry(name).or_insert_with(|| root.to_shown(&path.to_string_lossy()));
+        }
+    }
+    for name in stored.keys().filter(|name| is_withheld(name) && is_read_by_tools(name)) {
+        places.entry(name).or_insert_with(|| "the toolchain".into());
+    }
+
+    let lacks = |name: &&str| context.worker.values.reveal(&stored[*name]).is_none();
+    let lacking = Vec::from_iter(places.keys().copied().filter(lacks));
+    if let Some(&first) = lacking.first() {
+        let place = &places[first];
+        let what = match Withheld::within(&stored[first]) {
+            Some(Withheld::FromPool) => {
+                let each = lacking.iter().map(|name| format!("{} refers to {name}", places[name]));
+                let options = lacking.iter().map(|name| format!(" --pass-env {name}"));
+                format!(
+                    "{}; a value that may be a secret is not sent to a pool unless you give{}",
+                    Vec::from_iter(each).join(", and "),
+                    String::from_iter(options)
+                )
+            }
+            Some(Withheld::NotText) => format!("{place} refers to {first}, which is not UTF-8"),
+            _ => return Err(not_stored(first, place)),
+        };
+        return Err(Failure::broken(Fault::Withheld, what, String::new()));
+    }
+    let withheld = places.keys().filter(|name| is_withheld(name));
+    Ok(References {
+        withheld: withheld.map(|&name| (name.to_owned(), stored[name].clone())).collect(),
+        has_session: places.keys().any(|name| describes_session(name)),
+    })
+}
+
+pub fn used(accesses: &Accesses) -> impl Iterator<Item = (PathBuf, Used)> {
+    let read = accesses.read.difference(&accesses.executed).map(|path| (path.clone(), Used::Read));
+    read.chain(accesses.executed.iter().map(|path| (path.clone(), Used::Executed)))
+}
+
+pub struct References {
+    pub withheld: Environment,
+    /// Whether any describes the terminal, the login or the CI job.
+    pub has_session: bool,
+}

@@ -1,0 +1,164 @@
+//! Finds the variables that a build's files name.
+//!
+//! A shell and make take in the whole environment, so no tracer sees which variables they use. But
+//! to use one, something must spell its name. A name that is found in vain costs the user an
+//! option, and one that is missed may build another program, so in doubt a name counts.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::{self, File},
+    io::Read,
+    path::Path,
+};
+
+use memchr::memmem;
+
+/// A compiler reads no variable for these. If they become a program that the build runs, that is
+/// searched.
+const COMPILED: [&str; 18] = [
+    "c", "h", "cc", "cp", "cpp", "cxx", "c++", "C", "hh", "hpp", "hxx", "tcc", "ipp", "inl", "i",
+    "ii", "s", "S",
+];
+
+/// The programs here, and those with these names, mention hundreds of variables. The ones that
+/// change what they build are public.
+const SYSTEM: [&str; 7] =
+    ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec"];
+const TOOLS: &str = "sh bash make cmake ninja git python perl cargo rustc rustup gcc g++ cc c++ \
+    cc1plus lto collect clang clang++ ld lld as ar perfsect libLLVM libclang librustc_driver libstd \
+    libc libstdc++";
+const NO_SCRIPTS: [&str; 6] = ["/proc", "/sys", "/dev", "/etc", "/usr/include", "/usr/lib/gcc"];
+
+/// No script is longer.
+const LONGEST_TEXT: u64 = 16 << 20;
+const START_BYTES: u64 = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Used {
+    Read,
+    Executed,
+}
+
+/// The names to look for, by each word that may stand for them.
+pub struct Names<'n>(HashMap<&'n [u8], Vec<&'n str>>);
+
+impl<'n> Names<'n> {
+    pub fn new(names: impl Iterator<Item = &'n str>) -> Self {
+        let mut words: HashMap<_, Vec<_>> = HashMap::new();
+        for name in names {
+            // A name may be put together, as in `$(CONFIG_$(part))` or `env | grep ^CONFIG_`.
+            let starts = name.match_indices('_').filter(|(at, _)| *at > 0);
+            for word in starts.map(|(at, _)| &name[..=at]).chain([name]) {
+                words.entry(word.as_bytes()).or_default().push(name);
+            }
+        }
+        Self(words)
+    }
+
+    pub fn in_command(&self, command: &str) -> impl Iterator<Item = &'n str> {
+        self.in_words(command.as_bytes())
+    }
+
+    /// A file that has gone, or cannot be read, names none.
+    pub fn in_file(&self, path: &Path, how: Used) -> BTreeSet<&'n str> {
+        self.search(path, how).unwrap_or_default()
+    }
+
+    fn search(&self, path: &Path, how: Used) -> Option<BTreeSet<&'n str>> {
+        let name = path.file_name()?.to_string_lossy();
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_under = |places: &[&str]| places.iter().any(|place| path.starts_with(place));
+        if self.0.is_empty() || COMPILED.contains(&extension) || is_under(&NO_SCRIPTS) {
+            return None;
+        }
+        let length = fs::metadata(path).ok().filter(|file| file.is_file())?.len();
+        let mut start = Vec::new();
+        File::open(path).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
+        if start.contains(&0) {
+            let stem = name.split(['-', '.']).next()?.trim_end_matches(|c: char| c.is_numeric());
+            let is_run = how == Used::Executed || name.contains(".so");
+            let is_known = is_under(&SYSTEM) || TOOLS.split_whitespace().any(|tool| tool == stem);
+            let program = (is_run && !is_known).then(|| fs::read(path).ok())??;
+            return Some(self.in_program(&program));
+        }
+        let text = (length <= LONGEST_TEXT).then(|| fs::read(path).ok())??;
+        Some(match extension {
+            "rs" => self.after(&text, &["env!("]),
+            _ if extension == "cmake" || name == "CMakeLists.txt" => self.in_cmake(&text),
+            _ => self.in_script(&text),
+        })
+    }
+
+    fn in_words(&self, text: &[u8]) -> impl Iterator<Item = &'n str> {
+        words(text).filter_map(|word| self.0.get(word)).flatten().copied()
+    }
+
+    fn in_script(&self, text: &[u8]) -> BTreeSet<&'n str> {
+        // In a here-document, a line such as `#define N $N` is no comment.
+        let is_comment = |line: &[u8]| line.trim_ascii().starts_with(b"#") && !line.contains(&b'$');
+        let lines = text.split(|byte| *byte == b'\n').filter(|line| !is_comment(line));
+        lines.flat_map(|line| self.in_words(line)).collect()
+    }
+
+    /// CMake's own variables are apart from the environment's, but it passes `$$NAME` on to a shell
+    /// and `$(NAME)` to make.
+    fn in_cmake(&self, text: &[u8]) -> BTreeSet<&'n str> {
+        self.after(text, &["ENV{", "ENV ", "$$", "$(", "\\$", " $"])
+    }
+
+    /// Those that are the first word after one of these marks.
+    fn after(&self, text: &[u8], marks: &[&str]) -> BTreeSet<&'n str> {
+        let rests = marks.iter().flat_map(|mark| {
+            let rests = memmem::find_iter(text, mark).map(|at| &text[at + mark.len()..]);
+            // That is CMake's `${NAME}`.
+            rests.filter(|rest| *mark != " $" || !rest.starts_with(b"{"))
+        });
+        rests.filter_map(|rest| self.0.get(words(rest).next()?)).flatten().copied().collect()
+    }
+
+    /// Rust's and Go's strings have nothing between them, so only a plain word must end as in C.
+    fn in_program(&self, program: &[u8]) -> BTreeSet<&'n str> {
+        let is_there = |name: &&str| {
+            let end = if name.contains('_') { "" } else { "\0" };
+            memmem::find(program, format!("{name}{end}").as_bytes()).is_some()
+        };
+        let names: BTreeSet<&str> = self.0.values().flatten().copied().collect();
+        names.into_iter().filter(is_there).collect()
+    }
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    words.filter(|word| !word.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_counts_where_something_can_read_the_variable() {
+        let (folder, names) = (tempfile::tempdir().unwrap(), Names::new(["APP_MODE"].into_iter()));
+        for (file, text, how, counts) in [
+            ("Makefile", "ifdef APP_MODE\n", Used::Read, true),
+            ("Makefile", "FLAGS = $(APP_$(part))\n", Used::Read, true),
+            ("Makefile", "# APP_MODE\nA = $(APP_MODES) $(MY_APP_MODE)\n", Used::Read, false),
+            ("make.sh", "cat <<E\n#define MODE $APP_MODE\nE\n", Used::Executed, true),
+            ("gen.py", "os.environ['APP_MODE']", Used::Read, true),
+            ("CMakeLists.txt", "set(A $ENV{APP_MODE})", Used::Read, true),
+            ("a.cmake", "COMMAND sh -c \"gen $APP_MODE\"", Used::Read, true),
+            ("CMakeLists.txt", "set(APP_MODE 1)\nf( ${APP_MODE})", Used::Read, false),
+            ("main.rs", "option_env!(\n\"APP_MODE\")", Used::Read, true),
+            ("main.rs", "env::var(\"APP_MODE\")", Used::Read, false),
+            ("main.c", "getenv(\"APP_MODE\")", Used::Read, false),
+            ("main.o", "\0APP_MODE\0", Used::Read, false),
+            ("generate", "\0usageAPP_MODEerror", Used::Executed, true),
+            ("plugin.so", "\0APP_MODE\0", Used::Read, true),
+            ("clang-19", "\0APP_MODE\0", Used::Executed, false),
+        ] {
+            let path = folder.path().join(file);
+            fs::write(&path, text).unwrap();
+            assert_eq!(!names.in_file(&path, how).is_empty(), counts, "{file}: {text}");
+        }
+    }
+}
