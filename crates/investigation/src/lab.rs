@@ -1,9 +1,13 @@
 //! What the levels see of the farm: run a typed task and await its reply.
 //!
 //! Dropping the future cancels the task. A task that makes code is run once however many ask for
-//! it. After a [`Halt`] every new task fails at once, so the levels unwind with what they know.
+//! it. After a [`Halt`] every new task fails at once, so the levels unwind with what they know. Only
+//! the evidence for what they know is still gathered.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt, mem, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell, collections::BTreeMap, fmt, future::poll_fn, mem, pin::pin, rc::Rc,
+    time::Duration,
+};
 
 use futures::channel::oneshot;
 use perfsect_model::{
@@ -18,6 +22,9 @@ use crate::{Capacity, Command, Input, Ticket};
 
 /// Progress within one activity is reported no more often than this.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+/// For how long after a halt evidence may still be gathered.
+const TIME_FOR_EVIDENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Lab(Rc<RefCell<State>>);
@@ -69,6 +76,11 @@ struct State {
     searches: u64,
     claims: u32,
     halt: Option<Halt>,
+    /// Until when tasks for evidence go on after the halt.
+    evidence_deadline: Duration,
+    was_interrupted: bool,
+    /// Of the tasks that are started now.
+    purpose: Purpose,
     finished: bool,
     issued: u64,
     flights: BTreeMap<Ticket, Flight>,
@@ -80,8 +92,16 @@ struct State {
     trace: Trace,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    #[default]
+    Search,
+    Evidence,
+}
+
 struct Flight {
     key: Option<Digest>,
+    purpose: Purpose,
     waiters: Vec<oneshot::Sender<Outcome>>,
 }
 
@@ -110,6 +130,18 @@ impl Lab {
             return Err(Trouble::Halted);
         };
         Ok(Done { reply, worker, seconds })
+    }
+
+    /// The tasks of `work` go on for a while after the budget or the user has stopped the search.
+    pub async fn for_evidence<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            let outer = mem::replace(&mut self.0.borrow_mut().purpose, Purpose::Evidence);
+            let polled = work.as_mut().poll(context);
+            self.0.borrow_mut().purpose = outer;
+            polled
+        })
+        .await
     }
 
     pub fn halt(&self) -> Option<Halt> {
@@ -150,11 +182,7 @@ impl Lab {
     }
 
     pub fn warn(&self, warning: String) {
-        let mut state = self.0.borrow_mut();
-        if !state.warnings.contains(&warning) {
-            state.warnings.push(warning.clone());
-            state.commands.push(Command::Emit(Event::Warning(warning)));
-        }
+        self.0.borrow_mut().warn(warning);
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -219,11 +247,9 @@ impl Lab {
             Input::Budget(_) | Input::Tick => {}
             Input::Fault(why) => state.stop(Halt::Failed(why)),
             Input::Interrupted => state.stop(Halt::Interrupted),
-            Input::Warning(warning) => {
-                drop(state);
-                self.warn(warning);
-            }
+            Input::Warning(warning) => state.warn(warning),
         }
+        state.cancel_forbidden();
     }
 
     pub fn commands(&self) -> Vec<Command> {
@@ -242,6 +268,17 @@ impl Lab {
 }
 
 impl State {
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning.clone());
+            self.commands.push(Command::Emit(Event::Warning(warning)));
+        }
+    }
+
+    fn allows(&self, purpose: Purpose) -> bool {
+        self.halt.is_none() || purpose == Purpose::Evidence && self.now < self.evidence_deadline
+    }
+
     /// The ticket to wait for, unless the waiter has its answer already.
     fn start(&mut self, job: Job, waiter: oneshot::Sender<Outcome>) -> Option<Ticket> {
         let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
@@ -250,16 +287,19 @@ impl State {
                 let _ = waiter.send(outcome.clone());
                 None
             }
-            _ if self.halt.is_some() => None,
+            _ if !self.allows(self.purpose) => None,
             Some(Shared::Running(ticket)) => {
-                self.flights.get_mut(ticket)?.waiters.push(waiter);
+                let flight = self.flights.get_mut(ticket)?;
+                flight.purpose = flight.purpose.max(self.purpose);
+                flight.waiters.push(waiter);
                 Some(*ticket)
             }
             None => {
                 self.issued += 1;
                 let ticket = Ticket(self.issued);
                 self.shared.extend(key.map(|key| (key, Shared::Running(ticket))));
-                self.flights.insert(ticket, Flight { key, waiters: vec![waiter] });
+                let flight = Flight { key, purpose: self.purpose, waiters: vec![waiter] };
+                self.flights.insert(ticket, flight);
                 self.commands.push(Command::Run(ticket, job));
                 Some(ticket)
             }
@@ -269,7 +309,7 @@ impl State {
     fn complete(&mut self, ticket: Ticket, worker: u64, completion: Completion) {
         let Completion { outcome, cost } = completion;
         self.progress.cost += Cost { seconds: 0.0, ..cost };
-        let Some(Flight { key, waiters }) = self.flights.remove(&ticket) else { return };
+        let Some(Flight { key, waiters, .. }) = self.flights.remove(&ticket) else { return };
         let mut outcome = match outcome {
             Ok(reply) => Ok(Done { reply, worker, seconds: cost.seconds }),
             Err(Failure::Broken(breakage)) => Err(breakage),
@@ -283,8 +323,33 @@ impl State {
     }
 
     fn stop(&mut self, halt: Halt) {
+        if self.halt.is_none() {
+            self.evidence_deadline = self.now + TIME_FOR_EVIDENCE;
+        }
+        let must_end_now = match halt {
+            Halt::OutOfTime(_) => false,
+            Halt::Interrupted => mem::replace(&mut self.was_interrupted, true),
+            Halt::Failed(_) => true,
+        };
+        if must_end_now {
+            self.evidence_deadline = self.now;
+        }
         self.halt.get_or_insert(halt);
-        self.commands.extend(mem::take(&mut self.flights).into_keys().map(Command::Cancel));
+        self.cancel_forbidden();
+    }
+
+    fn cancel_forbidden(&mut self) {
+        if self.halt.is_some() {
+            let forbidden = self.flights.iter().filter(|(_, flight)| !self.allows(flight.purpose));
+            for ticket in Vec::from_iter(forbidden.map(|(ticket, _)| *ticket)) {
+                self.cancel(ticket);
+            }
+        }
+    }
+
+    fn cancel(&mut self, ticket: Ticket) {
+        self.flights.remove(&ticket).and_then(|flight| self.shared.remove(&flight.key?));
+        self.commands.push(Command::Cancel(ticket));
     }
 }
 
@@ -303,9 +368,7 @@ impl Drop for Waiting<'_> {
             && let Some(flight) = state.flights.get(&ticket)
             && flight.waiters.iter().all(oneshot::Sender::is_canceled)
         {
-            flight.key.and_then(|key| state.shared.remove(&key));
-            state.flights.remove(&ticket);
-            state.commands.push(Command::Cancel(ticket));
+            state.cancel(ticket);
         }
     }
 }
@@ -314,4 +377,39 @@ impl Drop for Waiting<'_> {
 pub async fn on_both<T, E>(work: impl AsyncFn(Side) -> Result<T, E>) -> Result<Sides<T>, E> {
     let (good, bad) = futures::future::join(work(Side::Good), work(Side::Bad)).await;
     Sides { good, bad }.transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{FutureExt, future::LocalBoxFuture};
+    use perfsect_model::task::Locate;
+
+    use super::*;
+
+    const BUDGET: Duration = Duration::from_secs(100);
+
+    fn locate<'l>(lab: &'l Lab, name: &str) -> LocalBoxFuture<'l, bool> {
+        let task = Locate { objects: Vec::new(), function: name.into() };
+        lab.run(task).map(|reply| reply.is_ok()).boxed_local()
+    }
+
+    #[test]
+    fn evidence_outlasts_a_halt_but_not_a_second_one_a_fault_or_its_deadline() {
+        for (later, last) in [
+            (BUDGET / 2, Input::Interrupted),
+            (BUDGET / 2, Input::Fault("full".into())),
+            (TIME_FOR_EVIDENCE, Input::Tick),
+        ] {
+            let lab = Lab::new(BUDGET);
+            let mut search = locate(&lab, "search");
+            let mut evidence = lab.for_evidence(locate(&lab, "evidence")).boxed_local();
+            let poll = |task: &mut LocalBoxFuture<bool>| task.now_or_never();
+            assert_eq!([poll(&mut search), poll(&mut evidence)], [None, None]);
+            lab.take(Duration::ZERO, Input::Interrupted);
+            assert_eq!([poll(&mut search), poll(&mut evidence)], [Some(false), None]);
+            assert_eq!(locate(&lab, "later").now_or_never(), Some(false));
+            lab.take(later, last);
+            assert_eq!(poll(&mut evidence), Some(false));
+        }
+    }
 }

@@ -14,12 +14,15 @@ use perfsect_model::{Digest, Entry, Tree, finding::Report};
 use perfsect_proto::{Client, transfer};
 use perfsect_store::Store;
 
-use crate::output;
+use crate::{
+    out_folder::{LOSSES, PAGE, make_fresh},
+    output,
+};
 
-/// The page is written even if some evidence cannot be had, or an earlier one would stay in its place.
+/// The page is written even if some evidence cannot be had.
 pub async fn save(client: &mut Client, store: &Store, report: &Report, out: &Path) -> Result<()> {
     let saved = save_evidence(client, store, report, out).await;
-    let page = out.join("report.html");
+    let page = out.join(PAGE);
     output::write(&page, &perfsect_report::html(report, &|blob| store.get(blob).ok()))?;
     eprintln!("Report: {}", page.display());
     saved
@@ -36,7 +39,8 @@ async fn save_evidence(
         let tree = fetch(client, store, case.evidence.files).await?;
         let folder = out.join(&case.folder);
         let summary = case.summary(&Vec::from_iter(tree.keys().map(String::as_str)));
-        set_aside(&folder)
+        make_fresh(&folder)
+            .map_err(anyhow::Error::from)
             .and_then(|()| write(store, &tree, &folder))
             .and_then(|()| Ok(fs::write(folder.join("summary.md"), summary)?))
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
@@ -52,11 +56,12 @@ async fn save_losses(
     out: &Path,
 ) -> Result<()> {
     let Some(survey) = &report.debuglocs else { return Ok(()) };
-    output::write(&out.join("losses.txt"), &perfsect_report::all_losses(survey))?;
+    output::write(&out.join(LOSSES), &perfsect_report::all_losses(survey))?;
     for (folder, example) in perfsect_report::examples(report) {
         let tree = fetch(client, store, example.files).await?;
         let folder = out.join(folder);
-        set_aside(&folder)
+        make_fresh(&folder)
+            .map_err(anyhow::Error::from)
             .and_then(|()| write(store, &tree, &folder))
             .with_context(|| format!("cannot write the evidence to {}", folder.display()))?;
         eprintln!("Evidence: {}", folder.display());
@@ -70,7 +75,7 @@ fn save_profiles(report: &Report, out: &Path) -> Result<()> {
         let path = out.join(name);
         let folder = path.parent().unwrap_or(out);
         if folders.insert(folder.to_owned()) {
-            set_aside(folder)?;
+            make_fresh(folder)?;
             eprintln!("Flame graph and call graph: {}", folder.display());
         }
         fs::write(path, text)?;
@@ -83,18 +88,6 @@ async fn fetch(client: &mut Client, store: &Store, files: Digest) -> Result<Tree
     let tree: Tree = store.get_value(files)?;
     transfer::download(client, store, tree.values().filter_map(Entry::digest)).await?;
     Ok(tree)
-}
-
-/// An earlier run's folder may hold a reduction that someone has worked on, so it is only renamed.
-fn set_aside(folder: &Path) -> Result<()> {
-    let is_free = |path: &Path| fs::symlink_metadata(path).is_err();
-    let mut aside = (1..).map(|number| folder.with_extension(format!("old{number}")));
-    if !is_free(folder)
-        && let Some(aside) = aside.find(|path| is_free(path))
-    {
-        fs::rename(folder, aside)?;
-    }
-    Ok(fs::create_dir_all(folder)?)
 }
 
 /// Links are made last and nothing is overwritten, so no entry can reach outside the folder.

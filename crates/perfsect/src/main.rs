@@ -25,6 +25,7 @@ mod hosting;
 mod keys;
 mod logging;
 mod manage;
+mod out_folder;
 mod output;
 mod pool;
 mod progress;
@@ -70,6 +71,7 @@ fn main() -> ExitCode {
 #[tokio::main(worker_threads = 2)]
 async fn run(command: Command) -> Result<Ending, Error> {
     let Some(output) = command.output() else { return dispatch(command).await };
+    output.out.as_deref().map_or(Ok(()), out_folder::prepare).map_err(Error::Usage)?;
     let (mut delivery, mut watch) = (Delivery::new(output)?, None);
     if let Command::Watch(options) = &command {
         watch = options.schedule.name().ok();

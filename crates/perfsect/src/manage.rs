@@ -80,7 +80,6 @@ pub async fn resume(options: Resume) -> Result<Ending, Error> {
     let Existing { id, place, output } = options.existing;
     let budget_milliseconds = options.budget.map(|budget| budget.as_millis() as u64);
     let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
-    output::make_out(&output)?;
     with_farm(&place, &local, async |farm| {
         let id = farm.client.resume(ResumeRequest { id, budget_milliseconds }).await?.into_inner();
         session::attend(farm, &local, id, &output, (&mut signals, OnSignal::Cancel)).await
@@ -90,7 +89,6 @@ pub async fn resume(options: Resume) -> Result<Ending, Error> {
 
 pub async fn report(Existing { id, place, output }: Existing) -> Result<Ending, Error> {
     let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
-    output::make_out(&output)?;
     with_farm(&place, &local, async |farm| {
         session::attend(
             farm,

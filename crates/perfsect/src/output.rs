@@ -9,18 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::{
-    arguments::Output,
-    exit::{Ending, Error},
-};
-
-/// Before any work, so that a result never has nowhere to go.
-pub fn make_out(output: &Output) -> Result<(), Error> {
-    let make = |out: &std::path::PathBuf| {
-        fs::create_dir_all(out).with_context(|| format!("cannot make --out {}", out.display()))
-    };
-    output.out.iter().try_for_each(make).map_err(Error::Usage)
-}
+use crate::exit::{Ending, Error};
 
 pub fn json(result: &impl Serialize) -> String {
     serde_json::to_string_pretty(result).expect("model types serialise") + "\n"

@@ -16,7 +16,7 @@ use crate::{
     connection::{Connection, Local, with_farm},
     exit::{Ending, Error},
     keys::Keys,
-    output, session, specs,
+    session, specs,
 };
 
 #[derive(Args)]
@@ -68,7 +68,6 @@ impl FromStr for Origin {
 pub async fn run(options: Replay) -> Result<Ending, Error> {
     let Existing { id, place, output } = options.existing;
     let local = Local::open(&place)?;
-    output::make_out(&output)?;
     let origin = match options.origin.clone() {
         None => place.clone(),
         // One farm's token must not be shown to another.

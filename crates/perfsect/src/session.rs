@@ -8,20 +8,29 @@ use perfsect_proto::{
     transfer,
     wire::{Empty, InvestigationId, SubmitRequest},
 };
+use perfsect_report::ci::Outcome;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     arguments::{Common, Output, Place},
     connection::{Connection, Local, with_farm},
-    evidence,
+    delivery, evidence,
     exit::{Ending, Error},
-    output::{self, json, make_out, print, write},
+    out_folder::RESULT,
+    output::{self, json, print, write},
     progress::Display,
     signals::Signals,
     snapshot::{self, Files},
 };
 
-/// How long a cancelled investigation has to say what it knows.
+/// How long a cancelled investigation has to gather its evidence.
+const TIME_FOR_EVIDENCE: Duration = Duration::from_secs(70);
+
+/// How long it has to say what it knows, once it is told to gather no more.
 const LAST_WORDS: Duration = Duration::from_secs(10);
+
+/// A user who has waited this long after Ctrl-C is told why.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
 /// What Ctrl-C does to the investigation.
 #[derive(PartialEq)]
@@ -36,7 +45,6 @@ pub async fn investigate(
     describe: impl FnOnce(&mut Files) -> Result<Spec>,
 ) -> Result<Ending, Error> {
     let local = Local::open(&options.place)?;
-    make_out(&options.output)?;
     let mut files = files(&local, &options.output);
     let spec = describe(&mut files).map_err(Error::Usage)?;
     submit(&spec, files.blobs, (&options.place, &local), &options.output).await
@@ -127,13 +135,7 @@ pub async fn attend(
     let (report, ending) = match ended {
         Some(report) => (Some(report.clone()), Ending::Reported(Box::new(report))),
         None if on_signal == OnSignal::Leave => (None, Ending::Interrupted),
-        None => {
-            let last_words = async {
-                farm.client.cancel(id.clone()).await.ok()?;
-                follow(farm, &id, &mut display).await.ok()
-            };
-            (tokio::time::timeout(LAST_WORDS, last_words).await.ok().flatten(), Ending::Interrupted)
-        }
+        None => (stop(farm, &id, &mut display, signals).await, Ending::Interrupted),
     };
     drop(display);
     if let Some(report) = &report {
@@ -141,11 +143,41 @@ pub async fn attend(
         let printed =
             print(&if output.json { json(report) } else { perfsect_report::terminal(report) });
         if let Some(out) = &output.out {
-            save(farm, local, report, out).await.map_err(Error::Failed)?;
+            let mut saved = save(farm, local, report, out).await;
+            // Any other result is delivered when its command ends.
+            if let Ending::Interrupted = ending {
+                saved = saved.and(delivery::write(Outcome::Report(report), out));
+            }
+            saved.map_err(Error::Failed)?;
         }
         printed.map_err(Error::Failed)?;
     }
     Ok(ending)
+}
+
+/// Cancels an investigation, and returns what it knows. It first gathers the evidence for that,
+/// unless it is cancelled again.
+async fn stop(
+    farm: &mut Connection<'_>,
+    id: &InvestigationId,
+    display: &mut Display,
+    signals: &mut Signals,
+) -> Option<Report> {
+    let mut cancel = async || {
+        farm.client.cancel(id.clone()).await.ok()?;
+        follow(farm, id, display).await.ok()
+    };
+    let patience = async {
+        sleep(NOTABLE_WAIT).await;
+        eprintln!("Stopping once the evidence is saved. Press Ctrl-C again to stop now.");
+        sleep(TIME_FOR_EVIDENCE).await;
+    };
+    tokio::select! {
+        report = cancel() => return report,
+        () = patience => {}
+        _ = signals.next() => {}
+    }
+    timeout(LAST_WORDS, cancel()).await.ok().flatten()
 }
 
 pub async fn follow(
@@ -188,6 +220,6 @@ pub async fn save(
     report: &Report,
     out: &Path,
 ) -> Result<()> {
-    write(&out.join("result.json"), &json(report))?;
+    write(&out.join(RESULT), &json(report))?;
     evidence::save(&mut farm.client, &local.store, report, out).await
 }

@@ -49,9 +49,15 @@ impl Farm {
     pub(super) fn resume(
         &mut self,
         id: String,
-        state: State,
+        mut state: State,
         more: Option<Duration>,
     ) -> Result<String> {
+        // One that only gathers its evidence cannot carry on, except from its journal.
+        if let Some(owner) = self.owner(&id).filter(|owner| self.running[owner].is_halted) {
+            self.stop_now(owner);
+            self.settle()?;
+            state = State::Stopped;
+        }
         let (owner, more) = match (state, more) {
             (State::Running, Some(more)) => (self.owner(&id), more),
             (State::Stopped, _) => {

@@ -172,8 +172,9 @@ impl Farm {
             // A pool's investigations carry on when it is started again.
             Message::Shutdown if self.kind == Kind::Pool => self.journal.flush()?,
             Message::Shutdown => {
-                let halt = |owner: &OwnerId| (*owner, Happening::Halt(Halt::Interrupted));
-                self.happenings.extend(self.running.keys().map(halt));
+                Vec::from_iter(self.running.keys().copied())
+                    .into_iter()
+                    .for_each(|o| self.stop_now(o));
             }
         }
         self.settle()
@@ -189,6 +190,11 @@ impl Farm {
 
     fn owner(&self, id: &str) -> Option<OwnerId> {
         self.running.iter().find(|(_, running)| running.id == id).map(|(owner, _)| *owner)
+    }
+
+    /// The second interruption ends the gathering of evidence.
+    fn stop_now(&mut self, owner: OwnerId) {
+        self.happenings.extend([(); 2].map(|()| (owner, Happening::Halt(Halt::Interrupted))));
     }
 
     fn fail(&mut self, owner: OwnerId, why: String) {

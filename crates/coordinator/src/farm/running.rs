@@ -1,7 +1,8 @@
 //! A running investigation and its part of the journal.
 //!
 //! An investigation is deterministic, so telling a new one the journal's entries brings it to where
-//! the old one was. Whatever halts it is left out of the journal, which is why it can be resumed.
+//! the old one was. Whatever halts it is left out of the journal, with all that follows, which is
+//! why it can be resumed.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -167,7 +168,7 @@ impl Running {
             }
             Happening::News(news) => {
                 let input = self.input(news.clone(), store);
-                if self.is_within_budget(now) && input.is_ok() {
+                if self.is_within_budget(now) && !self.is_halted && input.is_ok() {
                     self.append(journal, Entry { at, news })?;
                 }
                 input.unwrap_or_else(|error| Input::Fault(error.to_string()))

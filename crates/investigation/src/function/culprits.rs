@@ -105,7 +105,12 @@ impl Searched<'_> {
         let place = |unit: &Mixable| (unit.id, unit.sides.clone());
         Some(pass::Suspect {
             bench: functions.bench,
-            background: functions.variant(&partners).await.ok()?,
+            background: functions
+                .bench
+                .lab
+                .for_evidence(functions.variant(&partners))
+                .await
+                .ok()?,
             places: functions.holders(changes[0]).into_iter().map(place).collect(),
             lead: functions.lead(changes[0], profiles).symbol.clone(),
             roots: roots.map(|function| function.symbol.clone()).collect(),

@@ -31,7 +31,9 @@ impl Changes {
     ) -> Option<Change> {
         let (controlled, function) =
             (subject.site.controlled[side].clone(), subject.site.function.clone());
-        let shown = subject.bench.lab.run(ShowChange { controlled, function, by }).await.ok()?;
+        let lab = subject.bench.lab;
+        let shown =
+            lab.for_evidence(lab.run(ShowChange { controlled, function, by })).await.ok()?;
         let files = [("diff", shown.diff), ("before", shown.before), ("after", shown.after)];
         self.0.borrow_mut().extend(files.map(|(part, blob)| (format!("{name}.{part}"), blob)));
         Some(Change {

@@ -62,16 +62,16 @@ pub struct Suspect<'a> {
 
 /// Adds the passes behind a function's slowdown, or why there are none to name, and the evidence.
 pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
-    let bench = suspect.bench;
-    bench.lab.enter(Level::Pass);
+    let Suspect { bench: bench @ Bench { lab, .. }, .. } = suspect;
+    lab.enter(Level::Pass);
     let gap = function.effect.ratio.ln().midpoint(function.removed.ratio.ln());
     let mut prepared = Err((None, String::new()));
     for place in 0..suspect.places.len().min(MOST_PLACES) {
-        prepared = match Site::new(suspect, place).await {
+        prepared = match lab.for_evidence(Site::new(suspect, place)).await {
             Ok(site) => Subject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
             Err(why) => Err((None, why)),
         };
-        if prepared.is_ok() {
+        if prepared.is_ok() || lab.halt().is_some() {
             break;
         }
     }
@@ -83,14 +83,20 @@ pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
         Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
     };
     // The search often waits for one variant, which leaves room for these compiles.
-    let (explained, exhibits) =
-        future::join(explaining, async { evidence::exhibits(site?).await }).await;
+    let gathering = lab.for_evidence(async {
+        let exhibits = evidence::exhibits(site?).await?;
+        // The farm may fail before the search ends, and then this is all the evidence there is.
+        let first = evidence::bundle(site?, None, exhibits.clone(), Changes::default()).await;
+        Some((exhibits, first))
+    });
+    let (explained, gathered) = future::join(explaining, gathering).await;
     match explained {
         Ok(passes) => function.culprits = passes,
         Err(why) => function.stopped = Some(bench.timing.why_halted().unwrap_or(why)),
     }
-    if let Some((site, exhibits)) = site.zip(exhibits) {
-        function.evidence = evidence::bundle(site, subject, exhibits, changes).await;
+    if let Some((site, (exhibits, first))) = site.zip(gathered) {
+        let whole = lab.for_evidence(evidence::bundle(site, subject, exhibits, changes)).await;
+        function.evidence = whole.or(first);
     }
 }
 

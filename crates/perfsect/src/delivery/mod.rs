@@ -24,6 +24,7 @@ use tokio::sync::oneshot;
 use crate::{
     arguments::{Output, values},
     exit::{Ending, Error},
+    out_folder::{JUNIT, MARKDOWN, RESULT},
     output, text_file,
 };
 
@@ -112,6 +113,15 @@ impl Delivery {
         let outcome = match (&ended, &why) {
             (Ok(Ending::Reported(report)), _) => Outcome::Report(report),
             (Err(Error::Undelivered(..)), _) => return ended,
+            (Ok(Ending::Interrupted), _) => {
+                // Whoever interrupts it knows, so nobody is notified.
+                let outcome = Outcome::Failure("it was interrupted before it had a result");
+                let mut empty = self.out.iter().filter(|out| !out.join(RESULT).exists());
+                return empty
+                    .try_for_each(|out| write(outcome, out))
+                    .map_err(Error::Failed)
+                    .and(ended);
+            }
             (_, Some(why)) => Outcome::Failure(why),
             _ => return ended,
         };
@@ -166,14 +176,8 @@ impl Delivery {
 }
 
 pub fn write(outcome: Outcome, out: &Path) -> Result<()> {
-    // An earlier run's result would be taken for this one's.
-    if let Outcome::Failure(_) = outcome {
-        for name in ["result.json", "report.html"] {
-            let _ = std::fs::rename(out.join(name), out.join(format!("earlier-{name}")));
-        }
-    }
-    output::write(&out.join("result.md"), &ci::markdown(outcome))?;
-    output::write(&out.join("junit.xml"), &ci::junit(outcome))
+    output::write(&out.join(MARKDOWN), &ci::markdown(outcome))?;
+    output::write(&out.join(JUNIT), &ci::junit(outcome))
 }
 
 pub fn read_secret(file: &Path) -> Result<Secret> {

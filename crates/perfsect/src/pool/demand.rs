@@ -7,13 +7,17 @@ use perfsect_model::status::{State, Status};
 /// Jobs that end before their worker joins are tried again after this long, doubling up to the second.
 const BACK_OFF: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(600));
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct JobId(pub u64);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JobId {
+    /// None for the cluster of this host. Each cluster numbers its own jobs.
+    pub cluster: Option<String>,
+    pub number: u64,
+}
 
 impl JobId {
     /// How the name of its worker starts.
-    pub fn worker_prefix(self, pool: &str) -> String {
-        format!("{pool}-{}-", self.0)
+    pub fn worker_prefix(&self, pool: &str) -> String {
+        format!("{pool}-{}-", self.number)
     }
 }
 
@@ -67,7 +71,7 @@ impl Demand {
             let prefix = job.worker_prefix(&self.name);
             workers.iter().any(|worker| worker.name.starts_with(&prefix) && !worker.draining)
         };
-        let joined: Vec<JobId> = jobs.iter().filter(has_joined).copied().collect();
+        let joined: Vec<JobId> = jobs.iter().filter(has_joined).cloned().collect();
         if self.awaited.extract_if(.., |job| joined.contains(job)).count() > 0 {
             self.pause = BACK_OFF.0;
         }
@@ -109,7 +113,11 @@ mod tests {
 
     use super::*;
 
-    const JOBS: [JobId; 3] = [JobId(1), JobId(2), JobId(12)];
+    const JOBS: [JobId; 3] = [job(1), job(2), job(12)];
+
+    const fn job(number: u64) -> JobId {
+        JobId { cluster: None, number }
+    }
 
     fn demand(least: usize) -> Demand {
         Demand::new("p".into(), Limits { least, most: 3, idle: at(60) })
@@ -165,7 +173,7 @@ mod tests {
         let mut starts = Vec::new();
         for second in 0..100 {
             if demand.decide(at(second), Some(&busy), &[]).start > 0 {
-                demand.started(JobId(1));
+                demand.started(job(1));
                 starts.push(second);
             }
         }

@@ -67,7 +67,7 @@ pub struct Options {
 pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     options.logging.start();
     let local = Local::open(&options.place)?;
-    let slurm = prepare(&options, &local).map_err(Error::Usage)?;
+    let mut slurm = prepare(&options, &local).map_err(Error::Usage)?;
     // A farm that is not there yet is most likely a wrong address or token.
     farm_status(&options.place, &local).await?;
     let mut signals = Signals::new()?;
@@ -83,7 +83,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
             {
                 tracing::warn!("{error:#}");
             }
-            if let Err(error) = adjust(&slurm, &mut demand, began.elapsed(), farm.ok()) {
+            if let Err(error) = adjust(&mut slurm, &mut demand, began.elapsed(), farm.ok()) {
                 tracing::warn!("{error:#}");
             }
             tokio::time::sleep(options.every).await;
@@ -93,8 +93,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
             _ = signals.next() => break,
         }
     }
-    let release = |jobs: Vec<_>| if jobs.is_empty() { Ok(()) } else { slurm.release(&jobs) };
-    slurm.jobs().and_then(release).map(|()| Ending::Done).map_err(Error::Failed)
+    slurm.release_all().map(|()| Ending::Done).map_err(Error::Failed)
 }
 
 /// Refuses now what would otherwise fail in every job.
@@ -126,16 +125,26 @@ fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
     fs::create_dir_all(&directory)
         .with_context(|| format!("cannot make {}", directory.display()))?;
     let (name, sbatch_options) = (name.clone(), options.sbatch.clone());
-    let slurm = Slurm { name, directory, sbatch_options, program, worker_options };
+    let clusters = slurm::clusters(&sbatch_options, |name| env::var(name).ok());
+    let slurm = Slurm { name, directory, clusters, sbatch_options, program, worker_options };
     slurm.check()?;
     Ok(slurm)
 }
 
-fn adjust(slurm: &Slurm, demand: &mut Demand, now: Duration, farm: Option<Status>) -> Result<()> {
+fn adjust(
+    slurm: &mut Slurm,
+    demand: &mut Demand,
+    now: Duration,
+    farm: Option<Status>,
+) -> Result<()> {
     let decision = demand.decide(now, farm.as_ref(), &slurm.jobs()?);
     for job in decision.stillborn {
-        let log = slurm.log(job);
-        tracing::warn!(job = job.0, "it ended before its worker joined; see {}", log.display());
+        let log = slurm.log(&job);
+        tracing::warn!(
+            job = job.number,
+            "it ended before its worker joined; see {}",
+            log.display()
+        );
     }
     if !decision.release.is_empty() {
         tracing::info!(count = decision.release.len(), "releasing workers");
@@ -143,7 +152,7 @@ fn adjust(slurm: &Slurm, demand: &mut Demand, now: Duration, farm: Option<Status
     }
     for _ in 0..decision.start {
         let job = slurm.start().inspect_err(|_| demand.back_off(now))?;
-        tracing::info!(job = job.0, "started a worker");
+        tracing::info!(job = job.number, "started a worker");
         demand.started(job);
     }
     Ok(())

@@ -23,6 +23,7 @@ use crate::{
     connection::Local,
     delivery,
     exit::{Ending, Error},
+    out_folder::{PAGE, RESULT},
     output,
     signals::Signals,
 };
@@ -85,7 +86,6 @@ impl Schedule {
 pub async fn run(options: Watch) -> Result<Ending, Error> {
     let (common, Schedule { every, once, .. }) = (&options.method.common, &options.schedule);
     let (local, mut signals) = (Local::open(&common.place)?, Signals::new()?);
-    output::make_out(&common.output)?;
     let (mut has_worked, mut shown) = (false, Vec::new());
     loop {
         let ended = match round::run(&options, &local, &mut signals).await {
@@ -133,8 +133,8 @@ fn publish(options: &Watch, tracks: &[Track]) -> Result<()> {
     let printed =
         output::print(&if output.json { json.clone() } else { dashboard::terminal(tracks) });
     let save = |out: &Path| {
-        output::write(&out.join("result.json"), &json)?;
-        output::write(&out.join("report.html"), &dashboard::watch(tracks, Served::AsFile))?;
+        output::write(&out.join(RESULT), &json)?;
+        output::write(&out.join(PAGE), &dashboard::watch(tracks, Served::AsFile))?;
         delivery::write(Outcome::Tracks(tracks), out)
     };
     output.out.as_deref().map_or(Ok(()), save).and(printed)

@@ -1,6 +1,6 @@
 //! Turns what a watch wants to know into investigations on the farm.
 
-use std::{collections::HashMap, fs, time::SystemTime};
+use std::{collections::HashMap, time::SystemTime};
 
 use perfsect_model::{
     Digest, Sides,
@@ -21,7 +21,7 @@ use crate::{
     connection::{Connection, Local},
     delivery,
     exit::Error,
-    history,
+    history, out_folder,
     progress::Display,
     session,
 };
@@ -173,7 +173,7 @@ impl watch::Site for Site<'_, '_> {
         let outcome = report.as_ref().map_or_else(|why| Outcome::Failure(why), Outcome::Report);
         if let Some(out) = self.options.method.common.output.out.as_ref().map(|out| out.join(&id)) {
             let save = async {
-                fs::create_dir_all(&out)?;
+                out_folder::prepare(&out)?;
                 if let Ok(report) = &report {
                     session::save(self.farm, self.local, report, &out).await?;
                 }

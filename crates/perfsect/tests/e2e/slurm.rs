@@ -127,3 +127,29 @@ fn nodes_are_taken_for_work_survive_a_requeue_and_are_released() {
     let run = pool.finish();
     assert!(run.status == 0 && !run.stderr.contains("started a worker"), "{run}");
 }
+
+/// Several real clusters need Slurm's accounting database, so scripts stand in for its commands.
+#[test]
+fn nodes_of_other_clusters_are_found_and_given_back() {
+    let project = project();
+    let script = |body: &str| format!("#!/bin/sh\ncd {}\n{body}\n", project.beside("").display());
+    // Each cluster numbers its jobs from 7, and the first job goes to the east.
+    let sbatch = "case \"$*\" in *--test-only*) exit; esac\n\
+        if test -e job-east; then on=west; else on=east; fi; echo 7 RUNNING >> job-$on; echo \"7;$on\"";
+    let squeue = "on=${1#--clusters=}; echo JOBID STATE; ! test -e job-$on || cat job-$on";
+    let scancel = "test $2 = 7 && rm job-${1#--clusters=}";
+    for (name, body) in [("sbatch", sbatch), ("squeue", squeue), ("scancel", scancel)] {
+        project.write(&format!("../bin/{name}"), &script(body));
+    }
+    let _coordinator = coordinator(&project);
+    let mut command = project.command(&format!(
+        "pool slurm --farm {FARM} --min-workers 2 --every 50ms --sbatch=--clusters=east,west"
+    ));
+    command.env("PATH", format!("{}:/usr/bin:/bin", project.beside("bin").display()));
+    let pool = Background::spawn(&project, "pool", command);
+    eventually("both jobs", || pool.log().matches("started a worker").count() == 2);
+    pool.signal("TERM");
+    let run = pool.finish();
+    assert!(run.status == 0 && !run.stderr.contains("WARN"), "{run}");
+    assert_eq!(project.shell("find .. -name 'job-*'"), "");
+}
