@@ -56,6 +56,9 @@ pub struct Commits {
     #[serde(default)]
     pub reverts: BTreeMap<CommitId, BTreeSet<CommitId>>,
     pub content: Content,
+    /// Where the user named no compiler: the one to take if the build never calls the spec's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_compiler: Option<Compiler>,
 }
 
 /// Git packs with the trees of all the commits and their parents, submodules included.

@@ -1,18 +1,18 @@
 //! A history's states, whatever its form: how each is named and built, and how two are related.
 
 use perfsect_model::{
-    Sides,
+    Side, Sides,
     finding::Commit,
     history::{Content, History},
-    spec::{Bisect, Spec},
-    task::{CheckOut, Describe, MakeCompiler},
+    spec::{Bisect, Compiler, Spec},
+    task::{CheckOut, Describe, Fault, MakeCompiler},
 };
 use perfsect_search::Span;
 
 use super::graph::Graph;
 use crate::{
-    ends::Setting,
-    lab::{Lab, Trouble},
+    ends::{End, Setting},
+    lab::{Lab, Trouble, on_both},
 };
 
 /// A commit's hash, or a release's name.
@@ -103,8 +103,33 @@ impl<'a> States<'a> {
 
     /// A state's program and compiler, and the seconds spent making them.
     pub async fn setting(&self, state: State<'_>) -> Result<(Setting, f64), Trouble> {
+        self.setting_with(state, self.compiler().await).await
+    }
+
+    /// Of a C compiler and rustc, the one that the build calls. A script or a Makefile may call
+    /// either, so only a build can tell. The ends are built anyway, and the lab keeps the replies.
+    async fn compiler(&self) -> &'a Compiler {
+        let likely = &self.bisect.compilers.bad;
+        let History::Git(git) = self.history else { return likely };
+        let Some(other) = &git.other_compiler else { return likely };
+        let is_unused = async |compiler: &Compiler| {
+            let build = async |side: Side| {
+                let (setting, _) = self.setting_with(&git.ends[side], compiler).await?;
+                End::build(self.lab, self.bisect, &setting).await
+            };
+            let built = on_both(build).await;
+            matches!(built, Err(Trouble::Broken(broken)) if broken.fault == Fault::NoCompilerCalled)
+        };
+        if is_unused(likely).await && !is_unused(other).await { other } else { likely }
+    }
+
+    async fn setting_with(
+        &self,
+        state: State<'_>,
+        compiler: &Compiler,
+    ) -> Result<(Setting, f64), Trouble> {
         let (name, source) = (self.short(state), self.spec.source);
-        let mut setting = Setting { name, source, compiler: self.bisect.compilers.bad.clone() };
+        let mut setting = Setting { name, source, compiler: compiler.clone() };
         let git = match self.history {
             History::Git(git) => git,
             History::Releases(releases) => {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
     Side, Sides,
-    history::{Content, History, PREFIX, Release},
+    history::{Commits, Content, History, PREFIX, Release},
     spec::Compiler,
 };
 
@@ -86,6 +86,7 @@ fn in_repository(
     files: &mut Files,
 ) -> Result<Subjects> {
     let commits = &options.method.commits;
+    let mut other_compiler = None;
     let (content, purpose, compiler) = match &commits.make_compiler {
         Some(command) => {
             let cc = commits.cc.as_ref().context(
@@ -111,18 +112,21 @@ fn in_repository(
             let directory = origin.path.strip_prefix(&git.top).ok().and_then(Path::to_str);
             let directory = directory.context("--dir is outside --repo; if the repository is a compiler's, give --make-compiler and --cc")?;
             let purpose = Purpose::BesideHistory(history::untracked(git));
-            (
-                Content::Program(directory.into()),
-                purpose,
-                compiler("--cc", commits.cc.as_deref().unwrap_or("cc"), &origin)?,
-            )
+            let build = options.method.build.as_deref().unwrap_or_default();
+            let (cc, other) = match &commits.cc {
+                Some(cc) => (cc.as_str(), None),
+                None => history::candidates(git, revisions.bad, directory, build),
+            };
+            other_compiler = other.map(|other| compiler("--cc", other, &origin)).transpose()?;
+            (Content::Program(directory.into()), purpose, compiler("--cc", cc, &origin)?)
         }
     };
     let history = match options.gauge {
         Some(_) => history::read_ends(git, revisions, content, files),
         None => history::read(git, revisions, &commits.path, content, files),
     };
-    let history = History::Git(Box::new(history.context(history::Unreadable)?));
+    let history =
+        History::Git(Box::new(Commits { other_compiler, ..history.context(history::Unreadable)? }));
     Ok(Subjects {
         origin,
         purpose,

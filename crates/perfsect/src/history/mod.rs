@@ -1,6 +1,7 @@
 //! Describes a range of a git history.
 
 mod changes;
+mod compiler;
 mod git;
 mod make_compiler;
 mod packs;
@@ -15,6 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use changes::Changes;
+pub use compiler::candidates;
 pub use git::Git;
 pub use make_compiler::recipe;
 use packs::{lines, pack, pack_submodules, packed, submodules_of};
@@ -71,7 +73,16 @@ pub fn read_ends(
     pack_submodules(git, submodules_of(git, [&ends.good, &ends.bad])?, &mut repository, files)?;
     files.blobs.extend(&repository.packs);
     let (base, parents) = (ends.good.clone(), [(ends.bad.clone(), vec![ends.good.clone()])].into());
-    Ok(Commits { repository, ends, base, parents, likely: None, reverts: BTreeMap::new(), content })
+    Ok(Commits {
+        repository,
+        ends,
+        base,
+        parents,
+        likely: None,
+        reverts: BTreeMap::new(),
+        content,
+        other_compiler: None,
+    })
 }
 
 pub fn read(
@@ -144,7 +155,7 @@ pub fn read(
     }
     pack(git, &commits, submodules, &mut repository, files)?;
     files.blobs.extend(&repository.packs);
-    Ok(Commits { repository, ends, base, parents, likely, reverts, content })
+    Ok(Commits { repository, ends, base, parents, likely, reverts, content, other_compiler: None })
 }
 
 fn resolve(git: &Git, side: Side, revision: &str, is_shallow: bool) -> Result<CommitId> {
