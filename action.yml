@@ -38,7 +38,7 @@ runs:
         PERFSECT_BAD: ${{ inputs.bad }}
       run: '"$GITHUB_ACTION_PATH/deploy/github/bisect"'
     # A step of its own, so that the program's build never runs beside the token.
-    - if: ${{ !cancelled() && inputs.comment == 'true' && github.event.pull_request && steps.bisect.outputs.verdict == 'found' }}
+    - if: ${{ !cancelled() && inputs.comment == 'true' && github.event.pull_request && steps.bisect.outputs.slower == 'true' }}
       shell: bash
       continue-on-error: true
       env:

@@ -25,6 +25,7 @@ pub fn blank(id: String, spec: &Spec) -> Report {
         uniform: None,
         layout: false,
         stopped: None,
+        resumable: false,
         warnings: Vec::new(),
         cost: Default::default(),
         good,
@@ -97,7 +98,8 @@ pub fn culprits(
         let others: Vec<String> = others.map(|other| name(*other)).collect();
         match proven.bond {
             Bond::Alone => {}
-            Bond::Inseparable => culprit.group = others,
+            Bond::Inseparable if others.is_empty() => {}
+            Bond::Inseparable => culprit.leave_unnamed(changes.iter().map(|c| name(*c)).collect()),
             Bond::SlowOnlyTogether => culprit.with = others,
             Bond::Redundant => culprit.notes.push(format!(
                 "Slow on its own, but only reverting {} as well cures it.",

@@ -118,6 +118,8 @@ impl Replay<'_> {
     async fn confirm(&self, culprit: &mut Culprit) -> Result<(), String> {
         // Another processor may show less of it, but a trace of it is not the same finding.
         let least = culprit.effect.ratio.min(culprit.removed.ratio).powf(VANISHED) - 1.0;
+        // Each experiment of a sum shows only one part of it.
+        let least = if culprit.estimated { 0.0 } else { least };
         let min_effect = least.max(self.timing.spec.min_effect);
         let one_way = async |experiment| {
             let Comparing { comparison, seen } = self.compare(experiment, min_effect).await;
@@ -134,8 +136,10 @@ impl Replay<'_> {
         let ways = future::try_join_all(culprit.experiments.iter().map(one_way)).await?;
         let (&(effect, range), &(removed, _)) =
             ways.first().zip(ways.last()).ok_or("its variants were not recorded")?;
-        (culprit.effect, culprit.removed) = (effect, removed);
-        culprit.layout_range = range.map(findings::ratios);
+        if !culprit.estimated {
+            (culprit.effect, culprit.removed) = (effect, removed);
+            culprit.layout_range = range.map(findings::ratios);
+        }
         Ok(())
     }
 

@@ -42,6 +42,9 @@ pub struct Report {
     /// Why the answer is not fuller, and what more would cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped: Option<String>,
+    /// It was cut short, and `perfsect resume` carries on from there.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub resumable: bool,
     pub warnings: Vec<String>,
     pub cost: Cost,
     /// The two compilers or commands.
@@ -74,6 +77,20 @@ pub struct Report {
     pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Trace::is_empty")]
     pub trace: Trace,
+}
+
+impl Report {
+    /// Whether the bad side is proven worse, with or without a culprit.
+    pub fn is_regression(&self) -> bool {
+        match self.verdict {
+            Verdict::Found => true,
+            Verdict::NoChange | Verdict::Improved => false,
+            // An interval above 1 is not enough: the effect may yet be too small to count.
+            Verdict::Inconclusive => {
+                self.unexplained > 0.0 && self.effect.is_some_and(|effect| effect.low > 1.0)
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -131,6 +148,10 @@ pub struct Culprit {
     pub effect: Effect,
     /// Bad, against bad minus the culprit.
     pub removed: Effect,
+    /// Both are added up from what was proven of each object, and have no interval: `low` and
+    /// `high` only repeat `ratio`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub estimated: bool,
     /// For a metric of the compile: its own on each side, in the metric's unit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amounts: Option<Sides<f64>>,
@@ -155,6 +176,12 @@ pub struct Culprit {
     /// The changes that cannot be separated from this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub group: Vec<String>,
+    /// Present where only the group is proven, and more than one of its members may be to blame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_by: Option<NamedBy>,
+    /// Of a commit or release: the two states that the levels below it compare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub between: Option<Sides<String>>,
     /// Of a commit.
     #[serde(default, flatten, skip_serializing_if = "Option::is_none")]
     pub commit: Option<Commit>,
@@ -230,6 +257,7 @@ impl Culprit {
             share,
             effect,
             removed,
+            estimated: false,
             amounts: None,
             added: None,
             part: None,
@@ -238,6 +266,8 @@ impl Culprit {
             layout: false,
             with: Vec::new(),
             group: Vec::new(),
+            named_by: None,
+            between: None,
             commit: None,
             range: Vec::new(),
             implied_by: None,
@@ -262,6 +292,22 @@ impl Culprit {
             culprits: Vec::new(),
         }
     }
+
+    /// Makes it a group that is named after none of its members.
+    pub fn leave_unnamed(&mut self, members: Vec<String>) {
+        (self.name, self.symbol) = (format!("(group of {})", members.len()), None);
+        (self.group, self.named_by) = (members, Some(NamedBy::Nothing));
+    }
+}
+
+/// Where the name of a group comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum NamedBy {
+    /// A profile puts most of the slowdown in the member `name`, and `group` has the others.
+    Profile,
+    /// `name` only says that it is a group, and `group` has all its members.
+    Nothing,
 }
 
 /// What a commit is. For a range, it is the last commit, with the files of them all.

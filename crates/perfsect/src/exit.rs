@@ -53,6 +53,12 @@ pub fn conclude(result: Result<Ending, Error>, gate: bool) -> ExitCode {
         Ok(Ending::Done | Ending::Verdict(Verdict::NoChange | Verdict::Improved)) => (0, 0),
         Ok(Ending::Verdict(Verdict::Found)) => (0, 1),
         Ok(Ending::Verdict(Verdict::Inconclusive)) => (3, 125),
+        // A gate must not let a slowdown through for want of a culprit.
+        Ok(Ending::Reported(report))
+            if report.verdict == Verdict::Inconclusive && report.is_regression() =>
+        {
+            (3, 1)
+        }
         Ok(Ending::Reported(report)) => return conclude(Ok(Ending::Verdict(report.verdict)), gate),
         Ok(Ending::Interrupted) => (130, 130),
         Err(Error::Arguments(help)) if !help.use_stderr() => (0, 0),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use perfsect_model::{
-    Side,
+    Side, Sides,
     evidence::Evidence,
     finding::{Culprit, Report},
     shell_line,
@@ -14,7 +14,7 @@ use crate::{
     evidence_folder::evidence_folder,
     figures,
     markdown::{code, code_block},
-    pass,
+    pass, words,
 };
 
 const MOST_STRETCHES: usize = 8;
@@ -42,6 +42,8 @@ pub struct Case<'r> {
     report: &'r Report,
     /// None for a helper that many files share.
     object: Option<&'r str>,
+    /// In a history, the two states around the culprit, which need not be its ends.
+    pub(crate) compilers: Sides<&'r str>,
     pub function: &'r Culprit,
     pub evidence: &'r Evidence,
     /// Where `--out` keeps that.
@@ -50,8 +52,9 @@ pub struct Case<'r> {
 
 pub fn cases(report: &Report) -> Vec<Case<'_>> {
     let (mut found, mut seen, mut uses) = (Vec::new(), HashSet::new(), HashMap::new());
-    let mut pending: Vec<_> = report.culprits.iter().rev().map(|culprit| (None, culprit)).collect();
-    while let Some((object, culprit)) = pending.pop() {
+    let top = report.culprits.iter().rev().map(|culprit| (ends(report), None, culprit));
+    let mut pending = Vec::from_iter(top);
+    while let Some((compilers, object, culprit)) = pending.pop() {
         // Each flag behind an object lists that object's functions again.
         if let Some(evidence) = &culprit.evidence
             && seen.insert(evidence.files)
@@ -61,12 +64,22 @@ pub fn cases(report: &Report) -> Vec<Case<'_>> {
                 1 => plain,
                 number => evidence_folder(&[&culprit.name, &number.to_string()]),
             };
-            found.push(Case { report, object, function: culprit, evidence, folder });
+            found.push(Case { report, object, compilers, function: culprit, evidence, folder });
         }
         let object = if culprit.level == Level::Object { Some(&*culprit.name) } else { object };
-        pending.extend(culprit.culprits.iter().rev().map(|inner| (object, inner)));
+        let compilers = match (culprit.level, &culprit.between) {
+            (_, Some(states)) => states.as_ref().map(String::as_str),
+            // A stored result may have only the name of the step.
+            (Level::Commit, None) => Sides { good: "the state before it", bad: &*culprit.name },
+            _ => compilers,
+        };
+        pending.extend(culprit.culprits.iter().rev().map(|inner| (compilers, object, inner)));
     }
     found
+}
+
+fn ends(report: &Report) -> Sides<&str> {
+    Sides { good: &report.good, bad: &report.bad }
 }
 
 impl Case<'_> {
@@ -117,7 +130,9 @@ impl Case<'_> {
 
     fn opening(&self) -> Vec<String> {
         let Self { report, function, evidence, .. } = self;
-        let (name, good, bad) = (code(&function.name), code(&report.good), code(&report.bad));
+        let (name, Sides { good, bad }) = (code(&words::title(function)), self.compilers.map(code));
+        // Only the ends have a typical value.
+        let typical = report.typical.filter(|_| self.compilers == ends(report));
         let worse = match report.metric {
             Metric::Wall | Metric::Cpu | Metric::CompileTime => "slower",
             Metric::Rss | Metric::Size => "larger",
@@ -129,7 +144,7 @@ impl Case<'_> {
         let file = self.object.map(|object| format!(" in {}", code(object))).unwrap_or_default();
         let mut table = "| | compiler | version | whole program |\n|---|---|---|---|".to_owned();
         for (side, compiler) in [(Side::Good, &good), (Side::Bad, &bad)] {
-            let value = report.typical.map(|typical| figures::value(&report.metric, typical[side]));
+            let value = typical.map(|typical| figures::value(&report.metric, typical[side]));
             let cells =
                 [compiler.clone(), code(&evidence.versions[side]), value.unwrap_or_default()];
             table += &format!(
@@ -143,7 +158,7 @@ impl Case<'_> {
         } else {
             format!(" The extra time is at {}.", hot.join(", "))
         };
-        vec![
+        let mut blocks = vec![
             format!(
                 "# {name} is {worse} with {bad} than with {good}{}",
                 blamed.unwrap_or_default()
@@ -156,7 +171,13 @@ impl Case<'_> {
                 figures::effect(function.effect),
                 figures::share(function.share),
             ),
-        ]
+        ];
+        if !function.group.is_empty() {
+            let members = code(&words::few(&function.group));
+            blocks.push(format!("{name}: {} {members}.", words::group_label(function)));
+        }
+        blocks.extend(function.notes.iter().map(|note| code_block("", note)));
+        blocks
     }
 }
 

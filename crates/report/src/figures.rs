@@ -1,6 +1,9 @@
 //! Numbers as a report words them.
 
-use perfsect_model::{finding::Effect, spec::Metric};
+use perfsect_model::{
+    finding::Effect,
+    spec::{Metric, Reported, Selection, Tool},
+};
 
 /// A ratio with its interval, with enough digits to tell them from 1.
 pub fn effect(effect: Effect) -> String {
@@ -30,16 +33,19 @@ pub fn brief(number: f64) -> String {
         None => (number, ""),
     };
     let rounded: f64 = format!("{number:.3e}").parse().unwrap_or(number);
-    format!("{rounded}{unit}")
+    match rounded != 0.0 && rounded.abs() < 1e-3 {
+        true => format!("{rounded:e}"),
+        false => format!("{rounded}{unit}"),
+    }
 }
 
 /// What one run gave, briefly enough for an axis.
 pub fn run(metric: &Metric, value: f64) -> String {
     match metric {
-        Metric::Wall | Metric::Cpu | Metric::CompileTime if value < 1.0 => {
-            brief(value * 1e3) + " ms"
+        _ if is_in_seconds(metric) => {
+            let (time, unit) = in_fitting_unit(value);
+            format!("{} {unit}", brief(time))
         }
-        Metric::Wall | Metric::Cpu | Metric::CompileTime => brief(value) + " s",
         Metric::Rss => brief(value / f64::from(1 << 20)) + " MiB",
         Metric::PassFail => if value < 1.5 { "pass" } else { "fail" }.into(),
         _ => brief(value),
@@ -49,15 +55,62 @@ pub fn run(metric: &Metric, value: f64) -> String {
 /// A value of a metric, with its unit.
 pub fn value(metric: &Metric, value: f64) -> String {
     match metric {
-        Metric::Wall | Metric::Cpu | Metric::CompileTime if value < 1.0 => {
-            format!("{:.1} ms", value * 1e3)
-        }
-        Metric::Wall | Metric::Cpu | Metric::CompileTime => format!("{value:.2} s"),
+        Metric::Wall | Metric::Cpu | Metric::CompileTime => match in_fitting_unit(value) {
+            (time, "s") => format!("{time:.2} s"),
+            (time, unit) => format!("{time:.1} {unit}"),
+        },
         Metric::Rss => format!("{:.1} MiB", value / f64::from(1 << 20)),
         Metric::Size => format!("{value:.0} bytes"),
         Metric::Instructions => format!("{value:.0}"),
         Metric::Debuglocs => format!("{value:.0} new"),
-        Metric::Output(_) => value.to_string(),
+        Metric::Output(_) if is_in_seconds(metric) => run(metric, value),
+        Metric::Output(_) if value.abs() >= 1e3 => format!("{value:.0}"),
+        Metric::Output(_) => brief(value),
         Metric::PassFail => format!("{} failing", share(value)),
+    }
+}
+
+fn is_in_seconds(metric: &Metric) -> bool {
+    let Metric::Output(Reported::Results(Selection { tool, field, .. })) = metric else {
+        return matches!(metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
+    };
+    let times: &[&str] = match tool {
+        Tool::GoogleBenchmark => &["cpu_time", "real_time"],
+        Tool::Hyperfine => &["mean", "median", "min", "max", "stddev", "user", "system"],
+        Tool::TestSuite => &["exec_time", "compile_time", "link_time"],
+    };
+    field.as_deref().is_none_or(|field| times.contains(&field))
+}
+
+fn in_fitting_unit(seconds: f64) -> (f64, &'static str) {
+    match seconds.abs() {
+        1.0.. => (seconds, "s"),
+        0.0 | 1e-3.. => (seconds * 1e3, "ms"),
+        1e-6.. => (seconds * 1e6, "µs"),
+        _ => (seconds * 1e9, "ns"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_has_a_few_digits_and_a_time_its_unit() {
+        for (metric, number, expected) in [
+            ("google-benchmark:sort", 0.0000031896369730565938, "3.19 µs"),
+            ("google-benchmark.real_time:sort", 4.25e-10, "0.425 ns"),
+            ("google-benchmark.items_per_second:sort", 1234567.891, "1234568"),
+            ("hyperfine:a", 0.123456789, "123.5 ms"),
+            ("test-suite.size:a", 0.5, "0.5"),
+            ("output:.*", 0.0000031896369730565938, "3.19e-6"),
+            ("output:.*", 0.1 + 0.2, "0.3"),
+            ("output:.*", 123456.0, "123456"),
+            ("wall", 0.00004, "40.0 µs"),
+            ("wall", 0.02, "20.0 ms"),
+            ("wall", 2.0, "2.00 s"),
+        ] {
+            assert_eq!(value(&metric.parse().unwrap(), number), expected);
+        }
     }
 }

@@ -5,11 +5,7 @@ use perfsect_model::{
     spec::Metric,
 };
 
-use crate::{
-    compile_time, figures, pass,
-    text::{name, printable},
-    words,
-};
+use crate::{compile_time, figures, pass, text::printable, words};
 
 const WIDTH: usize = 100;
 const MOST_SIBLINGS: usize = 4;
@@ -61,7 +57,7 @@ impl Screen {
     fn culprits(&mut self, indent: usize, metric: &Metric, culprits: &[Culprit]) {
         for culprit in culprits.iter().take(MOST_SIBLINGS) {
             let level = culprit.part.map_or(culprit.level.to_string(), |part| part.to_string());
-            let name = name(&culprit.name);
+            let name = words::title(culprit);
             let (share, effect) = (figures::share(culprit.share), figures::effect(culprit.effect));
             let effect = words::amounts(metric, culprit).unwrap_or(effect);
             self.paragraph(indent, &format!("{level} {name}: {share} of it, {effect}"));
@@ -117,6 +113,7 @@ mod tests {
             uniform: None,
             layout: false,
             stopped: None,
+            resumable: false,
             warnings: Vec::new(),
             cost: Default::default(),
             good: "old".into(),

@@ -2,7 +2,7 @@
 //! that a user's names do.
 
 use perfsect_model::{
-    finding::{Culprit, Hotspot, Report, Verdict},
+    finding::{Culprit, Hotspot, NamedBy, Report, Verdict},
     spec::{Level, Metric},
 };
 
@@ -26,7 +26,6 @@ pub fn headline(report: &Report) -> String {
         _ => ("worse", "better"),
     };
     let effect = report.effect.map(|e| format!(": {}", figures::effect(e))).unwrap_or_default();
-    let is_worse = report.effect.is_some_and(|effect| effect.low > 1.0) && report.unexplained > 0.0;
     match report.verdict {
         Verdict::Found if report.layout => format!(
             "Found. `{bad}` is {worse} than `{good}`{effect}. That is only layout: the code is no \
@@ -38,7 +37,7 @@ pub fn headline(report: &Report) -> String {
             let margin = figures::setting(report.min_effect);
             format!("No change. `{bad}` is within {margin} of `{good}`{effect}.")
         }
-        Verdict::Inconclusive if is_worse => {
+        Verdict::Inconclusive if report.is_regression() => {
             format!(
                 "Inconclusive. `{bad}` is {worse} than `{good}`{effect}, but no culprit is proven."
             )
@@ -59,6 +58,9 @@ pub fn remarks(report: &Report) -> Vec<String> {
     }
     remarks.extend(report.uniform.map(|ratio| uniform(ratio, &report.culprits)));
     remarks.extend(report.stopped.clone());
+    if report.resumable {
+        remarks.push(format!("`perfsect resume {}` carries on where it stopped.", report.id));
+    }
     remarks.extend(report.warnings.iter().map(|warning| format!("Warning: {warning}")));
     let is_timing = matches!(report.metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
     let unwell = report.hosts.iter().find_map(|host| Some((&host.worker, host.unwell.as_ref()?)));
@@ -87,8 +89,31 @@ pub fn cost(report: &Report) -> String {
     }
 }
 
-/// For a metric of the compile, a culprit's own figures say more than its effect on the build.
+/// A culprit's name, which says so if it stands for a group.
+pub fn title(culprit: &Culprit) -> String {
+    match culprit.named_by {
+        Some(NamedBy::Profile) => {
+            format!("{} (group of {})", name(&culprit.name), culprit.group.len() + 1)
+        }
+        Some(NamedBy::Nothing) | None => name(&culprit.name),
+    }
+}
+
+/// The words that lead up to the members of a culprit's group.
+pub fn group_label(culprit: &Culprit) -> &'static str {
+    match culprit.named_by {
+        Some(NamedBy::Profile) => "only the group is proven; a profile chose this name over",
+        Some(NamedBy::Nothing) => "only the group as a whole is proven:",
+        None => "moves as one with",
+    }
+}
+
+/// What is shown in place of an effect with its interval. For a metric of the compile, a culprit's
+/// own figures say more than its effect on the build.
 pub fn amounts(metric: &Metric, culprit: &Culprit) -> Option<String> {
+    if culprit.estimated {
+        return Some(format!("about {} (a sum over its objects)", figures::effect(culprit.effect)));
+    }
     if *metric == Metric::Debuglocs {
         let files = || culprit.culprits.iter().filter_map(|file| file.added).reduce(|a, b| a + b);
         return culprit.added.or_else(files).map(|added| figures::value(metric, added));
@@ -112,7 +137,7 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
     }
     proof.extend(culprit.trigger.iter().map(|trigger| format!("set off by {trigger}")));
     proof.extend(pass::changed_lines(culprit, MOST_NAMES).map(|at| format!("changes {at}")));
-    if culprit.removed != culprit.effect && culprit.added.is_none() {
+    if culprit.removed != culprit.effect && culprit.added.is_none() && !culprit.estimated {
         proof.push(format!("reverting it gains {}", figures::effect(culprit.removed)));
     }
     let layout_range = culprit.layout_range.filter(|_| culprit.kind.is_none());
@@ -128,12 +153,21 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
             .collect()
     };
     let files = culprit.commit.iter().flat_map(|commit| commit.files.clone()).collect();
-    let flags: Vec<String> = culprit.flags.iter().map(|flag| flag.name.clone()).collect();
+    let flag = |flag: &Culprit| {
+        let options = match flag.named_by {
+            Some(NamedBy::Nothing) => flag.group.join(" with "),
+            _ => flag.name.clone(),
+        };
+        match &flag.implied_by {
+            Some(implier) => format!("{options} (implied by {implier})"),
+            None => options,
+        }
+    };
     let lists = [
         ("changes", files),
         ("slow only together with", culprit.with.clone()),
-        ("moves as one with", culprit.group.clone()),
-        ("behind it, now on by default:", flags),
+        (group_label(culprit), culprit.group.clone()),
+        ("behind it:", culprit.flags.iter().map(flag).collect()),
         ("the extra time is in inlined", hotspots(&culprit.inlined)),
         ("at", hotspots(&culprit.lines)),
     ];
@@ -161,6 +195,6 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn few(names: &[String]) -> String {
+pub fn few(names: &[String]) -> String {
     perfsect_model::first_few(names.iter().map(|text| name(text)), MOST_NAMES)
 }

@@ -112,6 +112,7 @@ async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> 
     let mut culprit = Culprit::new(Level::Commit, name, step.share, effect, effect);
     culprit.layout_range = step.slowdown.layout_range.map(findings::ratios);
     (culprit.layout, culprit.notes) = (is_layout, step.notes.clone());
+    culprit.between = Some(span.map(|state| states.short(state)));
     if !range.is_empty() {
         let count = range.len();
         culprit

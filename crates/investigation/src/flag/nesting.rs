@@ -63,7 +63,10 @@ pub fn attach(
             flag.culprits.clone_from(&objects);
             findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
         }
-        match to.iter_mut().find(|known| known.level == Level::Flag && known.name == flag.name) {
+        let is_same = |known: &Culprit| {
+            (known.level, &known.name, &known.group) == (Level::Flag, &flag.name, &flag.group)
+        };
+        match to.iter_mut().find(|known| is_same(known)) {
             Some(known) => merge(known, flag),
             None => to.push(flag),
         }
@@ -71,13 +74,14 @@ pub fn attach(
 }
 
 /// Adds what a flag does to one more object. Each was timed against the same good program, so the
-/// extra times add up.
+/// extra times should add up. No pair has timed that sum, so it has no interval.
 fn merge(known: &mut Culprit, more: Culprit) {
     for (sum, part) in [(&mut known.effect, more.effect), (&mut known.removed, more.removed)] {
         sum.ratio += part.ratio - 1.0;
-        sum.low += part.low - 1.0;
-        sum.high += part.high - 1.0;
+        (sum.low, sum.high) = (sum.ratio, sum.ratio);
     }
+    known.estimated = true;
+    known.experiments.extend(more.experiments);
     known.share = (known.share + more.share).min(1.0);
     known.layout &= more.layout;
     known.layout_range = None;
@@ -95,7 +99,7 @@ pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Cu
         && flag.name == only.name()
     {
         let effect = findings::effect(whole.interval);
-        (flag.share, flag.effect, flag.removed) = (1.0, effect, effect);
+        (flag.share, flag.effect, flag.removed, flag.estimated) = (1.0, effect, effect, false);
         flag.experiments = vec![bench.experiment_on(Sides::from_fn(Variant::end).as_ref())];
         flag.layout_range = whole.layout_range.map(findings::ratios);
     }

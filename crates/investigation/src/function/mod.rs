@@ -83,7 +83,8 @@ pub async fn descend(
     }
     for (unit, function) in searched.culprits(profiles, inlining).await {
         let source = &bench.linker.unit(unit, Side::Bad).name;
-        let holder = objects.iter().position(|object| object.name == *source).unwrap_or(0);
+        let holds = |object: &Culprit| object.name == *source || object.group.contains(source);
+        let holder = objects.iter().position(holds).unwrap_or(0);
         objects[holder].culprits.push(function);
     }
     let name = |change| searched.functions.lead(change, profiles).name.clone();

@@ -45,9 +45,9 @@ pub fn junit(outcome: Outcome) -> String {
 /// Its name has no commit in it, so that a CI system can follow it from one run to the next.
 fn of_report(report: &Report) -> Case {
     let end = match report.verdict {
-        Verdict::Found => End::Failure,
-        Verdict::NoChange | Verdict::Improved => End::Passed,
+        _ if report.is_regression() => End::Failure,
         Verdict::Inconclusive => End::Skipped,
+        _ => End::Passed,
     };
     let (message, detail) = (words::headline(report), terminal(report));
     Case { name: report.metric.to_string(), seconds: report.cost.seconds, end, message, detail }

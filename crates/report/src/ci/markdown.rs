@@ -53,10 +53,14 @@ fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<Str
         items.push(format!(
             "{indent}- {} {}{}: {} of it, {effect}\n",
             culprit.part.map_or(culprit.level.to_string(), |part| part.to_string()),
-            code(&name(&culprit.name)),
+            code(&words::title(culprit)),
             subject.unwrap_or_default(),
             figures::share(culprit.share),
         ));
+        if !culprit.group.is_empty() {
+            let (label, members) = (words::group_label(culprit), words::few(&culprit.group));
+            items.push(format!("{indent}  - {label} {}\n", code(&members)));
+        }
         if let Some((text, remedy)) = pass::workaround(culprit) {
             items.push(format!(
                 "{indent}  - **Workaround:** {} ({})\n",

@@ -64,13 +64,13 @@ fn cause(report: &Report) -> Markup {
 }
 
 /// `places` are the object and the function that lie above these culprits.
-fn workarounds<'a>(culprits: &'a [Culprit], places: &[&'a str], cards: &mut Vec<Markup>) {
+fn workarounds(culprits: &[Culprit], places: &[&str], cards: &mut Vec<Markup>) {
     for culprit in culprits {
         cards.extend(workaround(culprit, places));
         let is_place = matches!(culprit.level, Level::Object | Level::Function);
         workarounds(
             &culprit.culprits,
-            &[places, &[&*culprit.name][..usize::from(is_place)]].concat(),
+            &[places, &[&*chain::name(culprit)][..usize::from(is_place)]].concat(),
             cards,
         );
     }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use perfsect_model::{
-    Digest, Side, Sides, Tree,
+    Digest, Side, Tree,
     evidence::Kind,
     finding::{Culprit, Report},
     pipeline::{Pipeline, Stage, View},
@@ -10,7 +10,7 @@ use perfsect_model::{
 };
 
 use super::{
-    Section, assembly,
+    Section, assembly, chain,
     listing::{Listing, Syntax, command},
     picker::{Choice, Place, picker},
     pipeline::PipelineView,
@@ -33,18 +33,16 @@ pub fn sections(report: &Report, read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) 
         let tree =
             read_blob(case.evidence.files).and_then(|json| serde_json::from_slice(&json).ok());
         let id = format!("function-{}", index + 1);
-        let exhibit =
-            Exhibit { report, case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
+        let exhibit = Exhibit { case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
         let more = if index + 1 == shown { cases.len() - shown } else { 0 };
         let body = html! { (exhibit.body()) (room::cut(more, "function", "evidence/")) };
-        let heading = html! { "Inside " (room::name(&case.function.name)) };
-        Section { id, label: case.function.name.clone(), heading, body }
+        let label = chain::name(case.function);
+        Section { id, heading: html! { "Inside " (room::name(&label)) }, label, body }
     };
     cases.iter().take(shown).enumerate().map(section).collect()
 }
 
 struct Exhibit<'a> {
-    report: &'a Report,
     case: &'a Case<'a>,
     id: &'a str,
     tree: Option<Tree>,
@@ -145,7 +143,7 @@ impl Exhibit<'_> {
                 chosen: self.likeliest(&pipeline),
                 whole: &self.path(&format!("{side}.passes.diff")),
             };
-            let compiler = Sides { good: &self.report.good, bad: &self.report.bad }[side];
+            let compiler = self.case.compilers[side];
             let label = html! { (badge(tone(side), &side.to_string())) (room::short(compiler)) };
             Some((side, Choice { label, panel: view.within(27 * self.percent) }))
         };

@@ -56,10 +56,11 @@ pub fn kind(culprit: &Culprit) -> String {
     }
 }
 
-/// A commit's hash is shortened.
+/// A commit's hash is shortened, and a group says that it is one.
 pub fn name(culprit: &Culprit) -> String {
     match culprit.level {
         Level::Commit => Vec::from_iter(culprit.name.split("..").map(state)).join(".."),
+        _ if culprit.named_by.is_some() => words::title(culprit),
         _ => culprit.name.clone(),
     }
 }
