@@ -200,6 +200,7 @@ fn more_workers_need_fewer_rounds_of_compiler_builds() {
     let on = |workers| {
         let [minutes, _, builds, rounds] = mean(|seed, culprit| {
             let commits = Commits {
+                other_compiler: None,
                 repository: Default::default(),
                 ends: Sides { good: "0".into(), bad: CANDIDATES.to_string() },
                 base: "0".into(),
