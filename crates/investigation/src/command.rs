@@ -66,7 +66,8 @@ impl Line {
                     }
                 }
                 self.words(&["--good", &git.ends.good, "--bad", &git.ends.bad]);
-                self.option("--cc", [typed(&without_prefix(bisect.compilers.bad.clone()))]);
+                let cc = typed(&without_prefix(bisect.compilers.bad.clone()));
+                self.option("--cc", git.other_compiler.is_none().then_some(cc));
             }
         }
         self.build(&bisect.build);

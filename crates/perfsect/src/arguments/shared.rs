@@ -49,7 +49,7 @@ pub struct Commits {
     #[arg(long, value_name = "CMD")]
     pub make_compiler: Option<String>,
     /// The compiler with optional flags, relative to $PERFSECT_PREFIX; for the program's own
-    /// history, the one to build it with [default there: cc]
+    /// history, the one to build it with [default there: cc or rustc, whichever the build calls]
     #[arg(long, value_name = "PATH")]
     pub cc: Option<String>,
     /// Look first at the commits that touch this path of the repository; may be repeated
@@ -173,7 +173,7 @@ pub struct Output {
     /// A folder for report.html, result.json, result.md, junit.xml and the evidence
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Exit as `git bisect run` and CI expect: 1 if found, 0 if not, 125 if unknown
+    /// Exit as `git bisect run` and CI expect: 1 if it is slower, 0 if not, 125 if unknown
     #[arg(long)]
     pub gate: bool,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use perfsect_model::Digest;
+use perfsect_model::{Digest, finding::Verdict};
 use perfsect_proto::webhook::Secret;
 use perfsect_report::{
     ci::{self, Outcome},
@@ -134,7 +134,8 @@ impl Delivery {
             (Err(error), Ok(Ending::Reported(report))) => {
                 let error = error
                     .context("the result was not delivered, which `perfsect report` can do again");
-                Err(Error::Undelivered(error, report.verdict))
+                let verdict = if report.is_regression() { Verdict::Found } else { report.verdict };
+                Err(Error::Undelivered(error, verdict))
             }
             (delivered, ended) => {
                 delivered.unwrap_or_else(|error| {
