@@ -44,10 +44,19 @@ pub struct Confinement {
 
 impl Confinement {
     /// Why a command could not be started.
-    fn explain(&self, error: &io::Error) -> String {
-        match self.user.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied) {
-            Some(user) => format!("{error} to {}, who is this worker's --task-user", user.name),
-            None => error.to_string(),
+    fn explain(&self, launch: &Launch, error: &io::Error) -> String {
+        let program = &launch.words[0];
+        match (error.kind(), &self.user) {
+            (io::ErrorKind::NotFound, _) if launch.directory.join(program).is_file() => {
+                format!("the interpreter or dynamic loader that `{program}` names does not exist")
+            }
+            (io::ErrorKind::NotFound, _) if launch.directory.is_dir() => {
+                format!("`{program}` does not exist")
+            }
+            (io::ErrorKind::PermissionDenied, Some(TaskUser { name, .. })) => {
+                format!("`{program}`: {error} to {name}, who is this worker's --task-user")
+            }
+            _ => format!("`{program}`: {error}"),
         }
     }
 }

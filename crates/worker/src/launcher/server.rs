@@ -92,7 +92,9 @@ fn take_orders(confinement: &Confinement) -> Result<()> {
             Order::Launch(launch, None) => &ready(launch),
         };
         let finished = match image {
-            Ok(image) => server.run(launch, image).map_err(|error| confinement.explain(&error)),
+            Ok(image) => {
+                server.run(launch, image).map_err(|error| confinement.explain(launch, &error))
+            }
             Err(error) => Err(error.to_string()),
         };
         descendants::kill_all();
