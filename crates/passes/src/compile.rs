@@ -18,6 +18,8 @@ pub trait Compile {
 pub enum Input<'a> {
     /// The compile's own source, with its own options.
     Own,
+    /// The same, with GCC's auxiliary files sent to a directory, under names that start with `d.`.
+    Dumped(&'a Path),
     /// The compile's own options on another file, whose extension gives its language.
     Instead(&'a Path),
     /// The driver alone: it gets [`Call::extra`] and nothing else, not even `-o`.

@@ -3,34 +3,24 @@
 //! Options that name output files are dropped, so that a repeated compile never writes over the
 //! results of the user's own build.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use perfsect_model::option_groups;
+use perfsect_model::options::{without_dependency_options, without_double_dash};
 
 use crate::{Call, Compile, Error, Input};
 
-const SOURCES: &[&str] =
-    &["c", "cc", "cp", "cpp", "cxx", "c++", "C", "CPP", "i", "ii", "m", "mm", "ll", "bc", "rs"];
-/// Options that name an output, in the next word or in the same one.
-const OUTPUTS: &[&str] = &[
-    "-o",
-    "-MF",
-    "-MT",
-    "-MQ",
-    "-MJ",
-    "--emit",
-    "--out-dir",
-    "--serialize-diagnostics",
-    "--error-format",
-    "--json",
-];
-/// Options that choose the kind of output or ask for more files.
-const MODES: &[&str] = &["-c", "-S", "-E", "-emit-llvm", "-M", "-MM", "-MD", "-MMD", "-MP"];
-const MODE_PREFIXES: &[&str] = &["-Wp,-MD", "-Wp,-MMD", "-save-temps", "-Cincremental="];
+const SOURCES: &str = "c cc cp cpp cxx c++ C CPP i ii m mm cppm ccm cxxm c++m iim pcm ll bc rs";
+/// How the options start that name an output or ask for more files.
+const OUTPUTS: &str = "-o --emit --out-dir --serialize-diagnostics --error-format --json \
+    -aux-info -fmodule-output -save-temps -Csave-temps -Cincremental=";
+/// Options that choose the kind of output.
+const MODES: &[&str] = &["-c", "-S", "-E", "-emit-llvm"];
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -40,6 +30,10 @@ pub struct Process {
     /// The `-x` in force at the source.
     language: Option<OsString>,
     source: OsString,
+    /// As the command spells it.
+    output: PathBuf,
+    /// Each call may write to `output`, from where the file is then moved.
+    is_in_place: bool,
     directory: PathBuf,
 }
 
@@ -58,34 +52,45 @@ impl Process {
         let is_opt = is_opt(&program);
         let texts =
             Vec::from_iter(arguments.iter().map(|word| word.as_ref().display().to_string()));
-        let mut words = arguments.iter().map(owned);
-        let mut groups = option_groups(&texts)
-            .into_iter()
-            .map(|texts| (texts.concat(), Vec::from_iter(words.by_ref().take(texts.len()))));
+        // A word that is not UTF-8 is put back as it came.
+        let original = |text: &String| match texts.iter().position(|other| other == text) {
+            Some(at) => owned(&arguments[at]),
+            None => OsString::from(text),
+        };
+        let plain = without_dependency_options(&without_double_dash(&texts));
         let (mut options, mut sources, mut language) = (Vec::new(), Vec::new(), None);
-        while let Some((text, group)) = groups.next() {
+        let mut output = None;
+        for group in option_groups(&plain) {
+            let (text, words) = (group.concat(), group.iter().map(original));
             // Many of opt's options start as a driver's outputs do.
             if is_opt && text.starts_with('-') && group[0] != "-o" && !text.starts_with("-o=") {
-                options.extend(group);
-            } else if OUTPUTS.contains(&&*text) {
-                // One of rustc's, whose value is not in its group.
-                groups.next();
+                options.extend(words);
+            } else if let Some(path) = text.strip_prefix("-o") {
+                output = Some(PathBuf::from(path));
             } else if let Some(name) = text.strip_prefix("-x") {
                 language = (name != "none").then(|| OsString::from(name));
-            } else if !text.starts_with('-') && is_source(&group[0], language.is_some(), directory)
+            } else if !text.starts_with('-')
+                && is_source(&original(&text), language.is_some(), directory)
             {
-                sources.push((group[0].clone(), language.clone()));
-            } else if !MODES.contains(&&*text)
-                && !OUTPUTS.iter().chain(MODE_PREFIXES).any(|prefix| text.starts_with(prefix))
-            {
-                options.extend(group);
+                sources.push((original(&text), language.clone()));
+            } else if !MODES.contains(&&*text) && !OUTPUTS.split(' ').any(|o| text.starts_with(o)) {
+                options.extend(words);
             }
         }
         let [(source, language)] = <[_; 1]>::try_from(sources).map_err(|sources| {
             let found = sources.len();
             Error::Unsupported(format!("the command must name one source file, and names {found}"))
         })?;
-        Ok(Self { program, options, language, source, directory: directory.to_owned() })
+        let name = Path::new(Path::new(&source).file_name().unwrap_or_default());
+        let output = output.unwrap_or_else(|| name.with_extension("o"));
+        let directory = directory.to_owned();
+        Ok(Self { program, options, language, source, output, is_in_place: false, directory })
+    }
+
+    /// For a compile by GCC in a directory that is ours to write to. Its code then cannot change
+    /// with the name of its output, because that stays the same.
+    pub fn in_place(self) -> Self {
+        Self { is_in_place: true, ..self }
     }
 
     /// Parses a command as a user types it: wrappers such as `ccache` may precede the driver.
@@ -117,12 +122,64 @@ impl Process {
         [&self.program[..], &self.options].concat()
     }
 
-    /// The words to execute for a call. Run them with [`Self::LOCALE`].
+    /// Whether the compile is guided by counts that GCC would look for by [`Self::auxiliary_name`].
+    pub fn reads_profile(&self) -> bool {
+        let options = ["-fprofile-use", "-fbranch-probabilities"];
+        let is_it = |word: &OsString| options.iter().any(|o| word.to_string_lossy().starts_with(o));
+        self.options.iter().any(is_it)
+    }
+
+    /// How GCC starts the names of the compile's profile and dumps. It also hashes this name to
+    /// find a static function in the profile.
+    pub fn auxiliary_name(&self) -> String {
+        let value = |option: &str| {
+            let pair = self.options.windows(2).rfind(|pair| pair[0] == option)?;
+            pair[1].to_str()
+        };
+        let output = self.output.with_extension("").display().to_string();
+        let (directory, stem) = output.split_at(output.rfind('/').map_or(0, |at| at + 1));
+        let base = value("-dumpbase").map_or(stem, |base| {
+            value("-dumpbase-ext").and_then(|end| base.strip_suffix(end)).unwrap_or(base)
+        });
+        let directory =
+            if base.contains('/') { "" } else { value("-dumpdir").unwrap_or(directory) };
+        format!("{directory}{base}")
+    }
+
+    /// Carries out a call. `execute` runs words in the compile's directory, with [`Self::LOCALE`].
+    pub fn run_with(
+        &self,
+        call: &Call<'_>,
+        execute: impl FnOnce(Vec<OsString>) -> io::Result<ExitStatus>,
+    ) -> io::Result<ExitStatus> {
+        let is_in_place = self.is_in_place && !matches!(call.input, Input::Bare);
+        let output = if is_in_place { &self.output } else { call.output };
+        let mut words = self.words(&Call { output, ..*call });
+        let mut beside = None;
+        if let Input::Dumped(dumps) = call.input {
+            let mut name = format!("{}/d", dumps.display());
+            if is_in_place || self.reads_profile() {
+                name = self.auxiliary_name();
+                beside = Some((AuxiliaryFiles::before(&self.directory, &name)?, dumps));
+            }
+            words.extend(["-dumpdir", "", "-dumpbase", &name].map(OsString::from));
+        }
+        let status = execute(words)?;
+        if is_in_place && self.directory.join(output).exists() {
+            fs::rename(self.directory.join(output), call.output)?;
+        }
+        if let Some((files, dumps)) = beside {
+            files.move_new_ones(dumps)?;
+        }
+        Ok(status)
+    }
+
+    /// The words of a call that asks for no dumps.
     pub fn words(&self, call: &Call<'_>) -> Vec<OsString> {
         let extra = call.extra.iter().map(OsString::from);
         let mut words = self.program.clone();
         let (source, language) = match call.input {
-            Input::Own => (&*self.source, self.language.as_ref()),
+            Input::Own | Input::Dumped(_) => (&*self.source, self.language.as_ref()),
             Input::Instead(path) => (path.as_os_str(), None),
             Input::Bare => return words.into_iter().chain(extra).collect(),
         };
@@ -141,6 +198,40 @@ impl Process {
     }
 }
 
+/// The files whose names GCC derives from one auxiliary name.
+struct AuxiliaryFiles {
+    directory: PathBuf,
+    start: String,
+    /// How the names end of those that were there before the compile.
+    old: BTreeSet<String>,
+}
+
+impl AuxiliaryFiles {
+    fn before(compile_directory: &Path, name: &str) -> io::Result<Self> {
+        let (directory, stem) = name.split_at(name.rfind('/').map_or(0, |at| at + 1));
+        let directory = compile_directory.join(directory);
+        fs::create_dir_all(&directory)?;
+        let files = Self { directory, start: format!("{stem}."), old: BTreeSet::new() };
+        Ok(Self { old: files.endings()?, ..files })
+    }
+
+    fn endings(&self) -> io::Result<BTreeSet<String>> {
+        let names = fs::read_dir(&self.directory)?.flatten().map(|entry| entry.file_name());
+        let ending = |name: OsString| Some(name.to_str()?.strip_prefix(&self.start)?.to_owned());
+        Ok(names.filter_map(ending).collect())
+    }
+
+    fn move_new_ones(self, dumps: &Path) -> io::Result<()> {
+        for ending in self.endings()?.difference(&self.old) {
+            let from = self.directory.join(format!("{}{ending}", self.start));
+            let to = dumps.join(format!("d.{ending}"));
+            // The two directories may be on different file systems.
+            fs::rename(&from, &to).or_else(|_| fs::copy(&from, &to).and(fs::remove_file(&from)))?;
+        }
+        Ok(())
+    }
+}
+
 fn is_opt(program: &[OsString]) -> bool {
     let name = program.last().and_then(|word| Path::new(word).file_name()?.to_str());
     name.is_some_and(|name| name == "opt" || name.starts_with("opt-"))
@@ -148,21 +239,22 @@ fn is_opt(program: &[OsString]) -> bool {
 
 fn is_source(word: &OsStr, language_given: bool, directory: &Path) -> bool {
     let extension = Path::new(word).extension().and_then(OsStr::to_str);
-    extension.is_some_and(|extension| SOURCES.contains(&extension))
+    extension.is_some_and(|extension| SOURCES.split(' ').any(|source| source == extension))
         || language_given && directory.join(word).is_file()
 }
 
 impl Compile for Process {
     fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
-        let words = self.words(call);
-        Command::new(&words[0])
-            .args(&words[1..])
-            .current_dir(&self.directory)
-            .envs([Self::LOCALE])
-            .stdin(Stdio::null())
-            .stdout(File::create(call.stdout)?)
-            .stderr(File::create(call.stderr)?)
-            .status()
+        self.run_with(call, |words| {
+            Command::new(&words[0])
+                .args(&words[1..])
+                .current_dir(&self.directory)
+                .envs([Self::LOCALE])
+                .stdin(Stdio::null())
+                .stdout(File::create(call.stdout)?)
+                .stderr(File::create(call.stderr)?)
+                .status()
+        })
     }
 }
 
@@ -190,11 +282,23 @@ mod tests {
     fn each_tool_has_its_own_outputs() {
         for (line, options) in [
             ("cc -C x.c -dumpbase y.c", "-C -dumpbase y.c"),
+            ("cc -Wp,-MD,x.d,-DA -Wp,-MT,x -fdeps-format=p1689r5 -c -- x.c", "-Wp,-DA"),
             ("cc -x c -specs bin/sh x.c", "-specs bin/sh"),
             ("rustc --emit obj -C incremental=/i -C lto x.rs --out-dir d", "-C lto"),
             ("opt -opaque-pointers x.ll -o y.ll -o=z.ll", "-opaque-pointers"),
         ] {
             assert_eq!(parse(line).unwrap().options.join(" ".as_ref()), options, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_auxiliary_name_is_the_one_that_gcc_derives() {
+        for (line, name) in [
+            ("cc -c src/k.c", "k"),
+            ("cc -c k.c -o ./obj/k.c.o", "./obj/k.c"),
+            ("cc -c k.c -o /t/0.o -dumpdir out/p- -dumpbase k.c -dumpbase-ext .c", "out/p-k"),
+        ] {
+            assert_eq!(parse(line).unwrap().auxiliary_name(), name);
         }
     }
 

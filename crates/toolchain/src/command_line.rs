@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use perfsect_model::option_groups;
+use perfsect_model::{
+    option_groups,
+    options::{without_dependency_options, without_double_dash},
+};
 
 /// What a call of a C or C++ driver does.
 #[derive(Debug, PartialEq)]
@@ -34,19 +37,31 @@ pub enum Stage {
     Link,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+/// Keeps clang from warning of an option that a step does not need. GCC ignores it.
+pub const ALLOW_UNUSED: &str = "-Wno-unused-command-line-argument";
+
 const COMPILE_PREFIXES: &str = "-D -U -I -M -i -Wp, -Wa, -Xassembler -Xclang -Xpreprocessor -mllvm";
-const LINK_PREFIXES: &str = "-l -L -T -Wl, -Xlinker -fuse-ld= --ld-path= -static -shared -rpath";
-const LINK_OPTIONS: &str =
-    "-e -u -z -r -s -pie -no-pie -rdynamic -nostdlib -nostartfiles -nodefaultlibs";
+const LINK_PREFIXES: &str = "-l -L -T -z -Wl, -Xlinker -fuse-ld= --ld-path= -static -shared -rpath \
+    -rtlib= --rtlib= -unwindlib= --unwindlib= --library-directory --entry";
+const LINK_OPTIONS: &str = "-e -u -r -s -pie -no-pie -nopie -rdynamic -nostdlib -nostdlib++ \
+    -nolibc -nostartfiles -nodefaultlibs";
+const STOP_EARLY: &str = "-c -E -S -M -MM -fsyntax-only --precompile";
 const BUILD_NOTHING: &str = "-E -S -M -MM -### -fsyntax-only --version --help --precompile -";
-const SOURCE_EXTENSIONS: &str = "c i cc cp cpp CPP cxx c++ C ii m mm s S sx ll bc";
+const CXX_EXTENSIONS: &str = "cc cp cpp CPP cxx c++ C ii mm cppm ccm cxxm c++m iim pcm";
+const OTHER_SOURCE_EXTENSIONS: &str = "c i m s S sx ll bc";
 const HEADER_EXTENSIONS: &str = "h hh hpp hxx h++ H";
 
 fn listed(table: &str, word: &str) -> bool {
     table.split(' ').any(|entry| entry == word)
 }
 
-fn prefixed(table: &str, word: &str) -> bool {
+pub fn prefixed(table: &str, word: &str) -> bool {
     table.split(' ').any(|prefix| word.starts_with(prefix))
 }
 
@@ -64,8 +79,41 @@ pub fn options_for(words: &[String], stage: Stage) -> Vec<String> {
 
 /// The options of a compile, without its input, its output and its dependency file.
 pub fn bare_options(words: &[String]) -> Vec<String> {
-    let bare = |word: &str| word.starts_with('-') && word != "-c" && !prefixed("-o -M -x", word);
-    option_groups(words).into_iter().filter(|g| bare(&g[0])).flatten().cloned().collect()
+    let bare = |word: &str| word.starts_with('-') && word != "-c" && !prefixed("-o -x", word);
+    let words = without_dependency_options(&without_double_dash(words));
+    option_groups(&words).into_iter().filter(|g| bare(&g[0])).flatten().cloned().collect()
+}
+
+pub fn makes_warnings_fatal(words: &[String]) -> bool {
+    words.iter().any(|word| word.starts_with("-Werror"))
+}
+
+/// Whether a command that is run as it stands both compiles and links, as a build's probes do.
+pub fn links_unsplit(words: &[String]) -> bool {
+    let options = Vec::from_iter(option_groups(words).into_iter().map(<[String]>::concat));
+    options.iter().any(|option| option == "-" || option.starts_with("-o/dev/"))
+        && !options.iter().any(|option| listed(STOP_EARLY, option))
+}
+
+/// The language of a command's sources and headers, if they are all C or all C++.
+pub fn language_of(words: &[String], is_cxx_driver: bool) -> Option<Language> {
+    let (mut named, mut languages) = (None, Vec::new());
+    for word in option_groups(words).into_iter().map(<[String]>::concat) {
+        if let Some(name) = word.strip_prefix("-x") {
+            named = (name != "none").then(|| name.to_owned());
+        } else if !word.starts_with('-') || word == "-" {
+            languages.extend(match (&named, extension(&word)) {
+                (Some(name), _) if name.contains("++") => Some(Language::Cxx),
+                (Some(_), _) | (None, "S" | "sx") => Some(Language::C),
+                (None, "c" | "i" | "h" | "m") if !is_cxx_driver => Some(Language::C),
+                (None, "c" | "i") => Some(Language::Cxx),
+                (None, end) => (listed(CXX_EXTENSIONS, end) || listed(HEADER_EXTENSIONS, end))
+                    .then_some(Language::Cxx),
+            });
+        }
+    }
+    languages.dedup();
+    if let [only] = languages[..] { Some(only) } else { None }
 }
 
 fn extension(path: &str) -> &str {
@@ -73,7 +121,7 @@ fn extension(path: &str) -> &str {
 }
 
 fn is_source(path: &str) -> bool {
-    listed(SOURCE_EXTENSIONS, extension(path))
+    [CXX_EXTENSIONS, OTHER_SOURCE_EXTENSIONS].iter().any(|table| listed(table, extension(path)))
 }
 
 pub fn is_assembly(path: &str) -> bool {
@@ -89,6 +137,7 @@ enum Word<'a> {
 impl Invocation {
     /// `scratch` names the object for the nth source of a command that also links.
     pub fn parse(arguments: &[String], scratch: impl Fn(&str, usize) -> String) -> Self {
+        let arguments = &without_double_dash(arguments);
         let (mut words, mut output, mut language) = (Vec::new(), None, None);
         let (mut last, mut headers) = (Stage::Link, Vec::new());
         for group in option_groups(arguments) {
@@ -195,6 +244,8 @@ fn link_arguments(words: &[Word], compiles: &[CompileCommand], output: &str) -> 
             Word::LinkInput(path) => arguments.push((*path).to_owned()),
         }
     }
+    // Some of these were meant for the compiles.
+    arguments.extend(makes_warnings_fatal(&arguments).then(|| ALLOW_UNUSED.to_owned()));
     arguments
 }
 
@@ -227,6 +278,8 @@ mod tests {
     fn a_plain_compile_or_link_stays_as_it_is() {
         check("-O2 -MF x.c -c src/a.c", &["a.o: -O2 -MF x.c -c src/a.c"]);
         check("-C a.c -c -ob.o", &["b.o: -C a.c -c -ob.o"]);
+        check("-c -o b.o -- a.c", &["b.o: -c -o b.o a.c"]);
+        check("-c m.pcm", &["m.o: -c m.pcm"]);
         check("a.o -L . -l m", &["a.out: a.o -L . -l m"]);
     }
 
@@ -239,6 +292,18 @@ mod tests {
                 "p.0.o: -O2 -DX -c a.c -o p.0.o",
                 "p.1.o: -O2 -DX -x c++ -c b.txt -o p.1.o",
                 "p: -o p -O2 p.0.o p.1.o c.o -lm",
+            ],
+        );
+    }
+
+    #[test]
+    fn no_part_of_a_split_fails_on_the_options_of_another() {
+        check(
+            "-Werror -rtlib=libgcc -nostdinc a.c",
+            &[
+                "a.out.0.o: -Werror -nostdinc -c a.c -o a.out.0.o",
+                "a.out: -o a.out -Werror -rtlib=libgcc -nostdinc a.out.0.o \
+                 -Wno-unused-command-line-argument",
             ],
         );
     }

@@ -1,5 +1,8 @@
 //! Turns a side's compiler and a build's arguments into the command that really runs.
 
+mod cc;
+mod rustc;
+
 use std::path::Path;
 
 use perfsect_model::{
@@ -8,7 +11,7 @@ use perfsect_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::command_line::{Stage, is_assembly, options_for};
+use crate::{command_line::Stage, response_file::Syntax};
 
 /// What a compiler says about itself.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -33,6 +36,7 @@ pub fn family_of(version: &str) -> Family {
 pub struct Call {
     pub program: Vec<String>,
     pub arguments: Vec<String>,
+    pub syntax: Syntax,
 }
 
 /// `path` is the build's PATH.
@@ -43,30 +47,24 @@ pub fn call(
     stage: Stage,
     path: &str,
 ) -> Call {
-    let mut arguments = arguments.to_vec();
-    let program = match driver {
-        Driver::Host(name) => return Call { program: vec![name.clone()], arguments },
-        Driver::Rust => {
-            // One object for each crate, so that a crate is the same unit on both sides.
-            arguments.extend(compiler.flags.iter().cloned().chain(["-Ccodegen-units=1".into()]));
-            return Call { program: compiler.program.clone(), arguments };
-        }
-        Driver::C => compiler.program.clone(),
-        Driver::Cxx => cxx_driver(compiler, path).unwrap_or_else(|| {
-            // A C driver compiles C++ by its extension, but leaves out its library.
-            if stage == Stage::Link {
-                arguments.extend(["-lstdc++".into(), "-lm".into()]);
+    let (own, flags) = (compiler.program.clone(), &compiler.flags);
+    let (program, arguments) = match driver {
+        Driver::Host(name) => (vec![name.clone()], arguments.to_vec()),
+        Driver::Rust => (own, rustc::with_flags(arguments, flags)),
+        Driver::C => (own, cc::with_flags(arguments, flags, stage, false)),
+        Driver::Cxx => match cxx_driver(compiler, path) {
+            Some(cxx) => (cxx, cc::with_flags(arguments, flags, stage, true)),
+            None => {
+                let mut arguments = cc::with_flags(arguments, flags, stage, false);
+                // A C driver compiles C++ by its extension, but leaves out its library.
+                if stage == Stage::Link {
+                    arguments.extend(["-lstdc++".into(), "-lm".into()]);
+                }
+                (own, arguments)
             }
-            compiler.program.clone()
-        }),
+        },
     };
-    let flags = options_for(&compiler.flags, stage);
-    // An assembler has no use for most of a side's flags, and under `-Werror` clang then fails.
-    if !flags.is_empty() && arguments.iter().any(|word| is_assembly(word)) {
-        arguments.push("-Wno-unused-command-line-argument".into());
-    }
-    arguments.extend(flags);
-    Call { program, arguments }
+    Call { program, arguments, syntax: Syntax::of(driver) }
 }
 
 fn cxx_driver(compiler: &Compiler, path: &str) -> Option<Vec<String>> {

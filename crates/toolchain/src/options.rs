@@ -3,6 +3,8 @@
 
 use perfsect_model::{build::Family, task::Options};
 
+use crate::command_line::Language;
+
 /// Clang's driver tells its back end about these, and has a flag for each.
 const CLANG_SWITCHES: [(&str, &str); 3] = [
     ("-vectorize-loops", "vectorize"),
@@ -11,12 +13,15 @@ const CLANG_SWITCHES: [(&str, &str); 3] = [
 ];
 
 /// What to add to a compile's bare options so that it prints them. rustc cannot.
-pub fn options_query(family: Family) -> Option<&'static [&'static str]> {
-    match family {
-        Family::Gcc => Some(&["-Q", "--help=optimizers", "--help=params"]),
-        Family::Clang => Some(&["-###", "-c", "-xc", "/dev/null"]),
-        Family::Rust => None,
-    }
+pub fn options_query(family: Family, language: Option<Language>) -> Option<Vec<&'static str>> {
+    let query: &[&str] = match family {
+        Family::Gcc => &["-Q", "--help=optimizers", "--help=params", "-fsyntax-only"],
+        Family::Clang => &["-###", "-c"],
+        Family::Rust => return None,
+    };
+    // The options are for the compile's language, and may warn of an empty file.
+    let language = if language == Some(Language::Cxx) { "-xc++" } else { "-xc" };
+    Some([query, &["-w", language, "/dev/null"]].concat())
 }
 
 pub fn parse_options(family: Family, output: &str) -> Options {
@@ -62,7 +67,7 @@ mod tests {
     use super::*;
 
     fn flags(compiler: &str, family: Family, level: &str) -> Vec<String> {
-        let query = options_query(family).unwrap();
+        let query = options_query(family, None).unwrap();
         let output = Command::new(compiler).arg(level).args(query).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         parse_options(family, &text).into_values().collect()

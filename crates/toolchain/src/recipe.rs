@@ -11,9 +11,10 @@ use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    command_line::{Stage, bare_options},
+    command_line::{Stage, bare_options, language_of},
     driver::{self, Call},
-    response_file,
+    options::options_query,
+    response_file::Syntax,
 };
 
 /// Linux allows 128 KiB for one argument, and GCC passes all of its own on in one variable.
@@ -47,29 +48,46 @@ pub struct Slot {
 }
 
 impl Recipe {
+    /// The compile as it would be typed in this sandbox, however long that is.
+    pub fn compile_call(&self, compiler: &Compiler, root: &Root) -> Call {
+        self.call(compiler, &self.arguments, Stage::Compile, root)
+    }
+
+    pub fn link_call(&self, compiler: &Compiler, root: &Root) -> Call {
+        self.call(compiler, &self.arguments, Stage::Link, root)
+    }
+
     pub fn compile_command(&self, compiler: &Compiler, root: &Root) -> io::Result<Vec<String>> {
-        self.command(compiler, &self.arguments, Stage::Compile, root)
+        command_line(self.compile_call(compiler, root), root)
     }
 
     pub fn link_command(&self, compiler: &Compiler, root: &Root) -> io::Result<Vec<String>> {
-        self.command(compiler, &self.arguments, Stage::Link, root)
+        command_line(self.link_call(compiler, root), root)
     }
 
-    /// The compile with its options but without its input and output.
-    pub fn bare_command(&self, compiler: &Compiler, root: &Root) -> io::Result<Vec<String>> {
-        self.command(compiler, &bare_options(&self.arguments), Stage::Compile, root)
-    }
-
-    fn command(
+    /// The words to execute for other arguments to the same compiler.
+    pub fn command(
         &self,
-        compiler: &Compiler,
-        arguments: &[String],
-        stage: Stage,
+        program: Vec<String>,
+        arguments: Vec<String>,
         root: &Root,
     ) -> io::Result<Vec<String>> {
-        let path = self.environment.get("PATH").map_or("", String::as_str);
-        let call = driver::call(&local(compiler, root), &self.driver, arguments, stage, path);
-        command_line(call, root)
+        command_line(Call { program, arguments, syntax: Syntax::of(&self.driver) }, root)
+    }
+
+    /// The call that prints the options in force for the compile. None if its compiler has none.
+    pub fn options_call(&self, compiler: &Compiler, root: &Root) -> Option<Call> {
+        let language = language_of(&self.arguments, self.driver == Driver::Cxx);
+        let query = options_query(self.family, language)?.into_iter().map(str::to_owned);
+        let arguments = Vec::from_iter(bare_options(&self.arguments).into_iter().chain(query));
+        Some(self.call(compiler, &arguments, Stage::Compile, root))
+    }
+
+    fn call(&self, compiler: &Compiler, arguments: &[String], stage: Stage, root: &Root) -> Call {
+        let path = root.to_local(self.environment.get("PATH").map_or("", String::as_str));
+        let mut call = driver::call(&local(compiler, root), &self.driver, arguments, stage, &path);
+        call.arguments.iter_mut().for_each(|word| *word = root.to_local(word));
+        call
     }
 }
 
@@ -80,10 +98,51 @@ pub fn local(compiler: &Compiler, root: &Root) -> Compiler {
 /// The words to execute, through a response file if they are many.
 pub fn command_line(call: Call, root: &Root) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> = call.arguments.iter().map(|w| root.to_local(w)).collect();
-    if arguments.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE {
+    if arguments.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE
+        && let Some(text) = call.syntax.join(&arguments)
+    {
         let file = root.join(format!("tmp/arguments-{}", std::process::id()));
-        fs::write(&file, response_file::join(&arguments))?;
+        fs::write(&file, text)?;
         arguments = vec![format!("@{}", file.display())];
     }
     Ok([call.program, arguments].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::parse_options;
+
+    #[test]
+    fn implied_options_are_listed_for_any_language_under_werror() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = Root::create(directory.path(), "b").unwrap();
+        let cxx = "-std=c++17 -fno-rtti -c -- x.cc";
+        for (program, family, own, flag) in [
+            ("g++-12", Family::Gcc, cxx, "-ftree-loop-vectorize"),
+            ("gcc-12", Family::Gcc, "-pedantic -c x.c", "-ftree-loop-vectorize"),
+            ("clang++-19", Family::Clang, cxx, "-fvectorize"),
+        ] {
+            let line = format!("-O3 -Werror -Wp,-MD,x.d -Wp,-MT,x {own}");
+            let recipe = Recipe {
+                driver: Driver::C,
+                family,
+                arguments: shlex::split(&line).unwrap(),
+                directory: String::new(),
+                environment: Environment::new(),
+                inputs: Digest::of(b""),
+                output: String::new(),
+                byproducts: Tree::new(),
+                slots: Vec::new(),
+            };
+            let compiler = Compiler { program: vec![program.into()], cxx: None, flags: Vec::new() };
+            let call = recipe.options_call(&compiler, &root).unwrap();
+            let said = Command::new(program).args(call.arguments).output().unwrap();
+            let text = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();
+            assert!(said.status.success() && !text.contains("error:"), "{program}: {text}");
+            assert!(parse_options(family, &text).values().any(|known| known == flag), "{program}");
+        }
+    }
 }

@@ -2,7 +2,46 @@
 
 use std::fs;
 
-/// Replaces each `@FILE` by the words in it. As for GCC, one that cannot be read stays as it is.
+use perfsect_model::spec::Driver;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Syntax {
+    /// GCC's and clang's: words with quotes and backslashes. Files may name other files.
+    Quoted,
+    /// rustc's: each line is one argument, as it stands.
+    Lines,
+}
+
+impl Syntax {
+    pub fn of(driver: &Driver) -> Self {
+        if *driver == Driver::Rust { Self::Lines } else { Self::Quoted }
+    }
+
+    /// Replaces each `@FILE` by the words in it. One that cannot be read stays as it is.
+    pub fn expand(self, arguments: &[String]) -> Vec<String> {
+        let lines = |word: &String| match word.strip_prefix('@').map(fs::read_to_string) {
+            Some(Ok(text)) => text.lines().map(str::to_owned).collect(),
+            _ => vec![word.clone()],
+        };
+        match self {
+            Self::Quoted => expand(arguments),
+            Self::Lines => arguments.iter().flat_map(lines).collect(),
+        }
+    }
+
+    /// The text of a file with these words. None if one of them cannot be written in a file.
+    pub fn join(self, words: &[String]) -> Option<String> {
+        let line = |word: &String| match self {
+            Self::Quoted => {
+                Some(format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\"")))
+            }
+            Self::Lines if word.contains(['\n', '\r']) || word.starts_with('@') => None,
+            Self::Lines => Some(format!("{word}\n")),
+        };
+        words.iter().map(line).collect()
+    }
+}
+
 pub fn expand(arguments: &[String]) -> Vec<String> {
     // GCC's own limit, which also ends a file that includes itself.
     let mut files_left = 2000;
@@ -41,12 +80,6 @@ fn split(text: &str) -> Vec<String> {
     words
 }
 
-pub fn join(words: &[String]) -> String {
-    let quoted =
-        |word: &String| format!("\"{}\"\n", word.replace('\\', r"\\").replace('"', "\\\""));
-    words.iter().map(quoted).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -65,12 +98,24 @@ mod tests {
         assert_eq!(expand(&[at(&inner)]), [at(&inner)]);
     }
 
+    #[test]
+    fn rustc_reads_back_what_was_written_for_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let words = ["--print=cfg", "--cfg", r#"feature="a b\\c""#].map(str::to_owned);
+        fs::write(&file, Syntax::Lines.join(&words).unwrap()).unwrap();
+        let at = [format!("@{}", file.path().display())];
+        let printed = std::process::Command::new("rustc").args(&at).output().unwrap().stdout;
+        assert!(String::from_utf8(printed).unwrap().contains("feature=\"a b"));
+        assert_eq!(Syntax::Lines.expand(&at), words);
+        assert_eq!(Syntax::Lines.join(&["two\nlines".into()]), None);
+    }
+
     proptest! {
         #![proptest_config(perfsect_testing::seeded(256))]
 
         #[test]
         fn words_round_trip(words in prop::collection::vec("[a'\"\\\\ \n#é]{0,5}", 0..6)) {
-            prop_assert_eq!(split(&join(&words)), words);
+            prop_assert_eq!(split(&Syntax::Quoted.join(&words).unwrap()), words);
         }
     }
 }

@@ -42,11 +42,6 @@ pub(crate) struct Dumps {
     directory: PathBuf,
 }
 
-/// The options that send auxiliary files to `directory`, under names that start with `d.`.
-pub(super) fn files_into(directory: &Path) -> Vec<String> {
-    args!["-dumpdir", format!("{}/", directory.display()), "-dumpbase", "d"]
-}
-
 /// The name and state on each line of `-fdump-passes`.
 pub(super) fn pass_states(report: &str) -> impl Iterator<Item = (&str, bool)> {
     report.lines().filter_map(|line| {
@@ -71,10 +66,10 @@ impl Dumps {
             Detail::Lines => "-lineno",
         };
         let directory = driver.directory()?;
-        let mut options = files_into(&directory);
-        options.extend(["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}")));
+        let all = ["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}"));
+        let mut options = all.to_vec();
         options.extend(args!["-fdump-ipa-clones", "-fdump-noaddr", "-fdump-passes"]);
-        let stderr = driver.expect(Input::Own, &[&options, extra].concat())?.stderr;
+        let stderr = driver.expect(Input::Dumped(&directory), &[&options, extra].concat())?.stderr;
         let report = read_text(&stderr)?;
         let known: Vec<_> = pass_states(&report).map(|(name, _)| name).collect();
         let mut passes = Vec::new();

@@ -171,12 +171,8 @@ impl Adapter for Gcc<'_> {
 
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error> {
         let directory = self.driver.directory()?;
-        let options = [
-            dumps::files_into(&directory),
-            args!["-fsave-optimization-record", "-fdump-ipa-clones"],
-        ]
-        .concat();
-        self.driver.expect(Input::Own, &options)?;
+        let options = args!["-fsave-optimization-record", "-fdump-ipa-clones"];
+        self.driver.expect(Input::Dumped(&directory), &options)?;
         remarks::read(&directory.join("d.opt-record.json.gz"), &dumps::scope(&directory, function)?)
     }
 

@@ -5,6 +5,7 @@ mod access;
 mod browser;
 mod builds;
 mod ci;
+mod command_lines;
 mod commits;
 mod compile_time;
 mod dashboard;

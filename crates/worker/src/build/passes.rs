@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    ffi::OsString,
     fs, io,
     os::unix::process::ExitStatusExt,
     path::Path,
@@ -12,10 +13,10 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     Digest,
+    build::Family,
     pass::{Alteration, Counter, Listing, SourceLine, Workaround},
     pipeline::Pipeline,
     relative, shown,
-    spec::Driver,
     task::{
         Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
         Fault, ListCounters, ListPasses, ListSwitches, ListWorkarounds, Preprocessed, ShowChange,
@@ -29,7 +30,7 @@ use tempfile::TempDir;
 
 use super::{
     NO_HURRY, assembly, defined_functions,
-    replay::{emit_flags, stage},
+    replay::{emit_flags, stage_compile},
 };
 use crate::{context::Context, launcher::End};
 
@@ -108,8 +109,7 @@ pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     let replay = Replay::stage(context, &as_built, NO_HURRY)?;
     let compiler = replay.compiler(&task.controlled)?;
     let source = compiler.preprocess().ok().map(|path| {
-        let word =
-            |word: &std::ffi::OsString| relative(&replay.root.to_stored(&word.to_string_lossy()));
+        let word = |word: &OsString| relative(&replay.root.to_stored(&word.to_string_lossy()));
         // Line markers name the sandbox, which will be gone.
         let text = replay.root.to_shown(&String::from_utf8_lossy(&fs::read(&path)?));
         anyhow::Ok(Preprocessed {
@@ -189,13 +189,15 @@ impl<'c, 'w> Replay<'c, 'w> {
         timeout: Duration,
     ) -> Result<Self> {
         let recipe: Recipe = context.get_value(compile.recipe)?;
-        let root = stage(context, context.get_tree(recipe.inputs)?)?;
+        let root = stage_compile(context, &recipe)?;
         let compiler = compile.tools.compiler.with(&emit_flags(compile.emit, recipe.family));
-        let words = recipe.compile_command(&compiler, &root)?;
-        let own_cxx = compiler.cxx.as_ref().filter(|_| recipe.driver == Driver::Cxx);
-        let (program, arguments) = words.split_at(own_cxx.unwrap_or(&compiler.program).len());
-        let process = Process::new(program, arguments, root.to_local(&recipe.directory).as_ref())
+        let call = recipe.compile_call(&compiler, &root);
+        let directory = root.to_local(&recipe.directory);
+        let mut process = Process::new(&call.program, &call.arguments, directory.as_ref())
             .map_err(|error| unbuildable(error.to_string()))?;
+        if recipe.family == Family::Gcc {
+            process = process.in_place();
+        }
         Ok(Self {
             scratch: tempfile::tempdir_in(&context.core.directory)?,
             context: RefCell::new(context),
@@ -258,9 +260,16 @@ fn unbuildable(what: String) -> anyhow::Error {
 
 impl perfsect_passes::Compile for Replay<'_, '_> {
     fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
+        self.process.run_with(call, |words| self.launch(call, &words))
+    }
+}
+
+impl Replay<'_, '_> {
+    fn launch(&self, call: &Call<'_>, words: &[OsString]) -> io::Result<ExitStatus> {
         let mut context = self.context.borrow_mut();
-        let words = self.process.words(call);
-        let words = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let mut program = Vec::from_iter(words.iter().map(|word| word.display().to_string()));
+        let arguments = program.split_off(self.process.program().len());
+        let words = self.recipe.command(program, arguments, &self.root)?;
         let mut launch = context.command(&self.root, words, &self.recipe.environment, self.timeout);
         launch.directory = self.root.to_local(&self.recipe.directory).into();
         launch.environment.insert(Process::LOCALE.0.into(), Process::LOCALE.1.into());

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    ROOT, Tree,
+    ROOT, TREE, Tree,
     build::{Family, Object},
     task::{Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
 };
@@ -20,7 +20,7 @@ use crate::context::{Context, skeleton};
 
 pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
     let mut recipe: Recipe = context.get_value(task.recipe)?;
-    let root = stage(context, context.get_tree(recipe.inputs)?)?;
+    let root = stage_compile(context, &recipe)?;
     let compiler = task.tools.compiler.with(&emit_flags(task.emit, recipe.family));
     if task.emit == Emit::MixableIr {
         // A build that leaves the name of its object to the compiler would get an `.ll` file.
@@ -45,11 +45,11 @@ pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options
     let mut recipe: Recipe = context.get_value(task.compile.recipe)?;
     // GCC translates `[enabled]`.
     recipe.environment.insert("LC_ALL".into(), "C".into());
-    let Some(query) = perfsect_toolchain::options_query(recipe.family) else {
+    let root = stage_compile(context, &recipe)?;
+    let Some(call) = recipe.options_call(&task.compile.tools.compiler, &root) else {
         return Ok(Options::new());
     };
-    let root = stage(context, context.get_tree(recipe.inputs)?)?;
-    let command = recipe.bare_command(&task.compile.tools.compiler.with(query), &root)?;
+    let command = recipe.command(call.program, call.arguments, &root)?;
     run(context, &recipe, command, "the compiler")?;
     Ok(perfsect_toolchain::parse_options(
         recipe.family,
@@ -101,6 +101,29 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
 pub(super) fn stage(context: &mut Context, inputs: Tree) -> Result<Root> {
     context.core.building.sync(&context.worker.store, &[&skeleton(), &inputs])?;
     Ok(context.core.building.root().clone())
+}
+
+/// Lays out what a compile reads.
+pub(super) fn stage_compile(context: &mut Context, recipe: &Recipe) -> Result<Root> {
+    let root = context.core.building.root().clone();
+    let inputs = context.get_tree(recipe.inputs)?.into_iter();
+    stage(context, inputs.map(|(path, entry)| (profile_in(&root, path), entry)).collect())
+}
+
+/// GCC names a profile after the whole path of its object, with `#` or `/` between the parts. That
+/// path starts with the sandbox of the build, and must start with this one.
+pub(super) fn profile_in(root: &Root, path: String) -> String {
+    let renamed = |separator: &str| {
+        let here = root.path().to_string_lossy().replace('/', separator);
+        let end = path.find(&format!("_{separator}{TREE}{separator}"))? + 1;
+        let start = end.checked_sub(here.len())?;
+        let (before, rest) = path.split_at_checked(start)?;
+        rest.starts_with(separator).then(|| format!("{before}{here}{}", &rest[here.len()..]))
+    };
+    match path.ends_with(".gcda") {
+        true => renamed("#").or_else(|| renamed("/")).unwrap_or(path),
+        false => path,
+    }
 }
 
 fn write(root: &Root, path: &str, bytes: &[u8]) -> Result<()> {

@@ -18,7 +18,7 @@ use perfsect_passes::timing::{Names, Timer};
 use perfsect_toolchain::Recipe;
 pub use sampling::{run_ticking, sample};
 
-use super::{NO_HURRY, function_name, passes::Replay, replay::stage};
+use super::{NO_HURRY, function_name, passes::Replay, replay::stage_compile};
 use crate::{
     context::{Context, tail},
     launcher::{End, Finished},
@@ -31,7 +31,7 @@ pub fn time(context: &mut Context, task: &TimeCompiles) -> Result<Sides<f64>> {
     on_each(context, &task.pair, |context, compile, timeout| {
         let mut recipe: Recipe = context.get_value(compile.recipe)?;
         without_caches(&mut recipe);
-        let root = stage(context, context.get_tree(recipe.inputs)?)?;
+        let root = stage_compile(context, &recipe)?;
         let words = recipe.compile_command(&compile.tools.compiler, &root)?;
         let mut launch = context.command(&root, words, &recipe.environment, timeout);
         launch.directory = root.to_local(&recipe.directory).into();

@@ -1,0 +1,78 @@
+//! A side's flags win over the build's, and a compile that is run again gives the build's code.
+
+use crate::project::{COST, Project, assert_found, chains};
+
+const MAIN: &str = r#"#include <stdio.h>
+int cost(void);
+int main(void) { printf("cost %d\n", cost()); }
+"#;
+
+fn project(makefile: &str, files: &[(&str, &str)]) -> Project {
+    Project::new(&[&[("Makefile", makefile), ("main.c", MAIN)], files].concat())
+}
+
+fn bisect(project: &Project, sides: &str) -> serde_json::Value {
+    project.bisect(&format!("{sides} --build make --run ./bench {COST}"))
+}
+
+#[test]
+fn a_sides_headers_come_before_the_builds() {
+    let project = project(
+        "bench: ; $(CC) -Iown -c main.c cost.c && $(CC) main.o cost.o -o bench",
+        &[
+            ("cost.c", "#include <cost.h>\nint cost(void) { return COST; }"),
+            ("own/cost.h", "#define COST 100"),
+            ("a/cost.h", "#define COST 100"),
+            ("b/cost.h", "#define COST 200"),
+        ],
+    );
+    assert_found(&bisect(&project, "--good 'gcc -Ia' --bad 'gcc -Ib'"), &["-I./b > cost.c > cost"]);
+}
+
+#[test]
+fn a_sides_libraries_come_before_the_builds() {
+    let project = project(
+        "bench: ; $(CC) main.c -Lown -lcost -o bench",
+        &[("cost.c", "int cost(void) { return COST; }")],
+    );
+    project.shell(
+        "for pair in own/libcost.a:100 b/libcost.a:200 b/libother.a:300; do \
+         mkdir -p ${pair%/*} && gcc -DCOST=${pair#*:} -c cost.c && ar rc ${pair%:*} cost.o; done",
+    );
+    for (sides, ratio) in
+        [("--good gcc --bad 'gcc -Lb'", 2.0), ("--good 'gcc -Lb' --bad 'gcc -Lb -lother'", 1.5)]
+    {
+        let result = bisect(&project, sides);
+        assert!((result["effect"]["ratio"].as_f64().unwrap() - ratio).abs() < 0.01, "{result:#}");
+    }
+}
+
+#[test]
+fn a_strict_build_takes_flags_that_some_of_its_steps_do_not_need() {
+    let cost = ("cost.cc", "extern \"C\" int cost() { return COST; }");
+    for (compiler, end, flags) in [("clang-19", "--", "-rtlib=libgcc"), ("gcc-12", "", "-fno-rtti")]
+    {
+        let makefile = format!(
+            "F = -Werror -DCOST=100 -c\nbench: ; $(CC) $F {end} main.c && $(CXX) $F {end} cost.cc \
+             && $(CXX) -Werror -o bench {end} main.o cost.o"
+        );
+        let side = format!("{compiler} {flags} -std=c++17 -nostdinc++");
+        let sides = format!("--good '{side}' --bad '{side} -DCOST=200'");
+        assert_found(
+            &bisect(&project(&makefile, &[cost]), &sides),
+            &["-DCOST=200 > cost.cc > cost"],
+        );
+    }
+}
+
+#[test]
+fn gcc_finds_its_profile_at_every_level() {
+    let result = Project::fixture("profile-use").bisect(
+        "--good gcc-12 --bad 'gcc-12 -fno-unswitch-loops' --build make --run ./bench \
+         --metric instructions --until pass",
+    );
+    let [chain] = &chains(&result)[..] else { panic!("{result:#}") };
+    assert!(chain.starts_with("-fno-unswitch-loops > kernel.c > blend > "), "{result:#}");
+    assert!(!result["warnings"].to_string().contains("Compiled again"), "{result:#}");
+    assert!(chain.rsplit(" > ").next().unwrap().contains("unswitch"), "{result:#}");
+}
