@@ -4,6 +4,7 @@
 mod access;
 mod browser;
 mod builds;
+mod cargo;
 mod ci;
 mod command_lines;
 mod commits;
@@ -32,3 +33,4 @@ mod results;
 mod slurm;
 mod tasks;
 mod watch;
+mod wording;
