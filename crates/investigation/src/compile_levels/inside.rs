@@ -174,13 +174,24 @@ impl<'e, M: CompileMetric> Within<'e, M> {
             Some(name) => survey.named(name, self.ends.timing.spec.min_effect),
             None => survey.suspects(survey.parts(), M::IS_EXACT),
         };
-        let mut wholes: Vec<Selection> = parts.iter().map(|(part, _)| part.clone()).collect();
+        let passes_of = |(part, suspect): &(Selection, Suspect)| {
+            let mut passes = self.suspect_passes(&survey, part);
+            // These come right below the file, so they must add as much as a function must.
+            if !part.is_named() {
+                passes.retain_mut(|(one, pass)| {
+                    pass.threshold = pass.threshold.max(suspect.threshold);
+                    pass.added(survey.amounts(one)) > pass.threshold
+                });
+            }
+            passes
+        };
+        let mut passes = Vec::from_iter(parts.iter().flat_map(passes_of));
         parts.retain(|(part, _)| part.is_named());
         if parts.is_empty() && self.ends.named().is_none() {
-            wholes = vec![Selection::default()];
+            passes = self.suspect_passes(&survey, &Selection::default());
         }
         // The same pairs prove both levels.
-        parts.extend(wholes.iter().flat_map(|whole| self.suspect_passes(&survey, whole)));
+        parts.extend(passes);
         let mut missed: Vec<Selection> = parts.iter().map(|(one, _)| one.clone()).collect();
         let proven = self.prove(parts).await?;
         missed.retain(|one| proven.iter().all(|(other, _)| other != one));

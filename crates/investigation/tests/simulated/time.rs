@@ -29,7 +29,7 @@ struct Charge {
     needs: Option<&'static str>,
 }
 
-/// `place` is a file, a function and a pass.
+/// `place` is a file, a function and a pass. The function `-` is the file as a whole.
 fn charge(place: &'static str, good: f64, bad: f64) -> Charge {
     let [file, function, pass] = Vec::from_iter(place.split(' '))[..] else { panic!("{place}") };
     Charge { file, function, pass, seconds: Sides { good, bad }, needs: None }
@@ -67,7 +67,7 @@ impl World {
         self.timings += 1;
         let noise = 1.0 + Digest::of_value(&self.timings).seed() as f64 / u64::MAX as f64 / 100.0;
         let part = |charge: &Charge| Part {
-            kind: PartKind::Function,
+            kind: if charge.function == "-" { PartKind::File } else { PartKind::Function },
             name: charge.function.into(),
             symbol: Some(charge.function.into()),
             amounts: [(charge.pass.into(), charge.seconds[side_of(compile)] * noise)].into(),
@@ -266,6 +266,18 @@ fn a_slowdown_that_the_survey_missed_is_not_called_spread() {
     let report = World { fluke: Some(("a.c", None, -1.0)), ..world }.bisect(None);
     assert!(report.verdict == Verdict::Inconclusive && !report.spread, "{report:#?}");
     assert!(report.stopped.unwrap().contains("did not show"));
+}
+
+#[test]
+fn a_pass_over_the_whole_file_must_add_as_much_as_a_function_must() {
+    let world = World::of(&[
+        charge("a.c f rtl-ira", 1.0, 9.0),
+        charge("a.c steady rtl-ira", 5.0, 5.0),
+        charge("a.c - parsing", 0.1, 1.4),
+        charge("a.c - ipa-visibility", 0.1, 0.4),
+        charge("a.c - ipa-steady", 1.0, 1.0),
+    ]);
+    assert_eq!(chains(&world.bisect(None).culprits), ["a.c > f > rtl-ira", "a.c > parsing"]);
 }
 
 /// Neither `small` nor its file would stand out.

@@ -1,4 +1,7 @@
 //! Slow compiles: `bisect --metric compile-time`, and `perfsect compile-time`.
+//!
+//! These time real compilers, so each effect is several times what any check here needs. Small
+//! shares and close calls are for `investigation`'s simulated tests.
 
 use std::{fs, sync::OnceLock};
 
@@ -6,9 +9,7 @@ use serde_json::Value;
 
 use crate::project::{Project, Run, assert_found, chains, workspace};
 
-/// The effects are far beyond any noise, so more confidence would only buy more compiles.
-const BISECT: &str =
-    "--metric compile-time --until pass --min-effect 20% --confidence 50% --budget 20m";
+const BISECT: &str = "--metric compile-time --until pass --min-effect 20% --budget 20m";
 
 /// Three files that take next to no time.
 const SMALL: [(&str, &str); 3] = [
@@ -49,6 +50,21 @@ fn with_perf_as(project: &Project, script: &str, arguments: &str) -> Run {
     project.command(arguments).env("PATH", path).output().unwrap().into()
 }
 
+/// The result without the culprits that have less than a quarter of the slowdown. Beside a planted
+/// cost a compiler has real ones near the tenth from which a part is named, and either answer is
+/// right for those.
+fn major(mut result: Value) -> Value {
+    let culprits = result["culprits"].as_array().unwrap().iter().cloned();
+    let large = culprits.filter(|culprit| culprit["share"].as_f64().unwrap() >= 0.25);
+    result["culprits"] = large.map(major).collect();
+    result
+}
+
+#[track_caller]
+fn assert_warns(result: &Value, phrase: &str) {
+    assert!(result["warnings"].to_string().contains(phrase), "{result:#}");
+}
+
 #[track_caller]
 fn assert_quadratic(result: &Value, sampler: &str) {
     let (study, number) = (&result["compile_time"], |value: &Value| value.as_f64().unwrap());
@@ -84,7 +100,7 @@ fn a_quadratic_pass_is_traced_to_its_costly_call_by_perf_and_by_gdb() {
     let opt = "opt-19 -load-pass-plugin=./plugin.so -passes=default<O0> x.bc -o x.out";
     let result = with_perf_as(&project, forbidden, &format!("{study} -- {opt}")).json(0);
     assert_quadratic(&result, "gdb");
-    assert!(result["warnings"][0].as_str().unwrap().contains("monitoring is limited"));
+    assert_warns(&result, "monitoring is limited");
     assert!(!project.tree.join("x.out").exists());
 }
 
@@ -94,11 +110,12 @@ fn garbage_stacks_are_noticed_and_gcc_is_enlarged_in_its_source() {
         int (*const table[])(int) = { twice };\n";
     let project = Project::new(&[("src/x.c", &(source.to_owned() + &many_functions(12)))]);
     let garbage = "#!/bin/sh\n[ $1 = record ] || printf 'cc1\\n\\t 1 f (cc1)\\n\\t 0 [unknown] ([unknown])\\n'\n";
-    let arguments = "compile-time --json --sizes 2,4,8 --good gcc-11 -- gcc-12 -O2 -c src/x.c";
+    // gdb samples every 10 ms, and the largest size takes some thirty times as long.
+    let arguments = "compile-time --json --sizes 2,8,32 --good gcc-11 -- gcc-12 -O2 -c src/x.c";
     let result = with_perf_as(&project, garbage, arguments).json(0);
     let study = &result["compile_time"];
     assert!(study["profile"]["sampler"] == "gdb" && study["profile"]["time"]["good"].is_f64());
-    assert!(result["warnings"][0].as_str().unwrap().contains("perf unwound only 0%"), "{result:#}");
+    assert_warns(&result, "perf unwound only 0%");
     assert_eq!(study["growth"]["by"], "source-copies");
     let passes = study["passes"].as_array().unwrap();
     let shares: f64 = passes.iter().map(|pass| pass["share"].as_f64().unwrap()).sum();
@@ -117,7 +134,8 @@ fn a_generator_sets_the_sizes_and_its_mistakes_are_named() {
     let study = |options: &str| {
         project.perfsect(&format!("compile-time {options} -- clang++-19 -c src/x.cpp"))
     };
-    let result = study("--json --gate --generator ./generate --sizes 9,11,13").json(1);
+    // A pass is flagged only from 0.1 s on, which a fast host barely takes at 13.
+    let result = study("--json --gate --generator ./generate --sizes 10,12,14").json(1);
     let dearest = &result["compile_time"]["passes"][0];
     assert!(dearest["name"] == "template instantiation" && dearest["parts"][0]["name"] == "Tree");
     assert_eq!(result["compile_time"]["growth"]["passes"][0]["name"], "template instantiation");
@@ -139,7 +157,8 @@ fn a_real_regression_gives_its_file_function_pass_and_workaround() {
     project.shell("sed -i '68,127d; 139,$d' stream.c");
     project.write("nothing.s", "");
     let sides = "--good clang-14 --bad clang-22 --build '$CC -O2 -c stream.c nothing.s'";
-    let result = project.bisect(&format!("{BISECT} {sides}"));
+    // Each pair takes seconds, and a false claim would have to be of a quarter of them to count.
+    let result = major(project.bisect(&format!("{BISECT} --confidence 50% {sides}")));
     assert_found(&result, &["stream.c > apply_rules > SLPVectorizerPass"]);
     let pass = &result["culprits"][0]["culprits"][0]["culprits"][0];
     assert_eq!(pass["workaround"], "-fno-slp-vectorize");
@@ -158,14 +177,15 @@ fn a_commit_that_only_slows_the_front_end_is_traced_to_its_header() {
     project.write("b.c", "#include \"table.h\"\nint b(int x) { return x + 2; }\n");
     project.shell(&format!("git init -q && {commit} first && git tag first"));
     project.shell(&format!("echo 'int more;' >> a.c && {commit} harmless"));
-    // Declarations leave the object as it was.
+    // Declarations leave the object as it was. GCC goes over them again at the end of b.c, which
+    // is about a tenth of what they cost.
     let declarations: String =
         (0..40_000).map(|n| format!("extern int d{n}(int, long);\n")).collect();
     project.write("table.h", &declarations);
     let slow = project.shell(&format!("{commit} slow && git rev-parse HEAD"));
     project.shell(&format!("echo 'int most;' >> a.c && {commit} harmless"));
     let history = "--repo . --good first --bad HEAD --cc gcc-12 --build '$CC -c a.c b.c'";
-    let result = project.bisect(&format!("{BISECT} {history}"));
+    let result = major(project.bisect(&format!("{BISECT} {history}")));
     assert_found(&result, &[&format!("{} > b.c > table.h > parsing", slow.trim())]);
     assert_eq!(result["culprits"][0]["culprits"][0]["culprits"][0]["part"], "header");
 }

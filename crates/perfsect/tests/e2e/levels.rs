@@ -376,7 +376,7 @@ fn an_option_that_a_release_misreports_is_not_blamed() {
 
 #[test]
 fn a_slowdown_that_shows_in_half_of_the_runs_at_a_lower_level_does_not_take_the_budget() {
-    // At -O0 the bad side is slow in every other run.
+    // At -O0 the bad side is slow in every other run. The noise is a hash of the run's number.
     let source = "#include <stdio.h>
 int main(int count, char **words) {
   FILE *runs = fopen(words[1], \"a\");
@@ -387,14 +387,17 @@ int main(int count, char **words) {
   fputc('x', runs);
   cost += ftell(runs) % 2 ? 900 : 0;
 #endif
-  FILE *noise = fopen(\"/dev/urandom\", \"r\");
-  printf(\"cost %d\\n\", cost + fgetc(noise) % 16);
+  FILE *all = fopen(words[2], \"a\");
+  fputc('x', all);
+  unsigned noise = ftell(all) * 2654435761u;
+  printf(\"cost %d\\n\", cost + ((noise ^ noise >> 15) * 2246822519u >> 28));
 }\n";
     let project = Project::new(&[("main.c", source)]);
     let result = project.bisect(&format!(
-        "--good gcc --bad ../slow-gcc --build '$CC -O1 main.c -o bench' --run './bench {}' {COST} \
+        "--good gcc --bad ../slow-gcc --build '$CC -O1 main.c -o bench' --run './bench {} {}' {COST} \
          --check true",
-        project.beside("runs").display()
+        project.beside("runs").display(),
+        project.beside("all-runs").display()
     ));
     assert_found(&result, &["main.c > main"]);
     assert!(result["cost"]["runs"].as_u64().unwrap() < 2500, "{result:#}");
