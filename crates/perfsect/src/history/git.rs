@@ -80,6 +80,11 @@ impl Git {
         Self { top, state: state.to_owned(), settings, variables, promisors }
     }
 
+    pub(super) fn with_settings(mut self, settings: impl IntoIterator<Item = String>) -> Self {
+        self.settings.extend(settings);
+        self
+    }
+
     /// Another repository of the user's, such as a submodule, by its top.
     pub(super) fn inner(&self, top: PathBuf) -> Result<Self> {
         let mut git = Self::own(top, &self.state);

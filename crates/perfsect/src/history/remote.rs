@@ -20,12 +20,12 @@ pub fn fetch(url: &str, revisions: &[&str], state: &Path) -> Result<Git> {
         true => path::absolute(url)?.display().to_string(),
         false => url.to_owned(),
     };
-    // A URL may hold a password, and this path appears in messages.
+    let (url, login) = without_login(&url);
     let top = state.join("clones").join(&Digest::of(url.as_bytes()).to_string()[..16]);
     fs::create_dir_all(&top)?;
     let lock = File::create(top.with_extension("lock"))?;
     lock.lock()?;
-    let git = Git::own(top, state);
+    let git = Git::own(top, state).with_settings(login);
     let run = |words: &[&str]| git.output(words, "").map(drop);
     let known = git.top.join(".git").exists().then(|| format_of(&git).ok()).flatten();
     init(&git, &url, known.as_deref().unwrap_or("sha1"))?;
@@ -64,6 +64,22 @@ pub fn fetch(url: &str, revisions: &[&str], state: &Path) -> Result<Git> {
     Ok(git)
 }
 
+/// The URL to store, and a setting that gives git the password or the token in it for this run only.
+/// It also serves the submodules on that host.
+fn without_login(url: &str) -> (String, Option<String>) {
+    let split = || {
+        let (scheme, rest) = url.split_once("://")?;
+        let (server, path) = rest.split_once('/')?;
+        let (login, host) = server.rsplit_once('@')?;
+        // `-c` ends a setting's name at the first equals sign.
+        let login = login.replace('=', "%3D");
+        let setting = format!("url.{scheme}://{login}@{host}/.insteadOf={scheme}://{host}/");
+        let may_be_secret = scheme.starts_with("http") || login.contains(':');
+        may_be_secret.then(|| (format!("{scheme}://{host}/{path}"), Some(setting)))
+    };
+    split().unwrap_or((url.to_owned(), None))
+}
+
 fn format_of(git: &Git) -> Result<String> {
     Ok(git.output(&["rev-parse", "--show-object-format"], "")?.trim().to_owned())
 }
@@ -76,4 +92,24 @@ fn init(git: &Git, url: &str, format: &str) -> Result<()> {
     // A connection that stalls would hold the lock for ever.
     set("http.lowSpeedLimit", "1")?;
     set("http.lowSpeedTime", "300")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_gets_the_password_in_a_url_and_the_clone_does_not() {
+        let state = tempfile::tempdir().unwrap();
+        let (url, login) = without_login("https://me:hunter=2@git.example/a/b.git");
+        let git = Git::own(state.path().into(), state.path()).with_settings(login);
+        init(&git, &url, "sha1").unwrap();
+        let used = git.output(&["remote", "get-url", "origin"], "").unwrap();
+        assert_eq!(used, "https://me:hunter%3D2@git.example/a/b.git\n");
+        assert!(!fs::read_to_string(state.path().join(".git/config")).unwrap().contains("hunter"));
+        assert_eq!(
+            without_login("ssh://git@git.example/a"),
+            ("ssh://git@git.example/a".into(), None)
+        );
+    }
 }
