@@ -32,17 +32,26 @@ pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler
 
 /// The same for a command that is split already.
 pub fn relocated(words: &[String], origin: &Origin) -> Vec<String> {
-    words.iter().map(|word| origin.relocate(&anchored(word, origin))).collect()
+    let before = [""].into_iter().chain(words.iter().map(String::as_str));
+    words
+        .iter()
+        .zip(before)
+        .map(|(word, before)| origin.relocate(&anchored(word, before, origin)))
+        .collect()
 }
 
+/// The options whose value, in the same word or the next, is a directory.
+const TAKE_A_DIRECTORY: [&str; 6] = ["-I", "-L", "-B", "-isystem", "-iquote", "-idirafter"];
+
 /// A word with the relative path in it made absolute, as in `./cc`, `-Idir` or `-fplugin=p.so`.
-fn anchored(word: &str, origin: &Origin) -> String {
-    let takes_directory = ["-I", "-L", "-B"].iter().any(|option| word.starts_with(option));
-    let start = match word.find('=') {
-        _ if takes_directory => 2,
+fn anchored(word: &str, before: &str, origin: &Origin) -> String {
+    let joined = TAKE_A_DIRECTORY.iter().find(|option| word.starts_with(**option));
+    let takes_directory = joined.is_some() || TAKE_A_DIRECTORY.contains(&before);
+    let start = match (joined, word.find('=')) {
+        (Some(option), _) => option.len(),
         _ if word.starts_with("-D") => word.len(),
-        Some(equals) => equals + 1,
-        None => 0,
+        (_, Some(equals)) => equals + 1,
+        (_, None) => 0,
     };
     let (option, path) = word.split_at(start);
     let looks_like_path = !path.is_empty() && (takes_directory || path.contains(['/', '.']));

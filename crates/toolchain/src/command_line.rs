@@ -67,6 +67,7 @@ pub fn prefixed(table: &str, word: &str) -> bool {
 
 fn applies(option: &str, stage: Stage) -> bool {
     match stage {
+        Stage::Compile if !option.starts_with('-') => !listed("a o so", extension(option)),
         Stage::Compile => !prefixed(LINK_PREFIXES, option) && !listed(LINK_OPTIONS, option),
         Stage::Link => !prefixed(COMPILE_PREFIXES, option) || option == "-isysroot",
     }

@@ -156,6 +156,9 @@ pub struct Preprocessed {
     pub extension: String,
     /// The command that compiles it, without its input and output.
     pub words: Vec<String>,
+    /// What else that reads, such as a profile, by its path from the top of the tree.
+    #[serde(default)]
+    pub files: BTreeMap<String, Digest>,
 }
 
 /// Puts the evidence together. Replies with a [`Tree`](crate::Tree).

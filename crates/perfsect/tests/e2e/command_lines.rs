@@ -67,12 +67,21 @@ fn a_strict_build_takes_flags_that_some_of_its_steps_do_not_need() {
 
 #[test]
 fn gcc_finds_its_profile_at_every_level() {
-    let result = Project::fixture("profile-use").bisect(
+    let project = Project::fixture("profile-use");
+    let result = project.bisect(
         "--good gcc-12 --bad 'gcc-12 -fno-unswitch-loops' --build make --run ./bench \
-         --metric instructions --until pass",
+         --metric instructions --until pass --out ../out",
     );
     let [chain] = &chains(&result)[..] else { panic!("{result:#}") };
     assert!(chain.starts_with("-fno-unswitch-loops > kernel.c > blend > "), "{result:#}");
     assert!(!result["warnings"].to_string().contains("Compiled again"), "{result:#}");
     assert!(chain.rsplit(" > ").next().unwrap().contains("unswitch"), "{result:#}");
+
+    // Without the profile, the two sides' code is the same.
+    let counts = project.shell("sh $(find ../out -name reproduce.sh | head -1)");
+    let count = |side: &str| -> f64 {
+        let line = counts.lines().find_map(|line| line.strip_prefix(side));
+        line.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    assert!(count("bad:") > 1.1 * count("good:"), "{counts}");
 }

@@ -51,7 +51,13 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
         let source = &task.sources[side];
         let name = format!("{side}.{}", source.extension);
         let words = quoted(&source.words);
-        writeln!(compiles, "compile_{side}() {{ {words} -w -c \"$here/{name}\" -o \"$1\"; }}")?;
+        writeln!(compiles, "compile_{side}() {{")?;
+        for (number, (path, blob)) in source.files.iter().enumerate() {
+            let copy = format!("{side}.inputs/{number}");
+            writeln!(compiles, "  install -D \"$here/{copy}\" {}", quote(path))?;
+            files.insert(copy, Entry::File(*blob));
+        }
+        writeln!(compiles, "  {words} -w -c \"$here/{name}\" -o \"$1\"\n}}")?;
         files.insert(name, Entry::File(source.blob));
     }
     let benchmark = &task.benchmark;
@@ -119,7 +125,8 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
             program.extend(directory_of(path));
             writeln!(script, "  rm -f {0}; ar qcs {0} {1}", at(path), members.join(" "))?;
         }
-        let words = recipe.link_command(&task.linker.compiler, &root)?;
+        let call = recipe.link_call(&task.linker.compiler, &root);
+        let words = [call.program, call.arguments].concat();
         let words: Vec<String> = words.iter().map(|word| root.to_stored(word)).collect();
         writeln!(script, "  (cd {} && {})", quote(&recipe.directory), quoted(&words))?;
         for copy in link.paths.iter().filter(|path| **path != recipe.output) {

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     ffi::OsString,
     fs, io,
     os::unix::process::ExitStatusExt,
@@ -12,7 +13,7 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    Digest,
+    Digest, Tree,
     build::Family,
     pass::{Alteration, Counter, Listing, SourceLine, Workaround},
     pipeline::Pipeline,
@@ -109,13 +110,14 @@ pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     let replay = Replay::stage(context, &as_built, NO_HURRY)?;
     let compiler = replay.compiler(&task.controlled)?;
     let source = compiler.preprocess().ok().map(|path| {
-        let word = |word: &OsString| relative(&replay.root.to_stored(&word.to_string_lossy()));
+        let (words, files) = replay.standing_alone()?;
         // Line markers name the sandbox, which will be gone.
         let text = replay.root.to_shown(&String::from_utf8_lossy(&fs::read(&path)?));
         anyhow::Ok(Preprocessed {
             blob: keep_text(&mut replay.context.borrow_mut(), &text)?,
             extension: path.extension().unwrap_or_default().to_string_lossy().into_owned(),
-            words: replay.process.bare().iter().map(word).collect(),
+            words,
+            files,
         })
     });
     let mut remarks = compiler.remarks(&task.function).ok();
@@ -214,6 +216,39 @@ impl<'c, 'w> Replay<'c, 'w> {
     pub fn compiler(&self, controlled: &Controlled) -> Result<Compiler<'_>> {
         controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
         Ok(Compiler::new(self, self.scratch.path(), controlled.support))
+    }
+
+    /// The options with which the preprocessed source compiles at the top of the tree, and the files
+    /// that they need there.
+    fn standing_alone(&self) -> Result<(Vec<String>, BTreeMap<String, Digest>)> {
+        let inputs: Tree = self.context.borrow().get_value(self.recipe.inputs)?;
+        let blob = |path: &str| inputs.get(path)?.digest();
+        let profile = inputs.keys().filter(|path| path.ends_with(".gcda")).find_map(|p| blob(p));
+        let directory = Path::new(&self.root.to_local(&self.recipe.directory)).to_owned();
+        let from_top = |word: &str| relative(&self.root.to_stored(word));
+        let (mut words, mut files) = (Vec::new(), BTreeMap::new());
+        for word in self.process.bare().iter().map(|word| word.to_string_lossy()) {
+            let (option, value) = word.split_once('=').unwrap_or((&word, ""));
+            let path = directory.join(value).canonicalize().unwrap_or_default();
+            // Clang takes a directory for the profile of this name in it.
+            let path = if path.is_dir() { path.join("default.profdata") } else { path };
+            match self.root.relative(&path).and_then(blob).filter(|_| !value.is_empty()) {
+                _ if profile.is_some() && option == "-fprofile-dir" => {}
+                _ if profile.is_some() && option == "-fprofile-use" => words.push(option.into()),
+                Some(file) if option.starts_with("-f") => {
+                    let path = from_top(&path.to_string_lossy());
+                    words.push(format!("{option}={path}"));
+                    files.insert(path, file);
+                }
+                _ => words.push(from_top(&word)),
+            }
+        }
+        if let Some(profile) = profile {
+            let name = from_top(&self.process.auxiliary_name());
+            files.insert(format!("{name}.gcda"), profile);
+            words.extend(["-dumpdir".into(), String::new(), "-dumpbase".into(), name]);
+        }
+        Ok((words, files))
     }
 
     /// Puts a blob into the scratch directory.
