@@ -1,6 +1,6 @@
 //! What `--good` and `--bad` stand for: two compilers, or the ends of a history.
 
-use std::path::Path;
+use std::{env, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_model::{
@@ -78,6 +78,16 @@ fn of_releases(options: &Bisect, origin: Origin) -> Result<Subjects> {
     Ok(Subjects { origin, purpose: Purpose::Build, compilers, history })
 }
 
+/// What the user's own build takes for `cc` or for `rustc`, which their variables may say.
+fn usual(name: &str, origin: &Origin) -> Result<Compiler> {
+    let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let own = name.to_uppercase();
+    let driver = compiler(&own, variable(&own).as_deref().unwrap_or(name), origin)?;
+    let cxx = variable("CXX").filter(|_| name == "cc");
+    let cxx = cxx.map(|cxx| words::split("CXX", &cxx, origin)).transpose()?;
+    Ok(Compiler { cxx, ..driver })
+}
+
 fn in_repository(
     options: &Bisect,
     git: &Git,
@@ -113,12 +123,15 @@ fn in_repository(
             let directory = directory.context("--dir is outside --repo; if the repository is a compiler's, give --make-compiler and --cc")?;
             let purpose = Purpose::BesideHistory(history::untracked(git));
             let build = options.method.build.as_deref().unwrap_or_default();
-            let (cc, other) = match &commits.cc {
-                Some(cc) => (cc.as_str(), None),
-                None => history::candidates(git, revisions.bad, directory, build),
+            let cc = match &commits.cc {
+                Some(cc) => compiler("--cc", cc, &origin)?,
+                None => {
+                    let (cc, other) = history::candidates(git, revisions.bad, directory, build);
+                    other_compiler = other.map(|other| usual(other, &origin)).transpose()?;
+                    usual(cc, &origin)?
+                }
             };
-            other_compiler = other.map(|other| compiler("--cc", other, &origin)).transpose()?;
-            (Content::Program(directory.into()), purpose, compiler("--cc", cc, &origin)?)
+            (Content::Program(directory.into()), purpose, cc)
         }
     };
     let history = match options.gauge {

@@ -79,3 +79,14 @@ fn what_a_failed_build_or_run_prints_is_shown_without_secrets() {
     run.fails(1, &["denied: ${SERVICE_TOKEN}"]);
     assert_no_secret(&project, &[&build, &run]);
 }
+
+#[test]
+fn a_programs_history_is_built_with_the_compiler_that_the_shell_names() {
+    let main = "#include <stdio.h>\nint main(void) { printf(\"cost %d\\n\", 100 * SCALE); }\n";
+    let project = Project::new(&[("main.c", main)]);
+    let commit = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm";
+    project.shell(&format!("git init -q && {commit} a && sed -i s/100/200/ main.c && {commit} b"));
+    let history = "--repo . --good HEAD^ --bad HEAD --until commit --build '$CC main.c -o bench'";
+    let result = bisect(&project, &[("CC", "gcc -DSCALE=3")], history).json(0);
+    assert_eq!(result["typical"]["good"].as_f64().map(f64::round), Some(300.0));
+}

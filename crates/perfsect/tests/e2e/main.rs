@@ -12,6 +12,7 @@ mod compile_time;
 mod dashboard;
 mod debuglocs;
 mod durability;
+mod environment;
 mod errors;
 mod farm;
 mod generated;

@@ -31,7 +31,7 @@ use serde::{Deserialize, Serialize};
 pub use server::{remove_tree, serve};
 use wire::{Order, REMEMBERED};
 
-use crate::{internal, task_user::TaskUser};
+use crate::{environment, internal, task_user::TaskUser};
 
 /// What holds for every command of a launcher.
 #[derive(Default, Serialize, Deserialize)]
@@ -194,6 +194,7 @@ impl Launcher {
 
     /// Runs a command to its end. Fails if the work was stopped.
     pub fn run(&mut self, launch: Launch) -> Result<Finished> {
+        environment::check_launch(&launch.environment)?;
         self.obtain(Order::Launch(&launch, None))
     }
 
