@@ -69,9 +69,11 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     let root = stage(context, inputs)?;
 
     let mut archives: BTreeMap<&str, Vec<(String, Vec<u8>)>> = BTreeMap::new();
+    let mut renamed = with_matching_names(context, task, &recipe)?;
     for (index, slot) in recipe.slots.iter().enumerate() {
         let name = format!("{}{}", slot.path, slot.member.as_deref().unwrap_or_default());
-        let bytes = lay_out(context.worker.store.get(blob_of(index))?, &name, task.layout)?;
+        let stored = || context.worker.store.get(blob_of(index));
+        let bytes = lay_out(renamed.remove(&index).map_or_else(stored, Ok)?, &name, task.layout)?;
         match &slot.member {
             Some(member) => archives.entry(&slot.path).or_default().push((member.clone(), bytes)),
             None => write(&root, &slot.path, &bytes)?,
@@ -96,6 +98,28 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     let product = keep_output(context, &recipe)?;
     context.disposable.push(product.blob);
     Ok(product)
+}
+
+/// The swapped objects of a Rust program by their slots, with the symbols that the others know.
+fn with_matching_names(
+    context: &Context,
+    task: &Relink,
+    recipe: &Recipe,
+) -> Result<BTreeMap<usize, Vec<u8>>> {
+    if recipe.family != Family::Rust || task.swaps.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    context.fetch(recipe.slots.iter().map(|slot| slot.blob))?;
+    let built = recipe.slots.iter().map(|slot| context.get(slot.blob));
+    let built = built.collect::<Result<Vec<_>, _>>()?;
+    let mut slots = Vec::new();
+    for (index, built) in built.iter().enumerate() {
+        let replacement = task.swaps.get(&index).map(|blob| context.get(*blob)).transpose()?;
+        slots.push(perfsect_objects::Slot { built, replacement });
+    }
+    perfsect_objects::match_rust_names(&mut slots)
+        .map_err(|error| Failure::broken(Fault::Build, error.to_string(), String::new()))?;
+    Ok((0..).zip(slots).filter_map(|(index, slot)| Some((index, slot.replacement?))).collect())
 }
 
 pub(super) fn stage(context: &mut Context, inputs: Tree) -> Result<Root> {
