@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, SectionKind};
 use perfsect_model::task::Grain;
-use perfsect_objects::{Error, Mixer, lay_out, write_archive};
+use perfsect_objects::{Error, Mixer, Promoted, lay_out, merge, write_archive};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -333,4 +333,36 @@ fn rust_programs_that_unwind() {
     };
     assert!(subject.units[0].mixer.groups().len() > 1);
     (0..6).for_each(|seed| subject.check(seed).unwrap());
+}
+
+#[test]
+fn the_codegen_units_of_a_crate_are_joined_and_mixed() {
+    let scratch = Scratch::new();
+    let [good, bad] = ["1", "3"].map(|level| {
+        let rustc = "rustc --edition=2024 -g -Cprefer-dynamic -Ccodegen-units=8 -Csave-temps";
+        let mut rustc = command(&format!("{rustc} -Clinker=true -Copt-level={level} --out-dir"));
+        succeed(rustc.args([&scratch.path(level), &own_source("unwinding.rs")]));
+        let files = fs::read_dir(scratch.path(level)).unwrap().map(|entry| entry.unwrap().path());
+        let is_unit = |name: &str| name.contains("-cgu.") && name.ends_with(".rcgu.o");
+        let units = BTreeSet::from_iter(files.filter(|file| is_unit(file.to_str().unwrap())));
+        let units = Vec::from_iter(units.iter().map(|unit| fs::read(unit).unwrap()));
+        assert!(units.len() > 1);
+        Compiled { object: merge(&units, Promoted::AmongThese).unwrap(), ir: None }
+    });
+    let libraries =
+        String::from_utf8(succeed(&mut command("rustc --print=target-libdir"))).unwrap();
+    let libraries = libraries.trim();
+    let standard = (fs::read_dir(libraries).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .find(|file| file.extension().is_some_and(|extension| extension == "so"))
+        .unwrap();
+    let linkers = linkers(&format!("{} -Wl,-rpath,{libraries}", standard.display()));
+    let expected = b"[Some(12), None, Some(30)] 3 3\n".to_vec();
+    for linker in &linkers {
+        let program = scratch.link(linker, &[&bad.object], "joined").unwrap();
+        assert_eq!(succeed(&mut std::process::Command::new(program)), expected, "{linker}");
+    }
+    let units = vec![Unit::new([&good, &bad], Grain::Fine)];
+    let subject = Subject { units, fixed: Vec::new(), linkers: &linkers, arguments: &[], expected };
+    (0..2).for_each(|seed| subject.check(seed).unwrap());
 }
