@@ -82,6 +82,7 @@ pub fn import(from: impl Read, state: &Path) -> Result<usize> {
         let mut writer = store.writer()?;
         io::copy(&mut member, &mut writer)?;
         writer.finish_as(digest).context("it is damaged or cut short")?;
+        store.sync_later([digest]);
         if kind == "journal" {
             let records = store.reader(digest)?;
             store.remove(digest);

@@ -43,12 +43,14 @@ pub struct Options {
     /// After how long without an answer it gives a connection up.
     pub silence: Duration,
     pub kind: Kind,
+    /// Beyond this size, the working data of the oldest investigations is deleted.
+    pub most_bytes: u64,
 }
 
 impl Options {
     pub fn new(listen: Vec<Address>, state: PathBuf, kind: Kind) -> Self {
         let (credentials, silence) = (Credentials::of_state(&state), perfsect_proto::SILENCE);
-        Self { listen, state, credentials, silence, kind }
+        Self { listen, state, credentials, silence, kind, most_bytes: perfsect_store::USUAL_LIMIT }
     }
 }
 
@@ -113,7 +115,7 @@ impl Coordinator {
             move || {
                 let served = Farm::new(journal, store, options.kind, metrics).and_then(|farm| {
                     ready.send_replace(true);
-                    run(farm, &inbox)
+                    run(farm.bounded(options.most_bytes), &inbox)
                 });
                 ended.notify_one();
                 served

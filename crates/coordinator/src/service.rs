@@ -18,7 +18,7 @@ use perfsect_model::{
     watch::{self, Track},
 };
 use perfsect_proto::{
-    Token, VERSION, limits, transfer,
+    Token, limits, release, transfer,
     wire::{self, Chunk, Digests, Empty, FromWorker, InvestigationId, ToWorker, from_worker},
 };
 use perfsect_store::Store;
@@ -87,17 +87,20 @@ impl wire::farm_server::Farm for Service {
         }
         let spec: Box<perfsect_model::spec::Spec> = perfsect_proto::decode(&spec_json)?;
         spec.check().map_err(Status::invalid_argument)?;
-        if ![spec.source.tree, spec.source.modified].iter().all(|blob| self.store.contains(*blob)) {
+        if ![spec.source.tree, spec.source.modified].iter().all(|blob| self.store.renew(*blob)) {
             return Err(Status::failed_precondition("upload the source's blobs first"));
         }
         let key = (!key.is_empty()).then(|| Digest::of(key.as_bytes()));
+        // A large tree takes a while to sync, which the farm's thread should not wait for.
+        let store = self.store.clone();
+        tokio::task::spawn_blocking(move || store.sync()).await.map_err(|_| stopping())??;
         let submission = Submission { spec, key, is_detached: detached };
         let id = self.ask(|answer| Message::Submit(submission, answer)).await?;
         Ok(Response::new(InvestigationId { id }))
     }
 
     async fn hold(&self, _: Request<Empty>) -> Reply<Self::HoldStream> {
-        let (hold, (sender, response)) = (self.ask(Message::Hold).await?, stream());
+        let (hold, (sender, response)) = (self.store.hold()?, stream());
         tokio::spawn(async move {
             sender.closed().await;
             drop(hold);
@@ -220,13 +223,21 @@ impl wire::farm_server::Farm for Service {
 
     async fn missing(&self, request: Request<Digests>) -> Reply<Digests> {
         let (digests, store) = (request.get_ref().parse()?.into_iter(), self.store.clone());
-        let missing = move || digests.filter(|digest| !store.contains(*digest)).collect();
+        let missing = move || {
+            // The caller is about to name the others, and may have written them here itself.
+            let (here, missing): (Vec<_>, _) = digests.partition(|digest| store.renew(*digest));
+            store.sync_later(here);
+            Digests::from_iter(missing)
+        };
         Ok(Response::new(tokio::task::spawn_blocking(missing).await.map_err(|_| stopping())?))
     }
 
     async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
         let chunks = counted(request.into_inner(), self.metrics.received_bytes.clone());
-        transfer::receive(&self.store, chunks).await?;
+        let mut blobs = Vec::new();
+        let note = |chunk: &Chunk| blobs.extend(perfsect_proto::digest(&chunk.digest).ok());
+        transfer::receive(&self.store, inspected(chunks, note)).await?;
+        self.store.sync_later(blobs);
         Ok(Response::new(Empty {}))
     }
 
@@ -244,9 +255,10 @@ fn check_hello(hello: &wire::Hello) -> Result<(), Status> {
             limits::HELLO_BYTES >> 10
         )));
     }
-    if hello.version != VERSION {
+    let version = release::with_revision();
+    if hello.version != version {
         return Err(Status::failed_precondition(format!(
-            "this farm runs perfsect {VERSION} and the worker {:.40}; install the same release",
+            "this farm runs perfsect {version} and the worker {:.40}; install the same release",
             hello.version
         )));
     }
@@ -260,7 +272,14 @@ fn counted(
     chunks: impl Stream<Item = Result<Chunk, Status>>,
     bytes: prometheus_client::metrics::counter::Counter,
 ) -> impl Stream<Item = Result<Chunk, Status>> {
-    chunks.map(move |chunk| chunk.inspect(|chunk| _ = bytes.inc_by(chunk.data.len() as u64)))
+    inspected(chunks, move |chunk| _ = bytes.inc_by(chunk.data.len() as u64))
+}
+
+fn inspected(
+    chunks: impl Stream<Item = Result<Chunk, Status>>,
+    mut inspect: impl FnMut(&Chunk),
+) -> impl Stream<Item = Result<Chunk, Status>> {
+    chunks.map(move |chunk| chunk.inspect(&mut inspect))
 }
 
 /// Sends what is written to it, and waits for a reader that lags.

@@ -11,12 +11,6 @@ use serde::{Deserialize, Serialize};
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
-    /// Whatever reads like a digest in a text.
-    pub fn all_in(text: &[u8]) -> impl Iterator<Item = Self> {
-        let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
-        words.filter_map(|word| std::str::from_utf8(word).ok()?.parse().ok())
-    }
-
     pub fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
     }
@@ -93,9 +87,6 @@ mod tests {
             let spoilt = format!("{start}{odd}{}", &end[1..]);
             for wrong in [start.to_owned(), spoilt, format!("{text}0")] {
                 prop_assert!(wrong.parse::<Digest>().is_err());
-                let json = serde_json::to_vec(&(&wrong, digest)).unwrap();
-                prop_assert_eq!(Vec::from_iter(Digest::all_in(&json)).pop(), Some(digest));
-                prop_assert_eq!(Digest::all_in(wrong.as_bytes()).count(), 0);
             }
         }
     }

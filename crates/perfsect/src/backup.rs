@@ -59,6 +59,8 @@ pub async fn export(Export { file, place }: Export) -> Result<Ending, Error> {
     drop(to);
     if let Some(draft) = draft {
         let kept = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(&file)?));
+        let kept =
+            kept.and_then(|_| File::open(path::absolute(&file)?.with_file_name(""))?.sync_all());
         kept.map_err(|error| Error::Failed(unwritable(error)))?;
     }
     Ok(Ending::Done)

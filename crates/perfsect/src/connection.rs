@@ -1,32 +1,48 @@
 //! A client's connection to its farm: a pool, or else the embedded one of its state directory.
 
 use std::{
-    path::PathBuf,
+    io,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow};
 use perfsect_proto::{Client, Dialer};
-use perfsect_store::Store;
+use perfsect_store::{Hold, Store};
 use tonic::{Code, Status};
 
 use crate::{arguments::Place, embedded::Embedded, exit::Error, state};
 
 const RECONNECT_EVERY: Duration = Duration::from_millis(250);
 
+/// Where a client of a pool keeps its blobs, if those of its state are an embedded farm's.
+const CACHE: &str = "cache";
+
 /// The client's own directory. Blobs for a pool go through here too, because a scratch directory
 /// would outlive a client that is killed.
 pub struct Local {
     pub state: PathBuf,
     pub store: Store,
+    /// So that nothing is collected between a snapshot and its submission. A command that runs for
+    /// ever opens its directory anew for each round.
+    _hold: Hold,
 }
 
 impl Local {
     pub fn open(place: &Place) -> Result<Self, Error> {
         let state = state::directory(place.state.as_deref()).map_err(Error::Usage)?;
-        let store = Store::open(&state.join(perfsect_coordinator::BLOBS));
-        let store = store.with_context(|| format!("cannot keep blobs in {}", state.display()));
-        Ok(Self { store: store.map_err(Error::Usage)?, state })
+        let mut local = Self::with_blobs_in(&state, &state.join(perfsect_coordinator::BLOBS));
+        if place.farm.is_some() && local.as_ref().is_ok_and(|local| !local.store.is_cache()) {
+            local = Self::with_blobs_in(&state, &state.join(CACHE));
+        }
+        local
+            .with_context(|| format!("cannot keep blobs in {}", state.display()))
+            .map_err(Error::Usage)
+    }
+
+    pub fn with_blobs_in(state: &Path, blobs: &Path) -> io::Result<Self> {
+        let store = Store::open(blobs)?;
+        Ok(Self { state: state.to_owned(), _hold: store.hold()?, store })
     }
 }
 

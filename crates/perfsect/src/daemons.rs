@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use crate::{
     arguments::values::duration,
     exit::{Ending, Error},
-    hosting::Hosting,
+    hosting::{Hosting, Room},
     keys::Keys,
     logging::Logging,
     recipes,
@@ -39,6 +39,8 @@ pub struct Coordinator {
     /// signed with NAME.secret
     #[arg(long, value_name = "DIR")]
     recipes: Option<PathBuf>,
+    #[command(flatten)]
+    room: Room,
     #[command(flatten)]
     logging: Logging,
 }
@@ -101,6 +103,7 @@ pub async fn coordinator(options: Coordinator) -> Result<Ending, Error> {
         let mut settings =
             perfsect_coordinator::Options::new(listen.collect(), state.clone(), Kind::Pool);
         settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
+        settings.most_bytes = options.room.most_bytes();
         settings.silence = options.silence.unwrap_or(settings.silence);
         let mut coordinator = perfsect_coordinator::Coordinator::open(settings).await?;
         let mut rounds = JoinSet::new();

@@ -54,8 +54,9 @@ pub async fn serve(state: &Path, bounds: &Bounds) -> Result<Ending, Error> {
         // Clients take the end of the claim for the end of this process.
         std::mem::forget(claim);
         tokio::spawn(handover::receive(handover::socket(state).listen().await?));
-        let options =
+        let mut options =
             perfsect_coordinator::Options::new(vec![listen], state.into(), Kind::Embedded);
+        options.most_bytes = bounds.room.most_bytes();
         let coordinator = Coordinator::open(options).await?;
         let options = perfsect_worker::Options {
             farm: Dialer::local(socket(state)),

@@ -33,6 +33,21 @@ pub struct Bounds {
     checkup_every: Duration,
     #[command(flatten)]
     steadiness: Steadiness,
+    #[command(flatten)]
+    pub room: Room,
+}
+
+#[derive(Args)]
+pub struct Room {
+    /// Delete the oldest working data, but no result, when --state outgrows this [default: 10GiB]
+    #[arg(long, env = "PERFSECT_MAX_STATE", value_name = "SIZE", value_parser = bytes)]
+    max_state: Option<u64>,
+}
+
+impl Room {
+    pub fn most_bytes(&self) -> u64 {
+        self.max_state.unwrap_or(perfsect_store::USUAL_LIMIT)
+    }
 }
 
 #[derive(Args)]
@@ -86,7 +101,14 @@ impl Bounds {
         };
         let (every, tolerance) = (self.checkup_every, self.steadiness.tolerance());
         let checkups = Checkups { first_after, every, tolerance };
-        Policy { task_user: None, secrets: Vec::new(), limits, checkups, tunes: false }
+        Policy {
+            task_user: None,
+            secrets: Vec::new(),
+            limits,
+            checkups,
+            cache_bytes: self.room.most_bytes(),
+            tunes: false,
+        }
     }
 }
 

@@ -53,13 +53,13 @@ pub struct Gc {
     place: Place,
 }
 
-pub async fn farm_status(place: &Place, local: &Local) -> Result<status::Status, Error> {
+pub async fn farm_status(place: &Place) -> Result<status::Status, Error> {
     let ask = async |farm: &mut Connection| Ok(farm.client.status(Empty {}).await?.into_inner());
-    Ok(perfsect_proto::decode(&with_farm(place, local, ask).await?.status_json)?)
+    Ok(perfsect_proto::decode(&with_farm(place, &Local::open(place)?, ask).await?.status_json)?)
 }
 
 pub async fn status(options: Status) -> Result<Ending, Error> {
-    let status = farm_status(&options.place, &Local::open(&options.place)?).await?;
+    let status = farm_status(&options.place).await?;
     let text = match options.json {
         true => output::json(&status),
         false => perfsect_report::status(&status, SystemTime::now()),

@@ -9,7 +9,7 @@ use perfsect_proto::{
     Address, Client, transfer,
     wire::{Digests, InvestigationId},
 };
-use perfsect_store::Store;
+use perfsect_store::{Reference, Store};
 
 use crate::{
     arguments::{Existing, Place, values},
@@ -115,20 +115,22 @@ pub async fn run(options: Replay) -> Result<Ending, Error> {
 async fn fetch_all(
     client: &mut Client,
     store: &Store,
-    mut wave: Vec<Digest>,
+    documents: Vec<Digest>,
 ) -> Result<Vec<Digest>, tonic::Status> {
-    let (mut seen, mut blobs) = (HashSet::<Digest>::from_iter(wave.clone()), Vec::new());
+    let mut wave = Vec::from_iter(documents.into_iter().map(Reference::Other));
+    let (mut seen, mut blobs) = (HashSet::<Reference>::from_iter(wave.clone()), Vec::new());
     while !wave.is_empty() {
-        transfer::download(client, store, wave.clone()).await?;
+        transfer::download(client, store, wave.iter().map(|blob| blob.digest())).await?;
         let mut named = Vec::new();
         for blob in wave {
             named.extend(store.references(blob)?.into_iter().filter(|other| seen.insert(*other)));
-            blobs.push(blob);
+            blobs.push(blob.digest());
         }
         // Hashes of code and fingerprints of compilers read like blobs too.
-        let missing = client.missing(Digests::from_iter(named.clone())).await?;
+        let missing =
+            client.missing(Digests::from_iter(named.iter().map(|to| to.digest()))).await?;
         let missing = HashSet::<Digest>::from_iter(missing.into_inner().parse()?);
-        wave = named.into_iter().filter(|blob| !missing.contains(blob)).collect();
+        wave = named.into_iter().filter(|blob| !missing.contains(&blob.digest())).collect();
     }
     Ok(blobs)
 }

@@ -97,7 +97,11 @@ pub async fn start(
 ) -> Result<InvestigationId, Error> {
     let _hold = farm.client.hold(Empty {}).await?;
     transfer::upload(&mut farm.client, &local.store, blobs).await?;
-    Ok(farm.client.submit(request).await?.into_inner())
+    let id = farm.client.submit(request).await?.into_inner();
+    if let Err(error) = local.store.trim(perfsect_store::USUAL_LIMIT) {
+        eprintln!("warning: cannot trim {}: {error}", local.store.directory().display());
+    }
+    Ok(id)
 }
 
 /// Starts an investigation with the blobs that it names, and sees it to its end.

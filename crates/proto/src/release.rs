@@ -3,8 +3,12 @@
 use semver::{Version, VersionReq};
 use tonic::Status;
 
-/// Workers must run this very release, because cached results depend on it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What a worker must have in common with its coordinator, because cached results depend on it.
+pub fn with_revision() -> String {
+    format!("{VERSION}+{}", perfsect_model::task::REVISION)
+}
 
 /// Each call names its caller's release here. Other gRPC tools send none, and are taken on trust.
 pub const HEADER: &str = "perfsect-release";

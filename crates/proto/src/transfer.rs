@@ -50,7 +50,7 @@ pub async fn download(
     store: &Store,
     digests: impl IntoIterator<Item = Digest>,
 ) -> Result<(), Status> {
-    for wanted in batches(digests.into_iter().filter(|digest| !store.contains(*digest))) {
+    for wanted in batches(digests.into_iter().filter(|digest| !store.renew(*digest))) {
         receive(store, client.download(wanted).await?.into_inner()).await?;
     }
     Ok(())

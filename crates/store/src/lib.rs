@@ -6,8 +6,11 @@ mod root;
 mod user;
 mod workspace;
 
-pub use blobs::{BlobWriter, Store};
+pub use blobs::{BlobWriter, Hold, JOURNAL, Reference, Store};
 pub use room::{check_room, free_bytes};
 pub use root::Root;
 pub use user::{Acting, User};
 pub use workspace::Workspace;
+
+/// How many bytes a state or a cache may take, unless its user says otherwise.
+pub const USUAL_LIMIT: u64 = 10 << 30;

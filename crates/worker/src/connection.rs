@@ -67,7 +67,7 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
     let Host { worker: name, cpu_model, .. } = conditions.borrow().clone();
     let hello = Hello {
         name,
-        version: perfsect_proto::VERSION.into(),
+        version: perfsect_proto::release::with_revision(),
         cpu_model,
         cores: topology.cores.iter().map(|core| core.cpu).collect(),
         nodes: topology.cores.iter().map(|core| core.node).collect(),
@@ -307,6 +307,7 @@ fn perform(
     let attempt = AssertUnwindSafe(|| {
         held.as_ref().map_err(|error| anyhow!("cannot take a core: {error:#}"))?;
         acting.as_ref().map_err(|error| anyhow!("cannot become the tasks' user: {error}"))?;
+        let _hold = worker.cache.begin_task(&worker.store)?;
         let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
         let job: Job = perfsect_proto::decode(&job_json)?;
         room::check(&context)?;
@@ -317,6 +318,10 @@ fn perform(
         .map_err(|error| {
             error.downcast().unwrap_or_else(|other| Failure::Farm(format!("{other:#}")))
         });
+    if let Err(Failure::Farm(_)) = outcome {
+        // The cache may have lost a file of that tree, which the next try must fetch.
+        context.core.last_tree = None;
+    }
     let outcome = room::vet(&mut context, outcome);
     context.cost.seconds = started.elapsed().as_secs_f64();
     tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");

@@ -25,6 +25,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     build::{self, compile_time},
+    cache::Cache,
     environment, history,
     host::CoreLocks,
     internal,
@@ -41,6 +42,7 @@ const LOG_TAIL_LINES: usize = 20;
 /// What all of a worker's tasks share.
 pub struct Worker {
     pub store: Store,
+    pub cache: Cache,
     pub runtime: tokio::runtime::Handle,
     pub hashes: FileHashes,
     pub workshops: history::Workshops,

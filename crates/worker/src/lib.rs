@@ -2,6 +2,7 @@
 //! It never knows what is being searched for.
 
 mod build;
+mod cache;
 mod connection;
 mod context;
 mod environment;

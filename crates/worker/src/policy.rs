@@ -12,6 +12,7 @@ use perfsect_store::Store;
 
 use crate::{
     Options,
+    cache::Cache,
     context::{Core, Worker},
     history::{Compilers, Workshops},
     host::{self, Checkups, CoreLocks, Cpus, Monitor, System, Topology, Tuning},
@@ -30,6 +31,8 @@ pub struct Policy {
     pub secrets: Vec<PathBuf>,
     pub limits: Limits,
     pub checkups: Checkups,
+    /// How large its cache of blobs may grow.
+    pub cache_bytes: u64,
     pub tunes: bool,
 }
 
@@ -73,6 +76,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
     let locks = Arc::new(CoreLocks::new(&system, &topology, &directory)?);
     let worker = Worker {
         store,
+        cache: Cache::new(policy.cache_bytes),
         runtime: tokio::runtime::Handle::current(),
         hashes: Default::default(),
         workshops: Workshops::new(&workshops),

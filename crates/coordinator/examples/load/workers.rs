@@ -8,7 +8,7 @@ use std::sync::{
 use anyhow::Result;
 use perfsect_model::{finding::Cost, task::Completion};
 use perfsect_proto::{
-    Dialer, VERSION, encode,
+    Dialer, encode, release,
     wire::{Done, FromWorker, Hello, ToWorker, from_worker, to_worker},
 };
 use serde_json::json;
@@ -40,7 +40,7 @@ impl Workers {
             let send = move |message| _ = outbox.send(FromWorker { message: Some(message) });
             send(from_worker::Message::Hello(Hello {
                 name: format!("worker-{number}"),
-                version: VERSION.into(),
+                version: release::with_revision(),
                 cores: vec![0],
                 measures: true,
                 ..Hello::default()

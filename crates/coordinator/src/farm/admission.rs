@@ -24,11 +24,6 @@ impl Farm {
             Message::Collect(..) | Message::Export(_) if self.is_exporting() => Err(
                 Status::failed_precondition("an export is under way; try again when it has ended"),
             ),
-            Message::Collect(..) if Arc::strong_count(&self.uploading) > 1 => {
-                Err(Status::failed_precondition(
-                    "a client is uploading its files; try again in a moment",
-                ))
-            }
             _ => Ok(()),
         };
         match (message, refusal) {

@@ -35,6 +35,7 @@ impl Farm {
         tracing::info!(id, "an investigation is running");
         let spec = self.journal.spec(id)?;
         self.opened += 1;
+        self.collector.has_grown = true;
         let (owner, priority) = (OwnerId(self.opened), spec.priority);
         let placement =
             Placement { build_on: spec.build_on.clone(), run_on: spec.run_on.clone(), priority };
@@ -62,6 +63,7 @@ impl Farm {
             (State::Running, Some(more)) => (self.owner(&id), more),
             (State::Stopped, _) => {
                 let first_budget = self.journal.spec(&id)?.budget;
+                self.collector.resumed.insert(id.clone());
                 let owner = self.open(&id)?;
                 // Unless its journal has just brought it to its end.
                 if self.running.contains_key(&owner) {
@@ -88,7 +90,9 @@ impl Farm {
                     self.order(worker, to_worker::Message::Revoke(lease.0));
                 }
             }
-            Command::Keep(spec) => running.keep_replay(&spec, &self.journal, &self.store)?,
+            Command::Keep(spec) => {
+                running.note(News::Replay(self.journal.put_blob(&spec)?), &self.journal)?;
+            }
             Command::Emit(event) => {
                 // What a client has been told must not be lost.
                 let state = match &event {
@@ -107,15 +111,15 @@ impl Farm {
                 }
                 running.watchers.iter().for_each(|watcher| _ = watcher.send(encode(&event, state)));
                 if state != State::Running {
-                    self.close(owner, state);
+                    self.close(owner, state)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn close(&mut self, owner: OwnerId, state: State) {
-        let Some(running) = self.running.remove(&owner) else { return };
+    fn close(&mut self, owner: OwnerId, state: State) -> Result<()> {
+        let Some(running) = self.running.remove(&owner) else { return Ok(()) };
         tracing::info!(id = running.id, ?state, "an investigation ended");
         self.metrics.investigation_ended(match state {
             State::Finished => "finished",
@@ -132,6 +136,6 @@ impl Farm {
             self.spent
                 .extend(running.disposable.into_iter().map(|(blob, maker)| (blob, [maker; 2])));
         }
-        self.delete_spent();
+        self.flush()
     }
 }

@@ -1,6 +1,6 @@
 //! All that can happen to a farm.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use perfsect_model::{
     Digest, Event,
@@ -32,8 +32,6 @@ pub struct Submission {
 
 pub enum Message {
     Submit(Submission, Answer<String>),
-    /// No blob is collected for as long as the answer lives.
-    Hold(Answer<Arc<()>>),
     Watch(String, Watcher, Answer<()>),
     Cancel(String, Answer<()>),
     /// With how much longer it may run; by default its first budget again.

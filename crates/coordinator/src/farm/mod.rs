@@ -2,6 +2,8 @@
 //! as a [`Message`], with the time since it started.
 
 mod admission;
+mod collecting;
+mod flushing;
 mod hosts;
 mod inquiries;
 mod lifecycle;
@@ -9,6 +11,7 @@ mod message;
 mod reopening;
 mod results;
 mod running;
+mod salvage;
 #[cfg(test)]
 pub mod simulation;
 mod tick;
@@ -16,13 +19,16 @@ mod tick;
 use std::{
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
+    thread::JoinHandle,
     time::Duration,
 };
 
 use anyhow::Result;
+use collecting::Collector;
+use flushing::{Flushing, Spent};
 pub use message::{Answer, Message, Submission, Watcher};
 use perfsect_model::{
-    Digest, Event,
+    Event,
     host::Host,
     status::{State, Summary},
     task::{Reuse, Role},
@@ -35,8 +41,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::{
     Kind,
     backup::Snapshot,
-    collect,
-    journal::Journal,
+    collect::Limit,
+    journal::{self, Journal},
     metrics::Metrics,
     scheduler::{OwnerId, Scheduler, WorkerId},
 };
@@ -64,12 +70,12 @@ pub struct Farm {
     clients: Option<usize>,
     /// A queue, because a cached reply leads to more tasks, and those may be cached too.
     happenings: VecDeque<(OwnerId, Happening)>,
-    /// Blobs to delete, and the workers that have each, once the journal says that they are spent.
-    spent: Vec<(Digest, [WorkerId; 2])>,
+    /// Since the latest flush began.
+    spent: Vec<Spent>,
+    flushing: Option<Flushing>,
+    collector: Collector,
     /// An export holds a clone, and no blob may be deleted while it does.
     exporting: Arc<()>,
-    /// So does a client that is uploading the blobs of an investigation.
-    uploading: Arc<()>,
     metrics: Arc<Metrics>,
 }
 
@@ -97,23 +103,31 @@ impl Farm {
             happenings,
             spent,
             exporting: Arc::default(),
-            uploading: Arc::default(),
+            flushing: None,
+            collector: Collector::default(),
             metrics,
         };
         farm.wake_some()?;
         Ok(farm)
     }
 
+    /// Has it delete the working data of old investigations when the state outgrows this.
+    pub fn bounded(mut self, most_bytes: u64) -> Self {
+        self.collector.standing_limit = Some(most_bytes);
+        self
+    }
+
     pub fn handle(&mut self, now: Duration, message: Message) -> Result<()> {
         self.now = now;
-        let Some(message) = self.admit(message) else { return Ok(()) };
+        let message = self.collector.defer(message).and_then(|message| self.admit(message));
+        let Some(message) = message else { return Ok(()) };
         self.wake_for(&message)?;
         match message {
             Message::Submit(submission, answer) => {
                 let submitted = self.submit(&submission).map_err(unreadable);
                 self.acknowledge(answer, submitted)?;
+                self.tend_collection()?;
             }
-            Message::Hold(answer) => _ = answer.send(Ok(self.uploading.clone())),
             Message::Watch(name, watcher, answer) => {
                 let watched = found(&self.journal, &name)
                     .and_then(|found| self.watch(&found, watcher).map_err(unreadable));
@@ -145,10 +159,7 @@ impl Farm {
                 let stored = self.journal.store_track(*track).map_err(unreadable);
                 let _ = answer.send(stored.and_then(|is| is.then_some(()).ok_or_else(outdated)));
             }
-            Message::Collect(most_bytes, answer) => {
-                let collected = collect::collect(&self.journal, &self.store, most_bytes);
-                let _ = answer.send(collected.map_err(unreadable));
-            }
+            Message::Collect(bytes, answer) => self.collect(Limit::Asked(bytes), Some(answer)),
             Message::Export(answer) => {
                 let snapshot = Snapshot::take(&self.journal, &self.store, self.exporting.clone());
                 let failed = |error| tonic::Status::failed_precondition(format!("{error:#}"));
@@ -169,21 +180,27 @@ impl Farm {
             Message::Draining(worker) => self.scheduler.drain(worker),
             Message::Left(worker) => self.lose(worker),
             Message::Tick => self.tick()?,
-            // A pool's investigations carry on when it is started again.
-            Message::Shutdown if self.kind == Kind::Pool => self.journal.flush()?,
-            Message::Shutdown => {
-                Vec::from_iter(self.running.keys().copied())
-                    .into_iter()
-                    .for_each(|o| self.stop_now(o));
-            }
+            Message::Shutdown => self.shut_down()?,
         }
         self.settle()
     }
 
-    /// Answers a request once what it has changed would survive a crash.
+    fn shut_down(&mut self) -> Result<()> {
+        // A pool's investigations carry on when it is started again.
+        if self.kind == Kind::Embedded {
+            for owner in Vec::from_iter(self.running.keys().copied()) {
+                self.stop_now(owner);
+            }
+            self.settle()?;
+        }
+        self.flush()?;
+        self.finish_collection()
+    }
+
+    /// Answers a request once what it has changed would survive a power cut.
     fn acknowledge<T>(&mut self, answer: Answer<T>, with: Result<T, tonic::Status>) -> Result<()> {
         self.settle()?;
-        self.journal.flush()?;
+        self.flush()?;
         let _ = answer.send(with);
         Ok(())
     }
@@ -215,12 +232,13 @@ impl Farm {
             }
         }
         for (id, lease) in self.scheduler.assign() {
-            let running = &self.running[&lease.owner];
+            let running = self.running.get_mut(&lease.owner).expect("its tasks end with it");
             let job = &running.jobs[&lease.ticket];
             let earlier = match job.reuse() {
                 Reuse::IfToolchainUnchanged(key) => self.journal.recall(key)?,
                 Reuse::Always(_) | Reuse::Never => None,
             };
+            running.earlier_replies.extend(earlier);
             let order = wire::Lease {
                 id: id.0,
                 investigation: running.id.clone(),
@@ -240,6 +258,10 @@ fn encode(event: &Event, state: State) -> wire::Event {
     wire::Event { event_json: perfsect_proto::encode(event), stopped: state == State::Stopped }
 }
 
+fn joined<T>(thread: JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 fn found(journal: &Journal, name: &str) -> Result<Summary, tonic::Status> {
     let unknown = || {
         tonic::Status::not_found(format!(
@@ -251,7 +273,11 @@ fn found(journal: &Journal, name: &str) -> Result<Summary, tonic::Status> {
 
 /// One damaged record fails the requests that need it, and not the farm.
 fn unreadable(error: anyhow::Error) -> tonic::Status {
+    let advice = match journal::is_passing(&error) {
+        true => "fix that, and try again",
+        false => "restore a backup, or investigate afresh",
+    };
     tonic::Status::failed_precondition(format!(
-        "the farm cannot read its records ({error:#}); restore a backup, or investigate afresh"
+        "the farm cannot read its records ({error:#}); {advice}"
     ))
 }

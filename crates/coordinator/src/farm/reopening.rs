@@ -6,6 +6,7 @@ use anyhow::Result;
 use perfsect_model::{Event, status::State};
 
 use super::{Farm, Message, RETURN_PATIENCE, unreadable};
+use crate::journal::is_passing;
 
 /// No further journal is begun after this long, until the next tick.
 const SPELL: Duration = Duration::from_millis(500);
@@ -50,8 +51,9 @@ impl Farm {
             }
             Err(error) => error,
         };
+        let state = if is_passing(&error) { State::Stopped } else { State::Failed };
         let ending = Event::Failed(unreadable(error).message().into());
-        self.journal.set_state(id, State::Failed, Some(&ending))
+        self.journal.set_state(id, state, Some(&ending))
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use perfsect_investigation::Ticket;
 use perfsect_model::task::{Completion, Failure, Fault, Job, Reuse, Role};
-use perfsect_proto::wire::{self, to_worker};
+use perfsect_proto::wire;
 
 use super::{
     Farm, RETURN_PATIENCE,
@@ -83,7 +83,7 @@ impl Farm {
                 // It may be this worker's disk, or a corrupt blob that has dropped itself by now.
                 if !self.scheduler.retry(lease) {
                     // A cached reply may name a blob that is lost. The next try starts afresh.
-                    running.keys.drain(..).try_for_each(|key| self.journal.forget(key))?;
+                    self.journal.forget(running.keys.drain(..))?;
                     self.fail(owner, why);
                 }
                 return Ok(());
@@ -155,19 +155,5 @@ impl Farm {
         let (worker, cost) = Default::default();
         let broken = News::Completed { ticket: ticket.0, job, worker, outcome, cost };
         self.happenings.extend([warning, broken].map(|news| (owner, Happening::News(news))));
-    }
-
-    /// Deletes blobs here, where they were made, and where they were used. The journal must have
-    /// been flushed, or a restart could ask for them again.
-    pub(super) fn delete_spent(&mut self) {
-        if self.is_exporting() {
-            return;
-        }
-        for (blob, [maker, user]) in std::mem::take(&mut self.spent) {
-            self.store.remove(blob);
-            for worker in [maker].into_iter().chain((user != maker).then_some(user)) {
-                self.order(worker, to_worker::Message::Forget([blob].into_iter().collect()));
-            }
-        }
     }
 }

@@ -10,16 +10,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use perfsect_investigation::{Capacity, Command, Input, Investigation, Ticket};
 use perfsect_model::{
     Digest, Event, Progress,
     spec::Spec,
-    task::{Completion, Failure, Job},
+    task::{Completion, Failure, Job, REVISION},
 };
 use perfsect_store::Store;
 
-use super::{Watcher, hosts::Hosts};
+use super::{
+    Watcher,
+    hosts::Hosts,
+    salvage::{Obstacle, salvage},
+};
 use crate::{
     journal::{Entry, Journal, News, Outcome},
     scheduler::WorkerId,
@@ -45,6 +49,8 @@ pub struct Running {
     pub jobs: HashMap<Ticket, Job>,
     /// The cache keys that it has relied on.
     pub keys: Vec<Digest>,
+    /// The replies from the cache that workers were given to check.
+    pub earlier_replies: Vec<Digest>,
     /// Blobs to delete once they are measured, and who made each.
     pub disposable: HashMap<Digest, WorkerId>,
     /// For a watcher that comes late.
@@ -78,12 +84,28 @@ impl Running {
         store: &Store,
         now: Duration,
     ) -> Result<(Self, Vec<Command>)> {
+        let mut running = Self::new(id, spec.clone(), now);
+        let obstacle = match running.follow(journal, store)? {
+            Ok(commands) => return Ok((running, commands)),
+            Err(obstacle) => obstacle,
+        };
+        salvage(journal, id, (running.entries, running.elapsed), obstacle)?;
+        running = Self::new(id, spec, now);
+        match running.follow(journal, store)? {
+            Ok(commands) => Ok((running, commands)),
+            Err(Obstacle::Unreadable(error)) => Err(error),
+            Err(Obstacle::OtherTask) => bail!("its journal gives other tasks each time it is read"),
+        }
+    }
+
+    fn new(id: &str, spec: Spec, now: Duration) -> Self {
         let (jobs, keys, disposable, events, progress, watchers) = Default::default();
-        let mut running = Self {
+        Self {
             id: id.to_owned(),
             cores: spec.benchmark.cores,
             jobs,
             keys,
+            earlier_replies: Vec::new(),
             disposable,
             events,
             progress,
@@ -101,40 +123,38 @@ impl Running {
             entries: 0,
             last_entry: Duration::ZERO,
             investigation: Investigation::new(id.to_owned(), spec),
-        };
+        }
+    }
+
+    fn follow(
+        &mut self,
+        journal: &Journal,
+        store: &Store,
+    ) -> Result<Result<Vec<Command>, Obstacle>> {
         let (mut wanted, mut commands) = (BTreeMap::new(), Vec::new());
-        for entry in journal.entries(id) {
-            let follows = |entry: &Entry| match &entry.news {
-                News::Completed { ticket, job, .. } => {
-                    wanted.get(&Ticket(*ticket)).map(hash) == Some(*job)
-                }
-                _ => true,
-            };
-            let Some((at, input)) = entry
-                .ok()
-                .filter(follows)
-                .and_then(|e| Some((e.at, running.input(e.news, store).ok()?)))
-            else {
-                let news = News::SetAside(store.put(&journal.cut(id, running.entries)?)?);
-                running.append(journal, Entry { at: running.elapsed, news })?;
-                break;
-            };
-            (running.elapsed, running.last_entry) = (at, at);
-            running.entries += 1;
-            if let Input::Completed { ticket, .. } = &input {
-                wanted.remove(ticket);
+        for entry in journal.entries(&self.id.clone())? {
+            if let Ok(Entry { news: News::Completed { ticket, job, .. }, .. }) = &entry
+                && wanted.remove(&Ticket(*ticket)).as_ref().map(hash) != Some(*job)
+            {
+                return Ok(Err(Obstacle::OtherTask));
             }
-            for command in running.step(at, input) {
+            let (at, input) = match entry.and_then(|e| Ok((e.at, self.input(e.news, store)?))) {
+                Ok(told) => told,
+                Err(error) => return Ok(Err(Obstacle::Unreadable(error))),
+            };
+            (self.elapsed, self.last_entry) = (at, at);
+            self.entries += 1;
+            for command in self.step(at, input) {
                 match command {
                     Command::Run(ticket, job) => _ = wanted.insert(ticket, job),
                     Command::Cancel(ticket) => _ = wanted.remove(&ticket),
-                    Command::Emit(Event::Progress(progress)) => running.progress = progress,
+                    Command::Emit(Event::Progress(progress)) => self.progress = progress,
                     other @ (Command::Emit(_) | Command::Keep(_)) => commands.push(other),
                 }
             }
         }
         commands.extend(wanted.into_iter().map(|(ticket, job)| Command::Run(ticket, job)));
-        Ok((running, commands))
+        Ok(Ok(commands))
     }
 
     /// The time on its own clock.
@@ -182,10 +202,10 @@ impl Running {
         Ok(self.step(at, input))
     }
 
-    pub fn keep_replay(&mut self, spec: &Spec, journal: &Journal, store: &Store) -> Result<()> {
+    /// Journals something that it has said, as opposed to been told.
+    pub fn note(&mut self, news: News, journal: &Journal) -> Result<()> {
         // A later time could be past the budget, and halt it again when it is resumed.
-        let entry = Entry { at: self.last_entry, news: News::Replay(store.put_value(spec)?) };
-        self.append(journal, entry)
+        self.append(journal, Entry { at: self.last_entry, news })
     }
 
     fn append(&mut self, journal: &Journal, entry: Entry) -> Result<()> {
@@ -244,5 +264,5 @@ impl Running {
 }
 
 pub fn hash(job: &Job) -> u64 {
-    Digest::of_value(job).seed()
+    Digest::of_value(&(REVISION, job)).seed()
 }

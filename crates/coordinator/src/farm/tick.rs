@@ -1,6 +1,6 @@
 //! What a farm does because time has passed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use perfsect_model::Event;
@@ -45,10 +45,8 @@ impl Farm {
 
     pub(super) fn tick(&mut self) -> Result<()> {
         self.wake_some()?;
-        let began = Instant::now();
-        self.journal.flush()?;
-        self.metrics.flush_seconds.observe(began.elapsed().as_secs_f64());
-        self.delete_spent();
+        self.flush_in_background()?;
+        self.tend_collection()?;
         self.scheduler.reconsider();
         let (room, mut unserved) = (self.store.check_room(0), 0);
         for owner in Vec::from_iter(self.running.keys().copied()) {

@@ -6,9 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use perfsect_store::Store;
+use perfsect_store::{JOURNAL, Store};
 
-use super::{DIRECTORY, Journal};
+use super::{Journal, disk};
 
 /// What a dump starts with.
 const DUMP: &[u8] = b"perfsect journal\n";
@@ -16,6 +16,7 @@ const DUMP: &[u8] = b"perfsect journal\n";
 impl Journal {
     /// Writes each record as its tree's name, its key and its value, each after its length.
     pub fn dump(&self, to: &mut impl Write) -> Result<()> {
+        self.write_queued()?;
         to.write_all(DUMP)?;
         for name in self.database.tree_names() {
             for record in &self.database.open_tree(&name)? {
@@ -31,7 +32,7 @@ impl Journal {
 
     pub fn check_absent(state: &Path) -> Result<()> {
         ensure!(
-            !state.join(DIRECTORY).exists(),
+            !state.join(JOURNAL).exists(),
             "{} has a journal already, which would be lost; give a new --state",
             state.display()
         );
@@ -53,7 +54,8 @@ impl Journal {
         journal.flush()?;
         let count = journal.summaries.len();
         drop(journal);
-        std::fs::rename(draft.path(), state.join(DIRECTORY))?;
+        std::fs::rename(draft.path(), state.join(JOURNAL))?;
+        disk::sync(state)?;
         Ok(count)
     }
 }

@@ -12,7 +12,7 @@ use perfsect_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, key};
+use super::{Journal, key, lock};
 
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
@@ -26,7 +26,8 @@ pub struct Entry {
 pub enum News {
     Completed {
         ticket: u64,
-        /// A hash of the task, which shows whether a later release still asks for the same one.
+        /// A hash of the task, and the revision of tasks, which shows whether a later release still
+        /// asks for the same one.
         job: u64,
         /// Empty for a reply from the cache.
         worker: String,
@@ -42,7 +43,7 @@ pub enum News {
     Host(Box<Host>),
     Warning(String),
     Budget(Duration),
-    /// A blob with entries that a later release could not follow.
+    /// A blob with entries that could not be followed.
     SetAside(Digest),
     /// A blob with the spec that makes its confirming measurements again.
     Replay(Digest),
@@ -59,14 +60,17 @@ pub enum Outcome {
 
 impl Journal {
     pub fn append(&self, id: &str, position: u64, entry: &Entry) -> Result<()> {
-        self.put(&self.entries, &key(id, position), entry)
+        let record = self.record(entry)?;
+        lock(&self.queue).entries.push((key(id, position), record));
+        Ok(())
     }
 
-    pub fn entries(&self, id: &str) -> impl Iterator<Item = Result<Entry>> {
-        self.entries.scan_prefix(id).values().map(|record| self.read(&record?))
+    pub fn entries(&self, id: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
+        self.write_queued()?;
+        Ok(self.entries.scan_prefix(id).values().map(|record| self.read(&record?)))
     }
 
-    /// The latest [`News::Replay`].
+    /// The latest [`News::Replay`] of an investigation that has ended.
     pub fn replay(&self, id: &str) -> Result<Option<Digest>> {
         for record in self.entries.scan_prefix(id).values().rev() {
             if let Entry { news: News::Replay(blob), .. } = self.read(&record?)? {
@@ -76,15 +80,28 @@ impl Journal {
         Ok(None)
     }
 
-    /// Takes away the entries from a position on, and returns them as they were stored.
-    pub fn cut(&self, id: &str, position: u64) -> Result<Vec<u8>> {
+    /// Moves the entries from a position on into a blob, and puts a [`News::SetAside`] and other
+    /// news in their place, all or nothing.
+    pub fn set_aside(&self, id: &str, from: u64, at: Duration, news: Vec<News>) -> Result<()> {
         let (mut records, mut batch) = (Vec::new(), sled::Batch::default());
-        for found in self.entries.range(key(id, position)..=key(id, u64::MAX)) {
+        for found in self.entries.range(key(id, from)..=key(id, u64::MAX)) {
             let (key, record) = found?;
             records.extend(record.iter().chain(b"\n"));
             batch.remove(key);
         }
-        self.entries.apply_batch(batch)?;
-        Ok(records)
+        let blob = self.store.put(&records)?;
+        self.store.sync_later([blob]);
+        for (position, news) in (from..).zip([News::SetAside(blob)].into_iter().chain(news)) {
+            batch.insert(key(id, position), self.record(&Entry { at, news })?);
+        }
+        self.write_queued()?;
+        Ok(self.entries.apply_batch(batch)?)
+    }
+
+    pub fn remove_entries(&self, id: &str) -> Result<()> {
+        for key in self.entries.scan_prefix(id).keys() {
+            self.entries.remove(key?)?;
+        }
+        Ok(())
     }
 }

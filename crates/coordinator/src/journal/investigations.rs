@@ -19,15 +19,17 @@ impl Journal {
         self.summary(std::str::from_utf8(&id)?)
     }
 
-    /// Lets their keys begin others, since these can no longer be resumed.
-    pub fn release_keys(&self, ids: &HashSet<&str>) -> Result<()> {
+    /// These stopped ones can no longer be resumed, so their keys may begin others.
+    pub fn finish_for_good(&self, stopped: &[&Summary]) -> Result<()> {
+        let ids = HashSet::<&str>::from_iter(stopped.iter().map(|summary| &*summary.id));
         for found in &self.keys {
             let (key, begun) = found?;
             if ids.contains(std::str::from_utf8(&begun)?) {
                 self.keys.remove(key)?;
             }
         }
-        Ok(())
+        let finished = |summary: &Summary| Summary { state: State::Finished, ..summary.clone() };
+        stopped.iter().try_for_each(|summary| self.put_summary(&finished(summary)))
     }
 
     /// Stores a spec, and returns its investigation's id.

@@ -1,7 +1,11 @@
 //! What outlives the process: each investigation's spec, all that it was told in order of arrival,
 //! and its last event; the cache of replies; watches' tracks; and pushes. sled wastes space on large
-//! values, so those are blobs. Writes last once [`Journal::flush`] has returned.
+//! values, so those are blobs.
+//!
+//! Writes last once [`Journal::flush`] has returned. No record reaches the disk before the blobs
+//! that it names, so the many records of tasks wait in a queue while those are synced.
 
+mod disk;
 mod dump;
 mod entries;
 mod investigations;
@@ -9,9 +13,19 @@ mod pushes;
 mod replies;
 mod tracks;
 
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    io::{
+        self,
+        ErrorKind::{InvalidData, NotFound, UnexpectedEof},
+    },
+    mem,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use disk::Files;
 pub use entries::{Entry, News, Outcome};
 use perfsect_model::Digest;
 use perfsect_store::Store;
@@ -23,8 +37,7 @@ pub const FORMAT: u32 = 1;
 const CACHE_BYTES: u64 = 16 << 20;
 const LARGEST_INLINE: usize = 4 << 10;
 
-/// Where the database lies in a state directory.
-const DIRECTORY: &str = "journal";
+const UNWRITABLE: &str = "cannot write the journal; is the disk full?";
 
 #[derive(Clone)]
 pub struct Journal {
@@ -41,6 +54,15 @@ pub struct Journal {
     tracks: sled::Tree,
     pushes: sled::Tree,
     store: Store,
+    queue: Arc<Mutex<Queue>>,
+    /// None for a database that is not meant to last.
+    files: Arc<Mutex<Option<Files>>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    entries: Vec<(Vec<u8>, Vec<u8>)>,
+    replies: BTreeMap<Digest, Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,29 +74,18 @@ enum Record<T> {
 
 impl Journal {
     pub fn open(state: &Path, store: Store) -> Result<Self> {
-        Self::open_as(state, DIRECTORY, store)
+        Self::open_as(state, perfsect_store::JOURNAL, store)
     }
 
     fn open_as(state: &Path, directory: &str, store: Store) -> Result<Self> {
-        let shown = state.display();
-        // In a file of its own, because merely opening a database writes to it.
-        let marker = state.join("format");
-        if !marker.try_exists()? {
-            let draft = marker.with_extension("new");
-            std::fs::write(&draft, format!("{FORMAT}\n"))?;
-            std::fs::rename(draft, &marker)?;
-        }
-        let format = std::fs::read_to_string(&marker);
-        match format.with_context(|| format!("cannot read {}", marker.display()))?.trim().parse() {
-            Ok(FORMAT) => {}
-            _ => bail!(
-                "{shown} is not in format {FORMAT}, which this release reads; upgrade perfsect, or \
-                 use another --state"
-            ),
-        }
+        disk::check_format(state)?;
+        let (path, shown) = (state.join(directory), state.display());
         let settings = sled::Config::new().cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let database = settings.path(state.join(directory)).open();
-        Self::new(database.with_context(|| format!("cannot open the journal in {shown}"))?, store)
+        let open = || {
+            let journal = Self::new(settings.path(&path).open()?, store)?;
+            anyhow::Ok(Self { files: Arc::new(Mutex::new(Some(Files::of(&path)?))), ..journal })
+        };
+        open().with_context(|| format!("cannot open the journal in {shown}"))
     }
 
     pub fn new(database: sled::Db, store: Store) -> Result<Self> {
@@ -90,16 +101,51 @@ impl Journal {
             pushes: database.open_tree("pushes")?,
             database,
             store,
+            queue: Arc::default(),
+            files: Arc::default(),
         })
     }
 
+    /// Once this has returned, all that was stored before survives a power cut.
     pub fn flush(&self) -> Result<()> {
-        self.database.flush().context("cannot write the journal; is the disk full?")?;
+        self.write_queued()?;
+        let flush = || Ok(self.database.flush().map(drop)?);
+        let flushed = match &mut *lock(&self.files) {
+            Some(files) => files.sync(flush),
+            None => flush(),
+        };
+        flushed.context(UNWRITABLE)
+    }
+
+    pub fn has_queued(&self) -> bool {
+        let Queue { entries, replies } = &*lock(&self.queue);
+        !entries.is_empty() || !replies.is_empty()
+    }
+
+    /// Syncs the blobs that records may name, and then hands the queued records to the database.
+    fn write_queued(&self) -> Result<()> {
+        // Two writers must not overtake each other.
+        let _turn = lock(&self.files);
+        let Queue { entries, replies } = mem::take(&mut *lock(&self.queue));
+        self.store.sync().context(UNWRITABLE)?;
+        for (key, record) in entries {
+            self.entries.insert(key, record)?;
+        }
+        for (key, blob) in replies {
+            self.replies.insert(key.0, &blob.0)?;
+        }
         Ok(())
     }
 
+    /// About how much it takes, without its blobs.
+    pub fn size(&self) -> Result<u64> {
+        Ok(self.database.size_on_disk()?)
+    }
+
     fn put(&self, tree: &sled::Tree, key: &[u8], value: &impl Serialize) -> Result<()> {
-        tree.insert(key, self.record(value)?)?;
+        let record = self.record(value)?;
+        self.write_queued()?;
+        tree.insert(key, record)?;
         Ok(())
     }
 
@@ -107,8 +153,15 @@ impl Journal {
         let record = serde_json::to_vec(&Record::Inline(value))?;
         match record.len() {
             ..=LARGEST_INLINE => Ok(record),
-            _ => Ok(serde_json::to_vec(&Record::<()>::Blob(self.store.put_value(value)?))?),
+            _ => Ok(serde_json::to_vec(&Record::<()>::Blob(self.put_blob(value)?))?),
         }
+    }
+
+    /// Stores a blob for a record to name.
+    pub fn put_blob(&self, value: &impl Serialize) -> Result<Digest> {
+        let blob = self.store.put_value(value)?;
+        self.store.sync_later([blob]);
+        Ok(blob)
     }
 
     fn read<T: DeserializeOwned>(&self, record: &[u8]) -> Result<T> {
@@ -117,6 +170,19 @@ impl Journal {
             Record::Blob(blob) => self.store.get_value(blob)?,
         })
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no panic under this lock")
+}
+
+/// Whether reading a record again could succeed, as when the process had too many files open.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(sled::Error::Io(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| !matches!(cause.kind(), NotFound | InvalidData | UnexpectedEof))
 }
 
 fn key(id: &str, position: u64) -> Vec<u8> {
@@ -134,5 +200,16 @@ mod tests {
         std::fs::write(state.path().join("format"), "2\n").unwrap();
         assert!(Journal::open(state.path(), store).err().unwrap().to_string().contains("upgrade"));
         assert!(!state.path().join("journal").exists());
+    }
+
+    #[test]
+    fn a_format_file_that_a_power_cut_left_empty_is_written_again() {
+        for left in ["", "\0\0"] {
+            let state = tempfile::tempdir().unwrap();
+            let store = Store::open(&state.path().join("blobs")).unwrap();
+            std::fs::write(state.path().join("format"), left).unwrap();
+            Journal::open(state.path(), store).unwrap();
+            assert_eq!(std::fs::read_to_string(state.path().join("format")).unwrap(), "1\n");
+        }
     }
 }

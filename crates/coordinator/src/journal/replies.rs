@@ -3,35 +3,46 @@
 use anyhow::Result;
 use perfsect_model::{Digest, task::Reply};
 
-use super::Journal;
+use super::{Journal, lock};
 
 impl Journal {
     /// Returns the reply's blob.
     pub fn remember(&self, key: Digest, reply: &Reply) -> Result<Digest> {
-        let blob = self.store.put_value(reply)?;
-        self.replies.insert(key.0, &blob.0)?;
+        let blob = self.put_blob(reply)?;
+        lock(&self.queue).replies.insert(key, blob);
         Ok(blob)
     }
 
     /// The blob with the reply to a job.
     pub fn recall(&self, key: Digest) -> Result<Option<Digest>> {
-        let blob = self.replies.get(key.0)?.and_then(|bytes| bytes[..].try_into().ok().map(Digest));
+        let queued = lock(&self.queue).replies.get(&key).copied();
+        let blob = queued.or(self.replies.get(key.0)?.as_ref().and_then(digest));
         Ok(blob.filter(|blob| self.store.contains(*blob)))
     }
 
-    pub fn forget(&self, key: Digest) -> Result<()> {
-        self.replies.remove(key.0)?;
-        Ok(())
+    pub fn forget(&self, keys: impl IntoIterator<Item = Digest>) -> Result<()> {
+        self.write_queued()?;
+        Ok(keys.into_iter().try_for_each(|key| self.replies.remove(key.0).map(drop))?)
     }
 
     /// Forgets the replies whose blobs are not among these.
     pub fn forget_unless(&self, is_kept: impl Fn(Digest) -> bool) -> Result<()> {
         for found in self.replies.iter() {
             let (key, blob) = found?;
-            if !blob[..].try_into().is_ok_and(|blob| is_kept(Digest(blob))) {
+            if !digest(&blob).is_some_and(&is_kept) {
                 self.replies.remove(key)?;
             }
         }
-        self.flush()
+        Ok(())
     }
+
+    /// The blobs of all replies.
+    pub fn remembered(&self) -> Result<Vec<Digest>> {
+        let blobs = self.replies.iter().values().collect::<Result<Vec<_>, _>>()?;
+        Ok(blobs.iter().filter_map(digest).collect())
+    }
+}
+
+fn digest(bytes: &sled::IVec) -> Option<Digest> {
+    bytes[..].try_into().ok().map(Digest)
 }

@@ -35,6 +35,7 @@ impl Journal {
         }
         track.revision += 1;
         batch.insert(own.as_bytes(), self.record(&track)?);
+        self.write_queued()?;
         self.tracks.apply_batch(batch)?;
         self.flush().map(|()| true)
     }

@@ -54,7 +54,7 @@ impl Farm {
 }
 
 fn hello() -> Hello {
-    Hello { version: VERSION.into(), cores: vec![0], builds: true, ..Hello::default() }
+    Hello { version: release::with_revision(), cores: vec![0], builds: true, ..Hello::default() }
 }
 
 async fn work(
@@ -173,8 +173,10 @@ async fn health_needs_no_token_and_reflection_lists_the_services() {
 #[tokio::test]
 async fn a_peer_of_another_release_is_told_so() {
     let farm = Farm::start().await;
-    let older = Hello { version: "0.0.0".into(), ..hello() };
-    assert_refused(work(&mut farm.client(Role::Work).await, older).await, "the worker 0.0.0");
+    for version in ["0.0.0".to_owned(), VERSION.to_owned(), format!("{VERSION}+0123456789ab")] {
+        let (refusal, other) = (format!("the worker {version};"), Hello { version, ..hello() });
+        assert_refused(work(&mut farm.client(Role::Work).await, other).await, &refusal);
+    }
     let mut request = tonic::Request::new(Empty {});
     request.metadata_mut().insert(release::HEADER, "999.0.0".parse().unwrap());
     assert_refused(farm.client(Role::Read).await.status(request).await, "release 999.0.0");
@@ -278,13 +280,13 @@ async fn connections_that_show_no_token_are_limited_and_closed() {
 }
 
 #[tokio::test]
-async fn a_key_starts_one_investigation_and_gc_waits_for_a_client_that_uploads() {
+async fn a_key_starts_one_investigation_and_gc_spares_what_a_client_has_uploaded() {
     let farm = Farm::start().await;
     let mut client = farm.client(Role::Submit).await;
-    let hold = client.hold(Empty {}).await.unwrap();
+    let _hold = client.hold(Empty {}).await.unwrap();
     let empty = Chunk { digest: Digest::of(b"").0.to_vec(), ..Chunk::default() };
     client.upload(stream::iter([empty])).await.unwrap();
-    assert_refused(client.collect(wire::CollectRequest::default()).await, "uploading");
+    client.collect(wire::CollectRequest::default()).await.unwrap();
     let mut ids = Vec::new();
     for key in ["a", "", "a", "b", ""] {
         let (spec_json, key) = (encode(&plain_spec()), key.into());
@@ -292,13 +294,6 @@ async fn a_key_starts_one_investigation_and_gc_waits_for_a_client_that_uploads()
         ids.push(submitted.await.unwrap().into_inner().id[..8].parse::<u32>().unwrap());
     }
     assert_eq!(ids, [1, 2, 1, 3, 4]);
-    drop(hold);
-    let collect = async {
-        while client.collect(wire::CollectRequest::default()).await.is_err() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), collect).await.unwrap();
 }
 
 #[tokio::test]

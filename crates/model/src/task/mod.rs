@@ -5,6 +5,7 @@ mod commits;
 mod compile_time;
 mod debuglocs;
 mod passes;
+mod revision;
 mod running;
 
 use std::fmt;
@@ -14,6 +15,7 @@ pub use commits::*;
 pub use compile_time::*;
 pub use debuglocs::*;
 pub use passes::*;
+pub use revision::REVISION;
 pub use running::*;
 use serde::{Deserialize, Serialize};
 
@@ -212,8 +214,7 @@ impl Job {
     }
 
     pub fn reuse(&self) -> Reuse {
-        // Another release may compute code identities or mixes differently.
-        let key = |job: &Job| Digest::of_value(&(env!("CARGO_PKG_VERSION"), job));
+        let key = |job: &Job| Digest::of_value(&(REVISION, job));
         match self {
             Self::Capture(task) => {
                 // A fresh checkout of the same files is the same build.
@@ -223,7 +224,7 @@ impl Job {
             }
             // A commit's hash stands for its files, whichever packs they came in.
             Self::MakeCompiler(task) => {
-                Reuse::Always(Digest::of_value(&("compiler", &task.commit, &task.recipe)))
+                Reuse::Always(Digest::of_value(&(REVISION, &task.commit, &task.recipe)))
             }
             Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
             Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,

@@ -17,11 +17,11 @@ use slurm::Slurm;
 
 use crate::{
     arguments::{Cli, Place, values},
-    connection::Local,
     exit::{Ending, Error},
     logging::Logging,
     manage::farm_status,
     signals::Signals,
+    state,
 };
 
 #[derive(clap::Subcommand)]
@@ -66,10 +66,9 @@ pub struct Options {
 
 pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     options.logging.start();
-    let local = Local::open(&options.place)?;
-    let mut slurm = prepare(&options, &local).map_err(Error::Usage)?;
+    let mut slurm = prepare(&options).map_err(Error::Usage)?;
     // A farm that is not there yet is most likely a wrong address or token.
-    farm_status(&options.place, &local).await?;
+    farm_status(&options.place).await?;
     let mut signals = Signals::new()?;
     let limits =
         Limits { least: options.min_workers, most: options.max_workers, idle: options.idle };
@@ -77,7 +76,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
     tracing::info!(name = options.name, "keeping workers on Slurm");
     loop {
         let round = async {
-            let farm = farm_status(&options.place, &local).await;
+            let farm = farm_status(&options.place).await;
             if let Err(Error::Unreachable(error) | Error::Refused(error) | Error::Usage(error)) =
                 &farm
             {
@@ -97,7 +96,7 @@ pub async fn run(Pool::Slurm(options): Pool) -> Result<Ending, Error> {
 }
 
 /// Refuses now what would otherwise fail in every job.
-fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
+fn prepare(options: &Options) -> Result<Slurm> {
     let Options { name, place, max_workers, min_workers, every, .. } = options;
     let farm = place.farm.as_ref().context("give --farm, the coordinator that the nodes reach")?;
     ensure!(
@@ -121,7 +120,7 @@ fn prepare(options: &Options, local: &Local) -> Result<Slurm> {
     Cli::try_parse_from(program.iter().chain(&worker_options))
         .map_err(|error| anyhow!("the options after -- are not a worker's: {}", error.render()))?;
 
-    let directory = local.state.join("slurm").join(name);
+    let directory = state::directory(place.state.as_deref())?.join("slurm").join(name);
     fs::create_dir_all(&directory)
         .with_context(|| format!("cannot make {}", directory.display()))?;
     let (name, sbatch_options) = (name.clone(), options.sbatch.clone());

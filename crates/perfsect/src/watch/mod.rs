@@ -20,7 +20,6 @@ use perfsect_report::{
 
 use crate::{
     arguments::{Method, values},
-    connection::Local,
     delivery,
     exit::{Ending, Error},
     out_folder::{PAGE, RESULT},
@@ -84,11 +83,10 @@ impl Schedule {
 }
 
 pub async fn run(options: Watch) -> Result<Ending, Error> {
-    let (common, Schedule { every, once, .. }) = (&options.method.common, &options.schedule);
-    let (local, mut signals) = (Local::open(&common.place)?, Signals::new()?);
+    let (Schedule { every, once, .. }, mut signals) = (&options.schedule, Signals::new()?);
     let (mut has_worked, mut shown) = (false, Vec::new());
     loop {
-        let ended = match round::run(&options, &local, &mut signals).await {
+        let ended = match round::run(&options, &mut signals).await {
             Ok(None) => return Ok(Ending::Interrupted),
             Ok(Some(round)) => {
                 has_worked = true;

@@ -10,7 +10,6 @@ use perfsect_model::{
 use perfsect_proto::wire::WatchName;
 use perfsect_report::printable;
 use perfsect_search::watch::{self, Lookout, Policy, Site as _};
-use perfsect_store::Store;
 
 use super::{
     Watch,
@@ -45,10 +44,11 @@ impl Desk {
     fn take(Local { state, .. }: &Local, name: &str) -> Result<Self, Error> {
         let blobs = state.join("watches").join(name).join("blobs");
         let take = || {
-            let (store, lock) = (Store::open(&blobs)?, File::create(blobs.with_file_name("lock"))?);
+            let local = Local::with_blobs_in(state, &blobs)?;
+            let lock = File::create(blobs.with_file_name("lock"))?;
             lock.try_lock()
                 .map_err(|_| anyhow!("another round of `{name}` is under way here; let it end"))?;
-            Ok(Self { local: Local { state: state.clone(), store }, _lock: lock })
+            Ok(Self { local, _lock: lock })
         };
         take().map_err(Error::Refused)
     }
@@ -61,12 +61,9 @@ impl Drop for Desk {
 }
 
 /// None if it was interrupted.
-pub async fn run(
-    options: &Watch,
-    local: &Local,
-    signals: &mut Signals,
-) -> Result<Option<Round>, Error> {
+pub async fn run(options: &Watch, signals: &mut Signals) -> Result<Option<Round>, Error> {
     let Watch { schedule, method, .. } = options;
+    let local = &Local::open(&method.common.place)?;
     let name = schedule.name().map_err(Error::Usage)?;
     let desk = options.accept.is_empty().then(|| Desk::take(local, &name)).transpose()?;
     // An embedded farm shares the client's store. For a pool, nothing would ever clear that.

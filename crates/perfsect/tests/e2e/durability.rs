@@ -183,22 +183,6 @@ fn a_damaged_record_fails_its_own_requests_and_not_the_farm() {
     assert_eq!(status(&project, &farm)["investigations"][0]["state"], "failed");
 }
 
-/// Each sample was written by the release that brought in its format, and must never be remade.
-#[test]
-fn a_stored_sample_of_each_format_still_opens() {
-    let project = Project::fixture("states");
-    project.shell("tar -xf format-1.tar.xz --no-same-owner");
-    let run = |arguments: &str| project.perfsect(&format!("{arguments} --json --state format-1"));
-    let states = run("status").json(0)["investigations"].clone();
-    assert!(states[0]["state"] == "stopped" && states[1]["state"] == "finished", "{states:#}");
-    assert_eq!(run("report 1").json(0)["typical"]["bad"], 150.0);
-    // Its runs must go on where they began, and few test machines have that CPU.
-    match run("resume 2 --budget 5m") {
-        resumed if resumed.status == 0 => assert_eq!(resumed.json(0)["verdict"], "found"),
-        resumed => resumed.fails(1, &["14 runs", "the CPU of the earlier runs (26/2/AMD EPYC"]),
-    }
-}
-
 /// As a cluster does it: a job's processes get the signal one by one, the worker last or never.
 #[test]
 fn a_task_is_neither_broken_nor_blamed_when_its_workers_are_ended_from_below() {

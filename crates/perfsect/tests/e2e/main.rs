@@ -32,6 +32,8 @@ mod replay;
 mod repositories;
 mod results;
 mod slurm;
+mod state;
+mod stopping;
 mod tasks;
 mod watch;
 mod wording;

@@ -2,6 +2,7 @@
 //! Only the workers are simulated. `--nocapture` prints the figures.
 
 mod pool;
+mod upgrades;
 mod world;
 
 use std::{
@@ -93,7 +94,7 @@ fn survive_faults(schedules: u64) {
             }
         }
         let mut tickets = HashSet::new();
-        for entry in pool.journal.entries(&pool.id) {
+        for entry in pool.journal.entries(&pool.id).unwrap() {
             match entry.unwrap().news {
                 News::Completed { ticket, .. } => assert!(tickets.insert(ticket), "seed {seed}"),
                 News::SetAside(_) => {
@@ -153,31 +154,9 @@ fn the_programs_of_a_block_that_is_too_late_for_the_journal_are_kept_for_a_resum
         let just_too_late = budget + Duration::from_millis(1);
         pool.send(Message::Resume(pool.id.clone(), Some(just_too_late), oneshot::channel().0));
         pool.advance();
-        pool.send(Message::Tick);
+        pool.send(Message::Shutdown);
         assert_eq!(pool.tally.forgotten == 0, is_kept);
     }
-}
-
-#[test]
-fn a_journal_that_cannot_be_followed_is_set_aside_and_the_search_goes_on() {
-    let (_directory, journal, store) = storage();
-    let world = World::new(8, 1.0, (1, 5), 1);
-    let mut pool = Pool::new(spec(["0", "1"], None, Level::Object, 1), world, 2, journal, store);
-    (0..40).for_each(|_| _ = pool.advance());
-    // A later release might ask for another task here.
-    let mut entry = pool.journal.entries(&pool.id).nth(20).unwrap().unwrap();
-    let News::Completed { job, .. } = &mut entry.news else { panic!("expected a result") };
-    *job += 1;
-    pool.journal.append(&pool.id, 20, &entry).unwrap();
-    pool.restart();
-    while pool.report.is_none() {
-        pool.advance();
-    }
-    assert_names(&pool, "5.c");
-    assert!(matches!(
-        pool.journal.entries(&pool.id).nth(20).unwrap().unwrap().news,
-        News::SetAside(_)
-    ));
 }
 
 /// The mean of each figure over seeded trials, all of which must name their culprit.
@@ -195,28 +174,30 @@ fn mean(trial: impl Fn(u64, usize) -> (Pool, String)) -> [f64; 4] {
     sums
 }
 
+/// Over a line of commits of a compiler, which are named by their positions.
+fn over_commits(seed: u64) -> Spec {
+    let commits = Commits {
+        other_compiler: None,
+        repository: Default::default(),
+        ends: Sides { good: "0".into(), bad: CANDIDATES.to_string() },
+        base: "0".into(),
+        parents: (1..=CANDIDATES).map(|n| (n.to_string(), vec![(n - 1).to_string()])).collect(),
+        likely: None,
+        reverts: Default::default(),
+        content: Content::Compiler(CompilerRecipe {
+            command: "make".into(),
+            environment: BTreeMap::new(),
+            scripts: BTreeMap::new(),
+        }),
+    };
+    spec([PREFIX; 2], Some(History::Git(Box::new(commits))), Level::Commit, seed)
+}
+
 #[test]
 fn more_workers_need_fewer_rounds_of_compiler_builds() {
     let on = |workers| {
         let [minutes, _, builds, rounds] = mean(|seed, culprit| {
-            let commits = Commits {
-                other_compiler: None,
-                repository: Default::default(),
-                ends: Sides { good: "0".into(), bad: CANDIDATES.to_string() },
-                base: "0".into(),
-                parents: (1..=CANDIDATES)
-                    .map(|n| (n.to_string(), vec![(n - 1).to_string()]))
-                    .collect(),
-                likely: None,
-                reverts: Default::default(),
-                content: Content::Compiler(CompilerRecipe {
-                    command: "make".into(),
-                    environment: BTreeMap::new(),
-                    scripts: BTreeMap::new(),
-                }),
-            };
-            let spec =
-                spec([PREFIX; 2], Some(History::Git(Box::new(commits))), Level::Commit, seed);
+            let spec = over_commits(seed);
             let pool = simulate(spec, World::new(1, 1.0, (culprit + 1, 0), seed), workers);
             (pool, (culprit + 1).to_string())
         });

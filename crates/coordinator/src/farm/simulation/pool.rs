@@ -27,8 +27,8 @@ pub struct Pool {
     pub tally: Tally,
     pub report: Option<Report>,
     pub failure: Option<String>,
-    world: World,
-    store: Store,
+    pub world: World,
+    pub store: Store,
     farm: Farm,
     /// When the farm was last started.
     born: Duration,

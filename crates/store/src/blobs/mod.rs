@@ -3,14 +3,20 @@
 //! A blob appears only once it is whole, and is checked whenever it is read. A store is used
 //! with the rights of whoever opened it, also from a thread that acts as another [`User`].
 
+mod durability;
+mod references;
+mod retention;
+
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    time::Duration,
+    sync::Arc,
 };
 
 use perfsect_model::Digest;
+pub use references::Reference;
+pub use retention::Hold;
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -20,12 +26,26 @@ use crate::{User, room};
 pub struct Store {
     directory: PathBuf,
     owner: User,
+    /// Where a coordinator that keeps its results here has its journal.
+    journal: PathBuf,
+    unsynced: Arc<durability::Unsynced>,
 }
+
+/// Holds the blobs that are being written.
+const INCOMING: &str = "incoming";
+
+/// The directory beside a coordinator's store that holds its journal.
+pub const JOURNAL: &str = "journal";
 
 impl Store {
     pub fn open(directory: &Path) -> io::Result<Self> {
-        fs::create_dir_all(directory.join("incoming"))?;
-        Ok(Self { directory: directory.canonicalize()?, owner: User::acting() })
+        fs::create_dir_all(directory.join(INCOMING))?;
+        Ok(Self {
+            directory: directory.canonicalize()?,
+            owner: User::acting(),
+            journal: std::path::absolute(directory)?.with_file_name(JOURNAL),
+            unsynced: Arc::default(),
+        })
     }
 
     pub fn directory(&self) -> &Path {
@@ -35,16 +55,6 @@ impl Store {
     fn path(&self, digest: Digest) -> PathBuf {
         let hex = digest.to_string();
         self.directory.join(&hex[..2]).join(&hex[2..])
-    }
-
-    /// The blobs that a blob may refer to. References are digests in JSON, so whatever reads like
-    /// one is taken for one. That can give too many but never too few, whatever the document.
-    pub fn references(&self, blob: Digest) -> io::Result<Vec<Digest>> {
-        let (mut reader, mut text) = (self.reader(blob)?, Vec::new());
-        reader.by_ref().take(2).read_to_end(&mut text)?;
-        // A corrupt blob has dropped itself by now, and refers to nothing.
-        let is_json = text == b"{\"" && reader.read_to_end(&mut text).is_ok();
-        Ok(if is_json { Digest::all_in(&text).collect() } else { Vec::new() })
     }
 
     pub fn contains(&self, digest: Digest) -> bool {
@@ -75,20 +85,6 @@ impl Store {
         Ok(blobs)
     }
 
-    /// Deletes what writers that were killed left behind, if it is older than this.
-    pub fn sweep(&self, age: Duration) -> io::Result<()> {
-        for file in fs::read_dir(self.directory.join("incoming"))?.flatten() {
-            if file
-                .metadata()
-                .and_then(|f| f.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|e| e > age))
-            {
-                fs::remove_file(file.path())?;
-            }
-        }
-        Ok(())
-    }
-
     pub fn remove(&self, digest: Digest) {
         let _owner = self.owner.act();
         // What is already gone needs no removing, and what cannot go only takes space.
@@ -97,7 +93,7 @@ impl Store {
 
     pub fn writer(&self) -> io::Result<BlobWriter> {
         let _owner = self.owner.act()?;
-        let file = NamedTempFile::new_in(self.directory.join("incoming"));
+        let file = NamedTempFile::new_in(self.directory.join(INCOMING));
         let (file, draft) = file.map_err(|error| self.explain(error))?.into_parts();
         Ok(BlobWriter {
             store: self.clone(),
@@ -119,7 +115,8 @@ impl Store {
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let (digest, _owner) = (Digest::of(bytes), self.owner.act()?);
         // Reading is cheaper than writing, and this is the moment to mend a corrupt copy.
-        if !fs::read(self.path(digest)).is_ok_and(|stored| stored == bytes) {
+        if !(self.renew(digest) && fs::read(self.path(digest)).is_ok_and(|stored| stored == bytes))
+        {
             let mut writer = self.writer()?;
             writer.write_all(bytes)?;
             writer.finish()?;

@@ -1,0 +1,72 @@
+//! What becomes of a journal that cannot be followed to its end. The rest is set aside, its user is
+//! told, and the investigation goes on from there.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use perfsect_model::finding::Cost;
+
+use crate::journal::{self, Entry, Journal, News};
+
+/// Why an entry cannot be followed.
+pub enum Obstacle {
+    /// It is the result of a task that this release does not ask for.
+    OtherTask,
+    Unreadable(anyhow::Error),
+}
+
+/// `followed` entries were in order, the last of them at the time `at`.
+pub fn salvage(
+    journal: &Journal,
+    id: &str,
+    (followed, at): (u64, Duration),
+    obstacle: Obstacle,
+) -> Result<()> {
+    let cause = match obstacle {
+        Obstacle::Unreadable(error) if journal::is_passing(&error) => return Err(error),
+        Obstacle::Unreadable(error) => format!("A record of its journal is damaged ({error:#})"),
+        Obstacle::OtherTask => "Another release of perfsect began it, with other tasks".into(),
+    };
+    let Remains { results, cost, budget } = Remains::of(journal, id, followed)?;
+    let warning =
+        format!("{cause}. So {results} of its results were set aside and are made again.");
+    tracing::warn!(id, "{warning}");
+    let mut news = Vec::from_iter(budget.map(News::Budget));
+    news.extend([News::Spent(cost), News::Warning(warning)]);
+    journal.set_aside(id, followed, at, news)
+}
+
+/// What still counts of the entries that are set aside.
+#[derive(Default)]
+struct Remains {
+    results: usize,
+    cost: Cost,
+    budget: Option<Duration>,
+}
+
+impl Remains {
+    fn of(journal: &Journal, id: &str, from: u64) -> Result<Self> {
+        let mut remains = Self::default();
+        for entry in journal.entries(id)?.skip(from as usize) {
+            match entry {
+                Ok(Entry { news, .. }) => remains.add(news),
+                Err(error) if journal::is_passing(&error) => return Err(error),
+                Err(_) => remains.results += 1,
+            }
+        }
+        Ok(remains)
+    }
+
+    fn add(&mut self, news: News) {
+        match news {
+            News::Completed { cost, .. } => {
+                self.results += 1;
+                self.cost += cost;
+            }
+            News::Spent(cost) => self.cost += cost,
+            News::Budget(budget) => self.budget = Some(budget),
+            News::CpuModel(_) | News::Host(_) => {}
+            News::Capacity(_) | News::Warning(_) | News::SetAside(_) | News::Replay(_) => {}
+        }
+    }
+}
