@@ -9,9 +9,10 @@ use perfsect_proto::wire::{CollectRequest, Empty, InvestigationId, ResumeRequest
 use crate::{
     arguments::{
         Existing, Place,
-        values::{duration, size},
+        values::{duration, size, variable},
     },
     connection::{Connection, Local, with_farm},
+    environment,
     exit::{Ending, Error},
     output,
     session::{self, OnSignal},
@@ -23,6 +24,10 @@ pub struct Resume {
     /// How much longer it may run [default for a stopped one: its first budget again]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
+    /// Gives a variable of the benchmark again, whose value was not stored as it may be a secret
+    /// [default: the shell's variable of that name]
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    env: Vec<(String, String)>,
     #[command(flatten)]
     pub existing: Existing,
 }
@@ -80,6 +85,7 @@ pub async fn resume(options: Resume) -> Result<Ending, Error> {
     let Existing { id, place, output } = options.existing;
     let budget_milliseconds = options.budget.map(|budget| budget.as_millis() as u64);
     let (local, mut signals) = (Local::open(&place)?, Signals::new()?);
+    environment::recall(&local.state, &options.env).map_err(Error::Usage)?;
     with_farm(&place, &local, async |farm| {
         let id = farm.client.resume(ResumeRequest { id, budget_milliseconds }).await?.into_inner();
         session::attend(farm, &local, id, &output, (&mut signals, OnSignal::Cancel)).await

@@ -14,6 +14,7 @@ use perfsect_store::{Reference, Store};
 use crate::{
     arguments::{Existing, Place, values},
     connection::{Connection, Local, with_farm},
+    environment::{self, VALUES},
     exit::{Ending, Error},
     keys::Keys,
     session, specs,
@@ -42,6 +43,10 @@ pub struct Replay {
     /// Fixes the layouts and the order of runs [default: a new one each time]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Gives a variable of the benchmark again, whose value was not stored as it may be a secret
+    /// [default: the shell's variable of that name]
+    #[arg(long, value_name = "K=V", value_parser = values::variable)]
+    env: Vec<(String, String)>,
     #[command(flatten)]
     pub existing: Existing,
 }
@@ -100,7 +105,17 @@ pub async fn run(options: Replay) -> Result<Ending, Error> {
             ),
         })
     };
-    let (past, blobs) = with_farm(&origin, &Local::open(&origin)?, fetch).await?;
+    let home = Local::open(&origin)?;
+    environment::recall(&home.state, &options.env).map_err(Error::Usage)?;
+    let (mut past, blobs) = with_farm(&origin, &home, fetch).await?;
+    // As in a new investigation, a pool gets the values that are given with --env.
+    for (name, _) in options.env.iter().filter(|_| place.farm.is_some()) {
+        if let Some(stored) = past.benchmark.environment.get_mut(name)
+            && let Some(value) = VALUES.reveal(stored)
+        {
+            *stored = value;
+        }
+    }
     let spec = Spec {
         build_on: options.build_on.or(past.build_on.clone()),
         run_on: options.run_on.or(past.run_on.clone()),

@@ -95,6 +95,7 @@ pub async fn start(
     request: SubmitRequest,
     blobs: Vec<Digest>,
 ) -> Result<InvestigationId, Error> {
+    farm.hand_over().await?;
     let _hold = farm.client.hold(Empty {}).await?;
     transfer::upload(&mut farm.client, &local.store, blobs).await?;
     let id = farm.client.submit(request).await?.into_inner();

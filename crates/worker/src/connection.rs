@@ -327,6 +327,7 @@ fn perform(
     tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
     Done {
         lease: lease.id,
+        suits_any_session: context.suits_any_session,
         completion_json: perfsect_proto::encode(&Completion { outcome, cost: context.cost }),
         disposable: context.disposable.iter().map(|blob| blob.0.to_vec()).collect(),
     }

@@ -235,7 +235,9 @@ impl Farm {
             let running = self.running.get_mut(&lease.owner).expect("its tasks end with it");
             let job = &running.jobs[&lease.ticket];
             let earlier = match job.reuse() {
-                Reuse::IfToolchainUnchanged(key) => self.journal.recall(key)?,
+                reuse @ Reuse::IfToolchainUnchanged(_) => {
+                    self.journal.recall_any(&results::keys(job, reuse))?
+                }
                 Reuse::Always(_) | Reuse::Never => None,
             };
             running.earlier_replies.extend(earlier);

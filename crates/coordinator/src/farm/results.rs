@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use perfsect_investigation::Ticket;
-use perfsect_model::task::{Completion, Failure, Fault, Job, Reuse, Role};
+use perfsect_model::{
+    Digest,
+    task::{Completion, Failure, Fault, Job, Reuse, Role},
+};
 use perfsect_proto::wire;
 
 use super::{
@@ -17,15 +20,24 @@ use crate::{
 /// An investigation that has more such tasks than this is stopped, before it wrecks the pool.
 const MOST_SET_ASIDE: u32 = 2;
 
+/// Where the cache may have a job's reply: under its own key, or under that of any session.
+pub(super) fn keys(job: &Job, reuse: Reuse) -> Vec<Digest> {
+    let key = |reuse| match reuse {
+        Reuse::Always(key) | Reuse::IfToolchainUnchanged(key) => Some(key),
+        Reuse::Never => None,
+    };
+    let Some(own) = key(reuse) else { return Vec::new() };
+    [own].into_iter().chain(job.in_any_session().and_then(|job| key(job.reuse()))).collect()
+}
+
 impl Farm {
     pub(super) fn start(&mut self, owner: OwnerId, ticket: Ticket, job: Job) -> Result<()> {
         let Some(running) = self.running.get_mut(&owner) else { return Ok(()) };
         let reuse = job.reuse();
-        if let Reuse::Always(key) | Reuse::IfToolchainUnchanged(key) = reuse {
-            running.keys.push(key);
-        }
-        if let Reuse::Always(key) = reuse
-            && let Some(blob) = self.journal.recall(key)?
+        let keys = keys(&job, reuse);
+        running.keys.extend(&keys);
+        if let Reuse::Always(_) = reuse
+            && let Some(blob) = self.journal.recall_any(&keys)?
         {
             let (worker, cost) = Default::default();
             let outcome = Outcome::Cached(blob);
@@ -70,7 +82,11 @@ impl Farm {
             return Ok(());
         };
         let outcome = match (outcome, job.reuse()) {
-            (Ok(reply), Reuse::Always(key) | Reuse::IfToolchainUnchanged(key)) => {
+            (Ok(reply), reuse @ (Reuse::Always(key) | Reuse::IfToolchainUnchanged(key))) => {
+                for other in keys(job, reuse).into_iter().skip(1).filter(|_| done.suits_any_session)
+                {
+                    self.journal.remember(other, &reply)?;
+                }
                 Outcome::Cached(self.journal.remember(key, &reply)?)
             }
             (Ok(reply), Reuse::Never) => Outcome::Reply(Box::new(reply)),

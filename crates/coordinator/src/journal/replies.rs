@@ -20,6 +20,11 @@ impl Journal {
         Ok(blob.filter(|blob| self.store.contains(*blob)))
     }
 
+    /// The same, under the first of these keys that has one.
+    pub fn recall_any(&self, keys: &[Digest]) -> Result<Option<Digest>> {
+        keys.iter().find_map(|key| self.recall(*key).transpose()).transpose()
+    }
+
     pub fn forget(&self, keys: impl IntoIterator<Item = Digest>) -> Result<()> {
         self.write_queued()?;
         Ok(keys.into_iter().try_for_each(|key| self.replies.remove(key.0).map(drop))?)

@@ -6,7 +6,7 @@ use perfsect_model::{
     Digest, Sides,
     finding::{Estimate, Report},
     history::{CommitId, short},
-    spec::{Gauge, Level},
+    spec::{Gauge, Level, environment::NOT_STORED},
     watch::{Investigated, Shift, Track},
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
@@ -20,6 +20,7 @@ use crate::{
     bisect::{self, Bisect},
     connection::{Connection, Local},
     delivery,
+    environment::VALUES,
     exit::Error,
     history, out_folder,
     progress::Display,
@@ -158,8 +159,12 @@ impl watch::Site for Site<'_, '_> {
         let (benchmark, Shift { good, bad, .. }) = (&*self.benchmark.0, shift);
         eprintln!("{benchmark}: investigating {}..{}", short(good), short(bad));
         let key = format!("watch {} {benchmark} {} {good} {bad}", self.name, shift.point);
-        let InvestigationId { id } =
-            match self.start(&self.bisect(Sides { good, bad }), key).await? {
+        let mut renewed = None;
+        let (id, report) = loop {
+            let InvestigationId { id } = match self
+                .start(&self.bisect(Sides { good, bad }), renewed.clone().unwrap_or(key.clone()))
+                .await?
+            {
                 Ok(id) => id,
                 Err(why) => {
                     return Ok(Err(format!(
@@ -169,7 +174,16 @@ impl watch::Site for Site<'_, '_> {
                     )));
                 }
             };
-        let report = self.result(InvestigationId { id: id.clone() }, Display::new()).await?;
+            match self.result(InvestigationId { id: id.clone() }, Display::new()).await {
+                // An earlier round began it with a value that has changed since, as a CI job's token does.
+                Err(Error::Stopped(why))
+                    if renewed.is_none() && why.to_string().contains(NOT_STORED) =>
+                {
+                    renewed = Some(format!("{key} {}", Digest::of_value(&*VALUES)));
+                }
+                report => break (id, report?),
+            }
+        };
         let outcome = report.as_ref().map_or_else(|why| Outcome::Failure(why), Outcome::Report);
         if let Some(out) = self.options.method.common.output.out.as_ref().map(|out| out.join(&id)) {
             let save = async {

@@ -2,12 +2,7 @@
 
 use std::{cell::RefCell, cmp::Reverse, collections::BTreeSet};
 
-use perfsect_model::spec::environment::{describes_session, is_public};
-
-/// A shorter value could be any word of a message, so it is hidden only after its name. A session's
-/// values are mostly such words, like the names of a branch and a job.
-const DISTINCT: usize = 6;
-const DISTINCT_IN_SESSION: usize = 12;
+use perfsect_model::spec::environment::{is_distinct, is_public};
 
 thread_local! {
     /// Each text to hide, the longest first, and what it becomes. A task has a thread of its own, so
@@ -20,9 +15,8 @@ pub(super) fn note(name: &str, value: &str) {
         return;
     }
     let shown = format!("${{{name}}}");
-    let shortest = if describes_session(name) { DISTINCT_IN_SESSION } else { DISTINCT };
     let parts = [value].into_iter().chain(value.lines()).chain(credentials(value));
-    let parts = parts.filter(|part| part.len() >= shortest && !is_public("", part));
+    let parts = parts.filter(|part| is_distinct(name, part));
     let bare = parts.map(|part| (part.to_owned(), shown.clone()));
     let assigned = (format!("{name}={value}"), format!("{name}={shown}"));
     let entries = bare.chain([assigned]).map(|(text, shown)| (Reverse(text.len()), text, shown));
@@ -39,26 +33,6 @@ pub fn hide(text: &str) -> String {
     HIDDEN.with_borrow(|hidden| {
         hidden.iter().fold(text.to_owned(), |text, (_, secret, shown)| text.replace(secret, shown))
     })
-}
-
-/// The text of a file without the values of these variables, if it lists any of them with its name,
-/// as `env > build.log` does.
-pub fn hide_in_dump<'v>(
-    text: &str,
-    variables: impl Iterator<Item = (&'v String, &'v String)> + Clone,
-) -> Option<String> {
-    let mut hidden: Option<String> = None;
-    for (name, value) in variables {
-        let now = hidden.as_deref().unwrap_or(text);
-        // As env, export, make -p and JSON write it.
-        let between = ["=", "='", "=\"", " = ", "\": \"", "\":\"", "': '"];
-        let listed = between.iter().map(|between| format!("{name}{between}"));
-        let mut listed = listed.filter(|start| now.contains(&format!("{start}{value}")));
-        if let Some(start) = listed.next() {
-            hidden = Some(now.replace(&format!("{start}{value}"), &format!("{start}${{{name}}}")));
-        }
-    }
-    hidden
 }
 
 #[cfg(test)]

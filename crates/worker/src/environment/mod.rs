@@ -6,11 +6,11 @@ mod references;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-pub use hiding::{hide, hide_in_dump};
+pub use hiding::hide;
 use perfsect_model::{
     spec::{
         Benchmark, Environment,
-        environment::{Values, Withheld, describes_session, is_read_by_tools},
+        environment::{NOT_STORED, Values, Withheld, describes_session, is_read_by_tools},
     },
     task::{Failure, Fault, Job},
 };
@@ -42,8 +42,8 @@ pub fn check_benchmark(job: &Job, values: &Values) -> Result<(), Failure> {
     let lacking = environment.iter().find(|(_, stored)| values.reveal(stored).is_none());
     lacking.map_or(Ok(()), |(name, _)| {
         Err(Failure::Unfit(format!(
-            "the value of --env {name} may be a secret, so it was not stored; give the same --env \
-             {name}=VALUE to `perfsect resume` or `perfsect replay`"
+            "the value of --env {name} {NOT_STORED}; give the same --env {name}=VALUE to `perfsect \
+             resume` or `perfsect replay`"
         )))
     })
 }
@@ -55,8 +55,8 @@ pub fn check_launch(local: &Environment) -> Result<(), Failure> {
 
 fn not_stored(name: &str, place: &str) -> Failure {
     Failure::Unfit(format!(
-        "{place} refers to {name}, whose value may be a secret and so was not stored; set {name} as \
-         it was when the investigation began, and carry on from that shell without --farm"
+        "{place} refers to {name}, whose value {NOT_STORED}; set {name} as it was when the \
+         investigation began, and carry on from that shell without --farm"
     ))
 }
 

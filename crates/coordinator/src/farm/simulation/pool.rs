@@ -197,5 +197,10 @@ fn done(lease: u64, completion: &Completion) -> Done {
         Ok(Reply::Relink(program)) => vec![program.blob.0.to_vec()],
         _ => Vec::new(),
     };
-    Done { lease, completion_json: perfsect_proto::encode(completion), disposable }
+    Done {
+        lease,
+        completion_json: perfsect_proto::encode(completion),
+        disposable,
+        ..Done::default()
+    }
 }

@@ -7,5 +7,8 @@
 mod public;
 mod withheld;
 
-pub use public::{describes_session, is_public, is_public_setting, is_read_by_tools};
+pub use public::{describes_session, is_distinct, is_public, is_public_setting, is_read_by_tools};
 pub use withheld::{Key, Values, Withheld};
+
+/// In each message about a withheld value that an investigation needs and no longer has.
+pub const NOT_STORED: &str = "may be a secret, so it was not stored";

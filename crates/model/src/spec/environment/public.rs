@@ -74,6 +74,12 @@ pub fn describes_session(name: &str) -> bool {
     is_listed(OF_A_SESSION, name)
 }
 
+/// Whether a text that has this value has it from the variable. A short one could be any word, and a
+/// session's are mostly such words, like the names of a branch and a job.
+pub fn is_distinct(name: &str, value: &str) -> bool {
+    value.len() >= if describes_session(name) { 12 } else { 6 } && !tells_nothing(value)
+}
+
 fn is_listed(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|entry| match (entry.strip_prefix('*'), entry.strip_suffix('*')) {
         (Some(end), _) => name.ends_with(end),
