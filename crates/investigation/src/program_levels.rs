@@ -14,11 +14,11 @@ use crate::{
     Stop, advice,
     bench::Bench,
     bisect::Levels,
-    decoys,
     ends::{self, End, Outputs, Setting, Tried},
     lab::{Lab, Trouble},
     linking::{Linker, Variant},
     object::Objects,
+    origins,
     timing::{Comparing, Runnable, Seen, Slowdown, Stake, Timing},
 };
 
@@ -71,7 +71,7 @@ impl<'a> Ends<'a> {
                 ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
             }
         };
-        decoys::check(lab, &ends, &tried, &names)?;
+        origins::check(lab, &ends, &tried, &names)?;
         let broken = |trouble| advice::explain("a variant of the build", trouble);
         let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
         let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
@@ -87,6 +87,11 @@ impl<'a> Ends<'a> {
     pub async fn find_start(&mut self) -> Result<(), Stop> {
         self.start = self.objects.named_by_user(&self.bench).await?;
         Ok(())
+    }
+
+    /// Why a verdict of no change would not be about the whole program, if it would not.
+    pub fn doubt(&self) -> Option<String> {
+        origins::doubt(&self.bench.linker, &self.tried)
     }
 
     pub fn are_identical(&self) -> bool {

@@ -2,11 +2,11 @@
 //!
 //! Paths are from the sandbox's root. Recipes are blobs that only workers read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
+use crate::{Digest, spec::Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -18,6 +18,32 @@ pub struct Build {
     pub units: Vec<Unit>,
     /// In the order they ran, so a link comes after those that it reads.
     pub links: Vec<Link>,
+    #[serde(default)]
+    pub origins: Origins,
+}
+
+/// What a build was made from, beside its compiles and links.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origins {
+    /// The tree that it started from: the user's, less the products of earlier builds, and with the
+    /// directories outside it that the build writes to.
+    pub source: Option<Source>,
+    /// A record of all that it learnt of its host. Without one, it is never used again.
+    pub surroundings: Option<Digest>,
+    /// The programs and libraries that came with the tree.
+    pub inherited: BTreeSet<String>,
+    pub unbuilt: Vec<Unbuilt>,
+}
+
+/// Code from a source of the tree, which this build did not compile with the side's compiler.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unbuilt {
+    /// As the user knows it, which for an archive's member is not its path.
+    pub name: String,
+    pub path: String,
+    pub source: String,
+    /// The source's contents.
+    pub text: Digest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -39,6 +39,11 @@ impl Root {
         Ok(Self(path))
     }
 
+    /// The sandbox that a path lies in.
+    pub fn around(path: &str) -> Option<Self> {
+        Some(Self(path.get(..ROOT.len())?.to_owned()))
+    }
+
     pub fn path(&self) -> &Path {
         Path::new(&self.0)
     }

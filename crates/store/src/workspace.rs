@@ -146,6 +146,13 @@ impl Workspace {
         Ok(())
     }
 
+    /// Whether a file that [`Self::sync`] placed has not been written since.
+    pub fn is_untouched(&self, path: &str) -> bool {
+        self.placed.get(path).is_some_and(|(_, stamp)| {
+            self.root.join(path).symlink_metadata().is_ok_and(|file| *stamp == Stamp::from(&file))
+        })
+    }
+
     /// Stores everything that is now under one directory of the sandbox.
     pub fn scan(&self, store: &Store, directory: &str) -> io::Result<Tree> {
         let mut tree = Tree::new();

@@ -3,18 +3,19 @@
 //! looked and found nothing.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs::{self, File},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Mutex,
+    time::{Duration, SystemTime},
 };
 
 use perfsect_model::Digest;
 use serde::{Deserialize, Serialize};
 
 /// Files that differ between hosts, or over time, without changing any code.
-const IRRELEVANT: &str = "/proc /sys /dev /run /etc/ld.so.cache /etc/localtime /etc/passwd \
+const IRRELEVANT: &str = "/proc /sys /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group \
     /etc/nsswitch.conf /usr/lib/locale /usr/share/locale /usr/share/zoneinfo";
 
 /// The contents of each path; None where there is nothing to read.
@@ -23,20 +24,72 @@ pub struct Fingerprint(BTreeMap<PathBuf, Option<Digest>>);
 
 impl Fingerprint {
     pub fn take(paths: impl IntoIterator<Item = PathBuf>, hashes: &FileHashes) -> Self {
-        let matters = |path: &PathBuf| !IRRELEVANT.split(' ').any(|start| path.starts_with(start));
-        Self(
-            paths
-                .into_iter()
-                .filter(matters)
-                .map(|path| (path.clone(), hashes.of(&path)))
-                .collect(),
-        )
+        Self(relevant(paths).map(|path| (path.clone(), hashes.of(&path))).collect())
     }
 
     /// The first file that is not, on this host, what it was.
     pub fn mismatch(&self, hashes: &FileHashes) -> Option<&Path> {
         self.0.iter().find(|(path, digest)| hashes.of(path) != **digest).map(|(path, _)| &**path)
     }
+}
+
+/// All that a whole build learnt of its host: make and its included files, generators, scripts, and
+/// whatever `configure` looked for. An earlier build stands for a new one only while this holds.
+#[derive(Serialize, Deserialize)]
+pub struct Surroundings {
+    files: Fingerprint,
+    listings: BTreeMap<PathBuf, Option<Digest>>,
+    /// Whether each of these was there.
+    found: BTreeMap<PathBuf, bool>,
+}
+
+impl Surroundings {
+    /// None if a file has changed since the build `began`, since it may have been read before that.
+    pub fn take(
+        read: BTreeSet<PathBuf>,
+        looked_at: BTreeSet<PathBuf>,
+        began: SystemTime,
+        hashes: &FileHashes,
+    ) -> Option<Self> {
+        let (mut files, mut listings) = (Vec::new(), BTreeMap::new());
+        for path in relevant(read) {
+            match fs::metadata(&path) {
+                // Everyone's files come and go in a directory like /tmp.
+                Ok(file) if file.is_dir() && file.mode() & libc::S_ISVTX != 0 => {}
+                Ok(file) if file.is_dir() => _ = listings.insert(path.clone(), listing(&path)),
+                Ok(file) if file.is_file() && changed(&file) > began => return None,
+                _ => files.push(path),
+            }
+        }
+        let found = relevant(looked_at).map(|path| (path.clone(), path.exists())).collect();
+        Some(Self { files: Fingerprint::take(files, hashes), listings, found })
+    }
+
+    /// The first path that is not, on this host, what it was.
+    pub fn mismatch(&self, hashes: &FileHashes) -> Option<&Path> {
+        let found = self.found.iter().find(|(path, found)| path.exists() != **found);
+        let listed = || self.listings.iter().find(|(path, names)| listing(path) != **names);
+        let path = found.map(|(path, _)| &**path).or_else(|| listed().map(|(path, _)| &**path));
+        path.or_else(|| self.files.mismatch(hashes))
+    }
+}
+
+fn relevant(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
+    // Beside devices, /dev has links to the descriptors of whoever asks.
+    let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
+    paths.into_iter().filter(move |path| {
+        !is_device(path) && !IRRELEVANT.split_whitespace().any(|start| path.starts_with(start))
+    })
+}
+
+fn changed(file: &fs::Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
+}
+
+fn listing(directory: &Path) -> Option<Digest> {
+    let mut names: Vec<_> = fs::read_dir(directory).ok()?.flatten().map(|e| e.path()).collect();
+    names.sort();
+    Some(Digest::of(format!("{names:?}").as_bytes()))
 }
 
 /// Remembers hashes until a file changes: libLLVM alone is over 100 MB.
@@ -52,9 +105,7 @@ impl FileHashes {
         if file.is_dir() {
             // Clang lists these to pick the newest GCC's headers and libraries.
             path.parent().filter(|parent| parent.ends_with("lib/gcc"))?;
-            let mut names: Vec<_> = fs::read_dir(path).ok()?.flatten().map(|e| e.path()).collect();
-            names.sort();
-            return Some(Digest::of(format!("{names:?}").as_bytes()));
+            return listing(path);
         }
         if !file.is_file() {
             return None;

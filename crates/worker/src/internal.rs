@@ -4,11 +4,12 @@ use std::{
     fs,
     os::unix::process::ExitStatusExt,
     path::Path,
-    process::{self, Command},
+    process::{self, Command, ExitStatus},
 };
 
-use anyhow::{Result, bail};
-use perfsect_toolchain::{capture, trace};
+use anyhow::{Context, Result, bail};
+use perfsect_store::Root;
+use perfsect_toolchain::{capture, observe};
 
 /// The first argument that the program must hand over to [`run_internal`].
 pub const INTERNAL: &str = "--worker-internal";
@@ -25,18 +26,28 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
             Ok(0)
         }
         [role, config, name, rest @ ..] if role == "wrap" => {
-            capture::wrap(Path::new(config), name, rest)
+            capture::wrap(Path::new(config), name, rest).map(shell_status)
+        }
+        [role, config, command] if role == "observe" => {
+            Ok(shell_status(observe::build::observe(Path::new(config), command)?))
         }
         [role, report, program, rest @ ..] if role == "trace" => {
-            let (status, accesses) = trace::run(Command::new(program).args(rest))?;
-            fs::write(report, serde_json::to_vec(&accesses)?)?;
-            Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+            let root = Root::around(report).context("the report must lie in a sandbox")?;
+            let mut command = Command::new(program);
+            command.args(rest);
+            let (status, observed) = observe::run::observe(&root, command)?;
+            fs::write(report, serde_json::to_vec(&observed)?)?;
+            Ok(shell_status(status))
         }
         [role, microseconds, program, rest @ ..] if role == "tick" => {
             crate::build::compile_time::run_ticking(microseconds.parse()?, program, rest)
         }
         _ => bail!("{INTERNAL} is for perfsect's own use"),
     }
+}
+
+fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
 }
 
 /// A path that holds even if the program's file is replaced. Other users cannot follow it.

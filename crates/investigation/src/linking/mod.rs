@@ -138,9 +138,11 @@ impl Linker<'_> {
             Some(Served { name, output, recipe: unit.recipe?, object })
         };
         let served = if variant.is_whole_build { &[] } else { &build.units[..] };
+        let source = build.origins.source.unwrap_or(capture.source);
         let task = Rebuild {
-            capture: Capture { compiler, ..capture.clone() },
+            capture: Capture { compiler, source, ..capture.clone() },
             toolchain: build.toolchain,
+            surroundings: build.origins.surroundings,
             objects: served.iter().enumerate().filter_map(serve).collect(),
             layout: Layout::AS_BUILT,
         };

@@ -26,13 +26,6 @@ impl<'a> Linker<'a> {
         tried: &Tried,
     ) -> Result<Self, Trouble> {
         let opened = Sides::from_fn(|side| tried.code_opened(side));
-        if tried.opened.is_some() && opened.good.is_empty() {
-            lab.warn(
-                "The benchmark opened no program that the build made. Check that --run names it \
-                 by a path inside --dir."
-                    .into(),
-            );
-        }
         // What --prepare does with a product is not seen.
         let sees_all = !opened.good.is_empty() && tried.setup.benchmark.prepare.is_none();
         let links = Sides::from_fn(|side| {
@@ -66,7 +59,8 @@ impl<'a> Linker<'a> {
         Ok(linker)
     }
 
-    fn inputs(&self, side: Side) -> impl Iterator<Item = &Input> {
+    /// Of the links that the benchmark depends on.
+    pub fn inputs(&self, side: Side) -> impl Iterator<Item = &Input> {
         self.links[side].iter().flat_map(move |link| &self.ends[side].build.links[*link].inputs)
     }
 

@@ -126,7 +126,14 @@ pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
         }
     }
     let links = vec![Link { paths: Vec::new(), product: object, recipe: digest("link"), inputs }];
-    Build { family: Family::Gcc, tree: digest("built"), toolchain: digest("tools"), units, links }
+    Build {
+        family: Family::Gcc,
+        tree: digest("built"),
+        toolchain: digest("tools"),
+        units,
+        links,
+        origins: Default::default(),
+    }
 }
 
 /// Each chain of culprits from the top down, as in `a.c > f`, in the report's order.

@@ -23,6 +23,9 @@ pub struct Capture {
 pub struct Rebuild {
     pub capture: Capture,
     pub toolchain: Digest,
+    /// Those of the captured build, so that an answer is not used again once they have changed.
+    #[serde(default)]
+    pub surroundings: Option<Digest>,
     pub objects: Vec<Served>,
     pub layout: Layout,
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::{Origin, resolved};
-use crate::text_file;
 
 impl Origin {
     /// The command as it must be in a copy of the tree.
@@ -13,26 +12,9 @@ impl Origin {
         self.relocate(&self.anchor_neighbours(typed, Path::exists))
     }
 
-    /// The same for a build, which must not find its way to the user's own tree or build directory.
+    /// The same for a build, whose directories beside the tree may be where it writes.
     pub fn build_command(&self, typed: &str) -> Result<String> {
-        let command = self.relocate(&self.anchor_neighbours(typed, Path::is_file));
-        let words = shlex::split(&command).unwrap_or_default();
-        // The script comes first, or after its interpreter. Any other file is likely to be data.
-        for script in words.iter().take(2).map(Path::new).filter(|path| path.is_absolute()) {
-            let text =
-                script.is_file().then(|| text_file::read(script, text_file::SMALL).ok()).flatten();
-            let is_comment = |line: &&str| line.trim_start().starts_with('#');
-            let mut lines = text.iter().flat_map(|text| text.lines()).filter(|l| !is_comment(l));
-            if let Some(line) = lines.find(|line| self.relocate(line) != *line) {
-                bail!(
-                    "{} names the tree by its path (`{}`), so it would work there and not in \
-                     perfsect's copy; make it use the current directory, or move it into the tree",
-                    script.display(),
-                    line.trim()
-                );
-            }
-        }
-        Ok(command)
+        Ok(self.relocate(&self.anchor_neighbours(typed, Path::is_file)))
     }
 
     /// A copy has other neighbours, so a word like `../input` becomes an absolute path. That stops

@@ -26,8 +26,8 @@ const LIMIT: Size = Size { files: 500_000, bytes: 20 << 30 };
 /// Two commands are often compared in some large directory that they have no use for.
 const LIMIT_TO_COMPARE: Size = Size { files: 5000, bytes: 500 << 20 };
 
-/// A larger file is data, not a script or a Makefile with paths to relocate.
-const LARGEST_RELOCATED: u64 = 256 << 20;
+/// A larger file is copied in pieces, and not searched for tokens.
+const LARGEST_SEARCHED: u64 = 256 << 20;
 
 #[derive(Clone, Copy)]
 struct Size {
@@ -127,6 +127,12 @@ impl Files {
         {
             tree.extend(name(path).map(|name| (name, Entry::Symlink(path.display().to_string()))));
         }
+        // Only a build runs under the tracer, which leads the tree's own path to its copy.
+        if *purpose == Purpose::Compare {
+            tree = origin.aliases.relocate_files(&tree, &self.store, |_| true)?;
+        } else {
+            origin.aliases.put_into(&mut tree, &self.store)?;
+        }
         let source = Source {
             tree: self.store.put_value(&tree)?,
             modified: self.store.put_value(&modified)?,
@@ -177,7 +183,7 @@ impl Files {
         if !metadata.is_file() {
             return Ok(metadata.is_dir().then_some(Entry::Directory));
         }
-        let blob = if metadata.len() > LARGEST_RELOCATED {
+        let blob = if metadata.len() > LARGEST_SEARCHED {
             let mut writer = self.store.writer()?;
             io::copy(&mut File::open(path)?, &mut writer)?;
             writer.finish()?
@@ -187,13 +193,7 @@ impl Files {
                 let why = "it holds a farm's token or key";
                 return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
             }
-            // A path of another length would break a binary, and the build makes those anew anyway.
-            let is_text = memchr::memchr(0, &bytes).is_none();
-            self.store.put(&if is_text {
-                origin.relocate_bytes(&bytes)
-            } else {
-                bytes[..].into()
-            })?
+            self.store.put(&bytes)?
         };
         let is_executable = metadata.permissions().mode() & 0o100 != 0;
         Ok(Some(if is_executable { Entry::Executable(blob) } else { Entry::File(blob) }))

@@ -1,5 +1,7 @@
 //! Each kind of build is captured as it is, and replayed faithfully.
 
+mod observing;
+
 use serde_json::Value;
 
 use crate::project::{COST, Project, Run, assert_found};
@@ -242,7 +244,7 @@ fn a_build_that_changes_its_objects_or_its_program_is_run_whole() {
     for (build, why) in [
         (twice, "changes bench after linking"),
         ("$CC -c *.c && ld -r hot.o cold.o -o both && $CC main.o both -o bench", "both is made by"),
-        ("$CC -c *.c && /usr/bin/gcc *.o -o bench", "changes bench after linking"),
+        ("$CC -c *.c && $HOSTCC *.o -o bench", "changes bench after linking"),
     ] {
         let result = bisect(&simple(&[]), &format!("--build '{build}'"));
         assert_found(&result, &["hot.c"]);
@@ -282,14 +284,6 @@ fn two_sources_that_give_the_same_object_on_one_side_stay_apart() {
 }
 
 #[test]
-fn an_object_that_neither_compiler_made_is_pointed_out() {
-    let build = "--build '/usr/bin/gcc -c hot.c && $CC main.c cold.c hot.o -o bench'";
-    let result = bisect(&simple(&[]), build);
-    assert_eq!(result["verdict"], "no-change");
-    assert_warns(&result, "hot.o");
-}
-
-#[test]
 fn a_benchmark_that_uses_the_original_instead_of_the_variant_is_refused() {
     let project = simple(&[]);
     // No relocation can see a path that is put together at run time.
@@ -302,7 +296,7 @@ fn a_benchmark_that_uses_the_original_instead_of_the_variant_is_refused() {
     };
     project.shell(&build("$PWD"));
     for (build, run, file) in [
-        (build(&original), "./bench".to_owned(), "tree/libw.so"),
+        (build("/none"), format!("LD_LIBRARY_PATH={original} ./bench"), "tree/libw.so"),
         (build("$PWD"), format!("{original}/bench"), "tree/bench"),
     ] {
         let run = project.perfsect(&format!("bisect {COST} {GCC} --build '{build}' --run '{run}'"));

@@ -56,17 +56,12 @@ fn a_build_that_fails_shows_the_end_of_its_log() {
 #[test]
 fn a_build_that_perfsect_cannot_follow() {
     let project = project("");
-    check_end(&project, "--build '/usr/bin/gcc main.c -o bench'", &["never called", "CC="]);
-    let probes =
-        "cp main.c conftest.c; $CC -c conftest.c; rm conftest*; /usr/bin/gcc main.c -o bench";
-    check_end(&project, &format!("--build '{probes}'"), &["only to test it", "CC="]);
+    check_end(&project, "--build true", &["never called"]);
+    let probes = "cp main.c conftest.c; $CC -c conftest.c; rm conftest*";
+    check_end(&project, &format!("--build '{probes}'"), &["only to test it"]);
     let outside = format!("--build '$CC main.c -o {}'", project.beside("bench").display());
     check_end(&project, &outside, &["outside its tree", "inside it"]);
     check_end(&project, "--build 'mkdir ../out; $CC main.c -o ../out/b'", &["../out/b, outside"]);
-
-    project.write("../build.sh", &format!("#!/bin/sh\ncd {}\ncc main.c\n", project.tree.display()));
-    let phrases = ["build.sh names the tree", "current directory"];
-    check(&project, &format!("{USUAL} --build ../build.sh"), BAD_USAGE, &phrases);
 }
 
 #[test]

@@ -12,10 +12,7 @@ use perfsect_model::{Entry, Tree, shown};
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use crate::{Slot, trace::Accesses};
-
-/// Linux gives up on a path after this many symlinks.
-const MOST_SYMLINKS: usize = 40;
+use crate::{Slot, observe::MOST_SYMLINKS, trace::Accesses};
 
 pub struct Files<'a> {
     root: &'a Root,

@@ -1,22 +1,26 @@
 //! Captures a user's unmodified build.
 //!
-//! [`install`] puts shims where the build will look for compilers. Each shim runs [`wrap`], which
+//! [`install`] puts shims where the build will look for compilers, and the tracer in
+//! [`crate::observe`] sends it to them if it finds one elsewhere. Each shim runs [`wrap`], which
 //! runs the side's compiler and leaves a record of the step. [`assemble`] then joins the records
 //! into a graph. Steps are joined by the contents of files, not their names, so a build may move,
 //! copy, archive and unpack its objects with any tool.
 
-mod built_tree;
 mod files;
 mod graph;
+pub(crate) mod libtool;
 mod lto;
 mod precompiled;
 mod rustc;
 mod shims;
 mod wrapper;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-pub use built_tree::{is_build_product, redirect_configured_compilers};
 pub use graph::{Assembled, assemble};
 use perfsect_model::{
     Digest,
@@ -24,10 +28,11 @@ use perfsect_model::{
 };
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
+pub(crate) use shims::Shim;
 pub use shims::{Mode, collect_blobs, install, listed_compiles_script, serve};
 pub use wrapper::wrap;
 
-use crate::{Identity, Recipe};
+use crate::{Identity, Recipe, observe::View};
 
 /// The directories that a capture adds to its sandbox.
 const RECORDS: &str = "records";
@@ -37,13 +42,18 @@ const SHIMS: &str = "shims";
 /// The shims' own store. They run as the build does, which may be kept out of the worker's.
 const BLOBS: &str = "blobs";
 
-/// What each shim reads first.
+/// What the tracer and each shim read first.
 #[derive(Serialize, Deserialize)]
-struct Config {
-    root: Root,
-    compiler: Compiler,
-    identity: Identity,
-    mode: Mode,
+pub struct Config {
+    pub view: View,
+    /// The command that ends up in [`wrap`].
+    pub wrapper: Vec<String>,
+    /// With this sandbox's paths.
+    pub compiler: Compiler,
+    pub identity: Identity,
+    pub mode: Mode,
+    /// Files of the host that the build is not to find.
+    pub hidden: BTreeSet<PathBuf>,
 }
 
 /// What one call of a compiler left behind.
@@ -82,6 +92,19 @@ enum Step {
 }
 
 impl Config {
+    pub(crate) fn read(path: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(path)?)?)
+    }
+
+    fn root(&self) -> &Root {
+        self.view.root()
+    }
+
+    /// Where [`install`] puts it.
+    pub fn path(&self) -> PathBuf {
+        self.root().join("capture.json")
+    }
+
     /// Which program a shim of this name stands for.
     fn driver(&self, name: &str) -> Driver {
         match self.identity.family {

@@ -11,15 +11,17 @@ use anyhow::Result;
 use perfsect_model::{
     Digest, Entry,
     build::Family,
-    spec::{Compiler, Driver, Environment, ListedCompile},
+    spec::{Driver, Environment, ListedCompile},
     task::{Layout, Served},
 };
 use perfsect_store::{Root, Store};
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{BLOBS, COMPILERS, Config, RECORDS, SERVED, SHIMS};
-use crate::{Identity, Recipe, recipe};
+use crate::{
+    Identity, Recipe,
+    observe::compilers::{Program, driver_named},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
@@ -28,77 +30,122 @@ pub enum Mode {
     Serve(Layout),
 }
 
+/// A script that a build runs in place of a program.
+pub(crate) enum Shim {
+    /// For the compiler of this name, or in a Rust build the host's at this path.
+    Compiler(String),
+    /// For ccache and its like. It runs the command that it is given.
+    Launcher,
+}
+
+/// Starts the names of the scripts that run the host's own compilers.
+const HOST: &str = "host-";
+
 /// Writes the shims, and points the build's environment at them.
-///
-/// `wrapper` is the command that ends up in [`super::wrap`].
-pub fn install(
-    root: &Root,
-    wrapper: &[String],
-    (compiler, identity): (&Compiler, Identity),
-    mode: Mode,
-    environment: &mut Environment,
-) -> Result<()> {
+pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
+    let root = config.root();
     for directory in [RECORDS, SERVED, COMPILERS, SHIMS] {
         fs::create_dir(root.join(directory))?;
     }
-    let config = root.join("capture.json");
-    let compiler = recipe::local(compiler, root);
-    let settings = Config { root: root.clone(), compiler, identity, mode };
-    fs::write(&config, serde_json::to_vec(&settings)?)?;
+    fs::write(config.path(), serde_json::to_vec(config)?)?;
 
-    let write = |directory: &str, name: &str| -> Result<String> {
-        let config = config.to_string_lossy();
-        let words = wrapper.iter().map(String::as_str).chain([&config, name]);
-        let path = root.join(directory).join(name);
-        fs::write(&path, format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words)?))?;
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
-        Ok(path.display().to_string())
-    };
     let path = environment.get("PATH").cloned().unwrap_or_default();
-    for name in driver_names(&path, identity) {
-        write(SHIMS, &name)?;
+    for name in driver_names(&path, config.identity) {
+        write_script(&root.join(SHIMS).join(&name), config.wrapping(&name))?;
     }
+    let shim = |name: &str| -> Result<String> {
+        Ok(config.write_shim(&Shim::Compiler(name.into()))?.display().to_string())
+    };
     let mut set = |name: &str, value: String| environment.insert(name.to_owned(), value);
     set("PATH", format!("{}:{path}", root.join(SHIMS).display()));
-    // A cache in front of the shims would serve one side's objects to the other.
-    set("CCACHE_DISABLE", "1".into());
-    if identity.family == Family::Rust {
-        set("RUSTC", write(SHIMS, "rustc")?);
+    for (name, value) in WITHOUT_LAUNCHERS {
+        set(name, value.into());
+    }
+    if config.identity.family == Family::Rust {
+        set("RUSTC", shim("rustc")?);
         set("RUSTC_WRAPPER", String::new());
         set("CARGO_INCREMENTAL", "0".into());
-        return Ok(());
-    }
-    set("CC", write(COMPILERS, "cc")?);
-    set("CXX", write(COMPILERS, "c++")?);
-    // Tools that run during the build are no part of the program, and may not run if cross-compiled.
-    for (variables, name) in
-        [(["CC_FOR_BUILD", "HOSTCC"], "cc"), (["CXX_FOR_BUILD", "HOSTCXX"], "c++")]
-    {
-        if let Ok(host) = which::which_in(name, Some(&path), "/") {
+    } else {
+        set("CC", shim("cc")?);
+        set("CXX", shim("c++")?);
+        // Tools that run during the build are no part of the program, and may not run if
+        // cross-compiled.
+        for (variables, name) in
+            [(["CC_FOR_BUILD", "HOSTCC"], "cc"), (["CXX_FOR_BUILD", "HOSTCXX"], "c++")]
+        {
+            let Ok(host) = which::which_in(name, Some(&path), "/") else { continue };
+            let script = root.join(COMPILERS).join(format!("{HOST}{name}"));
+            write_script(&script, vec![host.display().to_string()])?;
             for variable in variables {
-                environment.entry(variable.into()).or_insert(host.display().to_string());
+                environment.entry(variable.into()).or_insert(script.display().to_string());
             }
         }
     }
+    // The leak checker traces its own process, and fails where that has a tracer already.
+    environment.entry("LSAN_OPTIONS".into()).or_default().push_str(":detect_leaks=0");
     Ok(())
+}
+
+/// The tracer takes launchers out of a build. These keep them from caching or sending a replayed
+/// compile away, should the side's own script call one.
+const WITHOUT_LAUNCHERS: [(&str, &str); 5] = [
+    ("CCACHE_DISABLE", "1"),
+    ("SCCACHE_RECACHE", "1"),
+    ("BUILDCACHE_DISABLE", "true"),
+    ("DISTCC_HOSTS", "localhost"),
+    ("ICECC", "disable"),
+];
+
+impl Config {
+    /// Returns its path.
+    pub(crate) fn write_shim(&self, shim: &Shim) -> Result<PathBuf> {
+        let (name, words) = match shim {
+            Shim::Compiler(path) if path.contains('/') => {
+                (format!("{:?}", Digest::of(path.as_bytes())), self.wrapping(path))
+            }
+            Shim::Compiler(name) => (name.clone(), self.wrapping(name)),
+            Shim::Launcher => ("launcher".into(), Vec::new()),
+        };
+        let path = self.root().join(COMPILERS).join(name);
+        if !path.exists() {
+            write_script(&path, words)?;
+        }
+        Ok(path)
+    }
+
+    fn wrapping(&self, name: &str) -> Vec<String> {
+        [&self.wrapper[..], &[self.path().display().to_string(), name.to_owned()]].concat()
+    }
+
+    /// The name of the shim that started a process, from its arguments with a zero after each.
+    pub(crate) fn shim_in<'a>(&self, command_line: &'a [u8]) -> Option<&'a [u8]> {
+        let mut words = command_line.split(|byte| *byte == 0).skip(self.wrapper.len());
+        (words.next()? == self.path().as_os_str().as_encoded_bytes()).then(|| words.next())?
+    }
+
+    pub(crate) fn is_host_shim(&self, path: &Path) -> bool {
+        let name = self.view.inside(path).and_then(|path| path.to_str()?.strip_prefix(COMPILERS));
+        name.is_some_and(|name| name.strip_prefix('/').is_some_and(|name| name.starts_with(HOST)))
+    }
+}
+
+/// A script that runs these words with its arguments after them.
+fn write_script(path: &Path, words: Vec<String>) -> Result<()> {
+    let words = shlex::try_join(words.iter().map(String::as_str))?;
+    fs::write(path, format!("#!/bin/sh\nexec {words} \"$@\"\n"))?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }
 
 /// The names on PATH under which a build may ask for a compiler. In a cross build, those of the
 /// host's own compilers are left alone.
 fn driver_names(path: &str, identity: Identity) -> BTreeSet<String> {
-    let driver = Regex::new(r"^((\w+-){2,4})?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[0-9.]+)?$")
-        .expect("a valid pattern");
     let installed = env::split_paths(path).flat_map(fs::read_dir).flatten().flatten();
     let installed = installed.filter_map(|entry| entry.file_name().into_string().ok());
     let usual = ["cc", "c++", "gcc", "g++", "clang", "clang++"].map(str::to_owned);
-    let usual = usual.into_iter().filter(|_| identity.family != Family::Rust);
-    let wanted = |name: &String| {
-        driver.captures(name).is_some_and(|parts| {
-            let for_host = parts.get(1).is_none_or(|_| name.starts_with(env::consts::ARCH));
-            for_host != identity.cross
-        })
-    };
-    installed.chain(usual).filter(wanted).collect()
+    let usual = if identity.family == Family::Rust { Vec::new() } else { usual.into() };
+    let wanted = Some(Program::Driver { is_for_host: !identity.cross });
+    let drivers = installed.chain(usual).filter(|name| driver_named(name) == wanted);
+    drivers.chain((identity.family == Family::Rust).then(|| "rustc".into())).collect()
 }
 
 /// Tells the shims which object to hand out for each compile.

@@ -4,7 +4,7 @@ use std::{
     env,
     fs::{self, File},
     io,
-    os::unix::process::{CommandExt, ExitStatusExt},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{self, Command, ExitStatus},
     time::SystemTime,
@@ -22,8 +22,9 @@ use super::{BLOBS, Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto
 use crate::{
     Recipe,
     command_line::{CompileCommand, Invocation, LinkCommand, Stage},
-    driver, recipe, response_file,
-    trace::{self, Accesses},
+    driver,
+    observe::build::{StepAccesses, mailbox},
+    recipe, response_file,
 };
 
 /// Set for the real compiler, in case it is a script that calls a shim by its path.
@@ -34,28 +35,27 @@ const NOT_REPLAYED: [&str; 7] =
     ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_"];
 
 /// Runs a compiler for a shim called `name`, and returns its exit status.
-pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<i32> {
+pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatus> {
     if env::var_os(INSIDE).is_some() {
         return Err(Command::new(name).args(arguments).exec())
             .context(format!("cannot run {name}"));
     }
-    let config: Config = serde_json::from_slice(&fs::read(config)?)?;
-    let shims = config.root.join(SHIMS);
+    let config = Config::read(config)?;
+    let shims = config.root().join(SHIMS);
     let path = env::var("PATH").unwrap_or_default();
     let path =
         path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
     let wrapper = Wrapper {
-        store: Store::open(&config.root.join(BLOBS))?,
+        store: Store::open(&config.root().join(BLOBS))?,
         driver: config.driver(name),
         directory: env::current_dir()?,
         path,
         config,
     };
-    let status = match wrapper.driver {
-        Driver::Rust => wrapper.rustc(arguments)?,
-        _ => wrapper.cc(arguments)?,
-    };
-    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+    match wrapper.driver {
+        Driver::Rust => wrapper.rustc(&wrapper.relocated(arguments)),
+        _ => wrapper.cc(arguments),
+    }
 }
 
 struct Wrapper {
@@ -72,17 +72,20 @@ struct Ran<'a> {
     status: ExitStatus,
     inputs: Files<'a>,
     written: Files<'a>,
+    /// It named a file by the user's own path for it.
+    was_redirected: bool,
 }
 
 impl Wrapper {
     fn cc(&self, arguments: &[String]) -> Result<ExitStatus> {
-        let root = &self.config.root;
+        let root = self.config.root();
         let scratch = |output: &str, index| {
             let name =
                 Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
-        let (compiles, link) = match Invocation::parse(&response_file::expand(arguments), scratch) {
+        let expanded = self.relocated(&response_file::expand(arguments));
+        let (compiles, link) = match Invocation::parse(&expanded, scratch) {
             Invocation::Builds { compiles, link } => (compiles, link),
             Invocation::Precompiles(header) => return self.precompile(&header),
             Invocation::Other => return self.record(self.run(arguments, Stage::Compile)?, None),
@@ -115,7 +118,7 @@ impl Wrapper {
     }
 
     fn precompile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
-        let header = self.config.root.to_stored(&self.resolve(&compile.source).to_string_lossy());
+        let header = self.config.root().to_stored(&self.resolve(&compile.source).to_string_lossy());
         let mut ran = self.run(&compile.arguments, Stage::Compile)?;
         let step = self.step(&mut ran, &compile.output, |ran, output, product| {
             let recipe = self.recipe(&compile.arguments, ran, output)?;
@@ -132,7 +135,7 @@ impl Wrapper {
         let mut ran = self.run(&arguments, Stage::Link)?;
         let step = self.step(&mut ran, &link.output, |ran, output, product| {
             let natives =
-                lto::take_natives(&self.config.root, &self.store, &mut ran.written.inside)?;
+                lto::take_natives(self.config.root(), &self.store, &mut ran.written.inside)?;
             let slots = ran.inputs.take_slots()?;
             let recipe = Recipe { slots, ..self.recipe(&link.arguments, ran, output)? };
             Ok(Step::Link { recipe, product, natives })
@@ -142,14 +145,12 @@ impl Wrapper {
 
     fn rustc(&self, arguments: &[String]) -> Result<ExitStatus> {
         let compiled = rustc::CrateCommand::parse(arguments);
-        let ran = match &compiled {
-            // It will call the linker's shim, and a traced process cannot trace another.
-            Some(compiled) if compiled.links => {
-                let status = self.command(arguments, Stage::Compile)?.status()?;
-                Ran { status, inputs: self.files(), written: self.files() }
-            }
-            _ => self.run(arguments, Stage::Compile)?,
-        };
+        let mut command = self.command(arguments, Stage::Compile)?;
+        // One that links must find the linker's shim.
+        if !compiled.as_ref().is_some_and(|compiled| compiled.links) {
+            command.env("PATH", &self.path).env(INSIDE, "1");
+        }
+        let ran = self.observed(command)?;
         let step = match compiled.filter(|_| ran.status.success()) {
             Some(rustc::CrateCommand { name, stem, replay, .. }) => {
                 let recipe = self.recipe(&replay, &ran, rustc::REPLAYED_OBJECT.to_owned())?;
@@ -161,33 +162,58 @@ impl Wrapper {
     }
 
     fn files(&self) -> Files<'_> {
-        Files::new(&self.config.root, &self.store)
+        Files::new(self.config.root(), &self.store)
     }
 
     fn command(&self, arguments: &[String], stage: Stage) -> Result<Command> {
         let call = driver::call(&self.config.compiler, &self.driver, arguments, stage, &self.path);
-        let words = recipe::command_line(call, &self.config.root)?;
+        let words = recipe::command_line(call, self.config.root())?;
         let program = which::which_in(&words[0], Some(&self.path), &self.directory)
             .map_err(|_| anyhow!("cannot find the compiler {}", words[0]))?;
         let mut command = Command::new(program);
-        command.args(&words[1..]);
+        command.args(&words[1..]).envs(self.relocated_variables().filter(|(n, _)| n != "PATH"));
         Ok(command)
     }
 
     fn run(&self, arguments: &[String], stage: Stage) -> Result<Ran<'_>> {
         let mut command = self.command(arguments, stage)?;
         command.env("PATH", &self.path).env(INSIDE, "1");
-        let (status, accesses) = match self.config.mode {
-            Mode::Serve(_) => (command.status()?, Accesses::default()),
-            Mode::Record => trace::run(&mut command).context(
-                "cannot trace the compiler; perfsect needs ptrace, so do not run it under a \
-                 debugger or strace, and keep kernel.yama.ptrace_scope below 2",
-            )?,
-        };
+        self.observed(command)
+    }
+
+    /// Runs a compiler, and asks the build's tracer which files it used.
+    fn observed(&self, mut command: Command) -> Result<Ran<'_>> {
+        let status = command.status()?;
+        let mailbox = mailbox(&self.config, process::id());
+        let answer = fs::read(&mailbox).context(
+            "the compiler was called by a server that was running before the build began, where \
+             perfsect cannot observe it; stop that server, or build without it",
+        )?;
+        fs::remove_file(mailbox)?;
+        let StepAccesses { accesses, was_redirected } = serde_json::from_slice(&answer)?;
         let (mut inputs, mut written) = (self.files(), self.files());
-        inputs.add_inputs(&accesses, &self.path)?;
-        accesses.written.iter().try_for_each(|path| written.add(path))?;
-        Ok(Ran { status, inputs, written })
+        if self.config.mode == Mode::Record {
+            inputs.add_inputs(&accesses, &self.path)?;
+            accesses.written.iter().try_for_each(|path| written.add(path))?;
+        }
+        Ok(Ran { status, inputs, written, was_redirected })
+    }
+
+    /// Arguments whose paths lead without the tracer where they lead with it. A replay has none, and
+    /// neither has a program that finds its library or data by a path that was compiled into it.
+    fn relocated(&self, arguments: &[String]) -> Vec<String> {
+        let mut view = self.config.view.clone();
+        arguments.iter().map(|word| view.relocate_argument(word, &self.directory)).collect()
+    }
+
+    /// The variables that name the user's tree, such as `PWD` after a `cd` to it.
+    fn relocated_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let view = &self.config.view;
+        env::vars_os().filter_map(|(name, value)| {
+            let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+            let moved = view.root().to_local(&view.aliases().relocate(&value));
+            (moved != value && !name.ends_with("HOME")).then_some((name, moved))
+        })
     }
 
     /// Describes a step that succeeded, given where its output is and what that holds.
@@ -203,25 +229,31 @@ impl Wrapper {
         };
         let is_kept =
             |path: &&str| [TREE, "tmp"].iter().any(|top| Path::new(path).starts_with(top));
-        let Some(relative) = self.config.root.relative(&output).filter(is_kept) else {
+        let Some(relative) = self.config.root().relative(&output).filter(is_kept) else {
             return Ok(Some(Step::Outside(output)));
         };
         ran.inputs.add(&self.directory)?;
         ran.inputs.add(output.parent().unwrap_or(&self.directory))?;
         ran.inputs.inside.remove(relative);
         ran.written.inside.remove(relative);
-        let blob = self.config.root.store_file(&self.store, &output)?;
+        let blob = self.config.root().store_file(&self.store, &output)?;
         describe(ran, relative.to_owned(), blob).map(Some)
     }
 
     fn recipe(&self, arguments: &[String], ran: &Ran, output: String) -> Result<Recipe> {
-        let root = &self.config.root;
+        let root = self.config.root();
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, root.to_stored(value.to_str()?)))
         };
         let mut environment: Environment = env::vars_os().filter_map(text).collect();
+        environment
+            .extend(self.relocated_variables().map(|(n, value)| (n, root.to_stored(&value))));
         environment.retain(|name, _| !NOT_REPLAYED.contains(&name.as_str()));
         environment.insert("PATH".into(), root.to_stored(&self.path));
+        // No tracer will send a replay to the copy, as for `#include "/the/tree/a.h"`.
+        let aliases = self.config.view.aliases();
+        let inputs =
+            aliases.relocate_files(&ran.inputs.inside, &self.store, |_| ran.was_redirected)?;
         let mut byproducts: Tree = ran.written.inside.clone();
         byproducts.retain(|path, entry| entry.digest().is_some() && path.starts_with(TREE));
         Ok(Recipe {
@@ -230,7 +262,7 @@ impl Wrapper {
             arguments: arguments.iter().map(|word| root.to_stored(word)).collect(),
             directory: root.to_stored(&self.directory.to_string_lossy()),
             environment,
-            inputs: self.store.put_value(&ran.inputs.inside)?,
+            inputs: self.store.put_value(&inputs)?,
             output,
             byproducts,
             slots: Vec::new(),
@@ -242,14 +274,17 @@ impl Wrapper {
             Record { host_read: ran.inputs.outside, host_written: ran.written.outside, step };
         // Names sort by time, so a step comes after those whose outputs it read.
         let now = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos();
-        let path = self.config.root.join(format!("{RECORDS}/{now:024}-{}", process::id()));
+        let path = self.config.root().join(format!("{RECORDS}/{now:024}-{}", process::id()));
         fs::write(path, serde_json::to_vec(&record)?)?;
         Ok(ran.status)
     }
 
     fn source_name(&self, source: &str) -> String {
         let path = self.resolve(source);
-        self.config.root.relative(&path).map_or(path.display().to_string(), |p| shown(p).to_owned())
+        self.config
+            .root()
+            .relative(&path)
+            .map_or(path.display().to_string(), |p| shown(p).to_owned())
     }
 
     /// Resolves the directory only: the file may not exist yet, or be known by a symlink's name.
@@ -263,7 +298,7 @@ impl Wrapper {
 
     /// Writes the object and the byproducts of a compile, if they were given.
     fn serve(&self, source: &str, compile: &CompileCommand, layout: Layout) -> Result<bool> {
-        let (root, output) = (&self.config.root, self.resolve(&compile.output));
+        let (root, output) = (self.config.root(), self.resolve(&compile.output));
         let arguments: Vec<String> = compile.arguments.iter().map(|w| root.to_stored(w)).collect();
         let relative = root.relative(&output).unwrap_or_default();
         let places = shims::served_paths(root, source, relative, &arguments);

@@ -1,71 +1,76 @@
-//! Runs the user's whole build in a copy of their tree, under the shims.
+//! Runs the user's whole build in a copy of their tree, under the tracer and the shims.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::PathBuf,
-    time::{Duration, SystemTime},
-};
+mod identify;
+mod leftovers;
+mod plan;
+mod refusals;
+
+use std::{collections::BTreeSet, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
-    build::{Build, Family},
+    build::{Build, Family, Origins},
     task::{Capture, Failure, Fault, Rebuild, Reply, Served},
 };
 use perfsect_toolchain::{
-    Fingerprint, Identity, Recipe,
-    capture::{self, Mode},
+    Fingerprint, Recipe, Surroundings,
+    capture::{self, Assembled, Config, Mode},
+    observe::{View, build::Observed},
 };
+pub use plan::UNTRACKED;
 
+use self::{identify::identify, plan::Plan, refusals::WritesThrough};
 use super::{NO_HURRY, must_succeed};
-use crate::{
-    context::{Context, shell, skeleton, tail},
-    launcher::End,
-};
-
-/// Before any source, even one from a store that dates all its files to the first second.
-const STALE: Duration = Duration::from_secs(1000);
+use crate::context::{Context, tail};
 
 pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -> Result<Build> {
     if let Some(Reply::Capture(build)) = earlier.map(|blob| context.get_value(blob)).transpose()?
+        && let Some(surroundings) = build.origins.surroundings
+        && context
+            .get_value::<Surroundings>(surroundings)?
+            .mismatch(&context.worker.hashes)
+            .is_none()
         && context.toolchain_mismatch(build.toolchain)?.is_none()
     {
         return Ok(build);
     }
-    let Built { family, before, after } = build(context, task, Mode::Record, &[])?;
-    let (root, store) = (context.core.building.root().clone(), &context.worker.store);
-    capture::collect_blobs(&root, store)?;
-    let assembled = capture::assemble(&root, store, &before, &after)?;
-    if let Some(path) = assembled.outside {
-        let what = match root.relative(&path) {
-            Some(beside) => format!("the build wrote ../{beside}, outside its tree"),
-            None => format!("the build wrote {}, outside its tree", path.display()),
-        };
-        return Err(Failure::broken(Fault::BuiltOutsideTree, what, String::new()).into());
-    }
+    let (began, mut plan) = (SystemTime::now(), Plan::new(context, task.source)?);
+    plan.relocate_sources(context)?;
+    let recorded = loop {
+        let recorded = leftovers::build_without(context, task, &mut plan);
+        match recorded.as_ref().map_err(|error| error.downcast_ref()) {
+            Err(Some(WritesThrough(link))) => plan.copy_in(context, link)?,
+            _ => break recorded?,
+        }
+    };
+    let Recorded { built: Built { family, after, observed }, assembled, log } = recorded;
     if assembled.units.is_empty() {
         let what = match assembled.compiles {
             0 => "the build never called the compiler to make an object",
             _ => "the build called the compiler only to test it",
         };
-        return Err(
-            Failure::broken(Fault::NoCompilerCalled, what, tail(&root, &context.log())?).into()
-        );
+        return Err(Failure::broken(Fault::NoCompilerCalled, what, log).into());
     }
-    // A build script from outside the tree decides as much as a compiler does.
-    let words = shlex::split(&task.build.command).unwrap_or_default();
-    let scripts = words.into_iter().map(PathBuf::from).filter(|p| p.is_absolute() && p.is_file());
     // A compiler that was built here is named by its digest in every task, wherever it lies.
-    let host_files =
-        assembled.host_files.into_iter().filter(|path| !context.worker.compilers.holds(path));
-    let fingerprint = Fingerprint::take(host_files.chain(scripts), &context.worker.hashes);
-    let toolchain = store.put_value(&fingerprint)?;
-    context.produced.extend(assembled.blobs.into_iter().chain([toolchain]));
+    let scratch = own_directories(context);
+    let of_host = |mut paths: BTreeSet<PathBuf>| {
+        paths.retain(|path| !scratch.iter().any(|directory| path.starts_with(directory)));
+        paths
+    };
+    let (store, hashes) = (&context.worker.store, &context.worker.hashes);
+    let toolchain = store.put_value(&Fingerprint::take(of_host(assembled.host_files), hashes))?;
+    let (read, looked_at) = (of_host(&observed.read | &plan.copied), of_host(observed.looked_at));
+    let surroundings = Surroundings::take(read, looked_at, began, hashes);
+    let surroundings = surroundings.map(|seen| store.put_value(&seen)).transpose()?;
+    context.produced.extend(assembled.blobs.into_iter().chain([toolchain]).chain(surroundings));
     context.cost.compiles += assembled.units.len() as u64;
     context.cost.links += assembled.links.len() as u64;
-    let tree = context.publish(&after)?;
-    Ok(Build { family, tree, toolchain, units: assembled.units, links: assembled.links })
+    let Assembled { units, links, inherited, unbuilt, .. } = assembled;
+    let origins =
+        Origins { source: Some(plan.publish(context)?), surroundings, inherited, unbuilt };
+    let tree = plan.publish_for_runs(context, &after)?;
+    Ok(Build { family, tree, toolchain, units, links, origins })
 }
 
 pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
@@ -74,35 +79,53 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
         let recipe: Recipe = context.get_value(served.recipe)?;
         context.fetch(recipe.byproducts.values().filter_map(Entry::digest))?;
     }
-    let built = build(context, &task.capture, Mode::Serve(task.layout), &task.objects)?;
+    let plan = Plan::new(context, task.capture.source)?;
+    let built = build(context, &task.capture, &plan, Mode::Serve(task.layout), &task.objects);
+    let built = built.map_err(|error| match error.downcast::<WritesThrough>() {
+        Ok(refused) => {
+            Failure::broken(Fault::BuiltOutsideTree, refused.to_string(), String::new()).into()
+        }
+        Err(other) => other,
+    })?;
     context.cost.links += 1;
-    context.publish(&built.after)
+    plan.publish_for_runs(context, &built.after)
 }
 
+/// A build that succeeded.
 struct Built {
     family: Family,
-    before: Tree,
     after: Tree,
+    observed: Observed,
 }
 
-fn build(context: &mut Context, task: &Capture, mode: Mode, served: &[Served]) -> Result<Built> {
-    let before = context.get_tree(task.source.tree)?;
-    let modified: BTreeMap<String, SystemTime> = context.get_value(task.source.modified)?;
-    let (store, workspace) = (&context.worker.store, &mut context.core.building);
-    let root = workspace.root().clone();
-    workspace.sync(store, &[&skeleton(), &before])?;
-    let (now, stale) = (SystemTime::now(), SystemTime::UNIX_EPOCH + STALE);
-    for (path, time) in
-        modified.iter().filter(|(path, _)| before.get(*path).and_then(Entry::digest).is_some())
-    {
-        let is_product = capture::is_build_product(&root.join(path))?;
-        workspace.set_modified(
-            path,
-            if is_product { stale } else { (*time).clamp(stale + STALE, now) },
-        )?;
-    }
-    capture::redirect_configured_compilers(&root, &before)?;
+/// One whose compiles and links were recorded.
+struct Recorded {
+    built: Built,
+    assembled: Assembled,
+    /// The end of its output.
+    log: String,
+}
 
+fn record(context: &mut Context, task: &Capture, plan: &Plan) -> Result<Recorded> {
+    let built = build(context, task, plan, Mode::Record, &[])?;
+    let (root, store) = (context.core.building.root(), &context.worker.store);
+    capture::collect_blobs(root, store)?;
+    let assembled = capture::assemble(root, store, &plan.tree, &built.after)?;
+    if let Some(path) = &assembled.outside {
+        return Err(refusals::built_outside(root, path).into());
+    }
+    Ok(Recorded { built, assembled, log: tail(root, &context.log())? })
+}
+
+fn build(
+    context: &mut Context,
+    task: &Capture,
+    plan: &Plan,
+    mode: Mode,
+    served: &[Served],
+) -> Result<Built> {
+    plan.lay_out(context)?;
+    let (root, store) = (context.core.building.root().clone(), &context.worker.store);
     let identity = identify(context, task)?;
     let mut command = root.to_local(&task.build.command);
     if !task.build.compiles.is_empty() {
@@ -110,46 +133,32 @@ fn build(context: &mut Context, task: &Capture, mode: Mode, served: &[Served]) -
             capture::listed_compiles_script(&root, &task.build.compiles, context.cpus.len())?;
         command = format!("{compiles} || exit\n{command}");
     }
-    let mut launch = context.command(&root, shell(command), &task.build.environment, NO_HURRY);
-    let compiler = (&task.compiler, identity);
-    capture::install(&root, &context.helper("wrap"), compiler, mode, &mut launch.environment)?;
+    let mut launch = context.command(&root, Vec::new(), &task.build.environment, NO_HURRY);
+    // The tree may hold the home directory's caches and toolchains, which are better left in place.
+    let homes = launch.environment.iter().filter(|(name, _)| name.ends_with("HOME"));
+    let kept = homes.map(|(_, path)| PathBuf::from(path)).filter(|path| path.is_absolute());
+    let kept = kept.chain(own_directories(context)).collect();
+    let config = Config {
+        view: View::new(root.clone(), plan.aliases.clone(), kept),
+        wrapper: context.helper("wrap"),
+        compiler: task.compiler.map_words(|word| root.to_local(word)),
+        identity,
+        mode,
+        hidden: plan.hidden.clone(),
+    };
+    capture::install(&config, &mut launch.environment)?;
     capture::serve(&root, store, served)?;
-    must_succeed(context, launch, "the build")?;
+    launch.words = context.helper("observe");
+    launch.words.extend([config.path().display().to_string(), command]);
+    let ended = must_succeed(context, launch, "the build");
+    let observed = Observed::of_sandbox(&root)?;
+    refusals::check(&root, &plan.aliases, &observed, ended)?;
     let after = context.core.building.scan(store, TREE)?;
-    Ok(Built { family: identity.family, before, after })
+    Ok(Built { family: identity.family, after, observed })
 }
 
-fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
-    let root = context.core.building.root().clone();
-    let mut ask = |words: &[&[String]], question: &str| -> Result<(End, String)> {
-        let words =
-            words.concat().iter().map(|w| root.to_local(w)).chain([question.into()]).collect();
-        let launch = context.command(&root, words, &task.build.environment, NO_HURRY);
-        let end = context.core.launcher.run(launch)?.end;
-        Ok((end, String::from_utf8_lossy(&fs::read(context.log())?).into_owned()))
-    };
-    let compiler = &task.compiler;
-    let mut version = String::new();
-    for program in compiler.cxx.iter().chain([&compiler.program]) {
-        let end;
-        (end, version) = ask(&[program], "--version")?;
-        if end != End::SUCCESS {
-            let name = root.to_shown(&program.join(" "));
-            let why = match end {
-                End::NotStarted(_) if !program[0].contains('/') => "is not on PATH".into(),
-                End::NotStarted(why) => format!("cannot be run: {why}"),
-                end => format!("{end} when asked for --version: {}", root.to_shown(version.trim())),
-            };
-            let advice = "install it, or give its path";
-            return Err(Failure::Unfit(format!("the compiler `{name}` {why}; {advice}")).into());
-        }
-    }
-    let family = perfsect_toolchain::family_of(&version);
-    let cross = family != Family::Rust && {
-        let (end, target) = ask(&[&compiler.program, &compiler.flags], "-dumpmachine")?;
-        let target = target.lines().last().unwrap_or_default();
-        let thirty_two_bit = std::env::consts::ARCH == "x86_64" && target.get(2..4) == Some("86");
-        end == End::SUCCESS && !target.starts_with(std::env::consts::ARCH) && !thirty_two_bit
-    };
-    Ok(Identity { family, cross })
+/// The worker's own, whose names differ each time that it starts.
+fn own_directories(context: &Context) -> [PathBuf; 2] {
+    let root = context.core.building.root().path();
+    [root, context.worker.compilers.directory()].map(|path| path.parent().unwrap_or(path).into())
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 pub use assembly::count_opcodes;
 pub use bundle::bundle;
-pub use capture::{capture, rebuild};
+pub use capture::{UNTRACKED, capture, rebuild};
 pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{

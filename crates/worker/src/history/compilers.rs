@@ -37,8 +37,8 @@ impl Compilers {
         Ok(Self { parent, owner: User::acting(), unpacked: Mutex::default() })
     }
 
-    pub fn holds(&self, path: &Path) -> bool {
-        path.starts_with(&self.parent)
+    pub fn directory(&self) -> &Path {
+        &self.parent
     }
 
     /// A job with this worker's paths for the compilers that it names. They stay while held.

@@ -6,7 +6,10 @@ mod leftovers;
 mod make;
 mod workshop;
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Result;
 pub use compilers::Compilers;
@@ -20,7 +23,10 @@ use perfsect_model::{
 use workshop::SOURCE;
 pub use workshop::Workshops;
 
-use crate::context::Context;
+use crate::{build::UNTRACKED, context::Context};
+
+/// When a commit's files are dated, from the start of 1970.
+const CHECKED_OUT: Duration = Duration::from_secs(24 * 3600);
 
 pub fn check_out(context: &mut Context, task: &CheckOut) -> Result<Source> {
     let top = format!("{SOURCE}/{}", task.directory);
@@ -36,12 +42,16 @@ pub fn check_out(context: &mut Context, task: &CheckOut) -> Result<Source> {
     let moved = |(path, entry): (String, Entry)| (format!("{TREE}{}", &path[top.len()..]), entry);
     let mut tree: Tree = files.into_iter().map(moved).collect();
     tree.remove(&format!("{TREE}/.git"));
-    for (path, entry) in context.get_value::<Tree>(task.untracked)? {
-        tree.entry(path).or_insert(entry);
-    }
-    // As in a fresh clone, no file is older than another.
-    let modified: BTreeMap<&String, SystemTime> =
-        tree.keys().map(|path| (path, SystemTime::UNIX_EPOCH)).collect();
+    let mut untracked: Tree = context.get_value(task.untracked)?;
+    untracked.retain(|path, _| !tree.contains_key(path));
+    // As in a fresh clone, no tracked file is older than another. An untracked one may have been
+    // generated from today's files, so it is older than all of them.
+    let dated = |time| move |path: &String| (path.clone(), time);
+    let (old, new) = (SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH + CHECKED_OUT);
+    let modified: BTreeMap<String, SystemTime> =
+        tree.keys().map(dated(new)).chain(untracked.keys().map(dated(old))).collect();
+    let list = context.worker.store.put_value(&Vec::from_iter(untracked.keys()))?;
+    tree.extend(untracked.into_iter().chain([(UNTRACKED.to_owned(), Entry::File(list))]));
     let modified = context.worker.store.put_value(&modified)?;
     context.produced.insert(modified);
     Ok(Source { tree: context.publish(&tree)?, modified })

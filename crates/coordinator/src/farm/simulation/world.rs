@@ -65,7 +65,14 @@ impl World {
             vec![Link { paths: vec!["b".into()], product: self.link(&blobs), recipe, inputs }];
         let units = blobs.iter().enumerate().map(unit).collect();
         self.recipes.insert(recipe, blobs);
-        Build { family: Family::Clang, tree: recipe, toolchain: recipe, units, links }
+        Build {
+            family: Family::Clang,
+            tree: recipe,
+            toolchain: recipe,
+            units,
+            links,
+            origins: Default::default(),
+        }
     }
 
     fn link(&mut self, blobs: &[Digest]) -> Object {

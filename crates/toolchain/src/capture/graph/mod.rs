@@ -1,6 +1,7 @@
 //! Joins the records of a build's steps into a [`Build`]'s units and links.
 
 mod link_time;
+mod unbuilt;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -11,7 +12,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
-    build::{Family, Form, Input, Link, Object, Unit},
+    build::{Family, Form, Input, Link, Object, Unbuilt, Unit},
     shown,
 };
 use perfsect_objects::Kind;
@@ -33,6 +34,11 @@ pub struct Assembled {
     pub compiles: usize,
     /// An output that went outside the sandbox.
     pub outside: Option<PathBuf>,
+    /// The programs and libraries that the build left as they came with the tree.
+    pub inherited: BTreeSet<String>,
+    pub unbuilt: Vec<Unbuilt>,
+    /// The files of the tree that its compiles read.
+    pub sources: BTreeSet<String>,
 }
 
 /// `before` and `after` are the user's tree on either side of the build.
@@ -47,6 +53,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         products: HashMap::new(),
         links: Vec::new(),
         adopted: HashMap::new(),
+        strangers: Vec::new(),
         assembled: Assembled::default(),
     };
     let mut records: Vec<_> =
@@ -82,6 +89,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         }
     }
     graph.adopt_loose_units()?;
+    graph.find_unbuilt(root)?;
     Ok(graph.assembled)
 }
 
@@ -107,6 +115,8 @@ struct Graph<'a> {
     /// None once adopted.
     links: Vec<Option<RecordedLink>>,
     adopted: HashMap<Origin, usize>,
+    /// The inputs of links that no compile made, each with its name.
+    strangers: Vec<(String, Slot)>,
     assembled: Assembled,
 }
 
@@ -235,6 +245,7 @@ impl Graph<'_> {
             Some(member) => format!("{}({member})", shown(&slot.path)),
             None => shown(&slot.path).to_owned(),
         };
+        self.strangers.push((name.clone(), slot.clone()));
         Ok(match self.before.get(&slot.path) {
             // Metadata, and the glue that rustc generates for each link.
             _ if family == Family::Rust => Input::Fixed,
@@ -304,6 +315,9 @@ impl Graph<'_> {
         if self.assembled.blobs.insert(recipe.inputs) {
             let inputs: Tree = self.store.get_value(recipe.inputs)?;
             self.assembled.blobs.extend(inputs.values().filter_map(Entry::digest));
+            if recipe.slots.is_empty() {
+                self.assembled.sources.extend(inputs.into_keys());
+            }
         }
         let digest = self.store.put_value(recipe)?;
         self.assembled.blobs.extend(recipe.byproducts.values().filter_map(Entry::digest));

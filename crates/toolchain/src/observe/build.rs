@@ -1,0 +1,356 @@
+//! Observes a whole build. It sees its copy at the tree's own path, gets the side's compiler
+//! whichever it executes, and cannot write the user's files.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    env,
+    ffi::OsString,
+    fs, io,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use perfsect_model::build::Family;
+use perfsect_store::Root;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    View,
+    compilers::{Program, Programs, driver_named},
+    guard::Guard,
+    view::Resolved,
+};
+use crate::{
+    capture::{Config, Shim, libtool},
+    trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee},
+};
+
+/// What the build did, beside what the shims record of its compiles and links.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Observed {
+    /// The host's files that it read or executed, and did not write.
+    pub read: BTreeSet<PathBuf>,
+    /// Those that it only asked about.
+    pub looked_at: BTreeSet<PathBuf>,
+    /// The sandbox's files that the build's own tools asked about or read, as make does to decide
+    /// what to do.
+    pub considered: BTreeSet<String>,
+    /// The same for the host's objects, and for its files behind the sandbox's symlinks.
+    pub considered_outside: BTreeSet<PathBuf>,
+    /// The writes that were refused, in order.
+    pub refused: Vec<Refused>,
+    /// What it made outside the sandbox.
+    pub created: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refused {
+    pub path: PathBuf,
+    /// The symlink of the sandbox that led there, unless `--data` put it there.
+    pub through: Option<String>,
+}
+
+/// What one compile or link did.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct StepAccesses {
+    pub accesses: Accesses,
+    /// It named a file by the user's own path for it.
+    pub was_redirected: bool,
+}
+
+/// Where a shim asks for the accesses of the programs that it has run since it last asked.
+pub(crate) fn mailbox(config: &Config, shim: u32) -> PathBuf {
+    config.view.root().join(format!("tmp/accesses-{shim}"))
+}
+
+impl Observed {
+    fn path(root: &Root) -> PathBuf {
+        root.join("observed.json")
+    }
+
+    /// What [`observe`] left in a sandbox. Nothing, if it was stopped.
+    pub fn of_sandbox(root: &Root) -> io::Result<Self> {
+        match fs::read(Self::path(root)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            bytes => Ok(serde_json::from_slice(&bytes?)?),
+        }
+    }
+}
+
+/// Runs a shell command in a sandbox that [`crate::capture::install`] has set up.
+pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
+    let config = Config::read(config)?;
+    let ours = fs::metadata("/proc/self/exe")?;
+    let mut observer = BuildObserver {
+        view: config.view.clone(),
+        guard: Guard::new(command),
+        programs: Programs::default(),
+        ours: (ours.dev(), ours.ino()),
+        steps: HashMap::new(),
+        host: HashMap::new(),
+        written: HashSet::new(),
+        linked: HashSet::new(),
+        observed: Observed::default(),
+        config,
+    };
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", command]);
+    let status = trace::run(shell, &mut observer)?;
+    if status.success() {
+        let written = observer.written.iter().map(Path::new);
+        let written = written.filter(|path| observer.view.inside(path).is_some());
+        for link in Vec::from_iter(written.filter_map(libtool::delayed_link)) {
+            // One that fails would fail for the user too, and need not be the benchmark's.
+            trace::run(link, &mut observer)?;
+        }
+    }
+    let path = Observed::path(observer.view.root());
+    fs::write(path, serde_json::to_vec(&observer.conclude())?)?;
+    Ok(status)
+}
+
+struct BuildObserver {
+    config: Config,
+    view: View,
+    guard: Guard,
+    programs: Programs,
+    /// The device and inode of this program, which the shims run.
+    ours: (u64, u64),
+    /// By the shim that runs the step.
+    steps: HashMap<u32, StepAccesses>,
+    /// How each of the host's paths was used, as it was asked for.
+    host: HashMap<OsString, Use>,
+    /// Without symlinks.
+    written: HashSet<OsString>,
+    /// Those of them that a compile or link wrote.
+    linked: HashSet<PathBuf>,
+    observed: Observed,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Use {
+    LookedAt,
+    Read,
+    Executed,
+    Written,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Role {
+    /// make, a script or any other tool of the build.
+    #[default]
+    Build,
+    /// The host's compiler, making a tool for the build to run.
+    HostCompiler,
+    /// Our own wrapper, and the compiler that it runs, which is told from it by `shim`.
+    Step { shim: u32, is_rustc: bool, has_reached_compiler: bool },
+}
+
+impl Observer for BuildObserver {
+    type Role = Role;
+
+    const SCOPE: Scope = Scope::UsesAndLooks;
+
+    fn rule(&mut self, role: &mut Role, tracee: Tracee, request: &Request) -> Ruling {
+        let mut found = self.view.resolve(request);
+        if let Role::Step { shim, .. } = *role
+            && shim == tracee.id()
+        {
+            self.answer_shim(shim, request);
+            return found.moved.map_or(Ruling::Allow, Ruling::Redirect);
+        }
+        match request.access {
+            Access::Write(_) if !self.permits(*role, request, &found) => return Ruling::Refuse,
+            Access::Write(_) => {
+                self.written.insert(found.real.clone().into());
+                self.linked.extend(matches!(role, Role::Step { .. }).then(|| found.real.clone()));
+            }
+            Access::Execute { arguments } => {
+                if let Some(shim) = self.substitute(role, request, &found, (tracee, arguments)) {
+                    return self.config.write_shim(&shim).map_or(Ruling::Refuse, Ruling::Redirect);
+                }
+            }
+            Access::Look | Access::Read => {}
+        }
+        self.note(*role, request, &found);
+        if self.config.hidden.contains(&found.real) {
+            return Ruling::Redirect(self.view.root().join("hidden/file"));
+        }
+        // A path that ends in a slash must name a directory.
+        if let Some(moved) = &mut found.moved
+            && request.path.as_os_str().as_bytes().ends_with(b"/")
+        {
+            moved.push("");
+        }
+        found.moved.map_or(Ruling::Allow, Ruling::Redirect)
+    }
+
+    fn started(&mut self, role: &mut Role, tracee: Tracee, program: &Path) {
+        let may_wrap = !matches!(role, Role::Step { is_rustc: false, .. });
+        let is_ours = || {
+            let running = fs::metadata(format!("/proc/{}/exe", tracee.id()));
+            running.is_ok_and(|file| (file.dev(), file.ino()) == self.ours)
+        };
+        if may_wrap
+            && is_ours()
+            && let Some(name) = self.config.shim_in(&tracee.command_line().unwrap_or_default())
+        {
+            let is_rustc = name == b"rustc";
+            *role = Role::Step { shim: tracee.id(), is_rustc, has_reached_compiler: false };
+            self.steps.remove(&tracee.id());
+            return;
+        }
+        let request = Request { path: program.to_owned(), access: Access::Read, follows: true };
+        self.note(*role, &request, &Resolved { real: program.to_owned(), ..Resolved::default() });
+    }
+}
+
+impl BuildObserver {
+    fn answer_shim(&mut self, shim: u32, request: &Request) {
+        if request.access == Access::Read && request.path == mailbox(&self.config, shim) {
+            let step = self.steps.remove(&shim).unwrap_or_default();
+            // The shim is about to read the file, and reports it if that is not there.
+            let _ = serde_json::to_vec(&step).map(|json| fs::write(&request.path, json));
+        }
+    }
+
+    fn permits(&mut self, role: Role, request: &Request, found: &Resolved) -> bool {
+        let Access::Write(writing) = request.access else { return true };
+        if self.view.inside(&found.real).is_some() {
+            return true;
+        }
+        let is_hidden = self.config.hidden.contains(&found.real);
+        let is_permitted = match (&found.exit, role) {
+            _ if is_hidden => false,
+            (Some(_), _) => {
+                let exists = found.real.symlink_metadata().is_ok();
+                found.real.starts_with("/dev") && !found.real.starts_with("/dev/shm")
+                    || exists && writing == trace::Writing::Create
+                    || !exists && writing == trace::Writing::Remove
+            }
+            // The user's script around their compiler may keep a log. Replays run it too.
+            (None, Role::Step { has_reached_compiler: false, .. }) => true,
+            (None, _) => self.guard.permits(&found.real, writing),
+        };
+        if !is_permitted {
+            let is_data = |link: &String| {
+                self.view.root().join(link).read_link().is_ok_and(|to| self.view.is_data(link, &to))
+            };
+            let path = found.real.to_string_lossy().into_owned().into();
+            let through = found.exit.clone().filter(|link| !is_data(link));
+            self.observed.refused.push(Refused { path, through });
+        }
+        is_permitted
+    }
+
+    /// The shim to run in place of a program, if that is a compiler which the side's must replace.
+    fn substitute(
+        &mut self,
+        role: &mut Role,
+        request: &Request,
+        found: &Resolved,
+        (tracee, arguments): (Tracee, u64),
+    ) -> Option<Shim> {
+        if self.config.is_host_shim(&found.real) && *role == Role::Build {
+            *role = Role::HostCompiler;
+        }
+        // A compiler that the build has made is the program under test, or a stage of it.
+        if self.linked.contains(&found.real) {
+            return None;
+        }
+        let name = request.path.file_name()?.to_str()?;
+        let program = match found.real.exists() {
+            true => self.programs.recognise(&request.path, &found.real),
+            // A configured tree may name a compiler that this worker lacks. A search of PATH finds
+            // the shims first, so it comes here only for a name that they leave alone.
+            false => driver_named(name).filter(|_| !is_on_path(&request.path))?,
+        };
+        let (family, cross) = (self.config.identity.family, self.config.identity.cross);
+        let is_query =
+            || tracee.argument(arguments, 1).is_none_or(|w| w.as_bytes().starts_with(b"-"));
+        match (program, role) {
+            (Program::Other, _) => None,
+            (Program::Launcher, _) => (!is_query()).then_some(Shim::Launcher),
+            (_, Role::HostCompiler) => None,
+            // The linker of a Rust build, or the C compiler of its build scripts.
+            (Program::Driver { .. }, Role::Build | Role::Step { is_rustc: true, .. })
+                if family == Family::Rust =>
+            {
+                Some(Shim::Compiler(request.path.to_str()?.to_owned()))
+            }
+            (_, Role::Step { has_reached_compiler, .. }) => {
+                *has_reached_compiler = true;
+                None
+            }
+            (Program::Driver { is_for_host }, Role::Build) => {
+                (is_for_host != cross).then(|| Shim::Compiler(name.to_owned()))
+            }
+            (Program::Rustc, Role::Build) => {
+                (family == Family::Rust).then(|| Shim::Compiler("rustc".into()))
+            }
+        }
+    }
+
+    fn note(&mut self, role: Role, request: &Request, found: &Resolved) {
+        let path = found.moved.as_deref().unwrap_or(&request.path);
+        let is_considered = role == Role::Build && !matches!(request.access, Access::Write(_));
+        if let Role::Step { shim, .. } = role {
+            let step = self.steps.entry(shim).or_default();
+            step.was_redirected |= found.moved.is_some() && request.access == Access::Read;
+            step.accesses.note(path, request.access);
+        }
+        if let Some(inside) = self.view.inside(&found.real) {
+            if let Some(inside) = inside.to_str().filter(|_| is_considered)
+                && !self.observed.considered.contains(inside)
+            {
+                self.observed.considered.insert(inside.to_owned());
+            }
+            return;
+        }
+        // A path through the sandbox will not be there when the cache is next asked.
+        let path = if self.view.inside(path).is_some() { &found.real } else { path };
+        let usage = match request.access {
+            Access::Look => Use::LookedAt,
+            Access::Read => Use::Read,
+            Access::Execute { .. } => Use::Executed,
+            Access::Write(_) => Use::Written,
+        };
+        match self.host.get_mut(path.as_os_str()) {
+            Some(known) if *known >= usage => {}
+            Some(known) => *known = usage,
+            None => _ = self.host.insert(path.into(), usage),
+        }
+        let may_be_stale = found.exit.is_some() || path.extension().is_some_and(|e| e == "o");
+        if is_considered && may_be_stale && found.real.to_str().is_some() {
+            self.observed.considered_outside.insert(found.real.clone());
+        }
+    }
+
+    fn conclude(self) -> Observed {
+        let Self { mut observed, host, written, guard, .. } = self;
+        let is_text = |path: &PathBuf| path.to_str().is_some();
+        observed.created = guard.created.into_iter().filter(is_text).collect();
+        for (path, usage) in host.into_iter().filter(|(path, _)| !written.contains(path)) {
+            let path = PathBuf::from(path);
+            if !is_text(&path) || path.ancestors().any(|above| observed.created.contains(above)) {
+                continue;
+            }
+            match usage {
+                Use::LookedAt => _ = observed.looked_at.insert(path),
+                Use::Read => _ = observed.read.insert(path),
+                Use::Executed => {
+                    observed.considered_outside.remove(&path);
+                    observed.read.insert(path);
+                }
+                Use::Written => {}
+            }
+        }
+        observed
+    }
+}
+
+fn is_on_path(program: &Path) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).any(|directory| Some(&*directory) == program.parent())
+}
