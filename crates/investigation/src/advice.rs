@@ -22,17 +22,16 @@ fn next_step(fault: Fault) -> &'static str {
              $PERFSECT_PREFIX. If this revision cannot be built, choose another for this end."
         }
         Fault::Build => {
-            "Make --build succeed with this compiler in a copy of --dir, which has no .git and no \
-             directories beside it."
+            "Make --build succeed with this compiler in a copy of --dir, which has no .git."
         }
         Fault::NoCompilerCalled => {
-            "The build must compile through $CC, $CXX, or a name on PATH such as cc, gcc \
-             or clang. If it names a compiler by its full path, override that, as in --build \
-             'make CC=\"$CC\"'. If it found nothing to do, make it clean first."
+            "The build must compile with GCC or clang, or with rustc if that is the side's compiler. \
+             If it found nothing to do, make it clean first."
         }
         Fault::BuiltOutsideTree => {
-            "perfsect works in a copy of --dir, so keep the build directory inside it, or give a \
-             --dir that holds both."
+            "perfsect works in a copy of --dir and leaves your own files alone. Keep what the build \
+             writes inside it, as with `cargo build --target-dir target`, or give a --dir that \
+             holds both."
         }
         Fault::Prepare => "--prepare must exit with status 0 before every run.",
         Fault::NotFound => {

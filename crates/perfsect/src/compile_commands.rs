@@ -7,6 +7,7 @@ use perfsect_model::{
     Digest, ROOT,
     spec::{Driver, ListedCompile},
 };
+use perfsect_toolchain::observe::compilers::is_launcher;
 use serde::Deserialize;
 
 use crate::{snapshot::Origin, text_file, words};
@@ -16,8 +17,6 @@ const MOST_BYTES: u64 = 128 << 20;
 
 /// Entries that call these run as they are, on both sides.
 const OTHER_LANGUAGES: [&str; 7] = ["as", "nasm", "yasm", "nvcc", "gfortran", "flang", "rustc"];
-
-const LAUNCHERS: [&str; 4] = ["ccache", "sccache", "distcc", "icecc"];
 
 /// A command with one of these words is a script, whose first word need not be a compiler.
 const OPERATORS: [&str; 6] = ["&&", "||", ";", "|", "<", ">"];
@@ -69,8 +68,7 @@ fn listed(entry: Entry, beside: &Path, origin: &Origin) -> Result<ListedCompile>
             entry.directory
         );
     }
-    let is_launcher = |word: &&String| LAUNCHERS.iter().any(|name| word.ends_with(name));
-    let mut words = words.iter().skip_while(is_launcher);
+    let mut words = words.iter().skip_while(|word| is_launcher(Path::new(word)));
     let driver = words.next().with_context(|| format!("its command is empty; {ONLY_COMPILES}"))?;
     let name = driver.rsplit('/').next().unwrap_or(driver);
     ensure!(

@@ -37,7 +37,7 @@ pub fn build(
     });
     let compiles = compiles.transpose()?.unwrap_or_default();
     let command = match command {
-        Some(command) => origin.build_command(command)?,
+        Some(command) => origin.build_command(command),
         None if compiles.is_empty() => {
             bail!("give --build, the command that builds the program, such as make")
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use perfsect_model::spec::Compiler;
+use perfsect_toolchain::observe::compilers::is_launcher;
 
 use crate::snapshot::{self, Origin};
 
@@ -27,6 +28,10 @@ pub fn compiler(option: &str, command: &str, origin: &Origin) -> Result<Compiler
     let mut program = split(option, command, origin)?;
     program.retain(|word| !word.is_empty());
     let flags = program.split_off(program.iter().take_while(|word| !word.starts_with('-')).count());
+    // It would answer from its cache, or compile where nothing is observed or timed.
+    if program.len() > 1 && is_launcher(Path::new(&program[0])) {
+        program.remove(0);
+    }
     Ok(Compiler { program, cxx: None, flags })
 }
 

@@ -59,6 +59,10 @@ impl Aliases {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     pub fn put_into(&self, tree: &mut Tree, store: &Store) -> io::Result<()> {
         tree.insert(FILE.into(), Entry::File(store.put_value(self)?));
         Ok(())
@@ -104,7 +108,7 @@ impl Aliases {
         let mut relocated = tree.clone();
         for (path, entry) in &mut relocated {
             let (Entry::File(blob) | Entry::Executable(blob)) = entry else { continue };
-            if self.all.is_empty() || path == FILE || !is_wanted(path) {
+            if self.is_empty() || path == FILE || !is_wanted(path) {
                 continue;
             }
             let (mut reader, mut bytes) = (store.reader(*blob)?, Vec::new());

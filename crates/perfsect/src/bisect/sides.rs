@@ -138,8 +138,15 @@ fn in_repository(
         Some(_) => history::read_ends(git, revisions, content, files),
         None => history::read(git, revisions, &commits.path, content, files),
     };
-    let history =
-        History::Git(Box::new(Commits { other_compiler, ..history.context(history::Unreadable)? }));
+    let history = Commits { other_compiler, ..history.context(history::Unreadable)? };
+    // Only --dir is checked out, so a build would find today's version of any other file.
+    if matches!(&history.content, Content::Program(directory) if !directory.is_empty()) {
+        let Sides { good, bad } = &history.ends;
+        let changed = git.output(&["diff-tree", "-r", "-z", "--name-only", good, bad], "")?;
+        let changed = changed.split_terminator('\0').map(|path| git.top.join(path));
+        origin.aliases.varying = changed.filter(|path| !path.starts_with(&origin.path)).collect();
+    }
+    let history = History::Git(Box::new(history));
     Ok(Subjects {
         origin,
         purpose,

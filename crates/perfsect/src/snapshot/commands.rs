@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::Result;
-
 use super::{Origin, resolved};
 
 impl Origin {
@@ -13,8 +11,8 @@ impl Origin {
     }
 
     /// The same for a build, whose directories beside the tree may be where it writes.
-    pub fn build_command(&self, typed: &str) -> Result<String> {
-        Ok(self.relocate(&self.anchor_neighbours(typed, Path::is_file)))
+    pub fn build_command(&self, typed: &str) -> String {
+        self.relocate(&self.anchor_neighbours(typed, Path::is_file))
     }
 
     /// A copy has other neighbours, so a word like `../input` becomes an absolute path. That stops
@@ -66,7 +64,7 @@ mod tests {
             let parent = tempfile::tempdir().unwrap();
             fs::create_dir(parent.path().join("tree")).unwrap();
             let origin = Origin::new(Some(&parent.path().join("tree"))).unwrap();
-            prop_assert_eq!(origin.build_command(&typed).unwrap(), typed);
+            prop_assert_eq!(origin.build_command(&typed), typed);
         }
     }
 

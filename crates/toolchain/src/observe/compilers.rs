@@ -11,7 +11,7 @@ use memchr::memmem;
 use regex::Regex;
 
 /// Programs that take a compiler's command, and run it elsewhere or answer from a cache.
-pub const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
+const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcache"];
 
 /// Text that GCC's and clang's drivers hold, and none of their subprograms.
 const MARKS: [&str; 2] = ["-print-prog-name=<prog>", "CCC_OVERRIDE_OPTIONS"];
@@ -45,6 +45,10 @@ pub fn driver_named(name: &str) -> Option<Program> {
     let is_for_host =
         DRIVER.captures(name)?.get(1).is_none() || name.starts_with(env::consts::ARCH);
     Some(Program::Driver { is_for_host })
+}
+
+pub fn is_launcher(program: &Path) -> bool {
+    LAUNCHERS.contains(&name(program))
 }
 
 /// Remembers each program, since a build runs the same few again and again.
@@ -85,7 +89,7 @@ fn is_other_driver(word: &str) -> bool {
 /// None if there is no such file yet.
 fn identify(real: &Path) -> Option<Program> {
     let size = fs::metadata(real).ok()?.len();
-    if LAUNCHERS.contains(&name(real)) {
+    if is_launcher(real) {
         return Some(Program::Launcher);
     }
     if !crate::products::is_machine_code(real) {

@@ -35,7 +35,8 @@ fn a_launcher_is_left_out() {
         let project = simple(&[(&format!("../{launcher}"), cached)]);
         project.shell("gcc -c hot.c -o ../cached.o");
         let build = format!("../{launcher} gcc -c hot.c && $CC main.c cold.c hot.o -o bench");
-        assert_replayed(&bisect(&project, &format!("--build '{build}'")), "hot.c");
+        let options = format!("--bad '../{launcher} ../slow-gcc' --build '{build}'");
+        assert_replayed(&bisect(&project, &options), "hot.c");
     }
 }
 
@@ -243,6 +244,33 @@ fn each_commit_is_built_from_its_own_files() {
         assert_eq!(result["verdict"], "found", "{result:#}");
         assert_eq!(result["typical"], serde_json::json!({"good": 1000.0, "bad": 1500.0}));
     }
+}
+
+#[test]
+fn a_commit_is_not_built_with_todays_files_from_beside_its_directory() {
+    let project = simple(&[("sub/Makefile", "bench:\n\t$(CC) ../*.c -o $@\n")]);
+    let commit = "git add . && git -c user.name=a -c user.email=a@example.com commit -qm.";
+    project.shell(&format!("git init -q && {commit} && sed -i 1s/ifdef/ifndef/ hot.c && {commit}"));
+    let options = "--repo . --dir sub --good HEAD~ --bad HEAD --build make";
+    let run = project.perfsect(&format!("bisect {COST} {USUAL} {options}"));
+    run.fails(1, &["hot.c, which differs between the commits", "--dir that holds both"]);
+}
+
+#[test]
+fn a_benchmark_is_kept_from_the_users_tree_and_from_another_compiler() {
+    let project = simple(&[("notes", "mine"), ("made", "old")]);
+    project.write("../where", &project.tree.display().to_string());
+    let original = format!("$(cat {})", project.beside("where").display());
+    for (run, phrase) in [
+        (format!("./bench > {original}/notes; ./bench"), "tried to write"),
+        (format!("./bench; cat {original}/made"), "tree/made, not the made that the build made"),
+        ("cc *.c -o bench && ./bench".to_owned(), "builds bench again"),
+    ] {
+        let build = "$CC *.c -o bench && echo new > made";
+        let run = project.perfsect(&format!("bisect {COST} {GCC} --build '{build}' --run '{run}'"));
+        run.fails(1, &[phrase]);
+    }
+    assert_eq!(project.shell("cat notes"), "mine");
 }
 
 #[test]
