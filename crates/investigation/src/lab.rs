@@ -87,6 +87,8 @@ struct State {
     shared: BTreeMap<Digest, Shared>,
     commands: Vec<Command>,
     warnings: Vec<String>,
+    /// A warning about the present budget.
+    forecast: Option<String>,
     progress: Progress,
     reported: Option<(Duration, Progress)>,
     trace: Trace,
@@ -185,8 +187,17 @@ impl Lab {
         self.0.borrow_mut().warn(warning);
     }
 
+    /// Warns that the budget will not do. The result repeats that only if it comes true.
+    pub fn warn_of_budget(&self, warning: String) {
+        let mut state = self.0.borrow_mut();
+        state.commands.push(Command::Emit(Event::Warning(warning.clone())));
+        state.forecast = Some(warning);
+    }
+
     pub fn warnings(&self) -> Vec<String> {
-        self.0.borrow().warnings.clone()
+        let state = self.0.borrow();
+        let came_true = matches!(state.halt, Some(Halt::OutOfTime(_)));
+        state.warnings.iter().chain(state.forecast.iter().filter(|_| came_true)).cloned().collect()
     }
 
     pub fn cost(&self) -> Cost {
@@ -232,7 +243,7 @@ impl Lab {
         state.now = now;
         state.progress.cost.seconds = now.as_secs_f64();
         if let Input::Budget(budget) = input {
-            state.budget = budget;
+            (state.budget, state.forecast) = (budget, None);
         }
         if now >= state.budget {
             let halt = Halt::OutOfTime(state.budget);
@@ -391,6 +402,21 @@ mod tests {
     fn locate<'l>(lab: &'l Lab, name: &str) -> LocalBoxFuture<'l, bool> {
         let task = Locate { objects: Vec::new(), function: name.into() };
         lab.run(task).map(|reply| reply.is_ok()).boxed_local()
+    }
+
+    #[test]
+    fn a_result_warns_of_the_budget_only_if_that_budget_ran_out() {
+        let lab = Lab::new(BUDGET);
+        lab.warn_of_budget("early".into());
+        assert!(lab.warnings().is_empty());
+        lab.take(BUDGET, Input::Tick);
+        assert_eq!(lab.warnings(), ["early"]);
+
+        let resumed = Lab::new(BUDGET);
+        resumed.warn_of_budget("early".into());
+        resumed.take(BUDGET / 2, Input::Budget(BUDGET * 2));
+        resumed.take(BUDGET * 2, Input::Tick);
+        assert!(resumed.warnings().is_empty());
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl Timing<'_> {
             && needed > self.lab.time_left()
         {
             self.forecasts.set(0);
-            self.lab.warn(format!(
+            self.lab.warn_of_budget(format!(
                 "A pair of runs takes {}, so an answer needs at least {}, and the budget has {} \
                  left. Raise --budget, shorten the benchmark, or add workers.",
                 rounded(seconds),
@@ -47,7 +47,7 @@ impl Timing<'_> {
         let more = self.pairs_needed.get().and_then(|pairs| self.time_for(pairs as f64));
         Some(match (&halt, more) {
             (Halt::OutOfTime(_), Some(more)) => format!(
-                "{halt}. The next answer needs about {} more; raise --budget or --min-effect.",
+                "{halt}. The next answer needs about {} more, or a larger --min-effect.",
                 rounded(more.as_secs_f64().max(1.0))
             ),
             _ => format!("{halt}."),
