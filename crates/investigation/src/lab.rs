@@ -18,7 +18,7 @@ use perfsect_model::{
     trace::Trace,
 };
 
-use crate::{Capacity, Command, Input, Ticket};
+use crate::{Capacity, Checkpoint, Command, Input, Ticket};
 
 /// Progress within one activity is reported no more often than this.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -75,6 +75,8 @@ struct State {
     capacity: Capacity,
     searches: u64,
     claims: u32,
+    /// Those that it was given, by what each is about.
+    checkpoints: BTreeMap<Digest, Checkpoint>,
     halt: Option<Halt>,
     /// Until when tasks for evidence go on after the halt.
     evidence_deadline: Duration,
@@ -173,6 +175,24 @@ impl Lab {
         *claims
     }
 
+    pub fn claims(&self) -> u32 {
+        self.0.borrow().claims
+    }
+
+    /// Counts the claims of the searches that a checkpoint stands for.
+    pub fn skip_claims(&self, up_to: u32) {
+        let claims = &mut self.0.borrow_mut().claims;
+        *claims = up_to.max(*claims);
+    }
+
+    pub fn record(&self, checkpoint: Checkpoint) {
+        self.0.borrow_mut().commands.push(Command::Checkpoint(Box::new(checkpoint)));
+    }
+
+    pub fn recorded(&self, about: Digest) -> Option<Checkpoint> {
+        self.0.borrow().checkpoints.get(&about).cloned()
+    }
+
     /// With what `resume` added.
     pub fn budget(&self) -> Duration {
         self.0.borrow().budget
@@ -255,6 +275,9 @@ impl Lab {
             }
             Input::Capacity(capacity) => state.capacity = capacity,
             Input::Spent(cost) => state.progress.cost += Cost { seconds: 0.0, ..cost },
+            Input::Checkpoints(all) => {
+                state.checkpoints.extend(all.into_iter().map(|c| (c.about, c)))
+            }
             Input::Budget(_) | Input::Tick => {}
             Input::Fault(why) => state.stop(Halt::Failed(why)),
             Input::Interrupted => state.stop(Halt::Interrupted),

@@ -7,6 +7,7 @@
 mod advice;
 mod bench;
 mod bisect;
+mod checkpoint;
 mod command;
 mod commit;
 mod compare;
@@ -31,6 +32,7 @@ mod trace;
 
 use std::time::Duration;
 
+pub use checkpoint::Checkpoint;
 use futures::{executor::LocalPool, task::LocalSpawnExt};
 use lab::{Halt, Lab};
 use perfsect_model::{
@@ -57,6 +59,8 @@ pub enum Input {
     Warning(String),
     /// A new limit for the time since the start.
     Budget(Duration),
+    /// What its levels had proven before its journal was set aside. These come first of all.
+    Checkpoints(Vec<Checkpoint>),
     /// Only time has passed.
     Tick,
     Interrupted,
@@ -79,6 +83,7 @@ pub enum Command {
     Emit(Event),
     /// What to submit to make its confirming measurements again.
     Keep(Box<Spec>),
+    Checkpoint(Box<Checkpoint>),
 }
 
 pub struct Investigation {

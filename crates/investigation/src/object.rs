@@ -149,11 +149,15 @@ impl Objects {
         let blobs = Sides::from_fn(|side| blobs(side).collect());
         let profiles = hotspots::of_ends(bench, blobs, whole.interval.estimate.exp()).await;
         let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
-        let conclusion = match (bench.linker.why_unmixable(), known) {
-            (Some(why), _) => Err(why.to_owned()),
-            (None, Some(named)) => bench.confirm((named, self.len()), whole, &variant).await,
-            (None, None) => Ok(bench.narrow(self.prior(&profiles), whole, &variant).await),
+        let search = async {
+            match (bench.linker.why_unmixable(), known) {
+                (Some(why), _) => Err(why.to_owned()),
+                (None, Some(named)) => bench.confirm((named, self.len()), whole, &variant).await,
+                (None, None) => Ok(bench.narrow(self.prior(&profiles), whole, &variant).await),
+            }
         };
+        let names = (0..self.len()).map(|change| self.name(change)).collect();
+        let conclusion = bench.unless_proven((names, whole.interval), &variant, search).await;
         let mut branches = Vec::new();
         match conclusion {
             Err(why) => report.stopped = Some(why),

@@ -64,7 +64,13 @@ fn main() -> ExitCode {
             let gate = cli.command.output().is_some_and(|output| output.gate);
             exit::conclude(run(cli.command), gate)
         }
-        Err(error) => exit::conclude(Err(error), config::asks_for_gate(&words)),
+        Err(error) => {
+            let is_help = matches!(&error, Error::Arguments(help) if !help.use_stderr());
+            if let Some(out) = config::asks_for_out(&words).filter(|_| !is_help) {
+                delivery::write_refusal(&error, &out);
+            }
+            exit::conclude(Err(error), config::asks_for_gate(&words))
+        }
     }
 }
 

@@ -93,6 +93,7 @@ impl Farm {
             Command::Keep(spec) => {
                 running.note(News::Replay(self.journal.put_blob(&spec)?), &self.journal)?;
             }
+            Command::Checkpoint(proven) => running.note(News::Checkpoint(proven), &self.journal)?,
             Command::Emit(event) => {
                 // What a client has been told must not be lost.
                 let state = match &event {

@@ -149,6 +149,8 @@ impl Running {
                     Command::Run(ticket, job) => _ = wanted.insert(ticket, job),
                     Command::Cancel(ticket) => _ = wanted.remove(&ticket),
                     Command::Emit(Event::Progress(progress)) => self.progress = progress,
+                    // The journal has it already.
+                    Command::Checkpoint(_) => {}
                     other @ (Command::Emit(_) | Command::Keep(_)) => commands.push(other),
                 }
             }
@@ -241,7 +243,8 @@ impl Running {
                 self.cpu_model = Some(model);
                 Input::Tick
             }
-            News::SetAside(_) | News::Replay(_) => Input::Tick,
+            News::Resumed(checkpoints) => Input::Checkpoints(checkpoints),
+            News::Checkpoint(_) | News::SetAside(_) | News::Replay(_) => Input::Tick,
             News::Host(host) => {
                 self.hosts.record(*host);
                 Input::Tick

@@ -1,9 +1,10 @@
 //! What becomes of a journal that cannot be followed to its end. The rest is set aside, its user is
-//! told, and the investigation goes on from there.
+//! told, and the investigation goes on below the levels that it had proven.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use perfsect_investigation::Checkpoint;
 use perfsect_model::finding::Cost;
 
 use crate::journal::{self, Entry, Journal, News};
@@ -27,13 +28,25 @@ pub fn salvage(
         Obstacle::Unreadable(error) => format!("A record of its journal is damaged ({error:#})"),
         Obstacle::OtherTask => "Another release of perfsect began it, with other tasks".into(),
     };
-    let Remains { results, cost, budget } = Remains::of(journal, id, followed)?;
+    // A level looks for its checkpoint as it begins, so those beyond take a fresh start. So does a
+    // journal with no usable result, whose first entries would only tie it to a model of CPU.
+    let (all, rest) = (Remains::of(journal, id, 0)?, Remains::of(journal, id, followed)?);
+    let (from, at, remains) = match rest.checkpoints.is_empty() && rest.results < all.results {
+        true => (followed, at, rest),
+        false => (0, Duration::ZERO, all),
+    };
+    let Remains { results, cost, checkpoints, budget, conditions } = remains;
+    let kept = if checkpoints.is_empty() { "" } else { ", except for the levels that were proven" };
     let warning =
-        format!("{cause}. So {results} of its results were set aside and are made again.");
+        format!("{cause}. So {results} of its results were set aside and are made again{kept}.");
     tracing::warn!(id, "{warning}");
     let mut news = Vec::from_iter(budget.map(News::Budget));
+    if !checkpoints.is_empty() {
+        // What was proven stays in the report, so the runs go on where those were made.
+        news.extend(conditions.into_iter().chain([News::Resumed(checkpoints)]));
+    }
     news.extend([News::Spent(cost), News::Warning(warning)]);
-    journal.set_aside(id, followed, at, news)
+    journal.set_aside(id, from, at, news)
 }
 
 /// What still counts of the entries that are set aside.
@@ -41,7 +54,9 @@ pub fn salvage(
 struct Remains {
     results: usize,
     cost: Cost,
+    checkpoints: Vec<Checkpoint>,
     budget: Option<Duration>,
+    conditions: Vec<News>,
 }
 
 impl Remains {
@@ -64,8 +79,10 @@ impl Remains {
                 self.cost += cost;
             }
             News::Spent(cost) => self.cost += cost,
+            News::Checkpoint(checkpoint) => self.checkpoints.push(*checkpoint),
+            News::Resumed(checkpoints) => self.checkpoints.extend(checkpoints),
             News::Budget(budget) => self.budget = Some(budget),
-            News::CpuModel(_) | News::Host(_) => {}
+            News::CpuModel(_) | News::Host(_) => self.conditions.push(news),
             News::Capacity(_) | News::Warning(_) | News::SetAside(_) | News::Replay(_) => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use perfsect_investigation::Capacity;
+use perfsect_investigation::{Capacity, Checkpoint};
 use perfsect_model::{
     Digest,
     finding::Cost,
@@ -43,6 +43,10 @@ pub enum News {
     Host(Box<Host>),
     Warning(String),
     Budget(Duration),
+    /// What a level has just proven. It is used only if the journal is set aside.
+    Checkpoint(Box<Checkpoint>),
+    /// Those of a journal that was set aside.
+    Resumed(Vec<Checkpoint>),
     /// A blob with entries that could not be followed.
     SetAside(Digest),
     /// A blob with the spec that makes its confirming measurements again.

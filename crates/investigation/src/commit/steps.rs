@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     bisect::Levels,
+    checkpoint,
     timing::{Compared, Slowdown, Timing},
 };
 
@@ -82,7 +83,9 @@ impl<'a, L: Levels> Steps<'a, '_, L> {
         if range.states.len() == 2 {
             return vec![range];
         }
-        let mut conclusion = self.builder.search(&range.states, range.slowdown.interval).await;
+        let (line, whole) = (&range.states[..], range.slowdown.interval);
+        let search = self.builder.search(line, whole);
+        let mut conclusion = checkpoint::steps(self.timing, (line, whole), search).await;
         conclusion.culprits.sort_by_key(|step| step.span);
         conclusion.undone.iter().for_each(|step| self.warn_of_undone(&range, step));
         let (mut steps, mut revert) = (Vec::new(), None);

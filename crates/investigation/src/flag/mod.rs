@@ -9,7 +9,7 @@ mod lowest;
 mod nesting;
 
 use choices::Choice;
-use futures::future;
+use futures::{FutureExt, future};
 pub use nesting::{attach, credit_only_difference, divide};
 use perfsect_model::{
     Side, Sides,
@@ -140,7 +140,9 @@ async fn narrow(
     flags: &impl Fn(&Subset) -> Vec<String>,
 ) -> Vec<Flag> {
     let variant = async |subset: &Subset| variant(bench, scope, flags(subset)).await;
-    let conclusion = bench.narrow(vec![1.0; choices.len()], whole, &variant).await;
+    let search = bench.narrow(vec![1.0; choices.len()], whole, &variant).never_error();
+    let names = choices.iter().map(Choice::name).collect();
+    let Ok(conclusion) = bench.unless_proven((names, whole.interval), &variant, search).await;
     let share = scope.share * whole.part_of(scope.slowdown);
     let compilers = &bench.bisect.compilers;
     let is_one_compiler = compilers.good.has_same_drivers(&compilers.bad);

@@ -3,6 +3,8 @@
 mod changes;
 mod culprits;
 
+use std::collections::BTreeSet;
+
 use changes::{Functions, suspicion};
 use perfsect_model::{
     Side, Sides,
@@ -172,24 +174,34 @@ impl<'a> Functions<'a> {
             }
             other => return Err(Obstacle::Other(bench.timing.why_not(other))),
         };
-        let conclusion = if let Some(Start::Function(name)) = &bench.bisect.from {
-            let is_named = |change: &usize| self.members(*change).any(|f| f.answers_to(name));
-            let named: Vec<usize> = (0..count).filter(is_named).collect();
-            if named.is_empty() {
-                return Err(Obstacle::Other(format!(
-                    "The code of {name} is the same on both sides."
-                )));
+        let search = async {
+            if let Some(Start::Function(name)) = &bench.bisect.from {
+                let is_named = |change: &usize| self.members(*change).any(|f| f.answers_to(name));
+                let named: Vec<usize> = (0..count).filter(is_named).collect();
+                if named.is_empty() {
+                    return Err(Obstacle::Other(format!(
+                        "The code of {name} is the same on both sides."
+                    )));
+                }
+                bench.confirm((named, count), whole, &variant).await.map_err(Obstacle::Other)
+            } else {
+                let weight = |change| self.members(change).map(|f| suspicion(profiles, f)).sum();
+                Ok(bench.narrow((0..count).map(weight).collect(), whole, &variant).await)
             }
-            bench.confirm((named, count), whole, &variant).await.map_err(Obstacle::Other)?
-        } else {
-            let weight = |change| self.members(change).map(|f| suspicion(profiles, f)).sum();
-            bench.narrow((0..count).map(weight).collect(), whole, &variant).await
         };
+        let names = (0..count).map(|change| self.symbols(change)).collect();
+        let conclusion = bench.unless_proven((names, whole.interval), &variant, search).await?;
         Ok(Searched {
             share: scope.share * whole.part_of(scope.slowdown),
             functions: self,
             conclusion,
         })
+    }
+
+    /// A name for a change that no profile and no demangler affects.
+    fn symbols(&self, change: usize) -> String {
+        let symbols = BTreeSet::from_iter(self.members(change).map(|function| &*function.symbol));
+        Vec::from_iter(symbols).join(" ")
     }
 
     /// Why taking every function from the bad side is not slow.

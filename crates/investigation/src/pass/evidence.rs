@@ -21,6 +21,14 @@ use crate::{findings::listed, lab::on_both};
 pub struct Changes(RefCell<BTreeMap<String, Digest>>);
 
 impl Changes {
+    pub fn files(&self) -> BTreeMap<String, Digest> {
+        self.0.borrow().clone()
+    }
+
+    pub fn extend(&self, files: impl IntoIterator<Item = (String, Digest)>) {
+        self.0.borrow_mut().extend(files);
+    }
+
     /// `name` starts the names of the files.
     pub async fn show(
         &self,
@@ -35,7 +43,7 @@ impl Changes {
         let shown =
             lab.for_evidence(lab.run(ShowChange { controlled, function, by })).await.ok()?;
         let files = [("diff", shown.diff), ("before", shown.before), ("after", shown.after)];
-        self.0.borrow_mut().extend(files.map(|(part, blob)| (format!("{name}.{part}"), blob)));
+        self.extend(files.map(|(part, blob)| (format!("{name}.{part}"), blob)));
         Some(Change {
             side,
             lines: shown.lines.iter().map(ToString::to_string).collect(),

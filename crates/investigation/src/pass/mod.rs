@@ -12,6 +12,7 @@ mod evidence;
 mod likeness;
 mod minimise;
 mod preprocessor;
+mod progress;
 mod search;
 mod subject;
 mod sweep;
@@ -31,6 +32,7 @@ use perfsect_model::{
     spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
 };
+use progress::Progress;
 use subject::{Site, Subject};
 use verdict::{Blame, Verdict};
 
@@ -106,6 +108,24 @@ async fn explain(
     share: f64,
     changes: &Changes,
 ) -> Result<Vec<Culprit>, String> {
+    let mut progress = match Progress::resume(subject, share, changes).await {
+        Some(progress) => progress,
+        None => {
+            blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
+        }
+    };
+    if let Some(finding) = progress.pending.take() {
+        match transformation::descend(subject, &finding, share, changes).await {
+            Ok(transformation) => progress.culprits[0].culprits.push(transformation),
+            Err(why) => progress.culprits[0].stopped = Some(why),
+        }
+        progress.record(subject, share, changes);
+    }
+    Ok(progress.culprits)
+}
+
+/// Searches for the passes, and for the first one's workaround.
+async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<Progress, String> {
     let verdict = verdict::reach(subject).await?;
     let mut culprits = describe::culprits(subject, &verdict, share);
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
@@ -118,19 +138,15 @@ async fn explain(
     .await;
     let first = &mut culprits[0];
     (first.change, (first.workaround, first.remedy)) = (change, workaround.unzip());
-    if subject.bench.reaches(Level::Transformation) {
-        let transformation = match &verdict.blame {
-            Blame::Cut(finding) => transformation::descend(subject, finding, share, changes).await,
-            Blame::Stage(..) | Blame::Preprocessor(_) => {
-                Err("Nothing in it can be turned off to find a smaller part.".into())
-            }
-        };
-        match transformation {
-            Ok(transformation) => first.culprits.push(transformation),
-            Err(why) => first.stopped = Some(why),
+    let pending = match verdict.blame {
+        _ if !subject.bench.reaches(Level::Transformation) => None,
+        Blame::Cut(finding) => Some(*finding),
+        Blame::Stage(..) | Blame::Preprocessor(_) => {
+            first.stopped = Some("Nothing in it can be turned off to find a smaller part.".into());
+            None
         }
-    }
-    Ok(culprits)
+    };
+    Ok(Progress { culprits, pending })
 }
 
 /// What the culprit's first run does. A stage is shown in both compilers.

@@ -27,7 +27,7 @@ pub fn investigate(spec: Spec, mut answer: impl FnMut(Job) -> Outcome) -> Result
                 Command::Cancel(ticket) => queue.retain(|(own, _)| *own != ticket),
                 Command::Emit(Event::Finished(report)) => return Ok(*report),
                 Command::Emit(Event::Failed(why)) => return Err(why),
-                Command::Emit(_) | Command::Keep(_) => {}
+                Command::Emit(_) | Command::Keep(_) | Command::Checkpoint(_) => {}
             }
         }
         let (ticket, job) = queue.pop_front().expect("it waits for a task");

@@ -81,15 +81,33 @@ fn is_displaced(configured: &OsString, typed: &Command) -> bool {
 
 /// For options that [`parse`] refused. `git bisect run` takes their plain status for a regression.
 pub fn asks_for_gate(words: &[OsString]) -> bool {
-    let in_file = || {
-        let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
-        let path = |name| matches.subcommand()?.1.try_get_one::<PathBuf>(name).ok()?;
-        let text = text_file::read(&locate(path("config"), path("dir"))?, text_file::SMALL).ok()?;
-        // Line by line, because the mistake may be in the file's syntax.
-        let gate = |line: &str| line.parse::<toml::Table>().ok()?.get("gate")?.as_bool();
-        text.lines().find_map(gate)
-    };
+    let in_file = || salvaged(words, "gate")?.0.as_bool();
     words.iter().any(|word| word == "--gate") || in_file() == Some(true)
+}
+
+/// For options that [`parse`] refused: the folder in which a CI system will look for the result.
+pub fn asks_for_out(words: &[OsString]) -> Option<PathBuf> {
+    // Other commands mean other things by --out.
+    let cli = Cli::command();
+    cli.find_subcommand(words.get(1)?)?.get_arguments().find(|option| option.get_id() == "gate")?;
+    let options = Vec::from_iter(words.iter().take_while(|word| *word != "--"));
+    let typed = (0..options.len()).rev().find_map(|at| match options[at].to_str()? {
+        "--out" => options.get(at + 1).map(PathBuf::from),
+        word => word.strip_prefix("--out=").map(PathBuf::from),
+    });
+    typed.or_else(|| {
+        let (out, file) = salvaged(words, "out")?;
+        Some(file.with_file_name("").join(out.as_str()?))
+    })
+}
+
+/// A key's value and its file. It is read line by line, because the mistake may be in the syntax.
+fn salvaged(words: &[OsString], key: &str) -> Option<(toml::Value, PathBuf)> {
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
+    let path = |name| matches.subcommand()?.1.try_get_one::<PathBuf>(name).ok()?;
+    let file = locate(path("config"), path("dir"))?;
+    let text = text_file::read(&file, text_file::SMALL).ok()?;
+    Some((text.lines().find_map(|line| line.parse::<toml::Table>().ok()?.remove(key))?, file))
 }
 
 pub fn locate(given: Option<&PathBuf>, tree: Option<&PathBuf>) -> Option<PathBuf> {

@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 use crate::{
     arguments::{Output, values},
     exit::{Ending, Error},
-    out_folder::{JUNIT, MARKDOWN, RESULT},
+    out_folder::{self, JUNIT, MARKDOWN, RESULT},
     output, text_file,
 };
 
@@ -179,6 +179,19 @@ impl Delivery {
 pub fn write(outcome: Outcome, out: &Path) -> Result<()> {
     output::write(&out.join(MARKDOWN), &ci::markdown(outcome))?;
     output::write(&out.join(JUNIT), &ci::junit(outcome))
+}
+
+/// Replaces an earlier result, where the options are refused before there is a [`Delivery`].
+pub fn write_refusal(error: &Error, out: &Path) {
+    let replace = || {
+        out_folder::prepare(out)?;
+        write(Outcome::Failure(&error.message()), out)
+    };
+    if out.join(JUNIT).exists()
+        && let Err(error) = replace()
+    {
+        eprintln!("warning: {}", printable(&format!("{error:#}")));
+    }
 }
 
 pub fn read_secret(file: &Path) -> Result<Secret> {

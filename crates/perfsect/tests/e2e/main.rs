@@ -5,6 +5,7 @@ mod access;
 mod browser;
 mod builds;
 mod cargo;
+mod checkpoints;
 mod ci;
 mod command_lines;
 mod commits;

@@ -95,3 +95,19 @@ fn nothing_of_an_earlier_run_passes_for_this_ones() {
     assert!(read("result.md") != markdown && read("result.md").contains("interrupted"));
     assert!(read("junit.xml") != junit && read("junit.xml").contains("interrupted"));
 }
+
+#[test]
+fn options_that_are_refused_leave_no_earlier_verdict() {
+    let project = project();
+    let junit = || fs::read_to_string(project.beside("out/junit.xml")).unwrap();
+    for (options, file, status) in [
+        ("--help --out ../out", "", 0),
+        ("--mispelt --out ../out", "", 2),
+        ("true true", "out = '../out'\n[unclosed", 2),
+    ] {
+        project.write("../out/junit.xml", "passed");
+        project.write("perfsect.toml", file);
+        assert_eq!(project.perfsect(&format!("compare {options}")).status, status);
+        assert_eq!(junit().contains("<error"), status != 0, "{options}");
+    }
+}

@@ -42,13 +42,19 @@ impl World {
         Self { units, run_seconds, culprit, positions, recipes, slow, noise, cursors, seed }
     }
 
+    /// From now on the builds give other objects, and another of them is slow.
+    pub fn move_culprit(&mut self, unit: usize) {
+        self.culprit.1 = unit;
+    }
+
     fn capture(&mut self, compiler: &Compiler) -> Build {
         let position = match compiler.program[0].strip_prefix(INSTALLED) {
             Some(tree) => self.positions[&tree.parse().unwrap()],
             None => compiler.program[0].parse().unwrap(),
         };
-        let blobs: Vec<Digest> =
-            (0..self.units).map(|unit| Digest::of_value(&(position, unit))).collect();
+        let blobs: Vec<Digest> = (0..self.units)
+            .map(|unit| Digest::of_value(&(position, unit, self.culprit.1)))
+            .collect();
         self.slow.extend((position >= self.culprit.0).then_some(blobs[self.culprit.1]));
         let unit = |(index, blob): (usize, &Digest)| Unit {
             name: format!("{index}.c"),
