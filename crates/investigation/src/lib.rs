@@ -134,6 +134,7 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
             Event::Failed(why)
         }
         (ended, halt) => {
+            report.resumable = halt.is_some();
             if let (Err(Stop::Halted), Some(halt)) = (ended, halt) {
                 report.stopped = Some(format!("{halt} before anything was measured."));
             }
