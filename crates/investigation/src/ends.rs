@@ -65,6 +65,12 @@ impl End {
         let Setting { source, compiler, .. } = setting.clone();
         let capture = Capture { source, build: bisect.build.clone(), compiler: compiler.clone() };
         let Done { reply: build, seconds, .. } = lab.run_timed(capture.clone()).await?;
+        for name in &build.origins.disclosed {
+            lab.warn(format!(
+                "The build puts the value of {name} into its own commands or files. If that is a \
+                 secret, keep the state and the evidence as private as the program."
+            ));
+        }
         Ok((
             Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
             seconds,

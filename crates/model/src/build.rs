@@ -33,6 +33,9 @@ pub struct Origins {
     /// The programs and libraries that came with the tree.
     pub inherited: BTreeSet<String>,
     pub unbuilt: Vec<Unbuilt>,
+    /// The withheld variables whose values it put into its commands or its files.
+    #[serde(default)]
+    pub disclosed: BTreeSet<String>,
 }
 
 /// Code from a source of the tree, which this build did not compile with the side's compiler.

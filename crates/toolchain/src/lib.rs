@@ -8,6 +8,7 @@ pub mod capture;
 mod code;
 mod command_line;
 mod driver;
+pub mod environment;
 mod fingerprint;
 pub mod observe;
 mod options;

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Side, build::Build, build::Object, finding::Cost, pass,
-    spec::environment::describes_session,
+    spec::environment::forget_session,
 };
 
 pub trait Task: Into<Job> {
@@ -206,10 +206,7 @@ impl Job {
             Self::Rebuild(task) => &mut task.capture.build.environment,
             _ => return None,
         };
-        for (_, value) in environment.iter_mut().filter(|(name, _)| describes_session(name)) {
-            // No real value reads so, and this key is never that of a build which used one.
-            *value = "\0".into();
-        }
+        forget_session(environment);
         Some(job)
     }
 

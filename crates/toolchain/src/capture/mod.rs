@@ -32,7 +32,7 @@ pub(crate) use shims::Shim;
 pub use shims::{Mode, collect_blobs, install, listed_compiles_script, serve};
 pub use wrapper::wrap;
 
-use crate::{Identity, Recipe, observe::View};
+use crate::{Identity, Recipe, environment::Inherited, observe::View};
 
 /// The directories that a capture adds to its sandbox.
 const RECORDS: &str = "records";
@@ -54,6 +54,7 @@ pub struct Config {
     pub mode: Mode,
     /// Files of the host that the build is not to find.
     pub hidden: BTreeSet<PathBuf>,
+    pub inherited: Inherited,
 }
 
 /// What one call of a compiler left behind.
@@ -103,6 +104,11 @@ impl Config {
     /// Where [`install`] puts it.
     pub fn path(&self) -> PathBuf {
         self.root().join("capture.json")
+    }
+
+    /// The files in which the shims have recorded their commands.
+    pub fn records(&self) -> io::Result<Vec<PathBuf>> {
+        fs::read_dir(self.root().join(RECORDS))?.map(|entry| Ok(entry?.path())).collect()
     }
 
     /// Which program a shim of this name stands for.

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use perfsect_model::{
-    Digest, TREE, Tree, shown,
+    Digest, Entry, TREE, Tree, shown,
     spec::{Driver, Environment},
     task::{Layout, Served},
 };
@@ -23,6 +23,7 @@ use crate::{
     Recipe,
     command_line::{CompileCommand, Invocation, LinkCommand, Stage},
     driver,
+    environment::Used,
     observe::build::{StepAccesses, mailbox},
     recipe, response_file,
 };
@@ -250,6 +251,12 @@ impl Wrapper {
             .extend(self.relocated_variables().map(|(n, value)| (n, root.to_stored(&value))));
         environment.retain(|name, _| !NOT_REPLAYED.contains(&name.as_str()));
         environment.insert("PATH".into(), root.to_stored(&self.path));
+        let inside = ran.inputs.inside.iter().map(|(path, entry)| {
+            let may_have_run = matches!(entry, Entry::Executable(_));
+            (root.join(path), if may_have_run { Used::Executed } else { Used::Read })
+        });
+        let outside = ran.inputs.outside.iter().map(|path| (path.clone(), Used::Executed));
+        self.config.inherited.withhold(&mut environment, root, inside.chain(outside));
         // No tracer will send a replay to the copy, as for `#include "/the/tree/a.h"`.
         let aliases = self.config.view.aliases();
         let inputs =

@@ -2,7 +2,7 @@
 //! whichever it executes, and cannot write the user's files.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     env,
     ffi::OsString,
     fs, io,
@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     capture::{Config, Shim, libtool},
+    environment::Used,
     trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee},
 };
 
@@ -42,6 +43,10 @@ pub struct Observed {
     pub refused: Vec<Refused>,
     /// What it made outside the sandbox.
     pub created: BTreeSet<PathBuf>,
+    /// All that it read or executed, in the sandbox too. These may refer to variables.
+    pub used: BTreeMap<PathBuf, Used>,
+    /// What it wrote in its tree.
+    pub written: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +95,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
         steps: HashMap::new(),
         host: HashMap::new(),
         written: HashSet::new(),
+        used: HashMap::new(),
         linked: HashSet::new(),
         observed: Observed::default(),
         config,
@@ -125,6 +131,8 @@ struct BuildObserver {
     written: HashSet<OsString>,
     /// Those of them that a compile or link wrote.
     linked: HashSet<PathBuf>,
+    /// Without symlinks.
+    used: HashMap<OsString, Used>,
     observed: Observed,
 }
 
@@ -300,6 +308,15 @@ impl BuildObserver {
             step.was_redirected |= found.moved.is_some() && request.access == Access::Read;
             step.accesses.note(path, request.access);
         }
+        match request.access {
+            Access::Read if !self.used.contains_key(found.real.as_os_str()) => {
+                self.used.insert(found.real.clone().into(), Used::Read);
+            }
+            Access::Execute { .. } => {
+                _ = self.used.insert(found.real.clone().into(), Used::Executed)
+            }
+            _ => {}
+        }
         if let Some(inside) = self.view.inside(&found.real) {
             if let Some(inside) = inside.to_str().filter(|_| is_considered)
                 && !self.observed.considered.contains(inside)
@@ -328,8 +345,13 @@ impl BuildObserver {
     }
 
     fn conclude(self) -> Observed {
-        let Self { mut observed, host, written, guard, .. } = self;
+        let Self { mut observed, host, written, used, guard, view, .. } = self;
         let is_text = |path: &PathBuf| path.to_str().is_some();
+        let used = used.into_iter().map(|(path, how)| (PathBuf::from(path), how));
+        observed.used = used.filter(|(path, _)| is_text(path)).collect();
+        let tree = view.root().tree();
+        let in_tree = written.iter().map(PathBuf::from).filter(|path| path.starts_with(&tree));
+        observed.written = in_tree.filter(is_text).collect();
         observed.created = guard.created.into_iter().filter(is_text).collect();
         for (path, usage) in host.into_iter().filter(|(path, _)| !written.contains(path)) {
             let path = PathBuf::from(path);

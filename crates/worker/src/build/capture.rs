@@ -16,13 +16,17 @@ use perfsect_model::{
 use perfsect_toolchain::{
     Fingerprint, Recipe, Surroundings,
     capture::{self, Assembled, Config, Mode},
+    environment::Inherited,
     observe::{View, build::Observed},
 };
 pub use plan::UNTRACKED;
 
 use self::{identify::identify, plan::Plan, refusals::WritesThrough};
 use super::{NO_HURRY, must_succeed};
-use crate::context::{Context, tail};
+use crate::{
+    context::{Context, tail},
+    environment::{self, References},
+};
 
 pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -> Result<Build> {
     if let Some(Reply::Capture(build)) = earlier.map(|blob| context.get_value(blob)).transpose()?
@@ -44,7 +48,12 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
             _ => break recorded?,
         }
     };
-    let Recorded { built: Built { family, after, observed }, assembled, log } = recorded;
+    let Recorded {
+        built: Built { family, after, observed, references, disclosed },
+        assembled,
+        log,
+    } = recorded;
+    context.suits_any_session = !references.has_session;
     if assembled.units.is_empty() {
         let what = match assembled.compiles {
             0 => "the build never called the compiler to make an object",
@@ -67,8 +76,13 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     context.cost.compiles += assembled.units.len() as u64;
     context.cost.links += assembled.links.len() as u64;
     let Assembled { units, links, inherited, unbuilt, .. } = assembled;
-    let origins =
-        Origins { source: Some(plan.publish(context)?), surroundings, inherited, unbuilt };
+    let origins = Origins {
+        source: Some(plan.publish(context)?),
+        surroundings,
+        inherited,
+        unbuilt,
+        disclosed,
+    };
     let tree = plan.publish_for_runs(context, &after)?;
     Ok(Build { family, tree, toolchain, units, links, origins })
 }
@@ -88,6 +102,7 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
         Err(other) => other,
     })?;
     context.cost.links += 1;
+    context.suits_any_session = !built.references.has_session;
     plan.publish_for_runs(context, &built.after)
 }
 
@@ -96,6 +111,9 @@ struct Built {
     family: Family,
     after: Tree,
     observed: Observed,
+    references: References,
+    /// The withheld variables whose values are in its commands or its files.
+    disclosed: BTreeSet<String>,
 }
 
 /// One whose compiles and links were recorded.
@@ -126,6 +144,15 @@ fn build(
 ) -> Result<Built> {
     plan.lay_out(context)?;
     let (root, store) = (context.core.building.root().clone(), &context.worker.store);
+    let stored = &task.build.environment;
+    let compiler = task.compiler.map_words(|word| root.to_local(word));
+    let commands = format!("{}\n{compiler}", task.build.command);
+    environment::check_build(
+        context,
+        &root,
+        (&commands, stored),
+        environment::named(&root, &compiler.program),
+    )?;
     let identity = identify(context, task)?;
     let mut command = root.to_local(&task.build.command);
     if !task.build.compiles.is_empty() {
@@ -133,7 +160,7 @@ fn build(
             capture::listed_compiles_script(&root, &task.build.compiles, context.cpus.len())?;
         command = format!("{compiles} || exit\n{command}");
     }
-    let mut launch = context.command(&root, Vec::new(), &task.build.environment, NO_HURRY);
+    let mut launch = context.command(&root, Vec::new(), stored, NO_HURRY);
     // The tree may hold the home directory's caches and toolchains, which are better left in place.
     let homes = launch.environment.iter().filter(|(name, _)| name.ends_with("HOME"));
     let kept = homes.map(|(_, path)| PathBuf::from(path)).filter(|path| path.is_absolute());
@@ -141,10 +168,11 @@ fn build(
     let config = Config {
         view: View::new(root.clone(), plan.aliases.clone(), kept),
         wrapper: context.helper("wrap"),
-        compiler: task.compiler.map_words(|word| root.to_local(word)),
+        compiler,
         identity,
         mode,
         hidden: plan.hidden.clone(),
+        inherited: Inherited::new(stored, &launch.environment, &root),
     };
     capture::install(&config, &mut launch.environment)?;
     capture::serve(&root, store, served)?;
@@ -152,9 +180,21 @@ fn build(
     launch.words.extend([config.path().display().to_string(), command]);
     let ended = must_succeed(context, launch, "the build");
     let observed = Observed::of_sandbox(&root)?;
-    refusals::check(&root, &plan.aliases, &observed, ended)?;
+    let references =
+        environment::check_build(context, &root, (&commands, stored), observed.used.clone());
+    // The lack of a variable explains a failure, but what the build left outside must go first.
+    let refused = refusals::check(&root, &plan.aliases, &observed, ended);
+    let references = references?;
+    refused?;
+    let disclosed = environment::check_products(
+        context,
+        &root,
+        (stored, &references),
+        &observed.written,
+        config.records()?,
+    )?;
     let after = context.core.building.scan(store, TREE)?;
-    Ok(Built { family: identity.family, after, observed })
+    Ok(Built { family: identity.family, after, observed, references, disclosed })
 }
 
 /// The worker's own, whose names differ each time that it starts.

@@ -2,9 +2,13 @@
 //! and where it has not, nothing that needs one goes on without it.
 
 mod hiding;
-mod references;
+mod written;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::PathBuf,
+};
 
 pub use hiding::hide;
 use perfsect_model::{
@@ -15,9 +19,10 @@ use perfsect_model::{
     task::{Failure, Fault, Job},
 };
 use perfsect_store::Root;
-use perfsect_toolchain::trace::Accesses;
-use references::Names;
-pub use references::Used;
+use perfsect_toolchain::{
+    environment::{Names, Used},
+    trace::Accesses,
+};
 
 use crate::context::Context;
 
@@ -60,11 +65,8 @@ fn not_stored(name: &str, place: &str) -> Failure {
     ))
 }
 
-/// Fails if a command, or a file that it used, refers to a variable that it did not get. Returns
-/// the withheld variables that are referred to.
-///
-/// Call it before the command with no files, which spares a build that would be in vain, and again
-/// after it, whether or not it succeeded.
+/// Fails if a command, or a file that it used, refers to a variable that it did not get. It is for
+/// a command that failed too, since that may be why.
 pub fn check_build(
     context: &Context,
     root: &Root,
@@ -76,7 +78,8 @@ pub fn check_build(
     let names = Names::new(names.map(String::as_str));
     let mut places: BTreeMap<&str, String> = BTreeMap::new();
     places.extend(names.in_command(command).map(|name| (name, "the command".into())));
-    for (path, how) in used.into_iter().filter(|(path, _)| *path != *context.worker.program) {
+    let ours = fs::canonicalize(&context.worker.program).unwrap_or_default();
+    for (path, how) in used.into_iter().filter(|(path, _)| *path != ours) {
         for name in names.in_file(&path, how) {
             places.entry(name).or_insert_with(|| root.to_shown(&path.to_string_lossy()));
         }
@@ -116,6 +119,30 @@ pub fn used(accesses: &Accesses) -> impl Iterator<Item = (PathBuf, Used)> {
     read.chain(accesses.executed.iter().map(|path| (path.clone(), Used::Executed)))
 }
 
+/// The files that these words of a command may run.
+pub fn named(root: &Root, words: &[String]) -> impl Iterator<Item = (PathBuf, Used)> {
+    words.iter().map(|word| (root.tree().join(word), Used::Executed))
+}
+
+/// Takes withheld values out of the lists of variables that a build has written, and returns the
+/// names of those that it has put into other files or into its commands.
+pub fn check_products(
+    context: &Context,
+    root: &Root,
+    (stored, references): (&Environment, &References),
+    written: &BTreeSet<PathBuf>,
+    records: Vec<PathBuf>,
+) -> io::Result<BTreeSet<String>> {
+    let mut withheld = stored.clone();
+    withheld.retain(|_, stored| Withheld::within(stored).is_some());
+    let (used, unused): (Environment, Environment) = local(&withheld, &context.worker.values, root)
+        .into_iter()
+        .partition(|(name, _)| references.withheld.contains_key(name));
+    written::clear_lists(written, &unused)?;
+    Ok(written::kept_in(written.iter().chain(&records), &used))
+}
+
+/// The variables that a build refers to.
 pub struct References {
     pub withheld: Environment,
     /// Whether any describes the terminal, the login or the CI job.

@@ -64,10 +64,14 @@ impl Leftovers {
 
     /// Takes note of a build that ran to its end, well or not.
     pub fn end(&mut self, tracked: &HashSet<PathBuf>) {
-        let was_read = |path: &&PathBuf| times(path).is_some_and(|f| Some(f.read) >= self.began);
-        let read: Vec<PathBuf> = tracked.iter().filter(was_read).cloned().collect();
-        self.inputs.extend(read);
+        self.inputs.extend(self.read(tracked));
         self.is_running = false;
+    }
+
+    /// Those of these files that the latest build has read.
+    pub fn read(&self, tracked: &HashSet<PathBuf>) -> Vec<PathBuf> {
+        let was_read = |path: &&PathBuf| times(path).is_some_and(|f| Some(f.read) >= self.began);
+        tracked.iter().filter(was_read).cloned().collect()
     }
 
     /// Whether the latest build ignored a change to a file that an earlier one needed.

@@ -13,12 +13,16 @@ use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, TREE,
     history::{CHECKOUT, CompilerRecipe},
+    spec::environment::forget_session,
     task::{Failure, Fault, MakeCompiler},
 };
+
+use perfsect_toolchain::environment::Used;
 
 use super::workshop::{SOURCE, Workshop};
 use crate::{
     context::{Context, shell},
+    environment,
     launcher::remove_tree,
 };
 
@@ -26,7 +30,12 @@ use crate::{
 const TICK: Duration = Duration::from_millis(11);
 
 pub fn make_compiler(context: &mut Context, task: &MakeCompiler) -> Result<Digest> {
-    context.worker.workshops.with(Some(Digest::of_value(&task.recipe)), |workshop| {
+    let mut recipe = task.recipe.clone();
+    forget_session(&mut recipe.environment);
+    context.worker.workshops.with(Some(Digest::of_value(&recipe)), |workshop| {
+        if workshop.session.is_some_and(|session| session != Digest::of_value(&task.recipe)) {
+            workshop.clear()?;
+        }
         let source = workshop.root().join(SOURCE);
         workshop.leftovers.tidy(&source, &workshop.tracked)?;
         workshop.check_out(context, &task.repository, &task.commit)?;
@@ -69,6 +78,9 @@ fn build(context: &mut Context, workshop: &mut Workshop, task: &MakeCompiler) ->
         fs::create_dir(directory)?;
     }
     let command = place_scripts(context, workshop, &task.recipe)?;
+    let build = (&*task.recipe.command, &task.recipe.environment);
+    // That spares a build which would be in vain.
+    environment::check_build(context, &root, build, [])?;
     let mut environment = task.recipe.environment.clone();
     environment.insert("PERFSECT_PREFIX".into(), root.tree().display().to_string());
     environment.insert("PERFSECT_COMMIT".into(), task.commit.clone());
@@ -76,11 +88,31 @@ fn build(context: &mut Context, workshop: &mut Workshop, task: &MakeCompiler) ->
     // A file's times must tell the checkout's doings from the build's.
     thread::sleep(TICK);
     workshop.leftovers.begin(File::create(root.join("began"))?.metadata()?.modified()?);
-    let ran = workshop.run(context, shell(command), &environment, "--make-compiler");
+    let report = root.join("accesses.json");
+    fs::write(&report, "")?;
+    let traced = [context.helper("trace"), vec![report.display().to_string()], shell(command)];
+    let ran = workshop.run(context, traced.concat(), &environment, "--make-compiler");
     if ran.as_ref().err().is_none_or(|error| error.is::<Failure>()) {
         workshop.leftovers.end(&workshop.tracked);
         thread::sleep(TICK);
     }
+    let used: Vec<_> = match serde_json::from_slice(&fs::read(report)?) {
+        Ok(accesses) => environment::used(&accesses).collect(),
+        // It was stopped, and the next build goes on from what it has made.
+        Err(_) => {
+            let read = workshop.leftovers.read(&workshop.tracked);
+            read.into_iter().map(|path| (path, Used::Read)).collect()
+        }
+    };
+    // An incremental build need not read these files again, so this is remembered or undone.
+    match environment::check_build(context, &root, build, used) {
+        Ok(references) if references.has_session => {
+            workshop.session = Some(Digest::of_value(&task.recipe));
+        }
+        Ok(_) => {}
+        Err(lacking) => return workshop.clear().and(Err(lacking.into())),
+    }
+    context.suits_any_session = workshop.session.is_none();
     ran?;
     let installed = workshop.scan(context, TREE)?;
     if installed.values().all(|entry| *entry == Entry::Directory) {

@@ -50,6 +50,8 @@ pub struct Workshop {
     pub leftovers: Leftovers,
     /// How builds from nothing have failed, which shows that leftovers are not the cause.
     pub complaints: HashSet<String>,
+    /// The whole recipe, once one of its builds has referred to a variable of the user's session.
+    pub session: Option<Digest>,
     _directory: tempfile::TempDir,
 }
 
@@ -94,6 +96,7 @@ impl Workshop {
             tracked,
             leftovers,
             complaints,
+            session: None,
             _directory: directory,
         })
     }
@@ -114,7 +117,7 @@ impl Workshop {
         for module in self.submodules.iter().map(String::as_str).chain([""]) {
             let _ = fs::remove_file(self.index(module));
         }
-        self.leftovers = Leftovers::default();
+        (self.leftovers, self.session) = Default::default();
         Ok(())
     }
 

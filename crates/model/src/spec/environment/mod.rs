@@ -10,5 +10,13 @@ mod withheld;
 pub use public::{describes_session, is_distinct, is_public, is_public_setting, is_read_by_tools};
 pub use withheld::{Key, Values, Withheld};
 
+/// Leaves only the names of the variables that describe a session, for a key of the cache.
+pub fn forget_session(environment: &mut super::Environment) {
+    for (_, value) in environment.iter_mut().filter(|(name, _)| describes_session(name)) {
+        // No real value reads so, so this is never the key of a build that used one.
+        *value = "\0".into();
+    }
+}
+
 /// In each message about a withheld value that an investigation needs and no longer has.
 pub const NOT_STORED: &str = "may be a secret, so it was not stored";

@@ -9,7 +9,7 @@ use perfsect_model::{
 };
 use perfsect_toolchain::Identity;
 
-use crate::{build::NO_HURRY, context::Context, launcher::End};
+use crate::{build::NO_HURRY, context::Context, environment::hide, launcher::End};
 
 pub fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
     let root = context.core.building.root().clone();
@@ -18,7 +18,7 @@ pub fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
             words.concat().iter().map(|w| root.to_local(w)).chain([question.into()]).collect();
         let launch = context.command(&root, words, &task.build.environment, NO_HURRY);
         let end = context.core.launcher.run(launch)?.end;
-        Ok((end, String::from_utf8_lossy(&fs::read(context.log())?).into_owned()))
+        Ok((end, hide(&String::from_utf8_lossy(&fs::read(context.log())?))))
     };
     let compiler = &task.compiler;
     let mut version = String::new();

@@ -18,7 +18,7 @@ use super::{staged, timer};
 use crate::{
     build::{NO_HURRY, passes::Replay, replay::stage},
     context::{Context, shell, tail},
-    environment::{self, Used},
+    environment,
     launcher::End,
 };
 
@@ -118,8 +118,8 @@ fn generate(
         (replay, &mut replay.context.borrow_mut());
     let file = replay.scratch.path().join(process.source().file_name().unwrap_or_default());
     let command = root.to_local(command);
-    let scripts = shlex::split(&command).unwrap_or_default();
-    let scripts = scripts.iter().map(|word| (root.tree().join(word), Used::Executed));
+    let typed = shlex::split(&command).unwrap_or_default();
+    let scripts = environment::named(root, &typed);
     environment::check_build(context, root, (&command, &recipe.environment), scripts)?;
     let words = shell(command);
     let mut launch = context.command(root, words, &recipe.environment, task.timeout);

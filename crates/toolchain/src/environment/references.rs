@@ -12,12 +12,13 @@ use std::{
 };
 
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
 /// A compiler reads no variable for these. If they become a program that the build runs, that is
 /// searched.
-const COMPILED: [&str; 18] = [
+const COMPILED: [&str; 22] = [
     "c", "h", "cc", "cp", "cpp", "cxx", "c++", "C", "hh", "hpp", "hxx", "tcc", "ipp", "inl", "i",
-    "ii", "s", "S",
+    "ii", "s", "S", "o", "a", "rlib", "rmeta",
 ];
 
 /// The programs here, and those with these names, mention hundreds of variables. The ones that
@@ -27,13 +28,14 @@ const SYSTEM: [&str; 7] =
 const TOOLS: &str = "sh bash make cmake ninja git python perl cargo rustc rustup gcc g++ cc c++ \
     cc1plus lto collect clang clang++ ld lld as ar perfsect libLLVM libclang librustc_driver libstd \
     libc libstdc++";
-const NO_SCRIPTS: [&str; 6] = ["/proc", "/sys", "/dev", "/etc", "/usr/include", "/usr/lib/gcc"];
+const NO_SCRIPTS: [&str; 6] =
+    ["/proc", "/sys", "/dev", "/usr/include", "/usr/lib/gcc", "/usr/lib/locale"];
 
 /// No script is longer.
 const LONGEST_TEXT: u64 = 16 << 20;
 const START_BYTES: u64 = 4096;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Used {
     Read,
     Executed,
@@ -68,7 +70,15 @@ impl<'n> Names<'n> {
         let name = path.file_name()?.to_string_lossy();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
         let is_under = |places: &[&str]| places.iter().any(|place| path.starts_with(place));
-        if self.0.is_empty() || COMPILED.contains(&extension) || is_under(&NO_SCRIPTS) {
+        let is_library = name.contains(".so");
+        // The C++ library's headers have no extension.
+        let is_header = extension.is_empty() && path.iter().any(|part| part == "include");
+        let is_compiled = is_header || COMPILED.contains(&extension);
+        if self.0.is_empty()
+            || is_compiled
+            || is_under(&NO_SCRIPTS)
+            || is_library && is_under(&SYSTEM)
+        {
             return None;
         }
         let length = fs::metadata(path).ok().filter(|file| file.is_file())?.len();
@@ -76,7 +86,7 @@ impl<'n> Names<'n> {
         File::open(path).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
         if start.contains(&0) {
             let stem = name.split(['-', '.']).next()?.trim_end_matches(|c: char| c.is_numeric());
-            let is_run = how == Used::Executed || name.contains(".so");
+            let is_run = how == Used::Executed || is_library;
             let is_known = is_under(&SYSTEM) || TOOLS.split_whitespace().any(|tool| tool == stem);
             let program = (is_run && !is_known).then(|| fs::read(path).ok())??;
             return Some(self.in_program(&program));
