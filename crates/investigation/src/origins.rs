@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use perfsect_model::{
     Side, Sides,
-    build::{Build, Input, Link, Unbuilt},
+    build::{Build, Input, Unbuilt},
     shown,
     spec::Metric,
     task::{Breakage, Fault, Opened},
@@ -27,8 +27,8 @@ pub fn check(
 ) -> Result<(), Stop> {
     for side in Side::BOTH {
         let build = &ends[side].build;
-        let wrong = decoy(lab, build, tried, side).or_else(|| nothing_built(ends, tried, side));
-        if let Some(what) = wrong {
+        let wrong = decoys(build, tried, side).find(|decoy| decoy.is_certain).map(|decoy| decoy.what);
+        if let Some(what) = wrong.or_else(|| nothing_built(ends, tried, side)) {
             let what = format!("the benchmark {what}");
             let breakage = Breakage { fault: Fault::Decoy, side: None, what, log: String::new() };
             return Err(advice::explain(&names[side], Trouble::Broken(breakage)));
@@ -46,23 +46,31 @@ pub fn check(
     Ok(())
 }
 
-/// The end of a sentence, if the benchmark uses some other copy of what the build made.
-fn decoy(lab: &Lab, build: &Build, tried: &Tried, side: Side) -> Option<String> {
+/// A file that the benchmark uses in place of one of that name which the build made.
+struct Decoy {
+    /// The end of a sentence about the benchmark.
+    what: String,
+    /// Otherwise it may be only a tool with the same name.
+    is_certain: bool,
+}
+
+fn decoys(build: &Build, tried: &Tried, side: Side) -> impl Iterator<Item = Decoy> {
     let opened = tried.code_opened(side);
-    let is_used = |link: &&Link| link.paths.iter().any(|path| opened.contains(path));
-    let uses_any = build.links.iter().any(|link| is_used(&link));
-    for (path, decoy) in &tried.decoys[side] {
-        if !build.links.iter().any(|link| link.paths.contains(path)) {
-            continue;
-        }
-        let what = format!("uses {decoy}, not the {} that the build made", shown(path));
-        if !uses_any || decoy.ends_with(".so") || decoy.contains(".so.") {
-            return Some(what);
-        }
-        // It may be only a tool of the host's with the same name.
-        lab.warn(format!("The benchmark {what}."));
-    }
-    None
+    let made = || build.links.iter().flat_map(|link| &link.paths);
+    let uses_any = made().any(|path| opened.contains(path));
+    let outside = tried.decoys[side].iter().filter(|(path, _)| made().any(|made| made == *path));
+    let outside = outside.map(|(path, other)| (path, other.as_str()));
+    let name = |path: &str| path.rsplit('/').next().map(str::to_owned);
+    let inherited = opened.iter().filter(|path| build.origins.inherited.contains(*path));
+    let inherited = inherited.filter_map(|old| {
+        let path = made().find(|path| name(path) == name(old) && !opened.contains(path))?;
+        Some((path, shown(old)))
+    });
+    let decoy = |(path, other): (&String, &str)| Decoy {
+        what: format!("uses {other}, not the {} that the build made", shown(path)),
+        is_certain: !uses_any || other.ends_with(".so") || other.contains(".so."),
+    };
+    Vec::from_iter(outside.chain(inherited).map(decoy)).into_iter()
 }
 
 /// The end of a sentence, if nothing that the benchmark opened can hold the side's code.
@@ -101,6 +109,16 @@ fn nothing_built(ends: &Sides<End>, tried: &Tried, side: Side) -> Option<String>
 /// Why the benchmark's measurements cannot show that nothing changed, if they cannot.
 pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
     let ends = &linker.ends;
+    if tried.pair.is_some() && tried.opened.is_none() {
+        return Some(
+            "No change was measured, but the benchmark fails when it is traced, so it is not known \
+             that it runs what the build made. Keep it from starting a debugger or a tracer."
+                .into(),
+        );
+    }
+    if let Some(Decoy { what, .. }) = decoys(&ends.bad.build, tried, Side::Bad).next() {
+        return Some(format!("No change was measured, but the benchmark {what}."));
+    }
     let unbuilt = ends.as_ref().map(|end| &end.build.origins.unbuilt);
     // With one compiler, only a source that changed would have given other code.
     let could_differ = |code: &Unbuilt| {
@@ -119,7 +137,7 @@ pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
     let Unbuilt { name, source, .. } =
         unbuilt.bad.iter().find(|c| could_differ(c) && is_used(c))?;
     Some(format!(
-        "What the two sides built shows no change, but the benchmark also runs {name}, which was \
+        "No change was measured, but the benchmark also runs {name}, which was \
          compiled from {} by neither of them. Make --build compile that too.",
         shown(source)
     ))

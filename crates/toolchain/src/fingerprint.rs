@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 /// Files that differ between hosts, or over time, without changing any code.
 const IRRELEVANT: &str = "/proc /sys /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group \
-    /etc/nsswitch.conf /usr/lib/locale /usr/share/locale /usr/share/zoneinfo";
+    /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /usr/lib/locale /usr/share/locale \
+    /usr/share/zoneinfo";
 
 /// The contents of each path; None where there is nothing to read.
 #[derive(Debug, Serialize, Deserialize)]

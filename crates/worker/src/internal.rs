@@ -1,7 +1,7 @@
 //! The helper processes of a worker. They are this same program, called with [`INTERNAL`] first.
 
 use std::{
-    fs,
+    fs, io,
     os::unix::process::ExitStatusExt,
     path::Path,
     process::{self, Command, ExitStatus},
@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use perfsect_store::Root;
 use perfsect_toolchain::{capture, observe};
+use serde::Serialize;
 
 /// The first argument that the program must hand over to [`run_internal`].
 pub const INTERNAL: &str = "--worker-internal";
@@ -31,19 +32,30 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
         [role, config, command] if role == "observe" => {
             Ok(shell_status(observe::build::observe(Path::new(config), command)?))
         }
-        [role, report, program, rest @ ..] if role == "trace" => {
-            let root = Root::around(report).context("the report must lie in a sandbox")?;
-            let mut command = Command::new(program);
-            command.args(rest);
-            let (status, observed) = observe::run::observe(&root, command)?;
-            fs::write(report, serde_json::to_vec(&observed)?)?;
-            Ok(shell_status(status))
+        [role, report, words @ ..] if role == "trace" => traced(observe::run::observe, report, words),
+        [role, report, words @ ..] if role == "depend" => {
+            traced(observe::dependencies::observe, report, words)
         }
         [role, microseconds, program, rest @ ..] if role == "tick" => {
             crate::build::compile_time::run_ticking(microseconds.parse()?, program, rest)
         }
         _ => bail!("{INTERNAL} is for perfsect's own use"),
     }
+}
+
+/// Runs a command under an observer, and writes what that found to a file of the sandbox.
+fn traced<T: Serialize>(
+    observe: fn(&Root, Command) -> io::Result<(ExitStatus, T)>,
+    report: &str,
+    words: &[String],
+) -> Result<i32> {
+    let root = Root::around(report).context("the report must lie in a sandbox")?;
+    let (program, arguments) = words.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    let (status, found) = observe(&root, command)?;
+    fs::write(report, serde_json::to_vec(&found)?)?;
+    Ok(shell_status(status))
 }
 
 fn shell_status(status: ExitStatus) -> i32 {

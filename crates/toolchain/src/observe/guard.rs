@@ -27,21 +27,32 @@ pub struct Guard {
     pub created: BTreeSet<PathBuf>,
 }
 
+/// The directories that build tools keep for themselves, by this process's environment.
+pub fn caches() -> Vec<PathBuf> {
+    let names_cache = |name: &str| name.contains("CACHE") || CACHE_VARIABLES.contains(&name);
+    let given = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(names_cache));
+    let usual = CACHES.split_whitespace().map(|name| home().join(name));
+    usual.chain(given.map(|(_, value)| value.into())).filter_map(real).collect()
+}
+
+fn home() -> PathBuf {
+    env::var_os("HOME").map(PathBuf::from).unwrap_or_default()
+}
+
+fn real(path: PathBuf) -> Option<PathBuf> {
+    path.is_absolute().then(|| path.canonicalize().unwrap_or(path))
+}
+
 impl Guard {
     /// For a build that has this process's environment.
     pub fn new(command: &str) -> Self {
-        let home = env::var_os("HOME").map(PathBuf::from).unwrap_or_default();
-        let names_cache = |name: &str| name.contains("CACHE") || CACHE_VARIABLES.contains(&name);
-        let given = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(names_cache));
-        let caches = CACHES.split_whitespace().map(|name| home.join(name));
-        let real = |path: PathBuf| path.is_absolute().then(|| path.canonicalize().unwrap_or(path));
         let words = command.split(|c: char| c.is_whitespace() || "<>|&;='\"()".contains(c));
         let from_home = |word: &str| {
             let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
-            rest.map_or(word.into(), |rest| home.join(rest))
+            rest.map_or(word.into(), |rest| home().join(rest))
         };
         Self {
-            caches: caches.chain(given.map(|(_, value)| value.into())).filter_map(real).collect(),
+            caches: caches(),
             named: words.map(from_home).filter_map(real).collect(),
             created: BTreeSet::new(),
         }

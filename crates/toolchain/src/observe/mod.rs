@@ -5,6 +5,7 @@
 
 pub mod build;
 pub mod compilers;
+pub mod dependencies;
 mod guard;
 pub mod run;
 mod view;

@@ -1,0 +1,105 @@
+//! Observes the build of a compiler, to learn what it depends on. Nothing is changed or refused.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use perfsect_store::Root;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    View,
+    compilers::{Program, Programs},
+    guard,
+};
+use crate::{
+    Aliases,
+    products::is_c_source,
+    trace::{self, Access, Observer, Request, Ruling, Scope, Tracee},
+};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Dependencies {
+    /// The sandbox's files that were read, without symlinks.
+    pub files: Vec<PathBuf>,
+    /// For each source that was compiled, what its compiles read. Both are places in `files`.
+    pub compiles: BTreeMap<usize, BTreeSet<usize>>,
+    /// The host's files that were read or executed, but for caches and what was written.
+    pub host: BTreeSet<PathBuf>,
+}
+
+pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Dependencies)> {
+    let mut observer = DependencyObserver {
+        view: View::new(root.clone(), Aliases::default(), Vec::new()),
+        programs: Programs::default(),
+        places: HashMap::new(),
+        written: guard::caches().into_iter().collect(),
+        found: Dependencies::default(),
+    };
+    let status = trace::run(command, &mut observer)?;
+    let DependencyObserver { mut found, written, .. } = observer;
+    found.host.retain(|path| !path.ancestors().any(|above| written.contains(above)));
+    Ok((status, found))
+}
+
+struct DependencyObserver {
+    view: View,
+    programs: Programs,
+    places: HashMap<PathBuf, usize>,
+    /// Outside the sandbox.
+    written: BTreeSet<PathBuf>,
+    found: Dependencies,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Role {
+    #[default]
+    Build,
+    /// With the first source that it has opened.
+    Compiler(Option<usize>),
+}
+
+impl Observer for DependencyObserver {
+    type Role = Role;
+
+    const SCOPE: Scope = Scope::Uses;
+
+    fn rule(&mut self, role: &mut Role, _: Tracee, request: &Request) -> Ruling {
+        let real = self.view.resolve(request).real;
+        let Some(text) = real.to_str() else { return Ruling::Allow };
+        if matches!(request.access, Access::Execute { .. })
+            && self.programs.recognise(&request.path, &real) != Program::Other
+        {
+            *role = Role::Compiler(None);
+        }
+        match (request.access, self.view.inside(&real)) {
+            (Access::Write(_), Some(_)) => {}
+            // `mkdir -p` asks for each directory above the one that it makes.
+            (Access::Write(_), None) => self.written.extend((!real.is_dir()).then_some(real)),
+            (_, None) if self.view.inside(&request.path).is_some() => _ = self.found.host.insert(real),
+            (_, None) => self.found.host.extend(request.path.to_str().map(PathBuf::from)),
+            (_, Some(_)) if real.is_file() => {
+                let is_source = is_c_source(text);
+                let place = *self.places.entry(real).or_insert_with_key(|path| {
+                    self.found.files.push(path.clone());
+                    self.found.files.len() - 1
+                });
+                if let Role::Compiler(source) = role {
+                    *source = source.or(is_source.then_some(place));
+                    source.iter().for_each(|s| _ = self.found.compiles.entry(*s).or_default().insert(place));
+                }
+            }
+            (_, Some(_)) => {}
+        }
+        Ruling::Allow
+    }
+
+    fn started(&mut self, _: &mut Role, _: Tracee, program: &Path) {
+        if self.view.inside(program).is_none() {
+            self.found.host.extend(program.to_str().map(PathBuf::from));
+        }
+    }
+}
