@@ -193,8 +193,17 @@ impl wire::farm_server::Farm for Service {
         let roles = [(Role::Build, hello.builds), (Role::Measure, hello.measures)];
         let roles =
             roles.into_iter().filter_map(|(role, offered)| offered.then_some(role)).collect();
-        let wire::Hello { name, cpu_model, cores, nodes, labels, .. } = hello;
-        let offer = Offer { name, cpu_model, cores, nodes, labels, roles, is_resting: false };
+        let wire::Hello { name, cpu_model, cores, nodes, building_cores, labels, .. } = hello;
+        let offer = Offer {
+            name,
+            cpu_model,
+            cores,
+            nodes,
+            building_cores,
+            labels,
+            roles,
+            is_resting: false,
+        };
         let (id, (orders, response)) =
             (WorkerId(CONNECTED.fetch_add(1, Ordering::Relaxed)), stream());
         self.send(Message::Joined(id, offer, orders))?;

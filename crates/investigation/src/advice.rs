@@ -81,7 +81,16 @@ fn next_step(fault: Fault) -> &'static str {
              perfsect`."
         }
         Fault::NoValue => {
-            "In --metric output:REGEX, the first group, or else the whole match, must be the number."
+            "In --metric output:REGEX, the first group, or else the whole match, must hold the number."
+        }
+        Fault::Ambiguous => {
+            "Let the regex's group hold the whole number and no other, or spell out what stands \
+             before it. A group (?<unit>...) says where the unit is, and (?<unit>) that there is \
+             none. Or make the benchmark print plain numbers in one unit."
+        }
+        Fault::NoResults => {
+            "In --metric TOOL:NAME, NAME must be a benchmark that the command runs and that passes. \
+             TOOL.FIELD:NAME takes another of its numbers."
         }
     }
 }

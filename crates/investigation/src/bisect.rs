@@ -127,7 +127,8 @@ async fn answer(mut ends: impl Levels, bisect: &Bisect, report: &mut Report) -> 
 /// raise one alarm after another.
 async fn gauge(ends: &impl Levels, extent: Gauge, report: &mut Report) -> Result<(), Stop> {
     let (timing, build) = (ends.timing(), async |side, layout| ends.end(side, layout).await);
-    let mut comparing = Comparing::new(timing.settings(ends.layouts(), Stake::Claim));
+    let mut comparing =
+        Comparing::of_ends(timing.settings(ends.layouts(), Stake::Claim), ends.names());
     let is_enough = |blocks| matches!(extent, Gauge::Glance(most) if blocks >= most);
     comparing.run_until(timing, &build, |_, seen| is_enough(seen.blocks)).await;
     report.estimate = comparing.comparison.estimate();

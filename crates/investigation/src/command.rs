@@ -136,7 +136,7 @@ impl Line {
             self.0.push(format!("--env {}={value}", shell_line(&[name])));
         }
         self.option("--data", &benchmark.data);
-        self.option("--cores", Some(benchmark.cores).filter(|cores| *cores != 1));
+        self.option("--cores", benchmark.cores);
         self.option("--warmup", benchmark.warmup);
         self.option("--timeout", benchmark.timeout.map(humantime::format_duration));
         self.option("--build-on", &spec.build_on);

@@ -37,8 +37,8 @@ pub async fn run(
         let code = Digest::of_value(&side);
         Ok(Runnable { program: program(side, tried.code_opened(side)), code, build_seconds: 0.0 })
     };
-    let comparing = Comparing::run(&timing, timing.settings(Layouts::Free, Stake::Claim), &build);
-    if comparing.await.judge(&timing, &names, report)? == Answer::Worse {
+    let comparing = Comparing::of_ends(timing.settings(Layouts::Free, Stake::Claim), &names);
+    if comparing.finish(&timing, &build).await.judge(&timing, &names, report)? == Answer::Worse {
         report.verdict = Verdict::Found;
     }
     Ok(())

@@ -6,12 +6,13 @@ use perfsect_model::{
     Activity, Side, Sides,
     build::Build,
     spec::{Bisect, Compiler, Metric, Source, Spec},
-    task::{Capture, Opened, Probe, Program, Setup, Tools},
+    task::{Capture, Opened, Probe, Program, Setup, Sharing, Tools, Usage},
 };
 
 use crate::{
     Stop, advice,
     lab::{Done, Lab, Trouble, on_both},
+    timing::warn_of_chance,
 };
 
 /// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
@@ -104,12 +105,18 @@ pub async fn try_out(
     };
     let probe = async |side: Side, setup: &Setup| {
         let task = Probe { setup: setup.clone(), program: programs[side].clone() };
-        lab.run(task).await.map_err(|trouble| advice::explain(&names[side], trouble))
+        let probed =
+            lab.run(task).await.map_err(|trouble| advice::explain(&names[side], trouble))?;
+        probed.failures.iter().for_each(|failure| warn_of_chance(lab, Some(&names[side]), failure));
+        Ok(probed)
     };
     // A first run that takes half the budget leaves no room for an answer. Where less than that is
     // left, the budget runs out first, and the benchmark is not blamed for it.
     let timeout = benchmark.timeout.unwrap_or(lab.budget() / 2);
-    let mut setup = Setup { benchmark: benchmark.clone(), timeout, expected: None };
+    let mut setup = Setup::new(benchmark, timeout);
+    if benchmark.metric == Metric::Size {
+        setup.benchmark.cores.get_or_insert(1);
+    }
     let good = probe(Side::Good, &setup).await?;
     let mut expected = good.behaviour;
     if outputs == Outputs::MayDiffer {
@@ -121,7 +128,7 @@ pub async fn try_out(
                 .into(),
         );
     }
-    setup.expected = Some(expected);
+    (setup.expected, setup.processes) = (Some(expected), good.usage.processes);
     setup.timeout = limit(BAD_END_PATIENCE, good.duration);
     if benchmark.metric == Metric::PassFail {
         // Hanging may be the very failure, so the bad end's time says nothing.
@@ -131,6 +138,7 @@ pub async fn try_out(
     if benchmark.metric != Metric::PassFail {
         setup.timeout = limit(VARIANT_PATIENCE, good.duration.max(bad.duration));
     }
+    provide_for(lab, &mut setup, Sides { good: good.usage, bad: bad.usage });
     let exact = benchmark.metric == Metric::Size || good.exact && bad.exact;
     // A bad end that hung or crashed may not have shown its files.
     let bad_opened = bad.opened.or_else(|| good.opened.clone());
@@ -139,11 +147,31 @@ pub async fn try_out(
     Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration) })
 }
 
+/// Every variant gets what either end needs, so that one which has lost its threads loses time.
+fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) {
+    let cores = *setup.benchmark.cores.get_or_insert(good.cores.max(bad.cores));
+    setup.processes = good.processes.max(bad.processes);
+    setup.sharing = match (&setup.benchmark.metric, good.sharing, bad.sharing) {
+        (Metric::Size, ..) => Sharing::Nothing,
+        // A test that hangs never ends its traced run.
+        (Metric::PassFail, Some(good), None) => good,
+        (_, good, bad) => good.unwrap_or(Sharing::Host).max(bad.unwrap_or(Sharing::Host)),
+    };
+    let at_once = good.at_once.max(bad.at_once);
+    if at_once > cores && matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
+        lab.warn(format!(
+            "The benchmark runs {at_once} threads or processes at once, and the largest worker has \
+             cores for {cores}. The result may not hold on a machine with more."
+        ));
+    }
+}
+
 impl Tried {
     /// For a metric that needs no run.
     pub fn not_run(spec: &Spec) -> Self {
-        let setup =
-            Setup { benchmark: spec.benchmark.clone(), timeout: spec.budget, expected: None };
+        let mut setup =
+            Setup { sharing: Sharing::Nothing, ..Setup::new(&spec.benchmark, spec.budget) };
+        setup.benchmark.cores = Some(1);
         Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None }
     }
 

@@ -6,7 +6,7 @@ use perfsect_model::{
     experiment::Experiment,
     finding::{Effect, Report, Verdict},
     spec::{Bisect, Metric, Spec},
-    task::{Layout, Program},
+    task::{Breakage, Layout, Program},
 };
 use perfsect_search::{Answer, Comparison, Layouts, Noise};
 
@@ -190,19 +190,33 @@ async fn compare_ends(
     let Bench { lab, timing, linker, layouts, .. } = bench;
     let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
     let varied = *layouts == Layouts::Varied;
-    let mut ends = Comparing::new(timing.settings(*layouts, Stake::Claim));
+    let afresh = || Comparing::of_ends(timing.settings(*layouts, Stake::Claim), names);
+    let mut ends = afresh();
     let in_doubt = |ends: &Comparison, seen: &Seen| {
         varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
     };
     ends.run_until(timing, &build, in_doubt).await;
+    // One stall, or one layout that breaks, says nothing about the others.
+    if varied && ends.is_broken() {
+        ends.seen.check_failures(names)?;
+        let first = std::mem::replace(&mut ends, afresh());
+        ends.run_until(timing, &build, in_doubt).await;
+        if !ends.is_broken() {
+            first.warn_of_breakage(timing, names);
+        }
+    }
+    ends.seen.check_failures(names)?;
 
     if varied && ends.answer() != Answer::Worse {
-        let cannot_vary = matches!(ends.answer(), Answer::Broken(_));
+        let breakage = ends.seen.breakage.clone().filter(|_| ends.is_broken());
         let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
-        if !cannot_vary {
+        if breakage.is_none() {
             settings.min_effect = settings.min_effect.max(LAYOUT_MIN_EFFECT);
         }
-        let as_built = Comparing::run(timing, settings, &build).await;
+        let as_built = Comparing::of_ends(settings, names).finish(timing, &build).await;
+        // If it fails as built too, moving it is not the cause.
+        let cannot_vary =
+            breakage.filter(|_| !as_built.is_broken() && as_built.seen.failures.is_empty());
         let own = as_built.slowdown().map(|slowdown| slowdown.interval);
         let is_only_layout = |ends: &Comparison| {
             let both = ends.interval().zip(own);
@@ -210,14 +224,13 @@ async fn compare_ends(
         };
         ends.run_until(timing, &build, |ends, _| is_only_layout(ends)).await;
         report.layout = is_only_layout(&ends.comparison);
-        if cannot_vary {
-            lab.warn(
-                "The program breaks when its code is moved, so only its own layout was timed. A \
-                 culprit may be no more than unlucky alignment."
-                    .into(),
-            );
+        if let Some(Breakage { what, .. }) = &cannot_vary {
+            lab.warn(format!(
+                "The program breaks when its code is moved ({what}), so only its own layout was \
+                 timed. A culprit may be no more than unlucky alignment."
+            ));
         }
-        if report.layout || cannot_vary {
+        if report.layout || cannot_vary.is_some() {
             (ends, *layouts) = (as_built, Layouts::AsBuilt);
         }
     }

@@ -154,6 +154,6 @@ impl Replay<'_> {
             Ok(made)
         };
         let settings = Settings { min_effect, ..timing.settings(layouts, Stake::Claim) };
-        Comparing::run(timing, settings, &build).await
+        Comparing::new(settings).finish(timing, &build).await
     }
 }

@@ -73,7 +73,7 @@ pub fn spec(
             .map_or(Ok(Vec::new()), |runner| words::split("--runner", runner, origin))?,
         environment: Environment::new(),
         data: data.iter().map(|path| path.display().to_string()).collect(),
-        cores: subject.cores.unwrap_or(1),
+        cores: subject.cores,
         warmup: subject.warmup,
         timeout: subject.timeout,
     };

@@ -71,6 +71,7 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
         cpu_model,
         cores: topology.cores.iter().map(|core| core.cpu).collect(),
         nodes: topology.cores.iter().map(|core| core.node).collect(),
+        building_cores: topology.cpus().difference(&topology.measuring()).copied().collect(),
         labels: options.labels,
         builds: options.builds,
         measures: options.measures,
@@ -276,10 +277,14 @@ fn hold(
 ) -> Result<Held> {
     let (remote, mut delayed) = (core.launcher.remote(), Some(delayed));
     let role = if lease.measures { Role::Measure } else { Role::Build };
-    let held = worker.locks.take(role, &lease.cores, |waited| {
+    let mut waited = |waited| {
         delayed.take_if(|_| waited > NOTABLE_WAIT).map(|delayed| delayed.send(lease.id));
         remote.check()
-    })?;
+    };
+    let mut held = worker.locks.take(role, &lease.cores, &mut waited)?;
+    if lease.shares {
+        worker.locks.take_host(&mut held, waited)?;
+    }
     host::pin(&held.cpus)?;
     Ok(held)
 }
@@ -291,7 +296,7 @@ fn perform(
     lease: Lease,
     held: Result<Held>,
 ) -> Done {
-    let started = Instant::now();
+    let (started, outset) = (Instant::now(), worker.group_kills.begin());
     let acting = worker.user.as_ref().map(TaskUser::act).transpose();
     let mut context = Context {
         worker,
@@ -322,7 +327,7 @@ fn perform(
         // The cache may have lost a file of that tree, which the next try must fetch.
         context.core.last_tree = None;
     }
-    let outcome = room::vet(&mut context, outcome);
+    let outcome = room::vet(&mut context, worker.group_kills.vet(outset, outcome));
     context.cost.seconds = started.elapsed().as_secs_f64();
     tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
     Done {

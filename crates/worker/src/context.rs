@@ -30,6 +30,7 @@ use crate::{
     host::CoreLocks,
     internal,
     launcher::{Confinement, Launch, Launcher},
+    oom::GroupKills,
     run, scratch,
     task_user::TaskUser,
 };
@@ -50,6 +51,7 @@ pub struct Worker {
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
     pub locks: Arc<CoreLocks>,
+    pub group_kills: GroupKills,
     /// Who tasks run as, if not as the worker.
     pub user: Option<TaskUser>,
     /// This program, where they can run it.
@@ -150,7 +152,7 @@ impl Context<'_> {
             Job::ExplainLosses(task) => Reply::ExplainLosses(build::explain_losses(self, task)?),
             Job::CountLines(task) => Reply::CountLines(build::count_lines(self, task)?),
             Job::SampleLines(task) => Reply::SampleLines(run::sample_lines(self, task)?),
-            Job::Probe(task) => Reply::Probe(run::probe(self, task)?),
+            Job::Probe(task) => Reply::Probe(run::probe(self, task)?.into()),
             Job::Measure(task) => Reply::Measure(run::measure(self, task)?),
             Job::Profile(task) => Reply::Profile(run::profile(self, task)?),
         };

@@ -10,6 +10,7 @@ mod history;
 mod host;
 mod internal;
 mod launcher;
+mod oom;
 mod policy;
 mod room;
 mod run;

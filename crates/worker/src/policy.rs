@@ -17,6 +17,7 @@ use crate::{
     history::{Compilers, Workshops},
     host::{self, Checkups, CoreLocks, Cpus, Monitor, System, Topology, Tuning},
     launcher::{Confinement, Limits},
+    oom::GroupKills,
     scratch::Commons,
     task_user::TaskUser,
 };
@@ -67,6 +68,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
     let tune = || Tuning::apply(&system, &topology, &spare, &state.join(TUNING));
     let tuning = policy.tunes.then(tune).transpose()?;
 
+    let group_kills = GroupKills::survive(&system);
     let Commons { directory, workshops, program, launcher } = Commons::new(user)?;
     let cpus = Vec::from_iter(topology.cpus().iter().copied());
     let neighbours = cpus.len() as u64 - 1;
@@ -83,6 +85,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),
         locks: locks.clone(),
+        group_kills,
         user: user.cloned(),
         program,
         values: options.values.clone(),
@@ -93,6 +96,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         Host { worker: name.clone().unwrap_or_else(|| host.name.clone()), tuned, ..host }
     };
     let checkups = options.measures.then_some(policy.checkups);
-    let monitor = Monitor::start(checkups, launcher, (locks, cpus), read);
+    let measuring = Vec::from_iter(topology.measuring().iter().copied());
+    let monitor = Monitor::start(checkups, launcher, (locks, measuring), read);
     Ok(Settled { worker, topology, cores, monitor, tuning })
 }

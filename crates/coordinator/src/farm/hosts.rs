@@ -53,8 +53,8 @@ impl Farm {
             return;
         };
         let warning = format!(
-            "It had to wait for cores that another perfsect was using on {}. That time counts \
-             against --budget.",
+            "It had to wait for cores that another perfsect was using on {}, or for its turn \
+             there. That time counts against --budget.",
             offer.name
         );
         self.happenings.push_back((owner, Happening::News(News::Warning(warning))));

@@ -31,7 +31,7 @@ use perfsect_model::{
     Event,
     host::Host,
     status::{State, Summary},
-    task::{Reuse, Role},
+    task::{Reuse, Role, Sharing},
 };
 use perfsect_proto::wire::{self, ToWorker, to_worker};
 use perfsect_store::Store;
@@ -247,6 +247,7 @@ impl Farm {
                 job_json: perfsect_proto::encode(job),
                 cores: lease.cores,
                 measures: job.needs().role == Role::Measure,
+                shares: job.needs().sharing != Sharing::Nothing,
                 earlier_reply: earlier.map(|blob| blob.0.to_vec()).unwrap_or_default(),
             };
             self.order(lease.worker, to_worker::Message::Lease(order));

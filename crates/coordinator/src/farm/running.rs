@@ -102,7 +102,7 @@ impl Running {
         let (jobs, keys, disposable, events, progress, watchers) = Default::default();
         Self {
             id: id.to_owned(),
-            cores: spec.benchmark.cores,
+            cores: spec.benchmark.cores.unwrap_or(1),
             jobs,
             keys,
             earlier_replies: Vec::new(),

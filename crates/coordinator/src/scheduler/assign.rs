@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::VecDeque};
 
-use perfsect_model::task::Role;
+use perfsect_model::task::{Role, Sharing};
 
 use super::{
     Lease, LeaseId, MOST_LOSSES, OwnerId, Scheduler, WorkerId,
@@ -40,9 +40,19 @@ impl Scheduler {
         let worker = self.workers.get_mut(&id).filter(|_| self.idle.contains(&id))?;
         let after = OwnerId(self.last_served.0 + 1);
         let turns = self.owners.range(after..).chain(self.owners.range(..after));
+        let leases = &self.leases;
+        // A lease that was revoked runs until its worker says otherwise, so it counts too.
+        let shares = |lease: &Lease| lease.class.needs.sharing != Sharing::Nothing;
+        let must_wait = |owner: OwnerId, sharing| {
+            sharing != Sharing::Nothing && worker.leases.iter().any(|id| shares(&leases[id]))
+                || sharing == Sharing::Pool
+                    && leases.values().any(|l| l.owner == owner && shares(l))
+        };
         let first_task = |(owner_id, owner): (&OwnerId, &Owner)| {
             let classes = owner.waiting.iter().map(|queue| &queue.class).enumerate();
-            let fitting = classes.filter(|(_, class)| owner.fits(class, id, &worker.offer));
+            let fitting = classes.filter(|(_, class)| {
+                owner.fits(class, id, &worker.offer) && !must_wait(*owner_id, class.needs.sharing)
+            });
             let (place, _) = fitting.min_by_key(|(_, class)| class.rank())?;
             Some((Reverse(owner.placement.priority), *owner_id, place))
         };
@@ -56,7 +66,7 @@ impl Scheduler {
         if is_last_try && !worker.leases.is_empty() {
             return None;
         }
-        let count = cores_for(class.needs.cores, &worker.offer);
+        let count = cores_for(&class.needs, &worker.offer);
         // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
         let cores = worker.free.take(class.needs.role, count)?;
         let (class, (ticket, setbacks)) = (class.clone(), tasks.pop_first()?);

@@ -1,7 +1,8 @@
 //! One worker's cores by NUMA node, and which of them a lease gets.
 //!
 //! Builds fill the worker from its first core and runs from its last, so the two share a node and
-//! its cache only when they must. The first CPU also takes most interrupts.
+//! its cache only when they must. The first CPU also takes most interrupts. Cores that only
+//! build count as a node of their own, which builds fill first.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,16 +12,19 @@ pub struct FreeCores(Vec<Node>);
 
 #[derive(Default)]
 struct Node {
+    measures: bool,
     all: BTreeSet<u32>,
     free: BTreeSet<u32>,
 }
 
 impl FreeCores {
     /// `nodes` has the node of each core. One that it leaves out is on node 0.
-    pub fn new(cores: &[u32], nodes: &[u32]) -> Self {
-        let mut by_number: BTreeMap<u32, Node> = BTreeMap::new();
+    pub fn new(cores: &[u32], nodes: &[u32], building: &[u32]) -> Self {
+        let mut by_number: BTreeMap<(bool, u32), Node> = BTreeMap::new();
         for (place, core) in cores.iter().enumerate() {
-            let node = by_number.entry(nodes.get(place).copied().unwrap_or(0)).or_default();
+            let (measures, number) = (!building.contains(core), nodes.get(place).copied());
+            let node = by_number.entry((measures, number.unwrap_or(0))).or_default();
+            node.measures = measures;
             node.all.insert(*core);
             node.free.insert(*core);
         }
@@ -33,7 +37,7 @@ impl FreeCores {
 
     /// How many runs of this width fit at once.
     pub fn runs(&self, width: usize) -> usize {
-        let sizes = self.0.iter().map(|node| node.all.len());
+        let sizes = self.0.iter().filter(|node| node.measures).map(|node| node.all.len());
         match self.has_node_for(width) {
             true => sizes.map(|size| size / width.max(1)).sum(),
             false => sizes.sum::<usize>() / width.max(1),
@@ -46,11 +50,13 @@ impl FreeCores {
         let has_room = |place: &usize| self.0[*place].free.len() >= count;
         let mut order: Vec<usize> = (0..self.0.len()).collect();
         if role == Role::Measure {
+            order.retain(|place| self.0[*place].measures);
             order.reverse();
         }
+        let free: usize = order.iter().map(|place| self.0[*place].free.len()).sum();
         match order.iter().copied().find(has_room) {
             Some(place) => order = vec![place],
-            None if on_one_node || self.count() < count => return None,
+            None if on_one_node || free < count => return None,
             None => {}
         }
         let mut taken = Vec::new();
@@ -63,13 +69,13 @@ impl FreeCores {
     }
 
     pub fn give_back(&mut self, cores: &[u32]) {
-        for Node { all, free } in &mut self.0 {
+        for Node { all, free, .. } in &mut self.0 {
             free.extend(cores.iter().filter(|core| all.contains(core)));
         }
     }
 
     fn has_node_for(&self, count: usize) -> bool {
-        self.0.iter().any(|node| node.all.len() >= count)
+        self.0.iter().any(|node| node.measures && node.all.len() >= count)
     }
 }
 
@@ -79,7 +85,7 @@ mod tests {
 
     /// Two nodes of three cores, numbered in turn as some boards do.
     fn interleaved() -> FreeCores {
-        FreeCores::new(&[0, 1, 2, 3, 4, 5], &[0, 1, 0, 1, 0, 1])
+        FreeCores::new(&[0, 1, 2, 3, 4, 5], &[0, 1, 0, 1, 0, 1], &[])
     }
 
     #[test]
@@ -100,6 +106,15 @@ mod tests {
         let mut cores = interleaved();
         let mut three = |role| [(); 3].map(|()| cores.take(role, 1).unwrap()[0]);
         assert_eq!([three(Role::Build), three(Role::Measure)], [[0, 2, 4], [5, 3, 1]]);
+    }
+
+    #[test]
+    fn efficiency_cores_build_first_and_never_measure() {
+        let mut cores = FreeCores::new(&[0, 1, 2, 3], &[], &[2, 3]);
+        assert_eq!(cores.runs(1), 2);
+        assert_eq!(cores.take(Role::Build, 1), Some(vec![2]));
+        let runs = [(); 3].map(|()| cores.take(Role::Measure, 1));
+        assert_eq!(runs, [Some(vec![1]), Some(vec![0]), None]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use perfsect_investigation::Capacity;
 use perfsect_model::{
     host::Host,
     status::{Tasks, WorkerStatus},
-    task::{Cores, Role},
+    task::{Cores, Role, Sharing},
 };
 
 use super::{
@@ -78,8 +78,11 @@ impl Scheduler {
         !self.workers.is_empty()
     }
 
-    /// What the pool could do at once for an investigation whose runs take `cores` cores each.
+    /// What the pool could do at once for an investigation. Until its runs have shown what they
+    /// need, they are taken to have `cores` each and to share nothing.
     pub fn capacity(&self, id: OwnerId, cores: usize) -> Capacity {
+        let known = self.owners.get(&id).and_then(|owner| owner.run_needs);
+        let (cores, sharing) = known.unwrap_or((cores, Sharing::Nothing));
         let fitting = |role, cores| {
             let class = Class::plain(role, cores);
             let owner = self.owners.get(&id);
@@ -88,10 +91,12 @@ impl Scheduler {
             })
         };
         let measurers = fitting(Role::Measure, Cores::Exactly(cores));
-        Capacity {
-            runs: measurers.map(|(_, worker)| worker.free.runs(cores)).sum(),
-            builders: fitting(Role::Build, Cores::All).count(),
-        }
+        let runs = match sharing {
+            Sharing::Nothing => measurers.map(|(_, worker)| worker.free.runs(cores)).sum(),
+            Sharing::Unknown | Sharing::Host => measurers.count(),
+            Sharing::Pool => measurers.take(1).count(),
+        };
+        Capacity { runs, builders: fitting(Role::Build, Cores::All).count() }
     }
 
     /// Why one of an investigation's tasks cannot run, if that is so.

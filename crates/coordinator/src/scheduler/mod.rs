@@ -3,7 +3,7 @@
 //! A core holds one lease at a time. Investigations of one priority take turns, and within one,
 //! measuring goes before building, since builds are only made to be measured. All of an
 //! investigation's runs stay on the CPU model of its first, because a regression may exist on one
-//! model only.
+//! model only. Runs that share a file or a port take turns.
 //!
 //! A result costs the same however many workers and tasks there are: [`Scheduler::assign`] looks
 //! only at the workers and the queues that have changed since it last ran.
@@ -20,7 +20,7 @@ use cores::FreeCores;
 pub use inquiries::Stuck;
 use owner::{Class, Owner};
 use perfsect_investigation::Ticket;
-use perfsect_model::task::{Needs, Role};
+use perfsect_model::task::{Cores, Needs, Role, Sharing};
 
 /// A task that has lost this many workers is taken to be what kills them. It has its last try alone
 /// on a worker, so that its neighbours are not blamed with it.
@@ -54,9 +54,21 @@ pub struct Offer {
     pub cores: Vec<u32>,
     /// The NUMA node of each core.
     pub nodes: Vec<u32>,
+    /// Those of its cores that only build: the efficiency cores of a hybrid processor.
+    pub building_cores: Vec<u32>,
     pub labels: Vec<String>,
     pub roles: Vec<Role>,
     pub is_resting: bool,
+}
+
+impl Offer {
+    /// How many of its cores can take this role.
+    fn width(&self, role: Role) -> usize {
+        match role {
+            Role::Build => self.cores.len(),
+            Role::Measure => self.cores.iter().filter(|c| !self.building_cores.contains(c)).count(),
+        }
+    }
 }
 
 /// What an investigation asks of the pool.
@@ -105,7 +117,7 @@ impl Worker {
 
 impl Scheduler {
     pub fn join(&mut self, id: WorkerId, offer: Offer) {
-        let free = FreeCores::new(&offer.cores, &offer.nodes);
+        let free = FreeCores::new(&offer.cores, &offer.nodes, &offer.building_cores);
         self.workers.insert(id, Worker { free, offer, leases: BTreeSet::new() });
         self.wake(id);
     }
@@ -165,6 +177,11 @@ impl Scheduler {
 
     pub fn submit(&mut self, id: OwnerId, ticket: Ticket, needs: Needs) {
         if let Some(owner) = self.owners.get_mut(&id) {
+            if let Needs { role: Role::Measure, cores: Cores::Exactly(cores), sharing, .. } = needs
+                && sharing != Sharing::Unknown
+            {
+                owner.run_needs = Some((cores, sharing));
+            }
             owner.queue(&Class { needs, only: None }).insert(ticket, Setbacks::default());
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use perfsect_investigation::Ticket;
-use perfsect_model::task::{Cores, Needs, Role};
+use perfsect_model::task::{Cores, Needs, Role, Sharing};
 
 use super::{LeaseId, Offer, Placement, Setbacks, WorkerId};
 
@@ -15,6 +15,10 @@ pub(super) struct Owner {
     pub runs: u64,
     /// Whether it has workers to measure on that are not resting.
     pub shuns_resting: bool,
+    /// The cores of each run and what runs share, once its first runs have shown that.
+    pub run_needs: Option<(usize, Sharing)>,
+    /// The most cores that any of its workers could give a run.
+    pub widest: usize,
     /// No queue is empty.
     pub waiting: Vec<Queue>,
     pub leased: HashMap<Ticket, LeaseId>,
@@ -40,7 +44,10 @@ pub(super) struct Class {
 impl Class {
     /// Of the tasks that need no particular toolchain.
     pub fn plain(role: Role, cores: Cores) -> Self {
-        Self { needs: Needs { role, cores, toolchain: None }, only: None }
+        Self {
+            needs: Needs { role, cores, toolchain: None, sharing: Sharing::Nothing },
+            only: None,
+        }
     }
 
     /// What a worker cannot run, if it cannot run this task. A capture's toolchain is not known yet,
@@ -80,8 +87,17 @@ impl Owner {
             && !(offer.is_resting && self.shuns_resting && class.needs.role == Role::Measure)
             && label.is_none_or(|label| offer.labels.contains(label))
             && model.is_none_or(|model| offer.cpu_model == *model)
-            && cores_for(class.needs.cores, offer) <= offer.cores.len()
+            && self.least_width(&class.needs) <= offer.width(class.needs.role)
             && (self.unfit.is_empty() || !self.unfit.contains_key(&(id, class.clone())))
+    }
+
+    /// A run that is to show how many cores it can use goes where it has the most.
+    fn least_width(&self, needs: &Needs) -> usize {
+        match (needs.role, needs.cores) {
+            (_, Cores::Exactly(count)) => count,
+            (Role::Measure, Cores::All) => self.widest.max(1),
+            (_, Cores::Half | Cores::All) => 1,
+        }
     }
 
     pub fn describe(&self, class: &Class) -> String {
@@ -99,10 +115,10 @@ impl Owner {
     }
 }
 
-pub fn cores_for(cores: Cores, offer: &Offer) -> usize {
-    match cores {
+pub fn cores_for(needs: &Needs, offer: &Offer) -> usize {
+    match needs.cores {
         Cores::Exactly(count) => count,
-        Cores::Half => (offer.cores.len() / 2).max(1),
-        Cores::All => offer.cores.len().max(1),
+        Cores::Half => (offer.width(needs.role) / 2).max(1),
+        Cores::All => offer.width(needs.role).max(1),
     }
 }

@@ -16,9 +16,12 @@ impl Scheduler {
     }
 
     /// Decides whether an investigation, whose runs take `cores` each, can do without the resting
-    /// workers. This is done now and then, so that a lease costs only the look at a flag.
+    /// workers, and finds the widest that is left to it. This is done now and then, so that a lease
+    /// costs only the look at a flag.
     pub fn review_resting(&mut self, id: OwnerId, cores: usize) {
         let Some(owner) = self.owners.get_mut(&id) else { return };
+        let before = (std::mem::take(&mut owner.widest), owner.shuns_resting);
+        let cores = owner.run_needs.map_or(cores, |(cores, _)| cores);
         let plain = Class::plain(Role::Measure, Cores::Exactly(cores));
         let refused = owner.unfit.keys().map(|(_, class)| class);
         let classes: HashSet<&Class> =
@@ -27,8 +30,14 @@ impl Scheduler {
             let mut steady = self.workers.iter().filter(|(_, worker)| !worker.offer.is_resting);
             steady.any(|(id, worker)| owner.fits(class, *id, &worker.offer))
         };
-        let shuns_resting = classes.into_iter().all(is_served);
-        if std::mem::replace(&mut owner.shuns_resting, shuns_resting) != shuns_resting {
+        let shuns_resting = classes.iter().copied().all(is_served);
+        let classes = Vec::from_iter(classes.into_iter().cloned());
+        owner.shuns_resting = shuns_resting;
+        let fit = self.workers.iter().filter(|(id, worker)| {
+            classes.iter().all(|class| owner.fits(class, **id, &worker.offer))
+        });
+        owner.widest = fit.map(|(_, worker)| worker.offer.width(Role::Measure)).max().unwrap_or(0);
+        if before != (owner.widest, owner.shuns_resting) {
             owner.waiting.iter_mut().for_each(|queue| queue.is_new = true);
         }
     }

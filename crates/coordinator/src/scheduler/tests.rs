@@ -12,6 +12,7 @@ pub fn offer(cores: u32, model: &str) -> Offer {
         name,
         cpu_model,
         cores: (0..cores).collect(),
+        building_cores: Vec::new(),
         nodes: Vec::new(),
         labels,
         roles: vec![Role::Build, Role::Measure],
@@ -20,7 +21,7 @@ pub fn offer(cores: u32, model: &str) -> Offer {
 }
 
 pub fn needs(role: Role, cores: usize) -> Needs {
-    Needs { role, cores: Cores::Exactly(cores), toolchain: None }
+    Needs { role, cores: Cores::Exactly(cores), toolchain: None, sharing: Sharing::Nothing }
 }
 
 pub fn pool(offers: &[Offer]) -> Scheduler {
@@ -200,4 +201,38 @@ fn a_higher_priority_goes_first_and_a_draining_worker_gets_nothing() {
     }
     scheduler.drain(WorkerId(0));
     assert_eq!(assign(&mut scheduler), [(1, 20), (1, 21), (1, 10)]);
+}
+
+#[test]
+fn runs_that_share_something_take_turns_on_a_host_or_in_the_whole_pool() {
+    for (sharing, at_once) in [(Sharing::Nothing, 4), (Sharing::Host, 2), (Sharing::Pool, 1)] {
+        let mut scheduler = pool(&[offer(2, "a"), offer(2, "a")]);
+        let run = Needs { sharing, ..needs(Role::Measure, 1) };
+        (1..=5).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), run.clone()));
+        let leases = scheduler.assign();
+        assert_eq!((leases.len(), scheduler.capacity(OWNER, 1).runs), (at_once, at_once));
+        let (id, Lease { worker, ticket, .. }) = leases[0].clone();
+        scheduler.cancel(OWNER, ticket);
+        scheduler.reconsider();
+        assert_eq!(assign(&mut scheduler), []);
+        scheduler.finish(worker, id);
+        assert_eq!(assign(&mut scheduler).len(), 1);
+        scheduler.submit(OWNER, Ticket(6), needs(Role::Build, 1));
+        assert_eq!(assign(&mut scheduler).len(), usize::from(sharing != Sharing::Nothing));
+    }
+}
+
+#[test]
+fn a_first_run_gets_all_the_large_cores_of_the_widest_worker_that_is_fit() {
+    let hybrid = Offer { building_cores: vec![3, 4, 5], ..offer(6, "a") };
+    let mut scheduler = pool(&[offer(1, "a"), hybrid, offer(4, "a")]);
+    scheduler.review_resting(OWNER, 1);
+    scheduler.submit(OWNER, Ticket(1), Needs { cores: Cores::All, ..needs(Role::Measure, 1) });
+    for (worker, cores) in [(2, vec![3, 2, 1, 0]), (1, vec![2, 1, 0])] {
+        let (id, lease) = scheduler.assign().remove(0);
+        assert_eq!((lease.worker, &lease.cores), (WorkerId(worker), &cores));
+        let lease = scheduler.finish(lease.worker, id).unwrap();
+        scheduler.retry_elsewhere(lease, "no data".into());
+        scheduler.review_resting(OWNER, 1);
+    }
 }

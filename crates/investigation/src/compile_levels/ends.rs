@@ -184,7 +184,7 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
             Ok(compiles)
         };
         let settings = self.timing.settings(Layouts::AsBuilt, Stake::Claim);
-        let comparing = Comparing::run(&self.timing, settings, &build).await;
+        let comparing = Comparing::new(settings).finish(&self.timing, &build).await;
         comparing.judge(&self.timing, &self.names, report)?;
         Ok(comparing.slowdown())
     }

@@ -147,7 +147,10 @@ impl<M: CompileMetric> Measurable for Compiles<M> {
                 |side: Side| reply.iter().zip(&factors).map(|(a, f)| a[side] * f).sum::<f64>();
             Ok(Done { reply: Sides::from_fn(|side| sum(side) + M::FLOOR), worker, seconds })
         };
-        future::try_join_all((0..request.pairs).map(one)).await.map(gathered)
+        future::try_join_all((0..request.pairs).map(one))
+            .await
+            .map(gathered)
+            .map(|Done { reply, worker, seconds }| Done { reply: reply.into(), worker, seconds })
     }
 }
 

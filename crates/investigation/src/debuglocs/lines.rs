@@ -39,7 +39,7 @@ pub async fn of(lab: &Lab, spec: &Spec, build: &Build, run: Option<&str>) -> Lin
 async fn hot(lab: &Lab, spec: &Spec, build: &Build, command: &str) -> Option<Unlined> {
     lab.report(Activity::Profiling, None);
     let timeout = spec.benchmark.timeout.unwrap_or(spec.budget);
-    let setup = Setup { benchmark: spec.benchmark.clone(), timeout, expected: None };
+    let setup = Setup::new(&spec.benchmark, timeout);
     let (products, sized) = Default::default();
     let program = Program { tree: build.tree, products, command: command.into(), sized };
     let why = match lab.run(SampleLines { setup, program }).await {

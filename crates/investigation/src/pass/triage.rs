@@ -16,7 +16,7 @@ use perfsect_model::{
 };
 use perfsect_search::{Layouts, Noise};
 
-use crate::{bench::Bench, linking::Variant};
+use crate::{bench::Bench, linking::Variant, timing::warn_of_chance};
 
 /// The natural logarithm of the odds against a wrong verdict.
 const EVIDENCE: f64 = 6.0;
@@ -175,12 +175,13 @@ impl<'a> Triage<'a> {
             coin: seed.rotate_left(32),
         };
         let done = lab.run_timed(measure).await.ok()?;
+        done.reply.failures.iter().for_each(|failure| warn_of_chance(lab, None, failure));
         // Where links are dear and runs cheap, more pairs come almost free.
-        let affordable = build_seconds * done.reply.len() as f64 / done.seconds / 2.0;
+        let affordable = build_seconds * done.reply.pairs.len() as f64 / done.seconds / 2.0;
         if affordable.is_normal() {
             self.pairs.set((affordable.clamp(1.0, MOST_PAIRS) as u32 - 1) | 1);
         }
-        let ratios = done.reply.iter().map(|pair| timing.log_ratio(pair).clamp(-50.0, 50.0));
+        let ratios = done.reply.pairs.iter().map(|pair| timing.log_ratio(pair).clamp(-50.0, 50.0));
         let ratios: Vec<f64> = ratios.filter(|ratio| !ratio.is_nan()).collect();
         (!ratios.is_empty()).then(|| self.centre(ratios))
     }

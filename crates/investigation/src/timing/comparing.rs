@@ -7,7 +7,7 @@ use perfsect_model::{
 };
 use perfsect_search::{Answer, Comparison, Interval, Layouts, Settings, Subset};
 
-use super::{Measurable, Seen, Stake, Timing};
+use super::{Measurable, Seen, Stake, Timing, warn_of_chance};
 use crate::{Stop, advice, findings, lab::Trouble, trace};
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
@@ -50,15 +50,20 @@ impl Comparing {
         Self { comparison: Comparison::new(settings), seen: Seen::default() }
     }
 
-    /// Runs one until it is finished or the lab halts.
-    pub async fn run<V: Measurable>(
+    /// Of the ends, which warnings then name.
+    pub fn of_ends(settings: Settings, names: &Sides<String>) -> Self {
+        let seen = Seen { names: Some(names.clone()), ..Seen::default() };
+        Self { seen, ..Self::new(settings) }
+    }
+
+    /// Runs it until it is finished or the lab halts.
+    pub async fn finish<V: Measurable>(
+        mut self,
         timing: &Timing<'_>,
-        settings: Settings,
         build: &impl AsyncFn(Side, Layout) -> Result<V, Trouble>,
     ) -> Self {
-        let mut comparing = Self::new(settings);
-        comparing.run_until(timing, build, |_, _| false).await;
-        comparing
+        self.run_until(timing, build, |_, _| false).await;
+        self
     }
 
     pub async fn run_until<V: Measurable>(
@@ -75,6 +80,17 @@ impl Comparing {
 
     pub fn answer(&self) -> Answer {
         self.comparison.answer()
+    }
+
+    pub fn is_broken(&self) -> bool {
+        matches!(self.answer(), Answer::Broken(_))
+    }
+
+    /// For a block that broke, where others did not.
+    pub fn warn_of_breakage(&self, timing: &Timing, names: &Sides<String>) {
+        if let Some(breakage) = &self.seen.breakage {
+            warn_of_chance(timing.lab, Some(&names[breakage.side.unwrap_or(Side::Good)]), breakage);
+        }
     }
 
     /// None unless the bad side is proven worse.
@@ -96,6 +112,10 @@ impl Comparing {
         report.typical = findings::typical(&report.metric, &seen.values);
         let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
         timing.lab.trace(|trace| trace.pairs = pairs);
+        seen.check_failures(names)?;
+        if !self.is_broken() {
+            self.warn_of_breakage(timing, names);
+        }
         match (comparison.answer(), seen.breakage.clone()) {
             (Answer::Broken(_), Some(breakage)) => {
                 let name = &names[breakage.side.unwrap_or(Side::Good)];

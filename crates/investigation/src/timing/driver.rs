@@ -9,11 +9,11 @@ use futures::{
 };
 use perfsect_model::{
     Activity, Digest, Side, Sides,
-    task::{Breakage, Layout},
+    task::{Breakage, Layout, Measured},
 };
 use perfsect_search::{Block, Broken, Outcome, Phase, Request, Search, Subset};
 
-use super::{Measurable, Timing};
+use super::{Measurable, Timing, warn_of_chance};
 use crate::{
     lab::Trouble,
     trace::{MOST_SEARCHES, Moments},
@@ -30,6 +30,10 @@ pub struct Seen {
     pub blocks: usize,
     /// The latest.
     pub breakage: Option<Breakage>,
+    /// Runs that failed, and passed when they were repeated.
+    pub failures: Vec<Breakage>,
+    /// As messages refer to the two sides, if they are the ends.
+    pub names: Option<Sides<String>>,
 }
 
 impl Timing<'_> {
@@ -76,11 +80,16 @@ impl Timing<'_> {
             let Some(ended) = running.next().await else { return };
             let Ok((id, timed)) = ended else { continue };
             let outcome = match timed {
-                Ok((block, values)) => {
+                Ok((block, Measured { pairs, failures })) => {
                     if block.worker != NO_WORKER {
                         self.learn_cost(&block, search);
                     }
-                    seen.values.extend(values);
+                    for failure in &failures {
+                        let end = seen.names.as_ref().zip(failure.side);
+                        warn_of_chance(self.lab, end.map(|(names, side)| &*names[side]), failure);
+                    }
+                    seen.failures.extend(failures);
+                    seen.values.extend(pairs);
                     seen.blocks += 1;
                     Outcome::Timed(block)
                 }
@@ -107,7 +116,7 @@ impl Timing<'_> {
         &self,
         request: &Request,
         build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
-    ) -> Result<(Block, Vec<Sides<f64>>), (Broken, Trouble)> {
+    ) -> Result<(Block, Measured), (Broken, Trouble)> {
         let layout = Layout(request.layout);
         let built =
             future::join(build(&request.baseline, layout), build(&request.candidate, layout));
@@ -123,7 +132,7 @@ impl Timing<'_> {
         if good.identity() == bad.identity() {
             let log_ratios = vec![0.0; request.pairs as usize];
             let block = Block { worker: NO_WORKER, log_ratios, build_seconds, run_seconds: 0.0 };
-            return Ok((block, Vec::new()));
+            return Ok((block, Vec::new().into()));
         }
         let id = format!("{:?}", request.id);
         let coin = Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed();
@@ -133,7 +142,7 @@ impl Timing<'_> {
             Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
             _ => (Broken::Both, trouble),
         })?;
-        let log_ratios = done.reply.iter().map(|pair| self.log_ratio(pair)).collect();
+        let log_ratios = done.reply.pairs.iter().map(|pair| self.log_ratio(pair)).collect();
         let (worker, run_seconds) = (done.worker, done.seconds);
         Ok((Block { worker, log_ratios, build_seconds, run_seconds }, done.reply))
     }

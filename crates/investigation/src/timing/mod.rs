@@ -3,12 +3,14 @@
 mod budget;
 mod comparing;
 mod driver;
+mod failures;
 mod reasons;
 
 use std::cell::Cell;
 
 pub use comparing::{Compared, Comparing, Slowdown, VANISHED};
 pub use driver::Seen;
+pub use failures::warn_of_chance;
 use perfsect_model::{
     Digest, Sides,
     spec::{Metric, Spec},

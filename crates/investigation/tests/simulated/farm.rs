@@ -51,7 +51,7 @@ pub fn spec(metric: Metric, question: Question) -> Spec {
         runner: Vec::new(),
         environment: Default::default(),
         data: Vec::new(),
-        cores: 1,
+        cores: None,
         warmup: None,
         timeout: None,
     };

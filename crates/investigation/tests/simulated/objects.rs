@@ -65,13 +65,20 @@ impl World {
                 self.captures += 1;
                 Reply::Capture(self.builds[side(&task.compiler)].clone())
             }
-            Job::Probe(_) => Reply::Probe(Probed {
-                behaviour: Expected { status: 0, output: Some(digest("")), excerpt: String::new() },
+            Job::Probe(_) => Reply::Probe(Box::new(Probed {
+                usage: Default::default(),
+                failures: Vec::new(),
+                behaviour: Expected {
+                    status: 0,
+                    output: Some(digest("")),
+                    excerpt: String::new(),
+                    printed: None,
+                },
                 duration: Duration::from_millis(50),
                 exact: false,
                 opened: Some([(PROGRAM.into(), Opened::Code(digest("")))].into()),
                 decoys: Default::default(),
-            }),
+            })),
             Job::Relink(task) => {
                 let (own, bad) = (&self.builds[side(&task.tools.compiler)], &self.builds.bad.units);
                 let object = |file| *task.swaps.get(&file).unwrap_or(&own.units[file].object.blob);

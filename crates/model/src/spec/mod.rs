@@ -66,7 +66,7 @@ impl Spec {
             Err("--confidence must be at least 50% and below 100%")
         } else if self.budget.is_zero() || self.benchmark.timeout.is_some_and(|t| t.is_zero()) {
             Err("--budget and --timeout must be longer than nothing")
-        } else if self.benchmark.cores == 0 {
+        } else if self.benchmark.cores == Some(0) {
             Err("--cores must be at least 1")
         } else if metric.is_of_the_compile() && matches!(self.question, Question::Compare(_)) {
             Err("this --metric describes a build, so it is for `perfsect bisect`")
@@ -250,7 +250,8 @@ pub struct Benchmark {
     pub environment: Environment,
     /// Absolute paths that must exist on a worker.
     pub data: Vec<String>,
-    pub cores: usize,
+    /// By default, as many as its first runs use.
+    pub cores: Option<usize>,
     /// Untimed runs of each variant before each block. By default a core warms up once.
     pub warmup: Option<u32>,
     pub timeout: Option<Duration>,

@@ -96,7 +96,7 @@ tasks! {
     ExplainLosses => Vec<Cause>,
     CountLines => Option<crate::debuglocs::Unlined>,
     SampleLines => Option<crate::debuglocs::Unlined>,
-    Probe => Probed,
+    Probe => Box<Probed>,
     Measure => Measured,
     Profile => Option<Profiled>,
 }
@@ -108,6 +108,7 @@ pub struct Needs {
     pub cores: Cores,
     /// The fingerprint that its host must match.
     pub toolchain: Option<Digest>,
+    pub sharing: Sharing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +122,7 @@ pub enum Cores {
     Exactly(usize),
     /// Up to half of a worker, so that a parallel build has room and both sides build at once.
     Half,
-    /// A whole worker, for building a compiler.
+    /// A whole worker, for building a compiler, and for a benchmark's first runs.
     All,
 }
 
@@ -138,14 +139,17 @@ pub enum Reuse {
 
 impl Job {
     pub fn needs(&self) -> Needs {
-        let build = |cores, toolchain| Needs { role: Role::Build, cores, toolchain };
+        let sharing = Sharing::Nothing;
+        let build = |cores, toolchain| Needs { role: Role::Build, cores, toolchain, sharing };
         let compile = |tools: &Tools| build(Cores::Exactly(1), Some(tools.toolchain));
         let run = |setup: &Setup| Needs {
             role: Role::Measure,
-            cores: Cores::Exactly(setup.benchmark.cores),
+            cores: setup.benchmark.cores.map_or(Cores::All, Cores::Exactly),
             toolchain: None,
+            sharing: setup.sharing,
         };
-        let time = |toolchain| Needs { role: Role::Measure, cores: Cores::Exactly(1), toolchain };
+        let time =
+            |toolchain| Needs { role: Role::Measure, cores: Cores::Exactly(1), toolchain, sharing };
         match self {
             Self::MakeCompiler(_) => build(Cores::All, None),
             Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
@@ -312,6 +316,10 @@ pub enum Fault {
     Check,
     Output,
     NoValue,
+    /// A printed number can be read in more than one way.
+    Ambiguous,
+    /// A tool's results lack the number.
+    NoResults,
     NeverPasses,
     LostWorkers,
     /// LLVM's check for lost debug information does not work.

@@ -1,10 +1,10 @@
 //! Tasks that run the benchmark.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::Layout;
+use super::{Breakage, Layout};
 use crate::{Digest, Sides, spec::Benchmark};
 
 /// A tree with some files replaced, and the command to run in it.
@@ -20,10 +20,47 @@ pub struct Program {
 /// What every run of an investigation has in common.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
+    /// Until its number of cores is known, a run takes a whole worker.
     pub benchmark: Benchmark,
     pub timeout: Duration,
     /// None until the good end has run.
     pub expected: Option<Expected>,
+    #[serde(default)]
+    pub sharing: Sharing,
+    #[serde(default)]
+    pub processes: Processes,
+}
+
+impl Setup {
+    /// For a benchmark of which nothing is known yet.
+    pub fn new(benchmark: &Benchmark, timeout: Duration) -> Self {
+        let (sharing, processes) = (Sharing::Unknown, Processes::One);
+        Self { benchmark: benchmark.clone(), timeout, expected: None, sharing, processes }
+    }
+}
+
+/// Where two runs would meet in a file, a port or the like, and so must not overlap.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sharing {
+    #[default]
+    Nothing,
+    /// For the first runs, which find out. They are kept apart as for [`Self::Host`].
+    Unknown,
+    Host,
+    /// Even on different hosts, as through a network file system.
+    Pool,
+}
+
+/// Whether a benchmark forks or executes another program, which valgrind must know to count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Processes {
+    #[default]
+    One,
+    Several,
 }
 
 /// How the good end behaves.
@@ -34,6 +71,23 @@ pub struct Expected {
     pub output: Option<Digest>,
     /// How that output ends, for messages.
     pub excerpt: String,
+    /// The metric, if it prints that. All values are given in this unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub printed: Option<Printed>,
+}
+
+/// A number as a benchmark wrote it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Printed {
+    pub number: String,
+    /// May be empty.
+    pub unit: String,
+}
+
+impl fmt::Display for Printed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(format!("{} {}", self.number, self.unit).trim_end())
+    }
 }
 
 /// Runs one end for the first time, to learn how it behaves and which files it uses.
@@ -55,6 +109,29 @@ pub struct Probed {
     /// For a program or library of the tree that it left alone, the one of that name which it used.
     #[serde(default)]
     pub decoys: BTreeMap<String, String>,
+    #[serde(default)]
+    pub usage: Usage,
+    /// Runs that failed, and passed when they were repeated.
+    #[serde(default)]
+    pub failures: Vec<Breakage>,
+}
+
+/// What a run needs of its host.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    /// Of those that it had.
+    pub cores: usize,
+    /// How many of its threads wanted a core at once for much of the time; 0 with `--cores`.
+    pub at_once: usize,
+    /// None where that could not be seen.
+    pub sharing: Option<Sharing>,
+    pub processes: Processes,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self { cores: 1, at_once: 1, sharing: Some(Sharing::Nothing), processes: Processes::One }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +154,52 @@ pub struct Measure {
     pub coin: u64,
 }
 
-pub type Measured = Vec<Sides<f64>>;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredMeasured", into = "StoredMeasured")]
+pub struct Measured {
+    pub pairs: Vec<Sides<f64>>,
+    /// Runs that failed, and passed when they were repeated.
+    pub failures: Vec<Breakage>,
+}
+
+impl From<Vec<Sides<f64>>> for Measured {
+    fn from(pairs: Vec<Sides<f64>>) -> Self {
+        Self { pairs, failures: Vec::new() }
+    }
+}
+
+impl FromIterator<Sides<f64>> for Measured {
+    fn from_iter<I: IntoIterator<Item = Sides<f64>>>(pairs: I) -> Self {
+        Vec::from_iter(pairs).into()
+    }
+}
+
+/// Nearly every block in a journal has no failures, and is a plain list.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredMeasured {
+    Pairs(Vec<Sides<f64>>),
+    WithFailures { pairs: Vec<Sides<f64>>, failures: Vec<Breakage> },
+}
+
+impl From<StoredMeasured> for Measured {
+    fn from(stored: StoredMeasured) -> Self {
+        match stored {
+            StoredMeasured::Pairs(pairs) => pairs.into(),
+            StoredMeasured::WithFailures { pairs, failures } => Self { pairs, failures },
+        }
+    }
+}
+
+impl From<Measured> for StoredMeasured {
+    fn from(Measured { pairs, failures }: Measured) -> Self {
+        if failures.is_empty() {
+            Self::Pairs(pairs)
+        } else {
+            Self::WithFailures { pairs, failures }
+        }
+    }
+}
 
 /// Samples where a program spends its time. Replies with None where the host forbids that.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -93,7 +93,7 @@ pub struct Subject {
     /// An input that is already on the workers and does not travel; may be repeated
     #[arg(long, value_name = "PATH")]
     pub data: Vec<PathBuf>,
-    /// Cores for each run [default: 1]
+    /// Cores for each run [default: as many as it uses]
     #[arg(long, value_name = "N")]
     pub cores: Option<usize>,
     /// Untimed runs of each variant before each block of pairs [default: one for each core]

@@ -56,13 +56,17 @@ fn measured_on(result: &Value) -> BTreeSet<&str> {
 
 #[test]
 fn two_local_runs_with_their_own_states_never_share_a_core() {
-    // A run fails if another has marked its CPU. None ends until both investigations have begun.
+    // A run fails if another has marked its CPU. One lasts until both investigations have begun.
+    // The first runs have no layout and leave no marks, so that the rest do not just take turns.
     let bench = r#"#!/bin/sh -e
+test -n "$PERFSECT_PADDING" || exec echo cost $2
 cpu=$(grep -oP 'Cpus_allowed_list:\s*\K.*' /proc/self/status)
 exec 9> "$MARKS/cpu-$cpu"
 flock --nonblock 9
 touch "$MARKS/$1"
-while test -e "$MARKS/hold"; do sleep 0.05; done
+if mkdir "$MARKS/held" 2> /dev/null; then
+  while test -e "$MARKS/hold"; do sleep 0.05; done
+fi
 sleep 0.02
 echo cost $2
 "#;
@@ -72,14 +76,14 @@ echo cost $2
         let marks = project.beside("marks");
         let start = |name: &str| {
             let arguments = format!(
-                "compare --json {COST} --state ../{name} --env MARKS={} --timeout 5m \
+                "compare --json {COST} --state ../{name} --env MARKS={} --timeout 5m --cores 1 \
                  './bench {name} 1' './bench {name} 2'",
                 marks.display()
             );
             Background::start(&project, name, &arguments)
         };
         let first = start("first");
-        eventually("the first to run", || marks.join("first").exists());
+        eventually("the first to run", || marks.join("held").exists());
         let second = start("second");
         match cores.min(cpus(&project).len()) {
             1 => second.wait_to_hear("cores that another perfsect was using"),

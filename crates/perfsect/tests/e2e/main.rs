@@ -32,6 +32,7 @@ mod receiver;
 mod replay;
 mod repositories;
 mod results;
+mod runs;
 mod slurm;
 mod state;
 mod stopping;

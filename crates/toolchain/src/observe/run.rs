@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Aliases,
-    trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee, Writing},
+    trace::{self, Access, Accesses, Endpoint, Observer, Request, Ruling, Scope, Tracee, Writing},
 };
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -96,5 +96,9 @@ impl Observer for RunObserver {
 
     fn started(&mut self, _: &mut Role, _: Tracee, program: &Path) {
         self.observed.accesses.note(program, Access::Read);
+    }
+
+    fn meets(&mut self, endpoint: Endpoint) {
+        self.observed.accesses.endpoints.insert(endpoint);
     }
 }

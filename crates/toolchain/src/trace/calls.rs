@@ -2,14 +2,14 @@
 
 use libc::{c_int, c_long, sock_filter};
 
-use super::{Access, Request, Tracee, Writing};
+use super::{Access, Request, Tracee, Writing, endpoints};
 
 /// Which calls an observer is asked about.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
-    /// Those that open, execute or change a file.
+    /// Those that open, execute or change a file, or name an [`Endpoint`](super::Endpoint).
     Uses,
-    /// Also those that only look at one, which are several times as many.
+    /// Of files alone, also those that only look at one, which are several times as many.
     UsesAndLooks,
 }
 
@@ -164,6 +164,9 @@ pub fn filter(scope: Scope) -> Vec<sock_filter> {
             _ => vec![stop],
         };
         program.extend(when(libc::BPF_JEQ, *number as u32, &block));
+    }
+    for number in endpoints::CALLS.into_iter().filter(|_| scope == Scope::Uses) {
+        program.extend(when(libc::BPF_JEQ, number as u32, &[stop]));
     }
     program.push(allow);
     program

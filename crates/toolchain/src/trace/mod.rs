@@ -6,6 +6,7 @@
 //! command that sets out to get around it.
 
 mod calls;
+mod endpoints;
 mod tracee;
 
 use std::{
@@ -17,6 +18,7 @@ use std::{
 };
 
 pub use calls::Scope;
+pub use endpoints::Endpoint;
 use libc::c_int;
 use serde::{Deserialize, Serialize};
 pub use tracee::Tracee;
@@ -71,6 +73,9 @@ pub trait Observer {
 
     /// The process has become this program, which for a script is its interpreter.
     fn started(&mut self, role: &mut Self::Role, tracee: Tracee, program: &Path);
+
+    /// Only for [`Scope::Uses`].
+    fn meets(&mut self, _endpoint: Endpoint) {}
 }
 
 /// Absolute paths as they were asked for, whether or not they exist.
@@ -79,6 +84,7 @@ pub struct Accesses {
     pub read: BTreeSet<PathBuf>,
     pub written: BTreeSet<PathBuf>,
     pub executed: BTreeSet<PathBuf>,
+    pub endpoints: BTreeSet<Endpoint>,
 }
 
 impl Accesses {
@@ -193,6 +199,9 @@ fn decide<O: Observer>(
     tracee: Tracee,
 ) -> Option<Vec<(usize, u64)>> {
     let (number, arguments) = tracee.call()?;
+    if let Some(endpoint) = endpoints::named(tracee, number, &arguments) {
+        observer.meets(endpoint);
+    }
     let (mut paths, mut executes) = (Vec::new(), false);
     for (index, request) in calls::requests(tracee, number, &arguments) {
         executes |= matches!(request.access, Access::Execute { .. });

@@ -145,7 +145,7 @@ impl Tracee {
         }
     }
 
-    fn read(self, address: u64, bytes: &mut [u8]) -> Option<()> {
+    pub(super) fn read(self, address: u64, bytes: &mut [u8]) -> Option<()> {
         let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
         let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
         // SAFETY: the kernel writes only into `bytes`, and checks the other process's address.

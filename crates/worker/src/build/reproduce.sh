@@ -54,10 +54,12 @@ show_instructions() {
   for side in good bad; do
     enter $side
     prepare >/dev/null
-    run valgrind --tool=cachegrind --cache-sim=no --trace-children=yes \
-      --cachegrind-out-file="$work/$side.%p.counts" --log-file="$work/$side.log" >/dev/null || true
-    awk -v side=$side '/^summary:/ { sum += $2 } END { printf "%s: %.0f instructions\n", side, sum }' \
-      "$work/$side".*.counts
+    # A child would count its parent's instructions again, and an exec would discard them.
+    run valgrind --tool=callgrind --trace-children=yes --dump-before=fork --dump-before=vfork \
+      --dump-before=clone --dump-before=clone3 --dump-before=execve \
+      --callgrind-out-file="$work/$side.%p.counts" --log-file="$work/$side.log" >/dev/null || true
+    awk -v side=$side '/^totals:/ { sum += $2 } END { printf "%s: %.0f instructions\n", side, sum }' \
+      "$work/$side".*.counts*
   done
 }
 

@@ -52,15 +52,11 @@ fn cores(topology: &Topology) -> Finding {
         let siblings: Cpus = threads.difference(&cpus).copied().collect();
         finding += &format!("; their SMT siblings ({siblings}) are left idle");
     }
-    let large: Cpus = topology.cores.iter().filter(|c| !c.is_small).map(|c| c.cpu).collect();
-    if large.is_empty() || large == cpus {
-        return fine(finding);
+    let large = topology.measuring();
+    if large != cpus {
+        finding += &format!("; runs keep to the large ones ({large})");
     }
-    let advice = format!(
-        "A slowdown may show on one kind only. Keep to the large cores with `worker --cpus \
-         {large}` or `taskset -c {large}`."
-    );
-    amiss(finding + "; they are of two kinds", advice)
+    fine(finding)
 }
 
 fn governor(host: &Host) -> Finding {
@@ -216,7 +212,7 @@ mod tests {
         laptop.write("proc/sys/kernel/randomize_va_space", "0");
         laptop.write("proc/sys/kernel/yama/ptrace_scope", "3");
         let nothing = Facilities { instruction_counter: false, sampling: false, ..ALL };
-        let expected = ["cores", "isolation", "quota", "aslr", "counters", "profiling", "ptrace"];
+        let expected = ["isolation", "quota", "aslr", "counters", "profiling", "ptrace"];
         assert_eq!(advised(&laptop, "0-3", &nothing), expected);
         assert_eq!(advised(&laptop, "0-1", &ALL), ["isolation", "aslr", "ptrace"]);
     }

@@ -18,7 +18,7 @@ pub fn conditions(system: &System, topology: &Topology) -> Host {
     let no_turbo = Knob::NoTurbo.get(system).map(|value| value == "0");
     Host {
         name: uname.nodename().to_string_lossy().into_owned(),
-        cpu_model: cpu_model(system),
+        cpu_model: cpu_model(system, topology),
         kernel: uname.release().to_string_lossy().into_owned(),
         cpus: topology.cpus().to_string(),
         numa_nodes: topology.nodes().len(),
@@ -34,10 +34,14 @@ pub fn conditions(system: &System, topology: &Topology) -> Host {
     }
 }
 
-fn cpu_model(system: &System) -> String {
+fn cpu_model(system: &System, topology: &Topology) -> String {
     // Virtual machines give one name to several generations, so the numbers count too.
     let telling = ["model name", "cpu family", "model", "CPU implementer", "CPU part"];
-    [first_cpu(system, &telling), vec![std::env::consts::ARCH.into()]].concat().join("/")
+    let mut model = [first_cpu(system, &telling), vec![std::env::consts::ARCH.into()]].concat();
+    // Their runs must not be pooled with those on the large cores of the same processor.
+    model
+        .extend(topology.cores.iter().all(|core| core.is_small).then(|| "efficiency cores".into()));
+    model.join("/")
 }
 
 /// The most that this process and its children can have: the machine's, or their control group's.
@@ -83,7 +87,7 @@ fn cpu_quota(system: &System) -> Option<f64> {
 }
 
 /// This process's groups and their ancestors, in either version of the hierarchy.
-fn control_groups(system: &System, controller: &str) -> Vec<PathBuf> {
+pub fn control_groups(system: &System, controller: &str) -> Vec<PathBuf> {
     let membership: String = system.read("proc/self/cgroup").unwrap_or_default();
     let mut groups = Vec::new();
     for (controllers, group) in

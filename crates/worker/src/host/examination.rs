@@ -41,7 +41,7 @@ pub fn examine(
     let directory = scratch::directory()?;
     let mut launcher = Launcher::start(directory.path(), &Default::default())?;
     let locks = CoreLocks::new(&system, &topology, &directory.keep())?;
-    let last = Vec::from_iter(topology.cpus().last().copied());
+    let last = Vec::from_iter(topology.measuring().last().copied());
     let measure = || {
         let held = locks.take(Role::Measure, &last, |_| {
             on_wait();
@@ -56,7 +56,10 @@ pub fn examine(
     let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.complaint(tolerance));
     let host = Host { steadiness, unwell, ..conditions(&system, &topology) };
     let facilities = Facilities {
-        instruction_counter: run::has_instruction_counter(),
+        instruction_counter: std::thread::scope(|scope| {
+            let try_it = || super::pin(&last).is_ok() && run::has_instruction_counter(&last);
+            scope.spawn(try_it).join().expect("no panic")
+        }),
         valgrind: which::which("valgrind").is_ok(),
         sampling: run::can_sample(&last),
     };

@@ -6,6 +6,9 @@
 //!
 //! Each core has a second lock, its turn, which is needed to take the first. Whoever waits keeps
 //! the turn, or a busy worker would take its core back each time before they had noticed.
+//!
+//! Runs that share a file or a port also take turns on the host as a whole, by the same two locks
+//! further up in `/sys`.
 
 use std::{
     collections::{BTreeMap, HashMap, hash_map::Entry},
@@ -28,19 +31,24 @@ const RETRY_EVERY: Duration = Duration::from_millis(10);
 /// That is longer than a checkup, or a block of short runs.
 const BUILD_PATIENCE: Duration = Duration::from_millis(800);
 
-/// Ascending by `directory`, which is the same order for every worker.
-pub struct CoreLocks(Vec<Lockable>);
+pub struct CoreLocks {
+    /// Ascending by `directory`, which is the same order for every worker.
+    cores: Vec<Lockable>,
+    /// The host's turn, and its lock.
+    host: [PathBuf; 2],
+}
 
 struct Lockable {
     cpu: u32,
     node: u32,
+    measures: bool,
     directory: PathBuf,
 }
 
 /// Cores that are held until this is dropped.
 pub struct Held {
     pub cpus: Vec<u32>,
-    _locks: Vec<File>,
+    locks: Vec<File>,
 }
 
 const TURN: &str = "topology";
@@ -48,7 +56,7 @@ const TURN: &str = "topology";
 impl CoreLocks {
     /// Where `/sys` has no directory for a core, one is made in `private`, for this worker alone.
     pub fn new(system: &System, topology: &Topology, private: &Path) -> io::Result<Self> {
-        let mut cores = Vec::new();
+        let (mut cores, measuring) = (Vec::new(), topology.measuring());
         for core in &topology.cores {
             let name = format!("cpu{}", core.threads.first().unwrap_or(&core.cpu));
             let mut directory = system.path(CPU).join(&name);
@@ -56,10 +64,35 @@ impl CoreLocks {
                 directory = private.join(name);
                 fs::create_dir_all(directory.join(TURN))?;
             }
-            cores.push(Lockable { cpu: core.cpu, node: core.node, directory });
+            let measures = measuring.contains(&core.cpu);
+            cores.push(Lockable { cpu: core.cpu, node: core.node, measures, directory });
         }
         cores.sort_by(|a, b| a.directory.cmp(&b.directory));
-        Ok(Self(cores))
+        let mut lock = system.path(CPU);
+        if !File::open(&lock).is_ok_and(|lock| is_lockable(&lock)) {
+            lock = private.join("host/cpu");
+            fs::create_dir_all(&lock)?;
+        }
+        Ok(Self { cores, host: [lock.join(".."), lock] })
+    }
+
+    /// Adds the host to cores that are held, so that no other run which shares anything starts on
+    /// it. Taking them in the other order, two could wait for each other. `waited` is as below.
+    pub fn take_host(
+        &self,
+        held: &mut Held,
+        mut waited: impl FnMut(Duration) -> Result<()>,
+    ) -> Result<()> {
+        let began = Instant::now();
+        let mut take = |path| loop {
+            match try_lock(path, File::try_lock)? {
+                Some(lock) => return anyhow::Ok(lock),
+                None => waited(began.elapsed()).map(|()| thread::sleep(RETRY_EVERY))?,
+            }
+        };
+        let _turn = take(&self.host[0])?;
+        held.locks.push(take(&self.host[1])?);
+        Ok(())
     }
 
     /// Takes the cores of these CPUs, or as many others. While there are too few it calls `waited`
@@ -96,16 +129,17 @@ impl CoreLocks {
     /// The sets of cores that will do, best first and each from its best core on. A run stays on
     /// one node if its lease did.
     fn choices(&self, role: Role, preferred: &[u32]) -> Vec<Vec<usize>> {
-        let is_preferred = |place: &usize| preferred.contains(&self.0[*place].cpu);
-        let mut places: Vec<usize> = (0..self.0.len()).collect();
+        let is_preferred = |place: &usize| preferred.contains(&self.cores[*place].cpu);
+        let mut places: Vec<usize> = (0..self.cores.len()).collect();
+        places.retain(|place| role == Role::Build || self.cores[*place].measures);
         places.sort_by_key(|place| {
-            let cpu = i64::from(self.0[*place].cpu);
+            let cpu = i64::from(self.cores[*place].cpu);
             (!is_preferred(place), if role == Role::Measure { -cpu } else { cpu })
         });
         let mut by_node: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
         places
             .iter()
-            .for_each(|place| by_node.entry(self.0[*place].node).or_default().push(*place));
+            .for_each(|place| by_node.entry(self.cores[*place].node).or_default().push(*place));
         let mut nodes: Vec<Vec<usize>> = by_node.into_values().collect();
         let leased_nodes = nodes.iter().filter(|node| is_preferred(&node[0])).count();
         if role == Role::Build || leased_nodes > 1 {
@@ -126,7 +160,7 @@ impl CoreLocks {
     ) -> io::Result<Option<Held>> {
         let (mut cpus, mut locks) = (Vec::new(), Vec::new());
         for &place in places {
-            let Lockable { cpu, directory, .. } = &self.0[place];
+            let Lockable { cpu, directory, .. } = &self.cores[place];
             if let Entry::Vacant(vacant) = turns.entry(place) {
                 let Some(turn) = try_lock(&directory.join(TURN), File::try_lock)? else { continue };
                 vacant.insert(turn);
@@ -136,7 +170,7 @@ impl CoreLocks {
             cpus.push(*cpu);
             locks.push(lock);
             if cpus.len() == count {
-                return Ok(Some(Held { cpus, _locks: locks }));
+                return Ok(Some(Held { cpus, locks }));
             }
         }
         Ok(None)
@@ -242,6 +276,28 @@ mod tests {
                 scope.spawn(move || work(cpus, preferred));
             }
         });
+    }
+
+    #[test]
+    fn a_run_never_moves_to_an_efficiency_core() {
+        let hybrid = Fake::server();
+        hybrid.write("sys/devices/cpu_atom/cpus", "1");
+        let (ours, theirs) = (worker(&hybrid, "0-1"), worker(&hybrid, "0"));
+        let _run = take(&theirs, Role::Measure, &[0]).unwrap();
+        assert!(take(&ours, Role::Measure, &[0]).is_none());
+        assert_eq!(take(&ours, Role::Build, &[0]).unwrap().cpus, [1]);
+    }
+
+    #[test]
+    fn workers_with_different_cores_take_turns_on_the_host() {
+        let server = Fake::server();
+        let (ours, theirs) = (worker(&server, "0"), worker(&server, "1"));
+        let mut first = take(&theirs, Role::Measure, &[1]).unwrap();
+        let mut second = take(&ours, Role::Measure, &[0]).unwrap();
+        theirs.take_host(&mut first, |_| Ok(())).unwrap();
+        assert!(ours.take_host(&mut second, |_| Err(anyhow!("busy"))).is_err());
+        drop(first);
+        ours.take_host(&mut second, |_| Ok(())).unwrap();
     }
 
     #[test]

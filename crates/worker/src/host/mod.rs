@@ -12,11 +12,13 @@ mod topology;
 mod tuning;
 
 pub use checkup::{Tolerance, spin};
-pub use conditions::{conditions, memory_bytes};
+pub use conditions::{conditions, control_groups, memory_bytes};
 pub use cpus::{Cpus, pin};
 pub use examination::{Examination, examine};
 pub use locks::{CoreLocks, Held};
 pub use monitor::{Checkups, Monitor};
+#[cfg(test)]
+pub use system::Fake;
 pub use system::System;
 pub use topology::Topology;
 pub use tuning::Tuning;

@@ -40,9 +40,7 @@ impl Topology {
         let cpus_of = |node| Some((node, system.read(format!("{NODES}/node{node}/cpulist"))?));
         let nodes: Vec<(u32, Cpus)> =
             system.numbered(NODES, "node").into_iter().filter_map(cpus_of).collect();
-        let capacity = |cpu: u32| system.read::<f64>(format!("{CPU}/cpu{cpu}/cpu_capacity"));
-        let strongest = cpus.iter().filter_map(|cpu| capacity(*cpu)).fold(0.0, f64::max);
-        let atoms: Cpus = system.read("sys/devices/cpu_atom/cpus").unwrap_or_default();
+        let small = small_cpus(system);
         let core = |&cpu: &u32| PhysicalCore {
             cpu,
             threads: system
@@ -50,7 +48,7 @@ impl Topology {
                 .filter(|threads: &Cpus| threads.contains(&cpu))
                 .unwrap_or_else(|| Cpus::from_iter([cpu])),
             node: nodes.iter().find(|(_, cpus)| cpus.contains(&cpu)).map_or(0, |(node, _)| *node),
-            is_small: atoms.contains(&cpu) || capacity(cpu).is_some_and(|c| c < SMALL * strongest),
+            is_small: small.contains(&cpu),
         };
         let mut seen = HashSet::new();
         Self { cores: cpus.iter().map(core).filter(|c| seen.insert(c.threads.clone())).collect() }
@@ -58,6 +56,13 @@ impl Topology {
 
     pub fn cpus(&self) -> Cpus {
         self.cores.iter().map(|core| core.cpu).collect()
+    }
+
+    /// Those that runs may use. A slowdown can show on one kind of core only, and programs are
+    /// meant for the large ones.
+    pub fn measuring(&self) -> Cpus {
+        let large = Cpus::from_iter(self.cores.iter().filter(|c| !c.is_small).map(|c| c.cpu));
+        if large.is_empty() { self.cpus() } else { large }
     }
 
     /// Its CPUs with their siblings.
@@ -73,6 +78,20 @@ impl Topology {
     pub fn nodes(&self) -> BTreeSet<u32> {
         self.cores.iter().map(|core| core.node).collect()
     }
+}
+
+/// Of the whole machine. Intel's kinds have names, Arm's a capacity, and AMD's only their clocks.
+fn small_cpus(system: &System) -> Cpus {
+    let weak_by = |file: &str| {
+        let strength = |cpu| Some((cpu, system.read::<f64>(format!("{CPU}/cpu{cpu}/{file}"))?));
+        let all = Vec::from_iter(system.numbered(CPU, "cpu").into_iter().filter_map(strength));
+        let strongest = all.iter().map(|(_, strength)| *strength).fold(0.0, f64::max);
+        Cpus::from_iter(all.iter().filter(|(_, own)| *own < SMALL * strongest).map(|(cpu, _)| *cpu))
+    };
+    let atoms = system.read("sys/devices/cpu_atom/cpus").unwrap_or_default();
+    let mut lists =
+        [atoms, weak_by("cpu_capacity"), weak_by("cpufreq/cpuinfo_max_freq")].into_iter();
+    lists.find(|list: &Cpus| !list.is_empty()).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -106,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn small_cores_are_known_by_their_kind_or_their_capacity() {
+    fn small_cores_are_known_by_their_kind_their_capacity_or_their_clock() {
         let small =
             |fake: &Fake| Vec::from_iter(fake.topology("0-2").cores.iter().map(|c| c.is_small));
         let (intel, arm) = (Fake::empty(), Fake::empty());
@@ -116,5 +135,11 @@ mod tests {
             arm.write(&format!("{CPU}/cpu{cpu}/cpu_capacity"), capacity);
         }
         assert_eq!(small(&arm), [true, false, false]);
+        let amd = Fake::empty();
+        for (cpu, clock) in ["5157000", "3300000", "4900000"].into_iter().enumerate() {
+            amd.write(&format!("{CPU}/cpu{cpu}/cpufreq/cpuinfo_max_freq"), clock);
+        }
+        assert_eq!(amd.topology("0-2").measuring().to_string(), "0,2");
+        assert_eq!(amd.topology("1").measuring().to_string(), "1");
     }
 }

@@ -1,7 +1,7 @@
 //! Counts and kills whatever the launcher's command has started. As a subreaper, the launcher is
 //! the ancestor of it all.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{collections::HashMap, fs, mem, path::Path, time::Duration};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
@@ -43,6 +43,46 @@ impl Family {
             }
         }
     }
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub children: Vec<u32>,
+    /// Of all its threads so far.
+    pub cpu: Duration,
+    pub threads: usize,
+    /// The threads that are running or wait for a core.
+    pub runnable: Vec<u32>,
+}
+
+/// All that a launcher's command has running now.
+pub fn descendants(launcher: u32) -> Vec<Process> {
+    let family = Family::new();
+    let (mut pending, mut found) = (family.children(launcher), Vec::new());
+    while let Some(pid) = pending.pop() {
+        let mut runnable = Vec::from_iter(numbered(&format!("/proc/{pid}/task")));
+        let (threads, children) = (runnable.len(), family.children(pid));
+        runnable.retain(|thread| {
+            let stat = text(format!("/proc/{pid}/task/{thread}/stat"));
+            stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with('R'))
+        });
+        pending.extend(&children);
+        found.push(Process { pid, children, cpu: cpu_time(pid), threads, runnable });
+    }
+    found
+}
+
+/// `/proc` has it only in hundredths of a second. Zero for a process that has just ended.
+fn cpu_time(pid: u32) -> Duration {
+    // SAFETY: a `timespec` is plain integers, and each call gets a valid place for its result.
+    let time = unsafe {
+        let (mut clock, mut time) = (0, mem::zeroed::<libc::timespec>());
+        if libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 {
+            libc::clock_gettime(clock, &mut time);
+        }
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 pub fn excess(limits: &Limits) -> Option<Excess> {

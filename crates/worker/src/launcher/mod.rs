@@ -25,6 +25,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+pub use descendants::{Process, descendants};
 pub use limits::{Excess, Limits};
 use perfsect_model::spec::Environment;
 use serde::{Deserialize, Serialize};

@@ -22,7 +22,7 @@ use rustix::{
 
 use super::{
     Confinement, End, Excess, Finished, Launch, Limits, Order, REMEMBERED, descendants,
-    spawn::{Image, Spawned, Spawner},
+    spawn::{self, Image, Spawned, Spawner},
 };
 use crate::task_user::TaskUser;
 
@@ -119,8 +119,9 @@ fn prepare_inheritance(Confinement { user, limits, neighbours }: &Confinement) -
     // Broken variants crash by design; their core dumps would only cost time and disk.
     let most = process::getrlimit(Resource::Core).maximum;
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
-    // If memory runs out between two counts, the kernel should kill a command and not the worker.
-    let _ = fs::write("/proc/self/oom_score_adj", "500");
+    if !spawn::is_exempt_from_oom() {
+        spawn::prefer_for_oom();
+    }
     if user.is_some() {
         rustix::thread::set_no_new_privs(true)?;
         // A fork bomb is faster than our counting. This limit covers all that the user runs, so it

@@ -16,14 +16,17 @@ use std::{
 
 use perfsect_store::User;
 use rustix::{
+    fs::{Mode, OFlags, open},
     process::{Gid, Pid, Uid, WaitId, WaitIdOptions, waitid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
 
 use super::Launch;
+use crate::oom;
 
 const STACK_BYTES: usize = 64 << 10;
 const SHELL: &CStr = c"/bin/sh";
+const OOM_SCORE: &CStr = c"/proc/self/oom_score_adj";
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 /// A command in the form that `execve` takes.
@@ -81,6 +84,8 @@ impl Image {
 pub struct Spawner {
     /// Who commands run as, if not as we do.
     user: Option<User>,
+    /// Whether the kernel spares us when memory runs out, which no command may inherit.
+    is_exempt: bool,
     /// Of 16-byte words, which is how a stack is aligned.
     stack: Vec<u128>,
     /// In memory that even a forked child shares. It is never unmapped.
@@ -107,6 +112,7 @@ struct Plan<'a> {
     image: &'a Image,
     streams: [BorrowedFd<'a>; 3],
     user: Option<User>,
+    is_exempt: bool,
     report: *mut Report,
 }
 
@@ -129,13 +135,14 @@ impl Spawner {
             }
         };
         let stack = vec![0; STACK_BYTES / size_of::<u128>()];
-        Ok(Self { user, stack, report: page.cast(), endings })
+        Ok(Self { user, is_exempt: is_exempt_from_oom(), stack, report: page.cast(), endings })
     }
 
     /// `streams` become its standard input, output and error, and must not be descriptors 0 to 2.
     /// The calling process must have one thread.
     pub fn spawn(&mut self, image: &Image, streams: [BorrowedFd; 3]) -> io::Result<Spawned> {
-        let mut plan = Plan { image, streams, user: self.user, report: self.report };
+        let Self { user, is_exempt, report, .. } = *self;
+        let mut plan = Plan { image, streams, user, is_exempt, report };
         // A child that shares our memory starts sooner, but its peak then includes all of ours.
         let sharing = if image.copies_launcher { 0 } else { libc::CLONE_VM };
         let flags = sharing | libc::CLONE_VFORK | libc::SIGCHLD;
@@ -160,6 +167,19 @@ impl Spawner {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         Ok(waitid(WaitId::Pid(child.pid), options)?.is_some())
     }
+}
+
+pub fn is_exempt_from_oom() -> bool {
+    let mut score = [0; 8];
+    let file = open(OOM_SCORE, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    file.and_then(|file| rustix::io::read(file, &mut score)).is_ok()
+        && score.starts_with(oom::EXEMPT.as_bytes())
+}
+
+/// If memory runs out between two counts, the kernel should kill a command and not the worker.
+pub fn prefer_for_oom() {
+    let file = open(OOM_SCORE, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+    let _ = file.and_then(|file| rustix::io::write(file, b"500"));
 }
 
 /// Blocks exactly these signals, and returns them.
@@ -199,6 +219,12 @@ impl Plan<'_> {
         // SAFETY: it has its own handlers too. Rust ignores this signal, which `exec` would keep.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
         block(&[]);
+        if self.is_exempt {
+            // The launcher acts as the tasks' user, to whom the file is closed.
+            // SAFETY: this changes only the child's own identity.
+            unsafe { libc::setfsuid(libc::geteuid()) };
+            prefer_for_oom();
+        }
         if let Some(User { uid, gid }) = self.user {
             let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
             set_thread_res_gid(gid, gid, gid)?;
@@ -234,7 +260,6 @@ impl Plan<'_> {
 
 /// A program for another processor deserves the kernel's message, not a shell's.
 fn is_text(path: &CStr) -> bool {
-    use rustix::fs::{Mode, OFlags, open};
     let mut head = [0; 64];
     let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     file.and_then(|file| rustix::io::read(file, &mut head)).is_ok_and(|n| !head[..n].contains(&0))

@@ -3,11 +3,14 @@
 mod command;
 mod lines;
 mod meter;
+mod parallelism;
 mod probe;
 mod profile;
 mod results;
+mod retry;
 mod runner;
 mod sampler;
+mod sharing;
 mod stage;
 mod tripwire;
 
@@ -24,7 +27,7 @@ pub use profile::profile;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
-pub use sampler::can_sample;
+pub use sampler::{allowed_rate, can_sample};
 pub use stage::Stage;
 
 use crate::context::Context;
@@ -32,7 +35,7 @@ use crate::context::Context;
 pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
     if task.setup.benchmark.metric == Metric::Size {
         let sizes = task.programs.as_ref().map(|program| meter::size(context, program));
-        return Ok(vec![sizes.transpose()?]);
+        return Ok(vec![sizes.transpose()?].into());
     }
     let is_warm = context.core.warm_for == context.investigation;
     context.core.warm_for.clone_from(&context.investigation);
@@ -58,6 +61,10 @@ pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
             Ok(Sides { bad: value(runner, Side::Bad)?, good: value(runner, Side::Good)? })
         }
     };
+    // A whole pair is made again, so that its runs are still back to back.
+    let mut failures = Vec::new();
+    let mut pair = || retry::persist(&mut failures, &mut pair);
     (0..warmup).try_for_each(|_| pair().map(drop))?;
-    (0..task.pairs).map(|_| pair()).collect()
+    let pairs = (0..task.pairs).map(|_| pair()).collect::<Result<_>>()?;
+    Ok(Measured { pairs, failures })
 }

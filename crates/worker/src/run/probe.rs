@@ -1,22 +1,27 @@
-//! The first runs of an end: how it behaves, how long it takes, and which files it uses.
+//! The first runs of an end: how it behaves, how long it takes, and which cores and files it uses.
 
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
     path::Path,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use perfsect_model::{
     spec::Metric,
-    task::{Expected, Failure, Fault, Layout, Opened, Probe, Probed},
+    task::{Breakage, Expected, Failure, Fault, Layout, Opened, Probe, Probed, Sharing, Usage},
 };
 use perfsect_objects::Kind;
 use perfsect_store::Root;
 use perfsect_toolchain::trace::Accesses;
 
-use super::runner::{Runner, Variant, is_failed_test};
+use super::{
+    parallelism::Parallelism,
+    retry::{is_worth_repeating, persist},
+    runner::{Runner, Variant, is_failed_test},
+    sharing,
+};
 use crate::context::Context;
 
 /// How often a flaky test may fail on the good side before it counts as broken.
@@ -24,68 +29,190 @@ const TRIES_TO_PASS: usize = 10;
 
 pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     context.core.warm_for.clone_from(&context.investigation);
+    let all = context.cpus.clone();
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
+    runner.parallelism = task.setup.benchmark.cores.is_none().then(Parallelism::default);
     let variant = runner.load(&task.program)?;
-    let may_fail = task.setup.benchmark.metric == Metric::PassFail;
-    let mut tries = 0;
-    let (first, duration) = loop {
+    let mut prober = Prober { task, runner, variant, failures: Vec::new() };
+    let (first, duration) = prober.first_run()?;
+    let parallelism = prober.runner.parallelism;
+    // Later runs get only the cores that it used, so the rest of these do too.
+    let cores = parallelism.map_or(all.len(), |seen| seen.cores.min(all.len()));
+    prober.confine(&all[..cores])?;
+    let mut traced = prober.trace()?;
+    if let Some((first, wide)) = first.as_ref().zip(parallelism)
+        && cores < all.len()
+        && prober.misses_its_cores(&first.behaviour, wide, &traced)?
+    {
+        prober.confine(&all)?;
+        traced = prober.trace()?;
+    }
+    let Traced { behaviour, accesses, sharing } = traced;
+    let mut second = behaviour.ok();
+    // Some programs, such as those with a leak checker, refuse to run while traced.
+    let accesses = accesses.filter(|_| second.is_some() || prober.may_fail());
+    let Prober { runner, variant, .. } = &prober;
+    let opened = accesses.as_ref().map(|seen| opened_files(runner, variant, seen)).transpose()?;
+    let mut decoys = accesses.map(|seen| decoys(&runner.root, variant, &seen)).unwrap_or_default();
+    decoys.retain(|path, _| opened.as_ref().is_some_and(|opened| !opened.contains_key(path)));
+
+    let cores = runner.context.cpus.len();
+    let mut exact = false;
+    if runner.meter.is_repeatable() || (second.is_none() && !prober.may_fail()) {
+        let again = prober.run()?;
+        if prober.runner.meter.is_repeatable() {
+            // Merely asking how many cores there are can take a few instructions more or less.
+            exact = first.as_ref().is_some_and(|first| first.value == again.value)
+                || cores < all.len() && prober.run()?.value == again.value;
+        }
+        second = Some(again.behaviour);
+    }
+    let first = first.map(|first| first.behaviour).or(task.setup.expected.clone());
+    let mut behaviour = first.expect("the good end has passed");
+    if second.is_none_or(|second| second.output != behaviour.output) {
+        behaviour.output = None;
+    }
+    let (at_once, processes) =
+        (parallelism.map(|seen| seen.often), prober.runner.meter.processes());
+    let usage = Usage { cores, at_once: at_once.unwrap_or(0), sharing, processes };
+    Ok(Probed { behaviour, duration, exact, opened, decoys, usage, failures: prober.failures })
+}
+
+struct Prober<'a, 'c> {
+    task: &'a Probe,
+    runner: Runner<'a, 'c>,
+    variant: Variant,
+    failures: Vec<Breakage>,
+}
+
+struct Run {
+    value: f64,
+    behaviour: Expected,
+    duration: Duration,
+}
+
+/// One run under the tracer.
+struct Traced {
+    behaviour: Result<Expected, Breakage>,
+    /// If it ended.
+    accesses: Option<Accesses>,
+    sharing: Option<Sharing>,
+}
+
+impl Prober<'_, '_> {
+    fn may_fail(&self) -> bool {
+        self.task.setup.benchmark.metric == Metric::PassFail
+    }
+
+    fn run_once(runner: &mut Runner, variant: &Variant) -> Result<Run> {
         let started = Instant::now();
-        tries += 1;
-        match (runner.run(&variant), &task.setup.expected) {
-            (Err(error), Some(good)) if may_fail && is_failed_test(&error) => {
-                break ((0.0, good.clone()), started.elapsed());
-            }
-            (Err(mut error), None) if may_fail && is_failed_test(&error) => {
-                if tries == TRIES_TO_PASS {
+        let (value, behaviour) = runner.run(variant)?;
+        Ok(Run { value, behaviour, duration: started.elapsed() })
+    }
+
+    fn run(&mut self) -> Result<Run> {
+        persist(&mut self.failures, || Self::run_once(&mut self.runner, &self.variant))
+    }
+
+    /// With its duration. None for a test that fails at the bad end.
+    fn first_run(&mut self) -> Result<(Option<Run>, Duration)> {
+        let mut tries = 0;
+        loop {
+            let started = Instant::now();
+            tries += 1;
+            let run = match self.may_fail() {
+                true => Self::run_once(&mut self.runner, &self.variant),
+                false => self.run(),
+            };
+            match run {
+                Ok(run @ Run { duration, .. }) => return Ok((Some(run), duration)),
+                Err(error) if !self.may_fail() || !is_failed_test(&error) => return Err(error),
+                Err(_) if self.task.setup.expected.is_some() => {
+                    return Ok((None, started.elapsed()));
+                }
+                Err(mut error) if tries == TRIES_TO_PASS => {
                     if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
                         breakage.fault = Fault::NeverPasses;
                     }
                     return Err(error);
                 }
+                Err(_) => {}
             }
-            (run, _) => break (run?, started.elapsed()),
         }
-    };
-    let (value, mut behaviour) = first;
-    let (traced, accesses) = trace(&mut runner, &variant)?;
-    // Some programs, such as those with a leak checker, refuse to run while traced.
-    let accesses = accesses.filter(|_| traced.is_some() || may_fail);
-    let opened = accesses.as_ref().map(|seen| opened_files(&runner, &variant, seen)).transpose()?;
-    let mut decoys = accesses.map(|seen| decoys(&runner.root, &variant, &seen)).unwrap_or_default();
-    decoys.retain(|path, _| opened.as_ref().is_some_and(|opened| !opened.contains_key(path)));
-    let mut second = traced;
-    let mut exact = false;
-    if runner.meter.is_repeatable() || (second.is_none() && !may_fail) {
-        let (again, behaviour) = runner.run(&variant)?;
-        exact = runner.meter.is_repeatable() && again == value;
-        second = Some(behaviour);
     }
-    if second.is_none_or(|second| second.output != behaviour.output) {
-        behaviour.output = None;
-    }
-    Ok(Probed { behaviour, duration, exact, opened, decoys })
-}
 
-/// One run under the tracer: how it behaved if it passed, and what it opened if it ended.
-fn trace(runner: &mut Runner, variant: &Variant) -> Result<(Option<Expected>, Option<Accesses>)> {
-    let reports = ["run.json", "prepare.json"].map(|name| runner.root.join(name));
-    let [run, prepare] = reports.each_ref().map(|report| {
-        [runner.context.helper("trace"), vec![report.display().to_string()]].concat()
-    });
-    // --prepare may unpack or install the program. The tools that it runs are no part of a size.
-    let prepare = if runner.setup.benchmark.metric == Metric::Size { &[][..] } else { &prepare };
-    let mut launch = runner.stage_under(variant, prepare).or_else(|_| runner.stage(variant))?;
-    launch.words.splice(..0, run);
-    runner.context.core.stage.forget();
-    let finished = runner.launch(launch)?;
-    let [mut accesses, prepared] =
-        reports.map(|report| serde_json::from_slice::<Accesses>(&fs::read(report).ok()?).ok());
-    if let Some((accesses, prepared)) = accesses.as_mut().zip(prepared) {
-        accesses.read.extend(prepared.read);
+    fn confine(&mut self, cpus: &[u32]) -> Result<()> {
+        self.runner.context.cpus = cpus.to_vec();
+        self.variant = self.runner.load(&self.task.program)?;
+        Ok(())
     }
-    match runner.judge(&finished).and_then(|status| runner.behaviour(status)) {
-        Err(error) if !is_failed_test(&error) => Err(error),
-        behaviour => Ok((behaviour.ok(), accesses)),
+
+    /// Whether it behaves differently now that it has fewer cores, as one does that starts a thread
+    /// for every second core.
+    fn misses_its_cores(
+        &mut self,
+        first: &Expected,
+        wide: Parallelism,
+        traced: &Traced,
+    ) -> Result<bool> {
+        let traced = traced.behaviour.as_ref().ok().map(|behaviour| behaviour.output);
+        if wide.cores == 1 && traced == Some(first.output) {
+            return Ok(false);
+        }
+        let output = match self.run() {
+            Ok(narrow) => narrow.behaviour.output,
+            Err(error) if is_failed_test(&error) => return Ok(true),
+            Err(error) => return Err(error),
+        };
+        let has_fewer = self.runner.parallelism.is_some_and(|narrow| narrow.threads < wide.threads);
+        Ok(wide.cores > 1 && has_fewer || output != first.output && traced == Some(output))
+    }
+
+    /// A run that fails may have done so by chance, and not for being traced.
+    fn trace(&mut self) -> Result<Traced> {
+        let traced = self.trace_once()?;
+        match &traced.behaviour {
+            Err(breakage) if !self.may_fail() && is_worth_repeating(breakage.fault) => {
+                let again = self.trace_once()?;
+                self.failures.extend(again.behaviour.is_ok().then(|| breakage.clone()));
+                Ok(again)
+            }
+            _ => Ok(traced),
+        }
+    }
+
+    fn trace_once(&mut self) -> Result<Traced> {
+        let Self { runner, variant, .. } = self;
+        let reports = ["run.json", "prepare.json", "check.json"].map(|name| runner.root.join(name));
+        let [run, prepare, check] = reports.each_ref().map(|report| {
+            [runner.context.helper("trace"), vec![report.display().to_string()]].concat()
+        });
+        // --prepare may unpack or install the program. The tools that it runs are no part of a size.
+        let prepare =
+            if runner.setup.benchmark.metric == Metric::Size { &[][..] } else { &prepare };
+        let mut launch = runner.stage_under(variant, prepare).or_else(|_| runner.stage(variant))?;
+        launch.words.splice(..0, run);
+        runner.context.core.stage.forget();
+        let finished = runner.launch(launch)?;
+        let judged = runner.judge(&finished, &check).or_else(|_| runner.judge(&finished, &[]));
+        let behaviour = match judged.and_then(|status| runner.behaviour(status)) {
+            Err(error) if !is_failed_test(&error) => return Err(error),
+            Err(error) => match error.downcast()? {
+                Failure::Broken(breakage) => Err(breakage),
+                other => return Err(other.into()),
+            },
+            Ok(behaviour) => Ok(behaviour),
+        };
+        let seen =
+            reports.map(|report| serde_json::from_slice::<Accesses>(&fs::read(report).ok()?).ok());
+        let shared =
+            seen.iter().flatten().map(|seen| sharing::of(seen, &runner.context.core.directory));
+        let sharing = shared.max().filter(|_| seen[0].is_some());
+        let [mut accesses, prepared, _] = seen;
+        if let Some((accesses, prepared)) = accesses.as_mut().zip(prepared) {
+            accesses.read.extend(prepared.read);
+        }
+        Ok(Traced { behaviour, accesses, sharing })
     }
 }
 

@@ -12,13 +12,21 @@ const MOST_LISTED: usize = 10;
 static NOT_A_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?mR): -?(?:NaN|Infinity)(,?)$").expect("valid"));
 
-/// What makes the tool write its results where they are looked for.
-pub fn how_to_write(tool: Tool) -> &'static str {
-    match tool {
-        Tool::GoogleBenchmark => "give it no --benchmark_out, and a filter that matches",
-        Tool::Hyperfine => "give hyperfine --export-json \"$PERFSECT_RESULTS\"",
-        Tool::TestSuite => "give lit -o \"$PERFSECT_RESULTS\"",
-    }
+/// A clause on why the tool may have written no results.
+pub fn why_none(Selection { tool, name, .. }: &Selection) -> String {
+    let advice = match tool {
+        Tool::GoogleBenchmark if name.is_empty() => {
+            "give it no --benchmark_out, and a filter that matches".into()
+        }
+        // It is asked for that one alone, and writes nothing if none has the name.
+        Tool::GoogleBenchmark => format!(
+            "either it has no benchmark `{name}` (--benchmark_list_tests names them), or it was \
+             given a --benchmark_out"
+        ),
+        Tool::Hyperfine => "give hyperfine --export-json \"$PERFSECT_RESULTS\"".into(),
+        Tool::TestSuite => "give lit -o \"$PERFSECT_RESULTS\"".into(),
+    };
+    format!("the run wrote no results; {advice}")
 }
 
 /// The number, with times in seconds, or else a clause that says why there is none.
@@ -66,7 +74,10 @@ fn choose<'n>(tool: Tool, wanted: &str, mut names: Vec<&'n str>) -> Result<&'n s
         |name: &&str| wanted.is_empty() || tool == Tool::TestSuite && ends_its_path(name);
     match &names.iter().copied().filter(is_meant).collect::<Vec<_>>()[..] {
         [only] => Ok(only),
-        [] if names.is_empty() => Err("the results hold no benchmark".to_owned()),
+        [] if wanted.is_empty() => Err("the results hold no benchmark".to_owned()),
+        [] if names.is_empty() => {
+            Err(format!("the results hold no benchmark, not even `{wanted}`"))
+        }
         [] => Err(format!("the results have no `{wanted}`, but {}", listed(&names))),
         several => Err(format!("--metric must name one of {}", listed(several))),
     }

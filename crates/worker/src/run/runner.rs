@@ -18,7 +18,12 @@ use perfsect_model::{
 };
 use perfsect_store::Root;
 
-use super::{command, meter::Meter, stage::Scene};
+use super::{
+    command,
+    meter::Meter,
+    parallelism::{self, Parallelism},
+    stage::Scene,
+};
 use crate::{
     context::{Context, shell, skeleton, tail},
     launcher::{End, Excess, Finished, Launch},
@@ -50,6 +55,8 @@ pub struct Runner<'a, 'c> {
     pairs_began: Option<[Instant; 2]>,
     /// Whether this one gets them of a program that stays in place.
     copies: bool,
+    /// While this is set, runs are watched, and it describes the latest.
+    pub parallelism: Option<Parallelism>,
 }
 
 /// A program whose files are all on this worker.
@@ -87,7 +94,7 @@ impl<'a, 'c> Runner<'a, 'c> {
             let why = format!("--runner {name} cannot be found; install it, or give its path");
             return Err(Failure::Unfit(why).into());
         }
-        let meter = Meter::new(&setup.benchmark)?;
+        let meter = Meter::new(setup, &context.cpus)?;
         context.core.stage.enter(&context.investigation);
         Ok(Self {
             root: context.core.running.root().clone(),
@@ -99,6 +106,7 @@ impl<'a, 'c> Runner<'a, 'c> {
             layout,
             pairs_began: None,
             copies: true,
+            parallelism: None,
         })
     }
 
@@ -153,12 +161,25 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// The metric's value and the exit status.
     fn time(&mut self, variant: &Variant) -> Result<(f64, i32)> {
-        let mut launch = self.prepare(variant, &[])?;
-        let reading = self.meter.attach(self.context, &variant.tree, &mut launch)?;
-        self.context.cost.runs += 1;
-        let finished = self.context.core.launcher.repeat(&launch)?;
-        let status = self.judge(&finished)?;
-        Ok((self.meter.read(reading, &finished, &self.root, &self.outputs)?, status))
+        loop {
+            let mut launch = self.prepare(variant, &[])?;
+            let reading = self.meter.attach(self.context, &variant.tree, &mut launch)?;
+            self.context.cost.runs += 1;
+            let launcher = &mut self.context.core.launcher;
+            let finished = match &mut self.parallelism {
+                None => launcher.repeat(&launch)?,
+                Some(latest) => {
+                    let pid = launcher.pid() as u32;
+                    let (finished, seen) = parallelism::during(pid, || launcher.repeat(&launch))?;
+                    *latest = seen;
+                    finished
+                }
+            };
+            let status = self.judge(&finished, &[])?;
+            if let Some(value) = self.meter.read(reading, &finished, &self.root, &self.outputs)? {
+                return Ok((value, status));
+            }
+        }
     }
 
     /// Gets everything ready, and returns the command to time.
@@ -203,8 +224,9 @@ impl<'a, 'c> Runner<'a, 'c> {
         self.context.core.launcher.run(launch)
     }
 
-    /// Fails unless the run behaved as the good end does. Returns its exit status.
-    pub fn judge(&mut self, finished: &Finished) -> Result<i32> {
+    /// Fails unless the run behaved as the good end does. Returns its exit status. `--check` is run
+    /// by a command that starts with `prefix`.
+    pub fn judge(&mut self, finished: &Finished, prefix: &[String]) -> Result<i32> {
         let Setup { benchmark, expected, .. } = self.setup;
         let [stdout, stderr] = &self.outputs;
         // Only a check can vouch for a good end that exits with something other than 0.
@@ -228,14 +250,14 @@ impl<'a, 'c> Runner<'a, 'c> {
                 let log = logs.into_iter().find(|log| !log.is_empty() && fault != Fault::Flood);
                 return Err(Failure::broken(
                     fault,
-                    format!("the benchmark {end}"),
+                    self.root.to_shown(&format!("the benchmark {end}")),
                     log.unwrap_or_default(),
                 )
                 .into());
             }
         };
         if let Some(check) = &benchmark.check {
-            let mut launch = self.command(shell(self.root.to_local(check)));
+            let mut launch = self.command([prefix, &shell(self.root.to_local(check))].concat());
             launch.environment.extend([
                 ("PERFSECT_STDOUT".into(), stdout.display().to_string()),
                 ("PERFSECT_STDERR".into(), stderr.display().to_string()),
@@ -255,11 +277,12 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// Of the latest run, for others to be judged by.
     pub fn behaviour(&self, status: i32) -> Result<Expected> {
+        let printed = self.meter.first_printed();
         if self.setup.benchmark.check.is_some() {
-            return Ok(Expected { status, output: None, excerpt: String::new() });
+            return Ok(Expected { status, output: None, excerpt: String::new(), printed });
         }
         let excerpt = tail(&self.root, &self.outputs[0])?;
-        Ok(Expected { status, output: Some(self.output()?), excerpt })
+        Ok(Expected { status, output: Some(self.output()?), excerpt, printed })
     }
 
     fn output(&self) -> io::Result<Digest> {

@@ -157,8 +157,8 @@ impl Pool {
                     to_worker::Message::Lease(lease) => {
                         let job: Job = perfsect_proto::decode(&lease.job_json).unwrap();
                         let (reply, seconds) = self.world.perform(worker, &job);
-                        let runs = if let Reply::Measure(pairs) = &reply {
-                            2 * pairs.len() as u64
+                        let runs = if let Reply::Measure(block) = &reply {
+                            2 * block.pairs.len() as u64
                         } else {
                             0
                         };

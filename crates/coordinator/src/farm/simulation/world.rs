@@ -106,16 +106,19 @@ impl World {
                 (Reply::Relink(self.link(&blobs)), 1.0)
             }
             Job::Probe(_) => {
-                let behaviour = Expected { status: 0, output: None, excerpt: String::new() };
+                let behaviour =
+                    Expected { status: 0, output: None, excerpt: String::new(), printed: None };
                 let duration = Duration::from_secs_f64(self.run_seconds);
                 (
-                    Reply::Probe(Probed {
+                    Reply::Probe(Box::new(Probed {
+                        usage: Default::default(),
+                        failures: Vec::new(),
                         behaviour,
                         duration,
                         exact: false,
                         opened: None,
                         decoys: BTreeMap::new(),
-                    }),
+                    })),
                     2.0 * self.run_seconds,
                 )
             }

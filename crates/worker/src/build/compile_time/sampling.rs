@@ -14,7 +14,9 @@ use super::{inputs::words, staged};
 use crate::{
     build::{NO_HURRY, passes::Replay},
     context::{Context, tail},
+    host::System,
     launcher::End,
+    run::allowed_rate,
 };
 
 /// How many samples to aim for. One of gdb's costs as much as a hundred of perf's.
@@ -67,7 +69,8 @@ pub fn sample(context: &mut Context, task: &SampleCompiler) -> Result<Sampled> {
 
 fn with_perf(replay: &Replay, seconds: f64) -> Result<Attempt> {
     let data = replay.scratch.path().join("perf.data").display().to_string();
-    let rate = (PERF_SAMPLES / seconds).clamp(1.0, 500.0).round();
+    let wanted = (PERF_SAMPLES / seconds).min(500.0).round() as u64;
+    let rate = allowed_rate(&System::from_environment(), wanted) as f64;
     // The clock is there on virtual machines too, and user space needs the least permission.
     let options = format!(
         "perf record -q -B -N -e cpu-clock:u -F {rate} --call-graph dwarf,{STACK_BYTES} -o"

@@ -1,5 +1,7 @@
 //! Turns a run into a metric's value.
 
+mod counter;
+mod printed;
 mod valgrind;
 
 use std::{
@@ -10,16 +12,15 @@ use std::{
 };
 
 use anyhow::Result;
-use perf_event::{
-    Builder, Counter,
-    events::{Event, Hardware},
-};
+pub use counter::has_instruction_counter;
+use counter::{Counters, Partial};
 use perfsect_model::{
     Digest, Tree,
-    spec::{Benchmark, Metric, RESULTS, Reported, Selection},
-    task::{Failure, Fault, Program},
+    spec::{Metric, RESULTS, Reported, Selection},
+    task::{Failure, Fault, Printed, Processes, Program, Setup},
 };
 use perfsect_store::Root;
+use printed::Unreadable;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::results;
@@ -28,6 +29,9 @@ use crate::{
     launcher::{Finished, Launch},
 };
 
+/// After so many runs in a row, another program is taken to hold the processor's counters.
+const MOST_PARTIAL_COUNTS: u32 = 3;
+
 /// All of LLVM's test-suite gives a few megabytes.
 const MOST_RESULT_BYTES: u64 = 256 << 20;
 
@@ -35,9 +39,11 @@ pub enum Meter {
     Wall,
     Cpu,
     Rss,
-    InstructionCounter,
-    Valgrind(String),
-    Output(Regex),
+    /// With the number of runs in a row that it has counted only in part.
+    InstructionCounter(u32),
+    Valgrind(String, Processes),
+    /// With what the good end printed, or else the first run.
+    Output(Regex, Option<Printed>),
     Results(Selection),
     /// The value comes from the checks, or from files, not from the run.
     None,
@@ -45,25 +51,26 @@ pub enum Meter {
 
 /// What a meter set up for one run.
 pub enum Reading {
-    Counter(Counter),
-    ValgrindReports(PathBuf),
+    Counters(Counters),
+    Valgrind(valgrind::Reports),
     None,
 }
 
 impl Meter {
-    pub fn new(benchmark: &Benchmark) -> Result<Self> {
-        Ok(match &benchmark.metric {
+    pub fn new(setup: &Setup, cpus: &[u32]) -> Result<Self> {
+        Ok(match &setup.benchmark.metric {
             Metric::Wall => Self::Wall,
             Metric::Cpu => Self::Cpu,
             Metric::Rss => Self::Rss,
             Metric::Output(Reported::Pattern(pattern)) => {
-                Self::Output(RegexBuilder::new(pattern).multi_line(true).build()?)
+                let first = setup.expected.as_ref().and_then(|good| good.printed.clone());
+                Self::Output(RegexBuilder::new(pattern).multi_line(true).build()?, first)
             }
             Metric::Output(Reported::Results(selection)) => Self::Results(selection.clone()),
             Metric::Size | Metric::PassFail | Metric::CompileTime | Metric::Debuglocs => Self::None,
-            Metric::Instructions if has_instruction_counter() => Self::InstructionCounter,
+            Metric::Instructions if has_instruction_counter(cpus) => Self::InstructionCounter(0),
             Metric::Instructions => match which::which("valgrind") {
-                Ok(valgrind) => Self::Valgrind(valgrind.display().to_string()),
+                Ok(valgrind) => Self::Valgrind(valgrind.display().to_string(), setup.processes),
                 Err(_) => Err(Failure::Unfit(
                     "there is neither an instruction counter nor valgrind; install valgrind".into(),
                 ))?,
@@ -73,7 +80,17 @@ impl Meter {
 
     /// Whether a deterministic program gives the same value every time.
     pub fn is_repeatable(&self) -> bool {
-        matches!(self, Self::Valgrind(_))
+        matches!(self, Self::Valgrind(..))
+    }
+
+    /// As far as counting has shown.
+    pub fn processes(&self) -> Processes {
+        if let Self::Valgrind(_, processes) = self { *processes } else { Processes::One }
+    }
+
+    /// The number and unit that others are read beside.
+    pub fn first_printed(&self) -> Option<Printed> {
+        if let Self::Output(_, first) = self { first.clone() } else { None }
     }
 
     pub fn attach(
@@ -83,41 +100,58 @@ impl Meter {
         launch: &mut Arc<Launch>,
     ) -> Result<Reading> {
         Ok(match self {
-            Self::InstructionCounter => Reading::Counter(count_children(
-                Hardware::INSTRUCTIONS,
-                context.core.launcher.pid(),
-            )?),
-            Self::Valgrind(valgrind) => {
-                let root = context.core.running.root();
-                let reports = valgrind::attach(valgrind, root, tree, Arc::make_mut(launch))?;
-                Reading::ValgrindReports(reports)
+            Self::InstructionCounter(_) => {
+                Reading::Counters(Counters::of_children(context.core.launcher.pid(), &launch.cpus)?)
+            }
+            Self::Valgrind(valgrind, processes) => {
+                let (root, launch) = (context.core.running.root(), Arc::make_mut(launch));
+                Reading::Valgrind(valgrind::attach((valgrind, *processes), root, tree, launch)?)
             }
             _ => Reading::None,
         })
     }
 
+    /// None if the run must be made again, through no fault of its own.
     pub fn read(
-        &self,
+        &mut self,
         reading: Reading,
         finished: &Finished,
         root: &Root,
         outputs: &[PathBuf; 2],
-    ) -> Result<f64> {
-        Ok(match (self, reading) {
-            (_, Reading::Counter(mut counter)) => counter.read()? as f64,
-            (_, Reading::ValgrindReports(reports)) => valgrind::instructions(&reports)? as f64,
-            (Self::Output(pattern), _) => printed_value(pattern, root, outputs)?,
+    ) -> Result<Option<f64>> {
+        Ok(Some(match (self, reading) {
+            (Self::InstructionCounter(partial), Reading::Counters(mut counters)) => {
+                let count = counters.read();
+                *partial = if count.is_ok() { 0 } else { *partial + 1 };
+                match count {
+                    Ok(count) => count as f64,
+                    Err(_) if *partial < MOST_PARTIAL_COUNTS => return Ok(None),
+                    Err(Partial(part)) => Err(Failure::Unfit(format!(
+                        "the instruction counter ran for only {}% of a run; stop the program that \
+                         holds the processor's counters, and keep the benchmark on its cores",
+                        (part * 100.0).floor()
+                    )))?,
+                }
+            }
+            (Self::Valgrind(_, processes), Reading::Valgrind(reports)) => {
+                let Some(count) = reports.instructions()? else {
+                    *processes = Processes::Several;
+                    return Ok(None);
+                };
+                count as f64
+            }
+            (Self::Output(pattern, first), _) => printed_value(pattern, first, root, outputs)?,
             (Self::Results(selection), _) => written_value(selection, root, outputs)?,
             (Self::Cpu, _) => finished.cpu.as_secs_f64().max(1e-6),
             (Self::Rss, _) => finished.peak_bytes as f64,
             _ => finished.wall.as_secs_f64(),
-        })
+        }))
     }
 
     /// The digest of an output, without what varies by design: the sandbox's path and the metric.
     pub fn output_digest(&self, root: &Root, mut output: File) -> io::Result<Digest> {
         let mut hasher = blake3::Hasher::new();
-        if let Self::Output(pattern) = self {
+        if let Self::Output(pattern, _) = self {
             let mut text = Vec::new();
             output.read_to_end(&mut text)?;
             let lines = text.split(|byte| *byte == b'\n').filter(|line| !pattern.is_match(line));
@@ -131,22 +165,20 @@ impl Meter {
     }
 }
 
-pub fn has_instruction_counter() -> bool {
-    count_children(Hardware::INSTRUCTIONS, 0).is_ok()
-}
-
-/// Counts in the children that a process starts from now on, from their exec. 0 is this thread.
-fn count_children(event: impl Event, pid: i32) -> io::Result<Counter> {
-    Builder::new(event).observe_pid(pid).inherit(true).enable_on_exec(true).build()
-}
-
 /// From standard output, or else from standard error.
-fn printed_value(pattern: &Regex, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
+fn printed_value(
+    pattern: &Regex,
+    first: &mut Option<Printed>,
+    root: &Root,
+    outputs: &[PathBuf; 2],
+) -> Result<f64> {
     for path in outputs {
-        match last_number(pattern, &fs::read(path)?) {
-            None => {}
-            Some(Ok(value)) => return Ok(value),
-            Some(Err(what)) => Err(Failure::broken(Fault::NoValue, what, tail(root, path)?))?,
+        let Some(found) = printed::last(pattern, &fs::read(path)?) else { continue };
+        match found.and_then(|found| printed::value(&found, first.get_or_insert(found.clone()))) {
+            Ok(value) => return Ok(value),
+            Err(Unreadable { fault, what }) => {
+                Err(Failure::broken(fault, what, tail(root, path)?))?
+            }
         }
     }
     let what = format!("the regex `{pattern}` never matched the benchmark's output");
@@ -154,29 +186,17 @@ fn printed_value(pattern: &Regex, root: &Root, outputs: &[PathBuf; 2]) -> Result
     Err(Failure::broken(Fault::NoValue, what, log.trim().to_owned()).into())
 }
 
-/// The last match's first group, or else all of that match. An error is a clause.
-fn last_number(pattern: &Regex, text: &[u8]) -> Option<Result<f64, String>> {
-    let found = pattern.captures_iter(text).last()?;
-    let found = found.iter().skip(1).flatten().next().unwrap_or(found.get_match());
-    let number = String::from_utf8_lossy(found.as_bytes());
-    Some(match number.trim().parse::<f64>() {
-        Ok(value) if value > 0.0 && value.is_finite() => Ok(value),
-        _ => {
-            Err(format!("the regex `{pattern}` matched `{number}`, which is not a number above 0"))
-        }
-    })
-}
-
 fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> Result<f64> {
     let path = root.join(RESULTS);
     let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
     let value = match size {
-        0 => Err(format!("the run wrote no results; {}", results::how_to_write(selection.tool))),
+        0 => Err(results::why_none(selection)),
         1..=MOST_RESULT_BYTES => results::read(selection, &fs::read(path)?),
         _ => Err(format!("the results are over {} MiB, the limit", MOST_RESULT_BYTES >> 20)),
     };
-    value
-        .or_else(|what| Err(Failure::broken(Fault::NoValue, what, tail(root, &outputs[1])?).into()))
+    value.or_else(|what| {
+        Err(Failure::broken(Fault::NoResults, what, tail(root, &outputs[1])?).into())
+    })
 }
 
 /// The code and data of a program's files, in bytes.
@@ -194,46 +214,4 @@ pub fn size(context: &Context, program: &Program) -> Result<f64> {
         return Err(Failure::broken(Fault::NotFound, what, String::new()).into());
     }
     Ok(total as f64)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::Command;
-
-    use perf_event::events::Software;
-    use proptest::prelude::*;
-
-    use super::*;
-
-    /// Virtual machines seldom have an instruction counter, so this counts with a software one.
-    #[test]
-    fn a_counter_covers_children_and_not_their_parent() {
-        let mut counter =
-            count_children(Software::PAGE_FAULTS, 0).expect("perf events are allowed");
-        std::hint::black_box(vec![1u8; 64 << 20]);
-        assert_eq!(counter.read().unwrap(), 0);
-        Command::new("sh").args(["-c", "true"]).status().unwrap();
-        assert!(counter.read().unwrap() > 10);
-    }
-
-    proptest! {
-        #![proptest_config(perfsect_testing::seeded(256))]
-
-        #[test]
-        fn the_last_printed_number_counts_or_is_refused_by_name(
-            noise: Vec<u8>,
-            value in 1e-9..1e9f64,
-            odd in "-1|0|inf|NaN|1e999|1,5|1\\.2\\.3|é|",
-        ) {
-            let pattern = Regex::new(r"took (\S*) s").unwrap();
-            let last = |number: &str| {
-                let lines = format!("took 7 s\r\ntook {number} s\r\n");
-                last_number(&pattern, &[&noise, lines.as_bytes(), &noise].concat()).unwrap()
-            };
-            prop_assert_eq!(last(&value.to_string()), Ok(value));
-            prop_assert_eq!(last(&format!("{value:e}")), Ok(value));
-            let named = format!("matched `{odd}`");
-            prop_assert!(last(&odd).unwrap_err().contains(&named));
-        }
-    }
 }

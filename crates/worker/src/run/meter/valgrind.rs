@@ -1,46 +1,147 @@
-//! Counts instructions with cachegrind, where the hardware does not.
+//! Counts instructions with valgrind, where the hardware does not.
+//!
+//! The child of a `fork` starts with its parent's counts, and an `exec` discards them. Callgrind can
+//! write and clear them just before either. It is up to five times slower than cachegrind, so it is
+//! only for benchmarks that need that.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
-use perfsect_model::{Entry, Tree};
+use perfsect_model::{
+    Entry, Tree,
+    task::{Failure, Processes},
+};
 use perfsect_store::Root;
 
 use crate::launcher::Launch;
 
-/// Puts `valgrind` in front of a command. Returns the directory that will have its reports.
-pub fn attach(valgrind: &str, root: &Root, tree: &Tree, launch: &mut Launch) -> Result<PathBuf> {
+/// The C library's functions that make the system calls.
+const FORKS: [&str; 8] =
+    ["fork", "_Fork", "vfork", "__vfork", "clone", "__clone", "clone3", "posix_spawn*"];
+const EXECS: [&str; 4] = ["execve", "__execve", "execveat", "fexecve"];
+
+/// Far less than valgrind takes to start.
+const SET_ASIDE_EVERY: Duration = Duration::from_millis(10);
+
+/// Where one run's counts go.
+pub struct Reports {
+    directory: PathBuf,
+    tool: Tool,
+}
+
+enum Tool {
+    /// With the command, as a report would give it.
+    Cachegrind(String),
+    Callgrind {
+        stop: mpsc::Sender<()>,
+        keeper: JoinHandle<io::Result<()>>,
+    },
+}
+
+/// Puts `valgrind` in front of a command.
+pub fn attach(
+    (valgrind, processes): (&str, Processes),
+    root: &Root,
+    tree: &Tree,
+    launch: &mut Launch,
+) -> Result<Reports> {
     hide_debug_information(root, tree)?;
-    let reports = root.join("valgrind");
-    fs::create_dir(&reports)?;
-    let options = "--tool=cachegrind --cache-sim=no --trace-children=yes --vgdb=no --quiet";
-    let output = format!("--cachegrind-out-file={}/counts.%p", reports.display());
-    let words = [valgrind].into_iter().chain(options.split(' ')).chain([output.as_str()]);
-    launch.words.splice(..0, words.map(str::to_owned));
-    Ok(reports)
+    let directory = root.join("valgrind");
+    fs::create_dir(&directory)?;
+    let mut words =
+        [valgrind, "--trace-children=yes", "--vgdb=no", "--quiet"].map(str::to_owned).to_vec();
+    let output = format!("out-file={}/%p", directory.display());
+    let tool = match processes {
+        Processes::One => {
+            words.extend(["--tool=cachegrind", "--cache-sim=no"].map(str::to_owned));
+            words.push(format!("--cachegrind-{output}"));
+            Tool::Cachegrind(launch.words.join(" "))
+        }
+        Processes::Several => {
+            words.extend(["--tool=callgrind".into(), format!("--callgrind-{output}")]);
+            words.extend(FORKS.iter().chain(&EXECS).map(|name| format!("--dump-before={name}")));
+            let ((stop, stopped), directory) = (mpsc::channel(), directory.clone());
+            Tool::Callgrind { stop, keeper: thread::spawn(move || set_aside(&directory, stopped)) }
+        }
+    };
+    launch.words.splice(..0, words);
+    Ok(Reports { directory, tool })
 }
 
-/// Of all the processes of a run.
-pub fn instructions(reports: &Path) -> Result<u64> {
-    let mut sum = 0;
-    for report in fs::read_dir(reports)? {
-        let path = report?.path();
-        let report = fs::read(&path)?;
-        sum += total(&String::from_utf8_lossy(&report))
-            .with_context(|| format!("valgrind's report {} has no total", path.display()))?;
+/// Callgrind numbers a process's reports `PID.1`, `PID.2` and so on, and starts again after an
+/// `exec`. This gives them other names before they are overwritten.
+fn set_aside(directory: &Path, stopped: mpsc::Receiver<()>) -> io::Result<()> {
+    let mut kept = 0;
+    while stopped.recv_timeout(SET_ASIDE_EVERY) == Err(RecvTimeoutError::Timeout) {
+        for report in fs::read_dir(directory)? {
+            let path = report?.path();
+            if path.extension().is_some() {
+                kept += 1;
+                fs::rename(path, directory.join(format!("kept-{kept}")))?;
+            }
+        }
     }
-    ensure!(sum > 0, "valgrind wrote no report to {}", reports.display());
-    Ok(sum)
+    Ok(())
 }
 
-/// A line that has no end may have lost digits.
+impl Reports {
+    /// Of all the processes of a run. None if it was taken for one process, and was several.
+    pub fn instructions(self) -> Result<Option<u64>> {
+        let command = match self.tool {
+            Tool::Cachegrind(command) => Some(command),
+            Tool::Callgrind { stop, keeper } => {
+                drop(stop);
+                keeper.join().expect("it does not panic")?;
+                None
+            }
+        };
+        let (mut sum, mut reports, mut ends, mut forks) = (0, 0, 0, 0);
+        for report in fs::read_dir(&self.directory)? {
+            let path = report?.path();
+            let report = String::from_utf8_lossy(&fs::read(&path)?).into_owned();
+            // Callgrind makes the file at once, and a process that we killed never fills it.
+            if report.is_empty() {
+                continue;
+            }
+            reports += 1;
+            if command
+                .as_ref()
+                .is_some_and(|own| reports > 1 || field(&report, "cmd:") != Some(own))
+            {
+                return Ok(None);
+            }
+            match field(&report, "desc: Trigger: --dump-before=") {
+                Some(function) => forks += usize::from(!EXECS.contains(&function)),
+                None => ends += 1,
+            }
+            sum += total(&report)
+                .with_context(|| format!("valgrind's report {} has no total", path.display()))?;
+        }
+        if ends > forks + 1 {
+            let why = "the benchmark forks in code without the C library's symbols, where valgrind \
+                       would count instructions twice; link it dynamically, or leave it unstripped";
+            return Err(Failure::Unfit(why.into()).into());
+        }
+        ensure!(sum > 0, "valgrind wrote no report to {}", self.directory.display());
+        Ok(Some(sum))
+    }
+}
+
+/// The rest of the last line that starts with `name`. A line that has no end may have lost digits.
+fn field<'r>(report: &'r str, name: &str) -> Option<&'r str> {
+    Some(report.rsplit_once(&format!("\n{name}"))?.1.split_once('\n')?.0.trim())
+}
+
+/// Only callgrind writes `totals`.
 fn total(report: &str) -> Option<u64> {
-    let (line, _) = report.rsplit_once("\nsummary:")?.1.split_once('\n')?;
-    line.trim().parse().ok()
+    field(report, "totals:").or_else(|| field(report, "summary:"))?.parse().ok()
 }
 
 /// Valgrind 3.19 gives up on clang's DWARF 5. It needs none to count, so rename those sections.
