@@ -15,6 +15,8 @@ services:
     volumes:
       - state:/var/lib/perfsect
       - ./credentials:/etc/perfsect:ro
+    # A recipe writes results there for the command that delivers them.
+    tmpfs: ["/tmp:exec,mode=1777"]
     cpuset: ${COORDINATOR_CPUS:-0}
     read_only: true
     cap_drop: [ALL]

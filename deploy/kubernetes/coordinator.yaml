@@ -53,8 +53,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /var/lib/perfsect}
+            # A recipe writes results there for the command that delivers them.
+            - {name: scratch, mountPath: /tmp}
             - {name: credentials, mountPath: /etc/perfsect, readOnly: true}
       volumes:
+        - {name: scratch, emptyDir: {}}
         - name: credentials
           secret: {secretName: perfsect-coordinator, defaultMode: 0440}
   volumeClaimTemplates:

@@ -56,7 +56,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SYS_PTRACE]
+              # When memory runs out the kernel kills a whole container. SYS_RESOURCE lets the worker
+              # exempt itself.
+              add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID, SYS_PTRACE, SYS_RESOURCE]
           volumeMounts:
             - {name: cache, mountPath: /var/cache}
             - {name: scratch, mountPath: /tmp}
