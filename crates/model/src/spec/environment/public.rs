@@ -28,6 +28,11 @@ const TOOLS: &str = "CC CXX CPP FC F77 AS AR LD NM RANLIB STRIP OBJCOPY OBJDUMP 
     HOSTCXX CC_LD CXX_LD PKG_CONFIG *CFLAGS *CXXFLAGS *CPPFLAGS *LDFLAGS *RUSTFLAGS ASFLAGS \
     ASMFLAGS FFLAGS ARFLAGS YFLAGS LFLAGS CUDAFLAGS";
 
+/// What any login has. Scripts name these, as `configure` does to unset `MAIL` and `PS1`.
+const OF_ANY_LOGIN: &str = "MAIL MAILPATH PS1 PS2 PS4 CDPATH EDITOR VISUAL PAGER LESS LESSOPEN \
+    LESSCLOSE MANPATH INFOPATH HOST HOSTNAME HOSTTYPE OSTYPE MACHTYPE DISPLAY COLORTERM LS_COLORS \
+    GREP_COLORS GREP_OPTIONS HISTSIZE HISTCONTROL DEBIAN_FRONTEND XDG_* no_proxy NO_PROXY";
+
 /// What the libraries beneath a benchmark read.
 const READ_BY_RUNTIMES: &str = "OMP_* GOMP_* KMP_* MALLOC_* *SAN_OPTIONS RUST_LOG RUST_BACKTRACE \
     QEMU_CPU QEMU_LD_PREFIX BENCHMARK_OUT BENCHMARK_OUT_FORMAT BENCHMARK_FILTER PERFSECT_RESULTS";
@@ -49,7 +54,8 @@ const SHORT_SETTING: usize = 5;
 pub fn is_public(name: &str, value: &str) -> bool {
     // Whatever is typed after `make` reaches its children there.
     let has_overrides = name.ends_with("MAKEFLAGS") && value.split(' ').any(is_override);
-    is_read_by_tools(name) && !has_user(value) && !has_overrides || tells_nothing(value)
+    let is_known = is_read_by_tools(name) || is_listed(OF_ANY_LOGIN, name);
+    is_known && !has_user(value) && !has_overrides || tells_nothing(value)
 }
 
 /// The same for one of a benchmark's, most of which the user typed.
@@ -134,6 +140,7 @@ mod tests {
             "CC_x86_64_unknown_linux_gnu=clang",
             "CARGO_PROFILE_RELEASE_LTO=fat",
             "MAKEFLAGS=-j8 --output-sync=target",
+            "MAIL=/var/mail/nobody-at-all",
             "MAX_KEY_LEN=200",
             "USE_TOKENS=ON",
             "ZLIB_VERSION=1.3.1",
