@@ -27,7 +27,8 @@ pub fn check(
 ) -> Result<(), Stop> {
     for side in Side::BOTH {
         let build = &ends[side].build;
-        let wrong = decoys(build, tried, side).find(|decoy| decoy.is_certain).map(|decoy| decoy.what);
+        let wrong =
+            decoys(build, tried, side).find(|decoy| decoy.is_certain).map(|decoy| decoy.what);
         if let Some(what) = wrong.or_else(|| nothing_built(ends, tried, side)) {
             let what = format!("the benchmark {what}");
             let breakage = Breakage { fault: Fault::Decoy, side: None, what, log: String::new() };

@@ -45,6 +45,9 @@ pub struct Slot {
     /// Its name, if `path` is an archive.
     pub member: Option<String>,
     pub blob: Digest,
+    /// The slot whose replacement holds this one's code too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<usize>,
 }
 
 impl Recipe {

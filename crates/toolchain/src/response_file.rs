@@ -42,7 +42,7 @@ impl Syntax {
     }
 }
 
-pub fn expand(arguments: &[String]) -> Vec<String> {
+fn expand(arguments: &[String]) -> Vec<String> {
     // GCC's own limit, which also ends a file that includes itself.
     let mut files_left = 2000;
     let mut pending: Vec<String> = arguments.iter().rev().cloned().collect();

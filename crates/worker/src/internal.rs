@@ -32,7 +32,9 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
         [role, config, command] if role == "observe" => {
             Ok(shell_status(observe::build::observe(Path::new(config), command)?))
         }
-        [role, report, words @ ..] if role == "trace" => traced(observe::run::observe, report, words),
+        [role, report, words @ ..] if role == "trace" => {
+            traced(observe::run::observe, report, words)
+        }
         [role, report, words @ ..] if role == "depend" => {
             traced(observe::dependencies::observe, report, words)
         }

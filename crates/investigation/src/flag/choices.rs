@@ -1,6 +1,6 @@
 //! The options on which two sides differ, and the flags of a compiler that has some of them.
 
-use perfsect_model::{option_groups, task::Options};
+use perfsect_model::{option_groups, relative, task::Options};
 use perfsect_search::Subset;
 
 /// One option, as each side spells it. A side that does not give it has no words.
@@ -13,10 +13,10 @@ pub struct Choice {
 
 impl Choice {
     pub fn name(&self) -> String {
-        match self.bad.is_empty() {
+        relative(&match self.bad.is_empty() {
             true => format!("without {}", self.good.join(" ")),
             false => self.bad.join(" "),
-        }
+        })
     }
 
     pub fn is_level(&self) -> bool {

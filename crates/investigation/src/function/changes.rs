@@ -44,10 +44,11 @@ impl<'a> Functions<'a> {
         let compiled = on_both(async |side| {
             let compiler = scope.compilers[side].with(inlining.flags());
             let family = bench.linker.ends[side].build.family;
-            // rustc and lld give each function a section of its own anyway.
+            // lld gives each function a section of its own anyway.
             let (to_split, as_built): (Vec<UnitId>, Vec<UnitId>) =
                 scope.units.iter().partition(|id| {
-                    bench.linker.unit(**id, side).form == Form::Compiled && family != Family::Rust
+                    bench.linker.unit(**id, side).form == Form::Compiled
+                        && inlining != Inlining::WithinCodegenUnits
                 });
             let with_ir = if family == Family::Clang { &to_split[..] } else { &[] };
             let compile = async |units: &[UnitId], emit| {

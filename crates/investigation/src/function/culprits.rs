@@ -4,7 +4,7 @@ use perfsect_model::{Side, Sides, finding::Culprit, spec::Level, task::Profiled}
 use perfsect_search::{Bond, Subset};
 
 use super::{
-    Inlining, NO_INLINING, Searched,
+    Inlining, NEEDS_CODEGEN_UNITS, NO_INLINING, Searched,
     changes::{Functions, Mixable, suspicion},
 };
 use crate::{
@@ -80,7 +80,9 @@ impl Searched<'_> {
                 sampled =
                     hotspots::annotate(bench, scope, &self.symbols(&changes), &mut culprit).await;
             }
-            if bench.reaches(Level::Pass)
+            if inlining == Inlining::WithinCodegenUnits && bench.reaches(Level::Pass) {
+                culprit.stopped.get_or_insert(NEEDS_CODEGEN_UNITS.into());
+            } else if bench.reaches(Level::Pass)
                 && !culprit.layout
                 && let Some(suspect) = self.suspect(&changes, profiles, inlining, sampled).await
             {

@@ -19,6 +19,7 @@ use crate::{
     bench::{Bench, Scope},
     findings,
     hotspots::Profiles,
+    linking::UnitId,
     timing::{Compared, Stake},
 };
 
@@ -27,6 +28,9 @@ const NO_INLINING: &str = "-fno-inline";
 const VANISHES: &str = "The slowdown vanishes under the options that keep functions apart \
     (-ffunction-sections -fdata-sections, and for GCC -fno-ipa-ra -fno-ipa-stack-alignment), so it \
     comes from where functions lie or from what they assume about each other.";
+
+const NEEDS_CODEGEN_UNITS: &str = "It is slower only while its crate is split into several codegen \
+    units, which rustc optimises in parallel, so its passes cannot be followed.";
 
 const PARTLY_VANISHES: &str = "Part of its slowdown does not show when functions are mixed. That \
     part lies in its data, in where functions lie or in what they assume about each other.";
@@ -39,6 +43,8 @@ const MOST: f64 = 0.7;
 enum Inlining {
     AsBuilt,
     Off,
+    /// As built, also where a crate has several codegen units. Otherwise it is given one.
+    WithinCodegenUnits,
 }
 
 impl Inlining {
@@ -71,7 +77,19 @@ pub async fn descend(
 ) {
     bench.lab.enter(Level::Function);
     let mut inlining = Inlining::AsBuilt;
-    let mut searched = match search(bench, scope, profiles, inlining).await {
+    let mut searched = search(bench, scope, profiles, inlining).await;
+    let share = searched.as_ref().map_or(0.0, |searched| searched.share);
+    let was_joined = |id: &UnitId| bench.linker.unit(*id, Side::Bad).form == Form::Compiled;
+    if bench.linker.ends.bad.build.family == Family::Rust
+        && scope.units.iter().any(was_joined)
+        && share < MOST * scope.share
+    {
+        let split = search(bench, scope, profiles, Inlining::WithinCodegenUnits).await;
+        if searched.is_err() || split.as_ref().is_ok_and(|split| split.share > share) {
+            (searched, inlining) = (split, Inlining::WithinCodegenUnits);
+        }
+    }
+    let mut searched = match searched {
         Ok(searched) => searched,
         Err(why) => {
             return objects.iter_mut().for_each(|object| object.stopped = Some(why.clone()));

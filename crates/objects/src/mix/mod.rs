@@ -36,8 +36,9 @@ pub fn mixing_flags(family: Family) -> &'static [&'static str] {
         Family::Gcc => {
             &["-ffunction-sections", "-fdata-sections", "-fno-ipa-ra", "-fno-ipa-stack-alignment"]
         }
-        // rustc gives each function a section of its own anyway.
-        Family::Rust => &[],
+        // rustc gives each function a section of its own anyway, but only in one codegen unit does
+        // it have one copy of each.
+        Family::Rust => &["-Ccodegen-units=1"],
     }
 }
 

@@ -85,3 +85,50 @@ fn gcc_finds_its_profile_at_every_level() {
     };
     assert!(count("bad:") > 1.1 * count("good:"), "{counts}");
 }
+
+/// `step` is inlined into the loop only if both are in one codegen unit.
+const MODULES: &str = r#"mod a {
+    pub fn step(x: u32) -> u32 { assert!(x != u32::MAX); (x ^ (x >> 3)).wrapping_mul(3) }
+}
+mod b {
+    #[inline(never)]
+    pub fn sum(n: u32) -> u32 { let mut sum = 0; for x in 0..n { sum ^= crate::a::step(x) } sum }
+}
+fn main() { println!("{}", b::sum(std::env::args().count() as u32 * 300_000)); }
+"#;
+
+#[test]
+fn the_number_of_codegen_units_is_the_sides_own() {
+    let project = Project::new(&[("m.rs", MODULES), ("arguments", "-O\n-Clto=off\nm.rs\n")]);
+    let result = project.bisect(
+        "--good 'rustc -Ccodegen-units=1' --bad 'rustc -Ccodegen-units=16' --metric instructions \
+         --build 'rustc @arguments -o bench' --run ./bench",
+    );
+    let chains = chains(&result);
+    assert!(chains.len() == 1 && chains[0].starts_with("-Ccodegen-units=16 > m > "), "{result:#}");
+    assert!(!result["warnings"].to_string().contains("whole build"), "{result:#}");
+}
+
+#[test]
+fn a_commit_that_changes_only_the_cargo_profile_is_found() {
+    let manifest = |setting: &str| {
+        format!(
+            "[package]\nname = 'm'\nversion = '0.1.0'\n[workspace]\n\
+             [profile.release]\nlto = 'off'\n{setting}\n"
+        )
+    };
+    let project = Project::new(&[("src/main.rs", MODULES)]);
+    project.shell("git init -q");
+    for (setting, subject) in [("codegen-units = 1", "One"), ("incremental = true", "Many")] {
+        project.write("Cargo.toml", &manifest(setting));
+        project.shell(&format!(
+            "git add . && git -c user.name=t -c user.email=t@t commit -qm {subject}"
+        ));
+    }
+    let result = project.bisect(
+        "--repo . --cc rustc --good HEAD~ --bad HEAD --metric instructions --until object \
+         --build 'cargo build --release --offline' --run target/release/m",
+    );
+    let chains = chains(&result);
+    assert!(result["verdict"] == "found" && chains[0].ends_with(" > m"), "{result:#}");
+}

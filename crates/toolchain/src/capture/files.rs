@@ -97,11 +97,11 @@ impl<'a> Files<'a> {
                             None => self.root.store_file(self.store, &fs::canonicalize(beside)?)?,
                         };
                         let name = member.name.rsplit('/').next().map(str::to_owned);
-                        slots.push(Slot { path: path.clone(), member: name, blob });
+                        slots.push(Slot { path: path.clone(), member: name, blob, part_of: None });
                     }
                 }
                 (Some(blob), Some(_)) => {
-                    slots.push(Slot { path: path.clone(), member: None, blob });
+                    slots.push(Slot { path: path.clone(), member: None, blob, part_of: None });
                     self.inside.insert(path, entry);
                 }
                 _ => _ = self.inside.insert(path, entry),

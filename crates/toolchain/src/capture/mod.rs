@@ -27,6 +27,7 @@ use perfsect_model::{
     spec::{Compiler, Driver},
 };
 use perfsect_store::Root;
+pub use rustc::join_replayed_crate;
 use serde::{Deserialize, Serialize};
 pub(crate) use shims::Shim;
 pub use shims::{Mode, collect_blobs, install, listed_compiles_script, serve};

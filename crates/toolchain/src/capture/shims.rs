@@ -64,7 +64,6 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
     if config.identity.family == Family::Rust {
         set("RUSTC", shim("rustc")?);
         set("RUSTC_WRAPPER", String::new());
-        set("CARGO_INCREMENTAL", "0".into());
     } else {
         set("CC", shim("cc")?);
         set("CXX", shim("c++")?);

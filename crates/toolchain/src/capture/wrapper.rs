@@ -25,7 +25,8 @@ use crate::{
     driver,
     environment::Used,
     observe::build::{StepAccesses, mailbox},
-    recipe, response_file,
+    recipe,
+    response_file::Syntax,
 };
 
 /// Set for the real compiler, in case it is a script that calls a shim by its path.
@@ -85,7 +86,7 @@ impl Wrapper {
                 Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
-        let expanded = self.relocated(&response_file::expand(arguments));
+        let expanded = self.relocated(&Syntax::Quoted.expand(arguments));
         let (compiles, link) = match Invocation::parse(&expanded, scratch) {
             Invocation::Builds { compiles, link } => (compiles, link),
             Invocation::Precompiles(header) => return self.precompile(&header),
@@ -145,6 +146,7 @@ impl Wrapper {
     }
 
     fn rustc(&self, arguments: &[String]) -> Result<ExitStatus> {
+        let arguments = &Syntax::Lines.expand(arguments);
         let compiled = rustc::CrateCommand::parse(arguments);
         let mut command = self.command(arguments, Stage::Compile)?;
         // One that links must find the linker's shim.

@@ -17,8 +17,6 @@ pub fn with_flags(arguments: &[String], flags: &[String]) -> Vec<String> {
     if option_groups(&words).iter().any(|option| option.concat().starts_with("-Cincremental=")) {
         words.push(format!("-Cincremental={ROOT}/tmp/incremental"));
     }
-    // One object for each crate, so that a crate is the same unit on both sides.
-    words.push("-Ccodegen-units=1".into());
     words
 }
 
@@ -43,8 +41,7 @@ mod tests {
         let side = words("-Ccodegen-units=16 --edition 2021 -La --extern k=new");
         assert_eq!(
             with_flags(&build, &side).join(" "),
-            "-La -L b --extern j=j -O m.rs -Ccodegen-units=16 --edition 2021 --extern k=new \
-             -Ccodegen-units=1"
+            "-La -L b --extern j=j -O m.rs -Ccodegen-units=16 --edition 2021 --extern k=new"
         );
     }
 }

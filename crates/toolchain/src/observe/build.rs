@@ -270,6 +270,8 @@ impl BuildObserver {
         let name = request.path.file_name()?.to_str()?;
         let program = match found.real.exists() {
             true => self.programs.recognise(&request.path, &found.real),
+            // rustc looks for its linker in a directory of its own first, and must not find it there.
+            false if self.config.identity.family == Family::Rust && name != "rustc" => return None,
             // A configured tree may name a compiler that this worker lacks. A search of PATH finds
             // the shims first, so it comes here only for a name that they leave alone.
             false => driver_named(name).filter(|_| !is_on_path(&request.path))?,

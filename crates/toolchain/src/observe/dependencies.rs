@@ -79,7 +79,9 @@ impl Observer for DependencyObserver {
             (Access::Write(_), Some(_)) => {}
             // `mkdir -p` asks for each directory above the one that it makes.
             (Access::Write(_), None) => self.written.extend((!real.is_dir()).then_some(real)),
-            (_, None) if self.view.inside(&request.path).is_some() => _ = self.found.host.insert(real),
+            (_, None) if self.view.inside(&request.path).is_some() => {
+                _ = self.found.host.insert(real)
+            }
             (_, None) => self.found.host.extend(request.path.to_str().map(PathBuf::from)),
             (_, Some(_)) if real.is_file() => {
                 let is_source = is_c_source(text);
@@ -89,7 +91,9 @@ impl Observer for DependencyObserver {
                 });
                 if let Role::Compiler(source) = role {
                     *source = source.or(is_source.then_some(place));
-                    source.iter().for_each(|s| _ = self.found.compiles.entry(*s).or_default().insert(place));
+                    source
+                        .iter()
+                        .for_each(|s| _ = self.found.compiles.entry(*s).or_default().insert(place));
                 }
             }
             (_, Some(_)) => {}

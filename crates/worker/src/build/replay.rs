@@ -10,6 +10,7 @@ use anyhow::Result;
 use perfsect_model::{
     ROOT, TREE, Tree,
     build::{Family, Object},
+    spec::Driver,
     task::{Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
 };
 use perfsect_store::Root;
@@ -28,6 +29,9 @@ pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
     }
     run(context, &recipe, recipe.compile_command(&compiler, &root)?, "the compile")?;
     context.cost.compiles += 1;
+    if recipe.driver == Driver::Rust {
+        perfsect_toolchain::capture::join_replayed_crate(&root)?;
+    }
     if !root.join(&recipe.output).exists() {
         let what = format!("{compiler} wrote no object");
         return Err(Failure::broken(Fault::Build, what, String::new()).into());
@@ -71,6 +75,12 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     let mut archives: BTreeMap<&str, Vec<(String, Vec<u8>)>> = BTreeMap::new();
     let mut renamed = with_matching_names(context, task, &recipe)?;
     for (index, slot) in recipe.slots.iter().enumerate() {
+        if slot.part_of.is_some_and(|whole| task.swaps.contains_key(&whole)) {
+            if slot.member.is_none() {
+                write(&root, &slot.path, &perfsect_objects::write_archive(&[])?)?;
+            }
+            continue;
+        }
         let name = format!("{}{}", slot.path, slot.member.as_deref().unwrap_or_default());
         let stored = || context.worker.store.get(blob_of(index));
         let bytes = lay_out(renamed.remove(&index).map_or_else(stored, Ok)?, &name, task.layout)?;
@@ -111,7 +121,13 @@ fn with_matching_names(
     }
     context.fetch(recipe.slots.iter().map(|slot| slot.blob))?;
     let built = recipe.slots.iter().map(|slot| context.get(slot.blob));
-    let built = built.collect::<Result<Vec<_>, _>>()?;
+    let mut built = built.collect::<Result<Vec<_>, _>>()?;
+    for &whole in task.swaps.keys() {
+        let is_part = |index: &usize| recipe.slots[*index].part_of == Some(whole);
+        let parts = [whole].into_iter().chain((0..recipe.slots.len()).filter(is_part));
+        let parts = Vec::from_iter(parts.map(|index| std::mem::take(&mut built[index])));
+        built[whole] = perfsect_objects::merge(&parts, perfsect_objects::Promoted::ToOthers)?;
+    }
     let mut slots = Vec::new();
     for (index, built) in built.iter().enumerate() {
         let replacement = task.swaps.get(&index).map(|blob| context.get(*blob)).transpose()?;

@@ -9,28 +9,10 @@ use perfsect_objects::Kind;
 use super::{Graph, file_name};
 use crate::{
     Recipe, Slot,
-    capture::{files::EMPTY_ARCHIVE, lto, rustc},
+    capture::{files::EMPTY_ARCHIVE, lto},
 };
 
 impl Graph<'_> {
-    /// With ThinLTO, rustc generates the code of every crate while it builds the program, so no
-    /// crate's own command gives that code again.
-    pub(super) fn adopt_optimised_crates(&mut self, recipe: &mut Recipe) -> Result<()> {
-        let (mut slots, mut modules) = (Vec::new(), Vec::new());
-        for slot in recipe.slots.iter_mut().filter(|slot| slot.member.is_none()) {
-            if let Some(name) = rustc::crate_name(file_name(&slot.path)) {
-                modules.push((name.to_owned(), self.store.get(slot.blob)?));
-                slots.push(slot);
-            }
-        }
-        lto::rename_promoted_symbols(&mut modules)?;
-        for (slot, (name, bytes)) in slots.into_iter().zip(modules) {
-            slot.blob = self.store.put(&bytes)?;
-            self.adopt_unit(name, slot.path.clone(), slot.blob, Form::LinkTime, None)?;
-        }
-        Ok(())
-    }
-
     /// Turns a link of bitcode into a link of the native objects that it gave.
     pub(super) fn replace_bitcode(
         &mut self,
@@ -73,7 +55,7 @@ impl Graph<'_> {
             recipe.arguments.push(format!("{ROOT}/{path}"));
             inputs.insert(path.clone(), Entry::File(blob));
             self.adopt_unit(name, path.clone(), blob, Form::LinkTime, None)?;
-            recipe.slots.push(Slot { path, member: None, blob });
+            recipe.slots.push(Slot { path, member: None, blob, part_of: None });
         }
         recipe.inputs = self.store.put_value(&inputs)?;
         Ok(())

@@ -1,5 +1,6 @@
 //! Joins the records of a build's steps into a [`Build`]'s units and links.
 
+mod crates;
 mod link_time;
 mod unbuilt;
 
@@ -18,7 +19,7 @@ use perfsect_model::{
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use super::{RECORDS, Record, Step, lto, precompiled::Precompiled, rustc};
+use super::{RECORDS, Record, Step, lto, precompiled::Precompiled};
 use crate::{Recipe, Slot, command_line::is_assembly, describe};
 
 #[derive(Default)]
@@ -168,12 +169,13 @@ impl Graph<'_> {
         if !natives.is_empty() {
             self.replace_bitcode(&mut recipe, natives)?;
         }
-        if recipe.slots.iter().any(|slot| rustc::is_from_thin_lto(&slot.path)) {
-            self.adopt_optimised_crates(&mut recipe)?;
-        }
+        let mut of_crates = self.adopt_crates(&mut recipe)?;
         let mut taken = HashSet::new();
-        for slot in &recipe.slots {
-            let input = self.input(slot, recorded, recipe.family, &taken)?;
+        for (index, slot) in recipe.slots.iter().enumerate() {
+            let input = match of_crates.remove(&index) {
+                Some(input) => input,
+                None => self.input(slot, recorded, recipe.family, &taken)?,
+            };
             if let Input::Unit(unit) = input {
                 taken.insert(unit);
             }
@@ -223,7 +225,6 @@ impl Graph<'_> {
         family: Family,
         taken: &HashSet<usize>,
     ) -> Result<Input> {
-        let file_name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
         if let Some(unit) = self.adopted.get(&native) {
             return Ok(Input::Unit(*unit));
@@ -231,12 +232,6 @@ impl Graph<'_> {
         if let Some((name, recipe)) = self.compile_of(slot, taken).cloned() {
             let form = form_of(&name);
             return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
-        }
-        if let Some((name, mut recipe)) =
-            rustc::crate_of(file_name).and_then(|s| self.crates.get(s)).cloned()
-        {
-            recipe.inputs = self.store.put_value(self.after)?;
-            return self.adopt_unit(name.clone(), name, slot.blob, Form::Compiled, Some(recipe));
         }
         if let Some(&maker) = self.products.get(&slot.blob).filter(|maker| **maker < link) {
             return Ok(Input::Link(self.adopt_link(maker)?));

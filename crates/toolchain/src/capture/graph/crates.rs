@@ -1,0 +1,120 @@
+//! Makes one unit of the objects that rustc gave for a crate.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use perfsect_model::build::{Form, Input};
+use perfsect_objects::Promoted;
+
+use super::{Graph, file_name};
+use crate::{
+    Recipe,
+    capture::{
+        lto,
+        rustc::{self, Owner},
+    },
+};
+
+/// One crate's objects in a link.
+struct Objects {
+    name: String,
+    /// None where the crate's own command does not give them.
+    recipe: Option<Recipe>,
+    slots: Vec<usize>,
+    bytes: Vec<Vec<u8>>,
+}
+
+impl Graph<'_> {
+    /// What fills each slot of a link that holds a crate's code. The crate's unit stands in the first
+    /// of its slots, and the others become parts of that one.
+    pub(super) fn adopt_crates(&mut self, link: &mut Recipe) -> Result<HashMap<usize, Input>> {
+        let mut crates = self.crates_in(link)?;
+        let is_thin_lto = crates.iter().any(|objects| objects.recipe.is_none());
+        if is_thin_lto {
+            self.rename_promoted_symbols(link, &mut crates)?;
+        }
+        let promoted = if is_thin_lto { Promoted::ToOthers } else { Promoted::AmongThese };
+        let mut inputs = HashMap::new();
+        for Objects { name, recipe, slots, bytes } in crates {
+            let Ok(joined) = perfsect_objects::merge(&bytes, promoted) else {
+                // Objects of another format can only be swapped one by one.
+                for index in slots {
+                    let slot = &link.slots[index];
+                    let output = slot.member.as_ref().unwrap_or(&slot.path).clone();
+                    let unit =
+                        self.adopt_unit(name.clone(), output, slot.blob, Form::LinkTime, None);
+                    inputs.insert(index, unit?);
+                }
+                continue;
+            };
+            // With ThinLTO, rustc generates the code of every crate while it builds the program.
+            let mut recipe = recipe.filter(|_| !is_thin_lto);
+            if let Some(recipe) = &mut recipe {
+                recipe.inputs = self.store.put_value(self.after)?;
+            }
+            let (form, output) = match recipe {
+                Some(_) => (Form::Compiled, name.clone()),
+                None => (Form::LinkTime, link.slots[slots[0]].path.clone()),
+            };
+            let blob = self.store.put(&joined)?;
+            self.assembled.blobs.insert(blob);
+            inputs.insert(slots[0], self.adopt_unit(name, output, blob, form, recipe)?);
+            for &part in &slots[1..] {
+                link.slots[part].part_of = Some(slots[0]);
+                inputs.insert(part, Input::Fixed);
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Each crate's objects are in the order of their names, as a replay has them.
+    fn crates_in(&self, link: &Recipe) -> Result<Vec<Objects>> {
+        let named = link.slots.iter().enumerate();
+        let named = named.map(|(at, s)| (s.member.as_deref().unwrap_or(file_name(&s.path)), at));
+        let mut named = Vec::from_iter(named.filter(|(name, _)| name.ends_with(".rcgu.o")));
+        named.sort();
+        let mut crates = BTreeMap::new();
+        for (name, index) in named {
+            let slot = &link.slots[index];
+            let bytes = self.store.get(slot.blob)?;
+            let Some(owner) = rustc::owner(name, &bytes) else { continue };
+            let (key, name, recipe) = match owner {
+                Owner::Own(stem) => match self.crates.get(stem) {
+                    Some((name, recipe)) => (stem, name.as_str(), Some(recipe)),
+                    None => continue,
+                },
+                // Two versions of a crate have one name, and two stems.
+                Owner::Dependency(dependency) => {
+                    (name.split('.').nth(1).unwrap_or(name), dependency, None)
+                }
+            };
+            let archive = slot.member.as_ref().map(|_| &slot.path);
+            let objects = crates.entry((archive, key)).or_insert_with(|| Objects {
+                name: name.to_owned(),
+                recipe: recipe.cloned(),
+                slots: Vec::new(),
+                bytes: Vec::new(),
+            });
+            objects.slots.push(index);
+            objects.bytes.push(bytes);
+        }
+        Ok(crates.into_values().collect())
+    }
+
+    fn rename_promoted_symbols(&self, link: &mut Recipe, crates: &mut [Objects]) -> Result<()> {
+        let mut modules = Vec::new();
+        for Objects { name, bytes, .. } in crates.iter_mut() {
+            let numbered = bytes.drain(..).enumerate();
+            modules.extend(numbered.map(|(number, bytes)| (format!("{name}.{number}"), bytes)));
+        }
+        lto::rename_promoted_symbols(&mut modules)?;
+        let mut modules = modules.into_iter();
+        for objects in crates {
+            for (index, (_, bytes)) in objects.slots.iter().zip(modules.by_ref()) {
+                link.slots[*index].blob = self.store.put(&bytes)?;
+                objects.bytes.push(bytes);
+            }
+        }
+        Ok(())
+    }
+}
