@@ -6,7 +6,7 @@ use perfsect_model::{
     Activity, Side, Sides,
     build::Build,
     spec::{Bisect, Compiler, Metric, Source, Spec},
-    task::{Capture, Opened, Probe, Program, Setup, Sharing, Tools, Usage},
+    task::{Capture, Opened, Probe, Program, Setup, Sharing, Spread, Tools, Usage},
 };
 
 use crate::{
@@ -157,11 +157,16 @@ fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) 
         (Metric::PassFail, Some(good), None) => good,
         (_, good, bad) => good.unwrap_or(Sharing::Host).max(bad.unwrap_or(Sharing::Host)),
     };
-    let at_once = good.at_once.max(bad.at_once);
-    if at_once > cores && matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
+    let (at_once, cpus) = (good.at_once.max(bad.at_once), good.cpus.max(bad.cpus));
+    setup.spread = match () {
+        () if cpus > cores => Spread::Siblings,
+        () if at_once > 1 && cores > 1 => Spread::Cores,
+        () => Spread::Nowhere,
+    };
+    if at_once > cpus && matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
         lab.warn(format!(
             "The benchmark runs {at_once} threads or processes at once, and the largest worker has \
-             cores for {cores}. The result may not hold on a machine with more."
+             cores for {cpus}. The result may not hold on a machine with more."
         ));
     }
 }

@@ -27,7 +27,7 @@ use crate::{
     build::{self, compile_time},
     cache::Cache,
     environment, history,
-    host::CoreLocks,
+    host::{CoreLocks, Topology},
     internal,
     launcher::{Confinement, Launch, Launcher},
     oom::GroupKills,
@@ -50,6 +50,7 @@ pub struct Worker {
     pub compilers: history::Compilers,
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
+    pub topology: Topology,
     pub locks: Arc<CoreLocks>,
     pub group_kills: GroupKills,
     /// Who tasks run as, if not as the worker.

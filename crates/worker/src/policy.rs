@@ -84,6 +84,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         workshops: Workshops::new(&workshops),
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),
+        topology: topology.clone(),
         locks: locks.clone(),
         group_kills,
         user: user.cloned(),

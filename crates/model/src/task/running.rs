@@ -29,13 +29,16 @@ pub struct Setup {
     pub sharing: Sharing,
     #[serde(default)]
     pub processes: Processes,
+    #[serde(default)]
+    pub spread: Spread,
 }
 
 impl Setup {
     /// For a benchmark of which nothing is known yet.
     pub fn new(benchmark: &Benchmark, timeout: Duration) -> Self {
         let (sharing, processes) = (Sharing::Unknown, Processes::One);
-        Self { benchmark: benchmark.clone(), timeout, expected: None, sharing, processes }
+        let (benchmark, spread) = (benchmark.clone(), Spread::Nowhere);
+        Self { benchmark, timeout, expected: None, sharing, processes, spread }
     }
 }
 
@@ -52,6 +55,17 @@ pub enum Sharing {
     Host,
     /// Even on different hosts, as through a network file system.
     Pool,
+}
+
+/// Over what the kernel must spread a benchmark's threads. With `--cores`, that is left to the user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Spread {
+    #[default]
+    Nowhere,
+    Cores,
+    /// The cores and their SMT siblings.
+    Siblings,
 }
 
 /// Whether a benchmark forks or executes another program, which valgrind must know to count it.
@@ -121,6 +135,8 @@ pub struct Probed {
 pub struct Usage {
     /// Of those that it had.
     pub cores: usize,
+    /// With the siblings that it used.
+    pub cpus: usize,
     /// How many of its threads wanted a core at once for much of the time; 0 with `--cores`.
     pub at_once: usize,
     /// None where that could not be seen.
@@ -130,7 +146,8 @@ pub struct Usage {
 
 impl Default for Usage {
     fn default() -> Self {
-        Self { cores: 1, at_once: 1, sharing: Some(Sharing::Nothing), processes: Processes::One }
+        let (sharing, processes) = (Some(Sharing::Nothing), Processes::One);
+        Self { cores: 1, cpus: 1, at_once: 1, sharing, processes }
     }
 }
 

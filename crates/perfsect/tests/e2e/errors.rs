@@ -95,7 +95,7 @@ fn a_benchmark_that_misbehaves_on_the_bad_side() {
 fn a_regex_that_finds_no_number() {
     let project = project("");
     check_end(&project, r"--metric 'output:time (\d+)'", &["never matched", "| cost 100"]);
-    check_end(&project, "--metric 'output:cost .*'", &["`cost 100`", "first group"]);
+    check_end(&project, "--metric output:cost", &["`cost`, which is not", "first group"]);
 }
 
 #[test]

@@ -92,6 +92,25 @@ fn a_benchmark_gets_the_cores_that_it_uses() {
 }
 
 #[test]
+fn threads_get_smt_siblings_where_cores_are_too_few_but_never_isolated_cpus() {
+    let (project, cpus) = (program(PARALLEL), cpus());
+    let list = Vec::from_iter(cpus.iter().map(usize::to_string)).join(",");
+    let describe =
+        |file: &str| project.write(&format!("../system/sys/devices/system/cpu/{file}"), &list);
+    cpus.iter().for_each(|cpu| describe(&format!("cpu{cpu}/topology/thread_siblings_list")));
+    let run = |state: &str| {
+        let options = format!("{COST} --min-effect 20% --state ../{state}");
+        compare(&project, &format!("{options} './bench threads 2' './bench threads 1'"))
+    };
+    assert_ratio(&run("siblings").json(0), cpus.len().min(2) as f64);
+    describe("isolated");
+    match cpus.len() {
+        1 => assert_ratio(&run("isolated").json(0), 1.0),
+        _ => run("isolated").fails(1, &["isolated CPUs", "--cores"]),
+    }
+}
+
+#[test]
 fn too_few_cores_for_a_benchmark_are_warned_of() {
     let (project, cpu) = (program(PARALLEL), cpus()[0].to_string());
     let arguments = format!("compare --json {COST} './bench threads 2' './bench threads 1'");

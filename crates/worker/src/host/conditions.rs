@@ -61,7 +61,7 @@ fn first_cpu(system: &System, names: &[&str]) -> Vec<String> {
 }
 
 /// By `isolcpus=`, or as a cpuset partition.
-fn isolated(system: &System) -> Cpus {
+pub fn isolated(system: &System) -> Cpus {
     let lists = [&format!("{CPU}/isolated"), "sys/fs/cgroup/cpuset.cpus.isolated"];
     let lists = lists.map(|list| system.read::<Cpus>(list).unwrap_or_default());
     lists[0].union(&lists[1]).copied().collect()

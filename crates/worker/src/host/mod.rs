@@ -12,7 +12,7 @@ mod topology;
 mod tuning;
 
 pub use checkup::{Tolerance, spin};
-pub use conditions::{conditions, control_groups, memory_bytes};
+pub use conditions::{conditions, control_groups, isolated, memory_bytes};
 pub use cpus::{Cpus, pin};
 pub use examination::{Examination, examine};
 pub use locks::{CoreLocks, Held};

@@ -23,6 +23,8 @@ pub struct PhysicalCore {
     pub cpu: u32,
     /// All of them, also those that are not the worker's.
     pub threads: Cpus,
+    /// Those of the others that are the worker's, for a benchmark that needs every CPU.
+    pub spare: Cpus,
     pub node: u32,
     /// An efficiency core beside stronger ones.
     pub is_small: bool,
@@ -41,12 +43,16 @@ impl Topology {
         let nodes: Vec<(u32, Cpus)> =
             system.numbered(NODES, "node").into_iter().filter_map(cpus_of).collect();
         let small = small_cpus(system);
-        let core = |&cpu: &u32| PhysicalCore {
-            cpu,
-            threads: system
+        let threads = |cpu: u32| {
+            system
                 .read(format!("{CPU}/cpu{cpu}/topology/thread_siblings_list"))
                 .filter(|threads: &Cpus| threads.contains(&cpu))
-                .unwrap_or_else(|| Cpus::from_iter([cpu])),
+                .unwrap_or_else(|| Cpus::from_iter([cpu]))
+        };
+        let core = |&cpu: &u32| PhysicalCore {
+            cpu,
+            threads: threads(cpu),
+            spare: threads(cpu).intersection(cpus).copied().filter(|other| *other != cpu).collect(),
             node: nodes.iter().find(|(_, cpus)| cpus.contains(&cpu)).map_or(0, |(node, _)| *node),
             is_small: small.contains(&cpu),
         };
@@ -63,6 +69,12 @@ impl Topology {
     pub fn measuring(&self) -> Cpus {
         let large = Cpus::from_iter(self.cores.iter().filter(|c| !c.is_small).map(|c| c.cpu));
         if large.is_empty() { self.cpus() } else { large }
+    }
+
+    /// The worker's other CPUs on the cores of these.
+    pub fn siblings(&self, cpus: &[u32]) -> Vec<u32> {
+        let cores = self.cores.iter().filter(|core| cpus.contains(&core.cpu));
+        cores.flat_map(|core| core.spare.iter().copied()).collect()
     }
 
     /// Its CPUs with their siblings.
@@ -108,6 +120,7 @@ mod tests {
         assert_eq!(placed(&server.topology("0-7")), [(0, 0), (1, 0), (2, 1), (3, 1)]);
         let cpuset = server.topology("1,5-6");
         assert_eq!(placed(&cpuset), [(1, 0), (6, 1)]);
+        assert_eq!(cpuset.siblings(&[1, 6]), [5]);
         assert_eq!(cpuset.threads().to_string(), "1-2,5-6");
         assert_eq!(cpuset.apart(&"0-7".parse().unwrap()).to_string(), "0,3-4,7");
     }

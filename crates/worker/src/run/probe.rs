@@ -29,15 +29,17 @@ const TRIES_TO_PASS: usize = 10;
 
 pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     context.core.warm_for.clone_from(&context.investigation);
-    let all = context.cpus.clone();
+    let physical = context.cpus.len();
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
+    let all = runner.context.cpus.clone();
     runner.parallelism = task.setup.benchmark.cores.is_none().then(Parallelism::default);
     let variant = runner.load(&task.program)?;
     let mut prober = Prober { task, runner, variant, failures: Vec::new() };
     let (first, duration) = prober.first_run()?;
     let parallelism = prober.runner.parallelism;
     // Later runs get only the cores that it used, so the rest of these do too.
-    let cores = parallelism.map_or(all.len(), |seen| seen.cores.min(all.len()));
+    let cores = parallelism.map(|seen| seen.cores).filter(|cores| *cores <= physical);
+    let cores = cores.unwrap_or(all.len());
     prober.confine(&all[..cores])?;
     let mut traced = prober.trace()?;
     if let Some((first, wide)) = first.as_ref().zip(parallelism)
@@ -56,14 +58,14 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     let mut decoys = accesses.map(|seen| decoys(&runner.root, variant, &seen)).unwrap_or_default();
     decoys.retain(|path, _| opened.as_ref().is_some_and(|opened| !opened.contains_key(path)));
 
-    let cores = runner.context.cpus.len();
+    let cpus = runner.context.cpus.len();
     let mut exact = false;
     if runner.meter.is_repeatable() || (second.is_none() && !prober.may_fail()) {
         let again = prober.run()?;
         if prober.runner.meter.is_repeatable() {
             // Merely asking how many cores there are can take a few instructions more or less.
             exact = first.as_ref().is_some_and(|first| first.value == again.value)
-                || cores < all.len() && prober.run()?.value == again.value;
+                || cpus < all.len() && prober.run()?.value == again.value;
         }
         second = Some(again.behaviour);
     }
@@ -72,9 +74,9 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     if second.is_none_or(|second| second.output != behaviour.output) {
         behaviour.output = None;
     }
-    let (at_once, processes) =
-        (parallelism.map(|seen| seen.often), prober.runner.meter.processes());
-    let usage = Usage { cores, at_once: at_once.unwrap_or(0), sharing, processes };
+    let at_once = parallelism.map_or(0, |seen| seen.often);
+    let processes = prober.runner.meter.processes();
+    let usage = Usage { cores: cpus.min(physical), cpus, at_once, sharing, processes };
     Ok(Probed { behaviour, duration, exact, opened, decoys, usage, failures: prober.failures })
 }
 

@@ -14,7 +14,7 @@ use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, ROOT, TREE, Tree,
     spec::Metric,
-    task::{Expected, Failure, Fault, Layout, Program, Setup},
+    task::{Expected, Failure, Fault, Layout, Program, Setup, Spread},
 };
 use perfsect_store::Root;
 
@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     context::{Context, shell, skeleton, tail},
+    host::{self, System},
     launcher::{End, Excess, Finished, Launch},
 };
 
@@ -93,6 +94,18 @@ impl<'a, 'c> Runner<'a, 'c> {
         {
             let why = format!("--runner {name} cannot be found; install it, or give its path");
             return Err(Failure::Unfit(why).into());
+        }
+        if setup.spread != Spread::Nowhere {
+            let isolated = host::isolated(&System::from_environment());
+            if context.cpus.iter().any(|cpu| isolated.contains(cpu)) {
+                let why = "the benchmark is parallel, and the kernel does not spread threads over \
+                           isolated CPUs; use other CPUs, or give --cores if it places its own threads";
+                return Err(Failure::Unfit(why.into()).into());
+            }
+        }
+        if setup.spread == Spread::Siblings || setup.benchmark.cores.is_none() {
+            let siblings = context.worker.topology.siblings(&context.cpus);
+            context.cpus.extend(siblings);
         }
         let meter = Meter::new(setup, &context.cpus)?;
         context.core.stage.enter(&context.investigation);
