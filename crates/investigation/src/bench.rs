@@ -2,15 +2,14 @@
 //!
 //! A level supplies one function, from a subset of its changes to the [`Variant`] that has them.
 
-use std::collections::BTreeMap;
+pub mod recompile;
 
 use futures::future;
 use perfsect_model::{
-    Digest, Side, Sides,
-    build::Unit,
+    Side, Sides,
     experiment::{Blueprint, Experiment},
     spec::{Bisect, Compiler, Level},
-    task::{Breakage, Capture, Compile, Emit, Layout, Tools},
+    task::{Emit, Layout},
 };
 use perfsect_search::{
     Bond, Conclusion, Culprit, Interval, Layouts, Noise, Rest, Subset, SubsetSearch,
@@ -47,53 +46,6 @@ pub struct Scope {
 impl Bench<'_> {
     pub fn reaches(&self, level: Level) -> bool {
         self.bisect.until >= level
-    }
-
-    /// Compiles a unit by one side's recipe with some compiler.
-    pub async fn compile(
-        &self,
-        (unit, side): (UnitId, Side),
-        compiler: &Compiler,
-        emit: Emit,
-    ) -> Result<Digest, Trouble> {
-        Ok(self.compile_all(&[unit], side, compiler, emit).await?[0])
-    }
-
-    /// The same for several units, in their order.
-    pub async fn compile_all(
-        &self,
-        units: &[UnitId],
-        side: Side,
-        compiler: &Compiler,
-        emit: Emit,
-    ) -> Result<Vec<Digest>, Trouble> {
-        let end = &self.linker.ends[side];
-        let tools = Tools { compiler: compiler.clone(), toolchain: end.tools.toolchain };
-        let units = units.iter().map(|unit| self.linker.unit(*unit, side));
-        if emit == Emit::Object && tools == end.tools {
-            return Ok(units.map(|unit| unit.object.blob).collect());
-        }
-        // Code that is generated during a link takes the whole build.
-        let mut rebuilt = Vec::new();
-        if units.clone().any(|unit| unit.recipe.is_none()) {
-            let capture = Capture { compiler: compiler.clone(), ..end.capture.clone() };
-            rebuilt = self.lab.run(capture).await?.units;
-        }
-        let by_name = BTreeMap::from_iter(rebuilt.iter().map(|new| (&new.name, new)));
-        let by_output =
-            BTreeMap::from_iter(rebuilt.iter().map(|new| ((&new.name, &new.output), new)));
-        let compile = async |unit: &Unit| {
-            if let Some(recipe) = unit.recipe {
-                let task = Compile { recipe, tools: tools.clone(), emit };
-                return Ok(self.lab.run(task).await?.blob);
-            }
-            let twin = by_output.get(&(&unit.name, &unit.output)).or(by_name.get(&unit.name));
-            twin.map(|twin| twin.object.blob).ok_or_else(|| {
-                let what = format!("with {compiler} the build has no object for {}", unit.name);
-                Trouble::Broken(Breakage::unbuildable(what))
-            })
-        };
-        future::try_join_all(units.map(compile)).await
     }
 
     /// A scope's background, with its units compiled by one side's recipes with some compiler.

@@ -64,8 +64,13 @@ impl End {
         setting: &Setting,
     ) -> Result<(Self, f64), Trouble> {
         let Setting { source, compiler, .. } = setting.clone();
-        let capture = Capture { source, build: bisect.build.clone(), compiler: compiler.clone() };
-        let Done { reply: build, seconds, .. } = lab.run_timed(capture.clone()).await?;
+        let capture = Capture {
+            source,
+            build: bisect.build.clone(),
+            compiler: compiler.clone(),
+            processor: None,
+        };
+        let Done { reply: build, seconds, .. } = self::capture(lab, capture.clone()).await?;
         for name in &build.origins.disclosed {
             lab.warn(format!(
                 "The build puts the value of {name} into its own commands or files. If that is a \
@@ -76,6 +81,18 @@ impl End {
             Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
             seconds,
         ))
+    }
+}
+
+/// Captures a build. `-march=native` means the same in all of an investigation's builds: the
+/// processor of the host on which the first of them asked for it.
+pub async fn capture(lab: &Lab, task: Capture) -> Result<Done<Build>, Trouble> {
+    let done = lab.run_timed(Capture { processor: lab.processor(), ..task.clone() }).await?;
+    match done.reply.origins.processor.map(|own| (own, lab.settle_processor(own))) {
+        Some((own, settled)) if own != settled => {
+            lab.run_timed(Capture { processor: Some(settled), ..task }).await
+        }
+        _ => Ok(done),
     }
 }
 

@@ -75,6 +75,7 @@ struct State {
     capacity: Capacity,
     searches: u64,
     claims: u32,
+    processor: Option<Digest>,
     /// Those that it was given, by what each is about.
     checkpoints: BTreeMap<Digest, Checkpoint>,
     halt: Option<Halt>,
@@ -191,6 +192,16 @@ impl Lab {
 
     pub fn recorded(&self, about: Digest) -> Option<Checkpoint> {
         self.0.borrow().checkpoints.get(&about).cloned()
+    }
+
+    /// The one that builds compile for when they ask for their host's, once any has.
+    pub fn processor(&self) -> Option<Digest> {
+        self.0.borrow().processor
+    }
+
+    /// The same, which is `own` if no build has asked before.
+    pub fn settle_processor(&self, own: Digest) -> Digest {
+        *self.0.borrow_mut().processor.get_or_insert(own)
     }
 
     /// With what `resume` added.

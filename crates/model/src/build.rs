@@ -30,6 +30,9 @@ pub struct Origins {
     pub source: Option<Source>,
     /// A record of all that it learnt of its host. Without one, it is never used again.
     pub surroundings: Option<Digest>,
+    /// If any step compiled for its host's own processor, a fingerprint of that alone.
+    #[serde(default)]
+    pub processor: Option<Digest>,
     /// The programs and libraries that came with the tree.
     pub inherited: BTreeSet<String>,
     pub unbuilt: Vec<Unbuilt>,

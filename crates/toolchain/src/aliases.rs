@@ -81,6 +81,16 @@ impl Aliases {
         }
     }
 
+    /// GCC names a profile after the whole path of its object, with `#` for each `/`. This is the
+    /// name that it looks for in a sandbox, if it gave `name` in the user's own build.
+    pub fn profile_name(&self, name: &str, root: &Root) -> Option<String> {
+        let mangled = |path: &Path| format!("{}#", path.display()).replace('/', "#");
+        self.all.iter().filter(|_| name.ends_with(".gcda")).find_map(|alias| {
+            let rest = name.strip_prefix(&mangled(&alias.path))?;
+            Some(mangled(&root.join(&alias.place)) + rest)
+        })
+    }
+
     /// Where the sandbox has the copy of one of the user's files, from its root.
     pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
         let place = |a: &Alias| Some(Path::new(&a.place).join(path.strip_prefix(&a.path).ok()?));

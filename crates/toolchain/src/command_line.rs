@@ -198,8 +198,12 @@ impl Invocation {
                 Self::Builds { compiles, link: None }
             }
             Stage::Link if links_something => {
+                let listing = output.map(|output| dependency_options(arguments, output));
                 let output = output.unwrap_or("a.out");
-                let compiles = compile_commands(&words, |index, _| scratch(output, index));
+                let mut compiles = compile_commands(&words, |index, _| scratch(output, index));
+                for compile in &mut compiles {
+                    compile.arguments.extend(listing.iter().flatten().cloned());
+                }
                 let arguments = match sources {
                     0 => arguments.to_vec(),
                     _ => link_arguments(&words, &compiles, output),
@@ -212,6 +216,40 @@ impl Invocation {
             _ => Self::Other,
         }
     }
+}
+
+/// Has GCC name the profiles, dumps and other files of a split command's compiles as it would in the
+/// whole command: `PROGRAM-SOURCE.gcda`, and not after the objects in between.
+pub fn name_files_after_program(compiles: &mut [CompileCommand], whole: &[String]) {
+    const USE_SUCH_FILES: &str = "-fprofile- -fbranch-probabilities --coverage -ftest-coverage \
+        -gsplit-dwarf -fstack-usage -fcallgraph-info -fdump- -fsave- -save-temps";
+    let groups = option_groups(whole);
+    let has = |starts| groups.iter().any(|group| prefixed(starts, &group[0]));
+    if !has(USE_SUCH_FILES) || has("-dumpdir -dumpbase") {
+        return;
+    }
+    let output = groups.iter().rev().find_map(|g| g.concat().strip_prefix("-o").map(str::to_owned));
+    let output = output.unwrap_or("a.out".into());
+    let is_default = output == "a.out" || output.ends_with("/a.out");
+    let program = output.strip_suffix(if is_default { ".out" } else { ".exe" }).unwrap_or(&output);
+    let inputs = groups.iter().filter(|group| !group[0].starts_with('-')).count();
+    for compile in compiles {
+        let stem = Path::new(&compile.source).file_stem().unwrap_or_default().to_string_lossy();
+        let name = match inputs == 1 && program.rsplit('/').next() == Some(&stem) {
+            true => program.to_owned(),
+            false => format!("{program}-{stem}"),
+        };
+        compile.arguments.extend(["-dumpdir".into(), String::new(), "-dumpbase".into(), name]);
+    }
+}
+
+/// What names the list of dependencies and its target after a program, where they are left unsaid.
+fn dependency_options(arguments: &[String], program: &str) -> Vec<String> {
+    let has = |starts| option_groups(arguments).iter().any(|group| prefixed(starts, &group[0]));
+    let file = Path::new(program).with_extension("d").display().to_string();
+    let unsaid = [("-MF", ["-MF".into(), file]), ("-MT -MQ", ["-MQ".into(), program.into()])];
+    let wanted = unsaid.into_iter().filter(|(starts, _)| has("-MD -MMD") && !has(starts));
+    wanted.flat_map(|(_, option)| option).collect()
 }
 
 fn compile_commands(words: &[Word], object: impl Fn(usize, &str) -> String) -> Vec<CompileCommand> {
@@ -307,6 +345,11 @@ mod tests {
                  -Wno-unused-command-line-argument",
             ],
         );
+    }
+
+    #[test]
+    fn a_split_lists_the_programs_dependencies() {
+        check("-MMD a.c -o p", &["p.0.o: -MMD -c a.c -o p.0.o -MF p.d -MQ p", "p: -o p p.0.o"]);
     }
 
     #[test]

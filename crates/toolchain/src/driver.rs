@@ -19,6 +19,23 @@ pub struct Identity {
     pub family: Family,
     /// Its programs are for another kind of processor.
     pub cross: bool,
+    /// The first number of its version.
+    pub release: Option<u32>,
+}
+
+impl Identity {
+    /// Whether, in a command that compiles and links, profiles are named after the program.
+    pub fn names_files_after_program(self) -> bool {
+        self.family == Family::Gcc && self.release.is_some_and(|release| release >= 11)
+    }
+}
+
+/// From the output of `--version`. A vendor's own version stands in brackets before GCC's.
+pub fn release_of(version: &str) -> Option<u32> {
+    let line = version.lines().next()?;
+    let after =
+        line.split_once("version ").or(line.split_once(") ")).map_or(line, |(_, rest)| rest);
+    after.split(' ').find_map(|word| word.split_once('.')?.0.parse().ok())
 }
 
 /// From the output of `--version`. GCC's names only the program, which may be `cc`.
@@ -97,6 +114,18 @@ mod tests {
         let compiler = Compiler { program: words(program), cxx: None, flags: words(flags) };
         let call = call(&compiler, &Driver::Cxx, &words("-O1"), stage, "/usr/bin");
         assert_eq!([call.program, call.arguments].concat().join(" "), expected);
+    }
+
+    #[test]
+    fn the_release_is_the_compilers_own() {
+        for (version, release) in [
+            ("gcc-12 (Debian 12.2.0-14) 12.2.0", 12),
+            ("gcc (crosstool-NG 1.25.0) 8.5.0 20210514 (Red Hat 8.5.0-4)", 8),
+            ("Debian clang version 19.1.7 (3~deb12u1)", 19),
+            ("rustc 1.95.0 (59807616e 2026-04-14)", 1),
+        ] {
+            assert_eq!(release_of(version), Some(release));
+        }
     }
 
     #[test]

@@ -19,6 +19,9 @@ const IRRELEVANT: &str = "/proc /sys /etc/ld.so.cache /etc/localtime /etc/passwd
     /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /usr/lib/locale /usr/share/locale \
     /usr/share/zoneinfo";
 
+/// Stands in a fingerprint for the kind of processor, not for the file's text.
+const PROCESSOR: &str = "/proc/cpuinfo";
+
 /// The contents of each path; None where there is nothing to read.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<PathBuf, Option<Digest>>);
@@ -26,6 +29,22 @@ pub struct Fingerprint(BTreeMap<PathBuf, Option<Digest>>);
 impl Fingerprint {
     pub fn take(paths: impl IntoIterator<Item = PathBuf>, hashes: &FileHashes) -> Self {
         Self(relevant(paths).map(|path| (path.clone(), hashes.of(&path))).collect())
+    }
+
+    /// The same, for steps that also compiled for their host's own processor.
+    pub fn with_processor(mut self, hashes: &FileHashes) -> Self {
+        self.0.insert(PROCESSOR.into(), hashes.processor);
+        self
+    }
+
+    /// A clause that says what a path from [`Self::mismatch`] means.
+    pub fn explain(mismatch: &Path) -> String {
+        match mismatch == Path::new(PROCESSOR) {
+            true => "the processor is not the kind that `native` stood for in the build".into(),
+            false => {
+                format!("{} is not the file that the build was captured with", mismatch.display())
+            }
+        }
     }
 
     /// The first file that is not, on this host, what it was.
@@ -95,13 +114,24 @@ fn listing(directory: &Path) -> Option<Digest> {
 
 /// Remembers hashes until a file changes: libLLVM alone is over 100 MB.
 #[derive(Default)]
-pub struct FileHashes(Mutex<HashMap<Version, Digest>>);
+pub struct FileHashes {
+    known: Mutex<HashMap<Version, Digest>>,
+    processor: Option<Digest>,
+}
 
 /// Device, inode, size and time of the last change, which no program can set.
 type Version = (u64, u64, u64, i64, i64);
 
 impl FileHashes {
+    /// For a host with this text in /proc/cpuinfo.
+    pub fn new(cpuinfo: &str) -> Self {
+        Self { known: Mutex::default(), processor: Some(crate::processor::identity(cpuinfo)) }
+    }
+
     fn of(&self, path: &Path) -> Option<Digest> {
+        if path == Path::new(PROCESSOR) {
+            return self.processor;
+        }
         let file = fs::metadata(path).ok()?;
         if file.is_dir() {
             // Clang lists these to pick the newest GCC's headers and libraries.
@@ -112,11 +142,11 @@ impl FileHashes {
             return None;
         }
         let version = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        if let Some(digest) = self.0.lock().expect("no panic under this lock").get(&version) {
+        if let Some(digest) = self.known.lock().expect("no panic under this lock").get(&version) {
             return Some(*digest);
         }
         let digest = blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize();
-        self.0.lock().expect("no panic under this lock").insert(version, digest.into());
+        self.known.lock().expect("no panic under this lock").insert(version, digest.into());
         Some(digest.into())
     }
 }

@@ -12,6 +12,7 @@ pub mod environment;
 mod fingerprint;
 pub mod observe;
 mod options;
+mod processor;
 pub mod products;
 mod recipe;
 mod response_file;
@@ -19,7 +20,7 @@ pub mod trace;
 
 pub use aliases::Aliases;
 pub use code::{describe, lay_out};
-pub use driver::{Identity, family_of};
+pub use driver::{Identity, family_of, release_of};
 pub use fingerprint::{FileHashes, Fingerprint, Surroundings};
-pub use options::{options_query, parse_options};
+pub use options::parse_options;
 pub use recipe::{Recipe, Slot};

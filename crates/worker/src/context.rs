@@ -114,9 +114,7 @@ impl Context<'_> {
         if let Some(toolchain) = job.needs().toolchain
             && let Some(path) = self.toolchain_mismatch(toolchain)?
         {
-            let why =
-                format!("{} is not the file that the build was captured with", path.display());
-            return Err(Failure::Unfit(why).into());
+            return Err(Failure::Unfit(Fingerprint::explain(&path)).into());
         }
         environment::check_benchmark(job, &self.worker.values)?;
         let reply = match job {
@@ -126,6 +124,8 @@ impl Context<'_> {
             Job::Capture(task) => Reply::Capture(build::capture(self, task, earlier)?),
             Job::Rebuild(task) => Reply::Rebuild(build::rebuild(self, task)?),
             Job::Compile(task) => Reply::Compile(build::compile(self, task)?),
+            Job::AddInputs(task) => Reply::AddInputs(build::add_inputs(self, task)?),
+            Job::CheckReplay(task) => Reply::CheckReplay(build::check_replay(self, task)?),
             Job::Relink(task) => Reply::Relink(build::relink(self, task)?),
             Job::ListOptions(task) => Reply::ListOptions(build::list_options(self, task)?),
             Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(self, task)?),

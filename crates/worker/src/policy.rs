@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use perfsect_model::host::Host;
 use perfsect_store::Store;
+use perfsect_toolchain::FileHashes;
 
 use crate::{
     Options,
@@ -49,6 +50,7 @@ pub struct Settled {
 
 pub fn settle(options: &Options) -> Result<Settled> {
     let (Options { policy, blobs, .. }, system) = (options, System::from_environment());
+    let cpuinfo: String = system.read("proc/cpuinfo").unwrap_or_default();
     let state = blobs.parent().unwrap_or(Path::new("."));
     let user = policy.task_user.as_ref();
     let store =
@@ -80,7 +82,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         store,
         cache: Cache::new(policy.cache_bytes),
         runtime: tokio::runtime::Handle::current(),
-        hashes: Default::default(),
+        hashes: FileHashes::new(&cpuinfo),
         workshops: Workshops::new(&workshops),
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),

@@ -8,7 +8,7 @@ use perfsect_model::{
 };
 
 use super::{
-    Case, CompileMetric, Ends,
+    Case, CompileMetric, Ends, Pair,
     files::Key,
     fresh_coin, gathered,
     inside::Within,
@@ -16,7 +16,11 @@ use super::{
     remainder::Remainder,
     suspects::{self, Suspect},
 };
-use crate::{findings::listed, lab::Trouble};
+use crate::{
+    bench::recompile,
+    findings::listed,
+    lab::{Trouble, on_both},
+};
 
 /// The passes behind a slowdown of every file are looked for in this many of them.
 const SAMPLED_FILES: usize = 3;
@@ -36,7 +40,10 @@ pub async fn cases<'e, M: CompileMetric>(
     let mut cases = Vec::new();
     for (index, mut file) in found {
         let pair = ends.pair(keys[index]);
-        if ends.reaches(Level::Function) && !ends.has_parts(&file.name) {
+        if let Some(why) = why_replay_misleads(ends, pair).await {
+            ends.timing.lab.warn(format!("{why} Its figures are those of that compile."));
+            file.stopped = Some(why);
+        } else if ends.reaches(Level::Function) && !ends.has_parts(&file.name) {
             file.stopped = Some("It is assembly, on which no pass runs.".into());
         } else if ends.reaches(Level::Function) {
             Within::new(ends, vec![pair]).parts(&mut file).await;
@@ -73,6 +80,23 @@ pub async fn cases<'e, M: CompileMetric>(
         }
     }
     Ok(cases)
+}
+
+/// Why a file's compiles, run on their own, are not those of the builds, if that is so.
+async fn why_replay_misleads<M: CompileMetric>(
+    ends: &Ends<'_, M>,
+    pair: Pair<'_>,
+) -> Option<String> {
+    let why = on_both(async |side| {
+        let (end, recipe) = (&ends.builds[side], pair[side].map(|compile| compile.recipe));
+        let unit = end.build.units.iter().find(|unit| recipe.is_some() && unit.recipe == recipe);
+        let Some(unit) = unit else { return Ok(None) };
+        let difference = recompile::difference(ends.timing.lab, end, unit).await?;
+        Ok::<_, Trouble>(difference.map(|difference| recompile::explain(&unit.name, &difference)))
+    });
+    // After a halt the file stays a culprit, and the level below says why it stops.
+    let Sides { good, bad } = why.await.ok()?;
+    bad.or(good)
 }
 
 /// The suspects that hold up, each by its place among `keys`.

@@ -39,7 +39,7 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> 
     let name = format!("the compiler ({})", audit.compiler);
     let broken = |trouble| advice::explain(&name, trouble);
     let (source, compiler) = (spec.source, for_checking(&audit.compiler));
-    let mut capture = Capture { source, build: audit.build.clone(), compiler };
+    let mut capture = Capture { source, build: audit.build.clone(), compiler, processor: None };
     try_out(lab, &capture, &name).await?;
 
     let compiler = capture.compiler.clone();

@@ -15,6 +15,7 @@ use perfsect_model::{
     Side, Sides,
     build::Family,
     finding::Culprit,
+    options::choose_other_link_inputs,
     spec::{Compiler, Level},
     task::{Compile, Emit, Layout, ListOptions},
 };
@@ -108,10 +109,13 @@ async fn variant(bench: &Bench<'_>, scope: &Scope, flags: Vec<String>) -> Result
     Ok(variant)
 }
 
-/// A flag such as `-flto` means nothing for one object. A whole build stands for a scope that holds
-/// most of the slowdown.
+/// A flag such as `-flto` means nothing for one object, and a link's recipe has only the libraries
+/// that its own flags chose. A whole build stands for a scope that holds most of the slowdown.
 fn needs_whole_builds(bench: &Bench, scope: &Scope) -> bool {
-    bench.linker.differ_in_lto() && scope.share > 0.5
+    let Sides { good, bad } = bench.bisect.compilers.as_ref().map(|compiler| &compiler.flags);
+    let has_link = scope.background.link == Side::Bad;
+    (bench.linker.differ_in_lto() || has_link && choose_other_link_inputs(good, bad))
+        && scope.share > 0.5
 }
 
 async fn search(
@@ -171,7 +175,16 @@ async fn narrow(
 
 /// Searches the options that are in force on one side only, and that nobody spelt out.
 async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag> {
-    let Ok(mut choices) = implied_choices(bench, scope).await else { return Vec::new() };
+    let mut choices = implied_choices(bench, scope).await.unwrap_or_else(|trouble| {
+        if matches!(trouble, Trouble::Broken(_)) {
+            let why = bench.timing.why_no_reply(trouble);
+            bench.lab.warn(format!("The flags that the sides imply could not be listed. {why}"));
+        }
+        Vec::new()
+    });
+    if choices.is_empty() {
+        return Vec::new();
+    }
     choices.retain(|choice| {
         given.iter().all(|spelt| spelt.bad != choice.bad && spelt.good != choice.good)
     });

@@ -12,8 +12,8 @@ use perfsect_model::{
     experiment::Experiment,
     pass::{Alteration, Listing, Skip, Stage, Unit, origin},
     task::{
-        Alter, Altered, Compile, Controlled, Emit, ListFunctions, ListPasses, Mix, TakeControl,
-        Tools,
+        Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
+        TakeControl,
     },
 };
 use perfsect_search::Interval;
@@ -24,7 +24,7 @@ use super::{
     triage::{Pair, Triage, Trial},
 };
 use crate::{
-    bench::Bench,
+    bench::{Bench, recompile},
     lab::{Trouble, on_both},
     linking::UnitId,
     timing::{Compared, Slowdown, Stake},
@@ -77,17 +77,9 @@ pub struct Proof {
 impl<'a> Site<'a> {
     pub async fn new(suspect: &'a Suspect<'a>, place: usize) -> Result<Self, String> {
         let (Suspect { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
-        let recipes = Sides::from_fn(|side| {
-            bench.linker.unit(*unit, side).recipe.ok_or(
-            "Its code is generated during the link, whose passes cannot be turned off one by one. \
-             Build without -flto to go deeper.",
-        )
-        });
-        let recipes = recipes.transpose()?;
+        let compiles = on_both(async |side| Self::compile(suspect, *unit, side).await).await?;
         let prepared = on_both(async |side| {
-            let toolchain = bench.linker.ends[side].tools.toolchain;
-            let tools = Tools { compiler: suspect.compilers[side].clone(), toolchain };
-            let compile = Compile { recipe: recipes[side], tools, emit: Emit::Mixable };
+            let compile = compiles[side].clone();
             let controlled = *bench.lab.run(TakeControl { compile }).await?;
             let plain =
                 Alter { controlled: controlled.clone(), alteration: Alteration::Skip(vec![]) };
@@ -101,6 +93,29 @@ impl<'a> Site<'a> {
             if Side::BOTH.into_iter().all(has_lead) { &suspect.lead } else { &suspect.roots[0] };
         let controlled = prepared.map(|(controlled, _)| controlled);
         Ok(Self { suspect, unit: *unit, controlled, function: function.clone(), mixing })
+    }
+
+    /// The compile of a unit, if its replays give the function as the build has it.
+    async fn compile(suspect: &Suspect<'_>, unit: UnitId, side: Side) -> Result<Compile, String> {
+        let Suspect { bench, compilers, symbols, .. } = suspect;
+        let explain = |trouble| bench.timing.why_no_reply(trouble);
+        let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
+        let replay = replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
+            Some(_) => "No captured compile has both its flags and the processor that they ask for.",
+            None => {
+                "Its code is generated during the link, whose passes cannot be turned off one by \
+                 one. Build without -flto to go deeper."
+            }
+        })?;
+        let is_member = |function: &Function| symbols.contains(&function.symbol);
+        match replay.difference(bench.lab).await.map_err(explain)? {
+            Some(difference)
+                if difference.functions.as_ref().is_none_or(|f| f.iter().any(is_member)) =>
+            {
+                Err(recompile::explain(&bench.linker.unit(unit, side).name, &difference))
+            }
+            _ => Ok(replay.compile),
+        }
     }
 
     pub async fn alter(&self, side: Side, alteration: Alteration) -> Result<Altered, Trouble> {

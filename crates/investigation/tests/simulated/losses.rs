@@ -45,6 +45,7 @@ fn run(spec: Spec, files: &[&str], losses: &[Losses]) -> Result<Report, String> 
                 has_cpp: task.compile.recipe == digest("a.cc"),
             }))
         }
+        Job::CheckReplay(_) => Ok(Reply::CheckReplay(None)),
         Job::ExplainLosses(_) => Ok(Reply::ExplainLosses(Vec::new())),
         Job::CountLines(_) => Ok(Reply::CountLines(Some(Default::default()))),
         other => panic!("{other:?}"),

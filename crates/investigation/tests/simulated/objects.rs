@@ -96,6 +96,7 @@ impl World {
                 };
                 Reply::Measure((0..task.pairs).map(pair).collect())
             }
+            Job::CheckReplay(_) => Reply::CheckReplay(None),
             Job::Profile(_) => Reply::Profile(None),
             Job::ListOptions(_) => Reply::ListOptions(Default::default()),
             other => panic!("{other:?}"),
@@ -122,4 +123,25 @@ fn code_that_a_link_generates_is_made_again_by_one_build_for_all_files() {
     let report = world.bisect(Level::Object, &["-fharmless"]);
     assert!(report.spread && report.culprits.is_empty(), "{report:#?}");
     assert_eq!(world.captures, 3);
+}
+
+#[test]
+fn both_sides_are_built_for_one_processor_whichever_hosts_take_them() {
+    let mut world = World::new(3, |file| if file == 1 { 0.5 } else { 0.0 });
+    let mut spec = bisection(Metric::Wall, None);
+    let Question::Bisect(bisect) = &mut spec.question else { unreachable!() };
+    (bisect.run, bisect.until) = (Some("./bench".into()), Level::Object);
+    let mut built_for = Sides::default();
+    let report = investigate(spec, |job| {
+        if let Job::Capture(task) = &job {
+            let side = side(&task.compiler);
+            // Left to itself, each side lands on a host of its own.
+            let processor = job.needs().toolchain.unwrap_or(digest(&side.to_string()));
+            world.builds[side].origins.processor = Some(processor);
+            built_for[side] = Some(processor);
+        }
+        Ok(world.answer(job))
+    });
+    assert_eq!(chains(&report.unwrap().culprits), ["1.c"]);
+    assert!(built_for.good.is_some() && !built_for.differ());
 }

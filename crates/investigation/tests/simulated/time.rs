@@ -105,6 +105,7 @@ impl World {
     fn answer(&mut self, job: Job) -> Outcome {
         Ok(match job {
             Job::Capture(_) => Reply::Capture(build(self.charges.iter().map(|c| c.file))),
+            Job::CheckReplay(_) => Reply::CheckReplay(None),
             Job::TimeCompiles(task) => {
                 let compiles = task.pair.compiles.as_ref().map(Option::as_ref);
                 let [good, bad] = Side::BOTH.map(|side| self.divide(compiles[side], &[]).total());

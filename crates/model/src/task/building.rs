@@ -1,12 +1,13 @@
 //! Tasks that make or look at code.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
 use super::Layout;
 use crate::{
     Digest, Sides,
+    build::Object,
     spec::{BuildCommand, Compiler, Source},
 };
 
@@ -16,6 +17,9 @@ pub struct Capture {
     pub source: Source,
     pub build: BuildCommand,
     pub compiler: Compiler,
+    /// The [`processor`](crate::build::Origins::processor) that its host must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processor: Option<Digest>,
 }
 
 /// Runs the whole build again, with the wrapper serving each object. Replies with the built tree.
@@ -69,6 +73,59 @@ pub enum Emit {
     Mixable,
     /// The optimised IR of the mixable object, as text.
     MixableIr,
+}
+
+/// Makes a compile's recipe that has all of a tree at hand, for flags under which it reads more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AddInputs {
+    pub recipe: Digest,
+    pub tree: Digest,
+}
+
+/// Replays one compile unchanged, and compares its object with the build's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckReplay {
+    pub recipe: Digest,
+    pub tools: Tools,
+    pub built: Object,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReplayDifference {
+    pub cause: ReplayCause,
+    /// Those whose code may differ. None where that is not known.
+    pub functions: Option<Vec<Function>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReplayCause {
+    /// With this error.
+    Fails(String),
+    /// Two replays differ from each other too.
+    Varies,
+    /// Under this option.
+    HashesPaths(String),
+    Unrecorded,
+}
+
+impl fmt::Display for ReplayDifference {
+    /// What follows the name of the unit in a sentence.
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let changed = self.functions.iter().flatten().find(|function| !function.is_unchanged);
+        let place = changed.map(|function| format!(" for {}", function.name)).unwrap_or_default();
+        let why = match &self.cause {
+            ReplayCause::Fails(error) => return write!(f, "fails ({error})"),
+            ReplayCause::Varies => "the compiler gives other code each time".into(),
+            ReplayCause::HashesPaths(option) => {
+                format!("under {option} its code depends on the absolute path of the build")
+            }
+            ReplayCause::Unrecorded => "it depends on more than its command, its variables and \
+                the files that it read, such as the state of the build around it"
+                .into(),
+        };
+        write!(f, "gives other code{place} than in the build, because {why}")
+    }
 }
 
 /// Replays one link, with the archives that it reads.

@@ -71,6 +71,8 @@ tasks! {
     Capture => Build,
     Rebuild => Digest,
     Compile => Object,
+    AddInputs => Digest,
+    CheckReplay => Option<ReplayDifference>,
     Relink => Object,
     ListOptions => Options,
     ListFunctions => Vec<FunctionGroup>,
@@ -153,9 +155,11 @@ impl Job {
         match self {
             Self::MakeCompiler(_) => build(Cores::All, None),
             Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
-            Self::Capture(_) => build(Cores::Half, None),
+            Self::Capture(task) => build(Cores::Half, task.processor),
             Self::Rebuild(task) => build(Cores::Half, Some(task.toolchain)),
             Self::Compile(task) => compile(&task.tools),
+            Self::AddInputs(_) => build(Cores::Exactly(1), None),
+            Self::CheckReplay(task) => compile(&task.tools),
             Self::Relink(task) => compile(&task.tools),
             Self::ListOptions(task) => compile(&task.compile.tools),
             Self::ListFunctions(_) | Self::Mix(_) | Self::Locate(_) => {
@@ -221,6 +225,8 @@ impl Job {
                 // A fresh checkout of the same files is the same build.
                 let mut task = task.clone();
                 task.source.modified = task.source.tree;
+                // The toolchain in the reply covers the processor, if the build depends on it.
+                task.processor = None;
                 Reuse::IfToolchainUnchanged(key(&Self::Capture(task)))
             }
             // A commit's hash stands for its files, whichever packs they came in.

@@ -132,3 +132,67 @@ fn a_commit_that_changes_only_the_cargo_profile_is_found() {
     let chains = chains(&result);
     assert!(result["verdict"] == "found" && chains[0].ends_with(" > m"), "{result:#}");
 }
+
+#[test]
+fn flags_that_choose_other_headers_are_told_apart() {
+    let project = project(
+        "bench: ; mkdir o && cd o && $(CC) -I../own ../main.c ../cost.c -o ../bench",
+        &[
+            (
+                "cost.c",
+                "#include <cost.h>\n#include <more.h>\nint cost(void) { return COST + MORE; }",
+            ),
+            ("own/cost.h", "#define COST 100"),
+            ("own/more.h", "#define MORE 0"),
+            ("calm/more.h", "#define MORE (0)"),
+            ("slow/cost.h", "#define COST 200"),
+        ],
+    );
+    let result = bisect(&project, "--good gcc --bad 'gcc -Icalm -I slow'");
+    assert_found(&result, &["-I ./slow > cost.c > cost"]);
+}
+
+#[test]
+fn a_unit_that_compiles_differently_on_its_own_is_named_and_still_searched() {
+    // `MAKELEVEL` belongs to the build's own processes, and no replay has it.
+    let cc = "#!/bin/sh\nexec gcc ${MAKELEVEL:+-DIN_BUILD} \"$@\"\n";
+    let cost = "int cost(void) {\n#if defined IN_BUILD && defined SLOW\nreturn 200;\n\
+        #endif\nreturn 100; }\nconst char *when(void) { return __TIME__; }";
+    let project =
+        project("bench: ; $(CC) main.c cost.c -o bench", &[("cost.c", cost), ("../cc", cc)]);
+    let result = bisect(&project, "--good ../cc --bad '../cc -DSLOW' --until pass");
+    assert_found(&result, &["-DSLOW > cost.c > cost"]);
+    let named = "Compiled again on its own, cost.c gives other code for ";
+    let function = &result["culprits"][0]["culprits"][0]["culprits"][0];
+    assert!(function["stopped"].as_str().unwrap().starts_with(named), "{result:#}");
+}
+
+#[test]
+fn a_command_that_compiles_and_links_finds_the_profile_that_came_with_the_tree() {
+    let project = Project::fixture("profile-use");
+    project.shell("gcc-12 -O3 -fprofile-generate=prof main.c kernel.c -o bench && ./bench");
+    let result = project.bisect(
+        "--good gcc-12 --bad 'gcc-12 -fno-unswitch-loops' --metric instructions --run ./bench \
+         --build '$CC -O3 -fprofile-use=prof -Werror main.c kernel.c -o bench'",
+    );
+    assert_found(&result, &["-fno-unswitch-loops > kernel.c > blend"]);
+}
+
+#[test]
+fn a_build_for_the_hosts_processor_is_not_reused_on_another() {
+    let project = project(
+        "bench: ; $(CC) $(FLAGS) main.c cost.c -o bench",
+        &[("cost.c", "int cost(void) { return COST; }")],
+    );
+    let compiles = |flags: &str, model: u32| {
+        project.write("../system/proc/cpuinfo", &format!("model\t: {model}\n"));
+        let result = project.bisect(&format!(
+            "--good 'gcc -DCOST=100' --bad 'gcc -DCOST=200' --build 'make FLAGS={flags}' \
+             --run ./bench {COST} --until object"
+        ));
+        result["cost"]["compiles"].as_u64().unwrap() > 0
+    };
+    let native = [1, 1, 2].map(|model| compiles("-mtune=native", model));
+    assert_eq!(native, [true, false, true]);
+    assert_eq!([1, 2].map(|model| compiles("-O1", model)), [true, false]);
+}

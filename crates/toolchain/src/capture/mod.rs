@@ -63,6 +63,8 @@ pub struct Config {
 struct Record {
     host_read: BTreeSet<PathBuf>,
     host_written: BTreeSet<PathBuf>,
+    /// It compiled for the host's own processor.
+    is_native: bool,
     step: Option<Step>,
 }
 

@@ -12,7 +12,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use perfsect_model::{
-    Digest, Entry, TREE, Tree, shown,
+    Digest, Entry, TREE, Tree,
+    options::asks_for_native,
+    shown,
     spec::{Driver, Environment},
     task::{Layout, Served},
 };
@@ -21,11 +23,11 @@ use perfsect_store::Store;
 use super::{BLOBS, Config, Mode, RECORDS, Record, SHIMS, Step, files::Files, lto, rustc, shims};
 use crate::{
     Recipe,
-    command_line::{CompileCommand, Invocation, LinkCommand, Stage},
+    command_line::{CompileCommand, Invocation, LinkCommand, Stage, name_files_after_program},
     driver,
     environment::Used,
     observe::build::{StepAccesses, mailbox},
-    recipe,
+    processor, recipe,
     response_file::Syntax,
 };
 
@@ -74,6 +76,7 @@ struct Ran<'a> {
     status: ExitStatus,
     inputs: Files<'a>,
     written: Files<'a>,
+    is_native: bool,
     /// It named a file by the user's own path for it.
     was_redirected: bool,
 }
@@ -87,11 +90,15 @@ impl Wrapper {
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
         let expanded = self.relocated(&Syntax::Quoted.expand(arguments));
-        let (compiles, link) = match Invocation::parse(&expanded, scratch) {
+        let (mut compiles, link) = match Invocation::parse(&expanded, scratch) {
             Invocation::Builds { compiles, link } => (compiles, link),
             Invocation::Precompiles(header) => return self.precompile(&header),
             Invocation::Other => return self.record(self.run(arguments, Stage::Compile)?, None),
         };
+        if link.is_some() && self.config.identity.names_files_after_program() {
+            let whole = [&expanded[..], &self.config.compiler.flags].concat();
+            name_files_after_program(&mut compiles, &whole);
+        }
         for compile in &compiles {
             let status = self.compile(compile)?;
             if !status.success() {
@@ -199,7 +206,10 @@ impl Wrapper {
             inputs.add_inputs(&accesses, &self.path)?;
             accesses.written.iter().try_for_each(|path| written.add(path))?;
         }
-        Ok(Ran { status, inputs, written, was_redirected })
+        let words = Vec::from_iter(command.get_args().map(|word| word.display().to_string()));
+        let is_native = asks_for_native(&Syntax::of(&self.driver).expand(&words))
+            || processor::is_asked_for_in(&accesses.executed, &accesses.read);
+        Ok(Ran { status, inputs, written, is_native, was_redirected })
     }
 
     /// Arguments whose paths lead without the tracer where they lead with it. A replay has none, and
@@ -279,8 +289,12 @@ impl Wrapper {
     }
 
     fn record(&self, ran: Ran, step: Option<Step>) -> Result<ExitStatus> {
-        let record =
-            Record { host_read: ran.inputs.outside, host_written: ran.written.outside, step };
+        let record = Record {
+            host_read: ran.inputs.outside,
+            host_written: ran.written.outside,
+            is_native: ran.is_native,
+            step,
+        };
         // Names sort by time, so a step comes after those whose outputs it read.
         let now = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos();
         let path = self.config.root().join(format!("{RECORDS}/{now:024}-{}", process::id()));

@@ -68,7 +68,14 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         paths
     };
     let (store, hashes) = (&context.worker.store, &context.worker.hashes);
-    let toolchain = store.put_value(&Fingerprint::take(of_host(assembled.host_files), hashes))?;
+    let mut fingerprint = Fingerprint::take(of_host(assembled.host_files), hashes);
+    let mut processor = None;
+    if assembled.is_native {
+        fingerprint = fingerprint.with_processor(hashes);
+        processor = Some(store.put_value(&Fingerprint::take([], hashes).with_processor(hashes))?);
+    }
+    let toolchain = store.put_value(&fingerprint)?;
+    context.produced.extend(processor);
     let (read, looked_at) = (of_host(&observed.read | &plan.copied), of_host(observed.looked_at));
     let surroundings = Surroundings::take(read, looked_at, began, hashes);
     let surroundings = surroundings.map(|seen| store.put_value(&seen)).transpose()?;
@@ -77,6 +84,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     context.cost.links += assembled.links.len() as u64;
     let Assembled { units, links, inherited, unbuilt, .. } = assembled;
     let origins = Origins {
+        processor,
         source: Some(plan.publish(context)?),
         surroundings,
         inherited,

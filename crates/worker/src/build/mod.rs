@@ -3,6 +3,7 @@
 mod assembly;
 mod bundle;
 mod capture;
+mod check_replay;
 pub mod compile_time;
 mod debuglocs;
 mod functions;
@@ -15,6 +16,7 @@ use anyhow::Result;
 pub use assembly::count_opcodes;
 pub use bundle::bundle;
 pub use capture::{UNTRACKED, capture, rebuild};
+pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{
@@ -22,7 +24,7 @@ pub use passes::{
     take_control,
 };
 use perfsect_model::task::{Failure, Fault};
-pub use replay::{compile, list_options, relink};
+pub use replay::{add_inputs, compile, list_options, relink};
 
 use crate::{
     context::{Context, tail},

@@ -8,10 +8,10 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
-    ROOT, TREE, Tree,
+    Digest, ROOT, TREE, Tree,
     build::{Family, Object},
     spec::Driver,
-    task::{Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
+    task::{AddInputs, Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
 };
 use perfsect_store::Root;
 use perfsect_toolchain::{Recipe, describe, lay_out};
@@ -37,6 +37,20 @@ pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
         return Err(Failure::broken(Fault::Build, what, String::new()).into());
     }
     keep_output(context, &recipe)
+}
+
+pub fn add_inputs(context: &mut Context, task: &AddInputs) -> Result<Digest> {
+    let recipe: Recipe = context.get_value(task.recipe)?;
+    let mut inputs: Tree = context.get_value(task.tree)?;
+    // A precompiled header holds only for the flags that it was made with.
+    inputs.retain(|path, _| !path.contains(".gch") && !path.ends_with(".pch"));
+    inputs.remove(&recipe.output);
+    inputs.extend(context.get_value::<Tree>(recipe.inputs)?);
+    let store = &context.worker.store;
+    let inputs = store.put_value(&inputs)?;
+    let recipe = store.put_value(&Recipe { inputs, ..recipe })?;
+    context.produced.extend([inputs, recipe]);
+    Ok(recipe)
 }
 
 pub(super) fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {

@@ -29,6 +29,8 @@ pub struct Assembled {
     pub links: Vec<Link>,
     /// What the fingerprint must cover.
     pub host_files: BTreeSet<PathBuf>,
+    /// Whether it must also cover the processor.
+    pub is_native: bool,
     /// Every blob that a replay can need.
     pub blobs: HashSet<Digest>,
     /// How many compiles there were, used or not.
@@ -64,6 +66,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
     for path in records {
         let record: Record = serde_json::from_slice(&fs::read(path)?)?;
         graph.assembled.host_files.extend(record.host_read);
+        graph.assembled.is_native |= record.is_native;
         host_written.extend(record.host_written);
         if let Some(step) = record.step {
             graph.add(step)?;

@@ -43,5 +43,5 @@ pub fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
         let thirty_two_bit = std::env::consts::ARCH == "x86_64" && target.get(2..4) == Some("86");
         end == End::SUCCESS && !target.starts_with(std::env::consts::ARCH) && !thirty_two_bit
     };
-    Ok(Identity { family, cross })
+    Ok(Identity { family, cross, release: perfsect_toolchain::release_of(&version) })
 }

@@ -80,6 +80,20 @@ impl Plan {
                 workspace.set_modified(path, time)?;
             }
         }
+        let root = workspace.root();
+        for path in self.tree.keys() {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            if let Some(here) = self.aliases.profile_name(name, root) {
+                let link = root.join(path).with_file_name(here);
+                std::os::unix::fs::symlink(name, link).map_err(|error| {
+                    let what = format!(
+                        "the profile {} cannot be given its name here ({error})",
+                        shown(path)
+                    );
+                    Failure::broken(Fault::Build, what, String::new())
+                })?;
+            }
+        }
         Ok(())
     }
 

@@ -64,7 +64,11 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
     );
     let host_files = accesses.read.difference(&accesses.written).chain(&accesses.executed);
     let host_files = host_files.filter(|path| !path.starts_with(root.path())).cloned();
-    let toolchain = keep(context, &Fingerprint::take(host_files, &context.worker.hashes))?;
+    let mut fingerprint = Fingerprint::take(host_files, &context.worker.hashes);
+    if perfsect_model::options::asks_for_native(&arguments) {
+        fingerprint = fingerprint.with_processor(&context.worker.hashes);
+    }
+    let toolchain = keep(context, &fingerprint)?;
 
     let recipe = Recipe {
         driver: Driver::C,

@@ -15,7 +15,7 @@ use perfsect_model::{
     task::{Compile, CompilePair, DivideCompiles, Failure, Fault, TimeCompiles, TimeSkipping},
 };
 use perfsect_passes::timing::{Names, Timer};
-use perfsect_toolchain::Recipe;
+use perfsect_toolchain::{Fingerprint, Recipe};
 pub use sampling::{run_ticking, sample};
 
 use super::{NO_HURRY, function_name, passes::Replay, replay::stage_compile};
@@ -78,8 +78,7 @@ fn on_each<T: Default>(
     if let Some(good) = &pair.compiles.good
         && let Some(path) = context.toolchain_mismatch(good.tools.toolchain)?
     {
-        let why = format!("{} is not the file that the build was captured with", path.display());
-        return Err(Failure::Unfit(why).into());
+        return Err(Failure::Unfit(Fingerprint::explain(&path)).into());
     }
     in_order(pair.coin, |side| match &pair.compiles[side] {
         Some(compile) => work(context, compile, pair.timeout.unwrap_or(NO_HURRY)),
