@@ -42,6 +42,10 @@ fn next_step(fault: Fault) -> &'static str {
             "perfsect runs each variant in a copy of --dir, so name the program from the top of \
              that, as ./NAME. For a library there, give --env LD_LIBRARY_PATH=DIRECTORY."
         }
+        Fault::BuildsInRun => {
+            "Only --build gets the side's compiler. Build everything there, and let --run start \
+             the program itself, as in target/release/NAME and not `cargo run`."
+        }
         Fault::Crash | Fault::Status => {
             "A run that fails cannot be timed. If it needs a variable or a file from outside the \
              directory, give --env or --data; if that status is normal, give --check; to find \

@@ -88,16 +88,11 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect, report: &mut Report) -
             if bisect.history.is_none() {
                 ends.find_start().await?;
             }
-            let doubt = ends.doubt();
             if ends.are_identical() {
                 program_levels::report_identical(lab, report);
-            } else {
-                answer(ends, bisect, report).await?;
+                return Ok(());
             }
-            if report.verdict == Verdict::NoChange && doubt.is_some() {
-                (report.verdict, report.stopped) = (Verdict::Inconclusive, doubt);
-            }
-            Ok(())
+            answer(ends, bisect, report).await
         }
     }
 }

@@ -90,6 +90,8 @@ struct State {
     shared: BTreeMap<Digest, Shared>,
     commands: Vec<Command>,
     warnings: Vec<String>,
+    /// Why measurements that show no change would not be about all that was asked.
+    doubt: Option<String>,
     /// A warning about the present budget.
     forecast: Option<String>,
     progress: Progress,
@@ -223,6 +225,15 @@ impl Lab {
         let mut state = self.0.borrow_mut();
         state.commands.push(Command::Emit(Event::Warning(warning.clone())));
         state.forecast = Some(warning);
+    }
+
+    /// Rules out the verdict `no-change`, for this reason.
+    pub fn doubt(&self, why: String) {
+        self.0.borrow_mut().doubt.get_or_insert(why);
+    }
+
+    pub fn take_doubt(&self) -> Option<String> {
+        self.0.borrow_mut().doubt.take()
     }
 
     pub fn warnings(&self) -> Vec<String> {

@@ -128,6 +128,10 @@ async fn investigate(lab: Lab, id: String, spec: Spec) {
         Question::Replay(past) => replay::run(&lab, &spec, past, &mut report).await,
         Question::Debuglocs(audit) => debuglocs::run(&lab, &spec, audit, &mut report).await,
     };
+    if let Some(why) = lab.take_doubt().filter(|_| report.verdict == Verdict::NoChange) {
+        report.verdict = Verdict::Inconclusive;
+        report.stopped = Some(format!("No change was measured, but {why}"));
+    }
     let event = match (ended, lab.halt()) {
         (Err(Stop::Failed(why)), _) => Event::Failed(why),
         (_, Some(Halt::Failed(why))) if report.verdict == Verdict::Inconclusive => {

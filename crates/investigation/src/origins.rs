@@ -107,18 +107,18 @@ fn nothing_built(ends: &Sides<End>, tried: &Tried, side: Side) -> Option<String>
     })
 }
 
-/// Why the benchmark's measurements cannot show that nothing changed, if they cannot.
+/// The end of a sentence, if the benchmark's measurements cannot show that nothing changed.
 pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
     let ends = &linker.ends;
     if tried.pair.is_some() && tried.opened.is_none() {
         return Some(
-            "No change was measured, but the benchmark fails when it is traced, so it is not known \
+            "the benchmark fails when it is traced, so it is not known \
              that it runs what the build made. Keep it from starting a debugger or a tracer."
                 .into(),
         );
     }
     if let Some(Decoy { what, .. }) = decoys(&ends.bad.build, tried, Side::Bad).next() {
-        return Some(format!("No change was measured, but the benchmark {what}."));
+        return Some(format!("the benchmark {what}."));
     }
     let unbuilt = ends.as_ref().map(|end| &end.build.origins.unbuilt);
     // With one compiler, only a source that changed would have given other code.
@@ -138,7 +138,7 @@ pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
     let Unbuilt { name, source, .. } =
         unbuilt.bad.iter().find(|c| could_differ(c) && is_used(c))?;
     Some(format!(
-        "No change was measured, but the benchmark also runs {name}, which was \
+        "the benchmark also runs {name}, which was \
          compiled from {} by neither of them. Make --build compile that too.",
         shown(source)
     ))

@@ -74,6 +74,9 @@ impl<'a> Ends<'a> {
         origins::check(lab, &ends, &tried, &names)?;
         let broken = |trouble| advice::explain("a variant of the build", trouble);
         let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
+        if let Some(why) = origins::doubt(&linker, &tried) {
+            lab.doubt(why);
+        }
         let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
         // A wrong answer does not depend on alignment, and may well depend on the order of memory.
         let layouts =
@@ -87,11 +90,6 @@ impl<'a> Ends<'a> {
     pub async fn find_start(&mut self) -> Result<(), Stop> {
         self.start = self.objects.named_by_user(&self.bench).await?;
         Ok(())
-    }
-
-    /// Why a verdict of no change would not be about the whole program, if it would not.
-    pub fn doubt(&self) -> Option<String> {
-        origins::doubt(&self.bench.linker, &self.tried)
     }
 
     pub fn are_identical(&self) -> bool {

@@ -19,7 +19,7 @@ pub struct Build {
     /// In the order they ran, so a link comes after those that it reads.
     pub links: Vec<Link>,
     #[serde(default)]
-    pub origins: Origins,
+    pub origins: Box<Origins>,
 }
 
 /// What a build was made from, beside its compiles and links.

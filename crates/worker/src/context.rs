@@ -20,7 +20,7 @@ use perfsect_model::{
 };
 use perfsect_proto::{Client, transfer};
 use perfsect_store::{Root, Store, Workspace};
-use perfsect_toolchain::{FileHashes, Fingerprint};
+use perfsect_toolchain::{FileHashes, Fingerprint, Surroundings};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -51,6 +51,8 @@ pub struct Worker {
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
     pub topology: Topology,
+    /// The files that builds have been found unable to make for themselves.
+    pub prebuilt: Mutex<HashSet<Digest>>,
     pub locks: Arc<CoreLocks>,
     pub group_kills: GroupKills,
     /// Who tasks run as, if not as the worker.
@@ -118,7 +120,9 @@ impl Context<'_> {
         }
         environment::check_benchmark(job, &self.worker.values)?;
         let reply = match job {
-            Job::MakeCompiler(task) => Reply::MakeCompiler(history::make_compiler(self, task)?),
+            Job::MakeCompiler(task) => {
+                Reply::MakeCompiler(history::make_compiler(self, task, earlier)?)
+            }
             Job::CheckOut(task) => Reply::CheckOut(history::check_out(self, task)?),
             Job::Describe(task) => Reply::Describe(history::describe(self, task)?),
             Job::Capture(task) => Reply::Capture(build::capture(self, task, earlier)?),
@@ -193,6 +197,11 @@ impl Context<'_> {
         let digest = self.worker.store.put_value(tree)?;
         self.produced.extend(tree.values().filter_map(Entry::digest).chain([digest]));
         Ok(digest)
+    }
+
+    /// Whether this host is still what a build found it to be.
+    pub fn has_surroundings(&self, surroundings: Digest) -> Result<bool> {
+        Ok(self.get_value::<Surroundings>(surroundings)?.mismatch(&self.worker.hashes).is_none())
     }
 
     pub fn toolchain_mismatch(&self, toolchain: Digest) -> Result<Option<PathBuf>> {

@@ -86,6 +86,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
         workshops: Workshops::new(&workshops),
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),
+        prebuilt: Default::default(),
         topology: topology.clone(),
         locks: locks.clone(),
         group_kills,

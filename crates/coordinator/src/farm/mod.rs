@@ -235,7 +235,7 @@ impl Farm {
             let running = self.running.get_mut(&lease.owner).expect("its tasks end with it");
             let job = &running.jobs[&lease.ticket];
             let earlier = match job.reuse() {
-                reuse @ Reuse::IfToolchainUnchanged(_) => {
+                reuse @ Reuse::IfHostUnchanged(_) => {
                     self.journal.recall_any(&results::keys(job, reuse))?
                 }
                 Reuse::Always(_) | Reuse::Never => None,

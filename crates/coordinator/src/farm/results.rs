@@ -23,7 +23,7 @@ const MOST_SET_ASIDE: u32 = 2;
 /// Where the cache may have a job's reply: under its own key, or under that of any session.
 pub(super) fn keys(job: &Job, reuse: Reuse) -> Vec<Digest> {
     let key = |reuse| match reuse {
-        Reuse::Always(key) | Reuse::IfToolchainUnchanged(key) => Some(key),
+        Reuse::Always(key) | Reuse::IfHostUnchanged(key) => Some(key),
         Reuse::Never => None,
     };
     let Some(own) = key(reuse) else { return Vec::new() };
@@ -82,7 +82,7 @@ impl Farm {
             return Ok(());
         };
         let outcome = match (outcome, job.reuse()) {
-            (Ok(reply), reuse @ (Reuse::Always(key) | Reuse::IfToolchainUnchanged(key))) => {
+            (Ok(reply), reuse @ (Reuse::Always(key) | Reuse::IfHostUnchanged(key))) => {
                 for other in keys(job, reuse).into_iter().skip(1).filter(|_| done.suits_any_session)
                 {
                     self.journal.remember(other, &reply)?;

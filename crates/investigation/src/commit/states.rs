@@ -143,7 +143,7 @@ impl<'a> States<'a> {
             Content::Compiler(recipe) => {
                 let task = MakeCompiler { repository, commit, recipe: recipe.clone() };
                 let done = self.lab.run_timed(task).await?;
-                setting.compiler = setting.compiler.installed_as(done.reply);
+                setting.compiler = setting.compiler.installed_as(done.reply.tree());
                 done.seconds
             }
             Content::Program(directory) => {

@@ -81,6 +81,7 @@ pub fn check(
         lab.warn(
             "The build uses link-time optimisation, and what its links do is left out.".into(),
         );
+        lab.doubt("the links optimise too, and are left out. Give -fno-lto on both sides.".into());
     }
     warn_of_unmade(lab, &[&builds.good.build, &builds.bad.build]);
     match from {

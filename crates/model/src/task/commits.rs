@@ -7,12 +7,28 @@ use crate::{
     history::{CommitId, CompilerRecipe, Repository},
 };
 
-/// Runs `--make-compiler` in a checkout. Replies with the [`crate::Tree`] that it installed.
+/// Runs `--make-compiler` in a checkout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MakeCompiler {
     pub repository: Repository,
     pub commit: CommitId,
     pub recipe: CompilerRecipe,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum MadeCompiler {
+    /// The [`crate::Tree`] that it installed, and a record of the host's files that it read.
+    Reusable { tree: Digest, surroundings: Digest },
+    /// Where it is not known what those files held.
+    Once(Digest),
+}
+
+impl MadeCompiler {
+    pub fn tree(self) -> Digest {
+        let (Self::Reusable { tree, .. } | Self::Once(tree)) = self;
+        tree
+    }
 }
 
 /// Makes the program's source as of one commit.

@@ -65,7 +65,7 @@ macro_rules! tasks {
 }
 
 tasks! {
-    MakeCompiler => Digest,
+    MakeCompiler => MadeCompiler,
     CheckOut => crate::spec::Source,
     Describe => crate::finding::Commit,
     Capture => Build,
@@ -133,8 +133,8 @@ pub enum Cores {
 pub enum Reuse {
     /// The job names all its inputs by digest.
     Always(Digest),
-    /// Only once a worker has checked that its toolchain is still the one in that reply.
-    IfToolchainUnchanged(Digest),
+    /// Only once a worker has checked that its own files are still those that the job read.
+    IfHostUnchanged(Digest),
     /// The reply is a measurement, or a layout that no other investigation will ask for.
     Never,
 }
@@ -227,11 +227,11 @@ impl Job {
                 task.source.modified = task.source.tree;
                 // The toolchain in the reply covers the processor, if the build depends on it.
                 task.processor = None;
-                Reuse::IfToolchainUnchanged(key(&Self::Capture(task)))
+                Reuse::IfHostUnchanged(key(&Self::Capture(task)))
             }
             // A commit's hash stands for its files, whichever packs they came in.
             Self::MakeCompiler(task) => {
-                Reuse::Always(Digest::of_value(&(REVISION, &task.commit, &task.recipe)))
+                Reuse::IfHostUnchanged(Digest::of_value(&(REVISION, &task.commit, &task.recipe)))
             }
             Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
             Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
@@ -313,6 +313,7 @@ pub enum Fault {
     Prepare,
     NotFound,
     Decoy,
+    BuildsInRun,
     Crash,
     Status,
     Timeout,

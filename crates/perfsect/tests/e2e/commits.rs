@@ -191,6 +191,35 @@ fn builds_that_cannot_be_trusted_on_top_of_another_start_from_nothing() {
 }
 
 #[test]
+fn a_source_that_misses_a_header_is_compiled_again_though_another_read_it() {
+    let project = history(
+        r#"printf 'all: a.o b.i\na.o: cost.h\nb.i:\n\tcc -E -P b.c -o $@\n' > Makefile
+           echo '#include "cost.h"' > a.c; printf '#include "cost.h"\nCOST\n' > b.c
+           echo '#define COST 0' > cost.h; save good; plain 2
+           echo '#define COST 300' > cost.h; save slow; plain 2"#,
+    );
+    let make = format!("make && cp b.i extra && ../make {:?}", project.beside("builds"));
+    let result = bisect(&project, &format!("--good good --until commit --make-compiler '{make}'"));
+    assert_found(&result, &[&hash(&project, "slow")]);
+}
+
+#[test]
+fn a_compiler_is_built_again_when_a_file_that_its_script_reads_has_changed() {
+    let project = history("echo 300 > extra");
+    let (more, script) = (project.beside("more"), project.beside("outer"));
+    let text = format!(
+        "#!/bin/sh\nmkdir -p part; cp {more:?} part/extra; exec {:?} /dev/null",
+        project.beside("make")
+    );
+    project.write("../outer", &text);
+    for cost in [0, 100] {
+        project.write("../more", &cost.to_string());
+        let result = bisect(&project, &format!("--until commit --make-compiler {script:?}"));
+        assert_eq!(result["typical"]["good"], f64::from(1000 + cost));
+    }
+}
+
+#[test]
 fn files_in_the_users_checkout_do_not_stand_in_for_a_commits() {
     let project = history("echo 300 > extra; save slow");
     let script = MAKE.replace("touch built", "cd \"$(dirname \"$0\")\"; touch built");

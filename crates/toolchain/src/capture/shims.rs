@@ -80,8 +80,6 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
             }
         }
     }
-    // The leak checker traces its own process, and fails where that has a tracer already.
-    environment.entry("LSAN_OPTIONS".into()).or_default().push_str(":detect_leaks=0");
     Ok(())
 }
 

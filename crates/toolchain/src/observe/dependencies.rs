@@ -29,6 +29,8 @@ pub struct Dependencies {
     pub compiles: BTreeMap<usize, BTreeSet<usize>>,
     /// The host's files that were read or executed, but for caches and what was written.
     pub host: BTreeSet<PathBuf>,
+    /// Those of either kind that were executed.
+    pub executed: BTreeSet<PathBuf>,
 }
 
 pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Dependencies)> {
@@ -70,10 +72,13 @@ impl Observer for DependencyObserver {
     fn rule(&mut self, role: &mut Role, _: Tracee, request: &Request) -> Ruling {
         let real = self.view.resolve(request).real;
         let Some(text) = real.to_str() else { return Ruling::Allow };
-        if matches!(request.access, Access::Execute { .. })
-            && self.programs.recognise(&request.path, &real) != Program::Other
-        {
-            *role = Role::Compiler(None);
+        if matches!(request.access, Access::Execute { .. }) {
+            self.found
+                .executed
+                .extend([text].into_iter().chain(request.path.to_str()).map(PathBuf::from));
+            if self.programs.recognise(&request.path, &real) != Program::Other {
+                *role = Role::Compiler(None);
+            }
         }
         match (request.access, self.view.inside(&real)) {
             (Access::Write(_), Some(_)) => {}

@@ -11,7 +11,7 @@ mod tracee;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    io,
+    env, io,
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
@@ -105,7 +105,10 @@ impl Accesses {
 }
 
 /// Ends when the command does. Waits for any child, so the calling process must have no others.
-pub fn run<O: Observer>(command: Command, observer: &mut O) -> io::Result<ExitStatus> {
+pub fn run<O: Observer>(mut command: Command, observer: &mut O) -> io::Result<ExitStatus> {
+    // The leak checker traces its own process, and fails where that has a tracer already.
+    let options = env::var("LSAN_OPTIONS").unwrap_or_default();
+    command.env("LSAN_OPTIONS", format!("{options}:detect_leaks=0"));
     let first = tracee::spawn(command, calls::filter(O::SCOPE))?;
     let mut family = Family::<O> {
         roles: HashMap::from([(first, O::Role::default())]),

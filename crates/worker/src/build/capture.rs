@@ -31,10 +31,7 @@ use crate::{
 pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -> Result<Build> {
     if let Some(Reply::Capture(build)) = earlier.map(|blob| context.get_value(blob)).transpose()?
         && let Some(surroundings) = build.origins.surroundings
-        && context
-            .get_value::<Surroundings>(surroundings)?
-            .mismatch(&context.worker.hashes)
-            .is_none()
+        && context.has_surroundings(surroundings)?
         && context.toolchain_mismatch(build.toolchain)?.is_none()
     {
         return Ok(build);
@@ -92,7 +89,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         disclosed,
     };
     let tree = plan.publish_for_runs(context, &after)?;
-    Ok(Build { family, tree, toolchain, units, links, origins })
+    Ok(Build { family, tree, toolchain, units, links, origins: Box::new(origins) })
 }
 
 pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {

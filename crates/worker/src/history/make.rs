@@ -4,20 +4,19 @@ use std::{
     fs::{self, File},
     io::Write,
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, SystemTime},
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use perfsect_model::{
     Digest, Entry, TREE,
     history::{CHECKOUT, CompilerRecipe},
     spec::environment::forget_session,
-    task::{Failure, Fault, MakeCompiler},
+    task::{Failure, Fault, MadeCompiler, MakeCompiler, Reply},
 };
-
-use perfsect_toolchain::environment::Used;
+use perfsect_toolchain::{environment::Used, observe::dependencies::Dependencies};
 
 use super::workshop::{SOURCE, Workshop};
 use crate::{
@@ -29,7 +28,17 @@ use crate::{
 /// The clock that stamps files moves at least this often.
 const TICK: Duration = Duration::from_millis(11);
 
-pub fn make_compiler(context: &mut Context, task: &MakeCompiler) -> Result<Digest> {
+pub fn make_compiler(
+    context: &mut Context,
+    task: &MakeCompiler,
+    earlier: Option<Digest>,
+) -> Result<MadeCompiler> {
+    let earlier = earlier.map(|blob| context.get_value(blob)).transpose()?;
+    if let Some(Reply::MakeCompiler(made @ MadeCompiler::Reusable { surroundings, .. })) = earlier
+        && context.has_surroundings(surroundings)?
+    {
+        return Ok(made);
+    }
     let mut recipe = task.recipe.clone();
     forget_session(&mut recipe.environment);
     context.worker.workshops.with(Some(Digest::of_value(&recipe)), |workshop| {
@@ -40,7 +49,7 @@ pub fn make_compiler(context: &mut Context, task: &MakeCompiler) -> Result<Diges
         workshop.leftovers.tidy(&source, &workshop.tracked)?;
         workshop.check_out(context, &task.repository, &task.commit)?;
         if workshop.leftovers.exist() {
-            if !workshop.leftovers.have_other_rules() {
+            if !workshop.leftovers.have_other_rules(&context.worker.hashes) {
                 let built = build(context, workshop, task);
                 let is_believed = match built.as_ref().map_err(complaint) {
                     Ok(_) => !workshop.leftovers.are_stale(),
@@ -69,7 +78,11 @@ fn complaint(error: &anyhow::Error) -> Option<String> {
     Some(format!("{}\n{said}", breakage.what))
 }
 
-fn build(context: &mut Context, workshop: &mut Workshop, task: &MakeCompiler) -> Result<Digest> {
+fn build(
+    context: &mut Context,
+    workshop: &mut Workshop,
+    task: &MakeCompiler,
+) -> Result<MadeCompiler> {
     let root = workshop.root().clone();
     for directory in [root.tree(), root.join("tmp")] {
         if directory.exists() {
@@ -88,22 +101,22 @@ fn build(context: &mut Context, workshop: &mut Workshop, task: &MakeCompiler) ->
     // A file's times must tell the checkout's doings from the build's.
     thread::sleep(TICK);
     workshop.leftovers.begin(File::create(root.join("began"))?.metadata()?.modified()?);
-    let report = root.join("accesses.json");
+    let report = root.join("dependencies.json");
     fs::write(&report, "")?;
-    let traced = [context.helper("trace"), vec![report.display().to_string()], shell(command)];
+    let traced = [context.helper("depend"), vec![report.display().to_string()], shell(command)];
     let ran = workshop.run(context, traced.concat(), &environment, "--make-compiler");
-    if ran.as_ref().err().is_none_or(|error| error.is::<Failure>()) {
-        workshop.leftovers.end(&workshop.tracked);
-        thread::sleep(TICK);
-    }
-    let used: Vec<_> = match serde_json::from_slice(&fs::read(report)?) {
-        Ok(accesses) => environment::used(&accesses).collect(),
-        // It was stopped, and the next build goes on from what it has made.
-        Err(_) => {
-            let read = workshop.leftovers.read(&workshop.tracked);
-            read.into_iter().map(|path| (path, Used::Read)).collect()
-        }
+    // Without a report it was stopped, and the next build removes what it wrote.
+    let Ok(mut read) = serde_json::from_slice::<Dependencies>(&fs::read(report)?) else {
+        return Err(ran.err().unwrap_or_else(|| anyhow!("the tracer left no report")));
     };
+    let own = context.worker.compilers.directory().parent();
+    read.host.retain(|path| own.is_none_or(|own| !path.starts_with(own)));
+    let how =
+        |path: &PathBuf| if read.executed.contains(path) { Used::Executed } else { Used::Read };
+    let used =
+        Vec::from_iter(read.files.iter().chain(&read.host).map(|path| (path.clone(), how(path))));
+    workshop.leftovers.end(&workshop.tracked, read, &context.worker.hashes);
+    thread::sleep(TICK);
     // An incremental build need not read these files again, so this is remembered or undone.
     match environment::check_build(context, &root, build, used) {
         Ok(references) if references.has_session => {
@@ -119,7 +132,13 @@ fn build(context: &mut Context, workshop: &mut Workshop, task: &MakeCompiler) ->
         let what = "--make-compiler put nothing under $PERFSECT_PREFIX";
         return Err(Failure::broken(Fault::MakeCompiler, what, String::new()).into());
     }
-    context.publish(&installed)
+    let tree = context.publish(&installed)?;
+    let Some(surroundings) = &workshop.leftovers.surroundings else {
+        return Ok(MadeCompiler::Once(tree));
+    };
+    let surroundings = context.worker.store.put_value(surroundings)?;
+    context.produced.insert(surroundings);
+    Ok(MadeCompiler::Reusable { tree, surroundings })
 }
 
 /// Puts the user's files where the command, which is returned, finds them.

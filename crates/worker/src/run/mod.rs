@@ -12,6 +12,7 @@ mod runner;
 mod sampler;
 mod sharing;
 mod stage;
+mod trespass;
 mod tripwire;
 
 use anyhow::Result;

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -14,13 +14,13 @@ use perfsect_model::{
 };
 use perfsect_objects::Kind;
 use perfsect_store::Root;
-use perfsect_toolchain::trace::Accesses;
+use perfsect_toolchain::{Aliases, observe::run::Observed, trace::Accesses};
 
 use super::{
     parallelism::Parallelism,
     retry::{is_worth_repeating, persist},
     runner::{Runner, Variant, is_failed_test},
-    sharing,
+    sharing, trespass,
 };
 use crate::context::Context;
 
@@ -35,6 +35,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     runner.parallelism = task.setup.benchmark.cores.is_none().then(Parallelism::default);
     let variant = runner.load(&task.program)?;
     let mut prober = Prober { task, runner, variant, failures: Vec::new() };
+    prober.guard()?;
     let (first, duration) = prober.first_run()?;
     let parallelism = prober.runner.parallelism;
     // Later runs get only the cores that it used, so the rest of these do too.
@@ -116,6 +117,28 @@ impl Prober<'_, '_> {
         persist(&mut self.failures, || Self::run_once(&mut self.runner, &self.variant))
     }
 
+    /// Runs a build's benchmark under the tracer before any run that could harm the user's tree.
+    fn guard(&mut self) -> Result<()> {
+        if Aliases::of_tree(&self.variant.tree, &self.runner.context.worker.store)?.is_empty() {
+            return Ok(());
+        }
+        // The tracer's own process must not count as one of the benchmark's.
+        let parallelism = self.runner.parallelism.take();
+        let traced = self.trace_once();
+        self.runner.parallelism = parallelism;
+        match traced?.behaviour {
+            // Only a limit that the user set can be so tight that the tracer is to blame.
+            Err(breakage)
+                if breakage.fault == Fault::Timeout
+                    && !self.may_fail()
+                    && self.task.setup.benchmark.timeout.is_none() =>
+            {
+                Err(Failure::Broken(breakage).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// With its duration. None for a test that fails at the bad end.
     fn first_run(&mut self) -> Result<(Option<Run>, Duration)> {
         let mut tries = 0;
@@ -192,11 +215,26 @@ impl Prober<'_, '_> {
         // --prepare may unpack or install the program. The tools that it runs are no part of a size.
         let prepare =
             if runner.setup.benchmark.metric == Metric::Size { &[][..] } else { &prepare };
-        let mut launch = runner.stage_under(variant, prepare).or_else(|_| runner.stage(variant))?;
+        let (root, store) = (runner.root.clone(), &runner.context.worker.store);
+        let observed = |report: &PathBuf| {
+            let observed: Option<Observed> =
+                fs::read(report).ok().and_then(|json| serde_json::from_slice(&json).ok());
+            observed
+                .iter()
+                .try_for_each(|seen| trespass::check(&root, store, &variant.tree, seen))?;
+            anyhow::Ok(observed.map(|seen| seen.accesses))
+        };
+        // A command is run again without the tracer only if that refused it nothing.
+        let staged = runner.stage_under(variant, prepare);
+        let prepared = observed(&reports[1])?;
+        let mut launch = staged.or_else(|_| runner.stage(variant))?;
         launch.words.splice(..0, run);
         runner.context.core.stage.forget();
         let finished = runner.launch(launch)?;
-        let judged = runner.judge(&finished, &check).or_else(|_| runner.judge(&finished, &[]));
+        let ran = observed(&reports[0])?;
+        let judged = runner.judge(&finished, &check);
+        let seen = [ran, prepared, observed(&reports[2])?];
+        let judged = judged.or_else(|_| runner.judge(&finished, &[]));
         let behaviour = match judged.and_then(|status| runner.behaviour(status)) {
             Err(error) if !is_failed_test(&error) => return Err(error),
             Err(error) => match error.downcast()? {
@@ -205,8 +243,6 @@ impl Prober<'_, '_> {
             },
             Ok(behaviour) => Ok(behaviour),
         };
-        let seen =
-            reports.map(|report| serde_json::from_slice::<Accesses>(&fs::read(report).ok()?).ok());
         let shared =
             seen.iter().flatten().map(|seen| sharing::of(seen, &runner.context.core.directory));
         let sharing = shared.max().filter(|_| seen[0].is_some());

@@ -11,7 +11,7 @@ use perfsect_model::{
     finding::Commit,
     history::{History, INSTALLED},
     spec::*,
-    task::{Expected, Job, Probed, Reply},
+    task::{Expected, Job, MadeCompiler, Opened, Probed, Reply},
 };
 
 use crate::scheduler::WorkerId;
@@ -93,7 +93,7 @@ impl World {
             Job::MakeCompiler(task) => {
                 let tree = Digest::of_value(&task.commit);
                 self.positions.insert(tree, task.commit.parse().unwrap());
-                (Reply::MakeCompiler(tree), COMPILER_SECONDS)
+                (Reply::MakeCompiler(MadeCompiler::Once(tree)), COMPILER_SECONDS)
             }
             Job::Describe(_) => {
                 let (author, date, subject, files) = Default::default();
@@ -105,7 +105,7 @@ impl World {
                 task.swaps.iter().for_each(|(slot, blob)| blobs[*slot] = *blob);
                 (Reply::Relink(self.link(&blobs)), 1.0)
             }
-            Job::Probe(_) => {
+            Job::Probe(task) => {
                 let behaviour =
                     Expected { status: 0, output: None, excerpt: String::new(), printed: None };
                 let duration = Duration::from_secs_f64(self.run_seconds);
@@ -116,7 +116,7 @@ impl World {
                         behaviour,
                         duration,
                         exact: false,
-                        opened: None,
+                        opened: Some([("b".into(), Opened::Code(task.program.tree))].into()),
                         decoys: BTreeMap::new(),
                     })),
                     2.0 * self.run_seconds,

@@ -99,6 +99,14 @@ fn code_from_the_trees_sources_that_neither_side_compiled_rules_out_no_change() 
 }
 
 #[test]
+fn compile_times_that_leave_out_the_links_of_lto_rule_out_no_change() {
+    let options = "--good gcc --bad gcc --metric compile-time --min-effect 500% --confidence 80%";
+    let build = "--build '$CC -O2 -flto *.c -o bench'";
+    let result = simple(&[]).perfsect(&format!("bisect --json {options} {build}")).json(3);
+    assert!(result["stopped"].as_str().unwrap().contains("-fno-lto"), "{result:#}");
+}
+
+#[test]
 fn a_benchmark_that_runs_nothing_of_the_builds_is_refused() {
     let project = simple(&[]);
     project.shell("gcc *.c -o old && cp old ../other");

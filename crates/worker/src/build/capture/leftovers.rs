@@ -9,7 +9,7 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard},
+    sync::MutexGuard,
     time::SystemTime,
 };
 
@@ -31,12 +31,6 @@ const MOST_FAILURES: usize = 4;
 /// What the system has installed there is no product of the user's build.
 const INSTALLED: [&str; 4] = ["/usr", "/lib", "/lib64", "/nix"];
 
-/// The files that a build has been found to need, by [`key`].
-fn prebuilt() -> MutexGuard<'static, BTreeSet<Digest>> {
-    static PREBUILT: Mutex<BTreeSet<Digest>> = Mutex::new(BTreeSet::new());
-    PREBUILT.lock().expect("no panic under this lock")
-}
-
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 enum Suspect {
     InTree(String),
@@ -50,7 +44,7 @@ pub fn build_without(context: &mut Context, task: &Capture, plan: &mut Plan) -> 
     let (mut cleared, mut failures) = (BTreeSet::new(), 0);
     loop {
         suspects.retain(|suspect| !cleared.contains(suspect));
-        suspects.retain(|suspect| !prebuilt().contains(&key(context, plan, suspect)));
+        suspects.retain(|suspect| !prebuilt(context).contains(&key(context, plan, suspect)));
         if suspects.is_empty() || failures == MOST_FAILURES {
             return Ok(best);
         }
@@ -78,8 +72,13 @@ pub fn build_without(context: &mut Context, task: &Capture, plan: &mut Plan) -> 
         };
         // The other commits of a history need not find this out again.
         let keys = Vec::from_iter(needed.iter().map(|suspect| key(context, plan, suspect)));
-        prebuilt().extend(keys);
+        prebuilt(context).extend(keys);
     }
+}
+
+/// By [`key`].
+fn prebuilt<'c>(context: &'c Context) -> MutexGuard<'c, HashSet<Digest>> {
+    context.worker.prebuilt.lock().expect("no panic under this lock")
 }
 
 fn key(context: &Context, plan: &Plan, suspect: &Suspect) -> Digest {
