@@ -94,13 +94,18 @@ impl<'n> Names<'n> {
         let text = (length <= LONGEST_TEXT).then(|| fs::read(path).ok())??;
         Some(match extension {
             "rs" => self.after(&text, &["env!("]),
+            "pm" => self.after(&text, &["ENV{"]),
             _ if extension == "cmake" || name == "CMakeLists.txt" => self.in_cmake(&text),
             _ => self.in_script(&text),
         })
     }
 
     fn in_words(&self, text: &[u8]) -> impl Iterator<Item = &'n str> {
-        words(text).filter_map(|word| self.0.get(word)).flatten().copied()
+        let named = words(text).filter_map(|word| {
+            let (names, start) = (self.0.get(word)?, word.as_ptr().addr() - text.as_ptr().addr());
+            (word.contains(&b'_') || is_looked_up(&text[..start])).then_some(names)
+        });
+        named.flatten().copied()
     }
 
     fn in_script(&self, text: &[u8]) -> BTreeSet<&'n str> {
@@ -137,6 +142,16 @@ impl<'n> Names<'n> {
     }
 }
 
+/// Whether the word after this text is used as a variable's name. One such as `NAME` or `DEBUG` is
+/// also in help texts and manuals.
+fn is_looked_up(before: &[u8]) -> bool {
+    const MARKS: &[u8] = b"$({'\".";
+    const WORDS: [&str; 7] = ["ifdef", "ifndef", "origin", "value", "call", "printenv", "-v"];
+    before.last().is_some_and(|last| MARKS.contains(last))
+        || WORDS.iter().any(|word| before.trim_ascii_end().ends_with(word.as_bytes()))
+        || before.ends_with(b"${#")
+}
+
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
     words.filter(|word| !word.is_empty())
@@ -145,6 +160,15 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_is_a_plain_word_counts_only_where_it_is_looked_up() {
+        let counts = |text| Names::new(["MODE"].into_iter()).in_command(text).count() > 0;
+        for text in ["$MODE", "$(MODE)", "${MODE:-a}", "ifdef MODE", "getenv('MODE')", "env.MODE"] {
+            assert!(counts(text), "{text}");
+        }
+        assert!(!counts("--with-speed=MODE  build in MODE"));
+    }
 
     #[test]
     fn a_name_counts_where_something_can_read_the_variable() {
@@ -160,6 +184,8 @@ mod tests {
             ("CMakeLists.txt", "set(APP_MODE 1)\nf( ${APP_MODE})", Used::Read, false),
             ("main.rs", "option_env!(\n\"APP_MODE\")", Used::Read, true),
             ("main.rs", "env::var(\"APP_MODE\")", Used::Read, false),
+            ("Lib.pm", "$ENV{'APP_MODE'}", Used::Read, true),
+            ("Lib.pm", "$options{APP_MODE}", Used::Read, false),
             ("main.c", "getenv(\"APP_MODE\")", Used::Read, false),
             ("main.o", "\0APP_MODE\0", Used::Read, false),
             ("generate", "\0usageAPP_MODEerror", Used::Executed, true),
