@@ -6,7 +6,7 @@ use perfsect_model::{
     Activity, Digest, Side, Sides,
     finding::{Culprit, Hotspot},
     spec::Metric,
-    task::{Frame, Layout, Profile, Profiled},
+    task::{Frame, Layout, Profile, Profiled, Profiler},
 };
 
 use crate::{
@@ -68,13 +68,28 @@ async fn sample(
     objects: &[Digest],
     focus: &[String],
 ) -> Result<Profiled, Trouble> {
+    profile(bench, variant, objects, focus, Profiler::Sampling).await
+}
+
+/// Empty where the metric is not of time, or the host has no such profiler.
+pub async fn profile(
+    bench: &Bench<'_>,
+    variant: &Variant,
+    objects: &[Digest],
+    focus: &[String],
+    profiler: Profiler,
+) -> Result<Profiled, Trouble> {
     if !measures_time(bench) {
         return Ok(Profiled::default());
     }
     bench.lab.report(Activity::Profiling, None);
     let program = bench.linker.link(variant, Layout::AS_BUILT).await?.program;
     let (setup, objects, focus) = (bench.timing.setup.clone(), objects.to_vec(), focus.to_vec());
-    Ok(bench.lab.run(Profile { setup, program, objects, focus }).await?.unwrap_or_default())
+    Ok(bench
+        .lab
+        .run(Profile { setup, program, objects, focus, profiler })
+        .await?
+        .unwrap_or_default())
 }
 
 fn measures_time(bench: &Bench) -> bool {

@@ -20,6 +20,9 @@ use crate::names::without_hash;
 /// Their generic functions go by one name in many crates, for as many types.
 const STANDARD_CRATES: [&str; 4] = ["core::", "alloc::", "std::", "hashbrown::"];
 
+/// What follows a crate's identity in the name of one of its codegen units.
+const UNIT: &[u8] = b"-cgu.";
+
 type Name = Vec<u8>;
 type Renames = HashMap<Name, Name>;
 
@@ -92,7 +95,7 @@ pub(crate) fn match_sides(graphs: &mut Sides<Graph>) {
     graphs.bad.sort_definitions();
     // A mix may still use names of either side, so to a link it must look like neither.
     let both = graphs.as_ref().map(|graph| identity(graph).unwrap_or_default());
-    let both = [both.good, both.bad].join(&b'+');
+    let both = [both.good, b"+", both.bad, UNIT].concat();
     if let Some(file) = graphs.good.object.symbols.iter_mut().find(|s| s.kind == elf::STT_FILE) {
         file.name = both.into();
     }
@@ -101,7 +104,7 @@ pub(crate) fn match_sides(graphs: &mut Sides<Graph>) {
 /// rustc names an object's source `CRATE.HASH-cgu.N`, by the hash of the crate's identity.
 fn identity(graph: &Graph) -> Option<&[u8]> {
     let file = graph.object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE)?;
-    Some(&*file.name).filter(|name| name.windows(5).any(|part| part == b"-cgu."))
+    Some(&file.name[..file.name.windows(UNIT.len()).position(|part| part == UNIT)?])
 }
 
 /// Where the identity is the same, another hash means another signature, which is no match.

@@ -101,6 +101,15 @@ impl<'a> Functions<'a> {
         lead(self.members(change), profiles)
     }
 
+    /// What a sentence calls a change that has no culprit of its own.
+    pub fn label(&self, change: usize, profiles: &Profiles) -> String {
+        let lead = &self.lead(change, profiles).name;
+        match self.members(change).any(|member| !member.is_unchanged && member.name != *lead) {
+            true => format!("the group that holds {lead}"),
+            false => lead.clone(),
+        }
+    }
+
     pub async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
         let mut from_bad = vec![Vec::new(); self.units.len()];
         for (unit, group) in subset.iter().flat_map(|change| &self.changes[change]) {
@@ -115,8 +124,8 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// The member that a group is named after: of those whose own code differs, the one that slowed
-/// down most, or else the first.
+/// The likeliest member of a group: of those whose own code differs, the one that slowed down most,
+/// or else the first. That is a guess, which may steer a search but names no culprit.
 fn lead<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
     let innocence = |function: &Function| (function.is_unchanged, -profiles.extra(&function.name));
     let lead =

@@ -1,11 +1,20 @@
 //! From the changes that a search proved to the functions of a report, and on to their passes.
 
-use perfsect_model::{Side, Sides, finding::Culprit, spec::Level, task::Profiled};
+use std::collections::BTreeSet;
+
+use futures::future;
+use perfsect_model::{
+    Side, Sides,
+    finding::{Culprit, NamedBy},
+    spec::Level,
+    task::{Function, Profiled},
+};
 use perfsect_search::{Bond, Subset};
 
 use super::{
     Inlining, NEEDS_CODEGEN_UNITS, NO_INLINING, Searched,
-    changes::{Functions, Mixable, suspicion},
+    changes::{Functions, Mixable},
+    naming::Group,
 };
 use crate::{
     findings,
@@ -16,9 +25,6 @@ use crate::{
 
 const ONLY_PADDING: &str = "Its instructions are the same on both sides, and only their alignment \
     differs. This is unlucky layout, not worse code.";
-
-const NAMED_BLINDLY: &str = "Only its group is proven, and no profile says which member is to \
-    blame.";
 
 impl Searched<'_> {
     /// The changes that these are slow only together with.
@@ -36,31 +42,20 @@ impl Searched<'_> {
     ) -> Vec<(UnitId, Culprit)> {
         let Self { functions, conclusion, share } = self;
         let Functions { bench, scope, .. } = functions;
-        let lead = |change| functions.lead(change, profiles);
+        let label = |change| functions.label(change, profiles);
         let variant = async |subset: &Subset| functions.variant(subset).await;
         let mut named = Vec::new();
         for proven in &conclusion.culprits {
             let experiments = bench.experiments(proven, functions.changes.len(), &variant).await;
-            let members =
-                findings::culprits(Level::Function, proven, *share, |c| lead(c).name.clone());
+            let members = findings::culprits(Level::Function, proven, *share, label);
             named.extend(members.into_iter().map(|(changes, culprit)| {
                 (changes, Culprit { experiments: experiments.clone(), ..culprit })
             }));
         }
         let mut found = Vec::new();
         for (changes, mut culprit) in named {
+            let lead = self.name(&changes, profiles, &mut culprit).await;
             bench.lab.confirmed(Level::Function, &culprit.name);
-            let members = || changes.iter().flat_map(|change| functions.members(*change));
-            culprit.symbol = Some(lead(changes[0]).symbol.clone());
-            culprit.group =
-                members().map(|f| f.name.clone()).filter(|n| *n != culprit.name).collect();
-            culprit.group.sort();
-            culprit.group.dedup();
-            if members().any(|f| !f.is_unchanged && f.name != culprit.name)
-                && suspicion(profiles, lead(changes[0])) == 0.0
-            {
-                culprit.notes.push(NAMED_BLINDLY.into());
-            }
             let holders = functions.holders(changes[0]);
             if holders.len() > 1 {
                 let name = |unit: &&Mixable| &bench.linker.unit(unit.id, Side::Bad).name;
@@ -84,8 +79,14 @@ impl Searched<'_> {
                 culprit.stopped.get_or_insert(NEEDS_CODEGEN_UNITS.into());
             } else if bench.reaches(Level::Pass)
                 && !culprit.layout
-                && let Some(suspect) = self.suspect(&changes, profiles, inlining, sampled).await
+                && let Some(suspect) = self.suspect(&changes, lead, inlining, sampled).await
             {
+                if culprit.named_by == Some(NamedBy::Nothing) {
+                    culprit.notes.push(format!(
+                        "The passes, the workaround and the evidence are those of its member {}.",
+                        lead.name
+                    ));
+                }
                 pass::descend(&suspect, &mut culprit).await;
             }
             found.push((holders[0].id, culprit));
@@ -93,11 +94,57 @@ impl Searched<'_> {
         found
     }
 
+    /// Names a culprit after its only member that differs, after the one that a profile blames, or
+    /// not at all. Returns the member to look into.
+    async fn name(
+        &self,
+        changes: &[usize],
+        profiles: &Profiles,
+        culprit: &mut Culprit,
+    ) -> &Function {
+        let functions = &self.functions;
+        let members = || changes.iter().flat_map(|change| functions.members(*change));
+        let mut all = BTreeSet::from_iter(members().map(|member| &*member.name));
+        let changed = BTreeSet::from_iter(members().filter(|m| !m.is_unchanged).map(|m| &*m.name));
+        let (name, named_by) =
+            match Vec::from_iter(if changed.is_empty() { &all } else { &changed })[..] {
+                [only] => (Some(*only), None),
+                _ => (self.slowest(changes, &changed, culprit).await, Some(NamedBy::Profile)),
+            };
+        let named = members().filter(|member| Some(&*member.name) == name);
+        let Some(member) = named.min_by_key(|member| member.is_unchanged) else {
+            let mut names = Vec::from_iter(all);
+            names.sort_by_key(|name| !changed.contains(name));
+            culprit.leave_unnamed(names.into_iter().map(str::to_owned).collect());
+            return functions.lead(changes[0], profiles);
+        };
+        all.remove(&*member.name);
+        (culprit.name, culprit.symbol) = (member.name.clone(), Some(member.symbol.clone()));
+        (culprit.group, culprit.named_by) =
+            (all.into_iter().map(str::to_owned).collect(), named_by);
+        member
+    }
+
+    async fn slowest<'n>(
+        &self,
+        changes: &[usize],
+        changed: &BTreeSet<&'n str>,
+        culprit: &Culprit,
+    ) -> Option<&'n str> {
+        let (functions, without) = (&self.functions, self.partners(changes));
+        let with = changes.iter().copied().chain(without.iter()).collect();
+        let variants = future::try_join(functions.variant(&without), functions.variant(&with));
+        let (good, bad) = variants.await.ok()?;
+        let (variants, symbols) = (Sides { good, bad }, &self.symbols(changes));
+        let group = Group { variants, ratio: culprit.effect.ratio, symbols, changed };
+        group.slowest_member(functions.bench).await
+    }
+
     /// What the pass level needs to know of a culprit's changes.
     async fn suspect(
         &self,
         changes: &[usize],
-        profiles: &Profiles,
+        lead: &Function,
         inlining: Inlining,
         sampled: Sides<Profiled>,
     ) -> Option<pass::Suspect<'_>> {
@@ -114,7 +161,7 @@ impl Searched<'_> {
                 .await
                 .ok()?,
             places: functions.holders(changes[0]).into_iter().map(place).collect(),
-            lead: functions.lead(changes[0], profiles).symbol.clone(),
+            lead: lead.symbol.clone(),
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
             compilers: functions.scope.compilers.as_ref().map(|c| c.with(inlining.flags())),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod culprits;
+mod naming;
 
 use std::collections::BTreeSet;
 
@@ -107,7 +108,7 @@ pub async fn descend(
         let holder = objects.iter().position(holds).unwrap_or(0);
         objects[holder].culprits.push(function);
     }
-    let name = |change| searched.functions.lead(change, profiles).name.clone();
+    let name = |change| searched.functions.label(change, profiles);
     let stopped = bench.why_unexplained(&searched.conclusion, "functions", name).or_else(|| {
         let is_partial = searched.share < MOST * scope.share && inlining == Inlining::AsBuilt;
         is_partial.then(|| PARTLY_VANISHES.into())

@@ -218,7 +218,7 @@ impl From<Measured> for StoredMeasured {
     }
 }
 
-/// Samples where a program spends its time. Replies with None where the host forbids that.
+/// Finds where a program spends its time. Replies with None where the host has no such profiler.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Profile {
     pub setup: Setup,
@@ -227,6 +227,18 @@ pub struct Profile {
     pub objects: Vec<Digest>,
     /// Symbols to break down by source line, with the time of what they call.
     pub focus: Vec<String>,
+    #[serde(default)]
+    pub profiler: Profiler,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Profiler {
+    /// The kernel's perf events.
+    #[default]
+    Sampling,
+    /// It gives only [`Profiled::functions`], in instructions rather than seconds.
+    Valgrind,
 }
 
 /// Seconds for one run.
@@ -239,6 +251,9 @@ pub struct Profiled {
     /// For each symbol in focus, the number of samples at each offset.
     #[serde(default)]
     pub samples: BTreeMap<String, BTreeMap<u64, u64>>,
+    /// What one sample stands for. Zero where all was counted.
+    #[serde(default)]
+    pub resolution: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -105,3 +105,54 @@ fn a_proven_slowdown_without_a_culprit_fails_its_test_case_and_the_gate() {
     let junit = saved(&project, "junit.xml");
     assert!(junit.contains("<failure") && junit.contains("skipped=\"0\""), "{junit}");
 }
+
+/// `big` and `small` differ between the sides, and must move together, since their variable does.
+/// Each loops as often as the bad compiler's BIG or SMALL says.
+const GROUP: &str = "static volatile int shared[IF_SLOW(2, 1)];
+#define LOOP(n) for (int i = 0; i < IF_SLOW(n, 1000); i++) shared[0] = i
+__attribute__((noinline)) void big(void) { LOOP(BIG); __asm__(\".skip 300,0x90\"); }
+__attribute__((noinline)) void small(void) { LOOP(SMALL); }";
+
+#[test]
+fn a_group_of_functions_is_named_by_valgrinds_profile_or_not_at_all() {
+    let caller = "void big(void), small(void);
+        int a(int x) { big(); small(); return 0; } int b(int x) { return 0; }";
+    let bisect = |loops: &str, until: &str| {
+        let project = program(&format!("{loops}\n{GROUP}"), caller);
+        let run = project.perfsect(&format!(
+            "bisect --good gcc --bad ../slow-gcc --metric instructions --until {until} \
+             --build '$CC -O1 *.c -o bench' --run ./bench --out ../out"
+        ));
+        (result(&project), project, run)
+    };
+    let (result, project, run) = bisect("#define BIG 1001\n#define SMALL 90000", "pass");
+    let group = &result["culprits"][0]["culprits"][0];
+    let named = [&group["name"], &group["named_by"], &group["group"]];
+    assert_eq!(named, [&json!("small"), &json!("profile"), &json!(["big"])], "{run}");
+    assert_all_say(&project, &run, "small (group of 2)");
+    assert!(saved(&project, "evidence/small/summary.md").starts_with("# `small (group of 2)`"));
+
+    let (result, project, run) = bisect("#define BIG 45000\n#define SMALL 45000", "function");
+    assert_found(&result, &["a.c > (group of 2)"]);
+    let group = &result["culprits"][0]["culprits"][0];
+    assert_eq!([&group["symbol"], &group["group"]], [&json!(null), &json!(["big", "small"])]);
+    assert_all_say(&project, &run, "(group of 2)");
+}
+
+#[test]
+fn a_result_that_was_cut_short_says_how_to_resume() {
+    let project = Project::new(&[]);
+    let [fast, slow] = [100, 200].map(|cost| {
+        format!(
+            "'while test -e {:?}; do sleep 0.1; done; echo cost {cost}'",
+            project.beside("hold")
+        )
+    });
+    project.shell("touch ../hold");
+    let cut = project.perfsect(&format!("compare {COST} --budget 1s --timeout 1m {fast} {slow}"));
+    let (_, advice) = cut.stdout.split_once("`perfsect resume ").unwrap_or_else(|| panic!("{cut}"));
+    project.shell("rm ../hold");
+    let (id, _) = advice.split_once('`').unwrap();
+    let resumed = project.perfsect(&format!("resume {id} --budget 5m"));
+    assert!(resumed.stdout.starts_with("Found") && !resumed.stdout.contains("resume"), "{resumed}");
+}

@@ -12,12 +12,13 @@ use anyhow::Result;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use perfsect_model::{
     shown,
-    task::{Frame, Layout, Place, Profile, Profiled},
+    task::{Frame, Layout, Place, Processes, Profile, Profiled, Profiler},
 };
 use perfsect_objects::original_symbol;
 use perfsect_store::Root;
 
 use super::{
+    meter::valgrind,
     runner::{Runner, Variant},
     sampler::{self, Samples, Spot},
 };
@@ -31,9 +32,15 @@ const ROUGH: Duration = Duration::from_millis(60);
 pub(super) const DETAILED: Duration = Duration::from_millis(600);
 const MOST_RUNS: u32 = 30;
 
+/// A run's time limit is for the program alone, and valgrind may take this many times as long.
+const VALGRIND_PATIENCE: u32 = 5;
+
 pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>> {
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
     let variant = runner.load(&task.program)?;
+    if task.profiler == Profiler::Valgrind {
+        return count(&mut runner, &variant);
+    }
     let enough = if task.focus.is_empty() { ROUGH } else { DETAILED };
     let Some((samples, one_run)) = sample(&mut runner, &variant, enough)? else { return Ok(None) };
     let root = runner.root;
@@ -46,7 +53,7 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
         Some((binary.function(address)?, spot.file, address))
     };
     let sample_seconds = one_run.as_secs_f64() / samples.total.max(1) as f64;
-    let mut profiled = Profiled::default();
+    let mut profiled = Profiled { resolution: sample_seconds, ..Profiled::default() };
     let mut by_symbol: HashMap<&str, f64> = HashMap::new();
     let focus: Vec<&str> = task.focus.iter().map(|symbol| original_symbol(symbol)).collect();
     let mut focused: HashMap<(usize, u64), f64> = HashMap::new();
@@ -76,6 +83,22 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
         profiled
             .objects
             .push(functions.iter().filter_map(|symbol| by_symbol.get(symbol.as_str())).sum());
+    }
+    Ok(Some(profiled))
+}
+
+/// The instructions of each function in one run. None without valgrind.
+fn count(runner: &mut Runner, variant: &Variant) -> Result<Option<Profiled>> {
+    let Ok(program) = which::which("valgrind") else { return Ok(None) };
+    let mut launch = runner.stage(variant)?;
+    let tool = (&*program.to_string_lossy(), Processes::One);
+    let reports = valgrind::attach(tool, &runner.root, &variant.tree, &mut launch)?;
+    launch.timeout *= VALGRIND_PATIENCE;
+    let finished = runner.launch(launch)?;
+    runner.judge(&finished, &[])?;
+    let mut profiled = Profiled::default();
+    for (symbol, count) in reports.by_symbol()? {
+        *profiled.functions.entry(function_name(&symbol)).or_default() += count as f64;
     }
     Ok(Some(profiled))
 }

@@ -2,7 +2,7 @@
 
 mod counter;
 mod printed;
-mod valgrind;
+pub(super) mod valgrind;
 
 use std::{
     fs::{self, File},

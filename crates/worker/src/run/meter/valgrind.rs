@@ -5,6 +5,7 @@
 //! only for benchmarks that need that.
 
 use std::{
+    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError},
@@ -55,8 +56,9 @@ pub fn attach(
     hide_debug_information(root, tree)?;
     let directory = root.join("valgrind");
     fs::create_dir(&directory)?;
-    let mut words =
-        [valgrind, "--trace-children=yes", "--vgdb=no", "--quiet"].map(str::to_owned).to_vec();
+    let mut words = [valgrind, "--trace-children=yes", "--vgdb=no", "--quiet", "--demangle=no"]
+        .map(str::to_owned)
+        .to_vec();
     let output = format!("out-file={}/%p", directory.display());
     let tool = match processes {
         Processes::One => {
@@ -92,6 +94,15 @@ fn set_aside(directory: &Path, stopped: mpsc::Receiver<()>) -> io::Result<()> {
 }
 
 impl Reports {
+    /// The instructions of each symbol, for a run that was taken for one process.
+    pub fn by_symbol(self) -> Result<HashMap<String, u64>> {
+        let mut counts = HashMap::new();
+        for report in fs::read_dir(&self.directory)? {
+            add_functions(&String::from_utf8_lossy(&fs::read(report?.path())?), &mut counts);
+        }
+        Ok(counts)
+    }
+
     /// Of all the processes of a run. None if it was taken for one process, and was several.
     pub fn instructions(self) -> Result<Option<u64>> {
         let command = match self.tool {
@@ -131,6 +142,19 @@ impl Reports {
         }
         ensure!(sum > 0, "valgrind wrote no report to {}", self.directory.display());
         Ok(Some(sum))
+    }
+}
+
+/// Adds up cachegrind's lines of `LINE COUNT`, each under the `fn=SYMBOL` before it.
+fn add_functions(report: &str, counts: &mut HashMap<String, u64>) {
+    for function in report.split("\nfn=").skip(1) {
+        let (symbol, lines) = function.split_once('\n').unwrap_or_default();
+        let count = |line: &str| {
+            let (line, count) = line.split_once(' ')?;
+            line.parse::<u64>().and(count.trim().parse::<u64>()).ok()
+        };
+        *counts.entry(symbol.to_owned()).or_default() +=
+            lines.lines().filter_map(count).sum::<u64>();
     }
 }
 
