@@ -38,7 +38,8 @@ fn a_client_may_leave_and_come_back_and_a_worker_drains() {
     held_client(&project, &farm).signal("KILL");
     first.signal("TERM");
     first.wait_to_hear("draining");
-    assert_eq!(status(&project, &farm)["workers"][0]["busy"], 1);
+    let draining = &status(&project, &farm)["workers"][0];
+    assert_eq!(draining["busy"], draining["cores"], "a first run has the whole worker");
     project.shell("rm ../hold");
     assert_eq!(first.finish().status, 0);
     let waiting = || status(&project, &farm)["investigations"][0]["waiting_for"].is_string();
