@@ -209,7 +209,7 @@ pub struct Compiler {
     pub program: Vec<String>,
     /// The C++ driver, where it cannot be derived.
     pub cxx: Option<Vec<String>>,
-    /// Passed after the build's own, so that they win.
+    /// They win over the build's own.
     pub flags: Vec<String>,
 }
 
