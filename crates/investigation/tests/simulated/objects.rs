@@ -44,6 +44,7 @@ impl World {
                 let code = digest(&format!("{side} {}", unit.name));
                 unit.object = Object { blob: code, code };
             }
+            build.tree = digest(&side.to_string());
             build.links[0].paths = vec![PROGRAM.into()];
             build.links[0].product = program(cost, (0..files).filter(|_| side == Side::Bad));
             build
@@ -59,13 +60,19 @@ impl World {
         investigate(spec, |job| Ok(self.answer(job))).unwrap()
     }
 
+    /// The code of the program in one of the two built trees.
+    fn code_in(&self, tree: Digest) -> Digest {
+        let side = if tree == self.builds.good.tree { Side::Good } else { Side::Bad };
+        self.builds[side].links[0].product.code
+    }
+
     fn answer(&mut self, job: Job) -> Reply {
         match job {
             Job::Capture(task) => {
                 self.captures += 1;
                 Reply::Capture(self.builds[side(&task.compiler)].clone())
             }
-            Job::Probe(_) => Reply::Probe(Box::new(Probed {
+            Job::Probe(task) => Reply::Probe(Box::new(Probed {
                 usage: Default::default(),
                 failures: Vec::new(),
                 behaviour: Expected {
@@ -76,7 +83,9 @@ impl World {
                 },
                 duration: Duration::from_millis(50),
                 exact: false,
-                opened: Some([(PROGRAM.into(), Opened::Code(digest("")))].into()),
+                opened: Some(
+                    [(PROGRAM.into(), Opened::Code(self.code_in(task.program.tree)))].into(),
+                ),
                 decoys: Default::default(),
             })),
             Job::Relink(task) => {
