@@ -7,7 +7,7 @@
 //! their code. A symbol that stays in doubt keeps its name, and a link that needs it then fails.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use object::elf;
 use perfsect_model::{Side, Sides};
@@ -22,6 +22,9 @@ const STANDARD_CRATES: [&str; 4] = ["core::", "alloc::", "std::", "hashbrown::"]
 
 /// What follows a crate's identity in the name of one of its codegen units.
 const UNIT: &[u8] = b"-cgu.";
+
+/// The length of a unit's name in an incremental build: 128 bits in base 36.
+const HASHED_UNIT: usize = 25;
 
 type Name = Vec<u8>;
 type Renames = HashMap<Name, Name>;
@@ -94,23 +97,30 @@ pub(crate) fn match_sides(graphs: &mut Sides<Graph>) {
     rename(&mut graphs.bad.object, &renames);
     graphs.bad.sort_definitions();
     // A mix may still use names of either side, so to a link it must look like neither.
-    let both = graphs.as_ref().map(|graph| identity(graph).unwrap_or_default());
+    let both = graphs.as_ref().map(|graph| identities(graph).pop_first().unwrap_or_default());
     let both = [both.good, b"+", both.bad, UNIT].concat();
     if let Some(file) = graphs.good.object.symbols.iter_mut().find(|s| s.kind == elf::STT_FILE) {
         file.name = both.into();
     }
 }
 
-/// rustc names an object's source `CRATE.HASH-cgu.N`, by the hash of the crate's identity.
-fn identity(graph: &Graph) -> Option<&[u8]> {
-    let file = graph.object.symbols.iter().find(|symbol| symbol.kind == elf::STT_FILE)?;
-    Some(&file.name[..file.name.windows(UNIT.len()).position(|part| part == UNIT)?])
+/// What stands for a crate's identity in each of its codegen units, whose name is that of its source
+/// file: `CRATE.HASH-cgu.N`, or in an incremental build one hash of the identity and the module.
+fn identities(graph: &Graph) -> BTreeSet<&[u8]> {
+    let files = graph.object.symbols.iter().filter(|symbol| symbol.kind == elf::STT_FILE);
+    let identities = files.filter_map(|file| {
+        let name = &*file.name;
+        let is_hash = name.len() == HASHED_UNIT && name.iter().all(u8::is_ascii_alphanumeric);
+        let end = name.windows(UNIT.len()).position(|part| part == UNIT);
+        end.map(|end| &name[..end]).or(is_hash.then_some(name))
+    });
+    identities.collect()
 }
 
 /// Where the identity is the same, another hash means another signature, which is no match.
 fn are_hashed_apart(graphs: &Sides<Graph>) -> bool {
-    let Sides { good, bad } = graphs.as_ref().map(identity);
-    good.zip(bad).is_some_and(|(good, bad)| good != bad)
+    let Sides { good, bad } = graphs.as_ref().map(identities);
+    !good.is_empty() && !bad.is_empty() && good.is_disjoint(&bad)
 }
 
 fn is_standard(name: &str) -> bool {
