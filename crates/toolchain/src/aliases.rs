@@ -107,8 +107,14 @@ impl Aliases {
         String::from_utf8_lossy(&self.relocate_bytes(text.as_bytes(), &Tree::new())).into_owned()
     }
 
-    /// The same for each text file of a tree that `is_wanted` by its path. A path of another length
-    /// would break a binary file.
+    /// What `--data` names stays in the user's tree, behind a symlink at its place in the copy.
+    pub fn is_data(&self, link: &str, target: &Path) -> bool {
+        self.place_of(target).is_some_and(|place| place == Path::new(link))
+    }
+
+    /// Relocates a tree's symlinks, and each text file that `is_wanted` by its path. A path of
+    /// another length would break a binary file. A script whose interpreter lies in the tree is
+    /// always wanted, because the kernel opens that where no tracer sees it.
     pub fn relocate_files(
         &self,
         tree: &Tree,
@@ -117,12 +123,25 @@ impl Aliases {
     ) -> io::Result<Tree> {
         let mut relocated = tree.clone();
         for (path, entry) in &mut relocated {
-            let (Entry::File(blob) | Entry::Executable(blob)) = entry else { continue };
-            if self.is_empty() || path == FILE || !is_wanted(path) {
-                continue;
-            }
+            let is_wanted = path != FILE && is_wanted(path);
+            let blob = match entry {
+                _ if self.is_empty() => break,
+                Entry::Symlink(target) if !self.is_data(path, Path::new(target)) => {
+                    *target = self.relocate(target);
+                    continue;
+                }
+                Entry::File(blob) if is_wanted => blob,
+                Entry::Executable(blob) => blob,
+                _ => continue,
+            };
             let (mut reader, mut bytes) = (store.reader(*blob)?, Vec::new());
             reader.by_ref().take(HEAD).read_to_end(&mut bytes)?;
+            let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+            let names_interpreter =
+                |line: &[u8]| matches!(self.relocate_bytes(line, tree), Cow::Owned(_));
+            if !(is_wanted || first_line.strip_prefix(b"#!").is_some_and(names_interpreter)) {
+                continue;
+            }
             if !bytes.contains(&0)
                 && (reader.take(LARGEST_REWRITTEN).read_to_end(&mut bytes)? as u64)
                     < LARGEST_REWRITTEN

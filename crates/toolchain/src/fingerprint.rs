@@ -59,8 +59,8 @@ impl Fingerprint {
 pub struct Surroundings {
     files: Fingerprint,
     listings: BTreeMap<PathBuf, Option<Digest>>,
-    /// Whether each of these was there.
-    found: BTreeMap<PathBuf, bool>,
+    /// A hash of where each of these led, if it was there.
+    found: BTreeMap<PathBuf, Option<Digest>>,
 }
 
 impl Surroundings {
@@ -81,13 +81,13 @@ impl Surroundings {
                 _ => files.push(path),
             }
         }
-        let found = relevant(looked_at).map(|path| (path.clone(), path.exists())).collect();
+        let found = relevant(looked_at).map(|path| (path.clone(), destination(&path))).collect();
         Some(Self { files: Fingerprint::take(files, hashes), listings, found })
     }
 
     /// The first path that is not, on this host, what it was.
     pub fn mismatch(&self, hashes: &FileHashes) -> Option<&Path> {
-        let found = self.found.iter().find(|(path, found)| path.exists() != **found);
+        let found = self.found.iter().find(|(path, found)| destination(path) != **found);
         let listed = || self.listings.iter().find(|(path, names)| listing(path) != **names);
         let path = found.map(|(path, _)| &**path).or_else(|| listed().map(|(path, _)| &**path));
         path.or_else(|| self.files.mismatch(hashes))
@@ -100,6 +100,10 @@ fn relevant(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = Pa
     paths.into_iter().filter(move |path| {
         !is_device(path) && !IRRELEVANT.split_whitespace().any(|start| path.starts_with(start))
     })
+}
+
+fn destination(path: &Path) -> Option<Digest> {
+    Some(Digest::of(path.canonicalize().ok()?.as_os_str().as_encoded_bytes()))
 }
 
 fn changed(file: &fs::Metadata) -> SystemTime {

@@ -204,6 +204,7 @@ impl Wrapper {
         let (mut inputs, mut written) = (self.files(), self.files());
         if self.config.mode == Mode::Record {
             inputs.add_inputs(&accesses, &self.path)?;
+            inputs.outside.retain(|path| !self.config.view.has_copy(path));
             accesses.written.iter().try_for_each(|path| written.add(path))?;
         }
         let words = Vec::from_iter(command.get_args().map(|word| word.display().to_string()));

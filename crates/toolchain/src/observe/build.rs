@@ -43,6 +43,8 @@ pub struct Observed {
     pub refused: Vec<Refused>,
     /// What it made outside the sandbox.
     pub created: BTreeSet<PathBuf>,
+    /// Those of them that a compiler read.
+    pub compiled_from: BTreeSet<PathBuf>,
     /// All that it read or executed, in the sandbox too. These may refer to variables.
     pub used: BTreeMap<PathBuf, Used>,
     /// What it wrote in its tree.
@@ -89,7 +91,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
     let ours = fs::metadata("/proc/self/exe")?;
     let mut observer = BuildObserver {
         view: config.view.clone(),
-        guard: Guard::new(command),
+        guard: Guard::new(command, fs::metadata(config.view.root().path())?.created().ok()),
         programs: Programs::default(),
         ours: (ours.dev(), ours.ino()),
         steps: HashMap::new(),
@@ -243,7 +245,11 @@ impl BuildObserver {
         };
         if !is_permitted {
             let is_data = |link: &String| {
-                self.view.root().join(link).read_link().is_ok_and(|to| self.view.is_data(link, &to))
+                self.view
+                    .root()
+                    .join(link)
+                    .read_link()
+                    .is_ok_and(|to| self.view.aliases().is_data(link, &to))
             };
             let path = found.real.to_string_lossy().into_owned().into();
             let through = found.exit.clone().filter(|link| !is_data(link));
@@ -268,15 +274,16 @@ impl BuildObserver {
             return None;
         }
         let name = request.path.file_name()?.to_str()?;
+        let (family, cross) = (self.config.identity.family, self.config.identity.cross);
         let program = match found.real.exists() {
             true => self.programs.recognise(&request.path, &found.real),
             // rustc looks for its linker in a directory of its own first, and must not find it there.
             false if self.config.identity.family == Family::Rust && name != "rustc" => return None,
             // A configured tree may name a compiler that this worker lacks. A search of PATH finds
             // the shims first, so it comes here only for a name that they leave alone.
+            false if *role != Role::Build || family == Family::Rust => return None,
             false => driver_named(name).filter(|_| !is_on_path(&request.path))?,
         };
-        let (family, cross) = (self.config.identity.family, self.config.identity.cross);
         let is_query =
             || tracee.argument(arguments, 1).is_none_or(|w| w.as_bytes().starts_with(b"-"));
         match (program, role) {
@@ -309,6 +316,19 @@ impl BuildObserver {
             let step = self.steps.entry(shim).or_default();
             step.was_redirected |= found.moved.is_some() && request.access == Access::Read;
             step.accesses.note(path, request.access);
+            // It may have come by a symlink of the tree, which a replay needs too.
+            if found.moved.is_some()
+                && request.path.starts_with(self.view.root().tree())
+                && !request.path.iter().any(|part| part == "..")
+            {
+                step.accesses.note(&request.path, request.access);
+            }
+            if request.access == Access::Read
+                && matches!(role, Role::Step { has_reached_compiler: true, .. })
+                && self.guard.has_created(&found.real)
+            {
+                self.observed.compiled_from.extend(found.real.to_str().map(PathBuf::from));
+            }
         }
         match request.access {
             Access::Read if !self.used.contains_key(found.real.as_os_str()) => {
@@ -354,6 +374,7 @@ impl BuildObserver {
         let tree = view.root().tree();
         let in_tree = written.iter().map(PathBuf::from).filter(|path| path.starts_with(&tree));
         observed.written = in_tree.filter(is_text).collect();
+        observed.looked_at.extend(view.symlinks().map(PathBuf::from).filter(is_text));
         observed.created = guard.created.into_iter().filter(is_text).collect();
         for (path, usage) in host.into_iter().filter(|(path, _)| !written.contains(path)) {
             let path = PathBuf::from(path);

@@ -104,7 +104,11 @@ fn identify(real: &Path) -> Option<Program> {
     Some(match driver_named(name(real)) {
         Some(driver) => driver,
         None if name(real) == "rustc" => Program::Rustc,
-        None if size <= LARGEST_DRIVER && has_mark() => Program::Driver { is_for_host: true },
+        None if size <= LARGEST_DRIVER && has_mark() => {
+            // A target may be one word, as in `avr-gcc`.
+            let has_target = ["-gcc", "-g++"].iter().any(|end| name(real).contains(end));
+            Program::Driver { is_for_host: !has_target }
+        }
         None => Program::Other,
     })
 }
@@ -126,6 +130,9 @@ mod tests {
             assert_eq!(recognise(driver), Program::Driver { is_for_host: true });
             assert_eq!(recognise(&renamed), Program::Driver { is_for_host: true });
         }
+        fs::copy("/usr/bin/gcc", directory.path().join("avr-gcc")).unwrap();
+        let avr = recognise(directory.path().join("avr-gcc"));
+        assert_eq!(avr, Program::Driver { is_for_host: false });
         let cross = recognise("/usr/bin/aarch64-linux-gnu-gcc");
         assert_eq!(cross, Program::Driver { is_for_host: env::consts::ARCH == "aarch64" });
         for other in ["/usr/bin/cpp", "/usr/bin/gcc-ar", "/usr/bin/ld", "/usr/bin/c99", "/bin/sh"] {

@@ -38,12 +38,18 @@ pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Depende
         view: View::new(root.clone(), Aliases::default(), Vec::new()),
         programs: Programs::default(),
         places: HashMap::new(),
-        written: guard::caches().into_iter().collect(),
+        written: BTreeSet::new(),
         found: Dependencies::default(),
     };
     let status = trace::run(command, &mut observer)?;
     let DependencyObserver { mut found, written, .. } = observer;
-    found.host.retain(|path| !path.ancestors().any(|above| written.contains(above)));
+    let caches = guard::caches();
+    // Among their downloads, cargo and rustup keep compilers.
+    let is_tool = |path: &Path| path.iter().any(|part| part == "bin" || part == "toolchains");
+    found.host.retain(|path| {
+        !path.ancestors().any(|above| written.contains(above))
+            && (is_tool(path) || !caches.iter().any(|cache| path.starts_with(cache)))
+    });
     Ok((status, found))
 }
 

@@ -96,6 +96,12 @@ impl View {
                 continue;
             }
             at.push(part);
+            if let Some(neighbour) = self.neighbour(&at).filter(|_| !writes) {
+                // It is walked in its turn, since it may be the tree itself.
+                rest.extend(parts(&neighbour));
+                found.moved = Some(joined(Path::new(""), &rest));
+                continue;
+            }
             if !leads_to_data && let Some(copy) = self.copy_of(&at, &rest) {
                 at = copy;
                 (found.moved, found.exit) = (Some(joined(&at, &rest)), None);
@@ -111,7 +117,7 @@ impl View {
             {
                 if let Some(link) = self.inside(&at).and_then(OsStr::to_str) {
                     found.exit = Some(link.to_owned());
-                    leads_to_data = self.is_data(link, &target);
+                    leads_to_data = self.aliases.is_data(link, &target);
                 }
                 symlinks += 1;
                 rest.extend(parts(&target));
@@ -157,16 +163,15 @@ impl View {
         word.split_inclusive(separators).map(piece).collect()
     }
 
-    /// What `--data` names stays in the user's tree, behind a symlink at its place in the copy.
-    pub fn is_data(&self, link: &str, target: &Path) -> bool {
-        self.aliases.place_of(target).is_some_and(|place| place == Path::new(link))
+    /// Whether a build that asks for this path gets a file of the sandbox.
+    pub fn has_copy(&self, path: &Path) -> bool {
+        self.aliases.place_of(path).is_some()
+            && !self.kept.iter().any(|kept| path.starts_with(kept))
     }
 
     fn copy_of(&self, at: &Path, rest: &[OsString]) -> Option<PathBuf> {
         let alias = self.aliases.all.iter().find(|a| a.path.as_os_str() == at.as_os_str())?;
-        let whole = joined(at, rest);
-        let is_kept = self.kept.iter().any(|kept| whole.starts_with(kept));
-        (!is_kept).then(|| self.root.join(&alias.place))
+        self.has_copy(&joined(at, rest)).then(|| self.root.join(&alias.place))
     }
 
     /// The directory that holds the user's tree, if `..` from here is to lead there. What a build
@@ -178,6 +183,24 @@ impl View {
         let comes_back = Some(&**next) == alias.path.file_name();
         let is_ours = next != ".." && at.with_file_name(next).symlink_metadata().is_ok();
         (comes_back || !(writes || is_ours)).then(|| alias.path.parent().map(Path::to_owned))?
+    }
+
+    /// The same for a tool that has taken `..` out of a path itself, as make's `abspath` does. It
+    /// asks in one of the two directories above the copy, which are the worker's own.
+    fn neighbour(&self, at: &Path) -> Option<PathBuf> {
+        let (root, name) = (self.root.path(), at.file_name()?);
+        let length = at.as_os_str().len() - name.len() - 1;
+        let is_parent = |above: &Path| above.as_os_str().len() == length && at.starts_with(above);
+        let steps = root.ancestors().take(2).position(is_parent)? + 1;
+        // Tools look upwards for these, and would take the copy for a stranger in that project.
+        let is_sought = ["Cargo.toml", ".git"].iter().any(|sought| name == *sought);
+        let above = self.aliases.all.first()?.path.ancestors().nth(steps)?;
+        (!is_sought && at.symlink_metadata().is_err()).then(|| above.join(name))
+    }
+
+    /// The host's symlinks that paths have led through.
+    pub fn symlinks(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().filter(|(_, target)| target.is_some()).map(|(link, _)| Path::new(link))
     }
 
     fn is_missing_above_tree(&self, path: &Path) -> bool {
@@ -276,6 +299,9 @@ mod tests {
         let mut host = host("a/mine");
         host.check(Access::Read, "@/tree/../config.mk", "~/a/config.mk");
         host.check(Access::Read, "@/tree/../../config.mk", "~/config.mk");
+        host.check(Access::Read, "@/config.mk", "~/a/config.mk");
+        host.check(Access::Read, "@/mine/config.mk", "@/tree/config.mk");
+        host.check(Access::Read, "~/core/config.mk", "~/config.mk");
         host.check(Access::Write(Writing::Overwrite), "@/tree/../log", "@/log");
         fs::write(host.path("@/log"), "").unwrap();
         host.check(Access::Read, "@/tree/../log", "@/log");

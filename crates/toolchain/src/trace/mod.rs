@@ -201,7 +201,10 @@ fn decide<O: Observer>(
     role: &mut O::Role,
     tracee: Tracee,
 ) -> Option<Vec<(usize, u64)>> {
-    let (number, arguments) = tracee.call()?;
+    // Before Linux 5.3 no call can be read, and none may run unseen.
+    let Some((number, arguments)) = tracee.call() else {
+        return tracee.fail_call(libc::ENOSYS).map(|()| Vec::new());
+    };
     if let Some(endpoint) = endpoints::named(tracee, number, &arguments) {
         observer.meets(endpoint);
     }

@@ -133,12 +133,28 @@ fn the_build_sees_its_copy_at_the_trees_own_path() {
     // As `$(TOP)/src/hot.c` does in a tree at /src.
     project.shell(&format!("mkdir -p .{tree} && mv hot.c .{tree}"));
     let makefile = format!(
-        "include ../flags.mk\nbench:\n\techo '#include \"$(TOP)/cold.c\"' > $(TOP)/made.c\n\
+        "-include $(abspath ../flags.mk)\nbench:\n\techo '#include \"$(TOP)/cold.c\"' > $(TOP)/made.c\n\
          \t$(CC) $(FLAGS) -include zero.h $(TOP){tree}/hot.c made.c main.c -o $(TOP)/bench\n"
     );
     project.write("Makefile", &makefile);
     let result = bisect(&project, "--build ../build.sh --until function");
     assert_replayed(&result, &format!("{}/hot.c > hot", &project.tree.to_str().unwrap()[1..]));
+}
+
+#[test]
+fn the_symlinks_and_interpreters_of_a_build_lead_to_the_copy() {
+    let project = simple(&[("hot.c", "#include <cost.h>\n"), ("include/cost.h", "")]);
+    let tree = project.tree.display();
+    project.write("generate", &format!("#!{tree}/interpreter\n"));
+    project.write("interpreter.c", "int puts(const char *); int main(void) { puts(TEXT); }");
+    project.write("text.h", &format!("#define TEXT {HOT:?}\n"));
+    let makefile = format!(
+        "all:\n\t$(HOSTCC) -include text.h interpreter.c -o interpreter\n\
+         \t./generate > include/cost.h && ln -s {tree}/include linked\n\
+         \t$(CC) -Ilinked hot.c cold.c main.c -o real && ln -s {tree}/real bench\n"
+    );
+    project.write("Makefile", &makefile);
+    assert_replayed(&bisect(&project, "--build make --until function"), "hot.c > hot");
 }
 
 #[test]
@@ -180,6 +196,7 @@ fn a_build_that_would_write_the_users_files_is_refused_before_it_does() {
         (GCC, "./notes.sh && $CC *.c -o bench".to_owned()),
         (GCC, format!("$CC *.c -o bench; cp bench {mine}/bench; true")),
         (GCC, format!("$CC *.c -o bench && cp bench {mine}/new")),
+        (GCC, format!("echo > {mine}/new.h && $CC -include {mine}/new.h *.c -o bench")),
         ("--good rustc --bad 'rustc -O'", "cargo build".to_owned()),
     ] {
         let run = project.perfsect(&format!("bisect {sides} --build '{build}' --run ./bench"));
@@ -215,7 +232,6 @@ fn whatever_the_build_read_is_in_the_caches_key() {
     };
     assert_eq!([cost(), cost()], [(1100.0, false), (1100.0, true)]);
     for (path, text, expected) in [
-        ("../config.mk", "A = 50".to_owned(), 1150.0),
         ("../config.mk", "A = 100".to_owned(), 1200.0),
         ("../tools/generate", generate.replace('@', "100"), 1300.0),
         ("../early/generate", generate.replace('@', "200"), 1400.0),
@@ -224,6 +240,12 @@ fn whatever_the_build_read_is_in_the_caches_key() {
     ] {
         project.write(path, &text);
         assert_eq!(cost().0, expected, "{path}");
+    }
+    project.write("Makefile", &makefile.replace("-include ", "-include $(realpath ../now)/a.mk #"));
+    for (version, expected) in [(0, 2200.0), (300, 2500.0)] {
+        project.write(&format!("../{version}/a.mk"), &format!("A = {version}"));
+        project.shell(&format!("ln -sfn {version} ../now"));
+        assert_eq!(cost().0, expected);
     }
 }
 
