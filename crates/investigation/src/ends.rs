@@ -185,6 +185,12 @@ fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) 
             "The benchmark runs {at_once} threads or processes at once, and the largest worker has \
              cores for {cpus}. The result may not hold on a machine with more."
         ));
+        if bad.at_once < good.at_once {
+            lab.doubt(format!(
+                "the bad side runs fewer threads at once, which costs nothing on {cpus} CPUs. Use \
+                 a worker with more, or give --cores {cpus} if that is where it is to run."
+            ));
+        }
     }
 }
 

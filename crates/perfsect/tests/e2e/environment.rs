@@ -47,6 +47,15 @@ fn assert_no_secret(project: &Project, runs: &[&Run]) {
 }
 
 #[test]
+fn a_secret_that_the_build_exports_for_itself_is_not_stored() {
+    let project = project("100");
+    let build = "--build 'export API_TOKEN=$(echo hunter)2-of-the-build && make'";
+    let run = bisect(&project, &[], build);
+    assert_eq!(good_cost(&run.json(0)), 100.0);
+    assert_no_secret(&project, &[&run]);
+}
+
+#[test]
 fn a_build_gets_variables_of_any_name_but_not_the_repository_of_a_hook() {
     let project = project(
         "$(MAX_KEY_LEN) + $(CI_SHARDS) + $(TERMS) + $(words $(API_TOKEN)) + $(OVERRIDDEN) \

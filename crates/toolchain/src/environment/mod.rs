@@ -2,13 +2,13 @@
 
 mod references;
 
-use std::{cmp::Reverse, path::PathBuf};
+use std::{cmp::Reverse, collections::BTreeSet, path::PathBuf};
 
 use perfsect_model::{
     Digest,
     spec::{
         Environment,
-        environment::{Withheld, is_distinct, is_public},
+        environment::{Withheld, is_distinct, is_public, is_read_by_tools},
     },
 };
 use perfsect_store::Root;
@@ -49,27 +49,38 @@ impl Inherited {
     }
 
     /// Takes the values out of a step's variables again, also where the build has made them part of
-    /// others. Those that one of the step's files refers to are needed to replay it.
+    /// others. Those that one of the step's files refers to are needed to replay it. What the build
+    /// has set itself may be a secret too, and stays only if it is needed.
     pub fn withhold(
         &self,
         environment: &mut Environment,
         root: &Root,
         files: impl Iterator<Item = (PathBuf, Used)>,
     ) {
+        let mut of_build = BTreeSet::new();
         for (name, value) in environment.iter_mut() {
             let is_own = |one: &&Variable| one.name == *name && one.digest == salted(root, value);
             match self.0.iter().find(is_own) {
                 Some(own) => value.clone_from(&own.withheld),
                 None if is_public(name, value) => {}
-                None => *value = self.without_values(value, root),
+                None => {
+                    *value = self.without_values(value, root);
+                    of_build.extend((!is_read_by_tools(name)).then(|| name.clone()));
+                }
             }
         }
-        let withheld = environment.iter().filter(|(_, text)| Withheld::within(text).is_some());
-        let names = Names::new(withheld.map(|(name, _)| name.as_str()));
+        let is_withheld = |text: &str| Withheld::within(text).is_some();
+        let doubtful =
+            environment.iter().filter(|(n, text)| is_withheld(text) || of_build.contains(*n));
+        let names = Names::new(doubtful.map(|(name, _)| name.as_str()));
         let needed = files.flat_map(|(path, how)| names.in_file(&path, how));
-        let needed: Environment =
-            needed.map(|name| (name.to_owned(), Withheld::needed(&environment[name]))).collect();
-        environment.extend(needed);
+        let needed: BTreeSet<String> = needed.map(str::to_owned).collect();
+        environment.retain(|name, _| needed.contains(name) || !of_build.contains(name));
+        for (_, text) in
+            environment.iter_mut().filter(|(n, t)| needed.contains(*n) && is_withheld(t))
+        {
+            *text = Withheld::needed(text);
+        }
     }
 
     fn without_values(&self, mut text: &str, root: &Root) -> String {

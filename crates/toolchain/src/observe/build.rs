@@ -168,7 +168,9 @@ impl Observer for BuildObserver {
             && shim == tracee.id()
         {
             self.answer_shim(shim, request);
-            return found.moved.map_or(Ruling::Allow, Ruling::Redirect);
+            // It resolves a compiler's paths for itself, and must see the sandbox as it is.
+            let moved = found.moved.filter(|_| request.access != Access::Look);
+            return moved.map_or(Ruling::Allow, Ruling::Redirect);
         }
         match request.access {
             Access::Write(_) if !self.permits(*role, request, &found) => return Ruling::Refuse,

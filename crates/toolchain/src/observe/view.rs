@@ -179,9 +179,9 @@ impl View {
     fn beside(&self, at: &Path, rest: &[OsString], writes: bool) -> Option<PathBuf> {
         let place = self.inside(at)?;
         let alias = self.aliases.all.iter().find(|alias| place == &*alias.place)?;
-        let next = rest.last().filter(|_| rest.iter().any(|part| part != ".."))?;
-        let comes_back = Some(&**next) == alias.path.file_name();
-        let is_ours = next != ".." && at.with_file_name(next).symlink_metadata().is_ok();
+        let next = rest.last().filter(|next| *next != "..");
+        let comes_back = next.is_some_and(|next| Some(&**next) == alias.path.file_name());
+        let is_ours = next.is_some_and(|next| at.with_file_name(next).symlink_metadata().is_ok());
         (comes_back || !(writes || is_ours)).then(|| alias.path.parent().map(Path::to_owned))?
     }
 
@@ -299,6 +299,7 @@ mod tests {
         let mut host = host("a/mine");
         host.check(Access::Read, "@/tree/../config.mk", "~/a/config.mk");
         host.check(Access::Read, "@/tree/../../config.mk", "~/config.mk");
+        host.check(Access::Read, "@/tree/..", "~/a");
         host.check(Access::Read, "@/config.mk", "~/a/config.mk");
         host.check(Access::Read, "@/mine/config.mk", "@/tree/config.mk");
         host.check(Access::Read, "~/core/config.mk", "~/config.mk");

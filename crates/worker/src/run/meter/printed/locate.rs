@@ -37,6 +37,12 @@ static UNIT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static DECLARED: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?i)units?["']? *[:=] *["']?(?<word>\p{L}+)"#));
+
+/// How far below a number its unit may be declared.
+const LINES_TO_A_UNIT: usize = 3;
+
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*m"));
 static PER: LazyLock<Regex> = LazyLock::new(|| regex(r"^ per \p{L}+"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"(?<number>[0-9] *)?(?<word>\p{L}+)"));
@@ -52,10 +58,43 @@ pub fn last(pattern: &Regex, text: &[u8]) -> Option<Result<Printed, Unreadable>>
     let within = |range: Range<usize>| range.start - start..range.end - start;
     let line =
         Line { pattern, text: &text[start..end], whole: within(whole), group: within(group) };
-    Some(line.read().map(|printed| match found.name(UNIT_GROUP) {
-        Some(unit) => Printed { unit: lossy(unit.as_bytes()).trim().into(), ..printed },
-        None => printed,
+    Some(line.read().and_then(|printed| {
+        if let Some(later) = in_another_unit(pattern, &text[end..], &printed.unit) {
+            return Err(Unreadable::ambiguous(format!(
+                "the regex `{pattern}` matched `{printed}`, and misses the later `{later}` only \
+                 for its unit"
+            )));
+        }
+        let unit = match found.name(UNIT_GROUP) {
+            Some(unit) => lossy(unit.as_bytes()).trim().into(),
+            None if printed.unit.is_empty() => unit_below(&text[end..]),
+            None => return Ok(printed),
+        };
+        Ok(Printed { unit, ..printed })
     }))
+}
+
+/// A line of `rest` that the regex would match, were it in this unit. It may be the line that is
+/// meant, printed by a run that was slow enough for a larger unit.
+fn in_another_unit(pattern: &Regex, rest: &[u8], unit: &str) -> Option<String> {
+    let is_kin = |word: &[u8]| units::ratio(&lossy(word), unit).is_some_and(|ratio| ratio != 1.0);
+    let would_match = |line: &&[u8]| {
+        let quantities = WORD.captures_iter(line).filter(|found| found.name("number").is_some());
+        let mut words = quantities.filter_map(|found| found.name("word"));
+        words.any(|word| {
+            let (before, after) = (&line[..word.start()], &line[word.end()..]);
+            is_kin(word.as_bytes()) && pattern.is_match(&[before, unit.as_bytes(), after].concat())
+        })
+    };
+    let mut lines = rest.split(|byte| *byte == b'\n').filter(|_| !unit.is_empty());
+    lines.find(would_match).map(|line| lossy(line).trim().into())
+}
+
+/// The unit that one of the next lines declares, as `"time_unit": "ns"` does in JSON.
+fn unit_below(rest: &[u8]) -> String {
+    let mut lines = rest.split(|byte| *byte == b'\n').take(LINES_TO_A_UNIT + 1);
+    let declared = lines.find_map(|line| Some(lossy(&DECLARED.captures(line)?["word"])));
+    declared.filter(|word| units::is_unmistakable(word)).unwrap_or_default()
 }
 
 /// The first group but the unit's, or else all of the match.
@@ -194,7 +233,9 @@ impl Line<'_> {
             unit.end += PER.find(&rest[unit.end..]).map_or(0, |per| per.len());
             // As in `cost 5 size=7`. The `m` of `1m30s` is no such label.
             let is_label = |next: &u8| next.is_ascii_digit() || b"=:_-".contains(next);
-            if unit.start > 0 && rest.get(unit.end).is_some_and(is_label) {
+            let is_unit = units::is_unmistakable(&lossy(word.as_bytes()))
+                && rest.get(unit.end).is_some_and(|next| b":_-".contains(next));
+            if unit.start > 0 && !is_unit && rest.get(unit.end).is_some_and(is_label) {
                 unit = 0..0;
             }
         }

@@ -169,3 +169,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_unit_is_not_lost_to_a_colon_to_another_line_or_to_the_regex() {
+    let find = |pattern: &str, text: &str| {
+        last(&regex::bytes::Regex::new(pattern).unwrap(), text.as_bytes()).unwrap()
+    };
+    for (pattern, good, bad) in [
+        (r"took ([\d.]+)", "took 900 ms: ok", "took 1.8 s: ok"),
+        (r"took ([\d.]+)", "took 900 ns_per_op", "took 1.8 us_per_op"),
+        (
+            r"real: ([\d.]+)",
+            "real: 900,\ncpu: 1,\ntime_unit: ns",
+            "real: 1.8,\ncpu: 1,\ntime_unit: us",
+        ),
+    ] {
+        let [good, bad] = [good, bad].map(|text| find(pattern, text).unwrap());
+        assert!((value(&bad, &good).unwrap() - 1800.0).abs() < 1e-6, "{bad} beside {good}");
+    }
+    let text = "setup 5 ms\ntotal 1.8 s";
+    assert_eq!(find(r"([\d.]+) ms", text).unwrap_err().fault, Fault::Ambiguous);
+    assert_eq!(find(r"setup ([\d.]+) ms", text).unwrap().number, "5");
+}
