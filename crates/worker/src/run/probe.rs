@@ -126,17 +126,22 @@ impl Prober<'_, '_> {
         let parallelism = self.runner.parallelism.take();
         let traced = self.trace_once();
         self.runner.parallelism = parallelism;
-        match traced?.behaviour {
-            // Only a limit that the user set can be so tight that the tracer is to blame.
-            Err(breakage)
-                if breakage.fault == Fault::Timeout
-                    && !self.may_fail()
-                    && self.task.setup.benchmark.timeout.is_none() =>
-            {
-                Err(Failure::Broken(breakage).into())
+        let breakage = match traced.map_err(anyhow::Error::downcast) {
+            Ok(Traced { behaviour: Ok(_), .. }) => return Ok(()),
+            Ok(Traced { behaviour: Err(breakage), .. }) | Err(Ok(Failure::Broken(breakage))) => {
+                breakage
             }
-            _ => Ok(()),
-        }
+            Err(Ok(failure)) => return Err(failure.into()),
+            Err(Err(error)) => return Err(error),
+        };
+        // The plain run that follows tells better of any other failure.
+        let is_final = match breakage.fault {
+            Fault::Decoy | Fault::BuildsInRun => true,
+            // Only a limit that the user set can be so tight that the tracer is to blame.
+            Fault::Timeout => !self.may_fail() && self.task.setup.benchmark.timeout.is_none(),
+            _ => false,
+        };
+        if is_final { Err(Failure::Broken(breakage).into()) } else { Ok(()) }
     }
 
     /// With its duration. None for a test that fails at the bad end.
