@@ -233,8 +233,8 @@ fn bisect_crashing(when: &str) -> Run {
 
 #[test]
 fn a_chance_crash_is_reported_and_changes_nothing_else() {
-    // The first run of all; the traced one; the first with a layout; and a whole block.
-    for when in ["run == 1", "run == 2", "run == 3", "run >= 3 && run <= 5"] {
+    // The first runs, which are traced, plain and traced; the first with a layout; a whole block.
+    for when in ["run == 1", "run == 2", "run == 3", "run == 4", "run >= 4 && run <= 6"] {
         let result = bisect_crashing(when).json(0);
         assert_found(&result, &["bench.c"]);
         let warnings = result["warnings"].to_string();

@@ -86,15 +86,18 @@ fn gc_spares_a_snapshot_that_is_not_yet_submitted() {
 #[test]
 fn the_state_stays_within_its_limit_unasked_and_keeps_every_result() {
     let project = project();
-    for number in 1..=4 {
+    let investigate = |number: u32| {
         project.write("big", &format!("version {number} ").repeat(400_000));
         let mut command = project.command(&format!("compare {COST} 'echo cost 1' 'echo cost 2'"));
         assert!(command.env("PERFSECT_MAX_STATE", "10MB").output().unwrap().status.success());
-    }
-    let kept =
-        "find ../state/perfsect/blobs -size +1M -exec head -c 10 {} \\; -exec echo \\; | sort";
-    let kept = project.shell(kept);
-    assert!(kept.contains('4') && !kept.contains(['1', '2']), "{kept}");
+    };
+    (1..=3).for_each(investigate);
+    // What was stored in the last moments is spared, and on a fast machine that is all of it.
+    eventually("the oldest trees to go", || {
+        investigate(4);
+        let kept = project.shell("find ../state/perfsect/blobs -size +1M -exec head -c 10 {} +");
+        kept.contains("version 4") && !kept.contains("version 1") && !kept.contains("version 2")
+    });
     assert_eq!(project.perfsect("report 1 --json").json(0)["verdict"], "found");
 }
 

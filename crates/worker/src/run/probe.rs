@@ -35,7 +35,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     runner.parallelism = task.setup.benchmark.cores.is_none().then(Parallelism::default);
     let variant = runner.load(&task.program)?;
     let mut prober = Prober { task, runner, variant, failures: Vec::new() };
-    prober.guard()?;
+    let failed_first = prober.guard()?;
     let (first, duration) = prober.first_run()?;
     let parallelism = prober.runner.parallelism;
     // Later runs get only the cores that it used, so the rest of these do too.
@@ -51,6 +51,8 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
         traced = prober.trace()?;
     }
     let Traced { behaviour, accesses, sharing } = traced;
+    // It was chance, and not the tracer.
+    prober.failures.extend(failed_first.filter(|_| behaviour.is_ok()));
     let mut second = behaviour.ok();
     // Some programs, such as those with a leak checker, refuse to run while traced.
     let accesses = accesses.filter(|_| second.is_some() || prober.may_fail());
@@ -118,16 +120,17 @@ impl Prober<'_, '_> {
     }
 
     /// Runs a build's benchmark under the tracer before any run that could harm the user's tree.
-    fn guard(&mut self) -> Result<()> {
+    /// Returns how that run failed, if it may have done so by chance.
+    fn guard(&mut self) -> Result<Option<Breakage>> {
         if Aliases::of_tree(&self.variant.tree, &self.runner.context.worker.store)?.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         // The tracer's own process must not count as one of the benchmark's.
         let parallelism = self.runner.parallelism.take();
         let traced = self.trace_once();
         self.runner.parallelism = parallelism;
         let breakage = match traced.map_err(anyhow::Error::downcast) {
-            Ok(Traced { behaviour: Ok(_), .. }) => return Ok(()),
+            Ok(Traced { behaviour: Ok(_), .. }) => return Ok(None),
             Ok(Traced { behaviour: Err(breakage), .. }) | Err(Ok(Failure::Broken(breakage))) => {
                 breakage
             }
@@ -141,7 +144,10 @@ impl Prober<'_, '_> {
             Fault::Timeout => !self.may_fail() && self.task.setup.benchmark.timeout.is_none(),
             _ => false,
         };
-        if is_final { Err(Failure::Broken(breakage).into()) } else { Ok(()) }
+        if is_final {
+            return Err(Failure::Broken(breakage).into());
+        }
+        Ok((!self.may_fail() && is_worth_repeating(breakage.fault)).then_some(breakage))
     }
 
     /// With its duration. None for a test that fails at the bad end.
