@@ -65,6 +65,8 @@ pub struct Running {
     pub is_halted: bool,
     pub is_detached: bool,
     pub has_been_watched: bool,
+    /// When it last had a watcher, or else when it was opened.
+    pub watched_at: Duration,
     /// How many of its tasks have killed their workers since it was opened.
     pub set_aside: u32,
     investigation: Investigation,
@@ -117,6 +119,7 @@ impl Running {
             is_halted: false,
             is_detached: false,
             has_been_watched: false,
+            watched_at: now,
             set_aside: 0,
             elapsed: Duration::ZERO,
             budget: spec.budget,

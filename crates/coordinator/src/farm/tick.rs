@@ -68,9 +68,13 @@ impl Farm {
     fn lose_patience(&mut self, owner: OwnerId, stuck: Option<Stuck>) -> Option<Happening> {
         let running = self.running.get_mut(&owner)?;
         running.watchers.retain(|watcher| !watcher.is_closed());
-        let (is_embedded, age) = (self.kind == Kind::Embedded, self.now - running.opened);
+        if !running.watchers.is_empty() {
+            running.watched_at = self.now;
+        }
+        // After Ctrl-C a client has no watcher for a moment, and must still get its evidence.
+        let (is_embedded, alone) = (self.kind == Kind::Embedded, self.now - running.watched_at);
         let patience = if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };
-        if is_embedded && running.is_forsaken() && age > patience {
+        if is_embedded && running.is_forsaken() && alone > patience {
             return Some(Happening::Halt(Halt::Interrupted));
         }
         let fault = |why| Some(Happening::Halt(Halt::Fault(why)));
