@@ -297,6 +297,7 @@ mod tests {
     #[test]
     fn the_trees_neighbours_can_be_read_but_not_written() {
         let mut host = host("a/mine");
+        fs::create_dir(host.path("~/a")).unwrap();
         host.check(Access::Read, "@/tree/../config.mk", "~/a/config.mk");
         host.check(Access::Read, "@/tree/../../config.mk", "~/config.mk");
         host.check(Access::Read, "@/tree/..", "~/a");
