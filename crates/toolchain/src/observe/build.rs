@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     View,
     compilers::{Program, Programs, driver_named},
-    guard::Guard,
+    guard::{self, Guard},
     view::Resolved,
 };
 use crate::{
@@ -45,6 +45,8 @@ pub struct Observed {
     pub created: BTreeSet<PathBuf>,
     /// Those of them that a compiler read.
     pub compiled_from: BTreeSet<PathBuf>,
+    /// What a compiler wrote outside the sandbox, and the build did not remove.
+    pub compiled_to: BTreeSet<PathBuf>,
     /// All that it read or executed, in the sandbox too. These may refer to variables.
     pub used: BTreeMap<PathBuf, Used>,
     /// What it wrote in its tree.
@@ -174,7 +176,8 @@ impl Observer for BuildObserver {
         }
         match request.access {
             Access::Write(_) if !self.permits(*role, request, &found) => return Ruling::Refuse,
-            Access::Write(_) => {
+            Access::Write(writing) => {
+                self.note_output(*role, &found.real, writing);
                 self.written.insert(found.real.clone().into());
                 self.linked.extend(matches!(role, Role::Step { .. }).then(|| found.real.clone()));
             }
@@ -308,6 +311,18 @@ impl BuildObserver {
             (Program::Rustc, Role::Build) => {
                 (family == Family::Rust).then(|| Shim::Compiler("rustc".into()))
             }
+        }
+    }
+
+    fn note_output(&mut self, role: Role, path: &Path, writing: trace::Writing) {
+        if writing == trace::Writing::Remove {
+            self.observed.compiled_to.remove(path);
+        } else if writing == trace::Writing::Overwrite
+            && matches!(role, Role::Step { has_reached_compiler: true, .. })
+            && self.view.inside(path).is_none()
+            && guard::is_temporary(path)
+        {
+            self.observed.compiled_to.extend(path.to_str().map(PathBuf::from));
         }
     }
 

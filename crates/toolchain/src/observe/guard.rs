@@ -40,6 +40,10 @@ pub fn caches() -> Vec<PathBuf> {
     usual.chain(given).filter_map(real).filter(|cache| !home().starts_with(cache)).collect()
 }
 
+pub fn is_temporary(path: &Path) -> bool {
+    TEMPORARY.iter().any(|top| path.starts_with(top))
+}
+
 fn home() -> PathBuf {
     env::var_os("HOME").map(PathBuf::from).unwrap_or_default()
 }
@@ -78,7 +82,7 @@ impl Guard {
         }
         let is_log = writing == Writing::Append
             || writing == Writing::Overwrite && self.logs.iter().any(|log| log == path);
-        let is_temporary = TEMPORARY.iter().any(|top| path.starts_with(top));
+        let is_temporary = is_temporary(path);
         let Ok(file) = path.symlink_metadata() else {
             // A call that cannot succeed needs no refusal.
             if matches!(writing, Writing::Metadata | Writing::Remove) {

@@ -36,6 +36,8 @@ pub fn check(root: &Root, aliases: &Aliases, observed: &Observed, ended: Result<
     let code = made.map(walkdir::DirEntry::into_path).find(|path| products::is_machine_code(path));
     // The other side would write the same file, and a replay would read whichever came last.
     let code = code.or_else(|| observed.compiled_from.iter().find(|path| path.is_file()).cloned());
+    // The other side has been refused for that very file, and has removed it.
+    let code = code.or_else(|| observed.compiled_to.iter().find(|path| !path.exists()).cloned());
     let error = if let Some(link) = refused.iter().find_map(|write| write.through.clone()) {
         WritesThrough(link).into()
     } else if let Some(write) = refused.iter().find(|write| matters(&write.path)) {
