@@ -96,10 +96,15 @@ impl Surroundings {
 
 fn relevant(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
     // Beside devices, /dev has links to the descriptors of whoever asks.
-    let is_device = |path: &Path| path.starts_with("/dev") && !path.starts_with("/dev/shm");
-    paths.into_iter().filter(move |path| {
-        !is_device(path) && !IRRELEVANT.split_whitespace().any(|start| path.starts_with(start))
+    paths.into_iter().filter(|path| {
+        !is_among_devices(path)
+            && !IRRELEVANT.split_whitespace().any(|start| path.starts_with(start))
     })
+}
+
+/// /dev/shm holds ordinary files.
+pub(crate) fn is_among_devices(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
 fn destination(path: &Path) -> Option<Digest> {

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     capture::{Config, Shim, libtool},
     environment::Used,
+    fingerprint::is_among_devices,
     trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee},
 };
 
@@ -240,7 +241,7 @@ impl BuildObserver {
             _ if is_hidden => false,
             (Some(_), _) => {
                 let exists = found.real.symlink_metadata().is_ok();
-                found.real.starts_with("/dev") && !found.real.starts_with("/dev/shm")
+                is_among_devices(&found.real)
                     || exists && writing == trace::Writing::Create
                     || !exists && writing == trace::Writing::Remove
             }
@@ -283,10 +284,9 @@ impl BuildObserver {
         let program = match found.real.exists() {
             true => self.programs.recognise(&request.path, &found.real),
             // rustc looks for its linker in a directory of its own first, and must not find it there.
-            false if self.config.identity.family == Family::Rust && name != "rustc" => return None,
+            false if *role != Role::Build || family == Family::Rust => return None,
             // A configured tree may name a compiler that this worker lacks. A search of PATH finds
             // the shims first, so it comes here only for a name that they leave alone.
-            false if *role != Role::Build || family == Family::Rust => return None,
             false => driver_named(name).filter(|_| !is_on_path(&request.path))?,
         };
         let is_query =

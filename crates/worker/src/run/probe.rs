@@ -54,7 +54,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     // It was chance, and not the tracer.
     prober.failures.extend(failed_first.filter(|_| behaviour.is_ok()));
     let mut second = behaviour.ok();
-    // Some programs, such as those with a leak checker, refuse to run while traced.
+    // Some programs, such as those that start a debugger, refuse to run while traced.
     let accesses = accesses.filter(|_| second.is_some() || prober.may_fail());
     let Prober { runner, variant, .. } = &prober;
     let opened = accesses.as_ref().map(|seen| opened_files(runner, variant, seen)).transpose()?;
