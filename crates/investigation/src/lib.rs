@@ -4,44 +4,28 @@
 //! levels are `async` functions on a private single-threaded executor, only so that they read from
 //! top to bottom. The same inputs in the same order give the same commands.
 
-mod advice;
-mod bench;
-mod bisect;
-mod checkpoint;
-mod command;
-mod commit;
-mod compare;
-mod compile_levels;
-mod compile_time;
-mod debuglocs;
-mod ends;
-mod findings;
-mod flag;
-mod function;
-mod hotspots;
-mod lab;
-mod linking;
-mod making;
-mod object;
-mod origins;
-mod pass;
-mod program_levels;
-mod replay;
-mod timing;
-mod trace;
+mod additive;
+mod farm;
+mod history;
+mod program;
+mod questions;
+mod shared;
 
 use std::time::Duration;
 
-pub use checkpoint::Checkpoint;
+use additive::{compile_time, debuglocs};
+use farm::lab::{Halt, Lab};
 use futures::{executor::LocalPool, task::LocalSpawnExt};
-use lab::{Halt, Lab};
 use perfsect_model::{
     Event,
     finding::{Cost, Verdict},
     spec::{Question, Spec},
     task::{Completion, Job},
 };
+use questions::{bisect, command, compare, replay};
 use serde::{Deserialize, Serialize};
+pub use shared::checkpoint::Checkpoint;
+use shared::findings;
 
 /// Names a task within one investigation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

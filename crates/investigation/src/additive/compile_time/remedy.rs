@@ -1,0 +1,106 @@
+//! Finds options that win a pass's time back, and measures them on the whole build.
+
+use futures::{StreamExt, stream};
+use perfsect_model::{
+    Activity, Sides,
+    build::Family,
+    evidence::{Place, Remedy},
+    pass::{Alteration, Reach, Skip},
+    task::{Compile, CompilePair, Controlled, ListWorkarounds, TakeControl, TimeCompiles},
+};
+
+use super::CompileTime;
+use crate::{
+    additive::{Ends, Pair},
+    shared::findings,
+};
+
+/// A candidate is measured at once if it seems to win back this much of what the pass adds. If none
+/// does, the best is, provided it wins back the second part.
+const GOOD_ENOUGH: f64 = 0.7;
+const WORTH_MENTIONING: f64 = 0.3;
+
+/// Candidates that may fail on the whole build.
+const MOST_MEASURED: usize = 3;
+
+/// The options to paste, and what they do. `share` is the pass's part of the whole slowdown.
+pub async fn find(
+    ends: &Ends<'_, CompileTime>,
+    files: &[Pair<'_>],
+    (function, canonical): (Option<&str>, &str),
+    share: f64,
+) -> Option<(String, Remedy)> {
+    let (lab, compile) = (ends.timing.lab, files[0].bad?);
+    let controlled = *lab.run(TakeControl { compile: compile.clone() }).await.ok()?;
+    let candidates = candidates(ends, &controlled, function, canonical).await;
+    lab.report(Activity::Narrowing, Some(candidates.len()));
+
+    // A sample of files stands for all of them, and has its own part of what the pass adds.
+    let place = if files.len() > 1 { Place::Build } else { Place::File };
+    let (whole, Sides { good, bad }) = (ends.whole(), ends.amounts_of(files[0]));
+    let expected = share * if place == Place::File { whole.added() } else { bad - good };
+    let screen = async |(coin, (text, flags)): (u64, (String, Vec<String>))| {
+        let compiles = Sides { good: Some(compile.with(&flags)), bad: Some(compile.clone()) };
+        let (mut part, timeout) = (f64::INFINITY, Some(controlled.patience));
+        // Refuting a candidate that was only lucky takes far more pairs than a second look.
+        for coin in [coin, coin + 1] {
+            let pair = CompilePair { compiles: compiles.clone(), coin, timeout };
+            let seconds = lab.run(TimeCompiles { pair }).await.ok()?;
+            part = part.min((seconds.bad - seconds.good) / expected);
+            if part < WORTH_MENTIONING {
+                return None;
+            }
+        }
+        Some((part, text, flags))
+    };
+    let mut screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
+    let (mut partial, mut measured) = (Vec::new(), 0);
+    while measured < MOST_MEASURED {
+        let (part, text, flags) = match screening.next().await {
+            Some(Some(screened)) if screened.0 >= GOOD_ENOUGH => screened,
+            Some(other) => {
+                partial.extend(other);
+                partial.sort_by(|a: &(f64, _, _), b| a.0.total_cmp(&b.0));
+                continue;
+            }
+            None => partial.pop()?,
+        };
+        measured += 1;
+        let changed = |other: &Compile| {
+            (place == Place::Build || other == compile).then(|| other.with(&flags))
+        };
+        if let Some(gain) = ends.gain(changed, share * part.min(1.0)).await {
+            let Sides { good, bad } = whole.0;
+            let fixed = bad / gain.estimate.exp();
+            let (recovers, left) = ((bad - fixed) / (bad - good), fixed / good);
+            let gain = findings::effect(gain);
+            return Some((text, Remedy { place, recovers, gain, left, alternatives: Vec::new() }));
+        }
+    }
+    None
+}
+
+/// Each as text and as options. An edit of the source is left out: it would be timed preprocessed.
+async fn candidates(
+    ends: &Ends<'_, CompileTime>,
+    controlled: &Controlled,
+    function: Option<&str>,
+    canonical: &str,
+) -> Vec<(String, Vec<String>)> {
+    let is_llvm = controlled.support.family != Family::Gcc;
+    let task = ListWorkarounds {
+        controlled: controlled.clone(),
+        function: function.unwrap_or_default().to_owned(),
+        canonical: canonical.to_owned(),
+        // GCC's switch wants the number of each instance, which only a dear listing would give.
+        skips: Vec::from_iter(is_llvm.then(|| Skip::Everywhere { pass: canonical.to_owned() })),
+    };
+    let mut all = ends.timing.lab.run(task).await.unwrap_or_default();
+    // Options for a whole pass are the ones that are documented, and that outlive a release.
+    all.sort_by_key(|one| (one.reach != Reach::Pass, one.reach));
+    let options = all.into_iter().filter_map(|one| match one.alteration {
+        Alteration::Flags(flags) => Some((one.text, flags)),
+        _ => None,
+    });
+    options.collect()
+}

@@ -1,0 +1,246 @@
+//! The two builds, and what a survey has seen of each of their files.
+
+use std::{cell::Cell, collections::BTreeSet, marker::PhantomData, rc::Rc};
+
+use perfsect_model::{
+    Activity, Side, Sides,
+    build::Form,
+    finding::{Culprit, Report},
+    spec::{Bisect, Level, Spec, Start},
+    task::{Compile, Layout},
+};
+use perfsect_search::{Interval, Layouts};
+
+use super::{
+    CompileMetric, Pair,
+    files::{self, Files, Key},
+    named, object,
+    proof::Whole,
+    totals::{Compiles, Spare, Weights},
+};
+use crate::{
+    Stop,
+    farm::{
+        advice,
+        ends::{self, End, Setting, Tried},
+        lab::{Lab, Trouble},
+        timing::{Compared, Comparing, Slowdown, Stake, Timing},
+    },
+    questions::bisect::Levels,
+    shared::findings,
+};
+
+/// A good and a bad build, whose files have each been looked at.
+pub struct Ends<'a, M> {
+    pub bisect: &'a Bisect,
+    /// It has the lab and the spec.
+    pub timing: Timing<'a>,
+    pub builds: Sides<End>,
+    names: Sides<String>,
+    pub(super) files: Sides<Rc<Files>>,
+    /// The names of the files that are assembly on either side.
+    assembled: BTreeSet<String>,
+    pub(super) weights: Rc<Weights>,
+    pub(super) spare: Rc<Spare>,
+    /// Between the whole builds, once that is proven. The survey's is only a glance.
+    ratio: Cell<Option<f64>>,
+    metric: PhantomData<M>,
+}
+
+impl<'a, M: CompileMetric> Ends<'a, M> {
+    pub async fn prepare(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        settings: Sides<Setting>,
+    ) -> Result<Self, Stop> {
+        let names = settings.as_ref().map(|setting| setting.name.clone());
+        let builds = ends::build_both(lab, bisect, &settings).await?;
+        let files = builds.as_ref().map(|end| Rc::new(Files::of::<M>(end, bisect.from.as_ref())));
+        files::check(lab, &builds, &files, bisect.from.as_ref())?;
+        lab.report(Activity::Checking, None);
+        let timing =
+            Timing::new(lab, spec, &Tried { exact: M::IS_EXACT, ..Tried::not_run(spec) }, 1.0);
+        let weights = Weights::survey::<M>(&timing, files.as_ref().map(|files| &**files)).await;
+        let weights = Rc::new(weights.map_err(|trouble| {
+            let side = if let Trouble::Broken(broken) = &trouble { broken.side } else { None };
+            advice::explain(side.map_or("one of the compilers", |side| &names[side]), trouble)
+        })?);
+        let units = builds.good.build.units.iter().chain(&builds.bad.build.units);
+        let assembled = units.filter(|unit| unit.form == Form::Assembled);
+        let assembled = assembled.map(|unit| unit.name.clone()).collect();
+        Ok(Self {
+            bisect,
+            timing,
+            builds,
+            names,
+            files,
+            assembled,
+            weights,
+            spare: Rc::default(),
+            ratio: Cell::default(),
+            metric: PhantomData,
+        })
+    }
+
+    fn compiles(&self, files: &Rc<Files>, build_seconds: f64) -> Compiles<M> {
+        Compiles::new(files.clone(), self.files.clone(), self.weights.clone(), build_seconds)
+    }
+
+    pub(super) fn pair(&self, key: &Key) -> Pair<'_> {
+        self.files.as_ref().map(|files| files.get(key))
+    }
+
+    /// The metric of each whole build, with the floor.
+    pub fn whole(&self) -> Whole {
+        let sum = |side| self.weights.values().map(|amounts| amounts[side]).sum::<f64>();
+        let Sides { good, bad } = Sides::from_fn(|side| sum(side) + M::FLOOR);
+        Whole(Sides { good, bad: self.ratio.get().map_or(bad, |ratio| good * ratio) })
+    }
+
+    /// Each compile of one side, with the name of its file.
+    pub fn files(&self, side: Side) -> impl Iterator<Item = (&str, &Compile)> {
+        self.files[side].iter().map(|(key, compile)| (key.name.as_str(), compile))
+    }
+
+    /// What the survey saw of a file.
+    pub fn amounts_of(&self, pair: Pair) -> Sides<f64> {
+        let it = self.weights.iter().find(|(key, _)| self.pair(key) == pair);
+        it.map(|(_, seen)| *seen).unwrap_or_default()
+    }
+
+    /// The bad build against itself with the compiles that `change` replaces, if that is proven to
+    /// win a good part of `share` of the slowdown.
+    pub async fn gain(
+        &self,
+        change: impl Fn(&Compile) -> Option<Compile>,
+        share: f64,
+    ) -> Option<Interval> {
+        let (fixed, whole) = (Rc::new(self.files.bad.changed(change)), self.whole());
+        let files = Sides { good: &fixed, bad: &self.files.bad };
+        let build = async |side, _| Ok(self.compiles(files[side], 0.0));
+        let estimate = -(1.0 - share * whole.added() / whole.0.bad).ln();
+        let expected = Interval { estimate, low: estimate, high: estimate };
+        match self.timing.compare(Layouts::AsBuilt, &build, expected, Stake::Claim).await {
+            Compared::Worse(gain) => Some(gain.interval),
+            _ => None,
+        }
+    }
+
+    pub(super) fn shares_passes(&self) -> bool {
+        !self.builds.as_ref().map(|end| end.build.family).differ()
+    }
+
+    pub(super) fn has_parts(&self, file: &str) -> bool {
+        !self.assembled.contains(file)
+    }
+
+    pub fn reaches(&self, level: Level) -> bool {
+        self.bisect.until >= level
+    }
+
+    /// The function that `--from` gives.
+    pub(super) fn named(&self) -> Option<&str> {
+        match &self.bisect.from {
+            Some(Start::Function(name)) => Some(name),
+            _ => None,
+        }
+    }
+
+    async fn elaborate(&self, files: &[Pair<'_>], function: Option<&str>, culprit: &mut Culprit) {
+        if culprit.level == Level::Pass {
+            return M::elaborate(self, files, function, culprit).await;
+        }
+        for below in &mut culprit.culprits {
+            Box::pin(self.elaborate(files, culprit.symbol.as_deref(), below)).await;
+        }
+        if culprit.level == Level::Function && self.reaches(Level::Pass) && self.shares_passes() {
+            M::trace_back(self, files[0], culprit).await;
+        }
+    }
+}
+
+impl<M: CompileMetric> Levels for Ends<'_, M> {
+    type Built = Rc<Files>;
+    type Variant = Compiles<M>;
+
+    fn timing(&self) -> &Timing<'_> {
+        &self.timing
+    }
+
+    fn layouts(&self) -> Layouts {
+        Layouts::AsBuilt
+    }
+
+    fn names(&self) -> &Sides<String> {
+        &self.names
+    }
+
+    async fn end(&self, side: Side, _: Layout) -> Result<Compiles<M>, Trouble> {
+        Ok(self.compiles(&self.files[side], 0.0))
+    }
+
+    async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
+        let build = async |side, _| {
+            let mut compiles = self.compiles(&self.files[side], 0.0);
+            compiles.spare = Some(self.spare.clone());
+            Ok(compiles)
+        };
+        let settings = self.timing.settings(Layouts::AsBuilt, Stake::Claim);
+        let comparing = Comparing::new(settings).finish(&self.timing, &build).await;
+        comparing.judge(&self.timing, &self.names, report)?;
+        Ok(comparing.slowdown())
+    }
+
+    async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
+        self.timing.lab.enter(Level::Object);
+        // An exact survey needs no correcting.
+        self.ratio.set((!M::IS_EXACT).then(|| slowdown.interval.estimate.exp()));
+        let cases = match self.named() {
+            Some(name) => named::cases(self, name, report).await,
+            None => object::cases(self, report).await,
+        };
+        let cases = match cases {
+            Ok(cases) => cases,
+            Err(trouble) => return report.stopped = Some(self.timing.why_no_reply(trouble)),
+        };
+        // All are proven before any is taken further, so that the budget cannot cost a culprit.
+        for (pairs, mut culprit) in cases {
+            self.elaborate(&pairs, None, &mut culprit).await;
+            report.culprits.push(culprit);
+        }
+        findings::fit(&mut report.culprits, 1.0);
+        findings::rank(&mut report.culprits);
+        report.unexplained = (1.0 - report.culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
+    }
+
+    async fn conclude(&self, report: &mut Report) {
+        report.typical = report.typical.map(|typical| typical.map(|value| value - M::FLOOR));
+        M::conclude(self, report).await;
+    }
+
+    async fn adopt(&self, end: End) -> Result<Rc<Files>, Trouble> {
+        Ok(Rc::new(Files::of::<M>(&end, self.bisect.from.as_ref())))
+    }
+
+    async fn variant_of(
+        &self,
+        files: &Rc<Files>,
+        _: Layout,
+        seconds: f64,
+    ) -> Result<Compiles<M>, Trouble> {
+        Ok(self.compiles(files, seconds))
+    }
+
+    async fn between(
+        &self,
+        bisect: &Bisect,
+        settings: Sides<Setting>,
+        slowdown: Slowdown,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        let Timing { lab, spec, .. } = self.timing;
+        Ends::<M>::prepare(lab, spec, bisect, settings).await?.descend(slowdown, report).await;
+        Ok(())
+    }
+}

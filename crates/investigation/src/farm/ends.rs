@@ -1,0 +1,214 @@
+//! Builds the good and the bad end, and runs each for the first time.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use perfsect_model::{
+    Activity, Side, Sides,
+    build::Build,
+    spec::{Bisect, Compiler, Metric, Source, Spec},
+    task::{Capture, Opened, Probe, Program, Setup, Sharing, Spread, Tools, Usage},
+};
+
+use crate::{
+    Stop,
+    farm::{
+        advice,
+        lab::{Done, Lab, Trouble, on_both},
+        timing::warn_of_chance,
+    },
+};
+
+/// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
+/// so many times as long as the slower end. Each gets some seconds more, for a machine that stalls.
+const BAD_END_PATIENCE: (u32, Duration) = (100, Duration::from_secs(10));
+const VARIANT_PATIENCE: (u32, Duration) = (10, Duration::from_secs(5));
+
+/// One side's captured build.
+#[derive(Clone)]
+pub struct End {
+    pub capture: Capture,
+    pub build: Build,
+    pub tools: Tools,
+}
+
+/// What the first runs showed.
+pub struct Tried {
+    /// For every run from now on.
+    pub setup: Setup,
+    pub exact: bool,
+    /// None where nothing ran, or its files could not be seen.
+    pub opened: Option<Sides<BTreeMap<String, Opened>>>,
+    pub decoys: Sides<BTreeMap<String, String>>,
+    /// How long one run of each end takes, if they ran.
+    pub pair: Option<Duration>,
+}
+
+/// Whether the bad end must print what the good one does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outputs {
+    MustAgree,
+    MayDiffer,
+}
+
+/// A program and the compiler for it: an end, or a position in a history.
+#[derive(Clone)]
+pub struct Setting {
+    /// How messages refer to it.
+    pub name: String,
+    pub source: Source,
+    pub compiler: Compiler,
+}
+
+impl End {
+    /// The end, and how many seconds it took to build.
+    pub async fn build(
+        lab: &Lab,
+        bisect: &Bisect,
+        setting: &Setting,
+    ) -> Result<(Self, f64), Trouble> {
+        let Setting { source, compiler, .. } = setting.clone();
+        let capture = Capture {
+            source,
+            build: bisect.build.clone(),
+            compiler: compiler.clone(),
+            processor: None,
+        };
+        let Done { reply: build, seconds, .. } = self::capture(lab, capture.clone()).await?;
+        for name in &build.origins.disclosed {
+            lab.warn(format!(
+                "The build puts the value of {name} into its own commands or files. If that is a \
+                 secret, keep the state and the evidence as private as the program."
+            ));
+        }
+        Ok((
+            Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
+            seconds,
+        ))
+    }
+}
+
+/// Captures a build. `-march=native` means the same in all of an investigation's builds: the
+/// processor of the host on which the first of them asked for it.
+pub async fn capture(lab: &Lab, task: Capture) -> Result<Done<Build>, Trouble> {
+    let done = lab.run_timed(Capture { processor: lab.processor(), ..task.clone() }).await?;
+    match done.reply.origins.processor.map(|own| (own, lab.settle_processor(own))) {
+        Some((own, settled)) if own != settled => {
+            lab.run_timed(Capture { processor: Some(settled), ..task }).await
+        }
+        _ => Ok(done),
+    }
+}
+
+pub async fn build_both(
+    lab: &Lab,
+    bisect: &Bisect,
+    settings: &Sides<Setting>,
+) -> Result<Sides<End>, Stop> {
+    on_both(async |side| match End::build(lab, bisect, &settings[side]).await {
+        Ok((end, _)) => Ok(end),
+        Err(trouble) => Err(advice::explain(&settings[side].name, trouble)),
+    })
+    .await
+}
+
+pub async fn try_out(
+    lab: &Lab,
+    spec: &Spec,
+    names: &Sides<String>,
+    programs: Sides<Program>,
+    outputs: Outputs,
+) -> Result<Tried, Stop> {
+    lab.report(Activity::Checking, None);
+    let benchmark = &spec.benchmark;
+    let limit = |(times, more): (u32, Duration), usual: Duration| {
+        benchmark.timeout.unwrap_or(usual * times + more)
+    };
+    let probe = async |side: Side, setup: &Setup| {
+        let task = Probe { setup: setup.clone(), program: programs[side].clone() };
+        let probed =
+            lab.run(task).await.map_err(|trouble| advice::explain(&names[side], trouble))?;
+        probed.failures.iter().for_each(|failure| warn_of_chance(lab, Some(&names[side]), failure));
+        Ok(probed)
+    };
+    // A first run that takes half the budget leaves no room for an answer. Where less than that is
+    // left, the budget runs out first, and the benchmark is not blamed for it.
+    let timeout = benchmark.timeout.unwrap_or(lab.budget() / 2);
+    let mut setup = Setup::new(benchmark, timeout);
+    if benchmark.metric == Metric::Size {
+        setup.benchmark.cores.get_or_insert(1);
+    }
+    let good = probe(Side::Good, &setup).await?;
+    let mut expected = good.behaviour;
+    if outputs == Outputs::MayDiffer {
+        expected.output = None;
+    } else if expected.output.is_none() && benchmark.check.is_none() {
+        lab.warn(
+            "The benchmark prints something else on each run, so only its exit status shows that \
+             a variant is correct. Give --check to check more."
+                .into(),
+        );
+    }
+    (setup.expected, setup.processes) = (Some(expected), good.usage.processes);
+    setup.timeout = limit(BAD_END_PATIENCE, good.duration);
+    if benchmark.metric == Metric::PassFail {
+        // Hanging may be the very failure, so the bad end's time says nothing.
+        setup.timeout = limit(VARIANT_PATIENCE, good.duration);
+    }
+    let bad = probe(Side::Bad, &setup).await?;
+    if benchmark.metric != Metric::PassFail {
+        setup.timeout = limit(VARIANT_PATIENCE, good.duration.max(bad.duration));
+    }
+    provide_for(lab, &mut setup, Sides { good: good.usage, bad: bad.usage });
+    let exact = benchmark.metric == Metric::Size || good.exact && bad.exact;
+    // A bad end that hung or crashed may not have shown its files.
+    let bad_opened = bad.opened.or_else(|| good.opened.clone());
+    let opened = good.opened.zip(bad_opened).map(|(good, bad)| Sides { good, bad });
+    let decoys = Sides { good: good.decoys, bad: bad.decoys };
+    Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration) })
+}
+
+/// Every variant gets what either end needs, so that one which has lost its threads loses time.
+fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) {
+    let cores = *setup.benchmark.cores.get_or_insert(good.cores.max(bad.cores));
+    setup.processes = good.processes.max(bad.processes);
+    setup.sharing = match (&setup.benchmark.metric, good.sharing, bad.sharing) {
+        (Metric::Size, ..) => Sharing::Nothing,
+        // A test that hangs never ends its traced run.
+        (Metric::PassFail, Some(good), None) => good,
+        (_, good, bad) => good.unwrap_or(Sharing::Host).max(bad.unwrap_or(Sharing::Host)),
+    };
+    let (at_once, cpus) = (good.at_once.max(bad.at_once), good.cpus.max(bad.cpus));
+    setup.spread = match () {
+        () if cpus > cores => Spread::Siblings,
+        () if at_once > 1 && cores > 1 => Spread::Cores,
+        () => Spread::Nowhere,
+    };
+    if at_once > cpus && matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
+        lab.warn(format!(
+            "The benchmark runs {at_once} threads or processes at once, and the largest worker has \
+             cores for {cpus}. The result may not hold on a machine with more."
+        ));
+        if bad.at_once < good.at_once {
+            lab.doubt(format!(
+                "the bad side runs fewer threads at once, which costs nothing on {cpus} CPUs. Use \
+                 a worker with more, or give --cores {cpus} if that is where it is to run."
+            ));
+        }
+    }
+}
+
+impl Tried {
+    /// For a metric that needs no run.
+    pub fn not_run(spec: &Spec) -> Self {
+        let mut setup =
+            Setup { sharing: Sharing::Nothing, ..Setup::new(&spec.benchmark, spec.budget) };
+        setup.benchmark.cores = Some(1);
+        Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None }
+    }
+
+    /// The programs and libraries of its tree that an end used.
+    pub fn code_opened(&self, side: Side) -> Vec<String> {
+        let opened = self.opened.iter().flat_map(|opened| &opened[side]);
+        opened.filter(|(_, file)| matches!(file, Opened::Code(_))).map(|(p, _)| p.clone()).collect()
+    }
+}

@@ -1,0 +1,207 @@
+//! Turns a choice of objects into a program.
+//!
+//! Usually that replays the links whose products the benchmark uses. Where a replay would not give
+//! what the build gave, the whole build runs again with the objects served to it.
+
+mod survey;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use perfsect_model::{
+    Digest, Side, Sides,
+    build::{Family, Form, Input, Unit},
+    experiment::{Blueprint, Making, PlannedLink},
+    spec::{Benchmark, Compiler},
+    task::{
+        Capture, Layout, Preprocessed, Program, Rebuild, ReplayedLink, Reproducer, Served, Tools,
+    },
+};
+
+use crate::farm::{
+    ends::End,
+    lab::{Lab, Trouble},
+    making,
+    timing::Runnable,
+};
+
+/// A translation unit that both builds have and the benchmark depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnitId(usize);
+
+/// One side's build, with some of its objects replaced.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// Whose links, runtime libraries, data and other objects it has.
+    pub link: Side,
+    /// Links instead of that side's own compiler.
+    pub linker: Option<Compiler>,
+    /// That compiler runs the whole build, and no object is replaced.
+    pub is_whole_build: bool,
+    pub objects: BTreeMap<UnitId, Digest>,
+}
+
+impl Variant {
+    pub fn end(side: Side) -> Self {
+        Self { link: side, linker: None, is_whole_build: false, objects: BTreeMap::new() }
+    }
+
+    pub fn with(&self, objects: impl IntoIterator<Item = (UnitId, Digest)>) -> Self {
+        let mut variant = self.clone();
+        variant.objects.extend(objects);
+        variant
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Relink,
+    Rebuild,
+}
+
+pub struct Linker<'a> {
+    lab: &'a Lab,
+    pub ends: Sides<End>,
+    command: String,
+    method: Method,
+    /// The links that the benchmark depends on, in order.
+    links: Sides<BTreeSet<usize>>,
+    sized: Sides<Vec<String>>,
+    /// The files that a run needs; None where that is not known.
+    needed: Option<BTreeSet<String>>,
+    /// Each [`UnitId`]'s place in the two builds.
+    twins: Vec<Sides<usize>>,
+    /// How the sides differ in ways that no swap of objects carries over, as sentences.
+    pub fixed_differences: Vec<String>,
+}
+
+impl Linker<'_> {
+    pub fn units(&self) -> impl Iterator<Item = UnitId> + use<> {
+        (0..self.twins.len()).map(UnitId)
+    }
+
+    pub fn unit(&self, id: UnitId, side: Side) -> &Unit {
+        &self.ends[side].build.units[self.twins[id.0][side]]
+    }
+
+    /// Whether just one side optimises at link time, so that their objects mean different things.
+    pub fn differ_in_lto(&self) -> bool {
+        let is_lto = |unit: &Unit| matches!(unit.form, Form::Intermediate | Form::LinkTime);
+        self.ends.as_ref().map(|end| end.build.units.iter().any(is_lto)).differ()
+    }
+
+    /// Why no object can be replaced, if that is so.
+    pub fn why_unmixable(&self) -> Option<&'static str> {
+        let has =
+            |form| Side::BOTH.iter().any(|s| self.units().any(|u| self.unit(u, *s).form == form));
+        let Sides { good, bad } = self.ends.as_ref().map(|end| &end.tools.compiler);
+        if has(Form::Intermediate) && !good.has_same_drivers(bad) {
+            return Some(
+                "The objects hold intermediate code for link-time optimisation, which two \
+                 compilers cannot share. Build without -flto, or with clang and -fuse-ld=lld.",
+            );
+        }
+        let cannot_serve = has(Form::LinkTime) || self.ends.good.build.family == Family::Rust;
+        (self.method == Method::Rebuild && cannot_serve).then_some(
+            "The build changes its program after linking it, and objects from rustc or link-time \
+             optimisation can only be swapped in a link. Run the program as it was linked.",
+        )
+    }
+
+    pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
+        let blueprint = self.blueprint(variant);
+        let is_relinked = matches!(blueprint.making, Making::Relink { .. });
+        let mut runnable = making::make(self.lab, blueprint, layout).await?;
+        if is_relinked && !self.fixed_differences.is_empty() {
+            runnable.code = Digest::of_value(&(runnable.code, variant.link));
+        }
+        Ok(runnable)
+    }
+
+    pub fn blueprint(&self, variant: &Variant) -> Blueprint {
+        let End { build, capture, tools } = &self.ends[variant.link];
+        let objects = self.replaced(variant);
+        let program = Program {
+            tree: build.tree,
+            products: BTreeMap::new(),
+            command: self.command.clone(),
+            sized: self.sized[variant.link].clone(),
+        };
+        let compiler = variant.linker.as_ref().unwrap_or(&tools.compiler).clone();
+        if self.method == Method::Relink && !variant.is_whole_build {
+            let tools = Tools { compiler, toolchain: tools.toolchain };
+            let links = self.plan(variant.link, &objects);
+            return Blueprint { program, making: Making::Relink { tools, links } };
+        }
+        let serve = |(index, unit): (usize, &Unit)| {
+            let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
+            let (name, output) = (unit.name.clone(), unit.output.clone());
+            Some(Served { name, output, recipe: unit.recipe?, object })
+        };
+        let served = if variant.is_whole_build { &[] } else { &build.units[..] };
+        let source = build.origins.source.unwrap_or(capture.source);
+        let task = Rebuild {
+            capture: Capture { compiler, source, ..capture.clone() },
+            toolchain: build.toolchain,
+            surroundings: build.origins.surroundings,
+            objects: served.iter().enumerate().filter_map(serve).collect(),
+            layout: Layout::AS_BUILT,
+        };
+        Blueprint { program, making: Making::Rebuild(Box::new(task)) }
+    }
+
+    /// A variant's objects, by the places of their units in the build that links it.
+    fn replaced(&self, variant: &Variant) -> HashMap<usize, Digest> {
+        variant.objects.iter().map(|(id, blob)| (self.twins[id.0][variant.link], *blob)).collect()
+    }
+
+    /// A side's links, with `objects` in place of those of its units.
+    fn plan(&self, side: Side, objects: &HashMap<usize, Digest>) -> Vec<PlannedLink> {
+        let order = Vec::from_iter(self.links[side].iter().copied());
+        let plan = |index: &usize| {
+            let link = &self.ends[side].build.links[*index];
+            let (mut swapped, mut products) = (BTreeMap::new(), BTreeMap::new());
+            for (slot, input) in link.inputs.iter().enumerate() {
+                match input {
+                    Input::Unit(unit) => swapped.extend(objects.get(unit).map(|new| (slot, *new))),
+                    Input::Link(earlier) => {
+                        products.extend(order.binary_search(earlier).map(|at| (slot, at)));
+                    }
+                    Input::Fixed | Input::Prebuilt(_) | Input::Foreign { .. } => {}
+                }
+            }
+            let paths = link.paths.clone();
+            PlannedLink { recipe: link.recipe, paths, objects: swapped, products }
+        };
+        order.iter().map(plan).collect()
+    }
+
+    /// What links and runs `background` with one unit compiled from either source. None where that
+    /// takes the whole build.
+    pub fn reproducer(
+        &self,
+        background: &Variant,
+        unit: UnitId,
+        sources: Sides<Preprocessed>,
+        benchmark: &Benchmark,
+    ) -> Option<Reproducer> {
+        let (side, End { build, tools, .. }) = (background.link, &self.ends[background.link]);
+        let own = self.twins[unit.0][side];
+        let mut others = self.replaced(background);
+        others.remove(&own);
+        let replay = |(index, planned): (&usize, PlannedLink)| {
+            let PlannedLink { recipe, paths, objects: swaps, .. } = planned;
+            let inputs = &build.links[*index].inputs;
+            let culprit = (0..inputs.len()).filter(|slot| inputs[*slot] == Input::Unit(own));
+            ReplayedLink { recipe, paths, culprit: culprit.collect(), swaps }
+        };
+        (self.method == Method::Relink).then(|| Reproducer {
+            sources,
+            links: self.links[side].iter().zip(self.plan(side, &others)).map(replay).collect(),
+            linker: tools.clone(),
+            tree: build.tree,
+            needed: self.needed.clone(),
+            command: self.command.clone(),
+            benchmark: benchmark.clone(),
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! What an answer will cost in time, against what is left of the budget.
+
+use std::time::Duration;
+
+use perfsect_search::{Block, Search};
+
+use super::Timing;
+use crate::farm::lab::Halt;
+
+/// The budget is checked against the first runs of the ends, and against the first block.
+pub const FORECASTS: u32 = 2;
+
+impl Timing<'_> {
+    pub(super) fn learn_cost(&self, block: &Block, search: &impl Search) {
+        let seconds = (block.build_seconds + block.run_seconds) / block.log_ratios.len() as f64;
+        self.pair_seconds.set(Some(seconds));
+        self.forecast(search);
+    }
+
+    /// Warns early if the budget cannot reach an answer.
+    pub(super) fn forecast(&self, search: &impl Search) {
+        if self.forecasts.replace(self.forecasts.get().saturating_sub(1)) > 0
+            && let Some(seconds) = self.pair_seconds.get()
+            && let Some(pairs) = search.progress().pairs_needed
+            && let Some(needed) = self.time_for(pairs as f64 * self.depth)
+            && needed > self.lab.time_left()
+        {
+            self.forecasts.set(0);
+            self.lab.warn_of_budget(format!(
+                "A pair of runs takes {}, so an answer needs at least {}, and the budget has {} \
+                 left. Raise --budget, shorten the benchmark, or add workers.",
+                rounded(seconds),
+                rounded(needed.as_secs_f64()),
+                rounded(self.lab.time_left().as_secs_f64()),
+            ));
+        }
+    }
+
+    fn time_for(&self, pairs: f64) -> Option<Duration> {
+        let seconds = pairs * self.pair_seconds.get()? / self.lab.capacity() as f64;
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+
+    /// Why the latest search is unfinished, if the lab halted, and what going on would cost.
+    pub fn why_halted(&self) -> Option<String> {
+        let halt = self.lab.halt()?;
+        let more = self.pairs_needed.get().and_then(|pairs| self.time_for(pairs as f64));
+        Some(match (&halt, more) {
+            (Halt::OutOfTime(_), Some(more)) => format!(
+                "{halt}. The next answer needs about {} more, or a larger --min-effect.",
+                rounded(more.as_secs_f64().max(1.0))
+            ),
+            _ => format!("{halt}."),
+        })
+    }
+}
+
+/// A rough duration, in one unit.
+fn rounded(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.0} ms", seconds * 1e3),
+        ..120.0 => format!("{seconds:.0} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.0} h", seconds / 3600.0),
+    }
+}

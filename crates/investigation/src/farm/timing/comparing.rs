@@ -1,0 +1,162 @@
+//! Compares two variants. The good side is the baseline, and the bad side the candidate.
+
+use perfsect_model::{
+    Side, Sides,
+    finding::{Report, Verdict},
+    task::{Breakage, Layout},
+};
+use perfsect_search::{Answer, Comparison, Interval, Layouts, Settings, Subset};
+
+use super::{Measurable, Seen, Stake, Timing, warn_of_chance};
+use crate::{
+    Stop,
+    farm::{advice, lab::Trouble, trace},
+    shared::findings,
+};
+
+/// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
+pub const VANISHED: f64 = 0.3;
+
+/// How a candidate compares with a baseline.
+pub enum Compared {
+    Worse(Slowdown),
+    NotWorse,
+    /// Far more pairs than should do have shown neither.
+    Unsettled,
+    Broken(Breakage),
+    Halted,
+}
+
+#[derive(Clone, Copy)]
+pub struct Slowdown {
+    pub interval: Interval,
+    pub layout_range: Option<(f64, f64)>,
+}
+
+impl Slowdown {
+    /// The part of `parent` that this is. Ratios drift, so only a proven shortfall counts.
+    pub fn part_of(&self, parent: Interval) -> f64 {
+        match self.interval.high < parent.estimate {
+            true => self.interval.estimate / parent.estimate,
+            false => 1.0,
+        }
+    }
+}
+
+/// A comparison, which can be taken further for as long as it is not finished.
+pub struct Comparing {
+    pub comparison: Comparison,
+    pub seen: Seen,
+}
+
+impl Comparing {
+    pub fn new(settings: Settings) -> Self {
+        Self { comparison: Comparison::new(settings), seen: Seen::default() }
+    }
+
+    /// Of the ends, which warnings then name.
+    pub fn of_ends(settings: Settings, names: &Sides<String>) -> Self {
+        let seen = Seen { names: Some(names.clone()), ..Seen::default() };
+        Self { seen, ..Self::new(settings) }
+    }
+
+    /// Runs it until it is finished or the lab halts.
+    pub async fn finish<V: Measurable>(
+        mut self,
+        timing: &Timing<'_>,
+        build: &impl AsyncFn(Side, Layout) -> Result<V, Trouble>,
+    ) -> Self {
+        self.run_until(timing, build, |_, _| false).await;
+        self
+    }
+
+    pub async fn run_until<V: Measurable>(
+        &mut self,
+        timing: &Timing<'_>,
+        build: &impl AsyncFn(Side, Layout) -> Result<V, Trouble>,
+        enough: impl Fn(&Comparison, &Seen) -> bool,
+    ) {
+        let build = async |subset: &Subset, layout| {
+            build(if subset.is_empty() { Side::Good } else { Side::Bad }, layout).await
+        };
+        timing.drive(&mut self.comparison, &mut self.seen, &build, enough).await;
+    }
+
+    pub fn answer(&self) -> Answer {
+        self.comparison.answer()
+    }
+
+    pub fn is_broken(&self) -> bool {
+        matches!(self.answer(), Answer::Broken(_))
+    }
+
+    /// For a block that broke, where others did not.
+    pub fn warn_of_breakage(&self, timing: &Timing, names: &Sides<String>) {
+        if let Some(breakage) = &self.seen.breakage {
+            warn_of_chance(timing.lab, Some(&names[breakage.side.unwrap_or(Side::Good)]), breakage);
+        }
+    }
+
+    /// None unless the bad side is proven worse.
+    pub fn slowdown(&self) -> Option<Slowdown> {
+        let interval = self.comparison.interval().filter(|_| self.answer() == Answer::Worse)?;
+        Some(Slowdown { interval, layout_range: self.comparison.layout_range() })
+    }
+
+    /// Writes down what a comparison of the ends showed. If the bad end is worse, the verdict is
+    /// left to the caller.
+    pub fn judge(
+        &self,
+        timing: &Timing,
+        names: &Sides<String>,
+        report: &mut Report,
+    ) -> Result<Answer, Stop> {
+        let Self { comparison, seen } = self;
+        report.effect = comparison.interval().map(findings::effect);
+        report.typical = findings::typical(&report.metric, &seen.values);
+        let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
+        timing.lab.trace(|trace| trace.pairs = pairs);
+        seen.check_failures(names)?;
+        if !self.is_broken() {
+            self.warn_of_breakage(timing, names);
+        }
+        match (comparison.answer(), seen.breakage.clone()) {
+            (Answer::Broken(_), Some(breakage)) => {
+                let name = &names[breakage.side.unwrap_or(Side::Good)];
+                return Err(advice::explain(name, Trouble::Broken(breakage)));
+            }
+            (Answer::Worse, _) => report.unexplained = 1.0,
+            (Answer::Better, _) => report.verdict = Verdict::Improved,
+            (Answer::Same, _) => report.verdict = Verdict::NoChange,
+            (Answer::Undecided | Answer::Broken(_), _) => report.stopped = timing.why_halted(),
+        }
+        Ok(comparison.answer())
+    }
+}
+
+impl Timing<'_> {
+    /// Whether the bad side shows a good part of a slowdown that was seen before.
+    pub async fn compare<V: Measurable>(
+        &self,
+        layouts: Layouts,
+        build: &impl AsyncFn(Side, Layout) -> Result<V, Trouble>,
+        expected: Interval,
+        stake: Stake,
+    ) -> Compared {
+        let settings = self.settings(layouts, stake);
+        let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
+        let mut comparing = Comparing::new(Settings { min_effect, ..settings });
+        // Whether it is the same or better does not matter.
+        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
+        let patience = self.patience(stake);
+        comparing.run_until(self, build, |c, seen| is_gone(c) || seen.blocks >= patience).await;
+        match (comparing.slowdown(), comparing.answer(), comparing.seen.breakage) {
+            (Some(slowdown), ..) => Compared::Worse(slowdown),
+            (_, Answer::Broken(_), Some(breakage)) => Compared::Broken(breakage),
+            (_, Answer::Same | Answer::Better, _) => Compared::NotWorse,
+            _ if is_gone(&comparing.comparison) => Compared::NotWorse,
+            _ if self.lab.halt().is_none() => Compared::Unsettled,
+            _ => Compared::Halted,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Feeds a search: builds and times what it asks for, as many requests at once as the pool takes.
+
+use std::{collections::BTreeMap, ops::Bound};
+
+use futures::{
+    StreamExt,
+    future::{self, AbortHandle},
+    stream::FuturesUnordered,
+};
+use perfsect_model::{
+    Activity, Digest, Side, Sides,
+    task::{Breakage, Layout, Measured},
+};
+use perfsect_search::{Block, Broken, Outcome, Phase, Request, Search, Subset};
+
+use super::{Measurable, Timing, warn_of_chance};
+use crate::farm::{
+    lab::Trouble,
+    trace::{MOST_SEARCHES, Moments},
+};
+
+/// Stands in for a worker where two variants are the same, so that their lack of noise says
+/// nothing about any real one.
+const NO_WORKER: u64 = u64::MAX;
+
+/// What was seen on the way, beyond what the search keeps.
+#[derive(Default)]
+pub struct Seen {
+    pub values: Vec<Sides<f64>>,
+    pub blocks: usize,
+    /// The latest.
+    pub breakage: Option<Breakage>,
+    /// Runs that failed, and passed when they were repeated.
+    pub failures: Vec<Breakage>,
+    /// As messages refer to the two sides, if they are the ends.
+    pub names: Option<Sides<String>>,
+}
+
+impl Timing<'_> {
+    /// Runs a search until it is finished, the lab halts, or `enough` holds. In the last case it
+    /// can be driven again.
+    pub async fn drive<S: Search, V: Measurable>(
+        &self,
+        search: &mut S,
+        seen: &mut Seen,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
+        enough: impl Fn(&S, &Seen) -> bool,
+    ) {
+        let (level, mut moments) = (self.lab.level(), Moments::default());
+        self.feed(search, (seen, &mut moments), build, enough).await;
+        if let Some(narrowing) = level.and_then(|level| moments.finish(level)) {
+            self.lab.trace(|trace| {
+                trace.searches.push(narrowing);
+                trace.searches.truncate(MOST_SEARCHES);
+            });
+        }
+    }
+
+    async fn feed<S: Search, V: Measurable>(
+        &self,
+        search: &mut S,
+        (seen, moments): (&mut Seen, &mut Moments),
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
+        enough: impl Fn(&S, &Seen) -> bool,
+    ) {
+        let mut running = FuturesUnordered::new();
+        let mut wanted = BTreeMap::new();
+        self.forecast(search);
+        while !search.is_finished() {
+            moments.note(seen.values.len() as u64, self.show(search));
+            while wanted.len() < self.lab.capacity()
+                && !enough(search, seen)
+                && let Some(request) = search.request()
+            {
+                let (handle, registration) = AbortHandle::new_pair();
+                wanted.insert(request.id, handle);
+                let timed = async move { (request.id, self.time(&request, build).await) };
+                running.push(future::Abortable::new(timed, registration));
+            }
+            let Some(ended) = running.next().await else { return };
+            let Ok((id, timed)) = ended else { continue };
+            let outcome = match timed {
+                Ok((block, Measured { pairs, failures })) => {
+                    if block.worker != NO_WORKER {
+                        self.learn_cost(&block, search);
+                    }
+                    for failure in &failures {
+                        let end = seen.names.as_ref().zip(failure.side);
+                        warn_of_chance(self.lab, end.map(|(names, side)| &*names[side]), failure);
+                    }
+                    seen.failures.extend(failures);
+                    seen.values.extend(pairs);
+                    seen.blocks += 1;
+                    Outcome::Timed(block)
+                }
+                Err((_, Trouble::Halted)) => return,
+                Err((which, Trouble::Broken(breakage))) => {
+                    let side = if which == Broken::Candidate { Side::Bad } else { Side::Good };
+                    seen.breakage = Some(Breakage { side: Some(side), ..breakage });
+                    Outcome::Broken(which)
+                }
+            };
+            search.record(id, outcome);
+            let doubtful = match search.withdraws_requests() {
+                true => (Bound::Unbounded, Bound::Unbounded),
+                false => (Bound::Included(id), Bound::Included(id)),
+            };
+            let unwanted = wanted.extract_if(doubtful, |id, _| !search.wants(*id));
+            unwanted.for_each(|(_, task)| task.abort());
+        }
+        moments.end_at(seen.values.len() as u64);
+        self.experience.update(|most| most.max(seen.blocks));
+    }
+
+    async fn time<V: Measurable>(
+        &self,
+        request: &Request,
+        build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
+    ) -> Result<(Block, Measured), (Broken, Trouble)> {
+        let layout = Layout(request.layout);
+        let built =
+            future::join(build(&request.baseline, layout), build(&request.candidate, layout));
+        let (good, bad) = match built.await {
+            (Ok(good), Ok(bad)) => (good, bad),
+            (Err(trouble), Ok(_)) => return Err((Broken::Baseline, trouble)),
+            (Ok(_), Err(trouble)) | (_, Err(trouble @ Trouble::Halted)) => {
+                return Err((Broken::Candidate, trouble));
+            }
+            (Err(trouble), Err(_)) => return Err((Broken::Both, trouble)),
+        };
+        let build_seconds = good.build_seconds() + bad.build_seconds();
+        if good.identity() == bad.identity() {
+            let log_ratios = vec![0.0; request.pairs as usize];
+            let block = Block { worker: NO_WORKER, log_ratios, build_seconds, run_seconds: 0.0 };
+            return Ok((block, Vec::new().into()));
+        }
+        let id = format!("{:?}", request.id);
+        let coin = Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed();
+        let measured = V::measure(Sides { good, bad }, self, request, coin).await;
+        let done = measured.map_err(|trouble| match &trouble {
+            Trouble::Broken(Breakage { side: Some(Side::Good), .. }) => (Broken::Baseline, trouble),
+            Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
+            _ => (Broken::Both, trouble),
+        })?;
+        let log_ratios = done.reply.pairs.iter().map(|pair| self.log_ratio(pair)).collect();
+        let (worker, run_seconds) = (done.worker, done.seconds);
+        Ok((Block { worker, log_ratios, build_seconds, run_seconds }, done.reply))
+    }
+
+    /// Reports the progress, and returns how many candidates are left.
+    fn show(&self, search: &impl Search) -> usize {
+        let progress = search.progress();
+        self.pairs_needed.set(progress.pairs_needed);
+        match progress.phase {
+            Phase::Comparing => self.lab.report(Activity::Comparing, None),
+            Phase::Narrowing => {
+                self.lab.report(Activity::Narrowing, Some(progress.candidates_left))
+            }
+            Phase::Confirming => {
+                self.lab.report(Activity::Confirming, Some(progress.candidates_left.max(1)));
+            }
+        }
+        progress.candidates_left.max(1)
+    }
+}

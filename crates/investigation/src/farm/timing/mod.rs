@@ -1,0 +1,153 @@
+//! Measures variants of any kind for a search, and shares out the error that `--confidence` allows.
+
+mod budget;
+mod comparing;
+mod driver;
+mod failures;
+mod reasons;
+
+use std::cell::Cell;
+
+pub use comparing::{Compared, Comparing, Slowdown, VANISHED};
+pub use driver::Seen;
+pub use failures::warn_of_chance;
+use perfsect_model::{
+    Digest, Sides,
+    spec::{Metric, Spec},
+    task::{Layout, Measure, Measured, Program, Setup},
+};
+use perfsect_search::{Layouts, Noise, Request, Settings};
+
+use crate::farm::{
+    ends::Tried,
+    lab::{Done, Lab, Trouble},
+};
+
+/// No comparison is given up before twice this many blocks.
+const LEAST_EXPERIENCE: usize = 20;
+
+/// A variant that is ready to run.
+pub struct Runnable {
+    pub program: Program,
+    /// Equal for two variants that need not be timed against each other.
+    pub code: Digest,
+    pub build_seconds: f64,
+}
+
+/// A variant of any kind: a program to run, or the compiles of a build.
+pub trait Measurable: Sized {
+    /// Equal for two variants that need not be measured against each other.
+    fn identity(&self) -> Digest;
+
+    fn build_seconds(&self) -> f64;
+
+    /// The pairs that `request` asks for, each in an order that follows from `coin`.
+    async fn measure(
+        pair: Sides<Self>,
+        timing: &Timing<'_>,
+        request: &Request,
+        coin: u64,
+    ) -> Result<Done<Measured>, Trouble>;
+}
+
+impl Measurable for Runnable {
+    fn identity(&self) -> Digest {
+        self.code
+    }
+
+    fn build_seconds(&self) -> f64 {
+        self.build_seconds
+    }
+
+    async fn measure(
+        pair: Sides<Self>,
+        timing: &Timing<'_>,
+        request: &Request,
+        coin: u64,
+    ) -> Result<Done<Measured>, Trouble> {
+        let (setup, programs) = (timing.setup.clone(), pair.map(|variant| variant.program));
+        let (layout, pairs) = (Layout(request.layout), request.pairs);
+        timing.lab.run_timed(Measure { setup, programs, layout, pairs, coin }).await
+    }
+}
+
+pub struct Timing<'a> {
+    pub lab: &'a Lab,
+    pub spec: &'a Spec,
+    pub setup: Setup,
+    pub noise: Noise,
+    /// How many comparisons' worth of pairs a whole answer takes, at the least.
+    depth: f64,
+    /// The number of the latest search.
+    search: Cell<u64>,
+    /// With its share of building, once a block has been timed.
+    pair_seconds: Cell<Option<f64>>,
+    pairs_needed: Cell<Option<u64>>,
+    /// How many more times to check the budget.
+    forecasts: Cell<u32>,
+    /// The most blocks that a finished search has taken.
+    experience: Cell<usize>,
+}
+
+/// Whether a search's answer names something.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stake {
+    /// It does, so its error comes out of what `--confidence` allows the whole investigation.
+    Claim,
+    /// It only decides where to look next.
+    Steering,
+    /// It only adds a detail to a finding, which is not worth a long wait.
+    Detail,
+}
+
+impl<'a> Timing<'a> {
+    pub fn new(lab: &'a Lab, spec: &'a Spec, tried: &Tried, depth: f64) -> Self {
+        let setup = tried.setup.clone();
+        let noise = match setup.benchmark.metric {
+            Metric::PassFail => Noise::PassFail,
+            _ if tried.exact => Noise::Exact,
+            _ => Noise::Continuous,
+        };
+        let (search, pairs_needed) = Default::default();
+        let pair_seconds = Cell::new(tried.pair.map(|pair| pair.as_secs_f64()));
+        let forecasts = Cell::new(budget::FORECASTS);
+        let experience = Cell::new(LEAST_EXPERIENCE);
+        Self {
+            lab,
+            spec,
+            setup,
+            noise,
+            depth,
+            search,
+            pair_seconds,
+            pairs_needed,
+            forecasts,
+            experience,
+        }
+    }
+
+    /// After how many blocks to give up looking again for a slowdown that was proven before. One
+    /// that shows in just half of the layouts would otherwise take all the budget.
+    fn patience(&self, stake: Stake) -> usize {
+        self.experience.get() * if stake == Stake::Detail { 2 } else { 16 }
+    }
+
+    /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
+    /// add up to α however many there are.
+    pub fn settings(&self, layouts: Layouts, stake: Stake) -> Settings {
+        self.search.set(self.lab.count_search());
+        let mut alpha = 1.0 - self.spec.confidence;
+        if stake == Stake::Claim {
+            let claim = self.lab.count_claim();
+            alpha /= f64::from(claim * (claim + 1));
+        }
+        let seed = Digest::of_value(&(self.spec.seed, self.search.get())).seed();
+        Settings { min_effect: self.spec.min_effect, alpha, noise: self.noise, layouts, seed }
+    }
+
+    /// Above zero, the second variant is worse.
+    pub fn log_ratio(&self, pair: &Sides<f64>) -> f64 {
+        let sign = if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 };
+        sign * (pair.bad / pair.good).ln()
+    }
+}

@@ -1,0 +1,173 @@
+//! A history's states, whatever its form: how each is named and built, and how two are related.
+
+use perfsect_model::{
+    Side, Sides,
+    finding::Commit,
+    history::{Content, History},
+    spec::{Bisect, Compiler, Spec},
+    task::{CheckOut, Describe, Fault, MakeCompiler},
+};
+use perfsect_search::Span;
+
+use super::graph::Graph;
+use crate::farm::{
+    ends::{End, Setting},
+    lab::{Lab, Trouble, on_both},
+};
+
+/// A commit's hash, or a release's name.
+pub type State<'a> = &'a str;
+
+pub struct States<'a> {
+    pub lab: &'a Lab,
+    pub spec: &'a Spec,
+    pub bisect: &'a Bisect,
+    pub history: &'a History,
+}
+
+impl<'a> States<'a> {
+    /// From the good end to the bad one.
+    pub fn line(&self) -> Vec<State<'a>> {
+        match self.history {
+            History::Releases(releases) => releases.iter().map(|release| &*release.name).collect(),
+            History::Git(git) => Graph(&git.parents).line(&git.ends.good, &git.base, &git.ends.bad),
+        }
+    }
+
+    /// Whether the step between two neighbours takes a commit away, as it does on the way back from
+    /// a good end that the bad one does not descend from.
+    pub fn goes_back(&self, step: Sides<State>) -> bool {
+        matches!(self.history, History::Git(git)
+            if Graph(&git.parents).parents(step.good).iter().any(|parent| parent == step.bad))
+    }
+
+    /// The commit or release that the step between two neighbours is about.
+    pub fn change(&self, step: Sides<State<'a>>) -> State<'a> {
+        if self.goes_back(step) { step.good } else { step.bad }
+    }
+
+    /// The state of a step that lacks its change.
+    pub fn older(&self, step: Sides<State<'a>>) -> State<'a> {
+        if self.goes_back(step) { step.bad } else { step.good }
+    }
+
+    /// Whether a step of a branch only brings in what `mainlines` had before they merged it.
+    pub fn is_inherited(&self, step: Sides<State<'a>>, mainlines: &[State<'a>]) -> bool {
+        matches!(self.history, History::Git(git) if !mainlines.is_empty()
+            && Graph(&git.parents).is_inherited(self.change(step), mainlines))
+    }
+
+    /// The later positions of a line that seem to take back a commit of the span.
+    pub fn reverts(&self, line: &[State<'a>], span: Span) -> Vec<usize> {
+        let History::Git(git) = self.history else { return Vec::new() };
+        let commits = &line[span.good + 1..=span.bad];
+        let reverts = commits.iter().filter_map(|commit| git.reverts.get(*commit)).flatten();
+        let mut positions = Graph(&git.parents).arrivals(line, &reverts.cloned().collect());
+        positions.retain(|&position| position > span.bad);
+        positions
+    }
+
+    /// If the step is a merge, the lines that it joins, each leading from fast to slow.
+    pub fn branches(&self, step: Sides<State<'a>>) -> Vec<Vec<State<'a>>> {
+        let History::Git(git) = self.history else { return Vec::new() };
+        if !self.goes_back(step) {
+            return Graph(&git.parents).branches(step.good, step.bad);
+        }
+        let mut branches = Graph(&git.parents).branches(step.bad, step.good);
+        branches.iter_mut().for_each(|branch| branch.reverse());
+        branches
+    }
+
+    /// A change that `--path` leaves out is still looked at, but only when the evidence insists.
+    pub fn weight(&self, change: State) -> f64 {
+        match self.history {
+            History::Git(git) if git.likely.as_ref().is_some_and(|l| !l.contains(change)) => 0.0,
+            _ => 1.0,
+        }
+    }
+
+    /// In the program's own history, a pass is only where changed source takes effect. That is
+    /// still worth knowing of a compile.
+    pub fn can_blame_passes(&self) -> bool {
+        !matches!(self.history, History::Git(git) if matches!(git.content, Content::Program(_)))
+            || self.spec.benchmark.metric.is_of_the_compile()
+    }
+
+    /// A state as messages and headlines give it.
+    pub fn short(&self, state: State) -> String {
+        match self.history {
+            History::Releases(_) => state.to_owned(),
+            History::Git(_) => perfsect_model::history::short(state),
+        }
+    }
+
+    /// A state's program and compiler, and the seconds spent making them.
+    pub async fn setting(&self, state: State<'_>) -> Result<(Setting, f64), Trouble> {
+        self.setting_with(state, self.compiler().await).await
+    }
+
+    /// Of a C compiler and rustc, the one that the build calls. A script or a Makefile may call
+    /// either, so only a build can tell. The ends are built anyway, and the lab keeps the replies.
+    async fn compiler(&self) -> &'a Compiler {
+        let likely = &self.bisect.compilers.bad;
+        let History::Git(git) = self.history else { return likely };
+        let Some(other) = &git.other_compiler else { return likely };
+        let is_unused = async |compiler: &Compiler| {
+            let build = async |side: Side| {
+                let (setting, _) = self.setting_with(&git.ends[side], compiler).await?;
+                End::build(self.lab, self.bisect, &setting).await
+            };
+            let built = on_both(build).await;
+            matches!(built, Err(Trouble::Broken(broken)) if broken.fault == Fault::NoCompilerCalled)
+        };
+        if is_unused(likely).await && !is_unused(other).await { other } else { likely }
+    }
+
+    async fn setting_with(
+        &self,
+        state: State<'_>,
+        compiler: &Compiler,
+    ) -> Result<(Setting, f64), Trouble> {
+        let (name, source) = (self.short(state), self.spec.source);
+        let mut setting = Setting { name, source, compiler: compiler.clone() };
+        let git = match self.history {
+            History::Git(git) => git,
+            History::Releases(releases) => {
+                let release = releases.iter().find(|release| release.name == state);
+                setting.compiler = release.expect("states come from the line").compiler.clone();
+                return Ok((setting, 0.0));
+            }
+        };
+        let (repository, commit) = (git.repository.clone(), state.to_owned());
+        let seconds = match &git.content {
+            Content::Compiler(recipe) => {
+                let task = MakeCompiler { repository, commit, recipe: recipe.clone() };
+                let done = self.lab.run_timed(task).await?;
+                setting.compiler = setting.compiler.installed_as(done.reply.tree());
+                done.seconds
+            }
+            Content::Program(directory) => {
+                let task = CheckOut {
+                    repository,
+                    commit,
+                    directory: directory.clone(),
+                    untracked: source.tree,
+                };
+                let done = self.lab.run_timed(task).await?;
+                setting.source = done.reply;
+                done.seconds
+            }
+        };
+        Ok((setting, seconds))
+    }
+
+    /// What a span of commits changes, and whether that is one of these passes.
+    pub async fn describe(&self, span: Sides<State<'_>>, passes: Vec<String>) -> Option<Commit> {
+        let History::Git(git) = self.history else { return None };
+        let span =
+            if self.goes_back(span) { Sides { good: span.bad, bad: span.good } } else { span };
+        let task =
+            Describe { repository: git.repository.clone(), span: span.map(str::to_owned), passes };
+        self.lab.run(task).await.ok()
+    }
+}

@@ -1,0 +1,54 @@
+//! The lowest optimisation level at which a slowdown still shows.
+
+use perfsect_model::{Side, Sides, build::Family};
+
+use super::choices;
+use crate::{
+    farm::{
+        lab::on_both,
+        timing::{Compared, Stake},
+    },
+    program::bench::{Bench, Scope},
+};
+
+/// Goes down from the build's own level until the slowdown is gone. Where the sides' levels
+/// differ, only the bad side's is lowered. None where that could not be measured.
+pub async fn find(bench: &Bench<'_>, scope: &Scope) -> Option<String> {
+    let (unit, compilers) = (*scope.units.first()?, &bench.bisect.compilers);
+    let levels = Sides::from_fn(|side| {
+        let unit = bench.linker.unit(unit, side);
+        // Without a recipe, each try would take two whole builds.
+        unit.recipe?;
+        choices::level(&compilers[side].flags).or(unit.optimisation.clone()).or(Some("-O0".into()))
+    });
+    let levels = Sides { good: levels.good?, bad: levels.bad? };
+    let floor = if levels.differ() { rank(&levels.good) + 1 } else { 0 };
+    let mut lowest = levels.bad.clone();
+    for rank in (floor..rank(&levels.bad)).rev() {
+        let flag = match bench.linker.ends.bad.build.family {
+            Family::Rust => format!("-Copt-level={rank}"),
+            Family::Gcc | Family::Clang => format!("-O{rank}"),
+        };
+        let lowered = on_both(async |side| {
+            let more = if side == Side::Good && levels.differ() { &[][..] } else { &[&flag] };
+            bench.recompiled(scope, side, &compilers[side].with(more)).await
+        });
+        let Sides { good, bad } = lowered.await.ok()?;
+        match bench.compare(&good, &bad, scope.slowdown, Stake::Detail).await {
+            Compared::Worse(_) => lowest = flag,
+            Compared::NotWorse => break,
+            Compared::Unsettled | Compared::Broken(_) | Compared::Halted => return None,
+        }
+    }
+    Some(lowest)
+}
+
+/// Optimising for size counts as level 2, whose passes it mostly has.
+fn rank(level: &str) -> u32 {
+    match level.trim_start_matches("-Copt-level=").trim_start_matches("-O") {
+        "0" => 0,
+        "" | "1" | "g" => 1,
+        "2" | "s" | "z" => 2,
+        _ => 3,
+    }
+}

@@ -1,0 +1,253 @@
+//! The ends for a metric of the program that a build makes. Below them lie the flag, object,
+//! function, pass and transformation levels, whose variants are linked and run.
+
+pub mod bench;
+mod flag;
+mod function;
+mod hotspots;
+pub mod object;
+mod pass;
+
+use perfsect_model::{
+    Digest, Side, Sides,
+    experiment::Experiment,
+    finding::{Effect, Report, Verdict},
+    spec::{Bisect, Metric, Spec},
+    task::{Breakage, Layout, Program},
+};
+use perfsect_search::{Answer, Comparison, Layouts, Noise};
+
+use crate::{
+    Stop,
+    farm::{
+        advice,
+        ends::{self, End, Outputs, Setting, Tried},
+        lab::{Lab, Trouble},
+        linking::{Linker, Variant},
+        origins,
+        timing::{Comparing, Runnable, Seen, Slowdown, Stake, Timing},
+    },
+    program::{bench::Bench, object::Objects},
+    questions::bisect::Levels,
+};
+
+/// The ends, the search and both confirmations each take about a comparison's pairs.
+const COMPARISONS_TO_A_CULPRIT: f64 = 4.0;
+
+/// After this many layouts with no slowdown proven, the user's own layout gets a look.
+const LAYOUTS_BEFORE_DOUBT: usize = 60;
+
+/// Any two binaries differ a little by luck of layout. The smallest effect asked of one layout is
+/// this, which makes about 5% the least that is reported.
+const LAYOUT_MIN_EFFECT: f64 = 0.08;
+
+/// A printed number that never varies at either end, in this many layouts, is a count and exact.
+const LAYOUTS_THAT_AGREE: usize = 10;
+
+/// A slowdown is only layout if across layouts it is proven below this part of itself.
+const ONLY_LAYOUT: f64 = 0.35;
+
+/// A good and a bad side that have been built and run, and what differs between them.
+pub struct Ends<'a> {
+    bench: Bench<'a>,
+    objects: Objects,
+    /// The objects that `--from` points at.
+    start: Option<Vec<usize>>,
+    tried: Tried,
+    names: Sides<String>,
+}
+
+impl<'a> Ends<'a> {
+    /// `bisect` must have the compilers of `settings`.
+    pub async fn prepare(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        settings: Sides<Setting>,
+    ) -> Result<Self, Stop> {
+        let names = settings.as_ref().map(|setting| setting.name.clone());
+        let ends = ends::build_both(lab, bisect, &settings).await?;
+        let command = bisect.run.clone().unwrap_or_default();
+        let tried = match &bisect.run {
+            None => Tried::not_run(spec),
+            Some(_) => {
+                let programs = ends.as_ref().map(|end| Program {
+                    tree: end.build.tree,
+                    products: Default::default(),
+                    command: command.clone(),
+                    sized: Vec::new(),
+                });
+                ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
+            }
+        };
+        origins::check(lab, &ends, &tried, &names)?;
+        let broken = |trouble| advice::explain("a variant of the build", trouble);
+        let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
+        if let Some(why) = origins::doubt(&linker, &tried) {
+            lab.doubt(why);
+        }
+        let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
+        // A wrong answer does not depend on alignment, and may well depend on the order of memory.
+        let layouts =
+            if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
+        let bench = Bench { lab, bisect, timing, linker, layouts };
+        let objects = Objects::list(&bench).await.map_err(broken)?;
+        Ok(Self { bench, objects, start: None, tried, names })
+    }
+
+    /// Looks up what `--from` names, so that a wrong name costs no runs.
+    pub async fn find_start(&mut self) -> Result<(), Stop> {
+        self.start = self.objects.named_by_user(&self.bench).await?;
+        Ok(())
+    }
+
+    pub fn are_identical(&self) -> bool {
+        self.objects.is_empty()
+    }
+}
+
+pub fn report_identical(lab: &Lab, report: &mut Report) {
+    lab.warn("Both sides give identical code, so nothing was timed.".into());
+    report.verdict = Verdict::NoChange;
+    report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
+}
+
+impl<'a> Levels for Ends<'a> {
+    /// The state as the bad side against the good end, which is how its links get replayed.
+    type Built = Linker<'a>;
+    type Variant = Runnable;
+
+    fn timing(&self) -> &Timing<'_> {
+        &self.bench.timing
+    }
+
+    fn layouts(&self) -> Layouts {
+        self.bench.layouts
+    }
+
+    fn names(&self) -> &Sides<String> {
+        &self.names
+    }
+
+    async fn end(&self, side: Side, layout: Layout) -> Result<Runnable, Trouble> {
+        self.bench.linker.link(&Variant::end(side), layout).await
+    }
+
+    async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
+        let slowdown = compare_ends(&mut self.bench, &self.names, report).await?;
+        report.experiment = Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
+        Ok(slowdown)
+    }
+
+    async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
+        self.objects.descend(&self.bench, slowdown, self.start.clone(), report).await;
+    }
+
+    async fn adopt(&self, bad: End) -> Result<Linker<'a>, Trouble> {
+        let Bench { lab, bisect, linker, .. } = &self.bench;
+        let ends = Sides { good: linker.ends.good.clone(), bad };
+        Linker::new(lab, ends, bisect.run.clone().unwrap_or_default(), &self.tried).await
+    }
+
+    async fn variant_of(
+        &self,
+        linker: &Linker<'a>,
+        layout: Layout,
+        seconds: f64,
+    ) -> Result<Runnable, Trouble> {
+        let mut runnable = linker.link(&Variant::end(Side::Bad), layout).await?;
+        runnable.build_seconds += seconds;
+        // Which other files the benchmark reads at this state is not known, so any may matter.
+        let End { capture, build, .. } = &linker.ends.bad;
+        let generated = (!self.bench.linker.fixed_differences.is_empty()).then_some(build.tree);
+        runnable.code = Digest::of_value(&(runnable.code, capture.source.tree, generated));
+        Ok(runnable)
+    }
+
+    fn experiment(&self, states: Sides<&Linker<'a>>) -> Option<Experiment> {
+        Some(self.bench.experiment(states.map(|state| state.blueprint(&Variant::end(Side::Bad)))))
+    }
+
+    async fn between(
+        &self,
+        bisect: &Bisect,
+        settings: Sides<Setting>,
+        slowdown: Slowdown,
+        report: &mut Report,
+    ) -> Result<(), Stop> {
+        let Timing { lab, spec, .. } = self.bench.timing;
+        let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
+        (ends.bench.layouts, ends.bench.timing.noise) =
+            (self.bench.layouts, self.bench.timing.noise);
+        if ends.are_identical() {
+            return Err(Stop::Failed("Its code is the same as its parent's.".into()));
+        }
+        ends.find_start().await?;
+        ends.descend(slowdown, report).await;
+        Ok(())
+    }
+}
+
+/// The slowdown between the ends, if there is one. Settles which layouts the levels will use.
+async fn compare_ends(
+    bench: &mut Bench<'_>,
+    names: &Sides<String>,
+    report: &mut Report,
+) -> Result<Option<Slowdown>, Stop> {
+    let Bench { lab, timing, linker, layouts, .. } = bench;
+    let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
+    let varied = *layouts == Layouts::Varied;
+    let afresh = || Comparing::of_ends(timing.settings(*layouts, Stake::Claim), names);
+    let mut ends = afresh();
+    let in_doubt = |ends: &Comparison, seen: &Seen| {
+        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
+    };
+    ends.run_until(timing, &build, in_doubt).await;
+    // One stall, or one layout that breaks, says nothing about the others.
+    if varied && ends.is_broken() {
+        ends.seen.check_failures(names)?;
+        let first = std::mem::replace(&mut ends, afresh());
+        ends.run_until(timing, &build, in_doubt).await;
+        if !ends.is_broken() {
+            first.warn_of_breakage(timing, names);
+        }
+    }
+    ends.seen.check_failures(names)?;
+
+    if varied && ends.answer() != Answer::Worse {
+        let breakage = ends.seen.breakage.clone().filter(|_| ends.is_broken());
+        let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
+        if breakage.is_none() {
+            settings.min_effect = settings.min_effect.max(LAYOUT_MIN_EFFECT);
+        }
+        let as_built = Comparing::of_ends(settings, names).finish(timing, &build).await;
+        // If it fails as built too, moving it is not the cause.
+        let cannot_vary =
+            breakage.filter(|_| !as_built.is_broken() && as_built.seen.failures.is_empty());
+        let own = as_built.slowdown().map(|slowdown| slowdown.interval);
+        let is_only_layout = |ends: &Comparison| {
+            let both = ends.interval().zip(own);
+            both.is_some_and(|(across, own)| across.high < ONLY_LAYOUT * own.estimate)
+        };
+        ends.run_until(timing, &build, |ends, _| is_only_layout(ends)).await;
+        report.layout = is_only_layout(&ends.comparison);
+        if let Some(Breakage { what, .. }) = &cannot_vary {
+            lab.warn(format!(
+                "The program breaks when its code is moved ({what}), so only its own layout was \
+                 timed. A culprit may be no more than unlucky alignment."
+            ));
+        }
+        if report.layout || cannot_vary.is_some() {
+            (ends, *layouts) = (as_built, Layouts::AsBuilt);
+        }
+    }
+    let is_a_count = *layouts == Layouts::Varied
+        && matches!(timing.setup.benchmark.metric, Metric::Output(_))
+        && ends.seen.blocks >= LAYOUTS_THAT_AGREE
+        && ends.seen.values.windows(2).all(|pairs| pairs[0] == pairs[1]);
+    if is_a_count {
+        (timing.noise, *layouts) = (Noise::Exact, Layouts::AsBuilt);
+    }
+    ends.judge(timing, names, report)?;
+    Ok(ends.slowdown())
+}

@@ -1,0 +1,316 @@
+//! The object level. A change is a source file whose code differs, or the link itself.
+
+use std::collections::BTreeMap;
+
+use perfsect_model::{
+    Side, Sides,
+    finding::{Culprit, Report},
+    spec::{Level, Start},
+    task::{Layout, Locate},
+};
+use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset};
+
+use crate::{
+    Stop,
+    farm::{
+        advice,
+        lab::{Trouble, on_both},
+        linking::{UnitId, Variant},
+        timing::{Compared, Slowdown, Stake},
+    },
+    program::{
+        bench::{Bench, Scope},
+        flag, function,
+        hotspots::{self, Profiles},
+    },
+    shared::findings::{self, listed},
+};
+
+/// The name of the change that stands for the linker, its options and the runtime libraries.
+const LINK: &str = "(link)";
+
+const ONLY_LAYOUT: &str = "Its code is no slower across other layouts; it only moves hot code or \
+    data to a worse address. Aligning the hot functions (-falign-functions=64 -falign-loops=64) \
+    usually steadies that.";
+
+/// A thinly spread part of the slowdown is looked into if it is at least this much of it.
+const MUCH: f64 = 0.35;
+
+pub struct Objects {
+    /// A source that is compiled more than once has several units.
+    sources: Vec<(String, Vec<UnitId>)>,
+    /// If so, the link is the change after the last source.
+    link_differs: bool,
+}
+
+impl Objects {
+    pub async fn list(bench: &Bench<'_>) -> Result<Self, Trouble> {
+        let linker = &bench.linker;
+        let mut sources: BTreeMap<String, Vec<UnitId>> = BTreeMap::new();
+        for id in linker.units() {
+            if Sides::from_fn(|side| linker.unit(id, side).object.code).differ() {
+                sources.entry(linker.unit(id, Side::Good).name.clone()).or_default().push(id);
+            }
+        }
+        let mut objects = Self { sources: sources.into_iter().collect(), link_differs: true };
+        let code = async |variant: Variant| Ok(linker.link(&variant, Layout::AS_BUILT).await?.code);
+        if !on_both(async |side| code(Variant::end(side)).await).await?.differ() {
+            return Ok(Self { sources: Vec::new(), link_differs: false });
+        }
+        if linker.why_unmixable().is_none() {
+            let link_alone = objects.variant(bench, &[objects.sources.len()].into_iter().collect());
+            objects.link_differs = match code(link_alone).await {
+                Err(Trouble::Broken(_)) => true,
+                other => other? != code(Variant::end(Side::Good)).await?,
+            };
+        }
+        Ok(objects)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn len(&self) -> usize {
+        self.sources.len() + usize::from(self.link_differs)
+    }
+
+    fn name(&self, change: usize) -> String {
+        self.sources.get(change).map_or(LINK, |(name, _)| name).to_owned()
+    }
+
+    fn units(&self, change: usize) -> &[UnitId] {
+        self.sources.get(change).map_or(&[], |(_, units)| units)
+    }
+
+    fn variant(&self, bench: &Bench, subset: &Subset) -> Variant {
+        let side = |change| if subset.contains(change) { Side::Bad } else { Side::Good };
+        let link = side(self.sources.len());
+        let swapped = (0..self.sources.len()).filter(|change| side(*change) != link);
+        let units = swapped.flat_map(|change| self.units(change));
+        Variant::end(link)
+            .with(units.map(|id| (*id, bench.linker.unit(*id, link.other()).object.blob)))
+    }
+
+    /// The changes that `--from` points at.
+    pub async fn named_by_user(&self, bench: &Bench<'_>) -> Result<Option<Vec<usize>>, Stop> {
+        let Some(start) = &bench.bisect.from else { return Ok(None) };
+        let sources = 0..self.sources.len();
+        let mut named: Vec<usize> = match start {
+            Start::Object(name) => {
+                let all = self.sources.iter().map(|source| &*source.0);
+                let is_meant = meant_by(name, all);
+                let found = Vec::from_iter(sources.filter(|c| is_meant(&self.sources[*c].0)));
+                if found.len() > 1 {
+                    let names: Vec<String> =
+                        found.iter().map(|change| self.name(*change)).collect();
+                    let names = listed(&names);
+                    return Err(Stop::Failed(format!(
+                        "--from {start} could mean {names}; pick one"
+                    )));
+                }
+                found
+            }
+            Start::Function(function) => {
+                let places = sources.flat_map(|change| Side::BOTH.map(|side| (change, side)));
+                let places: Vec<_> = places.collect();
+                let blob = |(change, side): &(usize, Side)| {
+                    bench.linker.unit(self.units(*change)[0], *side).object.blob
+                };
+                let task = Locate {
+                    objects: places.iter().map(blob).collect(),
+                    function: function.clone(),
+                };
+                let found = bench.lab.run(task).await.map_err(|t| advice::explain("--from", t))?;
+                found.into_iter().map(|index| places[index].0).collect()
+            }
+        };
+        named.dedup();
+        if named.is_empty() {
+            let names: Vec<&String> = self.sources.iter().map(|(name, _)| name).collect();
+            return Err(Stop::Failed(format!(
+                "--from {start} is not among the code that differs between the sides, which is in \
+                 {}. Check the name, or search without --from; an inlined function has no code of \
+                 its own.",
+                listed(&names)
+            )));
+        }
+        Ok(Some(named))
+    }
+
+    /// Finds the culprits behind `whole`, and goes on below each of them.
+    pub async fn descend(
+        &self,
+        bench: &Bench<'_>,
+        whole: Slowdown,
+        known: Option<Vec<usize>>,
+        report: &mut Report,
+    ) {
+        bench.lab.enter(Level::Object);
+        let everything =
+            self.scope(bench, &(0..self.len()).collect::<Vec<_>>(), whole.interval, 1.0);
+        let blobs =
+            |side| everything.units.iter().map(move |id| bench.linker.unit(*id, side).object.blob);
+        let blobs = Sides::from_fn(|side| blobs(side).collect());
+        let profiles = hotspots::of_ends(bench, blobs, whole.interval.estimate.exp()).await;
+        let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
+        let search = async {
+            match (bench.linker.why_unmixable(), known) {
+                (Some(why), _) => Err(why.to_owned()),
+                (None, Some(named)) => bench.confirm((named, self.len()), whole, &variant).await,
+                (None, None) => Ok(bench.narrow(self.prior(&profiles), whole, &variant).await),
+            }
+        };
+        let names = (0..self.len()).map(|change| self.name(change)).collect();
+        let conclusion = bench.unless_proven((names, whole.interval), &variant, search).await;
+        let mut branches = Vec::new();
+        match conclusion {
+            Err(why) => report.stopped = Some(why),
+            Ok(conclusion) => {
+                report.unexplained = conclusion.unexplained;
+                report.spread = conclusion.rest == Rest::Spread;
+                report.stopped = bench.why_unexplained(&conclusion, "objects", |c| self.name(c));
+                for proven in &conclusion.culprits {
+                    branches.extend(self.branches(bench, proven).await);
+                }
+                let rest = self.spread_rest(bench, &conclusion, whole).await;
+                branches.extend(rest.map(|scope| (scope, Vec::new())));
+            }
+        }
+        if branches.is_empty() {
+            branches.push((everything, Vec::new()));
+        }
+        let (flags_first, mut parts) = (flag::heads_report(bench), Vec::new());
+        for (scope, mut objects) in branches {
+            if report.layout {
+                for object in &mut objects {
+                    (object.layout, object.stopped) = (true, Some(ONLY_LAYOUT.into()));
+                }
+            }
+            let flags = match flags_first {
+                true => flag::descend(bench, &scope, &mut objects).await,
+                false => Vec::new(),
+            };
+            for (scope, flags, mut objects) in flag::divide(bench, scope, flags, objects) {
+                if bench.reaches(Level::Function) && !report.layout {
+                    match objects.is_empty() {
+                        false => function::descend(bench, &scope, &profiles, &mut objects).await,
+                        true if report.spread => {
+                            objects = function::shared_helpers(bench, &scope, &profiles).await;
+                        }
+                        true => {}
+                    }
+                }
+                parts.push((scope, flags, objects));
+            }
+        }
+        for (scope, mut flags, mut objects) in parts {
+            // As a detail of an object, flags must not use up the budget that its functions need.
+            if !flags_first {
+                let found = flag::descend(bench, &scope, &mut objects).await;
+                flags.extend(found.into_iter().map(|flag| flag.culprit));
+            }
+            flag::attach(bench, flags, objects, &mut report.culprits);
+        }
+        flag::credit_only_difference(bench, whole, &mut report.culprits);
+        findings::rank(&mut report.culprits);
+        if !report.culprits.is_empty() {
+            let explained: f64 = report.culprits.iter().map(|culprit| culprit.share).sum();
+            report.unexplained = (1.0 - explained).max(0.0);
+            report.layout = report.culprits.iter().all(|culprit| culprit.layout);
+        }
+    }
+
+    /// The objects that are no culprits, if between them they hold much of the slowdown. A flag or
+    /// a helper may still explain that.
+    async fn spread_rest(
+        &self,
+        bench: &Bench<'_>,
+        conclusion: &Conclusion,
+        whole: Slowdown,
+    ) -> Option<Scope> {
+        let Conclusion { culprits, unexplained, rest, .. } = conclusion;
+        let is_worth_it = *rest == Rest::Spread && *unexplained >= MUCH;
+        if !is_worth_it || culprits.is_empty() || bench.bisect.from.is_some() {
+            return None;
+        }
+        let is_innocent = |change: &usize| culprits.iter().all(|c| !c.changes.contains(change));
+        let others: Vec<usize> = (0..self.len()).filter(is_innocent).collect();
+        let slow = self.variant(bench, &others.iter().copied().collect());
+        let expected =
+            Interval { estimate: unexplained * whole.interval.estimate, ..whole.interval };
+        match bench.compare(&Variant::end(Side::Good), &slow, expected, Stake::Claim).await {
+            Compared::Worse(rest) => Some(self.scope(bench, &others, rest.interval, *unexplained)),
+            _ => None,
+        }
+    }
+
+    fn prior(&self, profiles: &Profiles) -> Vec<f64> {
+        let mut units = 0..;
+        let mut weight = |change| {
+            let places = units.by_ref().take(self.units(change).len());
+            places.map(|place| profiles.suspicion(|p| p.objects.get(place).copied())).sum()
+        };
+        (0..self.len()).map(&mut weight).collect()
+    }
+
+    fn scope(&self, bench: &Bench, changes: &[usize], slowdown: Interval, share: f64) -> Scope {
+        let link = changes.iter().copied().filter(|change| *change == self.sources.len());
+        let units = changes.iter().flat_map(|change| self.units(*change)).copied().collect();
+        let compilers = bench.linker.ends.as_ref().map(|end| end.tools.compiler.clone());
+        Scope {
+            units,
+            background: self.variant(bench, &link.collect()),
+            compilers,
+            slowdown,
+            share,
+        }
+    }
+
+    /// The culprits for one proven group of changes, in sets that are slow without the others.
+    async fn branches(
+        &self,
+        bench: &Bench<'_>,
+        proven: &perfsect_search::Culprit,
+    ) -> Vec<(Scope, Vec<Culprit>)> {
+        let mut members =
+            findings::culprits(Level::Object, proven, 1.0, |change| self.name(change));
+        let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
+        let experiments = bench.experiments(proven, self.len(), &variant).await;
+        for (changes, culprit) in &mut members {
+            culprit.experiments.clone_from(&experiments);
+            bench.lab.confirmed(Level::Object, &culprit.name);
+            changes.iter().for_each(|change| culprit.notes.extend(self.notes(bench, *change)));
+        }
+        if proven.bond == Bond::Redundant {
+            let alone = |(changes, culprit): (Vec<usize>, Culprit)| {
+                (self.scope(bench, &changes, proven.added, culprit.share), vec![culprit])
+            };
+            return members.into_iter().map(alone).collect();
+        }
+        let scope = self.scope(bench, &proven.changes, proven.added, proven.share);
+        vec![(scope, members.into_iter().map(|(_, culprit)| culprit).collect())]
+    }
+
+    /// What differs about a change, other than the compiler.
+    fn notes(&self, bench: &Bench, change: usize) -> Vec<String> {
+        let Some(&id) = self.units(change).first() else {
+            let what = "This is the linker with its options and runtime libraries.".to_owned();
+            return [&[what], &bench.linker.fixed_differences[..]].concat();
+        };
+        let Sides { good, bad } = Sides::from_fn(|side| &bench.linker.unit(id, side).generated);
+        let differing = bad.iter().filter(|(path, blob)| good.get(*path) != Some(blob));
+        let differing: Vec<&String> = differing.map(|(path, _)| path).collect();
+        let note =
+            format!("It reads {}, which the two builds generate differently.", listed(&differing));
+        (!differing.is_empty()).then_some(note).into_iter().collect()
+    }
+}
+
+/// Tells the sources that `--from object:NAME` means: the one with that very path, or else all whose
+/// paths end in it.
+pub fn meant_by<'s>(name: &str, mut all: impl Iterator<Item = &'s str>) -> impl Fn(&str) -> bool {
+    let is_whole_path = all.any(|source| source == name);
+    let end = format!("/{name}");
+    move |source| if is_whole_path { source == name } else { source.ends_with(&end) }
+}

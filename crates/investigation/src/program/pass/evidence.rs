@@ -1,0 +1,187 @@
+//! Gathers the files for a compiler's bug report.
+
+use std::{cell::RefCell, collections::BTreeMap, fmt::Write};
+
+use perfsect_model::{
+    Digest, Side, Sides,
+    evidence::{Change, Evidence},
+    pass::{Listing, Remark, Run},
+    task::{Bundle, Changer, Emit, Exhibit, Exhibited, ShowChange},
+};
+use perfsect_passes::{RemarkDiff, forks};
+
+use super::{
+    cut::distinct,
+    subject::{Attempt, Site, Subject},
+};
+use crate::{farm::lab::on_both, shared::findings::listed};
+
+/// The files that show what passes and ticks changed.
+#[derive(Default)]
+pub struct Changes(RefCell<BTreeMap<String, Digest>>);
+
+impl Changes {
+    pub fn files(&self) -> BTreeMap<String, Digest> {
+        self.0.borrow().clone()
+    }
+
+    pub fn extend(&self, files: impl IntoIterator<Item = (String, Digest)>) {
+        self.0.borrow_mut().extend(files);
+    }
+
+    /// `name` starts the names of the files.
+    pub async fn show(
+        &self,
+        subject: &Subject<'_>,
+        side: Side,
+        by: Changer,
+        name: &str,
+    ) -> Option<Change> {
+        let (controlled, function) =
+            (subject.site.controlled[side].clone(), subject.site.function.clone());
+        let lab = subject.bench.lab;
+        let shown =
+            lab.for_evidence(lab.run(ShowChange { controlled, function, by })).await.ok()?;
+        let files = [("diff", shown.diff), ("before", shown.before), ("after", shown.after)];
+        self.extend(files.map(|(part, blob)| (format!("{name}.{part}"), blob)));
+        Some(Change {
+            side,
+            lines: shown.lines.iter().map(ToString::to_string).collect(),
+            excerpt: shown.excerpt,
+        })
+    }
+}
+
+/// The source, assembly, remarks and pipeline of both sides.
+pub async fn exhibits(site: &Site<'_>) -> Option<Sides<Exhibited>> {
+    let (suspect, bench) = (site.suspect, site.suspect.bench);
+    let exhibit = async |side: Side| {
+        let compiler = suspect.compilers[side].with(&["-g"]);
+        let object = bench.compile((site.unit, side), &compiler, Emit::Object).await?;
+        let mut samples = suspect.profiles[side].samples.clone();
+        for symbol in &suspect.symbols {
+            samples.entry(symbol.clone()).or_default();
+        }
+        let (controlled, function) = (site.controlled[side].clone(), site.function.clone());
+        bench.lab.run(Exhibit { controlled, function, object, samples }).await
+    };
+    Some(on_both(exhibit).await.ok()?.map(|exhibited| *exhibited))
+}
+
+/// `subject` is None where the passes could not be listed.
+pub async fn bundle(
+    site: &Site<'_>,
+    subject: Option<&Subject<'_>>,
+    exhibits: Sides<Exhibited>,
+    changes: Changes,
+) -> Option<Evidence> {
+    let bench = site.suspect.bench;
+    let (mut texts, mut files) = (BTreeMap::new(), changes.0.into_inner());
+    for side in Side::BOTH {
+        files.extend(exhibits[side].assembly.map(|blob| (format!("{side}.s"), blob)));
+        if let Some(pipeline) = exhibits[side].pipeline {
+            files.insert(format!("{side}.passes.diff"), pipeline.text);
+            files.insert(format!("{side}.passes.json"), pipeline.json);
+        }
+    }
+    if let (Some(good), Some(bad)) = (&exhibits.good.remarks, &exhibits.bad.remarks) {
+        texts.insert("remarks.diff".to_owned(), remarks(&RemarkDiff::between(good, bad)));
+    }
+    let mut first_fork = None;
+    if let Some(subject) = subject {
+        let (text, first) = partings(&subject.listings);
+        first_fork = first;
+        texts.insert("forks.txt".to_owned(), text);
+        texts.insert("variants.tsv".to_owned(), variants(subject));
+    }
+    let sources = exhibits.map(|exhibited| exhibited.source.ok_or(())).transpose().ok();
+    let commands = sources
+        .as_ref()
+        .map(|sources| sources.as_ref().map(|source| perfsect_model::shell_line(&source.words)));
+    let (background, benchmark) = (&site.suspect.background, &bench.timing.setup.benchmark);
+    let reproducer =
+        sources.clone().and_then(|s| bench.linker.reproducer(background, site.unit, s, benchmark));
+    let has_script = reproducer.is_some();
+    for (side, source) in
+        sources.iter().filter(|_| !has_script).flat_map(|s| Side::BOTH.map(|side| (side, &s[side])))
+    {
+        files.insert(format!("reproduce/{side}.{}", source.extension), source.blob);
+    }
+    Some(Evidence {
+        files: bench.lab.run(Bundle { texts, files, reproducer }).await.ok()?,
+        versions: site.controlled.as_ref().map(|controlled| controlled.version.clone()),
+        commands,
+        first_fork,
+    })
+}
+
+fn remarks(diff: &RemarkDiff) -> String {
+    let good = diff.only_good.iter().map(|remark| (remark, '-'));
+    let mut all: Vec<(&Remark, char)> =
+        good.chain(diff.only_bad.iter().map(|r| (r, '+'))).collect();
+    all.sort();
+    let mut text = String::from("--- only the good compiler\n+++ only the bad compiler\n");
+    for (Remark { at, kind, pass, message }, sign) in all {
+        let at = at.as_ref().map(|at| format!("{at}: ")).unwrap_or_default();
+        let _ = writeln!(text, "{sign}{at}{kind:?} [{pass}] {}", message.trim().replace('\n', " "));
+    }
+    text
+}
+
+/// Every place where the two sides stop having the same operations, and the first that lasts.
+fn partings(listings: &Sides<Listing>) -> (String, Option<String>) {
+    let mut text = String::from(
+        "Where the two compilers stop producing the same operations, whatever their names, order \
+         and syntax.\nA difference is not proof of a cause.\n\n",
+    );
+    let mut first = None;
+    for fork in forks(&listings.good, &listings.bad) {
+        let names = |runs: &[Run]| match runs {
+            [] => "nothing".to_owned(),
+            runs => listed(&runs.iter().map(|run| &run.pass).collect::<Vec<_>>()),
+        };
+        let place = match fork.good.is_empty() && fork.bad.is_empty() {
+            true => format!("{} from the start", fork.function),
+            false => format!(
+                "{} after {} (good) and {} (bad)",
+                fork.function,
+                names(&fork.good),
+                names(&fork.bad)
+            ),
+        };
+        let _ = writeln!(
+            text,
+            "{place}: {}",
+            if fork.lasting { "for good" } else { "they meet again" }
+        );
+        first = first.or(fork.lasting.then_some(place));
+    }
+    (text, first)
+}
+
+/// What became of every variant. These are quick readings, with no stated confidence.
+fn variants(subject: &Subject<'_>) -> String {
+    let mut rows = vec!["compiler\tvariant\toutcome\tgap crossed\tsamples\tdistance\n".to_owned()];
+    let leads = subject.leads.borrow();
+    for Attempt { side, what, trial } in subject.attempts.take() {
+        let cells = match trial {
+            None => "does not build".to_owned(),
+            Some(trial) if trial.code == subject.ends[side].code => "same code".to_owned(),
+            Some(trial) => {
+                let pair = subject.against_end(side, &trial);
+                match subject.triage.reading(pair) {
+                    Some((ratio, samples)) => {
+                        format!("timed\t{:.0}%\t{samples}", 100.0 * ratio / subject.triage.gap)
+                    }
+                    None if subject.triage.is_broken(pair) => "broken".to_owned(),
+                    None => "not timed".to_owned(),
+                }
+            }
+        };
+        let lead =
+            leads.iter().find(|l| l.cut.side == side && l.cut.describe(&subject.listings) == what);
+        let distance = lead.map(|lead| format!("\t{:.2}", lead.cost)).unwrap_or_default();
+        rows.push(format!("{side}\t{what}\t{cells}{distance}\n"));
+    }
+    distinct(rows).concat()
+}

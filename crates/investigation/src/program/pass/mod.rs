@@ -1,0 +1,171 @@
+//! The pass level, and all that follows from it: the transformation, a workaround and the evidence.
+//!
+//! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
+//! way. Instead `preprocessor` and `crossing` find where the compilers part, `search` turns passes
+//! off from there on in both, fresh pairs confirm the best lead, and `verdict` tells cause from
+//! trigger. `docs/passes.md` has the reasons.
+
+mod crossing;
+mod cut;
+mod describe;
+mod evidence;
+mod likeness;
+mod minimise;
+mod preprocessor;
+mod progress;
+mod search;
+mod subject;
+mod sweep;
+mod switches;
+mod transformation;
+mod triage;
+mod verdict;
+mod workaround;
+
+use evidence::Changes;
+use futures::future;
+use perfsect_model::{
+    Side, Sides,
+    evidence::Change,
+    finding::Culprit,
+    pass::Step,
+    spec::{Compiler, Level},
+    task::{Changer, ListFunctions, Profiled},
+};
+use progress::Progress;
+use subject::{Site, Subject};
+use verdict::{Blame, Verdict};
+
+use crate::{
+    farm::linking::{UnitId, Variant},
+    program::bench::Bench,
+};
+
+/// Of the files that each have a copy of the function, this many are tried.
+const MOST_PLACES: usize = 3;
+
+/// A function that the level above has confirmed.
+pub struct Suspect<'a> {
+    pub bench: &'a Bench<'a>,
+    /// The rest of the program, with whatever the function is slow only together with.
+    pub background: Variant,
+    /// The units that have a copy of it, and how their functions are mixed.
+    pub places: Vec<(UnitId, ListFunctions)>,
+    /// The symbol that it is named after.
+    pub lead: String,
+    /// The symbols by which its group, and then those of its partners, are switched.
+    pub roots: Vec<String>,
+    /// All of its group.
+    pub symbols: Vec<String>,
+    /// With the options under which it was confirmed.
+    pub compilers: Sides<Compiler>,
+    pub profiles: Sides<Profiled>,
+}
+
+/// Adds the passes behind a function's slowdown, or why there are none to name, and the evidence.
+pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
+    let Suspect { bench: bench @ Bench { lab, .. }, .. } = suspect;
+    lab.enter(Level::Pass);
+    let gap = function.effect.ratio.ln().midpoint(function.removed.ratio.ln());
+    let mut prepared = Err((None, String::new()));
+    for place in 0..suspect.places.len().min(MOST_PLACES) {
+        prepared = match lab.for_evidence(Site::new(suspect, place)).await {
+            Ok(site) => Subject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
+            Err(why) => Err((None, why)),
+        };
+        if prepared.is_ok() || lab.halt().is_some() {
+            break;
+        }
+    }
+    let (subject, changes, share) = (prepared.as_ref().ok(), Changes::default(), function.share);
+    let (site, explaining) = match &prepared {
+        Ok(subject) => {
+            (Some(&subject.site), future::Either::Left(explain(subject, share, &changes)))
+        }
+        Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
+    };
+    // The search often waits for one variant, which leaves room for these compiles.
+    let gathering = lab.for_evidence(async {
+        let exhibits = evidence::exhibits(site?).await?;
+        // The farm may fail before the search ends, and then this is all the evidence there is.
+        let first = evidence::bundle(site?, None, exhibits.clone(), Changes::default()).await;
+        Some((exhibits, first))
+    });
+    let (explained, gathered) = future::join(explaining, gathering).await;
+    match explained {
+        Ok(passes) => function.culprits = passes,
+        Err(why) => function.stopped = Some(bench.timing.why_halted().unwrap_or(why)),
+    }
+    if let Some((site, (exhibits, first))) = site.zip(gathered) {
+        let whole = lab.for_evidence(evidence::bundle(site, subject, exhibits, changes)).await;
+        function.evidence = whole.or(first);
+    }
+}
+
+/// The culprits at the pass level, the first with its workaround and transformation.
+async fn explain(
+    subject: &Subject<'_>,
+    share: f64,
+    changes: &Changes,
+) -> Result<Vec<Culprit>, String> {
+    let mut progress = match Progress::resume(subject, share, changes).await {
+        Some(progress) => progress,
+        None => {
+            blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
+        }
+    };
+    if let Some(finding) = progress.pending.take() {
+        match transformation::descend(subject, &finding, share, changes).await {
+            Ok(transformation) => progress.culprits[0].culprits.push(transformation),
+            Err(why) => progress.culprits[0].stopped = Some(why),
+        }
+        progress.record(subject, share, changes);
+    }
+    Ok(progress.culprits)
+}
+
+/// Searches for the passes, and for the first one's workaround.
+async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<Progress, String> {
+    let verdict = verdict::reach(subject).await?;
+    let mut culprits = describe::culprits(subject, &verdict, share);
+    culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
+
+    let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
+    let (change, workaround) = future::join(
+        show(subject, &verdict, changes),
+        workaround::find(subject, &passes, cure, share),
+    )
+    .await;
+    let first = &mut culprits[0];
+    (first.change, (first.workaround, first.remedy)) = (change, workaround.unzip());
+    let pending = match verdict.blame {
+        _ if !subject.bench.reaches(Level::Transformation) => None,
+        Blame::Cut(finding) => Some(*finding),
+        Blame::Stage(..) | Blame::Preprocessor(_) => {
+            first.stopped = Some("Nothing in it can be turned off to find a smaller part.".into());
+            None
+        }
+    };
+    Ok(Progress { culprits, pending })
+}
+
+/// What the culprit's first run does. A stage is shown in both compilers.
+async fn show(subject: &Subject<'_>, verdict: &Verdict, changes: &Changes) -> Option<Change> {
+    let run = async |side, steps: Vec<&Step>, name| {
+        let step = steps.into_iter().find(|step| cut::is_active(step))?;
+        changes.show(subject, side, Changer::Run(step.run.clone()), name).await
+    };
+    match &verdict.blame {
+        Blame::Cut(finding) => {
+            let cut = &finding.lead.cut;
+            run(cut.side, cut.steps(&subject.listings), "pass").await
+        }
+        Blame::Stage(parting, _) => {
+            let of = |side, name| run(side, parting.steps[side].iter().collect(), name);
+            let (good, bad) =
+                future::join(of(Side::Good, "pass-in-good"), of(Side::Bad, "pass")).await;
+            bad.or(good)
+        }
+        Blame::Preprocessor(_) => None,
+    }
+}

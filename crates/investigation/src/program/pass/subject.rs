@@ -1,0 +1,271 @@
+//! The culprit function under control: its passes on both sides, and a program for any way of
+//! compiling it.
+//!
+//! Each altered compile gives up that one function, which is mixed into the good object. So any two
+//! trials differ in this function alone, whatever else the alteration did to the file.
+
+use std::cell::RefCell;
+
+use futures::future;
+use perfsect_model::{
+    Digest, Side, Sides,
+    experiment::Experiment,
+    pass::{Alteration, Listing, Skip, Stage, Unit, origin},
+    task::{
+        Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
+        TakeControl,
+    },
+};
+use perfsect_search::Interval;
+
+use super::{
+    Suspect,
+    sweep::Lead,
+    triage::{Pair, Triage, Trial},
+};
+use crate::{
+    farm::{
+        lab::{Trouble, on_both},
+        linking::UnitId,
+        timing::{Compared, Slowdown, Stake},
+    },
+    program::bench::{Bench, recompile},
+};
+
+/// A variant counts as having changed sides once it has crossed this part of the gap.
+pub const HALFWAY: f64 = 0.5;
+/// Fresh pairs must show at least this part of the gap.
+const LEAST_PROVEN: f64 = 0.4;
+const SAMPLES_OF_ENDS: usize = 6;
+const SAMPLES_OF_REST: usize = 8;
+
+pub struct Subject<'a> {
+    pub bench: &'a Bench<'a>,
+    pub site: Site<'a>,
+    pub listings: Sides<Listing>,
+    pub ends: Sides<Trial>,
+    pub triage: Triage<'a>,
+    /// Every variant that was asked for, for the evidence.
+    pub attempts: RefCell<Vec<Attempt>>,
+    /// Every cut that seemed to close the gap.
+    pub leads: RefCell<Vec<Lead>>,
+}
+
+/// The compile that holds the function.
+pub struct Site<'a> {
+    pub suspect: &'a Suspect<'a>,
+    pub unit: UnitId,
+    pub controlled: Sides<Controlled>,
+    /// The symbol whose passes are listed.
+    pub function: String,
+    mixing: &'a ListFunctions,
+}
+
+pub struct Attempt {
+    pub side: Side,
+    pub what: String,
+    pub trial: Option<Trial>,
+}
+
+/// What fresh pairs showed of a variant.
+#[derive(Clone)]
+pub struct Proof {
+    pub experiment: Experiment,
+    pub slowdown: Slowdown,
+    /// The part of the function's slowdown that this is.
+    pub part: f64,
+}
+
+impl<'a> Site<'a> {
+    pub async fn new(suspect: &'a Suspect<'a>, place: usize) -> Result<Self, String> {
+        let (Suspect { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
+        let compiles = on_both(async |side| Self::compile(suspect, *unit, side).await).await?;
+        let prepared = on_both(async |side| {
+            let compile = compiles[side].clone();
+            let controlled = *bench.lab.run(TakeControl { compile }).await?;
+            let plain =
+                Alter { controlled: controlled.clone(), alteration: Alteration::Skip(vec![]) };
+            Ok((controlled, bench.lab.run(plain).await?))
+        });
+        let prepared = prepared.await.map_err(|trouble| bench.timing.why_no_reply(trouble))?;
+        // A helper that one side inlines is part of its caller there.
+        let has_lead =
+            |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.lead));
+        let function =
+            if Side::BOTH.into_iter().all(has_lead) { &suspect.lead } else { &suspect.roots[0] };
+        let controlled = prepared.map(|(controlled, _)| controlled);
+        Ok(Self { suspect, unit: *unit, controlled, function: function.clone(), mixing })
+    }
+
+    /// The compile of a unit, if its replays give the function as the build has it.
+    async fn compile(suspect: &Suspect<'_>, unit: UnitId, side: Side) -> Result<Compile, String> {
+        let Suspect { bench, compilers, symbols, .. } = suspect;
+        let explain = |trouble| bench.timing.why_no_reply(trouble);
+        let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
+        let replay = replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
+            Some(_) => "No captured compile has both its flags and the processor that they ask for.",
+            None => {
+                "Its code is generated during the link, whose passes cannot be turned off one by \
+                 one. Build without -flto to go deeper."
+            }
+        })?;
+        let is_member = |function: &Function| symbols.contains(&function.symbol);
+        match replay.difference(bench.lab).await.map_err(explain)? {
+            Some(difference)
+                if difference.functions.as_ref().is_none_or(|f| f.iter().any(is_member)) =>
+            {
+                Err(recompile::explain(&bench.linker.unit(unit, side).name, &difference))
+            }
+            _ => Ok(replay.compile),
+        }
+    }
+
+    pub async fn alter(&self, side: Side, alteration: Alteration) -> Result<Altered, Trouble> {
+        let controlled = self.controlled[side].clone();
+        self.suspect.bench.lab.run(Alter { controlled, alteration }).await
+    }
+
+    pub async fn list(&self, side: Side, skips: Vec<Skip>) -> Result<Listing, Trouble> {
+        let (controlled, function) = (self.controlled[side].clone(), self.function.clone());
+        let mut listing =
+            self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
+        // Inlining is over by then, so the back end's runs on a helper concern only its own copy.
+        listing.steps.retain(|step| match (step.stage, &step.run.unit) {
+            (Stage::Back, Unit::Function(unit)) => origin(unit) == origin(&self.function),
+            _ => true,
+        });
+        Ok(listing)
+    }
+
+    /// None if the compile fails, or leaves no function to take.
+    pub async fn trial(&self, side: Side, alteration: Alteration) -> Option<Trial> {
+        let Suspect { bench, roots, background, .. } = self.suspect;
+        let (altered, plain) = future::try_join(
+            self.alter(side, alteration),
+            self.alter(side, Alteration::Skip(Vec::new())),
+        )
+        .await
+        .ok()?;
+        if roots
+            .iter()
+            .any(|root| plain.functions.contains(root) && !altered.functions.contains(root))
+        {
+            return None;
+        }
+        let ListFunctions { objects, ir, grain } = *self.mixing;
+        let functions = ListFunctions {
+            objects: Sides { good: objects.good, bad: altered.blob },
+            // It only vouches for how statics are called. Where that is wrong, the check fails.
+            ir: Sides { good: ir.good, bad: ir[side] },
+            grain,
+        };
+        let groups = bench.lab.run(functions.clone()).await.ok()?;
+        let from_bad = (0..groups.len()).filter(|index| {
+            let mut members = groups[*index].functions.iter().chain(&groups[*index].private);
+            members.any(|member| roots.contains(&member.symbol))
+        });
+        let mix = match from_bad.collect::<Vec<_>>() {
+            // One form for every compile that leaves the function as the good side has it.
+            none if none.is_empty() => Mix { functions: self.mixing.clone(), from_bad: none },
+            from_bad => Mix { functions, from_bad },
+        };
+        let mixed = bench.lab.run(mix).await.ok()?;
+        Some(Trial { variant: background.with([(self.unit, mixed.blob)]), code: mixed.code })
+    }
+}
+
+impl<'a> Subject<'a> {
+    /// `gap` is the slowdown that the function level proved.
+    pub async fn new(site: Site<'a>, gap: f64) -> Result<Self, (Site<'a>, String)> {
+        let bench = site.suspect.bench;
+        let mut triage = Triage::new(bench, gap);
+        let prepared = async {
+            let supports = site.controlled.as_ref().map(|controlled| controlled.support);
+            if supports.map(|support| support.family).differ() {
+                return Err("Compilers of two families have no passes in common.".to_owned());
+            }
+            if !supports.bad.can_skip() {
+                return Err("This compiler has no way to turn one pass off.".to_owned());
+            }
+            let plain = async |side| site.trial(side, Alteration::Skip(Vec::new())).await.ok_or(());
+            let gone =
+                || "The slowdown does not show when the function is compiled again.".to_owned();
+            let ends = on_both(plain).await.map_err(|()| gone())?;
+            let measured = triage.estimate(ends.as_ref(), SAMPLES_OF_ENDS).await;
+            if triage.exceeds(ends.as_ref(), gap / 3.0).await != Some(true) {
+                return Err(gone());
+            }
+            let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
+            Ok((ends, measured, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
+        };
+        match prepared.await {
+            Ok((ends, measured, listings)) => {
+                triage.gap = gap.midpoint(measured.unwrap_or(gap).clamp(gap / 2.0, gap * 2.0));
+                Ok(Self {
+                    bench,
+                    site,
+                    listings,
+                    ends,
+                    triage,
+                    attempts: RefCell::default(),
+                    leads: RefCell::default(),
+                })
+            }
+            Err(why) => Err((site, why)),
+        }
+    }
+
+    pub async fn trial(&self, side: Side, alteration: Alteration, what: String) -> Option<Trial> {
+        let trial = self.site.trial(side, alteration).await;
+        self.attempts.borrow_mut().push(Attempt { side, what, trial: trial.clone() });
+        trial
+    }
+
+    /// A variant of one side against that side's end, in the order that makes a move towards the
+    /// other side positive.
+    pub fn against_end<'t>(&'t self, side: Side, trial: &'t Trial) -> Pair<'t> {
+        match side {
+            Side::Good => Sides { good: &self.ends.good, bad: trial },
+            Side::Bad => Sides { good: trial, bad: &self.ends.bad },
+        }
+    }
+
+    /// Whether a variant of one side moves this part of the gap towards the other.
+    pub async fn moves(&self, side: Side, trial: &Trial, part: f64) -> Option<bool> {
+        self.triage.exceeds(self.against_end(side, trial), part * self.triage.gap).await
+    }
+
+    /// The part of the gap by which it moves.
+    pub async fn movement(&self, side: Side, trial: &Trial) -> Option<f64> {
+        let moved = self.triage.estimate(self.against_end(side, trial), SAMPLES_OF_REST).await?;
+        Some(moved / self.triage.gap)
+    }
+
+    /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
+    /// weighed against the rest of it at the same time.
+    pub async fn prove(&self, pair: Pair<'_>) -> Option<Proof> {
+        let gap = self.triage.gap;
+        let expected = Interval { estimate: gap, low: gap, high: gap };
+        let proving =
+            self.bench.compare(&pair.good.variant, &pair.bad.variant, expected, Stake::Claim);
+        let below = Sides { good: &self.ends.good, bad: pair.good };
+        let above = Sides { good: pair.bad, bad: &self.ends.bad };
+        let rest =
+            future::join_all([below, above].map(|p| self.triage.estimate(p, SAMPLES_OF_REST)));
+        let (Compared::Worse(slowdown), rest) = future::join(proving, rest).await else {
+            return None;
+        };
+        let effect = slowdown.interval.estimate;
+        // A rest that could not be timed is not a rest of nothing.
+        let rest = rest.into_iter().sum::<Option<f64>>().unwrap_or(gap - effect);
+        let part = effect / (effect + rest.max(0.0));
+        let experiment = self.bench.experiment_on(pair.map(|trial| &trial.variant));
+        let is_enough = effect >= LEAST_PROVEN * gap || part >= HALFWAY;
+        is_enough.then_some(Proof { experiment, slowdown, part })
+    }
+
+    /// The object that a trial's program holds in place of the culprit's.
+    pub fn object(&self, trial: &Trial) -> Digest {
+        trial.variant.objects[&self.site.unit]
+    }
+}
