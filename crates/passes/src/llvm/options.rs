@@ -44,6 +44,26 @@ struct Setting<'a> {
     numeric: bool,
 }
 
+impl Setting<'_> {
+    /// Whether it may change the code for this target. A word in the name of `pass`, such as `x86`,
+    /// does not count against it.
+    fn is_relevant(&self, pass: Option<&str>) -> bool {
+        let is_in_pass = |word: &&str| pass.is_some_and(|pass| words(pass).contains(word));
+        words(self.name).iter().all(|word| !UNRELATED.contains(word) || is_in_pass(word))
+    }
+
+    /// The option with each value that is worth trying. The help gives no defaults, so those are
+    /// both extremes. The first turns a boolean's behaviour off.
+    fn extremes(&self) -> impl Iterator<Item = String> {
+        let values: &[&str] = match (self.numeric, words(self.name).contains(&"disable")) {
+            (true, _) => &["=0", "=1000"],
+            (false, true) => &[""],
+            (false, false) => &["=false", "=true"],
+        };
+        values.iter().map(|value| format!("-{}{value}", self.name))
+    }
+}
+
 /// The boolean and integer options in `--help-hidden`.
 fn settings(help: &str) -> Vec<Setting<'_>> {
     let names = help
@@ -103,13 +123,10 @@ impl Llvm<'_> {
 
     pub(super) fn switches_off(&self) -> Result<Vec<Vec<String>>, Error> {
         let help = self.help()?;
-        let off = |Setting { name, numeric }| {
-            let words = words(name);
-            let value = if words.contains(&"disable") { "" } else { "=false" };
-            (!numeric && !words.iter().any(|word| UNRELATED.contains(word)))
-                .then(|| self.llvm([format!("-{name}{value}")]))
-        };
-        Ok(settings(&help).into_iter().filter_map(off).collect())
+        let mut switches = settings(&help);
+        switches.retain(|setting| !setting.numeric && setting.is_relevant(None));
+        let off = switches.iter().filter_map(|switch| switch.extremes().next());
+        Ok(off.map(|option| self.llvm([option])).collect())
     }
 
     pub(super) fn candidates(
@@ -132,11 +149,7 @@ impl Llvm<'_> {
         let mut settings = settings(&help);
         let unlisted = self.unlisted(&settings, pass)?;
         settings.extend(unlisted.iter().map(|name| Setting { name, numeric: false }));
-        settings.retain(|setting| {
-            !words(setting.name)
-                .iter()
-                .any(|word| UNRELATED.contains(word) && !words(pass).contains(word))
-        });
+        settings.retain(|setting| setting.is_relevant(Some(pass)));
         for name in
             [pass.to_owned()].into_iter().chain(initials.filter(|initials| initials.len() >= 3))
         {
@@ -172,27 +185,18 @@ impl Llvm<'_> {
         Ok(hints.map(pragma).chain(chosen.iter().take(3).map(flag)).collect())
     }
 
-    /// The help gives no defaults, so a setting is tried at both ends.
     fn setting_candidates(&self, settings: &[Setting<'_>], pass: &str) -> Vec<Workaround> {
         let names: Vec<_> = settings.iter().map(|setting| setting.name).collect();
         let mut found = Vec::new();
         for index in related(&names, pass).into_iter().take(MAX_SETTINGS) {
-            let Setting { name, numeric } = settings[index];
-            let values: &[&str] = match (numeric, words(name).contains(&"disable")) {
-                (true, _) => &["=0", "=1000"],
-                (false, true) => &[""],
-                (false, false) => &["=false", "=true"],
-            };
-            let reach = match foreign_words(name, pass) {
-                _ if numeric => Reach::Threshold,
+            let setting = &settings[index];
+            let reach = match foreign_words(setting.name, pass) {
+                _ if setting.numeric => Reach::Threshold,
                 0 => Reach::Pass,
                 _ => Reach::Setting,
             };
-            found.extend(
-                values
-                    .iter()
-                    .map(|value| Workaround::flags(reach, self.llvm([format!("-{name}{value}")]))),
-            );
+            let workaround = |option| Workaround::flags(reach, self.llvm([option]));
+            found.extend(setting.extremes().map(workaround));
         }
         found
     }
@@ -225,6 +229,19 @@ mod tests {
     fn switches_and_numbers_are_settings() {
         let found = Vec::from_iter(settings(HELP).iter().map(|s| (s.name, s.numeric)));
         assert_eq!(found, [("disable-lsr", false), ("unroll-count", true)]);
+    }
+
+    #[test]
+    fn a_setting_knows_its_extremes_and_its_target() {
+        let switch = |name| Setting { name, numeric: false };
+        let first = |name| switch(name).extremes().next().unwrap();
+        assert_eq!(
+            [first("disable-lsr"), first("enable-pre")],
+            ["-disable-lsr", "-enable-pre=false"]
+        );
+        let cmov = switch("x86-cmov-converter");
+        assert!(cmov.is_relevant(Some("x86-cmov-conversion")));
+        assert!(!cmov.is_relevant(Some("licm")) && !cmov.is_relevant(None));
     }
 
     proptest! {
