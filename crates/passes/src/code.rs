@@ -17,7 +17,7 @@ use crate::SourceLine;
 /// A diff that takes longer is still right, but not the shortest.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// What a run or a tick did to a function.
+/// What an execution or a tick did to a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub before: String,

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffTag};
 
-use crate::{Effect, Listing, Point, Remark, Run, Stage, Step, Unit};
+use crate::{Effect, Execution, ExecutionId, Listing, Point, Remark, Stage, Unit};
 
-/// The longest common sequence of runs, as pairs of indices. Loop passes are left out: their
+/// The longest common sequence of executions, as pairs of indices. Loop passes are left out: their
 /// number follows the number of loops, and would drown the rest.
-fn aligned(a: &[Step], b: &[Step]) -> Vec<(usize, usize)> {
-    fn keys(steps: &[Step]) -> (Vec<usize>, Vec<(&str, &Unit)>) {
-        let kept = steps.iter().enumerate().filter(|(_, step)| !step.on_loop);
-        kept.map(|(i, step)| (i, (&*step.canonical, &step.run.unit))).unzip()
+fn aligned(a: &[Execution], b: &[Execution]) -> Vec<(usize, usize)> {
+    fn keys(executions: &[Execution]) -> (Vec<usize>, Vec<(&str, &Unit)>) {
+        let kept = executions.iter().enumerate().filter(|(_, execution)| !execution.on_loop);
+        kept.map(|(i, execution)| (i, (&*execution.canonical, &execution.id.unit))).unzip()
     }
     let ((a_index, a_keys), (b_index, b_keys)) = (keys(a), keys(b));
     similar::capture_diff_slices(Algorithm::Myers, &a_keys, &b_keys)
@@ -23,10 +23,12 @@ fn aligned(a: &[Step], b: &[Step]) -> Vec<(usize, usize)> {
         .collect()
 }
 
-/// Adds the loop passes between two aligned runs, where both compilers have the same loops there.
-fn with_loops(a: &[Step], b: &[Step], outer: Vec<(usize, usize)>) -> Vec<(usize, usize)> {
-    let shared = |own: &[Step], gap: Range<usize>, other: &[Step]| -> Vec<usize> {
-        let is_shared = |step: &Step| other.iter().any(|twin| twin.canonical == step.canonical);
+/// Adds the loop passes between two aligned executions, where both compilers have the same loops
+/// there.
+fn with_loops(a: &[Execution], b: &[Execution], outer: Vec<(usize, usize)>) -> Vec<(usize, usize)> {
+    let shared = |own: &[Execution], gap: Range<usize>, other: &[Execution]| -> Vec<usize> {
+        let is_shared =
+            |execution: &Execution| other.iter().any(|twin| twin.canonical == execution.canonical);
         gap.filter(|&i| own[i].on_loop && is_shared(&own[i])).collect()
     };
     let (mut all, mut next) = (Vec::new(), (0, 0));
@@ -49,19 +51,19 @@ pub struct Crossing {
     pub stop: Point,
     /// For [`Alteration::Resume`](crate::Alteration::Resume) in the newer one.
     pub resume: Point,
-    /// The runs that the older compiler does here and not at the previous crossing.
-    pub older: Vec<Step>,
-    /// The runs of the newer compiler that they replace.
-    pub newer: Vec<Step>,
+    /// The executions that the older compiler does here and not at the previous crossing.
+    pub older: Vec<Execution>,
+    /// The executions of the newer compiler that they replace.
+    pub newer: Vec<Execution>,
 }
 
-/// The crossings before each run that both have, from [`Point::Start`] to [`Point::End`]. Where two
-/// neighbours behave differently, the runs of the second are the cause. Idle runs count too, since
-/// they need not be idle on the other compiler's IR.
+/// The crossings before each execution that both have, from [`Point::Start`] to [`Point::End`].
+/// Where two neighbours behave differently, the executions of the second are the cause. Idle
+/// executions count too, since they need not be idle on the other compiler's IR.
 pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
-    let middle = |listing: &Listing| -> Vec<Step> {
-        let kept = |step: &&Step| step.stage == Stage::Middle && step.optional;
-        listing.steps.iter().filter(kept).cloned().collect()
+    let middle = |listing: &Listing| -> Vec<Execution> {
+        let kept = |execution: &&Execution| execution.stage == Stage::Middle && execution.optional;
+        listing.executions.iter().filter(kept).cloned().collect()
     };
     let (old, new) = (middle(older), middle(newer));
     let mut found =
@@ -69,8 +71,8 @@ pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
     let (mut old_done, mut new_done) = (0, 0);
     for (i, j) in with_loops(&old, &new, aligned(&old, &new)) {
         found.push(Crossing {
-            stop: Point::Before(old[i].run.clone()),
-            resume: Point::Before(new[j].run.clone()),
+            stop: Point::Before(old[i].id.clone()),
+            resume: Point::Before(new[j].id.clone()),
             older: old[old_done..i].to_vec(),
             newer: new[new_done..j].to_vec(),
         });
@@ -90,10 +92,10 @@ pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
 pub struct Fork {
     /// The listed function, or one that is inlined into it.
     pub function: String,
-    /// The runs that changed it since the two last agreed. With none on either side, the front
+    /// The executions that changed it since the two last agreed. With none on either side, the front
     /// ends differ.
-    pub good: Vec<Run>,
-    pub bad: Vec<Run>,
+    pub good: Vec<ExecutionId>,
+    pub bad: Vec<ExecutionId>,
     /// They never agree on this function again.
     pub lasting: bool,
 }
@@ -105,24 +107,26 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
         agreed: (usize, usize),
         open: Option<usize>,
     }
-    fn subject<'a>(listing: &'a Listing, step: &'a Step) -> &'a str {
-        match &step.run.unit {
+    fn subject<'a>(listing: &'a Listing, execution: &'a Execution) -> &'a str {
+        match &execution.id.unit {
             Unit::Module => &listing.function,
             Unit::Function(function) => function,
         }
     }
     let mut found: Vec<Fork> = Vec::new();
     let mut states = HashMap::new();
-    for (i, j) in aligned(&good.steps, &bad.steps) {
-        let (Some(a), Some(b)) = (good.steps[i].shape, bad.steps[j].shape) else { continue };
-        let function = subject(good, &good.steps[i]);
+    for (i, j) in aligned(&good.executions, &bad.executions) {
+        let (Some(a), Some(b)) = (good.executions[i].shape, bad.executions[j].shape) else {
+            continue;
+        };
+        let function = subject(good, &good.executions[i]);
         let state = states.entry(function).or_insert(State { agreed: (0, 0), open: None });
-        let changing = |listing: &Listing, steps: &[Step]| {
-            let kept = |step: &&Step| {
-                matches!(step.effect, Effect::Changed | Effect::Claimed)
-                    && subject(listing, step) == function
+        let changing = |listing: &Listing, executions: &[Execution]| {
+            let kept = |execution: &&Execution| {
+                matches!(execution.effect, Effect::Changed | Effect::Claimed)
+                    && subject(listing, execution) == function
             };
-            steps.iter().filter(kept).map(|step| step.run.clone()).collect()
+            executions.iter().filter(kept).map(|execution| execution.id.clone()).collect()
         };
         if a == b {
             state.agreed = (i + 1, j + 1);
@@ -133,8 +137,8 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
             state.open = Some(found.len());
             found.push(Fork {
                 function: function.to_owned(),
-                good: changing(good, &good.steps[state.agreed.0..=i]),
-                bad: changing(bad, &bad.steps[state.agreed.1..=j]),
+                good: changing(good, &good.executions[state.agreed.0..=i]),
+                bad: changing(bad, &bad.executions[state.agreed.1..=j]),
                 lasting: true,
             });
         }

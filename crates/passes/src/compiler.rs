@@ -10,14 +10,14 @@ use crate::compile::{Driver, args, read_text};
 use crate::gcc::Gcc;
 use crate::llvm::{self, Llvm};
 use crate::{
-    Alteration, Change, Compile, Counter, Edit, Error, Family, Input, Listing, Outcome, Point,
-    Remark, Run, Skip, Support, Ticks, Unit, Workaround, dump, edit, symbol,
+    Alteration, Change, Compile, Counter, Edit, Error, ExecutionId, Family, Input, Listing,
+    Outcome, Point, Remark, Skip, Support, Ticks, Unit, Workaround, dump, edit, symbol,
 };
 
 /// What a compiler family must do to take part.
 ///
 /// 1. A function is named by its symbol, and stands for itself and all that is inlined into it.
-/// 2. Observing changes nothing: runs and ticks are those of the plain compile.
+/// 2. Observing changes nothing: executions and ticks are those of the plain compile.
 /// 3. A switch may be taken and ignored. Only a difference in the code shows that it took hold.
 /// 4. What the compiler cannot do is [`Error::Unsupported`], never an empty answer.
 pub(crate) trait Adapter {
@@ -28,11 +28,11 @@ pub(crate) trait Adapter {
     /// Under `setting`, only its counter is asked for.
     fn counters(&self, function: &str, setting: Option<&Ticks>) -> Result<Vec<Counter>, Error>;
     fn ticks(&self, ticks: &Ticks) -> Result<Outcome, Error>;
-    /// The text of `function` before and after a run.
+    /// The text of `function` before and after an execution.
     fn around(
         &self,
         function: &str,
-        run: &Run,
+        id: &ExecutionId,
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error>;
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error>;
@@ -122,11 +122,11 @@ impl<'a> Compiler<'a> {
         Ok(said.lines().next().unwrap_or_default().to_owned())
     }
 
-    /// The runs that remain with `skips` turned off, which shows the passes that take over.
+    /// The executions that remain with `skips` turned off, which shows the passes that take over.
     pub fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
         let listing = self.adapter.list(function, skips)?;
         let own = |unit: &Unit| matches!(unit, Unit::Function(name) if symbol::origin(name) == symbol::origin(function));
-        if listing.steps.iter().any(|step| own(&step.run.unit)) {
+        if listing.executions.iter().any(|execution| own(&execution.id.unit)) {
             Ok(listing)
         } else {
             Err(Error::NoSuchFunction(function.to_owned()))
@@ -138,33 +138,33 @@ impl<'a> Compiler<'a> {
         self.adapter.counters(function, None)
     }
 
-    /// What a run does to its own function, or to `function` if it runs on the module.
-    pub fn run_change(&self, function: &str, run: &Run) -> Result<Change, Error> {
-        let [before, after] = self.adapter.around(subject(function, run), run, None)?;
+    /// What an execution does to its own function, or to `function` if it runs on the module.
+    pub fn execution_change(&self, function: &str, id: &ExecutionId) -> Result<Change, Error> {
+        let [before, after] = self.adapter.around(subject(function, id), id, None)?;
         Ok(before.change_to(&after))
     }
 
-    /// The run in which a tick falls, and how the result of that run differs without and with the
-    /// tick. All other ticks follow `setting`.
+    /// The execution in which a tick falls, and how the result of that execution differs without
+    /// and with the tick. All other ticks follow `setting`.
     pub fn tick_change(
         &self,
         function: &str,
         setting: &Ticks,
         tick: u32,
-    ) -> Result<(Run, Change), Error> {
+    ) -> Result<(ExecutionId, Change), Error> {
         let (with, without) = setting.around(tick);
         let counters = self.adapter.counters(function, Some(&with))?;
-        let run = counters
+        let id = counters
             .into_iter()
             .flat_map(|counter| counter.spans)
             .find(|span| span.ticks.contains(&tick))
             .ok_or_else(|| {
                 Error::NotFound(format!("tick {tick} of {} on {function}", setting.counter))
             })?
-            .run;
-        let [_, before] = self.adapter.around(subject(function, &run), &run, Some(&without))?;
-        let [_, after] = self.adapter.around(subject(function, &run), &run, Some(&with))?;
-        Ok((run, before.change_to(&after)))
+            .id;
+        let [_, before] = self.adapter.around(subject(function, &id), &id, Some(&without))?;
+        let [_, after] = self.adapter.around(subject(function, &id), &id, Some(&with))?;
+        Ok((id, before.change_to(&after)))
     }
 
     /// What each pass does to the function itself.
@@ -232,8 +232,8 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn subject<'a>(function: &'a str, run: &'a Run) -> &'a str {
-    match &run.unit {
+fn subject<'a>(function: &'a str, id: &'a ExecutionId) -> &'a str {
+    match &id.unit {
         Unit::Module => function,
         Unit::Function(own) => own,
     }

@@ -9,7 +9,7 @@ use perfsect_model::{
     evidence::{Kind, Place},
     finding::{Culprit, Report, Verdict},
     history::{History, Release},
-    pass::{Effect, Listing, Reach, Run, Stage, Step, Support, Unit, Workaround},
+    pass::{Effect, Execution, ExecutionId, Listing, Reach, Stage, Support, Unit, Workaround},
     spec::{Compiler, Metric, Question},
     task::{Compile, Controlled, Fault, Job, Reply},
 };
@@ -86,8 +86,8 @@ impl World {
 
     fn listing(&self, side: Side, function: String) -> Listing {
         let own = self.charges.iter().filter(|c| c.function == function && c.seconds[side] > 0.0);
-        let step = |charge: &Charge| Step {
-            run: Run {
+        let execution = |charge: &Charge| Execution {
+            id: ExecutionId {
                 pass: charge.pass.into(),
                 unit: Unit::Function(function.clone()),
                 occurrence: 1,
@@ -99,7 +99,7 @@ impl World {
             effect: Effect::Changed,
             shape: None,
         };
-        Listing { steps: own.map(step).collect(), function }
+        Listing { executions: own.map(execution).collect(), function }
     }
 
     fn answer(&mut self, job: Job) -> Outcome {

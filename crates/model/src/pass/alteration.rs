@@ -4,12 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Run, Skip, Ticks};
+use super::{ExecutionId, Skip, Ticks};
 use crate::{Digest, shell_line};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Alteration {
-    /// Turns these runs off. With none, this is the plain compile.
+    /// Turns these executions off. With none, this is the plain compile.
     Skip(Vec<Skip>),
     /// Suppresses ticks of one debug counter.
     Ticks(Ticks),
@@ -33,8 +33,8 @@ pub enum Alteration {
 pub enum Point {
     /// Before the first pass.
     Start,
-    Before(Run),
-    After(Run),
+    Before(ExecutionId),
+    After(ExecutionId),
     /// Before code generation.
     End,
 }
@@ -43,8 +43,8 @@ impl fmt::Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Start => f.write_str("before the first pass"),
-            Self::Before(run) => write!(f, "before {run}"),
-            Self::After(run) => write!(f, "after {run}"),
+            Self::Before(id) => write!(f, "before {id}"),
+            Self::After(id) => write!(f, "after {id}"),
             Self::End => f.write_str("before code generation"),
         }
     }

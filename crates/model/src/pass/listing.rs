@@ -1,10 +1,10 @@
-//! The pass runs that touch one function, and the ways to name some of them.
+//! The pass executions that touch one function, and the ways to name some of them.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What a pass runs on. A run on a loop or on a call-graph cycle counts for its functions.
+/// What a pass runs on. An execution on a loop or on a call-graph cycle counts for its functions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Unit {
     Module,
@@ -12,23 +12,23 @@ pub enum Unit {
     Function(String),
 }
 
-/// One run of a pass.
+/// Names one execution of a pass.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Run {
+pub struct ExecutionId {
     /// As this compiler prints it: `LICMPass`, `licm`, `tree-fre3`.
     pub pass: String,
     pub unit: Unit,
-    /// From 1, among the runs of this pass on this unit. A loop pass counts each loop.
+    /// From 1, among the executions of this pass on this unit. A loop pass counts each loop.
     pub occurrence: u32,
 }
 
-impl fmt::Display for Run {
+impl fmt::Display for ExecutionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unit = match &self.unit {
             Unit::Module => "the module",
             Unit::Function(symbol) => symbol,
         };
-        write!(f, "run {} of {} on {unit}", self.occurrence, self.pass)
+        write!(f, "execution {} of {} on {unit}", self.occurrence, self.pass)
     }
 }
 
@@ -51,10 +51,11 @@ pub enum Effect {
     Unknown,
 }
 
-/// A run and what is known about it.
+/// An execution and what is known about it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Step {
-    pub run: Run,
+pub struct Execution {
+    #[serde(rename = "run")]
+    pub id: ExecutionId,
     /// The same in every release of a family, and for every instance: `licm`, `tree-fre`.
     pub canonical: String,
     pub stage: Stage,
@@ -62,42 +63,49 @@ pub struct Step {
     pub optional: bool,
     pub on_loop: bool,
     pub effect: Effect,
-    /// A hash of the operations in the unit afterwards that ignores names, order and syntax. For a
-    /// run on the module it describes the listing's function.
+    /// A hash of the operations in the unit afterwards that ignores names, order and syntax. For an
+    /// execution on the module it describes the listing's function.
     pub shape: Option<u64>,
 }
 
-/// Runs to turn off, by the name that the compiler prints.
+/// Executions to turn off, by the name that the compiler prints.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Skip {
-    Everywhere { pass: String },
-    On { pass: String, unit: Unit },
-    Run(Run),
+    Everywhere {
+        pass: String,
+    },
+    On {
+        pass: String,
+        unit: Unit,
+    },
+    #[serde(rename = "Run")]
+    Execution(ExecutionId),
 }
 
 impl Skip {
-    /// The pass, unit and occurrence that a run must have; `None` matches any.
+    /// The pass, unit and occurrence that an execution must have; `None` matches any.
     pub fn pattern(&self) -> (&str, Option<&Unit>, Option<u32>) {
         match self {
             Self::Everywhere { pass } => (pass, None, None),
             Self::On { pass, unit } => (pass, Some(unit), None),
-            Self::Run(run) => (&run.pass, Some(&run.unit), Some(run.occurrence)),
+            Self::Execution(id) => (&id.pass, Some(&id.unit), Some(id.occurrence)),
         }
     }
 
-    pub fn covers(&self, run: &Run) -> bool {
+    pub fn covers(&self, id: &ExecutionId) -> bool {
         let (pass, unit, occurrence) = self.pattern();
-        pass == run.pass
-            && unit.is_none_or(|unit| *unit == run.unit)
-            && occurrence.is_none_or(|occurrence| occurrence == run.occurrence)
+        pass == id.pass
+            && unit.is_none_or(|unit| *unit == id.unit)
+            && occurrence.is_none_or(|occurrence| occurrence == id.occurrence)
     }
 }
 
-/// Every run, in order, on a function, on the functions inlined into it and on the module.
+/// Every execution, in order, on a function, on the functions inlined into it and on the module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Listing {
     pub function: String,
-    pub steps: Vec<Step>,
+    #[serde(rename = "steps")]
+    pub executions: Vec<Execution>,
 }
 
 impl Listing {
@@ -105,28 +113,33 @@ impl Listing {
     /// the order of their first change.
     pub fn candidates(&self) -> Vec<&str> {
         let mut names = Vec::new();
-        for step in &self.steps {
-            if step.optional
-                && step.effect != Effect::Unchanged
-                && !names.contains(&&*step.canonical)
+        for execution in &self.executions {
+            if execution.optional
+                && execution.effect != Effect::Unchanged
+                && !names.contains(&&*execution.canonical)
             {
-                names.push(&step.canonical);
+                names.push(&execution.canonical);
             }
         }
         names
     }
 
-    /// The runs of a pass that can be turned off. Idle ones are included, because they take over
-    /// when an earlier one is skipped.
-    pub fn runs<'a>(&'a self, canonical: &'a str) -> impl Iterator<Item = &'a Step> {
-        self.steps.iter().filter(move |step| step.optional && step.canonical == canonical)
+    /// The executions of a pass that can be turned off. Idle ones are included, because they take
+    /// over when an earlier one is skipped.
+    pub fn executions_of<'a>(&'a self, canonical: &'a str) -> impl Iterator<Item = &'a Execution> {
+        self.executions
+            .iter()
+            .filter(move |execution| execution.optional && execution.canonical == canonical)
     }
 
     /// What turns a pass off for this function. Empty if this compiler does not run it.
     pub fn skips(&self, canonical: &str) -> Vec<Skip> {
         let mut skips: Vec<_> = self
-            .runs(canonical)
-            .map(|step| Skip::On { pass: step.run.pass.clone(), unit: step.run.unit.clone() })
+            .executions_of(canonical)
+            .map(|execution| Skip::On {
+                pass: execution.id.pass.clone(),
+                unit: execution.id.unit.clone(),
+            })
             .collect();
         skips.sort();
         skips.dedup();

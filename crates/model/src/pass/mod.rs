@@ -1,6 +1,6 @@
 //! The inside of one compile: its passes, its debug counters, and the ways to alter it.
 //!
-//! Passes are named by [`Run`], never by their position in a list.
+//! Passes are named by [`ExecutionId`], never by their position in a list.
 
 mod alteration;
 mod listing;
@@ -9,7 +9,7 @@ mod symbol;
 mod ticks;
 
 pub use alteration::{Alteration, Edit, Point, Reach, Workaround};
-pub use listing::{Effect, Listing, Run, Skip, Stage, Step, Unit};
+pub use listing::{Effect, Execution, ExecutionId, Listing, Skip, Stage, Unit};
 pub use remark::{Remark, RemarkKind, SourceLine};
 use serde::{Deserialize, Serialize};
 pub use symbol::origin;
@@ -21,9 +21,10 @@ use crate::build::Family;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Support {
     pub family: Family,
-    /// Clang loads our plugin, which then sees exactly the runs that `-opt-bisect-limit` lists.
+    /// Clang loads our plugin, which then sees exactly the executions that `-opt-bisect-limit`
+    /// lists.
     pub gate: bool,
-    /// LLVM's `-opt-bisect=` skips runs by number.
+    /// LLVM's `-opt-bisect=` skips executions by number.
     pub intervals: bool,
     /// LLVM's `-opt-disable=` turns a pass off in the whole file.
     pub opt_disable: bool,

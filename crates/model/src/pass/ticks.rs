@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Run;
+use super::ExecutionId;
 
 /// The first number that some compiler cannot take as a tick.
 const LIMIT: u32 = i32::MAX as u32;
@@ -14,14 +14,15 @@ const LIMIT: u32 = i32::MAX as u32;
 pub struct Counter {
     pub name: String,
     pub total: u32,
-    /// The ticks known to fall in runs on the function or on what is inlined into it.
+    /// The ticks known to fall in executions on the function or on what is inlined into it.
     pub spans: Vec<Span>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Span {
     pub ticks: Range<u32>,
-    pub run: Run,
+    #[serde(rename = "run")]
+    pub id: ExecutionId,
 }
 
 impl Counter {
@@ -29,11 +30,11 @@ impl Counter {
         Self { name: name.to_owned(), total: 0, spans: Vec::new() }
     }
 
-    pub fn attribute(&mut self, tick: u32, run: &Run) {
+    pub fn attribute(&mut self, tick: u32, id: &ExecutionId) {
         let next = tick.saturating_add(1);
         match self.spans.last_mut() {
-            Some(last) if last.run == *run && last.ticks.end == tick => last.ticks.end = next,
-            _ => self.spans.push(Span { ticks: tick..next, run: run.clone() }),
+            Some(last) if last.id == *id && last.ticks.end == tick => last.ticks.end = next,
+            _ => self.spans.push(Span { ticks: tick..next, id: id.clone() }),
         }
     }
 }
@@ -125,9 +126,9 @@ mod tests {
 
         #[test]
         fn spans_hold_the_ticks_that_were_attributed(ticks in prop::collection::vec(tick(), 0..6)) {
-            let run = Run { pass: "p".into(), unit: crate::pass::Unit::Module, occurrence: 1 };
+            let id = ExecutionId { pass: "p".into(), unit: crate::pass::Unit::Module, occurrence: 1 };
             let mut counter = Counter::new("c");
-            ticks.iter().for_each(|tick| counter.attribute(*tick, &run));
+            ticks.iter().for_each(|tick| counter.attribute(*tick, &id));
             let held = counter.spans.into_iter().flat_map(|span| span.ticks);
             prop_assert!(held.eq(ticks.into_iter().filter(|tick| *tick < u32::MAX)));
         }

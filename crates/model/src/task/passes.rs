@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Compile, Tools};
 use crate::{
     Digest, Sides,
-    pass::{Alteration, Remark, Run, Skip, SourceLine, Support, Ticks},
+    pass::{Alteration, ExecutionId, Remark, Skip, SourceLine, Support, Ticks},
     spec::Benchmark,
 };
 
@@ -35,7 +35,7 @@ pub struct Controlled {
     pub patience: Duration,
 }
 
-/// Lists the runs on a function that remain with `skips` turned off.
+/// Lists the executions on a function that remain with `skips` turned off.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListPasses {
     pub controlled: Controlled,
@@ -91,7 +91,7 @@ pub struct CountOpcodes {
 /// Empty where no disassembler can read the object.
 pub type Opcodes = BTreeMap<String, u32>;
 
-/// Shows what one run or one tick does to a function.
+/// Shows what one execution or one tick does to a function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShowChange {
     pub controlled: Controlled,
@@ -102,12 +102,10 @@ pub struct ShowChange {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Changer {
-    Run(Run),
+    #[serde(rename = "run")]
+    Execution(ExecutionId),
     /// The other ticks of its counter follow `setting`.
-    Tick {
-        setting: Ticks,
-        tick: u32,
-    },
+    Tick { setting: Ticks, tick: u32 },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -122,7 +122,7 @@ fn symbols(driver: Driver<'_>, family: Family) -> Result<BTreeSet<String>, crate
         &[llvm::common(family), llvm::pass_on(family, [llvm::LIST_RUNS])].concat(),
     )?;
     let units =
-        log::gated(&listing.stderr)?.into_iter().flat_map(|gated| gated.runs).map(|run| run.unit);
+        log::gated(&listing.stderr)?.into_iter().flat_map(|gated| gated.ids).map(|id| id.unit);
     Ok(units
         .filter_map(|unit| if let Unit::Function(symbol) = unit { Some(symbol) } else { None })
         .collect())

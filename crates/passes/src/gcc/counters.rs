@@ -3,7 +3,7 @@
 use super::Gcc;
 use super::dumps::{Detail, Dumps};
 use crate::compile::{args, read_text};
-use crate::{Counter, Error, Input, Outcome, Run, Ticks, Unit, symbol};
+use crate::{Counter, Error, ExecutionId, Input, Outcome, Ticks, Unit, symbol};
 
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
 const MAX_TRACED_TICKS: u32 = 8000;
@@ -60,7 +60,7 @@ impl Gcc<'_> {
                 if !scope.contains(symbol::origin(name)) {
                     return;
                 }
-                let run = Run {
+                let id = ExecutionId {
                     pass: dump.pass.clone(),
                     unit: Unit::Function(name.to_owned()),
                     occurrence: 1,
@@ -68,7 +68,7 @@ impl Gcc<'_> {
                 for (name, tick) in section.lines().filter_map(interval_start) {
                     if let Some(counter) = counters.iter_mut().find(|counter| counter.name == name)
                     {
-                        counter.attribute(tick, &run);
+                        counter.attribute(tick, &id);
                     }
                 }
             })?;

@@ -14,8 +14,8 @@ use crate::code::Code;
 use crate::compile::{Driver, args, read_text};
 use crate::compiler::Adapter;
 use crate::{
-    Counter, Effect, Error, Family, Input, Listing, Outcome, Point, Remark, Run, Skip, Stage, Step,
-    Support, Ticks, Unit, Workaround, symbol,
+    Counter, Effect, Error, Execution, ExecutionId, Family, Input, Listing, Outcome, Point, Remark,
+    Skip, Stage, Support, Ticks, Unit, Workaround, symbol,
 };
 use dumps::{Detail, Dumps, Kind};
 
@@ -79,10 +79,10 @@ impl Adapter for Gcc<'_> {
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
         let dumps = Dumps::make(self.driver, Detail::None, &disabling(skips))?;
         let scope = dumps.scope(function)?;
-        let (mut steps, mut last) = (Vec::new(), HashMap::new());
+        let (mut executions, mut last) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
-            let step = |unit, effect, shape| Step {
-                run: Run { pass: dump.pass.clone(), unit, occurrence: 1 },
+            let execution = |unit, effect, shape| Execution {
+                id: ExecutionId { pass: dump.pass.clone(), unit, occurrence: 1 },
                 canonical: dumps::canonical(&dump.pass),
                 stage: if dump.kind == Kind::Rtl { Stage::Back } else { Stage::Middle },
                 optional: true,
@@ -90,7 +90,7 @@ impl Adapter for Gcc<'_> {
                 effect,
                 shape,
             };
-            let first = steps.len();
+            let first = executions.len();
             dump.sections(|name, section| {
                 let Some(body) =
                     scope.contains(symbol::origin(name)).then(|| dump.body(section)).flatten()
@@ -106,19 +106,20 @@ impl Adapter for Gcc<'_> {
                     _ => (Effect::Changed, dumps::shape(body, dump.kind)),
                 };
                 last.insert(name.to_owned(), (text, shape));
-                steps.push(step(Unit::Function(name.to_owned()), effect, Some(shape)));
+                executions.push(execution(Unit::Function(name.to_owned()), effect, Some(shape)));
             })?;
             // An IPA pass is on or off for the whole file, and its dump rarely shows a function.
             if dump.kind == Kind::Ipa {
-                let changed = steps.drain(first..).any(|step| step.effect == Effect::Changed);
-                steps.push(step(
+                let changed =
+                    executions.drain(first..).any(|execution| execution.effect == Effect::Changed);
+                executions.push(execution(
                     Unit::Module,
                     if changed { Effect::Changed } else { Effect::Unknown },
                     None,
                 ));
             }
         }
-        Ok(Listing { function: function.to_owned(), steps })
+        Ok(Listing { function: function.to_owned(), executions })
     }
 
     fn skip(&self, skips: &[Skip]) -> Result<Outcome, Error> {
@@ -144,14 +145,14 @@ impl Adapter for Gcc<'_> {
     fn around(
         &self,
         function: &str,
-        run: &Run,
+        id: &ExecutionId,
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error> {
         let options =
             Vec::from_iter(setting.map(|ticks| counters::option(&ticks.counter, ticks.allowed())));
         let dumps = Dumps::make(self.driver, Detail::Lines, &options)?;
         let mut latest_first =
-            dumps.passes.iter().rev().skip_while(|dump| dump.pass != run.pass).map(|dump| {
+            dumps.passes.iter().rev().skip_while(|dump| dump.pass != id.pass).map(|dump| {
                 let mut code = None;
                 dump.sections(|name, section| {
                     if name == function {
@@ -164,7 +165,7 @@ impl Adapter for Gcc<'_> {
             .next()
             .transpose()?
             .flatten()
-            .ok_or_else(|| Error::NotFound(format!("a dump of {run}")))?;
+            .ok_or_else(|| Error::NotFound(format!("a dump of {id}")))?;
         let before = latest_first.find_map(Result::transpose).transpose()?;
         Ok([before.unwrap_or_default(), after])
     }

@@ -11,16 +11,16 @@ use crate::{Error, Family, Input, Outcome, Point, Stage};
 impl Llvm<'_> {
     pub(super) fn export(&self, point: &Point) -> Result<Outcome, Error> {
         self.require_clang()?;
-        let limit = |run, back: u32| match self.middle_number(run, &[])? {
+        let limit = |id, back: u32| match self.middle_number(id, &[])? {
             Some(number) => Ok(self.llvm([format!("-opt-bisect-limit={}", number - back)])),
-            None => {
-                Err(Error::Unsupported(format!("{run} is not an optional run of this middle end")))
-            }
+            None => Err(Error::Unsupported(format!(
+                "{id} is not an optional execution of this middle end"
+            ))),
         };
         let stop = match point {
             Point::Start => args!["-Xclang", "-disable-llvm-passes"],
-            Point::Before(run) => limit(run, 1)?,
-            Point::After(run) => limit(run, 0)?,
+            Point::Before(id) => limit(id, 1)?,
+            Point::After(id) => limit(id, 0)?,
             Point::End => Vec::new(),
         };
         Ok(Outcome::of(self.run(Input::Own, &[stop, args!["-emit-llvm"]].concat())?)?)
@@ -37,15 +37,15 @@ impl Llvm<'_> {
                     self.run(input, &args!["-Xclang", "-disable-llvm-passes"])?,
                 )?);
             }
-            Point::Before(run) => (run, false),
-            Point::After(run) => (run, true),
+            Point::Before(id) => (id, false),
+            Point::After(id) => (id, true),
         };
         let position =
-            |listing: &[Gated]| listing.iter().position(|gated| gated.runs.contains(anchor));
+            |listing: &[Gated]| listing.iter().position(|gated| gated.ids.contains(anchor));
         let settled = self.settle(input, &[], |listing| {
             let end = position(listing).map_or(listing.len(), |at| at + usize::from(inclusive));
             let done =
-                |gated: &&Gated| gated.stage == Stage::Middle && !is_scaffolding(&gated.runs[0]);
+                |gated: &&Gated| gated.stage == Stage::Middle && !is_scaffolding(&gated.ids[0]);
             listing[..end].iter().filter(done).map(|gated| gated.number).collect()
         })?;
         if settled.finished.status.success()

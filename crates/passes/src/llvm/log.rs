@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use crate::compile::each_line;
-use crate::{Run, Stage, Unit};
+use crate::{ExecutionId, Stage, Unit};
 
 /// What a line says that a pass ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,7 +147,7 @@ pub(crate) struct Gated {
     pub(super) stage: Stage,
     pub(super) on_loop: bool,
     /// One for each function of a cycle.
-    pub runs: Vec<Run>,
+    pub ids: Vec<ExecutionId>,
 }
 
 /// Reads the lines of `-opt-bisect-limit` in a log, and gives each its function and occurrence.
@@ -171,23 +171,23 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
             Target::Function(name) => {
                 last = (*name).to_owned();
                 for index in waiting.drain(..) {
-                    found[index].runs[0].unit = function(name);
+                    found[index].ids[0].unit = function(name);
                 }
                 vec![function(name)]
             }
         };
-        let run = |unit| Run { pass: line.pass.to_owned(), unit, occurrence: 0 };
+        let id = |unit| ExecutionId { pass: line.pass.to_owned(), unit, occurrence: 0 };
         found.push(Gated {
             number: line.number,
             ran: line.ran,
             stage,
             on_loop: matches!(target, Target::Loop(_)),
-            runs: units.into_iter().map(run).collect(),
+            ids: units.into_iter().map(id).collect(),
         });
     })?;
     let mut seen = Occurrences::default();
-    for run in found.iter_mut().flat_map(|gated| &mut gated.runs) {
-        *run = seen.next(&run.pass, run.unit.clone());
+    for id in found.iter_mut().flat_map(|gated| &mut gated.ids) {
+        *id = seen.next(&id.pass, id.unit.clone());
     }
     Ok(found)
 }
@@ -196,22 +196,22 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
 pub(super) struct Occurrences(HashMap<(String, Unit), u32>);
 
 impl Occurrences {
-    pub fn next(&mut self, pass: &str, unit: Unit) -> Run {
+    pub fn next(&mut self, pass: &str, unit: Unit) -> ExecutionId {
         let count = self.0.entry((pass.to_owned(), unit.clone())).or_default();
         *count += 1;
-        Run { pass: pass.to_owned(), unit, occurrence: *count }
+        ExecutionId { pass: pass.to_owned(), unit, occurrence: *count }
     }
 }
 
 /// A line of `-debug-pass=Executions`, which covers the code generator.
-pub(super) struct Execution<'a> {
+pub(super) struct CodegenLine<'a> {
     /// The pass has finished and claims a change; otherwise it is starting.
     pub modified: bool,
     pub title: &'a str,
     pub target: Target<'a>,
 }
 
-impl<'a> Execution<'a> {
+impl<'a> CodegenLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (verb, rest) = line.strip_prefix('[')?.split_once(" '")?;
         let modified = verb.ends_with("Made Modification");
@@ -269,14 +269,14 @@ mod tests {
 
         #[test]
         fn damaged_lines_never_panic(line in r"(\*\*\* IR |BISECT: |\[|DebugCounter )(Dump After |running pass \(| on |\(|\)| \*\*\*| '|' on |=|é|1| ){0,9}") {
-            let _ = (Banner::parse(&line), Bisect::parse(&line), Execution::parse(&line), query(&line));
+            let _ = (Banner::parse(&line), Bisect::parse(&line), CodegenLine::parse(&line), query(&line));
         }
     }
 
     fn runs(lines: &[&str]) -> Vec<String> {
         let line = |line: &&str| format!("BISECT: running pass (1) {line}\n");
         let log = gated(file(String::from_iter(lines.iter().map(line))).path()).unwrap();
-        log.iter().flat_map(|gated| &gated.runs).map(Run::to_string).collect()
+        log.iter().flat_map(|gated| &gated.ids).map(ExecutionId::to_string).collect()
     }
 
     #[test]
@@ -290,7 +290,7 @@ mod tests {
         ];
         assert_eq!(
             runs(&lines)[2..4],
-            ["run 2 of LICMPass on loop", "run 1 of Loop Strength Reduction on g"]
+            ["execution 2 of LICMPass on loop", "execution 1 of Loop Strength Reduction on g"]
         );
     }
 
@@ -298,7 +298,11 @@ mod tests {
     fn a_cycle_that_is_not_listed_in_full_counts_for_the_module() {
         assert_eq!(
             runs(&["inline on (a, b)", "inline on (c, d, ..., z)"]),
-            ["run 1 of inline on a", "run 1 of inline on b", "run 1 of inline on the module"]
+            [
+                "execution 1 of inline on a",
+                "execution 1 of inline on b",
+                "execution 1 of inline on the module"
+            ]
         );
     }
 }

@@ -23,17 +23,18 @@ use crate::code::Code;
 use crate::compile::{Driver, Finished, args, each_line, read_text};
 use crate::compiler::Adapter;
 use crate::{
-    Counter, Error, Family, Input, Listing, Outcome, Point, Remark, Run, Skip, Support, Ticks,
-    Workaround, symbol,
+    Counter, Error, ExecutionId, Family, Input, Listing, Outcome, Point, Remark, Skip, Support,
+    Ticks, Workaround, symbol,
 };
 use log::{Banner, BannerKind};
 use names::Arguments;
 
-/// Lists every optional run and skips none.
+/// Lists every optional execution and skips none.
 pub(crate) const LIST_RUNS: &str = "-opt-bisect-limit=-1";
 const LIST_CODEGEN: &str = "-debug-pass=Executions";
 /// LLVM walks the whole module each time that it prints a function, which `-print-changed` does
-/// around every pass. This bounds functions to compare times runs in the file, at a minute or two.
+/// around every pass. This bounds functions to compare times executions in the file, at a minute or
+/// two.
 const MOST_COMPARING: usize = 2_000_000;
 
 /// The arguments that hand options to LLVM.
@@ -139,7 +140,7 @@ impl Llvm<'_> {
         )
     }
 
-    /// A function as it stands once the runs up to `limit` are done.
+    /// A function as it stands once the executions up to `limit` are done.
     fn function_at(&self, function: &str, limit: u32, options: &[String]) -> Result<Code, Error> {
         let limit = self.llvm([format!("-opt-bisect-limit={limit}")]);
         let module = if self.support.family == Family::Rust {
@@ -152,40 +153,40 @@ impl Llvm<'_> {
         Ok(ir::function(&read_text(&module)?, function))
     }
 
-    /// For runs at which the compile cannot be stopped: what LLVM prints before and after them.
+    /// For executions at which the compile cannot be stopped: what LLVM prints before and after
+    /// them.
     fn printed_around(
         &self,
         function: &str,
-        run: &Run,
+        id: &ExecutionId,
         options: &[String],
     ) -> Result<[Code; 2], Error> {
         let arguments = self.arguments()?;
-        let is_argument = !run.pass.contains(' ') && run.pass.starts_with(char::is_lowercase);
-        let argument = match arguments.get(&run.pass) {
+        let is_argument = !id.pass.contains(' ') && id.pass.starts_with(char::is_lowercase);
+        let argument = match arguments.get(&id.pass) {
             Some(argument) => argument.to_owned(),
-            None if is_argument => run.pass.clone(),
-            None => names::canonical(&run.pass),
+            None if is_argument => id.pass.clone(),
+            None => names::canonical(&id.pass),
         };
         let print = ["-print-before", "-print-after"].map(|option| format!("{option}={argument}"));
         let filter = self.llvm([format!("-filter-print-funcs={function}")]);
         let log = read_text(&self.observe(&[options, &self.llvm(print), &filter])?.stderr)?;
         let section = |kind: BannerKind| {
             let is_it = |banner: Banner<'_>| {
-                banner.kind == kind
-                    && (banner.pass == run.pass || banner.argument == Some(&run.pass))
+                banner.kind == kind && (banner.pass == id.pass || banner.argument == Some(&id.pass))
             };
             let mut lines = log.lines();
             lines
                 .by_ref()
                 .filter(|line| Banner::parse(line).is_some_and(is_it))
-                .nth(run.occurrence.checked_sub(1)? as usize)?;
+                .nth(id.occurrence.checked_sub(1)? as usize)?;
             let body = lines
                 .take_while(|line| Banner::parse(line).is_none())
                 .filter(|line| log::query(line).is_none());
             Some(ir::located(&body.collect::<Vec<_>>(), &ir::Metadata::default()))
         };
         let both = section(BannerKind::Before).zip(section(BannerKind::After));
-        both.map(Into::into).ok_or_else(|| Error::NotFound(format!("a dump of {run}")))
+        both.map(Into::into).ok_or_else(|| Error::NotFound(format!("a dump of {id}")))
     }
 }
 
@@ -207,12 +208,12 @@ impl Adapter for Llvm<'_> {
                 &self.llvm(filters),
             ])?
             .stderr;
-        let mut steps = trace::read(&log, function, &scope, &self.arguments()?)?.steps;
-        steps.retain(|step| !skip::is_scaffolding(&step.run));
+        let mut executions = trace::read(&log, function, &scope, &self.arguments()?)?.executions;
+        executions.retain(|execution| !skip::is_scaffolding(&execution.id));
         if !compares_all && scope.len() > 1 {
-            trace::doubt_all_but(function, &mut steps);
+            trace::doubt_all_but(function, &mut executions);
         }
-        Ok(Listing { function: function.to_owned(), steps })
+        Ok(Listing { function: function.to_owned(), executions })
     }
 
     fn skip(&self, skips: &[Skip]) -> Result<Outcome, Error> {
@@ -260,7 +261,7 @@ impl Adapter for Llvm<'_> {
     fn around(
         &self,
         function: &str,
-        run: &Run,
+        id: &ExecutionId,
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error> {
         let mut options = match self.support.family {
@@ -270,12 +271,12 @@ impl Adapter for Llvm<'_> {
         options.extend(
             setting.into_iter().flat_map(|setting| self.counting(std::slice::from_ref(setting))),
         );
-        match self.middle_number(run, &options)? {
+        match self.middle_number(id, &options)? {
             Some(number) => Ok([
                 self.function_at(function, number - 1, &options)?,
                 self.function_at(function, number, &options)?,
             ]),
-            None => self.printed_around(function, run, &options),
+            None => self.printed_around(function, id, &options),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{Error, Skip, Unit};
 /// caller may carry this file from one scratch directory to the next.
 pub const GATE: &str = "gate.so";
 
-/// A gate that skips what `rules` cover, and the runs with these ascending `numbers`.
+/// A gate that skips what `rules` cover, and the executions with these ascending `numbers`.
 pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
     let built = std::path::absolute(driver.scratch.join(GATE))?;
     if !built.exists() {

@@ -33,13 +33,13 @@ pub(crate) fn probe(driver: Driver<'_>, family: Family) -> Result<Support, Error
 
     let plain = log::gated(&compile(llvm.llvm([LIST_RUNS]))?.succeeded()?.stderr)?;
     let plain_object = fs::read(&object)?;
-    let Some(first) = plain.first().map(|gated| gated.runs[0].clone()) else { return Ok(support) };
+    let Some(first) = plain.first().map(|gated| gated.ids[0].clone()) else { return Ok(support) };
     // The first pass is idle on this function, so skipping it must change one line and no code.
     let mut expected = plain;
     expected[0].ran = false;
 
     if family == Family::Clang
-        && let Ok(plugin) = plugin::gate(driver, &[Skip::Run(first.clone())], &[])
+        && let Ok(plugin) = plugin::gate(driver, &[Skip::Execution(first.clone())], &[])
     {
         support.gate = listed([args![plugin], llvm.llvm([LIST_RUNS])].concat())? == expected
             && fs::read(&object)? == plain_object;

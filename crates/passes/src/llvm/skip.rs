@@ -1,18 +1,18 @@
-//! Turns runs off, and proves from the compiler's listing that exactly those were skipped.
+//! Turns executions off, and proves from the compiler's listing that exactly those were skipped.
 //!
 //! The gate matches names as the compile goes, which nearly always takes one compile. Where it
-//! cannot tell the function, and with `-opt-bisect=`, runs are skipped by number. A skipped run
-//! renumbers later ones, so the compile is repeated with the numbers of its last listing. Each
-//! round makes a longer prefix right.
+//! cannot tell the function, and with `-opt-bisect=`, executions are skipped by number. A skipped
+//! execution renumbers later ones, so the compile is repeated with the numbers of its last listing.
+//! Each round makes a longer prefix right.
 
 use super::log::{self, Gated};
 use super::{LIST_RUNS, Llvm, plugin};
 use crate::compile::{Finished, args};
-use crate::{Error, Input, Outcome, Run, Skip, Stage};
+use crate::{Error, ExecutionId, Input, Outcome, Skip, Stage};
 
 const MAX_ROUNDS: usize = 64;
 
-/// The last compile of a search for the options that skip the wanted runs.
+/// The last compile of a search for the options that skip the wanted executions.
 pub(super) struct Settled {
     pub options: Vec<String>,
     pub finished: Finished,
@@ -32,7 +32,7 @@ impl Llvm<'_> {
     pub(super) fn settle_skips(&self, skips: &[Skip]) -> Result<Settled, Error> {
         self.settle(Input::Own, skips, |listing| {
             let covered = |gated: &&Gated| {
-                gated.runs.iter().any(|run| skips.iter().any(|skip| skip.covers(run)))
+                gated.ids.iter().any(|id| skips.iter().any(|skip| skip.covers(id)))
             };
             listing.iter().filter(covered).map(|gated| gated.number).collect()
         })
@@ -57,19 +57,18 @@ impl Llvm<'_> {
             let skipped: Vec<_> =
                 listing.iter().filter(|gated| !gated.ran).map(|gated| gated.number).collect();
             let wanted = wanted(&listing);
-            // A crash after a wrong guess says nothing about the runs that were asked for.
+            // A crash after a wrong guess says nothing about the executions that were asked for.
             if skipped == wanted {
                 return Ok(Settled { options, finished, skipped: skipped.len() });
             }
             if !wanted.is_sorted_by(|a, b| a < b) {
-                let why =
-                    "the compile starts LLVM more than once, so a run has no number of its own";
+                let why = "the compile starts LLVM more than once, so an execution has no number of its own";
                 return Err(Error::Unsupported(why.into()));
             }
             options = self.skipping(&[], &wanted)?;
         }
         Err(Error::Unsupported(format!(
-            "the runs to skip were still renumbering after {MAX_ROUNDS} compiles"
+            "the executions to skip were still renumbering after {MAX_ROUNDS} compiles"
         )))
     }
 
@@ -82,24 +81,25 @@ impl Llvm<'_> {
         Ok(if numbers.is_empty() { self.llvm([LIST_RUNS]) } else { self.llvm([all_but(numbers)]) })
     }
 
-    /// The number of an optional run of the middle end, in a compile with these options.
+    /// The number of an optional execution of the middle end, in a compile with these options.
     pub(super) fn middle_number(
         &self,
-        run: &Run,
+        id: &ExecutionId,
         options: &[String],
     ) -> Result<Option<u32>, Error> {
         let finished =
             self.run(Input::Own, &[options, &self.llvm([LIST_RUNS])].concat())?.succeeded()?;
-        let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.runs.contains(run);
+        let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.ids.contains(id);
         Ok(log::gated(&finished.stderr)?.into_iter().find(is_it).map(|gated| gated.number))
     }
 }
 
-/// A run that holds a nested pipeline or manages analyses. It must happen for later runs to.
-pub(super) fn is_scaffolding(run: &Run) -> bool {
+/// An execution that holds a nested pipeline or manages analyses. It must happen for later
+/// executions to.
+pub(super) fn is_scaffolding(id: &ExecutionId) -> bool {
     const SIGNS: [&str; 6] =
         ["InlinerWrapper", "inliner-", "Devirt", "devirt", "AnalysisPass<", "invalidate<"];
-    SIGNS.iter().any(|sign| run.pass.contains(sign))
+    SIGNS.iter().any(|sign| id.pass.contains(sign))
 }
 
 /// The option that runs everything but these ascending numbers.

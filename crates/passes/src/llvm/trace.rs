@@ -1,7 +1,7 @@
-//! Joins LLVM's separate reports on one compile, which share stderr, into steps.
+//! Joins LLVM's separate reports on one compile, which share stderr, into executions.
 //!
-//! `-opt-bisect-limit` names the optional runs. `-print-changed` says which runs change the
-//! function. `-debug-pass=Executions` adds the required passes of the code generator, and each
+//! `-opt-bisect-limit` names the optional executions. `-print-changed` says which executions change
+//! the function. `-debug-pass=Executions` adds the required passes of the code generator, and each
 //! pass's own claim of a change, which stands where `-print-changed` is silent. Counter queries
 //! fall between those lines.
 
@@ -11,14 +11,14 @@ use std::path::Path;
 use std::vec;
 
 use super::ir;
-use super::log::{self, Banner, BannerKind, Bisect, Execution, Gated, Occurrences, Target};
+use super::log::{self, Banner, BannerKind, Bisect, CodegenLine, Gated, Occurrences, Target};
 use super::names::{self, Arguments};
 use crate::code::Shape;
 use crate::compile::each_line;
-use crate::{Counter, Effect, Run, Stage, Step, Unit};
+use crate::{Counter, Effect, Execution, ExecutionId, Stage, Unit};
 
 pub(super) struct Trace {
-    pub steps: Vec<Step>,
+    pub executions: Vec<Execution>,
     pub counters: Vec<Counter>,
 }
 
@@ -39,29 +39,29 @@ pub(super) fn read(
         open: None,
         body: None,
         shapes: HashMap::new(),
-        steps: Vec::new(),
+        executions: Vec::new(),
         counters: BTreeMap::new(),
     };
     each_line(log, |line| reader.line(line))?;
     reader.close();
-    Ok(Trace { steps: reader.steps, counters: reader.counters.into_values().collect() })
+    Ok(Trace { executions: reader.executions, counters: reader.counters.into_values().collect() })
 }
 
-/// For a log in which only `function` was compared: any other run of the middle end may have
+/// For a log in which only `function` was compared: any other execution of the middle end may have
 /// changed what is inlined into it.
-pub(super) fn doubt_all_but(function: &str, steps: &mut [Step]) {
+pub(super) fn doubt_all_but(function: &str, executions: &mut [Execution]) {
     let own = Unit::Function(function.to_owned());
-    for step in steps.iter_mut().filter(|step| step.run.unit != own) {
-        if (step.stage, step.effect) == (Stage::Middle, Effect::Unchanged) {
-            step.effect = Effect::Unknown;
+    for execution in executions.iter_mut().filter(|execution| execution.id.unit != own) {
+        if (execution.stage, execution.effect) == (Stage::Middle, Effect::Unchanged) {
+            execution.effect = Effect::Unknown;
         }
-        step.shape.take_if(|_| step.run.unit != Unit::Module);
+        execution.shape.take_if(|_| execution.id.unit != Unit::Module);
     }
 }
 
-/// The step whose lines are being read.
+/// The execution whose lines are being read.
 struct Open {
-    step: Step,
+    execution: Execution,
     /// Its title in the code generator.
     title: Option<String>,
     /// `-print-changed` has spoken.
@@ -80,7 +80,7 @@ struct Reader<'a> {
     /// The function being printed, whether in machine IR, and its shape so far.
     body: Option<(String, bool, Shape)>,
     shapes: HashMap<String, u64>,
-    steps: Vec<Step>,
+    executions: Vec<Execution>,
     counters: BTreeMap<String, Counter>,
 }
 
@@ -99,14 +99,14 @@ impl Reader<'_> {
             }
         } else if let Some(banner) = Banner::parse(line) {
             self.banner(&banner);
-        } else if let Some(execution) = Execution::parse(line) {
-            self.execution(&execution);
+        } else if let Some(line) = CodegenLine::parse(line) {
+            self.codegen(&line);
         } else if let Some((name, tick)) = log::query(line) {
             let counter =
                 self.counters.entry(name.to_owned()).or_insert_with(|| Counter::new(name));
             counter.total = tick + 1;
             if let Some(open) = &self.open {
-                counter.attribute(tick, &open.step.run);
+                counter.attribute(tick, &open.execution.id);
             }
         } else if let Some(function) =
             ir::defined(line).filter(|function| self.scope.contains(function))
@@ -124,15 +124,15 @@ impl Reader<'_> {
 
     fn begin(
         &mut self,
-        run: Run,
+        id: ExecutionId,
         stage: Stage,
         optional: bool,
         on_loop: bool,
         title: Option<String>,
     ) {
-        let canonical = self.arguments.canonical(&run.pass);
-        let step = Step {
-            run,
+        let canonical = self.arguments.canonical(&id.pass);
+        let execution = Execution {
+            id,
             canonical,
             stage,
             optional,
@@ -140,42 +140,36 @@ impl Reader<'_> {
             effect: Effect::Unchanged,
             shape: None,
         };
-        self.open = Some(Open { step, title, compared: false });
+        self.open = Some(Open { execution, title, compared: false });
     }
 
     fn gate(&mut self, gated: Gated) {
-        // The code generator announces a pass and then asks about it: one run, not two.
-        let announced = self.open.take_if(|open| open.title.is_some() && !open.step.optional);
+        // The code generator announces a pass and then asks about it: one execution, not two.
+        let announced = self.open.take_if(|open| open.title.is_some() && !open.execution.optional);
         self.close();
         let own = Unit::Function(self.function.to_owned());
-        let run = gated
-            .runs
+        let id = gated
+            .ids
             .into_iter()
-            .filter(|run| self.concerns(&run.unit))
-            .min_by_key(|run| run.unit != own);
-        if let Some(run) = run.filter(|_| gated.ran) {
-            self.begin(
-                run,
-                gated.stage,
-                true,
-                gated.on_loop,
-                announced.and_then(|open| open.title),
-            );
+            .filter(|id| self.concerns(&id.unit))
+            .min_by_key(|id| id.unit != own);
+        if let Some(id) = id.filter(|_| gated.ran) {
+            self.begin(id, gated.stage, true, gated.on_loop, announced.and_then(|open| open.title));
         }
     }
 
-    fn execution(&mut self, execution: &Execution<'_>) {
-        if execution.modified {
+    fn codegen(&mut self, line: &CodegenLine<'_>) {
+        if line.modified {
             let claimed =
-                |open: &&mut Open| !open.compared && open.title.as_deref() == Some(execution.title);
+                |open: &&mut Open| !open.compared && open.title.as_deref() == Some(line.title);
             if let Some(open) = self.open.as_mut().filter(claimed) {
-                open.step.effect = Effect::Claimed;
+                open.execution.effect = Effect::Claimed;
                 self.forget_shape();
             }
             return;
         }
         self.close();
-        match execution.target {
+        match line.target {
             Target::Function(function) => self.generating = Some(function.to_owned()),
             Target::Loop(_) => {}
             Target::Module | Target::Cycle(_) | Target::LargeCycle => self.generating = None,
@@ -183,16 +177,16 @@ impl Reader<'_> {
         if let Some(unit) =
             self.generating.clone().map(Unit::Function).filter(|unit| self.concerns(unit))
         {
-            let run = self.required.next(execution.title, unit);
-            let on_loop = matches!(execution.target, Target::Loop(_));
-            self.begin(run, Stage::Back, false, on_loop, Some(execution.title.to_owned()));
+            let id = self.required.next(line.title, unit);
+            let on_loop = matches!(line.target, Target::Loop(_));
+            self.begin(id, Stage::Back, false, on_loop, Some(line.title.to_owned()));
         }
     }
 
     fn banner(&mut self, banner: &Banner<'_>) {
         if self.open.as_ref().is_none_or(|open| open.compared) {
             self.close();
-            // Nothing announced this run, so it is a required pass of the middle end.
+            // Nothing announced this execution, so it is a required pass of the middle end.
             let unit = match banner.target {
                 Some(Target::Module) => Unit::Module,
                 Some(Target::Function(function)) => Unit::Function(function.to_owned()),
@@ -201,8 +195,8 @@ impl Reader<'_> {
             if self.generating.is_some() || !self.concerns(&unit) {
                 return;
             }
-            let run = self.required.next(banner.pass, unit);
-            self.begin(run, Stage::Middle, false, false, None);
+            let id = self.required.next(banner.pass, unit);
+            self.begin(id, Stage::Middle, false, false, None);
         }
         // The start is printed between the announcement of the first pass and its result.
         let Some(open) = self.open.as_mut().filter(|_| banner.kind != BannerKind::Start) else {
@@ -210,31 +204,33 @@ impl Reader<'_> {
         };
         open.compared = true;
         if banner.argument.is_some() {
-            open.step.canonical = names::of_banner(banner.pass, banner.argument);
+            open.execution.canonical = names::of_banner(banner.pass, banner.argument);
         }
         if matches!(banner.kind, BannerKind::After | BannerKind::Invalidated) {
-            open.step.effect = Effect::Changed;
+            open.execution.effect = Effect::Changed;
             self.forget_shape();
         }
     }
 
     /// The shape is unknown until the whole function is printed, which a loop pass does not do.
     fn forget_shape(&mut self) {
-        if let Some(Unit::Function(function)) = self.open.as_ref().map(|open| &open.step.run.unit) {
+        if let Some(Unit::Function(function)) =
+            self.open.as_ref().map(|open| &open.execution.id.unit)
+        {
             self.shapes.remove(function);
         }
     }
 
-    /// Idle required runs are dropped: most of them are analyses.
+    /// Idle required executions are dropped: most of them are analyses.
     fn close(&mut self) {
-        let Some(Open { mut step, .. }) = self.open.take() else { return };
-        let function = match &step.run.unit {
+        let Some(Open { mut execution, .. }) = self.open.take() else { return };
+        let function = match &execution.id.unit {
             Unit::Module => self.function,
             Unit::Function(function) => function,
         };
-        step.shape = self.shapes.get(function).copied();
-        if step.optional || step.effect != Effect::Unchanged {
-            self.steps.push(step);
+        execution.shape = self.shapes.get(function).copied();
+        if execution.optional || execution.effect != Effect::Unchanged {
+            self.executions.push(execution);
         }
     }
 }
@@ -268,32 +264,35 @@ BISECT: running pass (5) Machine LICM on function (f)
     #[test]
     fn a_run_that_was_not_compared_stays_a_candidate() {
         let scope = BTreeSet::from(["f".into(), "g".into()]);
-        let mut steps = read(file(LOG).path(), "f", &scope, &Arguments::default()).unwrap().steps;
-        doubt_all_but("f", &mut steps);
-        let effects = Vec::from_iter(steps.iter().map(|step| step.effect));
+        let mut executions =
+            read(file(LOG).path(), "f", &scope, &Arguments::default()).unwrap().executions;
+        doubt_all_but("f", &mut executions);
+        let effects = Vec::from_iter(executions.iter().map(|execution| execution.effect));
         assert_eq!(effects, [Effect::Unknown, Effect::Changed, Effect::Unchanged, Effect::Claimed]);
     }
 
     #[test]
     fn the_reports_on_one_run_make_one_step() {
-        let Trace { steps, counters } = trace(LOG);
-        let seen = Vec::from_iter(steps.iter().map(|step| (&*step.canonical, step.effect)));
+        let Trace { executions, counters } = trace(LOG);
+        let seen = Vec::from_iter(
+            executions.iter().map(|execution| (&*execution.canonical, execution.effect)),
+        );
         let expected = [
             ("instcombine", Effect::Changed),
             ("inline", Effect::Unchanged),
             ("machine-licm", Effect::Claimed),
         ];
         assert_eq!(seen, expected);
-        assert_eq!((counters[0].total, &counters[0].spans[0].run), (8, &steps[0].run));
+        assert_eq!((counters[0].total, &counters[0].spans[0].id), (8, &executions[0].id));
     }
 
     proptest! {
         #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_damaged_log_gives_only_steps_in_scope(log in damaged(LOG)) {
-            let Trace { steps, counters } = trace(&log);
+            let Trace { executions, counters } = trace(&log);
             let units = [Unit::Module, Unit::Function("f".into())];
-            prop_assert!(steps.iter().all(|step| units.contains(&step.run.unit) && step.run.occurrence > 0));
+            prop_assert!(executions.iter().all(|execution| units.contains(&execution.id.unit) && execution.id.occurrence > 0));
             prop_assert!(counters.iter().flat_map(|counter| &counter.spans).all(|span| !span.ticks.is_empty()));
         }
     }

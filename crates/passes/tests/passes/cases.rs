@@ -154,6 +154,10 @@ fn level_clamp() {
         is_fast(&new.resume(&ir, crossings[at].resume.clone()))
     };
     let first_fast = Vec::from_iter(0..crossings.len()).partition_point(|&at| !crossed(at));
-    let culprits = crossings[first_fast].newer.iter().filter(|step| step.effect == Effect::Changed);
-    assert_eq!(culprits.map(|step| &*step.canonical).collect::<Vec<_>>(), ["instcombine"]);
+    let culprits =
+        crossings[first_fast].newer.iter().filter(|execution| execution.effect == Effect::Changed);
+    assert_eq!(
+        culprits.map(|execution| &*execution.canonical).collect::<Vec<_>>(),
+        ["instcombine"]
+    );
 }

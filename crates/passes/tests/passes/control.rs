@@ -1,4 +1,4 @@
-//! Listing runs, turning them off, crossing stages and suppressing ticks.
+//! Listing executions, turning them off, crossing stages and suppressing ticks.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -20,8 +20,18 @@ fn a_pass_goes_off_for_one_function_only() {
         let subject = Subject::new(driver, &kernel("kernel.c"));
         assert_eq!(subject.support.gate, driver.starts_with("clang"), "{driver}");
         let (listing, plain) = (subject.list("first"), subject.plain());
-        assert!(listing.steps.iter().any(|step| step.run.unit == Unit::Function("weigh".into())));
-        assert!(!listing.steps.iter().any(|step| step.run.unit == Unit::Function("second".into())));
+        assert!(
+            listing
+                .executions
+                .iter()
+                .any(|execution| execution.id.unit == Unit::Function("weigh".into()))
+        );
+        assert!(
+            !listing
+                .executions
+                .iter()
+                .any(|execution| execution.id.unit == Unit::Function("second".into()))
+        );
         for pass in passes {
             assert!(
                 listing.candidates().contains(pass),
@@ -47,9 +57,9 @@ fn the_gate_and_native_intervals_agree_on_single_runs() {
     let listing = gated.list("first");
     let changing = |pass| {
         listing
-            .runs(pass)
-            .filter(|step| step.effect == Effect::Changed)
-            .map(|step| Skip::Run(step.run.clone()))
+            .executions_of(pass)
+            .filter(|execution| execution.effect == Effect::Changed)
+            .map(|execution| Skip::Execution(execution.id.clone()))
     };
     let skips: Vec<_> = changing("loop-rotate")
         .chain(changing("loop-unroll"))
@@ -59,14 +69,24 @@ fn the_gate_and_native_intervals_agree_on_single_runs() {
         .map(|subject| fs::read(subject.build(&Alteration::Skip(skips.clone()))).unwrap());
     assert!(a == b && a != fs::read(gated.plain()).unwrap());
     let left = gated.compiler().list("first", &skips).unwrap();
-    assert!(!left.steps.iter().any(|step| skips.contains(&Skip::Run(step.run.clone()))));
+    assert!(
+        !left
+            .executions
+            .iter()
+            .any(|execution| skips.contains(&Skip::Execution(execution.id.clone())))
+    );
 }
 
 #[test]
 fn canonical_names_are_those_that_newer_releases_print() {
     let names = |driver| -> BTreeSet<String> {
         let listing = Subject::new(driver, &kernel("kernel.c")).list("first");
-        listing.steps.into_iter().filter(|step| step.optional).map(|step| step.canonical).collect()
+        listing
+            .executions
+            .into_iter()
+            .filter(|execution| execution.optional)
+            .map(|execution| execution.canonical)
+            .collect()
     };
     let new = names("clang-22");
     // These passes are gone from the pipeline, or are no longer optional.
@@ -100,10 +120,9 @@ fn crashes_and_refusals_are_outcomes() {
 fn stopping_and_resuming_reproduces_the_plain_compile() {
     for driver in ["clang-14", "clang-22"] {
         let subject = Subject::new(driver, &kernel("kernel.c"));
-        let run = subject.list("second").runs("loop-vectorize").next().unwrap().run.clone();
+        let id = subject.list("second").executions_of("loop-vectorize").next().unwrap().id.clone();
         let plain = code(&subject.plain(), "second");
-        for point in
-            [Point::Start, Point::Before(run.clone()), Point::After(run.clone()), Point::End]
+        for point in [Point::Start, Point::Before(id.clone()), Point::After(id.clone()), Point::End]
         {
             let ir = subject.build(&Alteration::StopAt(point.clone()));
             assert_eq!(
@@ -112,8 +131,8 @@ fn stopping_and_resuming_reproduces_the_plain_compile() {
                 "{driver} {point:?}"
             );
         }
-        let ir = subject.build(&Alteration::StopAt(Point::Before(run.clone())));
-        assert_ne!(code(&subject.resume(&ir, Point::After(run)), "second"), plain);
+        let ir = subject.build(&Alteration::StopAt(Point::Before(id.clone())));
+        assert_ne!(code(&subject.resume(&ir, Point::After(id)), "second"), plain);
     }
 }
 
@@ -139,9 +158,9 @@ fn ticks_are_placed_and_suppressed() {
         );
 
         let setting = Ticks { counter: name.into(), skip: vec![span.ticks.clone()] };
-        let (run, change) =
+        let (id, change) =
             subject.compiler().tick_change("other_pair", &setting, span.ticks.start).unwrap();
-        assert_eq!(run, span.run);
+        assert_eq!(id, span.id);
         assert!(
             !change.lines.is_empty() && change.lines.iter().all(|at| (22..=25).contains(&at.line)),
             "{change:?}"
@@ -179,15 +198,15 @@ fn rustc_takes_part() {
     let (listing, plain) = (subject.list("first"), subject.plain());
     assert!(
         listing
-            .steps
+            .executions
             .iter()
-            .any(|step| step.stage == Stage::Back && step.effect == Effect::Changed)
+            .any(|execution| execution.stage == Stage::Back && execution.effect == Effect::Changed)
     );
     let object = subject.build(&Alteration::Skip(listing.skips("loop-vectorize")));
     assert_ne!(code(&object, "first"), code(&plain, "first"));
     assert_eq!(code(&object, "second"), code(&plain, "second"));
-    let run = &listing.runs("loop-vectorize").next().unwrap().run;
-    assert!(subject.compiler().run_change("first", run).unwrap().diff.contains("x i32>"));
+    let id = &listing.executions_of("loop-vectorize").next().unwrap().id;
+    assert!(subject.compiler().execution_change("first", id).unwrap().diff.contains("x i32>"));
     assert!(
         subject
             .compiler()

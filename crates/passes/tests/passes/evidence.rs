@@ -22,13 +22,12 @@ fn a_run_shows_its_change_and_source_lines() {
             (passes[2], "second", 10..=15),
         ] {
             let listing = subject.list(function);
-            let step = listing
-                .steps
-                .iter()
-                .find(|step| step.canonical == pass && step.effect != Effect::Unchanged);
-            let step = step.unwrap_or_else(|| panic!("{driver} {pass}"));
-            assert_eq!(step.stage == Stage::Middle, function == "pair");
-            let change = subject.compiler().run_change(function, &step.run).unwrap();
+            let execution = listing.executions.iter().find(|execution| {
+                execution.canonical == pass && execution.effect != Effect::Unchanged
+            });
+            let execution = execution.unwrap_or_else(|| panic!("{driver} {pass}"));
+            assert_eq!(execution.stage == Stage::Middle, function == "pair");
+            let change = subject.compiler().execution_change(function, &execution.id).unwrap();
             assert!(!change.before.is_empty() && change.before != change.after, "{driver} {pass}");
             assert!(
                 !change.lines.is_empty() && change.lines.iter().all(|at| lines.contains(&at.line)),
@@ -52,7 +51,7 @@ fn good_and_bad_part_at_the_culprit() {
         let forks = forks(&good, &bad);
         let mut lasting = forks.iter().filter(|fork| fork.lasting);
         assert!(
-            lasting.any(|fork| fork.bad.iter().any(|run| run.pass == culprit)),
+            lasting.any(|fork| fork.bad.iter().any(|id| id.pass == culprit)),
             "{source}: {forks:?}"
         );
     }

@@ -86,7 +86,7 @@ pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
 
 pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChange> {
     let change = ask(context, &task.controlled, |compiler| match &task.by {
-        Changer::Run(run) => compiler.run_change(&task.function, run),
+        Changer::Execution(id) => compiler.execution_change(&task.function, id),
         Changer::Tick { setting, tick } => {
             Ok(compiler.tick_change(&task.function, setting, *tick)?.1)
         }

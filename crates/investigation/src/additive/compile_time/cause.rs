@@ -81,7 +81,7 @@ pub async fn trace_back(
     };
     drop(cures);
 
-    let name = listing.runs(pass).next()?.run.pass.clone();
+    let name = listing.executions_of(pass).next()?.id.pass.clone();
     let is_it = |spender: &Culprit| spender.canonical.as_deref() == Some(pass);
     if function.culprits.iter().any(is_it) {
         return None;

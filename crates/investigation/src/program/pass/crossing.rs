@@ -9,7 +9,7 @@ use std::fmt;
 use perfsect_model::{
     Activity, Side, Sides,
     build::Family,
-    pass::{Alteration, Run, Step},
+    pass::{Alteration, Execution, ExecutionId},
 };
 use perfsect_passes::{Crossing, crossings};
 
@@ -25,23 +25,28 @@ const BACK_END: &str = "code generation";
 /// The stretch of the pipeline that is slow when the bad compiler does it, and fast otherwise.
 pub struct Parting {
     pub front_end: bool,
-    /// Its runs, without the passes that never change the function.
-    pub steps: Sides<Vec<Step>>,
+    /// Its executions, without the passes that never change the function.
+    pub executions: Sides<Vec<Execution>>,
     pub back_end: bool,
-    /// Its first run in each listing. None if it is all in the back end.
-    pub start: Sides<Option<Run>>,
+    /// Its first execution in each listing. None if it is all in the back end.
+    pub start: Sides<Option<ExecutionId>>,
     /// With each compiler doing that stretch, and all else equal.
     pub trials: Sides<Trial>,
 }
 
 impl Parting {
     pub fn passes(&self) -> Vec<&str> {
-        distinct(Side::BOTH.iter().flat_map(|side| &self.steps[*side]).map(|step| &*step.canonical))
+        distinct(
+            Side::BOTH
+                .iter()
+                .flat_map(|side| &self.executions[*side])
+                .map(|execution| &*execution.canonical),
+        )
     }
 
-    /// Its runs in the bad compiler, or in the good one if only that has any.
-    pub fn runs(&self) -> &[Step] {
-        if self.steps.bad.is_empty() { &self.steps.good } else { &self.steps.bad }
+    /// Its executions in the bad compiler, or in the good one if only that has any.
+    pub fn executions_of(&self) -> &[Execution] {
+        if self.executions.bad.is_empty() { &self.executions.good } else { &self.executions.bad }
     }
 
     /// None unless it is one stage or one pass.
@@ -49,7 +54,7 @@ impl Parting {
         match (self.front_end, self.passes().len(), self.back_end) {
             (true, 0, false) => Some(FRONT_END),
             (false, 0, true) => Some(BACK_END),
-            (false, 1, false) => Some(&self.runs()[0].run.pass),
+            (false, 1, false) => Some(&self.executions_of()[0].id.pass),
             _ => None,
         }
     }
@@ -123,15 +128,15 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
     let between = &crossings[low.0..high.0.min(crossings.len())];
     let all =
         |side| between.iter().flat_map(move |c| if side == older { &c.older } else { &c.newer });
-    let steps = |side| {
+    let executions = |side| {
         let active = active_passes(&subject.listings[side]);
-        all(side).filter(|step| active.contains(&*step.canonical)).cloned().collect()
+        all(side).filter(|execution| active.contains(&*execution.canonical)).cloned().collect()
     };
     Some(Parting {
         front_end: low.0 == 0,
-        steps: Sides::from_fn(steps),
+        executions: Sides::from_fn(executions),
         back_end: high.0 > crossings.len(),
-        start: Sides::from_fn(|side| all(side).next().map(|step| step.run.clone())),
+        start: Sides::from_fn(|side| all(side).next().map(|execution| execution.id.clone())),
         trials: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
     })
 }

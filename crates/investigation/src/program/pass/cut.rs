@@ -1,10 +1,10 @@
-//! Sets of runs to turn off, and which of them are worth trying, from the two listings alone.
+//! Sets of executions to turn off, and which of them are worth trying, from the two listings alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_model::{
     Side, Sides,
-    pass::{Effect, Listing, Skip, Step, Unit},
+    pass::{Effect, Execution, Listing, Skip, Unit},
 };
 
 /// Words that say when or on what a pass runs, and not what it does.
@@ -14,7 +14,7 @@ const FORMS: [&str; 2] = ["lcssa", "loop-simplify"];
 /// The names of kin differ by at most this many letters, as `vrp` and `evrp` do.
 const KIN_LETTERS: usize = 4;
 
-/// Runs to turn off in one side's compiler.
+/// Executions to turn off in one side's compiler.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cut {
     pub side: Side,
@@ -22,64 +22,82 @@ pub struct Cut {
 }
 
 impl Cut {
-    /// Every run of these passes.
+    /// Every execution of these passes.
     pub fn of(side: Side, listing: &Listing, passes: &[&str]) -> Self {
         Self { side, skips: passes.iter().flat_map(|pass| listing.skips(pass)).collect() }
     }
 
-    pub fn of_runs<'s>(side: Side, steps: impl IntoIterator<Item = &'s Step>) -> Self {
-        Self { side, skips: steps.into_iter().map(|step| Skip::Run(step.run.clone())).collect() }
+    pub fn of_runs<'s>(side: Side, executions: impl IntoIterator<Item = &'s Execution>) -> Self {
+        Self {
+            side,
+            skips: executions
+                .into_iter()
+                .map(|execution| Skip::Execution(execution.id.clone()))
+                .collect(),
+        }
     }
 
-    pub fn covers(&self, step: &Step) -> bool {
-        step.optional && self.skips.iter().any(|skip| skip.covers(&step.run))
+    pub fn covers(&self, execution: &Execution) -> bool {
+        execution.optional && self.skips.iter().any(|skip| skip.covers(&execution.id))
     }
 
-    pub fn steps<'l>(&self, listings: &'l Sides<Listing>) -> Vec<&'l Step> {
-        listings[self.side].steps.iter().filter(|step| self.covers(step)).collect()
+    pub fn executions<'l>(&self, listings: &'l Sides<Listing>) -> Vec<&'l Execution> {
+        listings[self.side].executions.iter().filter(|execution| self.covers(execution)).collect()
     }
 
     /// Canonical names, in the order of the pipeline.
     pub fn passes<'l>(&self, listings: &'l Sides<Listing>) -> Vec<&'l str> {
-        distinct(self.steps(listings).into_iter().map(|step| &*step.canonical))
+        distinct(self.executions(listings).into_iter().map(|execution| &*execution.canonical))
     }
 
     /// Where in the pipeline it first changes the function.
     pub fn position(&self, listings: &Sides<Listing>) -> usize {
-        let steps = &listings[self.side].steps;
-        steps.iter().position(|step| self.covers(step) && is_active(step)).unwrap_or(0)
+        let executions = &listings[self.side].executions;
+        executions
+            .iter()
+            .position(|execution| self.covers(execution) && is_active(execution))
+            .unwrap_or(0)
     }
 
-    /// The same cut in the other compiler: whole passes by their canonical names, and single runs
-    /// by their rank among the runs of their pass.
+    /// The same cut in the other compiler: whole passes by their canonical names, and single
+    /// executions by their rank among the executions of their pass.
     pub fn mirrored(&self, listings: &Sides<Listing>) -> Self {
         let (own, side) = (&listings[self.side], self.side.other());
-        if !self.skips.iter().any(|skip| matches!(skip, Skip::Run(_))) {
+        if !self.skips.iter().any(|skip| matches!(skip, Skip::Execution(_))) {
             return Self::of(side, &listings[side], &self.passes(listings));
         }
         let twins = self.passes(listings).into_iter().flat_map(|pass| {
-            own.runs(pass).zip(listings[side].runs(pass)).filter(|(own, _)| self.covers(own))
+            own.executions_of(pass)
+                .zip(listings[side].executions_of(pass))
+                .filter(|(own, _)| self.covers(own))
         });
         Self::of_runs(side, twins.map(|(_, twin)| twin))
     }
 
     pub fn describe(&self, listings: &Sides<Listing>) -> String {
         let names = match &self.skips[..] {
-            [Skip::Run(_), ..] => self.steps(listings).iter().map(|s| s.run.to_string()).collect(),
+            [Skip::Execution(_), ..] => {
+                self.executions(listings).iter().map(|s| s.id.to_string()).collect()
+            }
             _ => self.passes(listings).into_iter().map(str::to_owned).collect::<Vec<_>>(),
         };
         format!("without {}", names.join(", "))
     }
 }
 
-pub fn is_active(step: &Step) -> bool {
-    step.effect != Effect::Unchanged && !FORMS.contains(&&*step.canonical)
+pub fn is_active(execution: &Execution) -> bool {
+    execution.effect != Effect::Unchanged && !FORMS.contains(&&*execution.canonical)
 }
 
-/// The passes that change the function in any of their runs. Their idle runs are suspects too,
-/// because they take over when the others are off.
+/// The passes that change the function in any of their executions. Their idle executions are
+/// suspects too, because they take over when the others are off.
 pub fn active_passes(listing: &Listing) -> BTreeSet<&str> {
-    listing.steps.iter().filter(|step| is_active(step)).map(|step| &*step.canonical).collect()
+    listing
+        .executions
+        .iter()
+        .filter(|execution| is_active(execution))
+        .map(|execution| &*execution.canonical)
+        .collect()
 }
 
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
@@ -107,15 +125,15 @@ pub fn differing(listings: &Sides<Listing>) -> BTreeSet<&str> {
 fn work_by_pass(listing: &Listing) -> BTreeMap<&str, Option<u64>> {
     let mut shapes: BTreeMap<&Unit, Option<u64>> = BTreeMap::new();
     let mut work = BTreeMap::new();
-    for step in &listing.steps {
-        let before = shapes.insert(&step.run.unit, step.shape).flatten();
+    for execution in &listing.executions {
+        let before = shapes.insert(&execution.id.unit, execution.shape).flatten();
         // Of the passes on a whole GCC file, only inlining often matters to one function.
-        let is_opaque = step.effect == Effect::Unknown
-            && step.run.unit == Unit::Module
-            && !step.canonical.contains("inline");
-        if step.effect != Effect::Unchanged && !is_opaque {
-            let sum = work.entry(&*step.canonical).or_insert(Some(0u64));
-            *sum = (|| Some(sum.as_ref()?.wrapping_add(step.shape?.wrapping_sub(before?))))();
+        let is_opaque = execution.effect == Effect::Unknown
+            && execution.id.unit == Unit::Module
+            && !execution.canonical.contains("inline");
+        if execution.effect != Effect::Unchanged && !is_opaque {
+            let sum = work.entry(&*execution.canonical).or_insert(Some(0u64));
+            *sum = (|| Some(sum.as_ref()?.wrapping_add(execution.shape?.wrapping_sub(before?))))();
         }
     }
     work
@@ -131,40 +149,43 @@ pub fn kin<'l>(listing: &'l Listing, pass: &str) -> Option<Vec<&'l str>> {
         let (short, long) = if own.len() < other.len() { (&own, &other) } else { (&other, &own) };
         short.len() >= 3 && long.len() - short.len() <= KIN_LETTERS && long.contains(&**short)
     };
-    let optional = listing.steps.iter().filter(|s| s.optional && !FORMS.contains(&&*s.canonical));
-    Some(distinct(optional.map(|step| &*step.canonical).filter(is_kin))).filter(|kin| kin.len() > 1)
+    let optional =
+        listing.executions.iter().filter(|s| s.optional && !FORMS.contains(&&*s.canonical));
+    Some(distinct(optional.map(|execution| &*execution.canonical).filter(is_kin)))
+        .filter(|kin| kin.len() > 1)
 }
 
 /// The passes that take over the work of some that are off: the one after which the function is as
 /// it was in the plain compile, or else those that were idle and now are not.
 pub fn stand_ins<'l>(plain: &Listing, without: &'l Listing) -> Vec<&'l str> {
-    let before: BTreeMap<_, _> = plain.steps.iter().map(|step| (&step.run, step)).collect();
+    let before: BTreeMap<_, _> =
+        plain.executions.iter().map(|execution| (&execution.id, execution)).collect();
     let (mut apart, mut woken) = (BTreeSet::new(), Vec::new());
-    for step in without.steps.iter().filter(|step| step.optional) {
-        let Some(before) = before.get(&step.run) else { continue };
-        if step.shape.is_some() && step.shape == before.shape {
-            if apart.remove(&step.run.unit) && is_active(step) {
-                return vec![&step.canonical];
+    for execution in without.executions.iter().filter(|execution| execution.optional) {
+        let Some(before) = before.get(&execution.id) else { continue };
+        if execution.shape.is_some() && execution.shape == before.shape {
+            if apart.remove(&execution.id.unit) && is_active(execution) {
+                return vec![&execution.canonical];
             }
-        } else if step.shape.is_some() && before.shape.is_some() {
-            apart.insert(&step.run.unit);
+        } else if execution.shape.is_some() && before.shape.is_some() {
+            apart.insert(&execution.id.unit);
         }
-        woken.extend((is_active(step) && !is_active(before)).then_some(&*step.canonical));
+        woken.extend((is_active(execution) && !is_active(before)).then_some(&*execution.canonical));
     }
     distinct(woken)
 }
 
 #[cfg(test)]
 mod tests {
-    use perfsect_model::pass::{Run, Stage};
+    use perfsect_model::pass::{ExecutionId, Stage};
 
     use super::*;
 
-    /// Each step is a pass and the shape that it leaves.
-    fn listing(steps: &[(&str, u64)]) -> Listing {
+    /// Each execution is a pass and the shape that it leaves.
+    fn listing(executions: &[(&str, u64)]) -> Listing {
         let mut last = None;
-        let step = |&(pass, shape): &(&str, u64)| Step {
-            run: Run { pass: pass.into(), unit: Unit::Function("f".into()), occurrence: 1 },
+        let execution = |&(pass, shape): &(&str, u64)| Execution {
+            id: ExecutionId { pass: pass.into(), unit: Unit::Function("f".into()), occurrence: 1 },
             canonical: pass.into(),
             stage: Stage::Middle,
             optional: true,
@@ -176,7 +197,7 @@ mod tests {
             },
             shape: Some(shape),
         };
-        Listing { function: "f".into(), steps: steps.iter().map(step).collect() }
+        Listing { function: "f".into(), executions: executions.iter().map(execution).collect() }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! From what the search proved to the culprits of a report.
 
-use perfsect_model::{Side, evidence::Kind, finding::Culprit, pass::Step, spec::Level};
+use perfsect_model::{Side, evidence::Kind, finding::Culprit, pass::Execution, spec::Level};
 
 use super::{
     cut::{distinct, is_active},
@@ -37,7 +37,7 @@ pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Cul
             let name = parting.name().unwrap_or_default().to_owned();
             let mut culprit = proven(Level::Pass, name, proof, share);
             culprit.kind = Some(Kind::Stage);
-            name_runs(&mut culprit, &Vec::from_iter(parting.runs()));
+            name_runs(&mut culprit, &Vec::from_iter(parting.executions_of()));
             culprit
         }
         Blame::Preprocessor(proof) => {
@@ -71,18 +71,18 @@ pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Cul
 }
 
 fn of_cut(subject: &Subject<'_>, finding: &Finding, share: f64) -> Culprit {
-    let mut steps = finding.lead.cut.steps(&subject.listings);
-    // An idle run is in the cut only because it would take over.
-    steps.sort_by_key(|step| !is_active(step));
-    let mut culprit = proven(Level::Pass, steps[0].run.pass.clone(), &finding.proof, share);
+    let mut executions = finding.lead.cut.executions(&subject.listings);
+    // An idle execution is in the cut only because it would take over.
+    executions.sort_by_key(|execution| !is_active(execution));
+    let mut culprit = proven(Level::Pass, executions[0].id.pass.clone(), &finding.proof, share);
     culprit.kind = Some(kind(finding.lead.cut.side));
-    name_runs(&mut culprit, &steps);
+    name_runs(&mut culprit, &executions);
     culprit
 }
 
-fn name_runs(culprit: &mut Culprit, steps: &[&Step]) {
-    let names = steps.iter().map(|step| step.run.pass.clone());
+fn name_runs(culprit: &mut Culprit, executions: &[&Execution]) {
+    let names = executions.iter().map(|execution| execution.id.pass.clone());
     culprit.group = distinct(names.filter(|name| *name != culprit.name));
-    culprit.canonical = steps.first().map(|step| step.canonical.clone());
-    culprit.runs = steps.iter().map(|step| step.run.to_string()).collect();
+    culprit.canonical = executions.first().map(|execution| execution.canonical.clone());
+    culprit.runs = executions.iter().map(|execution| execution.id.to_string()).collect();
 }

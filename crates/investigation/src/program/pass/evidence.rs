@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, fmt::Write};
 use perfsect_model::{
     Digest, Side, Sides,
     evidence::{Change, Evidence},
-    pass::{Listing, Remark, Run},
+    pass::{ExecutionId, Listing, Remark},
     task::{Bundle, Changer, Emit, Exhibit, Exhibited, ShowChange},
 };
 use perfsect_passes::{RemarkDiff, forks};
@@ -136,9 +136,9 @@ fn partings(listings: &Sides<Listing>) -> (String, Option<String>) {
     );
     let mut first = None;
     for fork in forks(&listings.good, &listings.bad) {
-        let names = |runs: &[Run]| match runs {
+        let names = |ids: &[ExecutionId]| match ids {
             [] => "nothing".to_owned(),
-            runs => listed(&runs.iter().map(|run| &run.pass).collect::<Vec<_>>()),
+            ids => listed(&ids.iter().map(|id| &id.pass).collect::<Vec<_>>()),
         };
         let place = match fork.good.is_empty() && fork.bad.is_empty() {
             true => format!("{} from the start", fork.function),

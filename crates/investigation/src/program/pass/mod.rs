@@ -28,7 +28,7 @@ use perfsect_model::{
     Side, Sides,
     evidence::Change,
     finding::Culprit,
-    pass::Step,
+    pass::Execution,
     spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
 };
@@ -149,19 +149,19 @@ async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<P
     Ok(Progress { culprits, pending })
 }
 
-/// What the culprit's first run does. A stage is shown in both compilers.
+/// What the culprit's first execution does. A stage is shown in both compilers.
 async fn show(subject: &Subject<'_>, verdict: &Verdict, changes: &Changes) -> Option<Change> {
-    let run = async |side, steps: Vec<&Step>, name| {
-        let step = steps.into_iter().find(|step| cut::is_active(step))?;
-        changes.show(subject, side, Changer::Run(step.run.clone()), name).await
+    let run = async |side, executions: Vec<&Execution>, name| {
+        let execution = executions.into_iter().find(|execution| cut::is_active(execution))?;
+        changes.show(subject, side, Changer::Execution(execution.id.clone()), name).await
     };
     match &verdict.blame {
         Blame::Cut(finding) => {
             let cut = &finding.lead.cut;
-            run(cut.side, cut.steps(&subject.listings), "pass").await
+            run(cut.side, cut.executions(&subject.listings), "pass").await
         }
         Blame::Stage(parting, _) => {
-            let of = |side, name| run(side, parting.steps[side].iter().collect(), name);
+            let of = |side, name| run(side, parting.executions[side].iter().collect(), name);
             let (good, bad) =
                 future::join(of(Side::Good, "pass-in-good"), of(Side::Bad, "pass")).await;
             bad.or(good)

@@ -3,7 +3,7 @@
 use futures::future;
 use perfsect_model::{
     Side, Sides,
-    pass::{Listing, Stage, Step},
+    pass::{Execution, Listing, Stage},
 };
 use perfsect_search::Noise;
 
@@ -25,7 +25,7 @@ const MOST_TESTS_OF_RUNS: usize = 24;
 const SAMPLES_OF_AGREEMENT: usize = 12;
 /// The part of the gap that may be left when a pass is off in both compilers.
 const MOST_LEFT: f64 = 0.6;
-/// Fewer runs will do if they move this part of what the whole pass moves.
+/// Fewer executions will do if they move this part of what the whole pass moves.
 pub const NEARLY_ALL: f64 = 0.7;
 
 /// A cut that fresh pairs have confirmed.
@@ -37,18 +37,22 @@ pub struct Finding {
 /// The passes of each side from some point of the pipeline on.
 pub struct Zone<'s> {
     subject: &'s Subject<'s>,
-    steps: Sides<Vec<&'s Step>>,
+    executions: Sides<Vec<&'s Execution>>,
 }
 
 impl<'s> Zone<'s> {
     pub fn whole(subject: &'s Subject<'s>) -> Self {
-        Self::new(subject, |_, listing| listing.steps.iter().collect())
+        Self::new(subject, |_, listing| listing.executions.iter().collect())
     }
 
-    /// Just the runs at which the compilers part.
+    /// Just the executions at which the compilers part.
     pub fn at(subject: &'s Subject<'s>, parting: &Parting) -> Self {
         Self::new(subject, |side, listing| {
-            listing.steps.iter().filter(|step| parting.steps[side].contains(step)).collect()
+            listing
+                .executions
+                .iter()
+                .filter(|execution| parting.executions[side].contains(execution))
+                .collect()
         })
     }
 
@@ -56,31 +60,36 @@ impl<'s> Zone<'s> {
     /// prepare the ground.
     pub fn from(subject: &'s Subject<'s>, parting: &Parting) -> Self {
         Self::new(subject, |side, listing| {
-            let is_first = |step: &Step| match &parting.start[side] {
+            let is_first = |execution: &Execution| match &parting.start[side] {
                 _ if parting.front_end => true,
-                Some(run) => step.run == *run,
-                None => step.stage == Stage::Back,
+                Some(id) => execution.id == *id,
+                None => execution.stage == Stage::Back,
             };
-            let start = listing.steps.iter().position(is_first).unwrap_or(0);
-            listing.steps[start..].iter().collect()
+            let start = listing.executions.iter().position(is_first).unwrap_or(0);
+            listing.executions[start..].iter().collect()
         })
     }
 
-    fn new(subject: &'s Subject<'s>, steps: impl Fn(Side, &'s Listing) -> Vec<&'s Step>) -> Self {
-        let steps = Sides::from_fn(|side| {
+    fn new(
+        subject: &'s Subject<'s>,
+        executions: impl Fn(Side, &'s Listing) -> Vec<&'s Execution>,
+    ) -> Self {
+        let executions = Sides::from_fn(|side| {
             // A good side that is made to fail says nothing about why the bad one fails.
             let is_searched = subject.site.controlled[side].support.can_skip()
                 && (side == Side::Bad || subject.bench.timing.noise != Noise::PassFail);
-            let mut steps = steps(side, &subject.listings[side]);
+            let mut executions = executions(side, &subject.listings[side]);
             let active = cut::active_passes(&subject.listings[side]);
-            steps.retain(|step| is_searched && step.optional && active.contains(&*step.canonical));
-            steps
+            executions.retain(|execution| {
+                is_searched && execution.optional && active.contains(&*execution.canonical)
+            });
+            executions
         });
-        Self { subject, steps }
+        Self { subject, executions }
     }
 
     fn passes(&self, side: Side) -> Vec<&'s str> {
-        distinct(self.steps[side].iter().map(|step| &*step.canonical))
+        distinct(self.executions[side].iter().map(|execution| &*execution.canonical))
     }
 
     /// Each pass alone and with its kin, of those that do, or do not, differ between the sides.
@@ -97,13 +106,17 @@ impl<'s> Zone<'s> {
     fn single_runs(&self, side: Side) -> Vec<Cut> {
         let listings = &self.subject.listings;
         let differ = cut::differing(listings);
-        let has_siblings = |step: &&&Step| {
-            is_active(step)
-                && differ.contains(&*step.canonical)
-                && listings[side].runs(&step.canonical).filter(|run| is_active(run)).count() > 1
+        let has_siblings = |execution: &&&Execution| {
+            is_active(execution)
+                && differ.contains(&*execution.canonical)
+                && listings[side]
+                    .executions_of(&execution.canonical)
+                    .filter(|id| is_active(id))
+                    .count()
+                    > 1
         };
-        let steps = self.steps[side].iter().filter(has_siblings).take(MOST_SINGLE_RUNS);
-        steps.map(|step| Cut::of_runs(side, [*step])).collect()
+        let executions = self.executions[side].iter().filter(has_siblings).take(MOST_SINGLE_RUNS);
+        executions.map(|execution| Cut::of_runs(side, [*execution])).collect()
     }
 
     /// Passes whose loss another makes up for, each together with those others.
@@ -153,7 +166,9 @@ impl<'s> Zone<'s> {
     pub async fn one_sided(&self, earlier: &Lead) -> Option<Finding> {
         let listings = &self.subject.listings;
         let mut cuts = self.whole_passes(earlier.cut.side, true);
-        cuts.retain(|cut| cut.steps(listings).iter().all(|step| !earlier.cut.covers(step)));
+        cuts.retain(|cut| {
+            cut.executions(listings).iter().all(|execution| !earlier.cut.covers(execution))
+        });
         let mut leads = sweep(self.subject, cuts).await;
         leads.retain(|lead| lead.idle_on_other_side && lead.movement >= FULL);
         confirm(self.subject, leads).await
@@ -198,9 +213,10 @@ impl<'s> Zone<'s> {
         let mut cuts = self.whole_passes(Side::Good, true);
         cuts.retain(|cut| {
             let mirrored = cut.mirrored(listings);
-            let steps = mirrored.steps(listings);
-            let later = &listings.bad.steps[harmful.cut.position(listings)..];
-            !steps.is_empty() && steps.iter().all(|s| later.contains(s) && !harmful.cut.covers(s))
+            let executions = mirrored.executions(listings);
+            let later = &listings.bad.executions[harmful.cut.position(listings)..];
+            !executions.is_empty()
+                && executions.iter().all(|s| later.contains(s) && !harmful.cut.covers(s))
         });
         let mut blocked = Vec::new();
         for lead in sweep(subject, cuts).await {
@@ -239,21 +255,23 @@ async fn still_agree(subject: &Subject<'_>, lead: &Lead) -> bool {
     left.is_some_and(|left| left < MOST_LEFT * subject.triage.gap)
 }
 
-/// Narrows a lead from whole passes to the runs that matter. None if no list of runs has its effect.
+/// Narrows a lead from whole passes to the executions that matter. None if no list of executions
+/// has its effect.
 async fn fewest_runs(subject: &Subject<'_>, lead: &Lead) -> Option<Lead> {
     let side = lead.cut.side;
-    let sufficient = async |steps: Vec<&Step>| {
-        let trial = subject.without(&Cut::of_runs(side, steps)).await?;
+    let sufficient = async |executions: Vec<&Execution>| {
+        let trial = subject.without(&Cut::of_runs(side, executions)).await?;
         let is_enough = trial.code == lead.trial.code
             || subject.moves(side, &trial, NEARLY_ALL * lead.movement.min(1.0)).await?;
         is_enough.then_some(trial)
     };
-    let holds = async |steps: Vec<&Step>| sufficient(steps).await.is_some();
-    // Idle runs matter only if they take over when the others are off.
-    let all = lead.cut.steps(&subject.listings);
-    let active: Vec<&Step> = all.iter().copied().filter(|step| is_active(step)).collect();
+    let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
+    // Idle executions matter only if they take over when the others are off.
+    let all = lead.cut.executions(&subject.listings);
+    let active: Vec<&Execution> =
+        all.iter().copied().filter(|execution| is_active(execution)).collect();
     let start = if holds(active.clone()).await { active } else { all };
-    let steps = minimise(&start, MOST_TESTS_OF_RUNS, holds).await;
-    let trial = sufficient(steps.clone()).await?;
-    Some(lead.narrowed(Cut::of_runs(side, steps), trial))
+    let executions = minimise(&start, MOST_TESTS_OF_RUNS, holds).await;
+    let trial = sufficient(executions.clone()).await?;
+    Some(lead.narrowed(Cut::of_runs(side, executions), trial))
 }

@@ -130,7 +130,7 @@ impl<'a> Site<'a> {
         let mut listing =
             self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
         // Inlining is over by then, so the back end's runs on a helper concern only its own copy.
-        listing.steps.retain(|step| match (step.stage, &step.run.unit) {
+        listing.executions.retain(|execution| match (execution.stage, &execution.id.unit) {
             (Stage::Back, Unit::Function(unit)) => origin(unit) == origin(&self.function),
             _ => true,
         });

@@ -48,9 +48,9 @@ pub async fn descend(
     let counters = counters.map_err(|trouble| subject.bench.timing.why_no_reply(trouble))?;
     let own = |counter: Counter| {
         let spans =
-            counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.run)));
+            counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.id)));
         let ticks: Vec<u32> = spans.flat_map(|span| span.ticks.clone()).collect();
-        let passes = distinct(counter.spans.iter().map(|span| &span.run.pass)).len();
+        let passes = distinct(counter.spans.iter().map(|span| &span.id.pass)).len();
         (!ticks.is_empty()).then_some(((passes, counter.total), counter.name, ticks))
     };
     let mut counters: Vec<_> = counters.into_iter().filter_map(own).collect();
@@ -147,6 +147,6 @@ impl Search<'_> {
 
 /// Ascending ticks as ranges.
 fn stretches(ticks: &[u32]) -> Vec<Range<u32>> {
-    let runs = ticks.chunk_by(|a, b| a + 1 == *b);
-    runs.map(|run| run[0]..run[run.len() - 1] + 1).collect()
+    let ids = ticks.chunk_by(|a, b| a + 1 == *b);
+    ids.map(|id| id[0]..id[id.len() - 1] + 1).collect()
 }

@@ -119,7 +119,8 @@ async fn weigh(
     parting: Option<Parting>,
 ) -> Verdict {
     let Lead { cut, idle_on_other_side, .. } = &finding.lead;
-    let is_early = cut.steps(&subject.listings).iter().all(|step| step.stage == Stage::Middle);
+    let is_early =
+        cut.executions(&subject.listings).iter().all(|execution| execution.stage == Stage::Middle);
     if partner.is_none() && cut.side == Side::Bad && is_early {
         let is_needed_by_both = !idle_on_other_side;
         partner = Zone::whole(subject).lost_to(&finding.lead).await;
