@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::task::Function;
+use crate::names::is_short_for;
 
 /// Each second, or each thing counted, is in it exactly once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,8 +61,7 @@ impl Part {
 
     /// Whether a user could mean this part by `name`.
     pub fn answers_to(&self, name: &str) -> bool {
-        let symbol = self.symbol.clone().unwrap_or_default();
-        Function { symbol, name: self.name.clone(), is_unchanged: false }.answers_to(name)
+        self.symbol.as_deref() == Some(name) || is_short_for(name, &self.name)
     }
 }
 

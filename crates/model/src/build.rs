@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, spec::Source};
+use crate::{Digest, inputs::Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {

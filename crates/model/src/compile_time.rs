@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Sides,
     breakdown::PartKind,
-    spec::{Compiler, Environment},
+    inputs::{Compiler, Environment},
 };
 
 /// What `perfsect compile-time` asks.

@@ -1,6 +1,6 @@
 //! The result of an investigation. Its JSON form is a public interface.
 
-use std::ops::{AddAssign, Not};
+use std::ops::Not;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,14 @@ use crate::{
     evidence::{Change, Evidence, Kind, Remedy},
     experiment::Experiment,
     host::Host,
-    spec::{Level, Metric},
+    inputs::Metric,
+    level::Level,
     trace::Trace,
+};
+pub use crate::{
+    cost::Cost,
+    effect::{Effect, Estimate},
+    history::Commit,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -100,40 +106,6 @@ pub enum Verdict {
     NoChange,
     Improved,
     Inconclusive,
-}
-
-/// Bad over good, so above 1 is worse.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Effect {
-    pub ratio: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-/// The centre of some samples, which proves nothing. In a result it is the logarithm of bad over
-/// good.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Estimate {
-    pub value: f64,
-    /// The standard error.
-    pub error: f64,
-}
-
-impl Estimate {
-    /// This less an independent estimate.
-    pub fn minus(self, other: Self) -> Self {
-        Self { value: self.value - other.value, error: self.error.hypot(other.error) }
-    }
-
-    /// The best blend with an independent estimate of the same value.
-    pub fn pooled(self, other: Self) -> Self {
-        if self.error == 0.0 {
-            return self;
-        }
-        let trust = 1.0 / (1.0 + (other.error / self.error).powi(2));
-        let value = self.value + trust * (other.value - self.value);
-        Self { value, error: self.error * (1.0 - trust).sqrt() }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -310,40 +282,10 @@ pub enum NamedBy {
     Nothing,
 }
 
-/// What a commit is. For a range, it is the last commit, with the files of them all.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Commit {
-    pub author: String,
-    pub date: String,
-    pub subject: String,
-    pub files: Vec<String>,
-    /// Whether one of the files is named after a culprit pass or defines it. None without a pass.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub touches_pass: Option<bool>,
-}
-
 /// A place that profiles point at. Unlike a culprit, it is sampled and not proven.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hotspot {
     pub name: String,
     /// Its part of the function's extra time.
     pub share: f64,
-}
-
-/// Work really done; what came from the cache is not counted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Cost {
-    pub runs: u64,
-    pub compiles: u64,
-    pub links: u64,
-    pub seconds: f64,
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, more: Self) {
-        self.runs += more.runs;
-        self.compiles += more.compiles;
-        self.links += more.links;
-        self.seconds += more.seconds;
-    }
 }

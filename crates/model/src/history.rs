@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Sides,
-    spec::{Compiler, Environment},
+    inputs::{Compiler, Environment},
 };
 
 /// Stands in `--cc` for the directory that `--make-compiler` filled.
@@ -59,6 +60,18 @@ pub struct Commits {
     /// Where the user named no compiler: the one to take if the build never calls the spec's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub other_compiler: Option<Compiler>,
+}
+
+/// What a commit is. For a range, it is the last commit, with the files of them all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Commit {
+    pub author: String,
+    pub date: String,
+    pub subject: String,
+    pub files: Vec<String>,
+    /// Whether one of the files is named after a culprit pass or defines it. None without a pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub touches_pass: Option<bool>,
 }
 
 /// Git packs with the trees of all the commits and their parents, submodules included.

@@ -4,18 +4,23 @@
 //! These types are also the JSON documents that travel over gRPC and lie in the journal. Add fields
 //! with `#[serde(default)]`; never rename or remove one.
 
+mod as_text;
 pub mod breakdown;
 pub mod build;
 pub mod compile_time;
+mod cost;
 pub mod debuglocs;
 mod digest;
+mod effect;
 mod event;
 pub mod evidence;
 pub mod experiment;
 pub mod finding;
 pub mod history;
 pub mod host;
-mod listing;
+mod inputs;
+mod level;
+mod names;
 pub mod options;
 pub mod pass;
 pub mod pipeline;
@@ -30,7 +35,7 @@ pub mod watch;
 
 pub use digest::Digest;
 pub use event::{Activity, Event, Progress};
-pub use listing::first_few;
+pub use names::first_few;
 pub use options::option_groups;
 pub use shell::shell_line;
 pub use side::{Side, Sides};

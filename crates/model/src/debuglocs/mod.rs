@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest,
-    spec::{BuildCommand, Compiler},
+    inputs::{BuildCommand, Compiler},
 };
 
 /// What `perfsect debuglocs` asks.

@@ -8,7 +8,8 @@ use super::Layout;
 use crate::{
     Digest, Sides,
     build::Object,
-    spec::{BuildCommand, Compiler, Source},
+    inputs::{BuildCommand, Compiler, Source},
+    names::is_short_for,
 };
 
 /// Runs the user's build under the wrapper that records it.
@@ -183,23 +184,9 @@ pub struct Function {
 }
 
 impl Function {
-    /// Whether a user could mean this function by `name`, which may leave out outer scopes, the
-    /// return type, template arguments and parameters.
+    /// Whether a user could mean this function by `name`.
     pub fn answers_to(&self, name: &str) -> bool {
-        let whole = self.name.replace("(anonymous namespace)::", "");
-        let mut opening = whole.match_indices('(').map(|(at, _)| &whole[..at]);
-        let is_call_operator = |before: &str| before.rsplit([':', ' ']).next() == Some("operator");
-        let bare = opening.find(|before| !is_call_operator(before)).unwrap_or(&whole);
-        let mut depth = 0;
-        let mut plain = bare.to_owned();
-        plain.retain(|letter| {
-            depth += i32::from(letter == '<') - i32::from(letter == '>');
-            depth == 0 && letter != '>'
-        });
-        let ends_with_name = |text: &str| {
-            text.strip_suffix(name).is_some_and(|s| s.is_empty() || s.ends_with([':', ' ']))
-        };
-        self.symbol == name || [&self.name, &whole, bare, &plain].into_iter().any(ends_with_name)
+        self.symbol == name || is_short_for(name, &self.name)
     }
 }
 

@@ -8,8 +8,8 @@ use super::{Compile, Controlled};
 use crate::{
     Digest, Sides,
     compile_time::{Enlargement, Sampler},
+    inputs::{Compiler, Environment},
     pass::Skip,
-    spec::{Compiler, Environment},
 };
 
 /// Makes a command that a user typed into a compile that can be replayed.

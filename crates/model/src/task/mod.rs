@@ -20,8 +20,11 @@ pub use running::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Side, build::Build, build::Object, finding::Cost, pass,
-    spec::environment::forget_session,
+    Digest, Side,
+    build::{Build, Object},
+    cost::Cost,
+    inputs::environment::forget_session,
+    pass,
 };
 
 pub trait Task: Into<Job> {
@@ -66,8 +69,8 @@ macro_rules! tasks {
 
 tasks! {
     MakeCompiler => MadeCompiler,
-    CheckOut => crate::spec::Source,
-    Describe => crate::finding::Commit,
+    CheckOut => crate::inputs::Source,
+    Describe => crate::history::Commit,
     Capture => Build,
     Rebuild => Digest,
     Compile => Object,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{Breakage, Layout};
-use crate::{Digest, Sides, spec::Benchmark};
+use crate::{Digest, Sides, inputs::Benchmark};
 
 /// A tree with some files replaced, and the command to run in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,8 @@ use std::{fmt, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, one_of};
+use super::Environment;
+use crate::as_text::{one_of, stored_as_text};
 
 /// The file under [`crate::ROOT`] that a [`Tool`] writes its results to.
 pub const RESULTS: &str = "results.json";
@@ -28,6 +29,8 @@ pub enum Metric {
     /// How many locations and variables the optimiser loses that the good end keeps.
     Debuglocs,
 }
+
+stored_as_text!(Metric);
 
 impl Metric {
     const PLAIN: &[Self] = &[
