@@ -1,4 +1,4 @@
-//! What `/metrics` says. docs/farm.md lists the same names.
+//! What `/metrics` says. docs/reference/farm.md lists the same names.
 
 use perfsect_proto::VERSION;
 use prometheus_client::{

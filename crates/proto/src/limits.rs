@@ -1,4 +1,4 @@
-//! What a coordinator accepts. docs/security.md states the same figures.
+//! What a coordinator accepts. docs/reference/security.md states the same figures.
 
 use std::time::Duration;
 

@@ -4,7 +4,7 @@
 //! a difference where any subset can be built, and a [`HistorySearch`] where only prefixes can.
 //! All are synchronous state machines behind the [`Search`] trait: they hand out requests and take
 //! outcomes in any order. The same seed and the same calls give the same requests.
-//! `docs/statistics.md` says what their answers promise.
+//! `docs/internals/statistics.md` says what their answers promise.
 
 mod clusters;
 mod comparison;

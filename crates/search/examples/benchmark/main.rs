@@ -1,5 +1,5 @@
 //! Measures how often the searches and their peers are right, and what they cost, on replayed
-//! noise. Prints the tables of `docs/search-benchmark.md`, and draws its plot.
+//! noise. Prints the tables of `docs/internals/search-benchmark.md`, and draws its plot.
 //!
 //! `cargo run --release -p perfsect-search --example benchmark -- [TRIALS [PLOT.svg]]`
 

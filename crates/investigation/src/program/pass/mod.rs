@@ -3,7 +3,7 @@
 //! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
 //! way. Instead `preprocessor` and `crossing` find where the compilers part, `search` turns passes
 //! off from there on in both, fresh pairs confirm the best lead, and `verdict` tells cause from
-//! trigger. `docs/passes.md` has the reasons.
+//! trigger. `docs/internals/pass-search.md` has the reasons.
 
 mod crossing;
 mod cut;
