@@ -8,17 +8,17 @@ use std::{
 use perfsect_proto::Token;
 use tracing_subscriber::EnvFilter;
 
-static STARTED: OnceLock<Format> = OnceLock::new();
+static STARTED: OnceLock<LogFormat> = OnceLock::new();
 
 #[derive(clap::Args, Default)]
 pub struct Logging {
     /// json writes one object a line; RUST_LOG=perfsect=debug logs more
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LogFormat,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum Format {
+enum LogFormat {
     #[default]
     Text,
     Json,
@@ -30,15 +30,15 @@ impl Logging {
             EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("perfsect=info"));
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Redacted);
         match STARTED.get_or_init(|| self.log_format) {
-            Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
-            Format::Json => logs.json().flatten_event(true).init(),
+            LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
         }
     }
 }
 
 /// Says why the process ends, in the format of its log if it has one.
-pub fn last_words(error: &str) {
-    if STARTED.get() == Some(&Format::Json) && tracing::enabled!(tracing::Level::ERROR) {
+pub fn fatal(error: &str) {
+    if STARTED.get() == Some(&LogFormat::Json) && tracing::enabled!(tracing::Level::ERROR) {
         tracing::error!("{error}");
     } else {
         let _ = Redacted.write_all(format!("error: {error}\n").as_bytes());

@@ -1,51 +1,24 @@
 //! The command line: arguments in; progress, a result and an exit status out.
 
-mod access;
 mod arguments;
-mod backup;
-mod bisect;
-mod compare;
-mod compile_commands;
-mod compile_time;
+mod commands;
 mod config;
-mod connection;
-mod daemons;
-mod debuglocs;
-mod delivery;
-mod demo;
-mod doctor;
-mod dump;
-mod embedded;
-mod environment;
-mod evidence;
 mod exit;
-mod generated;
-mod history;
-mod hosting;
-mod keys;
+mod investigate;
 mod logging;
-mod manage;
-mod out_folder;
-mod output;
-mod pool;
-mod progress;
-mod recipes;
-mod replay;
-mod session;
-mod signals;
-mod snapshot;
 mod specs;
-mod state;
-mod text_file;
-mod watch;
-mod words;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
-use arguments::Command;
-use delivery::{Delivery, Source};
-use exit::{Ending, Error};
-use signals::Signals;
+use arguments::{OutputOptions, keys};
+use clap::CommandFactory;
+use commands::{Cli, Command};
+use config::CommandLine;
+use perfsect_client::{
+    Ending, Error, Signals,
+    delivery::{self, Sender},
+    out_folder,
+};
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = env::args_os().collect();
@@ -59,64 +32,45 @@ fn main() -> ExitCode {
     }
     // SAFETY: no other thread has been started.
     unsafe { keys::take_from_environment() };
-    match config::parse(words.clone()) {
-        Ok(cli) => {
-            let gate = cli.command.output().is_some_and(|output| output.gate);
-            exit::conclude(run(cli.command), gate)
+    let parsed = CommandLine::parse(Cli::command(), words.clone()).and_then(|line| {
+        let output =
+            line.has_option("gate").then(|| line.options::<OutputOptions>()).transpose()?;
+        Ok((Command::read(&line)?, output, line))
+    });
+    match parsed.map_err(Error::Usage) {
+        Ok((command, output, line)) => {
+            let gate = output.as_ref().is_some_and(|output| output.gate);
+            exit::conclude(run(command, output, &line), gate)
         }
         Err(error) => {
-            let is_help = matches!(&error, Error::Arguments(help) if !help.use_stderr());
-            if let Some(out) = config::asks_for_out(&words).filter(|_| !is_help) {
+            let cli = Cli::command();
+            if let Some(out) = config::asks_for_out(&cli, &words).filter(|_| !exit::is_help(&error))
+            {
                 delivery::write_refusal(&error, &out);
             }
-            exit::conclude(Err(error), config::asks_for_gate(&words))
+            exit::conclude(Err(error), config::asks_for_gate(&cli, &words))
         }
     }
 }
 
+/// A command with an `output` has a result, which is delivered however the command ends.
 #[tokio::main(worker_threads = 2)]
-async fn run(command: Command) -> Result<Ending, Error> {
-    let Some(output) = command.output() else { return dispatch(command).await };
+async fn run(
+    command: Command,
+    output: Option<OutputOptions>,
+    line: &CommandLine,
+) -> Result<Ending, Error> {
+    let Some(output) = output else { return command.run(line).await };
     output.out.as_deref().map_or(Ok(()), out_folder::prepare).map_err(Error::Usage)?;
-    let (mut delivery, mut watch) = (Delivery::new(output)?, None);
+    let (mut delivery, mut watch) = (output.delivery().map_err(Error::Usage)?, None);
     if let Command::Watch(options) = &command {
         watch = options.schedule.name().ok();
         delivery = if options.will_retry { delivery.silenced() } else { delivery };
     }
-    let ended = dispatch(command).await;
+    let ended = command.run(line).await;
     let mut signals = Signals::new()?;
     tokio::select! {
-        ended = delivery.conclude(ended, Source { watch: watch.as_deref(), benchmark: None }) => ended,
+        ended = delivery.conclude(ended, Sender { watch: watch.as_deref(), benchmark: None }) => ended,
         _ = signals.next() => Ok(Ending::Interrupted),
-    }
-}
-
-async fn dispatch(command: Command) -> Result<Ending, Error> {
-    match command {
-        Command::Bisect(options) => bisect::run(*options).await,
-        Command::Watch(options) => watch::run(*options).await,
-        Command::Schema { of } => generated::schema(of),
-        Command::Completions { shell } => generated::completions(shell),
-        Command::Man { out } => generated::man(out.as_deref()),
-        Command::Compare(options) => compare::run(*options).await,
-        Command::CompileTime(options) => compile_time::run(*options).await,
-        Command::Demo(demo) => demo::run(demo).await,
-        Command::Dump(options) => dump::run(options),
-        Command::Doctor(options) => doctor::run(options),
-        Command::Debuglocs(options) => debuglocs::run(*options).await,
-        Command::Status(options) => manage::status(options).await,
-        Command::Report(options) => manage::report(options).await,
-        Command::Cancel(options) => manage::cancel(options).await,
-        Command::Resume(options) => manage::resume(options).await,
-        Command::Replay(options) => replay::run(options).await,
-        Command::Gc(options) => manage::gc(options).await,
-        Command::Export(options) => backup::export(options).await,
-        Command::Import(options) => backup::import(options),
-        Command::Setup(options) => access::setup(options),
-        Command::Token(command) => access::token(command),
-        Command::Coordinator(options) => daemons::coordinator(options).await,
-        Command::Worker(options) => daemons::worker(options).await,
-        Command::Pool(pool) => pool::run(pool).await,
-        Command::Embedded { state, bounds } => embedded::serve(&state, &bounds).await,
     }
 }

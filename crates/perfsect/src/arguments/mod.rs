@@ -1,130 +1,316 @@
-//! The commands. Each one's own options lie with it, and perfsect.toml's keys are these same options.
+//! The groups of options that several commands take.
 
-mod shared;
+pub mod hosting;
+pub mod keys;
 pub mod values;
 
-use std::path::PathBuf;
-
-use clap::{Parser, Subcommand};
-pub use shared::{Commits, Common, Existing, Method, Output, Place, Subject};
-
-use crate::{
-    access, backup, bisect, compare, compile_time, daemons, debuglocs, demo, doctor, dump,
-    generated, hosting, manage, pool, replay, watch,
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
 };
 
-/// Finds out why a program got slower with another compiler, and proves it despite timing noise.
-#[derive(Parser)]
-#[command(name = "perfsect", version, args_override_self = true)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
+use anyhow::{Result, anyhow};
+use clap::{Args, value_parser};
+use keys::KeyOptions;
+use perfsect_client::{
+    Error, Pool, Session,
+    delivery::{self, Delivery},
+    history::GitSource,
+    output::Format,
+};
+use perfsect_model::{
+    Sides,
+    spec::{Level, Metric, Reported},
+    watch,
+};
+use perfsect_proto::Address;
+use values::{confidence, duration, metric, name, percentage, variable, variable_name};
+
+/// The ends of a bisection.
+#[derive(Args, Default)]
+pub struct EndOptions {
+    /// The compiler that gives the fast program, with optional flags, which win over the
+    /// build's; with --repo, a revision
+    #[arg(long, value_name = "COMPILER")]
+    pub good: Option<String>,
+    /// The compiler that gives the slow program, with optional flags; with --repo, a revision
+    #[arg(long, value_name = "COMPILER")]
+    pub bad: Option<String>,
+    /// The good C++ driver, where it cannot be derived from --good
+    #[arg(long, value_name = "DRIVER")]
+    pub good_cxx: Option<String>,
+    /// The bad C++ driver, where it cannot be derived from --bad
+    #[arg(long, value_name = "DRIVER")]
+    pub bad_cxx: Option<String>,
+    /// Installed compilers from good to bad, with commas between, instead of --good and --bad
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["good", "bad", "repo", "remote", "make_compiler", "cc", "path"])]
+    pub releases: Vec<String>,
 }
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Investigate a bundled example, with only the system's cc
-    Demo(demo::Demo),
-    /// Find the culprits behind a slowdown, as deep as they can be proven
-    #[command(
-        after_help = "Example:\n  perfsect bisect --good clang-16 --bad clang-19 --build make --run ./bench"
-    )]
-    Bisect(Box<bisect::Bisect>),
-    /// Is the second command slower than the first? Pinned, paired, and stops when it knows
-    Compare(Box<compare::Compare>),
-    /// Write the IR and machine IR after each pass to numbered files, a folder for each function
-    #[command(after_help = "Example:\n  perfsect dump --changed --out passes -- clang -O2 -c x.c")]
-    Dump(dump::Dump),
-    /// How fit this host is for timing, and what each compiler supports
-    Doctor(doctor::Doctor),
-    /// Show where one compile spends its time, how that grows, and the compiler's own profile
-    #[command(after_help = "Example:\n  perfsect compile-time --out profile -- clang -O2 -c x.c")]
-    CompileTime(Box<compile_time::CompileTime>),
-    /// Find the source locations and variables that clang's passes lose, against a list of known ones
-    #[command(
-        after_help = "Example:\n  perfsect debuglocs --cc clang-22 --build make --known known.toml --gate"
-    )]
-    Debuglocs(Box<debuglocs::Debuglocs>),
-    /// Measure a branch's new commits, and investigate each slowdown once
-    #[command(
-        after_help = "Example:\n  perfsect watch --once --repo . --branch main --build make --run ./bench"
-    )]
-    Watch(Box<watch::Watch>),
-    /// List the investigations, running and past, and the workers
-    Status(manage::Status),
-    /// Print an investigation's result, after waiting for it if it is running
-    Report(Existing),
-    /// Stop an investigation, which keeps what it knows
-    Cancel(manage::Cancel),
-    /// Carry on with a stopped investigation, or attach to a running one
-    Resume(manage::Resume),
-    /// Make a past investigation's confirming measurements again, here or on another pool
-    Replay(replay::Replay),
-    /// Free space, from the oldest investigations on; their results stay
-    Gc(manage::Gc),
-    /// Write a backup of a farm's journal and blobs, while it runs
-    Export(backup::Export),
-    /// Restore a backup into a new state directory
-    Import(backup::Import),
-    /// Make the certificate and the tokens that a farm on a network needs
-    #[command(
-        after_help = "Example:\n  perfsect setup --state /var/lib/perfsect --host farm.example"
-    )]
-    Setup(access::Setup),
-    /// Add, list and revoke a farm's tokens, on its coordinator's host
-    #[command(subcommand)]
-    Token(access::TokenCommand),
-    /// Run a farm's coordinator
-    Coordinator(daemons::Coordinator),
-    /// Build and measure for a farm
-    Worker(daemons::Worker),
-    /// Keep workers running through a cluster engine while the farm has work
-    #[command(subcommand)]
-    Pool(pool::Pool),
-    /// Print the JSON Schema of a result or of perfsect.toml
-    Schema { of: generated::Document },
-    /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
-    /// Write the man pages
-    Man {
-        /// A folder for the pages of all commands [default: print only perfsect's own]
-        #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
-    },
-    /// The farm that the other commands start when they have no --farm
-    #[command(hide = true)]
-    Embedded {
-        state: PathBuf,
-        #[command(flatten)]
-        bounds: hosting::Bounds,
-    },
+impl EndOptions {
+    pub fn new(Sides { good, bad }: Sides<&str>) -> Self {
+        Self { good: Some(good.into()), bad: Some(bad.into()), ..Self::default() }
+    }
 }
 
-impl Command {
-    /// Of a command that has a result.
-    pub fn output(&self) -> Option<&Output> {
-        Some(match self {
-            Self::Demo(demo) => &demo.common.output,
-            Self::Bisect(bisect) => &bisect.method.common.output,
-            Self::Compare(compare) => &compare.common.output,
-            Self::CompileTime(options) => &options.output,
-            Self::Debuglocs(debuglocs) => &debuglocs.common.output,
-            Self::Watch(watch) => &watch.method.common.output,
-            Self::Report(existing) => &existing.output,
-            Self::Resume(resume) => &resume.existing.output,
-            Self::Replay(replay) => &replay.existing.output,
-            _ => return None,
-        })
+/// All that a bisection needs but its ends.
+#[derive(Args, Clone)]
+pub struct SearchOptions {
+    /// Builds the program, as typed in a shell at the top of its tree
+    #[arg(long, value_name = "CMD", visible_alias = "link")]
+    pub build: Option<String>,
+    /// Run the compiles in this compile_commands.json; --link then only has to link
+    #[arg(long, value_name = "FILE")]
+    pub compile_commands: Option<PathBuf>,
+    /// The benchmark, as typed in a shell at the top of the tree
+    #[arg(long, value_name = "CMD")]
+    pub run: Option<String>,
+    /// Stop after this level: commit, flag, object, function, pass or transformation
+    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    pub until: Level,
+    /// Build only on workers with this label
+    #[arg(long, value_name = "LABEL")]
+    pub build_on: Option<String>,
+    #[command(flatten)]
+    pub commits: CommitOptions,
+    #[command(flatten)]
+    pub program: ProgramOptions,
+    #[command(flatten)]
+    pub common: CommonOptions,
+}
+
+/// The history between the ends.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Commits")]
+pub struct CommitOptions {
+    /// A git repository: a compiler's with --make-compiler, and otherwise the program's own
+    #[arg(long, value_name = "DIR")]
+    pub repo: Option<PathBuf>,
+    /// Instead of --repo: a repository to fetch into a clone of perfsect's own
+    #[arg(long, value_name = "URL", overrides_with = "repo")]
+    pub remote: Option<String>,
+    /// Runs in a checkout of each revision, and installs a compiler under $PERFSECT_PREFIX
+    #[arg(long, value_name = "CMD")]
+    pub make_compiler: Option<String>,
+    /// The compiler with optional flags, relative to $PERFSECT_PREFIX; for the program's own
+    /// history, the one to build it with [default there: cc or rustc, whichever the build calls]
+    #[arg(long, value_name = "PATH")]
+    pub cc: Option<String>,
+    /// Look first at the commits that touch this path of the repository; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub path: Vec<String>,
+}
+
+impl CommitOptions {
+    pub fn source(&self) -> Option<GitSource> {
+        self.remote.clone().map(GitSource::Remote).or(self.repo.clone().map(GitSource::Local))
+    }
+}
+
+/// The user's program, and how it is run and measured.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Measuring")]
+pub struct ProgramOptions {
+    /// The program's tree, which is copied and never written to [default: .]
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
+    /// Read options from this file [default: perfsect.toml, here or else in --dir]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Add the options under [benchmarks.NAME] in that file; for watch it may be repeated
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub benchmark: Vec<String>,
+    /// wall, cpu, instructions, rss, size, pass-fail, compile-time, debuglocs, output:REGEX,
+    /// google-benchmark:NAME, hyperfine:NAME or test-suite:NAME [default: wall]
+    #[arg(long, value_parser = metric)]
+    pub metric: Option<Metric>,
+    /// The number that the benchmark gives is a score, not a cost
+    #[arg(long)]
+    pub higher_is_better: bool,
+    /// Runs untimed before each run
+    #[arg(long, value_name = "CMD")]
+    pub prepare: Option<String>,
+    /// Runs untimed after each run, with its output on stdin, instead of comparing outputs
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Sets a variable for the benchmark, which otherwise sees few; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = variable)]
+    pub env: Vec<(String, String)>,
+    /// Sends this variable of your shell to a pool for the build, though it may be a secret; may be
+    /// repeated
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    pub pass_env: Vec<String>,
+    /// An input that is already on the workers and does not travel; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub data: Vec<PathBuf>,
+    /// Cores for each run [default: as many as it uses]
+    #[arg(long, value_name = "N")]
+    pub cores: Option<usize>,
+    /// Untimed runs of each variant before each block of pairs [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub warmup: Option<u32>,
+    /// The limit for one run [default: ten times the slower end]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// A prefix that runs the benchmark, such as an emulator
+    #[arg(long, value_name = "CMD")]
+    pub runner: Option<String>,
+    /// Measure only on workers with this label
+    #[arg(long, value_name = "LABEL")]
+    pub run_on: Option<String>,
+}
+
+impl ProgramOptions {
+    pub fn metric(&self) -> Metric {
+        self.metric.clone().unwrap_or(Metric::Wall)
     }
 
-    /// Of a command that reads perfsect.toml.
-    pub fn subject(&self) -> Option<&Subject> {
-        Some(match self {
-            Self::Bisect(bisect) => &bisect.method.subject,
-            Self::Compare(compare) => &compare.subject,
-            Self::Debuglocs(debuglocs) => &debuglocs.subject,
-            Self::Watch(watch) => &watch.method.subject,
-            _ => return None,
-        })
+    /// A rate counts as a score even without `--higher-is-better`. Otherwise the culprit would be
+    /// whatever made the program faster.
+    pub fn is_a_score(&self) -> bool {
+        self.higher_is_better
+            || matches!(&self.metric, Some(Metric::Output(Reported::Results(selection)))
+                if selection.field.as_ref().is_some_and(|field| field.ends_with("_per_second")))
+    }
+}
+
+/// What every investigation takes.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Deciding and reporting")]
+pub struct CommonOptions {
+    /// The smallest difference that counts
+    #[arg(long, value_name = "PERCENT", default_value = "1%", value_parser = percentage)]
+    pub min_effect: f64,
+    /// How sure the whole investigation must be
+    #[arg(long, value_name = "PERCENT", default_value = "99%", value_parser = confidence)]
+    pub confidence: f64,
+    /// Stop after this long, with what is known
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
+    pub budget: Duration,
+    /// Fixes the layouts and the order of runs [default: a new one each time]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// On a busy pool, higher goes first
+    #[arg(long, value_name = "N", default_value = "0", allow_negative_numbers = true)]
+    pub priority: i32,
+    #[command(flatten)]
+    pub place: FarmOptions,
+    #[command(flatten)]
+    pub output: OutputOptions,
+}
+
+/// Which farm to use.
+#[derive(Args, Clone)]
+pub struct FarmOptions {
+    /// Use a pool, https://HOST:PORT or unix:PATH [default: an embedded one]
+    #[arg(long, value_name = "URL")]
+    pub farm: Option<Address>,
+    #[command(flatten)]
+    pub keys: KeyOptions,
+    /// The cache, and the embedded farm's journal [default: $XDG_STATE_HOME/perfsect]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// How long to wait for a pool that goes away
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub reconnect: Duration,
+}
+
+impl FarmOptions {
+    pub fn open(&self) -> Result<Session, Error> {
+        let dialer = self.farm.as_ref().map(|address| self.keys.dialer(address)).transpose()?;
+        let pool = dialer.map(|dialer| Pool { dialer, reconnect: self.reconnect });
+        Session::open(self.state.as_deref(), pool)
+    }
+}
+
+/// Where a result goes.
+#[derive(Args, Clone)]
+pub struct OutputOptions {
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// A folder for report.html, result.json, result.md, junit.xml and the evidence
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Exit as `git bisect run` and CI expect: 1 if it is slower, 0 if not, 125 if unknown
+    #[arg(long)]
+    pub gate: bool,
+    /// Post the result as JSON to this URL; may be repeated
+    #[arg(long, value_name = "URL")]
+    notify_url: Vec<String>,
+    /// Sign those posts with the secret in this file, as Standard Webhooks describes
+    #[arg(long, value_name = "FILE")]
+    pub notify_secret_file: Option<PathBuf>,
+    /// Run this in a shell, with the same JSON on stdin; may be repeated
+    #[arg(long, value_name = "CMD")]
+    notify_command: Vec<String>,
+    /// How long to keep trying a URL or a command that fails
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::duration)]
+    notify_for: Duration,
+}
+
+impl OutputOptions {
+    pub fn destination(&self) -> (Format, Option<&Path>) {
+        (if self.json { Format::Json } else { Format::Text }, self.out.as_deref())
+    }
+
+    /// Finds mistakes in the options, before there is a result to lose.
+    pub fn delivery(&self) -> Result<Delivery> {
+        let secret = self.notify_secret_file.as_deref().map(delivery::read_secret).transpose()?;
+        let mut delivery = Delivery::new(self.out.clone(), self.notify_for);
+        self.notify_url.iter().try_for_each(|url| delivery.add_webhook(url, secret.clone()))?;
+        self.notify_command.iter().for_each(|command| delivery.add_command(command));
+        Ok(delivery)
+    }
+
+    pub fn has_receivers(&self) -> bool {
+        !self.notify_url.is_empty() || !self.notify_command.is_empty()
+    }
+}
+
+/// An investigation that is running or past.
+#[derive(Args)]
+pub struct ExistingOptions {
+    /// Its id, or the number at the start of that
+    pub id: String,
+    #[command(flatten)]
+    pub place: FarmOptions,
+    #[command(flatten)]
+    pub output: OutputOptions,
+}
+
+/// What all benchmarks of a watch share.
+#[derive(Args)]
+pub struct ScheduleOptions {
+    /// The branch to follow, along its first parents
+    #[arg(long, value_name = "BRANCH", default_value = "main")]
+    pub branch: String,
+    /// What the farm knows this watch by [default: the branch's name]
+    #[arg(long, value_parser = name)]
+    pub name: Option<String>,
+    /// Where a new watch or benchmark starts [default: the parent of the branch's tip]
+    #[arg(long, value_name = "REV")]
+    pub since: Option<String>,
+    /// How often to look for new commits
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub every: Duration,
+    /// Look once and end, as cron and CI need
+    #[arg(long)]
+    pub once: bool,
+    /// Of more new commits than this, measure evenly spaced ones; a bisection tries the others
+    #[arg(long, value_name = "N", default_value = "10", value_parser = value_parser!(u32).range(1..))]
+    pub most_commits: u32,
+    /// How many layouts the first look at a commit takes
+    #[arg(long, value_name = "N", default_value = "10", value_parser = value_parser!(u32).range(6..))]
+    pub glance: u32,
+}
+
+impl ScheduleOptions {
+    pub fn name(&self) -> Result<String> {
+        let name = self.name.clone().unwrap_or_else(|| self.branch.replace('/', "-"));
+        watch::check_name(&name)
+            .map_err(|_| anyhow!("give --name, since the branch's own will not do"))?;
+        Ok(name)
     }
 }

@@ -3,35 +3,38 @@
 use std::{collections::BTreeMap, error::Error, ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::{Arg, ArgAction, CommandFactory, error::ContextKind};
+use clap::{Arg, ArgAction, Command, error::ContextKind};
+use perfsect_client::text_file;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-use super::{
-    BENCHMARKS,
-    options::{self, CONFIGURED},
-};
-use crate::{
-    arguments::{Cli, values},
-    text_file,
-};
+use super::{BENCHMARKS, options};
+use crate::arguments::values;
 
 /// A file's keys as one command's options.
 #[derive(Debug, Default, PartialEq)]
-pub struct Configured {
-    pub shared: Vec<OsString>,
-    pub benchmarks: BTreeMap<String, Vec<OsString>>,
+pub struct ConfigFile {
+    pub shared: Vec<ConfiguredOption>,
+    pub benchmarks: BTreeMap<String, Vec<ConfiguredOption>>,
     pub warnings: Vec<String>,
 }
 
-pub fn read(file: &Path, command: &str) -> Result<Configured> {
+#[derive(Debug, PartialEq)]
+pub struct ConfiguredOption {
+    pub id: String,
+    /// As `--name=value`.
+    pub word: OsString,
+}
+
+pub fn read(file: &Path, cli: &Command, command: &str) -> Result<ConfigFile> {
     // A command of several lines would otherwise hand its carriage returns to the shell.
     let text = &text_file::read(file, text_file::SMALL)?.replace("\r\n", "\n");
     let directory = file.parent().unwrap_or(Path::new(""));
+    let command = cli.find_subcommand(command).context("there is no such command")?;
     let mut reader =
-        Reader { text, directory, command, parser: Cli::command(), warnings: Vec::new() };
+        ConfigReader { text, directory, cli, command, parser: cli.clone(), warnings: Vec::new() };
     let (mut table, mut benchmarks) = (DeTable::parse(text)?.into_inner(), BTreeMap::new());
     if let Some(sections) = table.remove(BENCHMARKS) {
         let expected = || format!("give each benchmark a section [{BENCHMARKS}.NAME]");
@@ -42,35 +45,39 @@ pub fn read(file: &Path, command: &str) -> Result<Configured> {
             benchmarks.insert(name.to_string(), words);
         }
     }
-    Ok(Configured { shared: reader.words(&table)?, benchmarks, warnings: reader.warnings })
+    Ok(ConfigFile { shared: reader.words(&table)?, benchmarks, warnings: reader.warnings })
 }
 
-struct Reader<'a> {
+struct ConfigReader<'a> {
     text: &'a str,
     directory: &'a Path,
-    command: &'a str,
+    cli: &'a Command,
+    command: &'a Command,
     /// Checks each key by itself, so that a mistake is told of the key and not of an option.
-    parser: clap::Command,
+    parser: Command,
     warnings: Vec<String>,
 }
 
-impl Reader<'_> {
-    fn benchmark(&mut self, name: &str, own: &DeTable) -> Result<Vec<OsString>> {
+impl ConfigReader<'_> {
+    fn benchmark(&mut self, name: &str, own: &DeTable) -> Result<Vec<ConfiguredOption>> {
         values::name(name).map_err(|why| anyhow!("in its name: {why}"))?;
         for key in own.keys().map(Spanned::get_ref) {
             ensure!(
-                !options::owner(key).is_some_and(|(_, option)| options::is_shared(option)),
+                !options::owner(self.cli, key)
+                    .is_some_and(|(_, option)| options::is_shared(option)),
                 "`{key}` is the same for all; move it above the first [section]"
             );
         }
         self.words(own)
     }
 
-    fn words(&mut self, table: &DeTable) -> Result<Vec<OsString>> {
+    fn words(&mut self, table: &DeTable) -> Result<Vec<ConfiguredOption>> {
         let (mut words, mut seen) = (Vec::new(), BTreeMap::new());
         for (key, value) in table {
             let key = key.get_ref();
-            let Some((owner, option)) = options::owner(key) else { return Err(self.unknown(key)) };
+            let Some((owner, option)) = options::owner(self.cli, key) else {
+                return Err(self.unknown(key));
+            };
             let long = option.get_long().unwrap_or_default();
             // On a command line the later of these two wins, but keys have no order.
             if let Some(other) = seen.insert(if long == "remote" { "repo" } else { long }, key) {
@@ -83,7 +90,12 @@ impl Reader<'_> {
                 bail!("the key `{key}` cannot be {}: {why}", self.written(value));
             }
             if options::find(self.command, key).is_some() {
-                words.extend(given.into_iter().map(OsString::from));
+                let id = option.get_id();
+                words.extend(
+                    given
+                        .iter()
+                        .map(|word| ConfiguredOption { id: id.to_string(), word: word.into() }),
+                );
             }
         }
         Ok(words)
@@ -115,7 +127,7 @@ impl Reader<'_> {
         let mut variables = Vec::new();
         for (name, value) in table.iter().map(|(name, value)| (name.get_ref(), value)) {
             ensure!(!name.contains(['=', '\0']), "{name:?} is no name for a variable");
-            if heading.starts_with('[') && options::owner(name).is_some() {
+            if heading.starts_with('[') && options::owner(self.cli, name).is_some() {
                 self.warnings.push(format!(
                     "`{name}` is under {heading}, so it is a variable; for the option, move it up"
                 ));
@@ -145,10 +157,12 @@ impl Reader<'_> {
     }
 
     fn unknown(&mut self, key: &str) -> anyhow::Error {
-        let command = if CONFIGURED.contains(&self.command) { self.command } else { CONFIGURED[0] };
-        let line = ["perfsect", command, &format!("--{}", key.replace('_', "-"))];
-        let error = self.parser.try_get_matches_from_mut(line).err();
-        match error.as_ref().and_then(|error| error.get(ContextKind::SuggestedArg)) {
+        let (command, flag) = (self.command.get_name(), format!("--{}", key.replace('_', "-")));
+        let suggestion = |owner: &Command| {
+            let error = self.parser.try_get_matches_from_mut(["perfsect", owner.get_name(), &flag]);
+            error.err()?.get(ContextKind::SuggestedArg).cloned()
+        };
+        match [self.command].into_iter().chain(options::configured(self.cli)).find_map(suggestion) {
             Some(like) => anyhow!(
                 "unknown key `{key}`; did you mean `{}`?",
                 like.to_string().trim_start_matches('-')
@@ -163,11 +177,12 @@ impl Reader<'_> {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
+    use clap::{CommandFactory, Parser};
     use perfsect_testing::{damaged, resaved, seeded};
     use proptest::prelude::*;
 
     use super::*;
+    use crate::commands::Cli;
 
     const KEYS: [&str; 7] = [
         "good = 1.10 # a tag\n",
@@ -180,15 +195,19 @@ mod tests {
     ];
     const SECTIONS: &str = "[env]\nB = 0.50\nA = 'é'\n[benchmarks.small]\nrun = './b 1'\n";
 
-    fn bisect(text: &str) -> Result<Configured> {
-        text_file::saved(text, |file| read(file, "bisect"))
+    fn bisect(text: &str) -> Result<ConfigFile> {
+        read(perfsect_testing::file(text).path(), &Cli::command(), "bisect")
     }
 
-    fn expected() -> Configured {
+    fn expected() -> ConfigFile {
         let shared = "--data=/a --data=/b --env=A=é --env=B=0.50 --gate --good=1.10".split(' ');
         let shared = shared.chain(["--build=make\nmake bench", "--min-effect=2%", "--seed=1000"]);
-        let benchmarks = [("small".into(), vec!["--run=./b 1".into()])].into();
-        Configured { shared: shared.map(Into::into).collect(), benchmarks, warnings: Vec::new() }
+        let option = |word: &str| {
+            let id = word[2..].split('=').next().unwrap().replace('-', "_");
+            ConfiguredOption { id, word: word.into() }
+        };
+        let benchmarks = [("small".into(), vec![option("--run=./b 1")])].into();
+        ConfigFile { shared: shared.map(option).collect(), benchmarks, warnings: Vec::new() }
     }
 
     #[test]
@@ -230,8 +249,8 @@ mod tests {
         #[test]
         fn a_damaged_file_gives_a_command_line_or_says_where(text in damaged(&(KEYS.concat() + SECTIONS))) {
             match bisect(&text).map_err(|error| format!("{error:#}")) {
-                Ok(Configured { shared, .. }) => {
-                    let line = ["perfsect".into(), "bisect".into()].into_iter().chain(shared);
+                Ok(ConfigFile { shared, .. }) => {
+                    let line = ["perfsect".into(), "bisect".into()].into_iter().chain(shared.into_iter().map(|option| option.word));
                     prop_assert!(Cli::try_parse_from(line).is_ok());
                 }
                 Err(error) => {

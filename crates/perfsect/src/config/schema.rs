@@ -1,17 +1,17 @@
 //! The JSON Schema of perfsect.toml, from the options that its keys stand for.
 
-use clap::{Arg, ArgAction};
+use clap::{Arg, ArgAction, Command};
 use serde_json::{Map, Value, json};
 
 use super::{
     BENCHMARKS, NAME,
-    options::{CONFIGURED, is_shared, is_variables, keys},
+    options::{configured, is_shared, is_variables, keys},
 };
 
-pub fn schema() -> Value {
+pub fn schema(cli: &Command) -> Value {
     let (mut all, mut own) = (Map::new(), Map::new());
-    // Where two commands describe an option differently, the first has the last word.
-    for option in CONFIGURED.into_iter().rev().flat_map(keys) {
+    // Where two commands describe an option differently, the first one wins.
+    for option in Vec::from_iter(configured(cli)).into_iter().rev().flat_map(keys) {
         let names = option.get_long_and_visible_aliases().unwrap_or_default();
         let spellings =
             names.into_iter().flat_map(|name| [name.to_owned(), name.replace('-', "_")]);
