@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use perfsect_coordinator::{BLOBS, Coordinator, Kind};
 use perfsect_proto::{Address, Client, Dialer, Socket, wire::Empty};
-use perfsect_worker::Policy;
+use perfsect_worker::HostPolicy;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
@@ -35,7 +35,7 @@ fn socket(state: &Path) -> Socket {
 }
 
 /// The background process.
-pub async fn serve(state: &Path, policy: Policy, mut signals: Signals) -> Result<()> {
+pub async fn serve(state: &Path, policy: HostPolicy, mut signals: Signals) -> Result<()> {
     let listen = Address::Unix(socket(state));
     // What a crash left running is carried on at once, and needs its first client's values.
     let mut values = Vec::new();
@@ -54,7 +54,7 @@ pub async fn serve(state: &Path, policy: Policy, mut signals: Signals) -> Result
         perfsect_coordinator::Options::new(vec![listen], state.into(), Kind::Embedded);
     options.most_bytes = policy.cache_bytes;
     let coordinator = Coordinator::open(options).await?;
-    let options = perfsect_worker::Options {
+    let options = perfsect_worker::WorkerOptions {
         farm: Dialer::local(socket(state)),
         blobs: state.join(BLOBS),
         name: None,

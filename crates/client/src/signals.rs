@@ -1,6 +1,6 @@
 //! The signals that ask a process to stop.
 
-use perfsect_worker::Stop;
+use perfsect_worker::StopRequest;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Error;
@@ -15,12 +15,12 @@ impl Signals {
         Ok(Self([interrupt?, terminate?, hangup?]))
     }
 
-    pub async fn next(&mut self) -> Stop {
+    pub async fn next(&mut self) -> StopRequest {
         let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => Stop::Now,
-            _ = terminate.recv() => Stop::Drain,
-            _ = hangup.recv() => Stop::Now,
+            _ = interrupt.recv() => StopRequest::Now,
+            _ = terminate.recv() => StopRequest::Drain,
+            _ = hangup.recv() => StopRequest::Now,
         }
     }
 }

@@ -1,18 +1,11 @@
 //! The conversation with the coordinator: leases in, completions out.
 
-use std::{
-    collections::HashMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, bail};
 use perfsect_model::{
     host::Host,
-    spec::environment::Values,
-    task::{Completion, Failure, Job, Role},
+    task::{Completion, Failure, Role},
 };
 use perfsect_proto::{
     Client, Dialer,
@@ -22,34 +15,18 @@ use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
-    context::{Context, Core, Worker},
-    host::{self, Cpus, Held},
+    context::{Core, Worker},
+    history::Workshops,
+    host::{self, Held},
     launcher::{Death, Remote},
-    policy::{self, Policy, Settled},
-    room,
-    task_user::TaskUser,
+    options::WorkerOptions,
+    perform::perform,
+    setup::{self, PreparedWorker},
 };
-
-pub struct Options {
-    pub farm: Dialer,
-    /// Where it keeps blobs.
-    pub blobs: PathBuf,
-    pub name: Option<String>,
-    /// By default, all that the process may use.
-    pub cpus: Option<Cpus>,
-    pub labels: Vec<String>,
-    pub builds: bool,
-    pub measures: bool,
-    /// Whether it waits for a coordinator that it has lost.
-    pub reconnects: bool,
-    /// What clients have withheld from their specs. A pool's worker has none.
-    pub values: Values,
-    pub policy: Policy,
-}
 
 /// How a worker is asked to stop.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stop {
+pub enum StopRequest {
     /// After the tasks that it has. Asking again stops it at once.
     Drain,
     Now,
@@ -61,8 +38,12 @@ const RECONNECT_EVERY: Duration = Duration::from_millis(500);
 const NOTABLE_WAIT: Duration = Duration::from_secs(5);
 
 /// Works until it is stopped, and leaves no process or scratch file. `stop` waits for a request.
-pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Result<()> {
-    let Settled { worker, topology, cores, monitor, tuning: _tuning } = policy::settle(&options)?;
+pub async fn serve(
+    options: WorkerOptions,
+    mut stop: impl AsyncFnMut() -> StopRequest,
+) -> Result<()> {
+    let PreparedWorker { worker, workshops, topology, cores, monitor, tuning: _tuning } =
+        setup::prepare(&options)?;
     let conditions = monitor.conditions.clone();
     let Host { worker: name, cpu_model, .. } = conditions.borrow().clone();
     let hello = Hello {
@@ -80,6 +61,7 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
         (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let mut leases = Leases {
         worker: Arc::new(worker),
+        workshops: Arc::new(workshops),
         idle: cores,
         running: HashMap::new(),
         finished,
@@ -91,17 +73,17 @@ pub async fn serve(options: Options, mut stop: impl AsyncFnMut() -> Stop) -> Res
     let farm = &options.farm;
     let mut client = farm.connect().await.map_err(|error| farm.unreachable(error))?;
     loop {
-        let parting = leases.converse(farm, client, hello.clone(), &mut stop).await;
+        let ended = leases.converse(farm, client, hello.clone(), &mut stop).await;
         // The coordinator has given these to others, or forgotten them.
         leases.abandon().await;
-        match parting? {
-            Parting::Stopped => return Ok(()),
-            Parting::LauncherDied(Death::Terminated) => return Ok(()),
-            Parting::LauncherDied(Death::Killed) => {
+        match ended? {
+            Disconnection::Stopped => return Ok(()),
+            Disconnection::LauncherDied(Death::Terminated) => return Ok(()),
+            Disconnection::LauncherDied(Death::Killed) => {
                 bail!("the process that starts its commands was killed; start the worker again")
             }
-            Parting::Lost if !options.reconnects => bail!("lost the coordinator at {farm}"),
-            Parting::Lost => tracing::warn!("lost the coordinator at {farm}; waiting for it"),
+            Disconnection::Lost if !options.reconnects => bail!("lost the coordinator at {farm}"),
+            Disconnection::Lost => tracing::warn!("lost the coordinator at {farm}; waiting for it"),
         }
         client = tokio::select! {
             _ = stop() => return Ok(()),
@@ -125,7 +107,7 @@ async fn reconnect(farm: &Dialer) -> Client {
     }
 }
 
-enum Parting {
+enum Disconnection {
     Stopped,
     Lost,
     /// Staying on would fail every task that comes here, and so whole investigations.
@@ -134,6 +116,7 @@ enum Parting {
 
 struct Leases {
     worker: Arc<Worker>,
+    workshops: Arc<Workshops>,
     idle: HashMap<u32, Core>,
     /// The first CPU of each lease, whose [`Core`] it has taken.
     running: HashMap<u64, (u32, Remote)>,
@@ -151,8 +134,8 @@ impl Leases {
         farm: &Dialer,
         mut client: Client,
         hello: Hello,
-        stop: &mut impl AsyncFnMut() -> Stop,
-    ) -> Result<Parting> {
+        stop: &mut impl AsyncFnMut() -> StopRequest,
+    ) -> Result<Disconnection> {
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let send = |message| _ = outbox.send(FromWorker { message: Some(message) });
         send(from_worker::Message::Hello(hello.clone()));
@@ -162,15 +145,15 @@ impl Leases {
             Err(refusal) if perfsect_proto::is_refusal(&refusal) => {
                 bail!("the farm at {farm} refused this worker: {}", refusal.message());
             }
-            Err(_) => return Ok(Parting::Lost),
+            Err(_) => return Ok(Disconnection::Lost),
         };
         tracing::info!(name = hello.name, cores = ?hello.cores, "working for {farm}");
         let (mut is_draining, mut death) = (false, None);
         while death.is_none() && !(is_draining && self.running.is_empty()) {
             tokio::select! {
                 how = stop() => {
-                    if how == Stop::Now || is_draining {
-                        return Ok(Parting::Stopped);
+                    if how == StopRequest::Now || is_draining {
+                        return Ok(Disconnection::Stopped);
                     }
                     tracing::info!("draining");
                     is_draining = true;
@@ -194,8 +177,8 @@ impl Leases {
                 Some(lease) = self.delays.recv() => send(from_worker::Message::Delayed(lease)),
                 order = orders.message() => match order {
                     Ok(Some(order)) => death = self.obey(&client, order.message)?,
-                    _ if is_draining => return Ok(Parting::Stopped),
-                    _ => return Ok(Parting::Lost),
+                    _ if is_draining => return Ok(Disconnection::Stopped),
+                    _ => return Ok(Disconnection::Lost),
                 },
             }
         }
@@ -204,7 +187,7 @@ impl Leases {
         // The coordinator hangs up once it has read all that was sent.
         drop(outbox);
         while let Ok(Some(_)) = orders.message().await {}
-        Ok(death.map_or(Parting::Stopped, Parting::LauncherDied))
+        Ok(death.map_or(Disconnection::Stopped, Disconnection::LauncherDied))
     }
 
     fn latest_conditions(&mut self) -> from_worker::Message {
@@ -251,12 +234,12 @@ impl Leases {
         remote.resume();
         self.running.insert(lease.id, (cpu, remote));
         let (worker, finished) = (self.worker.clone(), self.finished.clone());
-        let delayed = self.delayed.clone();
+        let (workshops, delayed) = (self.workshops.clone(), self.delayed.clone());
         // A thread of its own, because it pins itself: even copying files must keep off the cores
         // that measure. It also takes on the rights of the tasks' user.
         std::thread::spawn(move || {
             let held = hold(&worker, &core, &lease, delayed);
-            let done = perform(&worker, client, &mut core, lease, held);
+            let done = perform(&worker, &workshops, client, &mut core, lease, held);
             let _ = finished.send((core, done));
         });
         Ok(None)
@@ -287,53 +270,4 @@ fn hold(
     }
     host::pin(&held.cpus)?;
     Ok(held)
-}
-
-fn perform(
-    worker: &Worker,
-    client: Client,
-    core: &mut Core,
-    lease: Lease,
-    held: Result<Held>,
-) -> Done {
-    let (started, outset) = (Instant::now(), worker.group_kills.begin());
-    let acting = worker.user.as_ref().map(TaskUser::act).transpose();
-    let mut context = Context {
-        worker,
-        client,
-        core,
-        cpus: held.as_ref().map_or(lease.cores, |held| held.cpus.clone()),
-        investigation: lease.investigation,
-        cost: Default::default(),
-        produced: Default::default(),
-        disposable: Vec::new(),
-        suits_any_session: false,
-    };
-    let attempt = AssertUnwindSafe(|| {
-        held.as_ref().map_err(|error| anyhow!("cannot take a core: {error:#}"))?;
-        acting.as_ref().map_err(|error| anyhow!("cannot become the tasks' user: {error}"))?;
-        let _hold = worker.cache.begin_task(&worker.store)?;
-        let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
-        let job: Job = perfsect_proto::decode(&job_json)?;
-        room::check(&context)?;
-        context.perform(&job, perfsect_proto::digest(&lease.earlier_reply).ok())
-    });
-    let outcome = catch_unwind(attempt)
-        .unwrap_or_else(|_| Err(anyhow!("a worker panicked; please report this with its log")))
-        .map_err(|error| {
-            error.downcast().unwrap_or_else(|other| Failure::Farm(format!("{other:#}")))
-        });
-    if let Err(Failure::Farm(_)) = outcome {
-        // The cache may have lost a file of that tree, which the next try must fetch.
-        context.core.last_tree = None;
-    }
-    let outcome = room::vet(&mut context, worker.group_kills.vet(outset, outcome));
-    context.cost.seconds = started.elapsed().as_secs_f64();
-    tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
-    Done {
-        lease: lease.id,
-        suits_any_session: context.suits_any_session,
-        completion_json: perfsect_proto::encode(&Completion { outcome, cost: context.cost }),
-        disposable: context.disposable.iter().map(|blob| blob.0.to_vec()).collect(),
-    }
 }

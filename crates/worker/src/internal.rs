@@ -1,10 +1,10 @@
-//! The helper processes of a worker. They are this same program, called with [`INTERNAL`] first.
+//! The main function of a worker's helper processes.
 
 use std::{
     fs, io,
     os::unix::process::ExitStatusExt,
     path::Path,
-    process::{self, Command, ExitStatus},
+    process::{Command, ExitStatus},
 };
 
 use anyhow::{Context, Result, bail};
@@ -12,8 +12,7 @@ use perfsect_store::Root;
 use perfsect_toolchain::{capture, observe};
 use serde::Serialize;
 
-/// The first argument that the program must hand over to [`run_internal`].
-pub const INTERNAL: &str = "--worker-internal";
+use crate::helper::INTERNAL;
 
 /// Runs a helper with the arguments after [`INTERNAL`], and returns its exit status.
 pub fn run_internal(arguments: &[String]) -> Result<i32> {
@@ -23,7 +22,7 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
             crate::launcher::serve(Path::new(directory), &confinement).map(|()| 0)
         }
         [role, rounds] if role == "spin" => {
-            crate::host::spin(rounds.parse()?);
+            crate::noise_check::spin(rounds.parse()?);
             Ok(0)
         }
         [role, config, name, rest @ ..] if role == "wrap" => {
@@ -62,14 +61,4 @@ fn traced<T: Serialize>(
 
 fn shell_status(status: ExitStatus) -> i32 {
     status.code().unwrap_or(128 + status.signal().unwrap_or(0))
-}
-
-/// A path that holds even if the program's file is replaced. Other users cannot follow it.
-pub fn own_program() -> String {
-    format!("/proc/{}/exe", process::id())
-}
-
-/// The start of a helper's command.
-pub fn command(program: &str, role: &str) -> Vec<String> {
-    [program, INTERNAL, role].map(str::to_owned).to_vec()
 }

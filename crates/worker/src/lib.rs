@@ -2,24 +2,33 @@
 //! It never knows what is being searched for.
 
 mod build;
-mod cache;
 mod connection;
 mod context;
+mod disk_space;
 mod environment;
+mod examination;
+mod helper;
 mod history;
 mod host;
 mod internal;
 mod launcher;
+mod noise_check;
 mod oom;
-mod policy;
-mod room;
+mod options;
+mod perform;
 mod run;
 mod scratch;
+mod secrets;
+mod setup;
+mod stage;
 mod task_user;
 
-pub use connection::{Options, Stop, serve};
-pub use host::{Checkups, Cpus, Examination, Tolerance, examine};
-pub use internal::{INTERNAL, run_internal};
+pub use connection::{StopRequest, serve};
+pub use examination::{Examination, examine};
+pub use helper::INTERNAL;
+pub use host::Cpus;
+pub use internal::run_internal;
 pub use launcher::Limits;
-pub use policy::Policy;
+pub use noise_check::{NoiseChecks, Tolerance};
+pub use options::{HostPolicy, WorkerOptions};
 pub use task_user::TaskUser;

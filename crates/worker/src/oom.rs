@@ -26,7 +26,7 @@ pub struct GroupKills {
 }
 
 /// How things stood when a task began.
-pub struct Outset {
+pub struct TaskStart {
     kills: u64,
     begun: u64,
     was_alone: bool,
@@ -48,18 +48,18 @@ impl GroupKills {
         Self { system: system.clone(), group, begun: 0.into(), ended: 0.into() }
     }
 
-    pub fn begin(&self) -> Outset {
+    pub fn begin(&self) -> TaskStart {
         let ended = self.ended.load(SeqCst);
         let before = self.begun.fetch_add(1, SeqCst);
-        Outset { kills: self.kills(), begun: before + 1, was_alone: before == ended }
+        TaskStart { kills: self.kills(), begun: before + 1, was_alone: before == ended }
     }
 
     /// Ends a task. One that fails as the farm's fault is tried again, at last alone.
-    pub fn vet(&self, outset: Outset, outcome: Result<Reply, Failure>) -> Result<Reply, Failure> {
-        let was_alone = outset.was_alone && self.begun.load(SeqCst) == outset.begun;
+    pub fn vet(&self, start: TaskStart, outcome: Result<Reply, Failure>) -> Result<Reply, Failure> {
+        let was_alone = start.was_alone && self.begun.load(SeqCst) == start.begun;
         self.ended.fetch_add(1, SeqCst);
         match outcome {
-            outcome if self.kills() == outset.kills => outcome,
+            outcome if self.kills() == start.kills => outcome,
             _ if !was_alone => Err(Failure::Farm(
                 "a worker's container ran out of memory; give it more, or fewer cores".into(),
             )),
@@ -106,9 +106,9 @@ mod tests {
     fn only_a_task_that_ran_alone_is_blamed() {
         let (pod, kills) = pod("1");
         let kill = |count| pod.write("sys/fs/cgroup/memory.events", &format!("oom_kill {count}"));
-        let vet = |outset| {
+        let vet = |start| {
             let killed = Failure::broken(Fault::Crash, "it was killed", String::new());
-            match kills.vet(outset, Err(killed)) {
+            match kills.vet(start, Err(killed)) {
                 Err(Failure::Broken(breakage)) => Some(breakage.fault),
                 _ => None,
             }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::{
-    internal,
+    helper,
     launcher::{Confinement, Launcher},
     task_user::TaskUser,
 };
@@ -30,7 +30,7 @@ pub fn give(directory: &Path, user: Option<&TaskUser>) -> Result<()> {
 }
 
 /// What all of a worker's tasks share. They can read it, and write only to the workshops.
-pub struct Commons {
+pub struct SharedScratch {
     pub directory: PathBuf,
     pub workshops: PathBuf,
     /// This program, where a task can run it.
@@ -39,12 +39,12 @@ pub struct Commons {
     pub launcher: Launcher,
 }
 
-impl Commons {
+impl SharedScratch {
     pub fn new(user: Option<&TaskUser>) -> Result<Self> {
         let made = directory()?;
         let launcher = Launcher::start(made.path(), &Confinement::default())?;
         let directory = made.keep();
-        let (workshops, mut program) = (directory.join("w"), internal::own_program());
+        let (workshops, mut program) = (directory.join("w"), helper::own_program());
         fs::create_dir(&workshops)?;
         give(&workshops, user)?;
         if let Some(user) = user {

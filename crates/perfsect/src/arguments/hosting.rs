@@ -4,12 +4,12 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use perfsect_worker::{Checkups, Limits, Policy, TaskUser, Tolerance};
+use perfsect_worker::{HostPolicy, Limits, NoiseChecks, TaskUser, Tolerance};
 
 use super::values::{duration, percentage, size};
 
-/// Most investigations on a laptop are over sooner, and so lose no time to a checkup.
-const EMBEDDED_FIRST_CHECKUP: Duration = Duration::from_secs(30);
+/// Most investigations on a laptop are over sooner, and so lose no time to a noise check.
+const EMBEDDED_FIRST_NOISE_CHECK: Duration = Duration::from_secs(30);
 
 /// Those that an embedded farm has too. It takes them from its first client's environment.
 #[derive(Args)]
@@ -52,11 +52,11 @@ impl StateLimit {
 
 #[derive(Args)]
 pub struct NoiseLimits {
-    /// A worker rests while equal runs differ by more than this
+    /// A worker is quarantined while equal runs differ by more than this
     #[arg(long, env = "PERFSECT_MAX_NOISE", value_name = "PERCENT", default_value = "10%")]
     #[arg(value_parser = fraction)]
     max_noise: f64,
-    /// A worker rests while the order of two equal runs matters more than this
+    /// A worker is quarantined while the order of two equal runs matters more than this
     #[arg(long, env = "PERFSECT_MAX_BIAS", value_name = "PERCENT", default_value = "2%")]
     #[arg(value_parser = fraction)]
     max_bias: f64,
@@ -78,20 +78,25 @@ pub struct HostOptions {
 
 impl HostOptions {
     /// `secrets` are the worker's files that tasks must not read.
-    pub fn policy(&self, secrets: Vec<PathBuf>) -> Result<Policy> {
+    pub fn policy(&self, secrets: Vec<PathBuf>) -> Result<HostPolicy> {
         let task_user = TaskUser::choose(self.task_user.as_deref())?;
-        Ok(Policy { task_user, secrets, tunes: self.tune, ..self.bounds.policy(Duration::ZERO) })
+        Ok(HostPolicy {
+            task_user,
+            secrets,
+            tunes: self.tune,
+            ..self.bounds.policy(Duration::ZERO)
+        })
     }
 }
 
 impl TaskBounds {
     /// Only its own user can reach an embedded farm, and it has no token. So its tasks run as that
     /// user, even root, just as their build would in their shell.
-    pub fn for_embedded(&self) -> Policy {
-        self.policy(EMBEDDED_FIRST_CHECKUP.min(self.checkup_every))
+    pub fn for_embedded(&self) -> HostPolicy {
+        self.policy(EMBEDDED_FIRST_NOISE_CHECK.min(self.checkup_every))
     }
 
-    fn policy(&self, first_after: Duration) -> Policy {
+    fn policy(&self, first_after: Duration) -> HostPolicy {
         let usual = Limits::default();
         let limits = Limits {
             time: self.task_time.unwrap_or(usual.time),
@@ -100,12 +105,12 @@ impl TaskBounds {
             processes: self.task_processes.map_or(usual.processes, u64::from),
         };
         let (every, tolerance) = (self.checkup_every, self.steadiness.tolerance());
-        let checkups = Checkups { first_after, every, tolerance };
-        Policy {
+        let noise_checks = NoiseChecks { first_after, every, tolerance };
+        HostPolicy {
             task_user: None,
             secrets: Vec::new(),
             limits,
-            checkups,
+            noise_checks,
             cache_bytes: self.room.most_bytes(),
             tunes: false,
         }

@@ -138,7 +138,7 @@ pub async fn worker(options: WorkerCommand) -> Result<Ending, Error> {
     let state = state::cache(options.state.as_deref()).map_err(Error::Usage)?;
     let mut signals = Signals::new()?;
     let secrets = Vec::from_iter(options.keys.token_file.clone());
-    let options = perfsect_worker::Options {
+    let options = perfsect_worker::WorkerOptions {
         policy: options.hosting.policy(secrets).map_err(Error::Usage)?,
         farm: options.keys.dialer(&options.farm)?,
         blobs: state.join(BLOBS),

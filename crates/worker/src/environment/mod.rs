@@ -1,7 +1,6 @@
-//! The variables of a task's commands: withheld values are put back where this worker has them,
-//! and where it has not, nothing that needs one goes on without it.
+//! Which variables a build refers to, and what it has written of their values. A build that needs a
+//! withheld value does not go on without it.
 
-mod hiding;
 mod written;
 
 use std::{
@@ -10,13 +9,12 @@ use std::{
     path::PathBuf,
 };
 
-pub use hiding::hide;
 use perfsect_model::{
     spec::{
-        Benchmark, Environment,
-        environment::{NOT_STORED, Values, Withheld, describes_session, is_read_by_tools},
+        Environment,
+        environment::{Withheld, describes_session, is_read_by_tools},
     },
-    task::{Failure, Fault, Job},
+    task::{Failure, Fault},
 };
 use perfsect_store::Root;
 use perfsect_toolchain::{
@@ -24,46 +22,10 @@ use perfsect_toolchain::{
     trace::Accesses,
 };
 
-use crate::context::Context;
-
-/// The variables as a command in this sandbox gets them, without those whose values are not here.
-/// One that is needed stays withheld, for [`check_launch`] to find.
-pub fn local(stored: &Environment, values: &Values, root: &Root) -> Environment {
-    let revealed = stored.iter().filter_map(|(name, stored)| {
-        let is_needed = || Withheld::within(stored) == Some(Withheld::Needed);
-        let value = values.reveal(stored).or_else(|| is_needed().then(|| stored.clone()))?;
-        let value = root.to_local(&value);
-        hiding::note(name, &value);
-        Some((name.clone(), value))
-    });
-    revealed.collect()
-}
-
-/// A benchmark needs every variable that it was given.
-pub fn check_benchmark(job: &Job, values: &Values) -> Result<(), Failure> {
-    let Some(Benchmark { environment, .. }) = job.setup().map(|setup| &setup.benchmark) else {
-        return Ok(());
-    };
-    let lacking = environment.iter().find(|(_, stored)| values.reveal(stored).is_none());
-    lacking.map_or(Ok(()), |(name, _)| {
-        Err(Failure::Unfit(format!(
-            "the value of --env {name} {NOT_STORED}; give the same --env {name}=VALUE to `perfsect \
-             resume` or `perfsect replay`"
-        )))
-    })
-}
-
-pub fn check_launch(local: &Environment) -> Result<(), Failure> {
-    let lacking = local.iter().find(|(_, value)| Withheld::within(value).is_some());
-    lacking.map_or(Ok(()), |(name, _)| Err(not_stored(name, "a compile or a link")))
-}
-
-fn not_stored(name: &str, place: &str) -> Failure {
-    Failure::Unfit(format!(
-        "{place} refers to {name}, whose value {NOT_STORED}; set {name} as it was when the \
-         investigation began, and carry on from that shell without --farm"
-    ))
-}
+use crate::{
+    context::Context,
+    secrets::{local, not_stored},
+};
 
 /// Fails if a command, or a file that it used, refers to a variable that it did not get. It is for
 /// a command that failed too, since that may be why.

@@ -10,7 +10,7 @@ use std::{
 use memchr::memmem;
 use perfsect_model::spec::{Environment, environment::is_distinct};
 
-use super::hide;
+use crate::secrets::hide;
 
 /// No list of variables is part of a longer file, and searching each would slow every build.
 const LONGEST_LOG: u64 = 16 << 20;

@@ -7,15 +7,16 @@ use perfsect_model::{
     task::{Describe, Failure},
 };
 
+use super::Workshops;
 use super::workshop::Workshop;
 use crate::context::Context;
 
 /// A report lists no more of a commit's files than this.
 const MOST_FILES: usize = 1000;
 
-pub fn describe(context: &mut Context, task: &Describe) -> Result<Commit> {
+pub fn describe(context: &mut Context, workshops: &Workshops, task: &Describe) -> Result<Commit> {
     let (old, new) = (task.span.good.as_str(), task.span.bad.as_str());
-    context.worker.workshops.with(None, |workshop| {
+    workshops.with(None, |workshop| {
         workshop.receive(context, &task.repository, new)?;
         let header =
             workshop.git(context, &["show", "-s", "--format=%an <%ae>%x00%aI%x00%s", new])?;

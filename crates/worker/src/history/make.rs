@@ -18,7 +18,7 @@ use perfsect_model::{
 };
 use perfsect_toolchain::{environment::Used, observe::dependencies::Dependencies};
 
-use super::workshop::{SOURCE, Workshop};
+use super::workshop::{SOURCE, Workshop, Workshops};
 use crate::{
     context::{Context, shell},
     environment,
@@ -30,6 +30,7 @@ const TICK: Duration = Duration::from_millis(11);
 
 pub fn make_compiler(
     context: &mut Context,
+    workshops: &Workshops,
     task: &MakeCompiler,
     earlier: Option<Digest>,
 ) -> Result<MadeCompiler> {
@@ -41,7 +42,7 @@ pub fn make_compiler(
     }
     let mut recipe = task.recipe.clone();
     forget_session(&mut recipe.environment);
-    context.worker.workshops.with(Some(Digest::of_value(&recipe)), |workshop| {
+    workshops.with(Some(Digest::of_value(&recipe)), |workshop| {
         if workshop.session.is_some_and(|session| session != Digest::of_value(&task.recipe)) {
             workshop.clear()?;
         }

@@ -1,6 +1,5 @@
 //! Tasks that work on one commit of a repository.
 
-mod compilers;
 mod describe;
 mod leftovers;
 mod make;
@@ -12,7 +11,6 @@ use std::{
 };
 
 use anyhow::Result;
-pub use compilers::Compilers;
 pub use describe::describe;
 pub use make::make_compiler;
 use perfsect_model::{
@@ -28,10 +26,10 @@ use crate::{build::UNTRACKED, context::Context};
 /// When a commit's files are dated, from the start of 1970.
 const CHECKED_OUT: Duration = Duration::from_secs(24 * 3600);
 
-pub fn check_out(context: &mut Context, task: &CheckOut) -> Result<Source> {
+pub fn check_out(context: &mut Context, workshops: &Workshops, task: &CheckOut) -> Result<Source> {
     let top = format!("{SOURCE}/{}", task.directory);
     let top = top.trim_end_matches('/');
-    let files = context.worker.workshops.with(None, |workshop| {
+    let files = workshops.with(None, |workshop| {
         workshop.check_out(context, &task.repository, &task.commit)?;
         if !workshop.root().join(top).is_dir() {
             let what = format!("there is no directory {}", task.directory);

@@ -28,7 +28,7 @@ use super::{System, Topology, system::CPU};
 const RETRY_EVERY: Duration = Duration::from_millis(10);
 
 /// A build waits this long for its own cores before it takes others, where it may have to share.
-/// That is longer than a checkup, or a block of short runs.
+/// That is longer than a noise check, or a block of short runs.
 const BUILD_PATIENCE: Duration = Duration::from_millis(800);
 
 pub struct CoreLocks {

@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize};
 pub use server::{remove_tree, serve};
 use wire::{Order, REMEMBERED};
 
-use crate::{environment, internal, task_user::TaskUser};
+use crate::{helper, secrets, task_user::TaskUser};
 
 /// What holds for every command of a launcher.
 #[derive(Default, Serialize, Deserialize)]
@@ -164,7 +164,7 @@ struct Orders {
 impl Launcher {
     /// The launcher removes `directory` when it ends.
     pub fn start(directory: &Path, confinement: &Confinement) -> Result<Self> {
-        let words = internal::command(&internal::own_program(), "launcher");
+        let words = helper::command(&helper::own_program(), "launcher");
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).arg(directory).arg(serde_json::to_string(confinement)?);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -195,7 +195,7 @@ impl Launcher {
 
     /// Runs a command to its end. Fails if the work was stopped.
     pub fn run(&mut self, launch: Launch) -> Result<Finished> {
-        environment::check_launch(&launch.environment)?;
+        secrets::check_launch(&launch.environment)?;
         self.obtain(Order::Launch(&launch, None))
     }
 

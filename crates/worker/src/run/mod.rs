@@ -11,9 +11,7 @@ mod retry;
 mod runner;
 mod sampler;
 mod sharing;
-mod stage;
 mod trespass;
-mod tripwire;
 
 use anyhow::Result;
 pub use lines::sample_lines;
@@ -29,7 +27,6 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
 pub use sampler::{allowed_rate, can_sample};
-pub use stage::Stage;
 
 use crate::context::Context;
 

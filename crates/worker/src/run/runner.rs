@@ -22,12 +22,12 @@ use super::{
     command,
     meter::Meter,
     parallelism::{self, Parallelism},
-    stage::Scene,
 };
 use crate::{
     context::{Context, shell, skeleton, tail},
     host::{self, System},
     launcher::{End, Excess, Finished, Launch},
+    stage::Scene,
 };
 
 /// What the `pass-fail` metric makes of a run.

@@ -9,7 +9,7 @@ use perfsect_model::{
 };
 use perfsect_toolchain::Identity;
 
-use crate::{build::NO_HURRY, context::Context, environment::hide, launcher::End};
+use crate::{build::NO_HURRY, context::Context, launcher::End, secrets::hide};
 
 pub fn identify(context: &mut Context, task: &Capture) -> Result<Identity> {
     let root = context.core.building.root().clone();

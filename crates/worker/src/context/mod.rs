@@ -1,6 +1,10 @@
 //! What a task has at hand: its core's sandboxes and launcher, and the blobs of the farm.
 //!
-//! Tasks return `anyhow::Result`. A [`Failure`] inside is an outcome; anything else is ours.
+//! Tasks return `anyhow::Result`. A `Failure` inside is an outcome of the task. Any other error is a
+//! fault of the farm.
+
+mod cache;
+mod compilers;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,11 +16,12 @@ use std::{
 };
 
 use anyhow::Result;
+pub use cache::Cache;
+pub use compilers::Compilers;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
     finding::Cost,
     spec::{Environment, environment::Values},
-    task::{Failure, Job, Reply},
 };
 use perfsect_proto::{Client, transfer};
 use perfsect_store::{Root, Store, Workspace};
@@ -24,14 +29,12 @@ use perfsect_toolchain::{FileHashes, Fingerprint, Surroundings};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    build::{self, compile_time},
-    cache::Cache,
-    environment, history,
+    helper,
     host::{CoreLocks, Topology},
-    internal,
     launcher::{Confinement, Launch, Launcher},
     oom::GroupKills,
-    run, scratch,
+    scratch, secrets,
+    stage::Stage,
     task_user::TaskUser,
 };
 
@@ -46,8 +49,7 @@ pub struct Worker {
     pub cache: Cache,
     pub runtime: tokio::runtime::Handle,
     pub hashes: FileHashes,
-    pub workshops: history::Workshops,
-    pub compilers: history::Compilers,
+    pub compilers: Compilers,
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
     pub topology: Topology,
@@ -69,7 +71,7 @@ pub struct Core {
     pub building: Workspace,
     pub running: Workspace,
     /// What is known of `running`.
-    pub stage: run::Stage,
+    pub stage: Stage,
     /// The last investigation that ran its benchmark here.
     pub warm_for: String,
     /// The tree that was last run, parsed.
@@ -112,61 +114,11 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub fn perform(&mut self, job: &Job, earlier: Option<Digest>) -> Result<Reply> {
-        if let Some(toolchain) = job.needs().toolchain
-            && let Some(path) = self.toolchain_mismatch(toolchain)?
-        {
-            return Err(Failure::Unfit(Fingerprint::explain(&path)).into());
-        }
-        environment::check_benchmark(job, &self.worker.values)?;
-        let reply = match job {
-            Job::MakeCompiler(task) => {
-                Reply::MakeCompiler(history::make_compiler(self, task, earlier)?)
-            }
-            Job::CheckOut(task) => Reply::CheckOut(history::check_out(self, task)?),
-            Job::Describe(task) => Reply::Describe(history::describe(self, task)?),
-            Job::Capture(task) => Reply::Capture(build::capture(self, task, earlier)?),
-            Job::Rebuild(task) => Reply::Rebuild(build::rebuild(self, task)?),
-            Job::Compile(task) => Reply::Compile(build::compile(self, task)?),
-            Job::AddInputs(task) => Reply::AddInputs(build::add_inputs(self, task)?),
-            Job::CheckReplay(task) => Reply::CheckReplay(build::check_replay(self, task)?),
-            Job::Relink(task) => Reply::Relink(build::relink(self, task)?),
-            Job::ListOptions(task) => Reply::ListOptions(build::list_options(self, task)?),
-            Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(self, task)?),
-            Job::Mix(task) => Reply::Mix(build::mix(self, task)?),
-            Job::Locate(task) => Reply::Locate(build::locate(self, task)?),
-            Job::TakeControl(task) => Reply::TakeControl(build::take_control(self, task)?.into()),
-            Job::ListPasses(task) => Reply::ListPasses(build::list_passes(self, task)?),
-            Job::ListCounters(task) => Reply::ListCounters(build::list_counters(self, task)?),
-            Job::ListWorkarounds(task) => {
-                Reply::ListWorkarounds(build::list_workarounds(self, task)?)
-            }
-            Job::ListSwitches(task) => Reply::ListSwitches(build::list_switches(self, task)?),
-            Job::Alter(task) => Reply::Alter(build::alter(self, task)?),
-            Job::CountOpcodes(task) => Reply::CountOpcodes(build::count_opcodes(self, task)?),
-            Job::ShowChange(task) => Reply::ShowChange(build::show_change(self, task)?),
-            Job::Exhibit(task) => Reply::Exhibit(build::exhibit(self, task)?.into()),
-            Job::Bundle(task) => Reply::Bundle(build::bundle(self, task)?),
-            Job::Adopt(task) => Reply::Adopt(compile_time::adopt(self, task)?),
-            Job::Enlarge(task) => Reply::Enlarge(compile_time::enlarge(self, task)?),
-            Job::TimeCompiles(task) => Reply::TimeCompiles(compile_time::time(self, task)?),
-            Job::DivideCompiles(task) => Reply::DivideCompiles(compile_time::divide(self, task)?),
-            Job::TimeSkipping(task) => Reply::TimeSkipping(compile_time::skipping(self, task)?),
-            Job::SampleCompiler(task) => Reply::SampleCompiler(compile_time::sample(self, task)?),
-            Job::CheckLosses(task) => Reply::CheckLosses(build::check_losses(self, task)?),
-            Job::ExplainLosses(task) => Reply::ExplainLosses(build::explain_losses(self, task)?),
-            Job::CountLines(task) => Reply::CountLines(build::count_lines(self, task)?),
-            Job::SampleLines(task) => Reply::SampleLines(run::sample_lines(self, task)?),
-            Job::Probe(task) => Reply::Probe(run::probe(self, task)?.into()),
-            Job::Measure(task) => Reply::Measure(run::measure(self, task)?),
-            Job::Profile(task) => Reply::Profile(run::profile(self, task)?),
-        };
+    /// Uploads the blobs that the reply refers to.
+    pub fn upload(&mut self) -> Result<()> {
         let Worker { store, runtime, .. } = self.worker;
-        let produced = self.produced.drain();
-        let uploaded =
-            runtime.block_on(transfer::upload(&mut self.client.clone(), store, produced));
-        uploaded.map_err(in_words)?;
-        Ok(reply)
+        let upload = transfer::upload(&mut self.client, store, self.produced.drain());
+        runtime.block_on(upload).map_err(in_words)
     }
 
     pub fn fetch(&self, blobs: impl IntoIterator<Item = Digest>) -> Result<()> {
@@ -228,7 +180,7 @@ impl Context<'_> {
         stored: &Environment,
         timeout: Duration,
     ) -> Launch {
-        let mut environment = environment::local(stored, &self.worker.values, root);
+        let mut environment = secrets::local(stored, &self.worker.values, root);
         environment.insert("TMPDIR".into(), root.join("tmp").display().to_string());
         environment.entry("PWD".into()).or_insert(root.tree().display().to_string());
         // The client's home may be closed to this user, and tools that cannot look there give up.
@@ -253,7 +205,7 @@ impl Context<'_> {
 
     /// The start of the command for one of our own helpers.
     pub fn helper(&self, role: &str) -> Vec<String> {
-        internal::command(&self.worker.program, role)
+        helper::command(&self.worker.program, role)
     }
 
     pub fn log(&self) -> PathBuf {
@@ -282,7 +234,7 @@ pub fn tail(root: &Root, log: &Path) -> Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(8 * LOG_TAIL_BYTES)))?;
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    let text = root.to_shown(&environment::hide(&String::from_utf8_lossy(&bytes)));
+    let text = root.to_shown(&secrets::hide(&String::from_utf8_lossy(&bytes)));
     let text = &text[text.ceil_char_boundary(text.len().saturating_sub(LOG_TAIL_BYTES as usize))..];
     let lines: Vec<&str> = text.trim_end().lines().collect();
     Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))

@@ -1,5 +1,7 @@
 //! Times a program against itself, which shows how far this host's timings can be trusted.
 
+mod monitor;
+
 use std::{
     hint::black_box,
     sync::Arc,
@@ -7,16 +9,17 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+pub use monitor::{Monitor, NoiseChecks};
 use perfsect_model::host::Steadiness;
 use perfsect_stats::{Noise, Series};
 
-use super::pin;
 use crate::{
-    internal,
+    helper,
+    host::pin,
     launcher::{End, Launch, Launcher},
 };
 
-/// A checkup takes one core for a third of a second.
+/// A noise check takes one core for a third of a second.
 pub const PAIRS: usize = 32;
 pub const RUN: Duration = Duration::from_millis(5);
 
@@ -46,9 +49,9 @@ pub fn spin(rounds: u64) {
 }
 
 /// The seconds that the first and the second run of each pair took.
-pub struct Pairs(pub Vec<[f64; 2]>);
+pub struct SelfTimings(pub Vec<[f64; 2]>);
 
-impl Pairs {
+impl SelfTimings {
     /// Pins the calling thread. Runs last about `run` each, until `enough` holds of their number.
     pub fn measure(
         launcher: &mut Launcher,
@@ -57,7 +60,7 @@ impl Pairs {
         enough: impl Fn(usize) -> bool,
     ) -> Result<Self> {
         pin(cpus)?;
-        let spin = internal::command(&internal::own_program(), "spin");
+        let spin = helper::command(&helper::own_program(), "spin");
         let launch = Arc::new(Launch {
             words: [spin, vec![rounds_for(run).to_string()]].concat(),
             directory: "/".into(),
@@ -99,7 +102,7 @@ impl Pairs {
     }
 
     /// Why the host should not measure, as a clause. Noise alone is never taken for bias.
-    pub fn complaint(&self, tolerance: Tolerance) -> Option<String> {
+    pub fn problem(&self, tolerance: Tolerance) -> Option<String> {
         let Steadiness { noise, bias } = self.steadiness();
         let mut series = Series::new(Noise::Continuous);
         self.log_ratios().into_iter().for_each(|ratio| series.push(0, ratio));
@@ -113,7 +116,7 @@ impl Pairs {
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {
-    perfsect_stats::median(values).expect("a checkup has pairs")
+    perfsect_stats::median(values).expect("a noise check has pairs")
 }
 
 /// By the fastest of some trials, since others may have been interrupted.
@@ -134,15 +137,15 @@ mod tests {
 
     const USUAL: Tolerance = Tolerance { noise: 0.1, bias: 0.02 };
 
-    /// What each checkup says during a recording, if `distort` is done to its nth run.
+    /// What each noise check says during a recording, if `distort` is done to its nth run.
     fn complaints(recording: &str, distort: impl Fn(usize, f64) -> f64) -> Vec<Option<String>> {
         let path = format!("{}/../../tests/fixtures/noise/{recording}", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(path).unwrap();
         let runs =
             text.lines().skip(1).map(|line| line.split(',').next().unwrap().parse().unwrap());
         let runs: Vec<f64> = runs.enumerate().map(|(n, run)| distort(n, run)).collect();
-        let checkups = runs.as_chunks().0.chunks_exact(PAIRS);
-        checkups.map(|pairs| Pairs(pairs.to_vec()).complaint(USUAL)).collect()
+        let noise_checks = runs.as_chunks().0.chunks_exact(PAIRS);
+        noise_checks.map(|pairs| SelfTimings(pairs.to_vec()).problem(USUAL)).collect()
     }
 
     fn share(complaints: &[Option<String>], phrase: &str) -> f64 {

@@ -8,13 +8,12 @@ use perfsect_model::{
     task::Role,
 };
 
-use super::{
-    CoreLocks, Cpus, System, Tolerance, Topology,
-    checks::{Facilities, checks},
-    checkup::Pairs,
-    conditions,
+use crate::{
+    host::{self, CoreLocks, Cpus, Facilities, System, Topology, checks, conditions},
+    launcher::Launcher,
+    noise_check::{SelfTimings, Tolerance},
+    run, scratch,
 };
-use crate::{launcher::Launcher, run, scratch};
 
 /// As long as a short benchmark.
 const RUN: Duration = Duration::from_millis(20);
@@ -49,15 +48,15 @@ pub fn examine(
         })?;
         let began = Instant::now();
         let enough = |pairs| pairs >= FEWEST_PAIRS && began.elapsed() >= duration;
-        Pairs::measure(&mut launcher, &held.cpus, RUN, enough)
+        SelfTimings::measure(&mut launcher, &held.cpus, RUN, enough)
     };
     // It pins its thread.
     let pairs = std::thread::scope(|scope| scope.spawn(measure).join().expect("no panic"))?;
-    let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.complaint(tolerance));
+    let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.problem(tolerance));
     let host = Host { steadiness, unwell, ..conditions(&system, &topology) };
     let facilities = Facilities {
         instruction_counter: std::thread::scope(|scope| {
-            let try_it = || super::pin(&last).is_ok() && run::has_instruction_counter(&last);
+            let try_it = || host::pin(&last).is_ok() && run::has_instruction_counter(&last);
             scope.spawn(try_it).join().expect("no panic")
         }),
         valgrind: which::which("valgrind").is_ok(),

@@ -1,12 +1,13 @@
 //! Brings a core's sandbox to a variant before each run, at a cost that does not grow with the tree
 //! for as long as runs leave it alone.
 
+mod tripwire;
+
 use std::io;
 
 use perfsect_model::{Digest, Tree};
 use perfsect_store::{Store, Workspace};
-
-use super::tripwire::Tripwire;
+use tripwire::Tripwire;
 
 #[derive(Default)]
 pub struct Stage {

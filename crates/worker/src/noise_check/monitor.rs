@@ -1,4 +1,4 @@
-//! Gives a worker its checkups, and rests it while it fails them.
+//! Repeats the noise check, and publishes the result. A worker that fails it is quarantined.
 
 use std::{
     sync::{Arc, mpsc},
@@ -10,18 +10,18 @@ use anyhow::Result;
 use perfsect_model::{host::Host, task::Role};
 use tokio::sync::watch;
 
-use super::{
-    CoreLocks, Tolerance,
-    checkup::{PAIRS, Pairs, RUN},
+use super::{PAIRS, RUN, SelfTimings, Tolerance};
+use crate::{
+    host::CoreLocks,
+    launcher::{Launcher, Remote},
 };
-use crate::launcher::{Launcher, Remote};
 
-/// A worker that is resting looks again this soon.
-const WHILE_RESTING: Duration = Duration::from_secs(60);
+/// A worker that is quarantined checks again this soon.
+const WHILE_QUARANTINED: Duration = Duration::from_secs(60);
 
-/// When a worker examines itself, and what it accepts.
+/// When a worker checks its noise, and how much it accepts.
 #[derive(Clone, Copy)]
-pub struct Checkups {
+pub struct NoiseChecks {
     pub first_after: Duration,
     pub every: Duration,
     pub tolerance: Tolerance,
@@ -36,10 +36,10 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// With no `checkups`, the conditions stay as `read` first gives them. Each checkup takes the
+    /// With no `noise_checks`, the conditions stay as `read` first gives them. Each noise check takes the
     /// next of `cpus`, as a run would.
     pub fn start(
-        checkups: Option<Checkups>,
+        noise_checks: Option<NoiseChecks>,
         mut launcher: Launcher,
         (locks, cpus): (Arc<CoreLocks>, Vec<u32>),
         read: impl Fn() -> Host + Send + 'static,
@@ -47,7 +47,7 @@ impl Monitor {
         let ((publish, conditions), (stop, stopped)) = (watch::channel(read()), mpsc::channel());
         let remote = launcher.remote();
         let thread = thread::spawn(move || {
-            let Some(Checkups { first_after, every, tolerance }) = checkups else {
+            let Some(NoiseChecks { first_after, every, tolerance }) = noise_checks else {
                 return launcher;
             };
             let mut pause = first_after;
@@ -64,13 +64,13 @@ impl Monitor {
                         continue;
                     }
                 };
-                let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.complaint(tolerance));
+                let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.problem(tolerance));
                 match (&unwell, publish.borrow().unwell.is_some()) {
-                    (Some(why), false) => tracing::warn!("resting, because {why}"),
+                    (Some(why), false) => tracing::warn!("quarantined, because {why}"),
                     (None, true) => tracing::info!("steady again"),
                     _ => {}
                 }
-                pause = if unwell.is_some() { every.min(WHILE_RESTING) } else { every };
+                pause = if unwell.is_some() { every.min(WHILE_QUARANTINED) } else { every };
                 publish.send_replace(Host { steadiness, unwell, ..read() });
             }
             launcher
@@ -79,13 +79,18 @@ impl Monitor {
     }
 }
 
-/// One bad spell is not enough, so a failure is tried again.
-fn check(launcher: &mut Launcher, locks: &CoreLocks, cpu: u32, most: Tolerance) -> Result<Pairs> {
+/// A short burst of noise must not quarantine the worker, so a failed check is repeated.
+fn check(
+    launcher: &mut Launcher,
+    locks: &CoreLocks,
+    cpu: u32,
+    most: Tolerance,
+) -> Result<SelfTimings> {
     let remote = launcher.remote();
     let held = locks.take(Role::Measure, &[cpu], |_| remote.check())?;
-    let mut measure = || Pairs::measure(launcher, &held.cpus, RUN, |pairs| pairs == PAIRS);
+    let mut measure = || SelfTimings::measure(launcher, &held.cpus, RUN, |pairs| pairs == PAIRS);
     let pairs = measure()?;
-    if pairs.complaint(most).is_some() { measure() } else { Ok(pairs) }
+    if pairs.problem(most).is_some() { measure() } else { Ok(pairs) }
 }
 
 impl Drop for Monitor {

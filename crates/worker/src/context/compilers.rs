@@ -13,7 +13,7 @@ use anyhow::Result;
 use perfsect_model::{Digest, history::INSTALLED};
 use perfsect_store::{Root, User, Workspace};
 
-use crate::context::Context;
+use super::Context;
 
 /// Two ends, and the two sides of a step.
 const MOST_KEPT: usize = 4;

@@ -1,10 +1,6 @@
-//! How a worker treats its host and its tasks, and what it sets up for that before it connects.
+//! What a worker sets up before it connects.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use anyhow::{Context as _, Result};
 use perfsect_model::host::Host;
@@ -12,35 +8,23 @@ use perfsect_store::Store;
 use perfsect_toolchain::FileHashes;
 
 use crate::{
-    Options,
-    cache::Cache,
-    context::{Core, Worker},
-    history::{Compilers, Workshops},
-    host::{self, Checkups, CoreLocks, Cpus, Monitor, System, Topology, Tuning},
-    launcher::{Confinement, Limits},
+    context::{Cache, Compilers, Core, Worker},
+    history::Workshops,
+    host::{self, CoreLocks, Cpus, System, Topology, Tuning},
+    launcher::Confinement,
+    noise_check::Monitor,
     oom::GroupKills,
-    scratch::Commons,
-    task_user::TaskUser,
+    options::WorkerOptions,
+    scratch::SharedScratch,
 };
 
 /// The directory of a worker's state that holds what `--tune` must undo.
 const TUNING: &str = "tuning";
 
-pub struct Policy {
-    /// None for the worker's own.
-    pub task_user: Option<TaskUser>,
-    /// Files that such a user must not be able to read.
-    pub secrets: Vec<PathBuf>,
-    pub limits: Limits,
-    pub checkups: Checkups,
-    /// How large its cache of blobs may grow.
-    pub cache_bytes: u64,
-    pub tunes: bool,
-}
-
 /// A worker that is ready to connect.
-pub struct Settled {
+pub struct PreparedWorker {
     pub worker: Worker,
+    pub workshops: Workshops,
     pub topology: Topology,
     /// By CPU.
     pub cores: HashMap<u32, Core>,
@@ -48,8 +32,8 @@ pub struct Settled {
     pub tuning: Option<Tuning>,
 }
 
-pub fn settle(options: &Options) -> Result<Settled> {
-    let (Options { policy, blobs, .. }, system) = (options, System::from_environment());
+pub fn prepare(options: &WorkerOptions) -> Result<PreparedWorker> {
+    let (WorkerOptions { policy, blobs, .. }, system) = (options, System::from_environment());
     let cpuinfo: String = system.read("proc/cpuinfo").unwrap_or_default();
     let state = blobs.parent().unwrap_or(Path::new("."));
     let user = policy.task_user.as_ref();
@@ -71,7 +55,7 @@ pub fn settle(options: &Options) -> Result<Settled> {
     let tuning = policy.tunes.then(tune).transpose()?;
 
     let group_kills = GroupKills::survive(&system);
-    let Commons { directory, workshops, program, launcher } = Commons::new(user)?;
+    let SharedScratch { directory, workshops, program, launcher } = SharedScratch::new(user)?;
     let cpus = Vec::from_iter(topology.cpus().iter().copied());
     let neighbours = cpus.len() as u64 - 1;
     let confinement = Confinement { user: user.cloned(), limits: policy.limits, neighbours };
@@ -83,7 +67,6 @@ pub fn settle(options: &Options) -> Result<Settled> {
         cache: Cache::new(policy.cache_bytes),
         runtime: tokio::runtime::Handle::current(),
         hashes: FileHashes::new(&cpuinfo),
-        workshops: Workshops::new(&workshops),
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),
         prebuilt: Default::default(),
@@ -99,8 +82,15 @@ pub fn settle(options: &Options) -> Result<Settled> {
         let host = host::conditions(&system, &layout);
         Host { worker: name.clone().unwrap_or_else(|| host.name.clone()), tuned, ..host }
     };
-    let checkups = options.measures.then_some(policy.checkups);
+    let noise_checks = options.measures.then_some(policy.noise_checks);
     let measuring = Vec::from_iter(topology.measuring().iter().copied());
-    let monitor = Monitor::start(checkups, launcher, (locks, measuring), read);
-    Ok(Settled { worker, topology, cores, monitor, tuning })
+    let monitor = Monitor::start(noise_checks, launcher, (locks, measuring), read);
+    Ok(PreparedWorker {
+        worker,
+        workshops: Workshops::new(&workshops),
+        topology,
+        cores,
+        monitor,
+        tuning,
+    })
 }
