@@ -67,10 +67,11 @@ impl Farm {
     /// What becomes of an investigation that has waited too long for a watcher or for a worker.
     fn lose_patience(&mut self, owner: OwnerId, stuck: Option<Stuck>) -> Option<Happening> {
         let running = self.running.get_mut(&owner)?;
-        running.watchers.retain(|watcher| !watcher.is_closed());
+        // A watcher that has gone since the last tick may have gone just now.
         if !running.watchers.is_empty() {
             running.watched_at = self.now;
         }
+        running.watchers.retain(|watcher| !watcher.is_closed());
         // After Ctrl-C a client has no watcher for a moment, and must still get its evidence.
         let (is_embedded, alone) = (self.kind == Kind::Embedded, self.now - running.watched_at);
         let patience = if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };

@@ -3,6 +3,7 @@
 
 mod pool;
 mod upgrades;
+mod watchers;
 mod world;
 
 use std::{
