@@ -15,9 +15,20 @@ use perfsect_model::Digest;
 use serde::{Deserialize, Serialize};
 
 /// Files that differ between hosts, or over time, without changing any code.
-const IRRELEVANT: &str = "/proc /sys /etc/ld.so.cache /etc/localtime /etc/passwd /etc/group \
-    /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /usr/lib/locale /usr/share/locale \
-    /usr/share/zoneinfo";
+const IRRELEVANT: [&str; 12] = [
+    "/proc",
+    "/sys",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/nsswitch.conf",
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/usr/lib/locale",
+    "/usr/share/locale",
+    "/usr/share/zoneinfo",
+];
 
 /// Stands in a fingerprint for the kind of processor, not for the file's text.
 const PROCESSOR: &str = "/proc/cpuinfo";
@@ -97,8 +108,7 @@ impl Surroundings {
 fn relevant(paths: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
     // Beside devices, /dev has links to the descriptors of whoever asks.
     paths.into_iter().filter(|path| {
-        !is_among_devices(path)
-            && !IRRELEVANT.split_whitespace().any(|start| path.starts_with(start))
+        !is_among_devices(path) && !IRRELEVANT.iter().any(|start| path.starts_with(start))
     })
 }
 

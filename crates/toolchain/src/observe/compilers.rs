@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     env, fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
@@ -15,6 +16,8 @@ const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "buildcach
 
 /// Text that GCC's and clang's drivers hold, and none of their subprograms.
 const MARKS: [&str; 2] = ["-print-prog-name=<prog>", "CCC_OVERRIDE_OPTIONS"];
+
+const GCC_SUBPROGRAMS: [&str; 3] = ["cc1", "cc1plus", "lto1"];
 
 /// Programs with those marks that are not called as a C or C++ driver is.
 const OTHER_DRIVERS: &str = "cpp cl gfortran f95 flang gccgo gdc gm2 gccrs gnat gcobol ga68 zig";
@@ -88,23 +91,27 @@ fn is_other_driver(word: &str) -> bool {
 
 /// None if there is no such file yet.
 fn identify(real: &Path) -> Option<Program> {
-    let size = fs::metadata(real).ok()?.len();
+    let file = fs::metadata(real).ok()?;
     if is_launcher(real) {
         return Some(Program::Launcher);
     }
-    if !crate::products::is_machine_code(real) {
+    // Every build runs these, and they are too large to search each time. The shims are this program.
+    let is_this = |ours: fs::Metadata| (ours.dev(), ours.ino()) == (file.dev(), file.ino());
+    let is_known =
+        GCC_SUBPROGRAMS.contains(&name(real)) || fs::metadata("/proc/self/exe").is_ok_and(is_this);
+    if is_known || !crate::products::is_machine_code(real) {
         return Some(Program::Other);
     }
     let has_mark = || {
         let bytes = fs::read(real).unwrap_or_default();
         let holds = |text: &str| memmem::find(&bytes, text.as_bytes()).is_some();
-        // perfsect holds both, as the lines above do.
+        // Any perfsect holds both, as the lines above do.
         MARKS.iter().filter(|mark| holds(mark)).count() == 1
     };
     Some(match driver_named(name(real)) {
         Some(driver) => driver,
         None if name(real) == "rustc" => Program::Rustc,
-        None if size <= LARGEST_DRIVER && has_mark() => {
+        None if file.len() <= LARGEST_DRIVER && has_mark() => {
             // A target may be one word, as in `avr-gcc`.
             let has_target = ["-gcc", "-g++"].iter().any(|end| name(real).contains(end));
             Program::Driver { is_for_host: !has_target }
