@@ -1,16 +1,18 @@
 //! Each kind of build is captured as it is, and replayed faithfully.
 
-mod observing;
+mod caching;
+mod isolation;
+mod origins;
 
 use serde_json::Value;
 
-use crate::project::{COST, Project, Run, assert_found};
+use crate::project::{COST, GCC, Project, Run, SIZE, assert_found, assert_warns, slow};
 
-const GCC: &str = "--good gcc --bad ../slow-gcc";
+const USUAL: &str = "--until object --run ./bench";
 
-/// The culprit, and a source whose code differs as well but costs nothing.
+/// The culprit, in cost and in size, and a source whose code differs as well but costs nothing.
 const HOT: &str = "#ifdef SLOW
-int hot(void) { return 500; }
+int hot(void) { __asm__(\".skip 900, 0x90\"); return 500; }
 #else
 int hot(void) { return 0; }
 #endif
@@ -35,11 +37,14 @@ fn simple(files: &[(&str, &str)]) -> Project {
 fn bisect(project: &Project, options: &str) -> Value {
     let listing = || project.shell(r"find . -printf '%p %s %T@ %C@\n' | sort");
     let before = listing();
-    // The cost has no noise, so more confidence would only take more runs.
-    let usual = "--until object --confidence 80% --run ./bench";
-    let result = project.bisect(&format!("{COST} {GCC} {usual} {options}"));
+    let result = project.bisect(&format!("{COST} {GCC} {USUAL} {options}"));
     assert_eq!(listing(), before);
     result
+}
+
+/// For a case that is about what is captured, and not about what a variant loads when it runs.
+fn bisect_size(project: &Project, options: &str) -> Value {
+    bisect(project, &format!("{SIZE} {options}"))
 }
 
 /// Checks the culprit, and that nothing fell back to whole builds or went unseen.
@@ -47,11 +52,6 @@ fn bisect(project: &Project, options: &str) -> Value {
 fn assert_replayed(result: &Value, culprit: &str) {
     assert_found(result, &[culprit]);
     assert_eq!(result["warnings"].as_array().unwrap().len(), 0, "{result:#}");
-}
-
-#[track_caller]
-fn assert_warns(result: &Value, phrase: &str) {
-    assert!(result["warnings"].to_string().contains(phrase), "no `{phrase}` in {result:#}");
 }
 
 #[test]
@@ -90,7 +90,7 @@ words.o: wörter\\ und.cpp
     );
     assert_replayed(&bisect(&project, "--build 'make -j4'"), "lib/b/util.c");
     project.shell("make");
-    assert_replayed(&bisect(&project, "--build 'make -j4'"), "lib/b/util.c");
+    assert_replayed(&bisect_size(&project, "--build 'make -j4'"), "lib/b/util.c");
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn a_compilation_database_with_a_link_command() {
     );
     project.write("compile_commands.json", &database);
     let options = "--compile-commands compile_commands.json --link '$CC *.o out/o/hot.o -o bench'";
-    assert_replayed(&bisect(&project, options), "hot.c");
+    assert_replayed(&bisect_size(&project, options), "hot.c");
 }
 
 /// Goes down to the function, because that compiles again, and with other flags.
@@ -225,7 +225,7 @@ fn precompiled_headers() {
     let hot = hot + &COLD.replace("cold", "idle");
     let header = "#pragma once\n#include \"extra.h\"\n";
     let project = simple(&[("hot.c", &hot), ("all.h", header), ("extra.h", "#define EXTRA 500\n")]);
-    project.write("../slow-clang", "#!/bin/sh\nexec clang-19 -DSLOW \"$@\"\n");
+    project.write("../slow-clang", &slow("clang-19"));
     let clang = "--good clang-19 --bad ../slow-clang";
     for (compilers, precompile, options) in [
         (GCC, "all.h", "-Winvalid-pch -Werror"),
@@ -241,12 +241,13 @@ fn precompiled_headers() {
 #[test]
 fn a_build_that_changes_its_objects_or_its_program_is_run_whole() {
     let twice = "$CC -c *.c && $CC *.o -o bench && strip bench && $CC -USLOW -c hot.c";
-    for (build, why) in [
-        (twice, "changes bench after linking"),
-        ("$CC -c *.c && ld -r hot.o cold.o -o both && $CC main.o both -o bench", "both is made by"),
-        ("$CC -c *.c && $HOSTCC *.o -o bench", "changes bench after linking"),
+    let partial = "$CC -c *.c && ld -r hot.o cold.o -o both && $CC main.o both -o bench";
+    for (metric, build, why) in [
+        (COST, twice, "changes bench after linking"),
+        (SIZE, partial, "both is made by"),
+        (SIZE, "$CC -c *.c && $HOSTCC *.o -o bench", "changes bench after linking"),
     ] {
-        let result = bisect(&simple(&[]), &format!("--build '{build}'"));
+        let result = bisect(&simple(&[]), &format!("{metric} --build '{build}'"));
         assert_found(&result, &["hot.c"]);
         assert_warns(&result, why);
     }
@@ -314,32 +315,6 @@ fn commands_reach_the_tree_from_home_and_the_files_beside_it() {
     let output = project.command(&arguments).env("HOME", project.beside("")).output().unwrap();
     assert_replayed(&Run::from(output).json(0), "hot.c");
     assert!(!project.tree.join("bench").exists());
-}
-
-#[test]
-fn only_a_changed_toolchain_compiles_again() {
-    let inner = "#!/bin/sh\nexec gcc -DSLOW \"$@\"\n";
-    let project = simple(&[("../inner", inner)]);
-    let beside = |name| project.beside(name).display().to_string();
-    project.write("../outer", &format!("#!/bin/sh\nexec {} \"$@\"\n", beside("inner")));
-    let plugin = |version: u32| {
-        let source = format!(
-            "int plugin_is_GPL_compatible = {version}; int plugin_init(void) {{ return 0; }}"
-        );
-        project.shell(&format!("echo '{source}' | gcc -shared -fPIC -xc - -o ../plugin.so"));
-    };
-    let compiles = || {
-        let build = format!("$CC -fplugin={} *.c -o bench", beside("plugin.so"));
-        let result = bisect(&project, &format!("--bad ../outer --build '{build}'"));
-        assert_replayed(&result, "hot.c");
-        result["cost"]["compiles"].as_u64().unwrap()
-    };
-    plugin(1);
-    assert_eq!([compiles(), compiles()], [6, 0]);
-    project.write("../inner", &inner.replace("-DSLOW", "-DSLOW -DNEWER"));
-    assert_eq!(compiles(), 3);
-    plugin(2);
-    assert_eq!(compiles(), 6);
 }
 
 #[test]

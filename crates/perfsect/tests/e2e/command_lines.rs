@@ -1,6 +1,6 @@
 //! A side's flags win over the build's, and a compile that is run again gives the build's code.
 
-use crate::project::{COST, Project, assert_found, chains};
+use crate::project::{COST, Project, SIZE, assert_found, chains};
 
 const MAIN: &str = r#"#include <stdio.h>
 int cost(void);
@@ -182,13 +182,13 @@ fn a_command_that_compiles_and_links_finds_the_profile_that_came_with_the_tree()
 fn a_build_for_the_hosts_processor_is_not_reused_on_another() {
     let project = project(
         "bench: ; $(CC) $(FLAGS) main.c cost.c -o bench",
-        &[("cost.c", "int cost(void) { return COST; }")],
+        &[("cost.c", "char bytes[COST] = {1};\nint cost(void) { return COST; }")],
     );
     let compiles = |flags: &str, model: u32| {
         project.write("../system/proc/cpuinfo", &format!("model\t: {model}\n"));
         let result = project.bisect(&format!(
             "--good 'gcc -DCOST=100' --bad 'gcc -DCOST=200' --build 'make FLAGS={flags}' \
-             --run ./bench {COST} --until object"
+             --run ./bench {SIZE} --until object"
         ));
         result["cost"]["compiles"].as_u64().unwrap() > 0
     };

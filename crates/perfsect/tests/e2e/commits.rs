@@ -1,10 +1,13 @@
 //! The commit level, on real git histories.
 
+mod compilers;
+
 use serde_json::{Value, json};
 
 use crate::{
     farm::{FARM, coordinator, worker},
-    project::{COST, Project, assert_found, chains, workspace},
+    plugins,
+    project::{COST, Project, SIZE, assert_found, chains, workspace},
 };
 
 const PROGRAM: [(&str, &str); 3] = [
@@ -12,7 +15,7 @@ const PROGRAM: [(&str, &str); 3] = [
         "main.c",
         "#include <stdio.h>\nint cost(void);\nint main(void) { printf(\"cost %d\\n\", cost()); }",
     ),
-    ("cost.c", "int cost(void) { return 1000 + EXTRA; }"),
+    ("cost.c", "char bytes[1000 + EXTRA] = {1};\nint cost(void) { return 1000 + EXTRA; }"),
     ("stamp.c", "int stamp(void) { return STAMP; }"),
 ];
 
@@ -59,6 +62,11 @@ fn bisect(project: &Project, more: &str) -> Value {
     project.bisect(&arguments(project, more))
 }
 
+/// The commit level alone, which asks the same of every exact metric.
+fn find_commits(project: &Project, more: &str) -> Value {
+    bisect(project, &format!("{SIZE} --until commit {more}"))
+}
+
 fn hash(project: &Project, revision: &str) -> String {
     project.shell(&format!("git -C ../repo rev-parse '{revision}^{{commit}}'")).trim().to_owned()
 }
@@ -87,7 +95,7 @@ fn a_commit_inside_a_merge_is_found_around_broken_ones_and_compilers_are_kept() 
     // The first failure is tried again from nothing, and the others are believed.
     assert!(builds.matches("cold").count() <= 2, "{builds}");
     assert!(builds.matches("warm").count() <= 15, "{builds}");
-    let result = bisect(&project, "--until commit --bad slow");
+    let result = find_commits(&project, "--bad slow");
     assert_found(&result, &[&hash(&project, "slow")]);
     for end in ["old", "slow"] {
         let now = project.shell("cat ../builds");
@@ -113,12 +121,12 @@ fn each_step_of_a_slowdown_is_named_and_one_that_was_undone_is_not() {
     );
     let mut expected = [hash(&project, "one"), hash(&project, "two")];
     expected.sort();
-    assert_found(&bisect(&project, "--until commit"), &[&expected[0], &expected[1]]);
+    assert_found(&find_commits(&project, ""), &[&expected[0], &expected[1]]);
 
     let project = history(
         "plain 2; echo 300 > extra; plain 4; echo 0 > extra; plain 9; echo 300 > extra; save back; plain 3",
     );
-    assert_found(&bisect(&project, "--until commit"), &[&hash(&project, "back")]);
+    assert_found(&find_commits(&project, ""), &[&hash(&project, "back")]);
 }
 
 #[test]
@@ -127,7 +135,7 @@ fn a_merge_of_two_harmless_branches_is_itself_the_culprit() {
         "git checkout -q -b topic; echo 1 > a; save a; echo 2 > a; save b; git checkout -q main; plain 2
          git merge -q --no-ff --no-commit topic; echo 300 > extra; save merge; plain 2",
     );
-    let result = bisect(&project, "--until commit");
+    let result = find_commits(&project, "");
     assert_found(&result, &[&hash(&project, "merge")]);
     assert!(result["culprits"][0]["notes"][0].as_str().unwrap().contains("not slow by itself"));
 }
@@ -138,7 +146,7 @@ fn a_commit_that_was_soon_reverted_is_not_blamed() {
         "plain 7; echo 300 > extra; save landed; plain 2; echo 0 > extra; save reverted; plain 2
          echo 299 > extra; save slow; plain 6",
     );
-    let result = bisect(&project, "--until commit");
+    let result = find_commits(&project, "");
     assert_found(&result, &[&hash(&project, "slow")]);
     assert!(result["warnings"].to_string().contains(&hash(&project, "landed")[..12]));
 }
@@ -151,7 +159,7 @@ fn a_branch_is_not_blamed_for_what_it_took_from_the_mainline() {
          mkdir part; echo 300 > part/extra; save slow; touch broken; save tip
          git checkout -q main; git merge -q --no-ff --no-commit topic; rm broken; save merge",
     );
-    let result = bisect(&project, "--until commit --good good");
+    let result = find_commits(&project, "--good good");
     assert_found(&result, &[&hash(&project, "slow")]);
     assert!(result["culprits"][0]["share"].as_f64().unwrap() > 0.9);
 }
@@ -165,94 +173,17 @@ fn each_slow_branch_of_an_octopus_is_followed_through_its_own_merges() {
     );
     let mut expected = [hash(&project, "one"), hash(&project, "two")];
     expected.sort();
-    assert_found(&bisect(&project, "--until commit"), &[&expected[0], &expected[1]]);
-}
-
-#[test]
-fn builds_that_cannot_be_trusted_on_top_of_another_start_from_nothing() {
-    // No rule says what `frozen` is made from.
-    let project = history(
-        r#"printf 'frozen:\n\tcp real frozen\n' > Makefile; echo 0 > real; save good; plain 2
-           echo 300 > real; save slow; plain 2; save bad
-           printf 'frozen:\n\techo 900 > frozen\n' > Makefile; save rules; plain 1"#,
-    );
-    let make = |first| {
-        let log = project.beside("builds");
-        format!("--until commit --make-compiler '{first} && cp frozen extra && ../make {log:?}'")
-    };
-    for (first, ends, culprit) in [
-        ("make", "--good good --bad bad", "slow"),
-        ("make", "--good bad", "rules"),
-        ("mkdir build && cp real frozen", "--good good --bad bad", "slow"),
-    ] {
-        let result = bisect(&project, &format!("{} {ends}", make(first)));
-        assert_found(&result, &[&hash(&project, culprit)]);
-    }
-}
-
-#[test]
-fn a_source_that_misses_a_header_is_compiled_again_though_another_read_it() {
-    let project = history(
-        r#"printf 'all: a.o b.i\na.o: cost.h\nb.i:\n\tcc -E -P b.c -o $@\n' > Makefile
-           echo '#include "cost.h"' > a.c; printf '#include "cost.h"\nCOST\n' > b.c
-           echo '#define COST 0' > cost.h; save good; plain 2
-           echo '#define COST 300' > cost.h; save slow; plain 2"#,
-    );
-    let make = format!("make && cp b.i extra && ../make {:?}", project.beside("builds"));
-    let result = bisect(&project, &format!("--good good --until commit --make-compiler '{make}'"));
-    assert_found(&result, &[&hash(&project, "slow")]);
-}
-
-#[test]
-fn a_compiler_is_built_again_when_a_file_that_its_script_reads_has_changed() {
-    let project = history("echo 300 > extra");
-    let (more, script) = (project.beside("more"), project.beside("outer"));
-    let text = format!(
-        "#!/bin/sh\nmkdir -p part; cp {more:?} part/extra; exec {:?} /dev/null",
-        project.beside("make")
-    );
-    project.write("../outer", &text);
-    for cost in [0, 100] {
-        project.write("../more", &cost.to_string());
-        let result = bisect(&project, &format!("--until commit --make-compiler {script:?}"));
-        assert_eq!(result["typical"]["good"], f64::from(1000 + cost));
-    }
-}
-
-#[test]
-fn files_in_the_users_checkout_do_not_stand_in_for_a_commits() {
-    let project = history("echo 300 > extra; save slow");
-    let script = MAKE.replace("touch built", "cd \"$(dirname \"$0\")\"; touch built");
-    project.write("../repo/my build.sh", &script);
-    project.write("../repo/out/extra", "300");
-    let make = r#"mkdir -p out; cp extra out/extra; cp out/extra extra; "./my build.sh" log;"#;
-    let options = format!("--until commit --make-compiler '{make}'");
-    assert_found(&bisect(&project, &options), &[&hash(&project, "slow")]);
-    assert!(!project.beside("repo/built").exists());
-    // An edited script is another recipe, whose compilers are not in the cache.
-    project.write("../repo/my build.sh", &script.replace("touch built", "echo 0 > extra"));
-    assert_eq!(bisect(&project, &options)["verdict"], "no-change");
+    assert_found(&find_commits(&project, ""), &[&expected[0], &expected[1]]);
 }
 
 #[test]
 fn a_path_filter_saves_builds() {
     let project = history("plain 41; echo 300 > extra; save slow; plain 60");
-    assert_found(&bisect(&project, "--until commit --path extra"), &[&hash(&project, "slow")]);
+    assert_found(&find_commits(&project, "--path extra"), &[&hash(&project, "slow")]);
     assert!(project.shell("cat ../builds").lines().count() <= 6);
     project
         .perfsect(&format!("bisect {}", arguments(&project, "--path absent")))
         .fails(2, &["touches --path absent"]);
-}
-
-#[test]
-fn nested_submodules_are_checked_out_at_each_commit() {
-    let project = history(
-        "git init -q ../inner; (cd ../inner; echo 0 > extra; save i0)
-         git init -q ../part; (cd ../part; echo 0 > extra; git submodule -q add ../inner inner; save p0)
-         plain 2; git submodule -q add ../part part; git submodule -q update --init --recursive; plain 3
-         (cd part/inner; echo 300 > extra; save i1; cd ..; save p1); save slow; plain 3",
-    );
-    assert_found(&bisect(&project, "--until commit"), &[&hash(&project, "slow")]);
 }
 
 #[test]
@@ -261,7 +192,7 @@ fn a_fix_that_only_the_good_branch_has_is_the_culprit() {
         "echo 300 > extra; save base; git checkout -q -b stable; plain 2; echo 0 > extra; save fix; plain 2; save stable1
          git checkout -q main; plain 4",
     );
-    let result = bisect(&project, "--until commit --good stable1");
+    let result = find_commits(&project, "--good stable1");
     assert_found(&result, &[&hash(&project, "fix")]);
     assert!(result["culprits"][0]["notes"][0].as_str().unwrap().contains("slower without it"));
 }
@@ -325,7 +256,10 @@ fn a_pass_plugins_history_leads_to_the_pass_on_two_workers() {
     assert_eq!(project.shell("git -C ../repo rev-list --count v2").trim(), "200");
     let _coordinator = coordinator(&project);
     let _workers = ["first", "second"].map(|name| worker(&project, name, ""));
-    let history = "--repo ../repo --good v1 --bad v2 --make-compiler make --cc bin/clang";
+    let entry = "--redefine-sym history=llvmGetPassPluginInfo";
+    let make = format!("objcopy {entry} {:?} plugin.o && make", plugins::provide(&project));
+    let history =
+        format!("--repo ../repo --good v1 --bad v2 --make-compiler '{make}' --cc bin/clang");
     let program = "--build '$CC -O2 *.c -o b' --run ./b --metric instructions --until pass";
     let result = project.bisect(&format!("--farm {FARM} {history} {program} --budget 10m"));
     let chain = format!("{} > table.c > chase > OrderLoadsPass", hash(&project, "culprit"));

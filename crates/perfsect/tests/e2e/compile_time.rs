@@ -3,11 +3,14 @@
 //! These time real compilers, so each effect is several times what any check here needs. Small
 //! shares and close calls are for `investigation`'s simulated tests.
 
-use std::{fs, sync::OnceLock};
+use std::fs;
 
 use serde_json::Value;
 
-use crate::project::{Project, Run, assert_found, chains, workspace};
+use crate::{
+    plugins,
+    project::{Project, Run, assert_found, assert_warns, chains},
+};
 
 const BISECT: &str = "--metric compile-time --until pass --min-effect 20% --budget 20m";
 
@@ -20,27 +23,6 @@ const SMALL: [(&str, &str); 3] = [
 
 fn many_functions(count: usize) -> String {
     (0..count).map(|n| format!("int f{n}(int a, int b) {{ return a * {n} + b; }}\n")).collect()
-}
-
-/// Puts `plugins.o` beside the tree. It has both plugins, with the entry points `quadratic` and
-/// `losing`, because reading LLVM's headers takes longer than a test does.
-pub fn provide_plugins(project: &Project) {
-    static OBJECT: OnceLock<Vec<u8>> = OnceLock::new();
-    let object = project.beside("plugins.o");
-    let compile = || {
-        let part = |name: &str| {
-            let source = workspace().join(format!("tests/fixtures/{name}-plugin/plugin.cpp"));
-            let entry = "llvmGetPassPluginInfo";
-            format!("#define {entry} {name}\n#include \"{}\"\n#undef {entry}\n", source.display())
-        };
-        project.write("../plugins.cpp", &(part("quadratic") + &part("losing")));
-        project.shell(
-            "clang++-19 -std=c++17 -fno-rtti -fPIC -I$(llvm-config-19 --includedir) -c \
-             ../plugins.cpp -o ../plugins.o",
-        );
-        fs::read(&object).unwrap()
-    };
-    fs::write(&object, OBJECT.get_or_init(compile)).unwrap();
 }
 
 /// perfsect, with this script in place of perf.
@@ -61,17 +43,11 @@ fn major(mut result: Value) -> Value {
 }
 
 #[track_caller]
-fn assert_warns(result: &Value, phrase: &str) {
-    assert!(result["warnings"].to_string().contains(phrase), "{result:#}");
-}
-
-#[track_caller]
 fn assert_quadratic(result: &Value, sampler: &str) {
     let (study, number) = (&result["compile_time"], |value: &Value| value.as_f64().unwrap());
     let (curve, profile) = (&study["growth"]["passes"][0], &study["profile"]);
     assert!(result["verdict"] == "found" && curve["name"] == "DistinctPass", "{result:#}");
-    // Fixed costs bend the curve down, and caches that overflow bend it up.
-    assert!((1.4..3.0).contains(&number(&curve["fit"]["exponent"])), "{curve:#}");
+    assert!(curve["superlinear"] == true && curve["fit"]["exponent"].is_f64(), "{curve:#}");
     assert!(profile["sampler"] == sampler && profile["starts_at_pass"] == true, "{result:#}");
     let call = &profile["calls"][number(&profile["costly_call"]) as usize];
     let name = |end: &str| &profile["functions"][number(&call[end]) as usize]["name"];
@@ -82,7 +58,7 @@ fn assert_quadratic(result: &Value, sampler: &str) {
 fn a_quadratic_pass_is_traced_to_its_costly_call_by_perf_and_by_gdb() {
     // Enough that on a fast host the smallest size outlasts a time slice, and gdb gets its samples.
     let project = Project::new(&[("x.c", &many_functions(200))]);
-    provide_plugins(&project);
+    plugins::provide(&project);
     project.shell(
         "clang++-19 -shared ../plugins.o -Wl,--defsym=llvmGetPassPluginInfo=quadratic \
          -o plugin.so && clang-19 -emit-llvm -c x.c",

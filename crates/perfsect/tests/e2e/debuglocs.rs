@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::{
-    compile_time::provide_plugins,
+    plugins,
     project::{Project, assert_found, workspace},
 };
 
@@ -251,7 +251,7 @@ int main(int count, char **words) { printf(\"%u\\n\", churn(count, count + 2, co
 #[test]
 fn debuglocs_plugin_commit_fails_the_gate_and_is_named_by_bisect() {
     let project = Project::new(&[("scale.c", SCALE), ("main.c", MAIN)]);
-    provide_plugins(&project);
+    plugins::provide(&project);
     // The commit before the culprit drops other locations for a while, and the one after it drops
     // more in a loop pass.
     project.shell(&format!(

@@ -24,7 +24,7 @@ int main(void) { printf("cost %d\n", 1000 + hot() + cold()); }"#;
     ]);
     let [begun, hold] = ["begun", "hold"].map(|name| project.beside(name).display().to_string());
     let gated = format!(
-        "#!/bin/sh\ntouch {begun}\nwhile test -e {hold}; do sleep 0.1; done\nexec ./bench\n"
+        "#!/bin/sh\ntrue > {begun}\nwhile test -e {hold}; do sleep 0.1; done\nexec ./bench\n"
     );
     project.write("gated", &gated);
     project
@@ -32,7 +32,7 @@ int main(void) { printf("cost %d\n", 1000 + hot() + cold()); }"#;
 
 pub fn bisect(more: &str) -> String {
     format!(
-        "bisect --json {COST} --good gcc --bad ../slow-gcc --build '$CC *.c -o bench' \
+        "bisect --json --seed 1 {COST} --good gcc --bad ../slow-gcc --build '$CC *.c -o bench' \
          --run ./gated --timeout 5m --until object {more}"
     )
 }

@@ -15,6 +15,7 @@ pub const OPTIONS: &str = r#"build = "$CC *.c -o bench"
 run = "./bench"
 metric = 'output:cost (\d+)'
 until = "commit"
+seed = 1
 "#;
 
 /// Its first commit is tagged `start`, and both costs are 1,000.
@@ -27,10 +28,16 @@ pub fn program(options: &str) -> Project {
     project
 }
 
+/// A function that returns its cost, and adds as many bytes to the program.
+pub fn costing(function: &str, cost: u32) -> String {
+    format!("char {function}_bytes[{cost}] = {{1}}; int {function}(void) {{ return {cost}; }}")
+}
+
 /// Returns the commit's hash.
 pub fn commit(project: &Project, subject: &str, [a, b]: [u32; 2]) -> String {
-    project.write("a.c", &format!("int a(void) {{ return {a}; }}"));
-    project.write("b.c", &format!("int b(void) {{ return {b}; }}"));
+    for (name, cost) in [("a", a), ("b", b)] {
+        project.write(&format!("{name}.c"), &costing(name, cost));
+    }
     save(project, subject)
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     farm::{FARM, bisect, coordinator, project, worker},
     processes::{Background, assert_nothing_left, eventually},
-    project::{COST, Project, assert_found},
+    project::{COST, Project, assert_found, slow},
 };
 
 const CPU: &str = "../system/sys/devices/system/cpu";
@@ -150,7 +150,7 @@ fn a_noisy_worker_rests_unless_it_is_the_only_one() {
 #[test]
 fn a_cross_compiler_on_one_worker_feeds_another_that_has_none() {
     let project = project();
-    project.write("../slow-arm", "#!/bin/sh\nexec aarch64-linux-gnu-gcc -DSLOW \"$@\"\n");
+    project.write("../slow-arm", &slow("aarch64-linux-gnu-gcc"));
     let _coordinator = coordinator(&project);
     let _server = worker(&project, "server", "--label cross");
     let is_root = project.shell("id -u") == "0\n";

@@ -25,6 +25,7 @@ mod namespaces;
 mod network;
 mod pages;
 mod passes;
+mod plugins;
 mod processes;
 mod project;
 mod pushes;

@@ -12,14 +12,14 @@ use crate::{
 /// Compares on a farm of one core, where runs come one after another on any machine.
 fn compare_on_one_core(project: &Project, arguments: &str) -> Run {
     let cpu = project.shell(r"grep -oP 'Cpus_allowed_list:\s*\K\d+' /proc/self/status");
-    let arguments = format!("compare --json --seed 1 {arguments}");
+    let arguments = format!("compare --json {arguments}");
     project.command_under(&["taskset", "-c", cpu.trim()], &arguments).output().unwrap().into()
 }
 
 /// Bisects a program whose `work` is `good` on one side and `bad` on the other. Another source
 /// differs too, to no effect.
 fn bisect(good: &str, bad: &str, options: &str) -> Value {
-    let headers = ["stdio", "stdlib", "string", "unistd", "sys/random"];
+    let headers = ["stdio", "stdlib", "string", "unistd"];
     let headers: String = headers.map(|name| format!("#include <{name}.h>\n")).concat();
     let work =
         format!("{headers}void work(void) {{\n#ifdef SLOW\n{bad}\n#else\n{good}\n#endif\n}}");
@@ -70,8 +70,16 @@ fn a_score_is_better_when_higher() {
 
 #[test]
 fn a_test_that_fails_always_or_only_sometimes() {
-    let flaky = "unsigned char coin; getrandom(&coin, 1, 0); if (coin < 128) abort();";
-    for (good, bad) in [("", "abort();"), (r#"puts("4");"#, r#"puts("5");"#), ("", flaky)] {
+    // The coin is a hash of the run's number.
+    let elsewhere = Project::new(&[]);
+    let flaky = format!(
+        r#"FILE *log = fopen({:?}, "a");
+        fputc('.', log), fflush(log);
+        unsigned coin = ftell(log) * 2654435761u;
+        if ((coin ^ coin >> 15) * 2246822519u >> 31) abort();"#,
+        elsewhere.beside("log")
+    );
+    for (good, bad) in [("", "abort();"), (r#"puts("4");"#, r#"puts("5");"#), ("", &flaky)] {
         assert_found(&bisect(good, bad, "--metric pass-fail"), &["work.c"]);
     }
 }

@@ -70,7 +70,7 @@ fn the_culprit_is_the_same_though_workers_the_coordinator_and_the_network_fail()
     let project = project();
     let investigation = bisect(
         "--build './gate; $CC *.c -o bench' --prepare ./gate --run ./bench --until function \
-         --seed 1 --reconnect 5m",
+         --reconnect 5m",
     );
     let undisturbed = project.perfsect(&investigation).json(0);
     assert_found(&undisturbed, &["hot.c > hot"]);

@@ -153,7 +153,8 @@ fn a_history_is_plotted_and_a_comparison_shows_its_pairs() {
     check(&browser, "history");
     assert_reproduces(&browser, &project, &result);
 
-    let noisy = |base| format!("'echo cost $(({base} + $$ % 7)) # {HOSTILE}'");
+    // The length of the padding follows from the layout, and so from the seed.
+    let noisy = |base| format!("'echo cost $(({base} + ${{#PERFSECT_PADDING}} % 7)) # {HOSTILE}'");
     let arguments = format!("{COST} --env KEY=hidden {} {}", noisy(1000), noisy(1500));
     let result = open(&browser, &project, "compare", &arguments);
     assert_shows(&browser, "h1", &[HOSTILE_AS_TEXT]);

@@ -81,9 +81,13 @@ impl Background {
         assert!(Command::new("kill").args(["-s", name, "--", &group]).status().unwrap().success());
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Run {
-        eventually("perfsect to end", || self.child.try_wait().unwrap().is_some());
+        eventually("perfsect to end", || self.has_ended());
         let [stdout, stderr] = self.outputs.each_ref().map(|p| fs::read_to_string(p).unwrap());
         Run { status: self.child.wait().unwrap().code().unwrap_or(-1), stdout, stderr }
     }

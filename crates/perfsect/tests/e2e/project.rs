@@ -12,8 +12,19 @@ use serde_json::Value;
 /// Options that make a program's printed `cost N` the metric. Unlike a time, it has no noise.
 pub const COST: &str = r"--metric 'output:cost (\d+)'";
 
-/// A compiler that defines SLOW. With `--good gcc`, the sides then differ in program, not in flags.
-pub const SLOW_GCC: &str = "#!/bin/sh\nexec gcc -DSLOW \"$@\"\n";
+/// Options that make a program's size the metric, whatever it prints. A printed cost is believed
+/// only after ten layouts of each end, so this takes a quarter of the links and almost no runs.
+pub const SIZE: &str = "--metric size --check true";
+
+/// The sides then differ in their compiler's program, and not in its flags.
+pub const GCC: &str = "--good gcc --bad ../slow-gcc";
+
+/// A script that is this compiler with SLOW defined.
+pub fn slow(compiler: &str) -> String {
+    format!("#!/bin/sh\nexec {compiler} -DSLOW \"$@\"\n")
+}
+
+const SEEDED_COMMANDS: [&str; 5] = ["bisect", "compare", "demo", "replay", "watch"];
 
 pub struct Project {
     home: tempfile::TempDir,
@@ -33,7 +44,7 @@ impl Project {
         fs::set_permissions(&home, fs::Permissions::from_mode(0o1777)).unwrap();
         let project = Self { tree: home.path().join(directory), home };
         fs::create_dir_all(&project.tree).unwrap();
-        project.write("../slow-gcc", SLOW_GCC);
+        project.write("../slow-gcc", &slow("gcc"));
         files.iter().for_each(|(path, text)| project.write(path, text));
         project
     }
@@ -75,12 +86,19 @@ impl Project {
     }
 
     /// perfsect with these shell words, at the top of the tree, with a state and scratch space of
-    /// this project's own.
+    /// this project's own. An investigation has the seed 1, unless the words give another.
     pub fn command(&self, arguments: &str) -> Command {
         fs::create_dir_all(self.beside("tmp")).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_perfsect"));
-        command.args(shlex::split(arguments).unwrap()).current_dir(&self.tree);
+        let mut words = shlex::split(arguments).unwrap();
+        let takes_seed = |verb: &String| SEEDED_COMMANDS.contains(&verb.as_str());
+        if words.first().is_some_and(takes_seed) {
+            words.insert(1, "--seed=1".into());
+        }
+        command.args(words).current_dir(&self.tree);
         command.env("XDG_STATE_HOME", self.beside("state")).env("TMPDIR", self.beside("tmp"));
+        // CI sets this for our own build, and it would overrule the profile of a test's crate.
+        command.env_remove("CARGO_INCREMENTAL");
         // Tests run side by side on a noisy machine. So each has its own locks on the cores, and
         // none of its workers rests unless it says so.
         command.env("PERFSECT_SYSTEM_ROOT", self.beside("system"));
@@ -104,8 +122,7 @@ impl Project {
     /// The JSON of a bisection that must end with status 0. It stops at the function, unless the
     /// arguments say otherwise.
     pub fn bisect(&self, arguments: &str) -> Value {
-        self.perfsect(&format!("bisect --json --seed 1 --budget 5m --until function {arguments}"))
-            .json(0)
+        self.perfsect(&format!("bisect --json --budget 5m --until function {arguments}")).json(0)
     }
 }
 
@@ -162,6 +179,11 @@ pub fn chains(result: &Value) -> Vec<String> {
         result["culprits"].as_array().unwrap().iter().flat_map(below).collect();
     chains.sort();
     chains
+}
+
+#[track_caller]
+pub fn assert_warns(result: &Value, phrase: &str) {
+    assert!(result["warnings"].to_string().contains(phrase), "no `{phrase}` in {result:#}");
 }
 
 /// Checks the verdict `found` and its culprits.

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::{
     ci::job,
-    history::{commit, program, save},
+    history::{commit, costing, program, save},
     project::{Project, Run, assert_found, workspace},
 };
 
 const GIT: &str = "git -c user.name=tests -c user.email=tests@example.invalid \
     -c protocol.file.allow=always";
 
-const BISECT: &str = "bisect --json --seed 1 --config perfsect.toml --good start";
+const BISECT: &str = "bisect --json --config perfsect.toml --good start --metric size --check true";
 
 /// Every file of a folder, with its size and date.
 fn files(project: &Project, folder: &str) -> String {
@@ -45,9 +45,10 @@ fn head_of_a_remote_is_the_remotes_own_in_either_hash_format() {
 fn a_remotes_submodules_are_fetched_for_both_ends_and_do_not_hold_head_back() {
     let project = program("");
     project.shell(&format!(
-        "git init -q ../part; (cd ../part; echo 'int a(void) {{ return 1000; }}' > a.h
+        "git init -q ../part; (cd ../part; echo '{}' > a.h
          git add .; {GIT} commit -qm Part); {GIT} submodule -q add ../part part
-         echo '#include \"part/a.h\"' > a.c"
+         echo '#include \"part/a.h\"' > a.c",
+        costing("a", 1000)
     ));
     save(&project, "Use a submodule");
     project.shell("git tag -f start");

@@ -25,7 +25,7 @@ fn program(source: &str) -> Project {
 }
 
 fn compare(project: &Project, arguments: &str) -> Run {
-    project.perfsect(&format!("compare --json --seed 1 {arguments}"))
+    project.perfsect(&format!("compare --json {arguments}"))
 }
 
 #[track_caller]
@@ -225,7 +225,7 @@ fn bisect_crashing(when: &str) -> Run {
     );
     let project = Project::new(&[("bench.c", &source)]);
     project.perfsect(&format!(
-        "bisect --json --seed 1 --until object --good gcc --bad ../slow-gcc {COST} \
+        "bisect --json --until object --good gcc --bad ../slow-gcc {COST} \
          --build '$CC bench.c -o bench' --run ./bench --env LOG={}",
         project.beside("log").display()
     ))

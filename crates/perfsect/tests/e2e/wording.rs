@@ -16,7 +16,7 @@ fn program(a: &str, b: &str) -> Project {
 }
 
 fn bisect(project: &Project, options: &str) -> Run {
-    let common = "--build '$CC -O1 *.c -o bench' --run ./bench --seed 1 --out ../out";
+    let common = "--build '$CC -O1 *.c -o bench' --run ./bench --out ../out";
     project.perfsect(&format!("bisect {COST} {common} {options}"))
 }
 
