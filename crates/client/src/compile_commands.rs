@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::{snapshot::TreeOrigin, text_file, words};
 
 /// About 100,000 entries with long commands.
-const MOST_BYTES: u64 = 128 << 20;
+const MAX_BYTES: u64 = 128 << 20;
 
 /// Entries that call these run as they are, on both sides.
 const OTHER_LANGUAGES: [&str; 7] = ["as", "nasm", "yasm", "nvcc", "gfortran", "flang", "rustc"];
@@ -31,7 +31,7 @@ struct DatabaseEntry {
 }
 
 pub fn read(file: &Path, origin: &TreeOrigin) -> Result<Vec<ListedCompile>> {
-    let entries: Vec<DatabaseEntry> = serde_json::from_str(&text_file::read(file, MOST_BYTES)?)
+    let entries: Vec<DatabaseEntry> = serde_json::from_str(&text_file::read(file, MAX_BYTES)?)
         .map_err(|error| {
             anyhow!("{error}; it must be a JSON list, as CMake, Meson and Bear write")
         })?;

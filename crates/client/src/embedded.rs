@@ -47,12 +47,12 @@ pub async fn serve(state: &Path, policy: HostPolicy, mut signals: Signals) -> Re
         Err(holder) if holder.is_empty() || holder == listen.to_string() => return Ok(()),
         Err(holder) => bail!("a coordinator uses this --state; give --farm {holder}"),
     };
-    // Clients take the end of the claim for the end of this process.
+    // The claim is kept until exit, since that is how clients see that this process has ended.
     std::mem::forget(claim);
     tokio::spawn(handover::receive(handover::socket(state).listen().await?));
     let mut options =
-        perfsect_coordinator::Options::new(vec![listen], state.into(), Kind::Embedded);
-    options.most_bytes = policy.cache_bytes;
+        perfsect_coordinator::CoordinatorOptions::new(vec![listen], state.into(), Kind::Embedded);
+    options.max_bytes = policy.cache_bytes;
     let coordinator = Coordinator::open(options).await?;
     let options = perfsect_worker::WorkerOptions {
         farm: Dialer::local(socket(state)),
@@ -83,11 +83,11 @@ pub async fn serve(state: &Path, policy: HostPolicy, mut signals: Signals) -> Re
     served.and(worked)
 }
 
-/// A client's share in the farm.
+/// A client's attachment to the farm, which keeps it running.
 pub(crate) struct EmbeddedFarm {
     state: PathBuf,
     attachment: tonic::Streaming<Empty>,
-    /// If this client started it.
+    /// The farm's process, if this client started it.
     process: Option<Child>,
 }
 

@@ -12,12 +12,12 @@ use anyhow::{Context, Result};
 
 const LOCK: &str = "lock";
 
-/// That of a client or a coordinator.
+/// The state directory of a client or a coordinator.
 pub fn directory(given: Option<&Path>) -> Result<PathBuf> {
     make(given, "XDG_STATE_HOME", ".local/state")
 }
 
-/// That of a worker, which may be deleted.
+/// The state directory of a worker, which is only a cache.
 pub fn cache(given: Option<&Path>) -> Result<PathBuf> {
     make(given, "XDG_CACHE_HOME", ".cache")
 }

@@ -7,19 +7,19 @@ use anyhow::{Context, Result, anyhow, bail};
 /// The limit for options, secrets and scripts.
 pub const SMALL: u64 = 1 << 20;
 
-/// Without its byte-order mark.
-pub fn read(file: &Path, most_bytes: u64) -> Result<String> {
+/// Reads a UTF-8 file, without its byte-order mark.
+pub fn read(file: &Path, max_bytes: u64) -> Result<String> {
     let mut bytes = Vec::new();
-    fs::File::open(file)?.take(most_bytes + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > most_bytes {
-        bail!("the file is larger than {} MiB, the limit", most_bytes >> 20);
+    fs::File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        bail!("the file is larger than {} MiB, the limit", max_bytes >> 20);
     }
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.context("the file is not UTF-8 text; save it as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// One that holds a single value, such as a token.
+/// Reads a file that holds a single value, such as a token.
 pub fn parse<T: FromStr<Err: Display>>(file: &Path) -> Result<T> {
     read(file, SMALL)?.parse().map_err(|why| anyhow!("{why}"))
 }

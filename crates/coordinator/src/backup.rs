@@ -18,7 +18,7 @@ use crate::{
     journal::{FORMAT, Journal},
 };
 
-/// The journal at one moment. No blob is deleted for as long as it lives.
+/// A copy of the journal at one moment. No blob is deleted while this value exists.
 pub struct Snapshot {
     store: Store,
     digest: Digest,
@@ -33,7 +33,7 @@ impl Snapshot {
         journal.dump(&mut writer)?;
         let digest = writer.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
         let (size, records) = (store.size(digest)?, Box::new(store.reader(digest)?));
-        // It stays readable while it is open, and a crash leaves nothing behind.
+        // The open file stays readable after its removal, and a crash leaves nothing behind.
         store.remove(digest);
         Ok(Self { store: store.clone(), digest, size, records, _hold: hold })
     }

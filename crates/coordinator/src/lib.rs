@@ -23,18 +23,18 @@ use std::{
 
 use anyhow::{Context, Result};
 pub use backup::import;
-pub use credentials::{Credentials, Grant, Role};
+pub use credentials::{Credentials, Grant, TokenRole};
 use farm::{Farm, Message};
 use journal::Journal;
 pub use journal::Push;
 use metrics::Metrics;
 use perfsect_proto::Address;
 use perfsect_store::Store;
-pub use recipe::{Hook, Recipe};
+pub use recipe::{Hook, RecipePushes};
 use server::Listeners;
 use tokio::sync::{Notify, watch};
 
-pub struct Options {
+pub struct CoordinatorOptions {
     pub listen: Vec<Address>,
     /// Holds the journal, and the blobs under [`BLOBS`].
     pub state: PathBuf,
@@ -44,13 +44,13 @@ pub struct Options {
     pub silence: Duration,
     pub kind: Kind,
     /// Beyond this size, the working data of the oldest investigations is deleted.
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
-impl Options {
+impl CoordinatorOptions {
     pub fn new(listen: Vec<Address>, state: PathBuf, kind: Kind) -> Self {
         let (credentials, silence) = (Credentials::of_state(&state), perfsect_proto::SILENCE);
-        Self { listen, state, credentials, silence, kind, most_bytes: perfsect_store::USUAL_LIMIT }
+        Self { listen, state, credentials, silence, kind, max_bytes: perfsect_store::USUAL_LIMIT }
     }
 }
 
@@ -67,15 +67,15 @@ pub const BLOBS: &str = "blobs";
 
 /// A coordinator that holds its state and its sockets, and is ready to serve.
 pub struct Coordinator {
-    options: Options,
+    options: CoordinatorOptions,
     journal: Journal,
     store: Store,
     listeners: Listeners,
-    recipes: Vec<Recipe>,
+    recipes: Vec<RecipePushes>,
 }
 
 impl Coordinator {
-    pub async fn open(options: Options) -> Result<Self> {
+    pub async fn open(options: CoordinatorOptions) -> Result<Self> {
         let state = options.state.display();
         let store = Store::open(&options.state.join(BLOBS))
             .with_context(|| format!("cannot keep state in {state}; choose another --state"))?;
@@ -90,8 +90,8 @@ impl Coordinator {
     }
 
     /// Takes pushes at `/hooks/NAME`.
-    pub fn add_recipe(&mut self, hook: Hook) -> Recipe {
-        let recipe = Recipe::new(hook, self.journal.clone());
+    pub fn add_recipe(&mut self, hook: Hook) -> RecipePushes {
+        let recipe = RecipePushes::new(hook, self.journal.clone());
         self.recipes.push(recipe.clone());
         recipe
     }
@@ -115,7 +115,7 @@ impl Coordinator {
             move || {
                 let served = Farm::new(journal, store, options.kind, metrics).and_then(|farm| {
                     ready.send_replace(true);
-                    run(farm.bounded(options.most_bytes), &inbox)
+                    run(farm.bounded(options.max_bytes), &inbox)
                 });
                 ended.notify_one();
                 served
@@ -148,7 +148,8 @@ fn run(mut farm: Farm, inbox: &mpsc::Receiver<Message>) -> Result<()> {
         let (is_tick, is_last) =
             (matches!(message, Message::Tick), matches!(message, Message::Shutdown));
         farm.handle(born.elapsed(), message)?;
-        // From its end, so that a slow tick leaves time for the messages that have waited.
+        // Counted from the end of this tick, so that a slow one leaves time for the messages that
+        // have waited.
         if is_tick {
             next_tick = born.elapsed() + TICK;
         }

@@ -17,20 +17,21 @@ pub struct Hook {
     pub branch: String,
 }
 
-/// Its records are its own, so it does not wait for the farm's thread: a sender allows ten seconds.
+/// It writes to the journal without the farm's thread, because a webhook's sender waits only ten
+/// seconds.
 #[derive(Clone)]
-pub struct Recipe {
+pub struct RecipePushes {
     pub(crate) hook: Hook,
     journal: Journal,
     arrived: Arc<Notify>,
 }
 
-impl Recipe {
+impl RecipePushes {
     pub(crate) fn new(hook: Hook, journal: Journal) -> Self {
         Self { hook, journal, arrived: Arc::default() }
     }
 
-    /// Waits until over so many pushes have not been finished, and gives them oldest first.
+    /// Waits until more than `count` pushes are pending, and returns them oldest first.
     pub async fn more_than(&self, count: usize) -> Result<Vec<Push>> {
         loop {
             let (journal, name) = (self.journal.clone(), self.hook.name.clone());

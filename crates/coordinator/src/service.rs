@@ -31,13 +31,13 @@ use tokio_stream::{
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    farm::{Answer, Message, Submission},
+    farm::{Message, Responder, Submission},
     metrics::Metrics,
     scheduler::{LeaseId, Offer, WorkerId},
 };
 
-type Reply<T> = Result<Response<T>, Status>;
-type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+type RpcResult<T> = Result<Response<T>, Status>;
+type RpcStream<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 #[derive(Clone)]
 pub struct Service {
@@ -51,7 +51,7 @@ impl Service {
         self.messages.send(message).map_err(|_| stopping())
     }
 
-    pub async fn ask<T>(&self, message: impl FnOnce(Answer<T>) -> Message) -> Result<T, Status> {
+    pub async fn ask<T>(&self, message: impl FnOnce(Responder<T>) -> Message) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
         self.send(message(answer))?;
         answered.await.map_err(|_| stopping())?
@@ -63,22 +63,22 @@ fn stopping() -> Status {
 }
 
 /// Messages are small and a reader that lags only holds its own, so these queues are unbounded.
-fn stream<T: Send + 'static>() -> (mpsc::UnboundedSender<T>, Response<Replies<T>>) {
+fn stream<T: Send + 'static>() -> (mpsc::UnboundedSender<T>, Response<RpcStream<T>>) {
     let (sender, receiver) = mpsc::unbounded_channel();
     (sender, Response::new(Box::pin(UnboundedReceiverStream::new(receiver).map(Ok))))
 }
 
 #[tonic::async_trait]
 impl wire::farm_server::Farm for Service {
-    type WatchStream = Replies<wire::Event>;
-    type HoldStream = Replies<Empty>;
-    type TracksStream = Replies<wire::Track>;
-    type AttachStream = Replies<Empty>;
-    type WorkStream = Replies<ToWorker>;
-    type DownloadStream = Replies<Chunk>;
-    type ExportStream = Replies<Chunk>;
+    type WatchStream = RpcStream<wire::Event>;
+    type HoldStream = RpcStream<Empty>;
+    type TracksStream = RpcStream<wire::Track>;
+    type AttachStream = RpcStream<Empty>;
+    type WorkStream = RpcStream<ToWorker>;
+    type DownloadStream = RpcStream<Chunk>;
+    type ExportStream = RpcStream<Chunk>;
 
-    async fn submit(&self, request: Request<wire::SubmitRequest>) -> Reply<InvestigationId> {
+    async fn submit(&self, request: Request<wire::SubmitRequest>) -> RpcResult<InvestigationId> {
         let wire::SubmitRequest { spec_json, key, detached } = request.into_inner();
         if Token::is_in(&spec_json) {
             return Err(Status::invalid_argument(
@@ -99,7 +99,7 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(InvestigationId { id }))
     }
 
-    async fn hold(&self, _: Request<Empty>) -> Reply<Self::HoldStream> {
+    async fn hold(&self, _: Request<Empty>) -> RpcResult<Self::HoldStream> {
         let (hold, (sender, response)) = (self.store.hold()?, stream());
         tokio::spawn(async move {
             sender.closed().await;
@@ -108,7 +108,7 @@ impl wire::farm_server::Farm for Service {
         Ok(response)
     }
 
-    async fn tracks(&self, request: Request<wire::WatchName>) -> Reply<Self::TracksStream> {
+    async fn tracks(&self, request: Request<wire::WatchName>) -> RpcResult<Self::TracksStream> {
         let (name, (sender, response)) = (Some(request.into_inner().name), stream());
         for track in self.ask(|answer| Message::Tracks(name, watch::MOST_POINTS, answer)).await? {
             let _ = sender.send(wire::Track { track_json: perfsect_proto::encode(&track) });
@@ -116,7 +116,7 @@ impl wire::farm_server::Farm for Service {
         Ok(response)
     }
 
-    async fn store_track(&self, request: Request<wire::Track>) -> Reply<Empty> {
+    async fn store_track(&self, request: Request<wire::Track>) -> RpcResult<Empty> {
         let mut json = request.into_inner().track_json;
         Token::redact(&mut json);
         let track: Box<Track> = perfsect_proto::decode(&json)?;
@@ -126,40 +126,40 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(Empty {}))
     }
 
-    async fn watch(&self, request: Request<InvestigationId>) -> Reply<Self::WatchStream> {
+    async fn watch(&self, request: Request<InvestigationId>) -> RpcResult<Self::WatchStream> {
         let (id, (watcher, response)) = (request.into_inner().id, stream());
         self.ask(|answer| Message::Watch(id, watcher, answer)).await?;
         Ok(response)
     }
 
-    async fn cancel(&self, request: Request<InvestigationId>) -> Reply<Empty> {
+    async fn cancel(&self, request: Request<InvestigationId>) -> RpcResult<Empty> {
         self.ask(|answer| Message::Cancel(request.into_inner().id, answer)).await?;
         Ok(Response::new(Empty {}))
     }
 
-    async fn resume(&self, request: Request<wire::ResumeRequest>) -> Reply<InvestigationId> {
+    async fn resume(&self, request: Request<wire::ResumeRequest>) -> RpcResult<InvestigationId> {
         let wire::ResumeRequest { id, budget_milliseconds } = request.into_inner();
         let more = budget_milliseconds.map(Duration::from_millis);
         let id = self.ask(|answer| Message::Resume(id, more, answer)).await?;
         Ok(Response::new(InvestigationId { id }))
     }
 
-    async fn recall(&self, request: Request<InvestigationId>) -> Reply<Digests> {
+    async fn recall(&self, request: Request<InvestigationId>) -> RpcResult<Digests> {
         let blob = self.ask(|answer| Message::Recall(request.into_inner().id, answer)).await?;
         Ok(Response::new(Digests::from_iter([blob])))
     }
 
-    async fn status(&self, _: Request<Empty>) -> Reply<wire::FarmStatus> {
+    async fn status(&self, _: Request<Empty>) -> RpcResult<wire::FarmStatus> {
         let status_json = perfsect_proto::encode(&self.ask(Message::Status).await?);
         Ok(Response::new(wire::FarmStatus { status_json }))
     }
 
-    async fn collect(&self, request: Request<wire::CollectRequest>) -> Reply<wire::Collected> {
-        let most_bytes = request.get_ref().most_bytes;
-        Ok(Response::new(self.ask(|answer| Message::Collect(most_bytes, answer)).await?))
+    async fn collect(&self, request: Request<wire::CollectRequest>) -> RpcResult<wire::Collected> {
+        let max_bytes = request.get_ref().most_bytes;
+        Ok(Response::new(self.ask(|answer| Message::Collect(max_bytes, answer)).await?))
     }
 
-    async fn export(&self, _: Request<Empty>) -> Reply<Self::ExportStream> {
+    async fn export(&self, _: Request<Empty>) -> RpcResult<Self::ExportStream> {
         let snapshot = self.ask(Message::Export).await?;
         let (sender, chunks) = mpsc::channel(4);
         tokio::task::spawn_blocking(move || {
@@ -171,7 +171,7 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(Box::pin(ReceiverStream::new(chunks))))
     }
 
-    async fn attach(&self, _: Request<Empty>) -> Reply<Self::AttachStream> {
+    async fn attach(&self, _: Request<Empty>) -> RpcResult<Self::AttachStream> {
         let (sender, response) = stream();
         self.ask(Message::Attach).await?;
         let messages = self.messages.clone();
@@ -182,7 +182,7 @@ impl wire::farm_server::Farm for Service {
         Ok(response)
     }
 
-    async fn work(&self, request: Request<Streaming<FromWorker>>) -> Reply<Self::WorkStream> {
+    async fn work(&self, request: Request<Streaming<FromWorker>>) -> RpcResult<Self::WorkStream> {
         static CONNECTED: AtomicU64 = AtomicU64::new(0);
         let mut incoming = request.into_inner();
         let first = incoming.message().await?.and_then(|first| first.message);
@@ -202,7 +202,7 @@ impl wire::farm_server::Farm for Service {
             building_cores,
             labels,
             roles,
-            is_resting: false,
+            is_quarantined: false,
         };
         let (id, (orders, response)) =
             (WorkerId(CONNECTED.fetch_add(1, Ordering::Relaxed)), stream());
@@ -230,7 +230,7 @@ impl wire::farm_server::Farm for Service {
         Ok(response)
     }
 
-    async fn missing(&self, request: Request<Digests>) -> Reply<Digests> {
+    async fn missing(&self, request: Request<Digests>) -> RpcResult<Digests> {
         let (digests, store) = (request.get_ref().parse()?.into_iter(), self.store.clone());
         let missing = move || {
             // The caller is about to name the others, and may have written them here itself.
@@ -241,7 +241,7 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(tokio::task::spawn_blocking(missing).await.map_err(|_| stopping())?))
     }
 
-    async fn upload(&self, request: Request<Streaming<Chunk>>) -> Reply<Empty> {
+    async fn upload(&self, request: Request<Streaming<Chunk>>) -> RpcResult<Empty> {
         let chunks = counted(request.into_inner(), self.metrics.received_bytes.clone());
         let mut blobs = Vec::new();
         let note = |chunk: &Chunk| blobs.extend(perfsect_proto::digest(&chunk.digest).ok());
@@ -250,7 +250,7 @@ impl wire::farm_server::Farm for Service {
         Ok(Response::new(Empty {}))
     }
 
-    async fn download(&self, request: Request<Digests>) -> Reply<Self::DownloadStream> {
+    async fn download(&self, request: Request<Digests>) -> RpcResult<Self::DownloadStream> {
         let chunks = transfer::send(self.store.clone(), request.get_ref().parse()?);
         let chunks = chunks.map(|chunk| chunk.map_err(|e| Status::data_loss(e.to_string())));
         Ok(Response::new(Box::pin(counted(chunks, self.metrics.sent_bytes.clone()))))

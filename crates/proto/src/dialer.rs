@@ -26,21 +26,21 @@ use crate::{
 /// A network that drops packets would otherwise hold a caller for minutes.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 
-pub type Client = FarmClient<InterceptedService<Channel, Badge>>;
+pub type Client = FarmClient<InterceptedService<Channel, CallHeaders>>;
 
 /// An address, with all that it takes to get in there.
 #[derive(Clone)]
 pub struct Dialer {
     address: Address,
-    badge: Badge,
+    call_headers: CallHeaders,
     tls: Option<TlsConnector>,
 }
 
 /// Puts the caller's release and token on each call.
 #[derive(Clone)]
-pub struct Badge(Option<AsciiMetadataValue>);
+pub struct CallHeaders(Option<AsciiMetadataValue>);
 
-impl Interceptor for Badge {
+impl Interceptor for CallHeaders {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let headers = request.metadata_mut();
         if !headers.contains_key(release::HEADER) {
@@ -56,7 +56,7 @@ impl Interceptor for Badge {
 impl Dialer {
     /// For a Unix socket, which needs no token.
     pub fn local(socket: Socket) -> Self {
-        Self { address: Address::Unix(socket), badge: Badge(None), tls: None }
+        Self { address: Address::Unix(socket), call_headers: CallHeaders(None), tls: None }
     }
 
     /// Without `ca`, a certificate must come from an authority that the system trusts.
@@ -75,8 +75,8 @@ impl Dialer {
             format!("Bearer {}", token.reveal()).parse().expect("a token is ASCII");
         // This keeps it out of the HTTP libraries' logs.
         bearer.set_sensitive(true);
-        let tls = tcp.has_tls().then(|| trusting(ca)).transpose()?;
-        Ok(Self { address, badge: Badge(Some(bearer)), tls })
+        let tls = tcp.has_tls().then(|| tls_connector(ca)).transpose()?;
+        Ok(Self { address, call_headers: CallHeaders(Some(bearer)), tls })
     }
 
     pub async fn connect(&self) -> io::Result<Client> {
@@ -85,7 +85,7 @@ impl Dialer {
     }
 
     /// A connection for any of the coordinator's gRPC services.
-    pub async fn open(&self) -> io::Result<InterceptedService<Channel, Badge>> {
+    pub async fn open(&self) -> io::Result<InterceptedService<Channel, CallHeaders>> {
         let opening = async {
             let tcp = match &self.address {
                 Address::Unix(socket) => {
@@ -104,7 +104,7 @@ impl Dialer {
         };
         let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "there was no answer");
         let channel = tokio::time::timeout(TIME_TO_CONNECT, opening).await.map_err(silent)??;
-        Ok(InterceptedService::new(channel, self.badge.clone()))
+        Ok(InterceptedService::new(channel, self.call_headers.clone()))
     }
 
     /// Why [`Self::connect`] failed, for the user.
@@ -160,7 +160,7 @@ async fn channel(
         .map_err(io::Error::other)
 }
 
-fn trusting(ca: Option<&Path>) -> io::Result<TlsConnector> {
+fn tls_connector(ca: Option<&Path>) -> io::Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     if let Some(path) = ca {
         let bad = |why: &dyn std::fmt::Display| {

@@ -29,8 +29,8 @@ pub mod wire {
 /// it. That is what ends the leases of a worker that is cut off.
 pub const SILENCE: std::time::Duration = std::time::Duration::from_secs(40);
 
-/// For TLS at both ends. rustls frowns on ring for its lack of post-quantum key exchange, but it is
-/// much the smaller build, and a small board has to make it too.
+/// For TLS at both ends. rustls deprecates ring for its lack of post-quantum key exchange, but it is
+/// much the smaller build, and perfsect must build on small boards too.
 #[allow(deprecated)]
 pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
@@ -39,7 +39,7 @@ pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
 /// Whether the coordinator said no, as opposed to being lost. Asking again at once will not help.
 pub fn is_refusal(status: &Status) -> bool {
     use Code::*;
-    // Only a status that the transport made up has a source.
+    // A status has a source only if it comes from the transport, not from the coordinator.
     std::error::Error::source(status).is_none()
         && matches!(
             status.code(),
@@ -71,8 +71,8 @@ pub fn digest(bytes: &[u8]) -> Result<Digest, Status> {
 impl wire::Digests {
     pub fn parse(&self) -> Result<Vec<Digest>, Status> {
         if self.digests.len() > limits::DIGESTS {
-            let most = limits::DIGESTS;
-            return Err(Status::out_of_range(format!("a call may name {most} digests; split it")));
+            let max = limits::DIGESTS;
+            return Err(Status::out_of_range(format!("a call may name {max} digests; split it")));
         }
         self.digests.iter().map(|bytes| digest(bytes)).collect()
     }

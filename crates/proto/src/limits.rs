@@ -26,7 +26,7 @@ pub const REQUEST_BYTES: usize = 64 << 10;
 /// As large as a whole tree may be.
 pub const BLOB_BYTES: u64 = 20 << 30;
 
-/// In one call.
+/// Digests in one call.
 pub const DIGESTS: usize = 100_000;
 
 /// Investigations that run at once.
@@ -35,16 +35,16 @@ pub const RUNNING: usize = 256;
 /// What a worker says about itself.
 pub const HELLO_BYTES: usize = 16 << 10;
 
-/// With one token that reads or submits, after a burst of [`CALLS_AT_ONCE`].
+/// Calls with one token that reads or submits, after a burst of [`CALLS_AT_ONCE`].
 pub const CALLS_A_SECOND: u32 = 50;
 pub const CALLS_AT_ONCE: u32 = 500;
 
 /// Calls that are open on one connection. A worker has up to one for each core, and one more.
 pub const STREAMS: u32 = 1024;
 
-/// Over TCP.
+/// Open connections over TCP.
 pub const CONNECTIONS: usize = 10_000;
 
 /// Connections from one address that have shown no valid token yet, and how long each may take.
-pub const STRANGERS: usize = 1024;
+pub const UNAUTHENTICATED: usize = 1024;
 pub const TIME_TO_SHOW_TOKEN: Duration = Duration::from_secs(20);

@@ -66,8 +66,8 @@ fn batches(digests: impl IntoIterator<Item = Digest>) -> Vec<Digests> {
 /// The chunks of these blobs, up to the first that cannot be read. They are read only as they are
 /// asked for, so a slow receiver holds no thread.
 pub fn send(store: Store, digests: Vec<Digest>) -> impl Stream<Item = io::Result<Chunk>> + Send {
-    let source = Source { store, waiting: digests.into_iter(), open: None };
-    let batches = stream::try_unfold(source, async |mut source: Source| {
+    let source = ChunkReader { store, waiting: digests.into_iter(), open: None };
+    let batches = stream::try_unfold(source, async |mut source: ChunkReader| {
         if source.open.is_none() && source.waiting.len() == 0 {
             return io::Result::Ok(None);
         }
@@ -77,13 +77,13 @@ pub fn send(store: Store, digests: Vec<Digest>) -> impl Stream<Item = io::Result
     batches.try_flatten()
 }
 
-struct Source {
+struct ChunkReader {
     store: Store,
     waiting: vec::IntoIter<Digest>,
     open: Option<(Digest, Box<dyn Read + Send>)>,
 }
 
-impl Source {
+impl ChunkReader {
     /// A chunk of a large blob, or several small ones.
     fn read(&mut self) -> io::Result<Vec<Chunk>> {
         let (mut chunks, mut bytes) = (Vec::new(), 0);

@@ -90,7 +90,7 @@ fn signed(id: &str, timestamp: &str, body: &[u8]) -> Vec<u8> {
     [format!("{id}.{timestamp}.").as_bytes(), body].concat()
 }
 
-/// In a time that tells nothing of how alike they are.
+/// Compares in constant time.
 fn is_same(key: &Key, given: &str, expected: &str) -> bool {
     hmac::verify(key, given.as_bytes(), hmac::sign(key, expected.as_bytes()).as_ref()).is_ok()
 }

@@ -6,7 +6,7 @@ mod root;
 mod user;
 mod workspace;
 
-pub use blobs::{BlobWriter, Hold, JOURNAL, Reference, Store};
+pub use blobs::{BlobReference, BlobWriter, Hold, JOURNAL, Store};
 pub use room::{check_room, free_bytes};
 pub use root::Root;
 pub use user::{Acting, User};

@@ -20,11 +20,11 @@ const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
 pub struct Workspace {
     root: Root,
     /// What was written, and how it looked then.
-    placed: HashMap<String, (Entry, Stamp)>,
+    placed: HashMap<String, (Entry, FileStamp)>,
 }
 
 #[derive(PartialEq)]
-struct Stamp {
+struct FileStamp {
     inode: u64,
     size: u64,
     mode: u32,
@@ -33,7 +33,7 @@ struct Stamp {
     changed: (i64, i64),
 }
 
-impl From<&Metadata> for Stamp {
+impl From<&Metadata> for FileStamp {
     fn from(file: &Metadata) -> Self {
         let (modified, changed) =
             ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
@@ -89,7 +89,7 @@ impl Workspace {
         directory: &Path,
         wanted: &BTreeMap<&str, &Entry>,
         missing: &mut BTreeSet<&str>,
-        kept: &mut HashMap<String, (Entry, Stamp)>,
+        kept: &mut HashMap<String, (Entry, FileStamp)>,
     ) -> io::Result<()> {
         for found in fs::read_dir(directory)? {
             let found = found?;
@@ -108,7 +108,7 @@ impl Workspace {
             match self.placed.remove_entry(path) {
                 Some((path, (entry, stamp)))
                     if wanted.get(path.as_str()) == Some(&&entry)
-                        && stamp == Stamp::from(&metadata) =>
+                        && stamp == FileStamp::from(&metadata) =>
                 {
                     kept.insert(path, (entry, stamp));
                 }
@@ -131,7 +131,7 @@ impl Workspace {
                 file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO)?;
             }
         }
-        let stamp = Stamp::from(&absolute.symlink_metadata()?);
+        let stamp = FileStamp::from(&absolute.symlink_metadata()?);
         self.placed.insert(path.to_owned(), (entry.clone(), stamp));
         Ok(())
     }
@@ -141,7 +141,7 @@ impl Workspace {
         if let Some((Entry::File(_) | Entry::Executable(_), stamp)) = self.placed.get_mut(path) {
             let file = File::open(self.root.join(path))?;
             file.set_modified(time)?;
-            *stamp = Stamp::from(&file.metadata()?);
+            *stamp = FileStamp::from(&file.metadata()?);
         }
         Ok(())
     }
@@ -149,7 +149,10 @@ impl Workspace {
     /// Whether a file that [`Self::sync`] placed has not been written since.
     pub fn is_untouched(&self, path: &str) -> bool {
         self.placed.get(path).is_some_and(|(_, stamp)| {
-            self.root.join(path).symlink_metadata().is_ok_and(|file| *stamp == Stamp::from(&file))
+            self.root
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|file| *stamp == FileStamp::from(&file))
         })
     }
 
@@ -161,7 +164,7 @@ impl Workspace {
             let found = found?;
             let Some(path) = self.root.relative(found.path()) else { continue };
             let entry = match self.placed.get(path) {
-                Some((entry, stamp)) if *stamp == Stamp::from(&found.metadata()?) => {
+                Some((entry, stamp)) if *stamp == FileStamp::from(&found.metadata()?) => {
                     Some(entry.clone())
                 }
                 _ => self.root.store_entry(store, found.path())?,

@@ -7,7 +7,7 @@ use perfsect_model::{Sides, history::CommitId};
 const LONGEST_SUBJECT: usize = 200;
 
 /// A commit with its subject.
-pub type Titled = (CommitId, String);
+pub type TitledCommit = (CommitId, String);
 
 pub struct Branch {
     pub git: Git,
@@ -34,21 +34,26 @@ impl Branch {
         self.git.commit(&format!("{}^", self.tip)).unwrap_or_else(|| self.tip.clone())
     }
 
-    pub fn titled(&self, commit: CommitId) -> Result<Titled> {
+    pub fn titled(&self, commit: CommitId) -> Result<TitledCommit> {
         Ok(self.list(&["--no-walk", &commit, "--"])?.pop().unwrap_or((commit, String::new())))
     }
 
-    /// At most so many of the commits after `last` that touch `paths`, the latest included.
-    pub fn news(&self, last: &str, paths: &[String], most: usize) -> Result<Vec<Titled>> {
+    /// Up to `max` evenly spaced commits after `last` that touch `paths`, always with the latest.
+    pub fn new_commits(
+        &self,
+        last: &str,
+        paths: &[String],
+        max: usize,
+    ) -> Result<Vec<TitledCommit>> {
         let range = format!("{last}..{}", self.tip);
         let words = ["--first-parent", "--reverse", &range, "--"];
         let all = self
             .list(&words.into_iter().chain(paths.iter().map(String::as_str)).collect::<Vec<_>>())?;
-        let count = most.min(all.len());
+        let count = max.min(all.len());
         Ok((1..=count).map(|nth| all[nth * all.len() / count - 1].clone()).collect())
     }
 
-    /// As [`FarmSite::within`](perfsect_search::watch::Site::within). None are if an end is gone.
+    /// As [`FarmSite::within`](perfsect_search::watch::Site::within). It is empty if an end is gone.
     pub fn within(
         &self,
         commits: &[&str],
@@ -65,7 +70,7 @@ impl Branch {
         self.git.output(&words, "").unwrap_or_default().lines().filter_map(step).collect()
     }
 
-    fn list(&self, words: &[&str]) -> Result<Vec<Titled>> {
+    fn list(&self, words: &[&str]) -> Result<Vec<TitledCommit>> {
         let listed = self.git.output(&[&["rev-list", "--format=oneline"], words].concat(), "")?;
         let titled = |line: &str| {
             let (commit, subject) = line.split_once(' ').unwrap_or((line, ""));

@@ -14,7 +14,7 @@ use perfsect_search::watch::{self, Lookout, Policy, Site as _};
 
 use crate::{
     WatchSettings, WatchedBenchmark,
-    branch::{Branch, Titled},
+    branch::{Branch, TitledCommit},
     notices::Notifier,
     site::{FarmSite, RoundError},
 };
@@ -91,11 +91,11 @@ pub async fn run_round(
 async fn follow(site: &mut FarmSite<'_, '_>) -> Result<Round, RoundError> {
     let (settings, branch) = (site.settings, site.branch);
     let mut stored = read_tracks(site.farm, &settings.name).await?;
-    let (mut tracks, mut news) = (Vec::new(), Vec::new());
+    let (mut tracks, mut new_commits) = (Vec::new(), Vec::new());
     for benchmark in &settings.benchmarks {
         let known = stored.extract_if(.., |track| track.benchmark == benchmark.name).next();
-        let mut track = take_up(settings, branch, known, benchmark).map_err(Error::Usage)?;
-        news.push(
+        let mut track = track_for(settings, branch, known, benchmark).map_err(Error::Usage)?;
+        new_commits.push(
             commits_to_measure(settings, branch, &mut track).map_err(Error::Usage)?.into_iter(),
         );
         tracks.push(track);
@@ -117,7 +117,7 @@ async fn follow(site: &mut FarmSite<'_, '_>) -> Result<Round, RoundError> {
                 policy: policy(settings, benchmark, suite),
                 track: &mut tracks[index],
             };
-            if let Some((commit, subject)) = news[index].next() {
+            if let Some((commit, subject)) = new_commits[index].next() {
                 is_busy = true;
                 lookout.observe(commit, subject).await?;
                 eprintln!("{}", printable(&perfsect_report::dashboard::progress(lookout.track)));
@@ -157,7 +157,7 @@ async fn read_tracks(farm: &mut Connection<'_>, name: &str) -> Result<Vec<Track>
 }
 
 /// The track that the farm has, or a new one.
-fn take_up(
+fn track_for(
     settings: &WatchSettings,
     branch: &Branch,
     known: Option<Track>,
@@ -192,7 +192,7 @@ fn commits_to_measure(
     settings: &WatchSettings,
     branch: &Branch,
     track: &mut Track,
-) -> Result<Vec<Titled>> {
+) -> Result<Vec<TitledCommit>> {
     let last = track.points.last().context("the farm has lost the track's points")?;
     if branch.git.commit(&track.anchor.commit).is_none() {
         let mut measured = track.points.iter().rev().take(POINTS_TO_FALL_BACK_ON);
@@ -209,9 +209,9 @@ fn commits_to_measure(
         track.anchor = Anchor { commit, level, since: last.number + 1 };
     }
     let from = branch.git.commit(&last.commit).unwrap_or_else(|| track.anchor.commit.clone());
-    let mut news = branch.news(&from, &settings.paths, settings.max_commits)?;
-    news.retain(|(commit, _)| *commit != track.anchor.commit);
-    Ok(news)
+    let mut new_commits = branch.new_commits(&from, &settings.paths, settings.max_commits)?;
+    new_commits.retain(|(commit, _)| *commit != track.anchor.commit);
+    Ok(new_commits)
 }
 
 fn policy(settings: &WatchSettings, benchmark: &WatchedBenchmark, suite: f64) -> Policy {

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
-    context::{Core, Worker},
+    context::{Core, WorkerState},
     history::Workshops,
     host::{self, Held},
     launcher::{Death, Remote},
@@ -115,7 +115,7 @@ enum Disconnection {
 }
 
 struct Leases {
-    worker: Arc<Worker>,
+    worker: Arc<WorkerState>,
     workshops: Arc<Workshops>,
     idle: HashMap<u32, Core>,
     /// The first CPU of each lease, whose [`Core`] it has taken.
@@ -253,7 +253,7 @@ impl Leases {
 
 /// The lease's cores, or others in their place where another worker has them.
 fn hold(
-    worker: &Worker,
+    worker: &WorkerState,
     core: &Core,
     lease: &Lease,
     delayed: mpsc::UnboundedSender<u64>,

@@ -28,7 +28,7 @@ pub use examination::{Examination, examine};
 pub use helper::INTERNAL;
 pub use host::Cpus;
 pub use internal::run_internal;
-pub use launcher::Limits;
+pub use launcher::TaskLimits;
 pub use noise_check::{NoiseChecks, Tolerance};
 pub use options::{HostPolicy, WorkerOptions};
 pub use task_user::TaskUser;

@@ -54,7 +54,8 @@ impl GroupKills {
         TaskStart { kills: self.kills(), begun: before + 1, was_alone: before == ended }
     }
 
-    /// Ends a task. One that fails as the farm's fault is tried again, at last alone.
+    /// Corrects a task's outcome if the group was killed while it ran. A failure of the farm is
+    /// tried again, the last time alone.
     pub fn vet(&self, start: TaskStart, outcome: Result<Reply, Failure>) -> Result<Reply, Failure> {
         let was_alone = start.was_alone && self.begun.load(SeqCst) == start.begun;
         self.ended.fetch_add(1, SeqCst);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use perfsect_model::spec::environment::Values;
 use perfsect_proto::Dialer;
 
-use crate::{host::Cpus, launcher::Limits, noise_check::NoiseChecks, task_user::TaskUser};
+use crate::{host::Cpus, launcher::TaskLimits, noise_check::NoiseChecks, task_user::TaskUser};
 
 pub struct WorkerOptions {
     pub farm: Dialer,
@@ -30,7 +30,7 @@ pub struct HostPolicy {
     pub task_user: Option<TaskUser>,
     /// Files that such a user must not be able to read.
     pub secrets: Vec<PathBuf>,
-    pub limits: Limits,
+    pub limits: TaskLimits,
     pub noise_checks: NoiseChecks,
     /// How large its cache of blobs may grow.
     pub cache_bytes: u64,

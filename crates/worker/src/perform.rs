@@ -18,7 +18,7 @@ use perfsect_toolchain::Fingerprint;
 
 use crate::{
     build::{self, compile_time},
-    context::{Context, Core, Worker},
+    context::{Context, Core, WorkerState},
     disk_space,
     history::{self, Workshops},
     host::Held,
@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub fn perform(
-    worker: &Worker,
+    worker: &WorkerState,
     workshops: &Workshops,
     client: Client,
     core: &mut Core,

@@ -23,6 +23,7 @@ pub fn directory() -> Result<TempDir> {
     directory.context("cannot make a scratch directory; check TMPDIR")
 }
 
+/// Makes the tasks' user, if there is one, the owner of a directory.
 pub fn give(directory: &Path, user: Option<&TaskUser>) -> Result<()> {
     let Some(TaskUser { name, ids, .. }) = user else { return Ok(()) };
     chown(directory, Some(ids.uid), Some(ids.gid))

@@ -8,7 +8,7 @@ use perfsect_store::Store;
 use perfsect_toolchain::FileHashes;
 
 use crate::{
-    context::{Cache, Compilers, Core, Worker},
+    context::{Cache, Compilers, Core, WorkerState},
     history::Workshops,
     host::{self, CoreLocks, Cpus, System, Topology, Tuning},
     launcher::Confinement,
@@ -23,7 +23,7 @@ const TUNING: &str = "tuning";
 
 /// A worker that is ready to connect.
 pub struct PreparedWorker {
-    pub worker: Worker,
+    pub worker: WorkerState,
     pub workshops: Workshops,
     pub topology: Topology,
     /// By CPU.
@@ -62,7 +62,7 @@ pub fn prepare(options: &WorkerOptions) -> Result<PreparedWorker> {
     let cores =
         cpus.iter().map(|cpu| Ok((*cpu, Core::new(&confinement)?))).collect::<Result<_>>()?;
     let locks = Arc::new(CoreLocks::new(&system, &topology, &directory)?);
-    let worker = Worker {
+    let worker = WorkerState {
         store,
         cache: Cache::new(policy.cache_bytes),
         runtime: tokio::runtime::Handle::current(),

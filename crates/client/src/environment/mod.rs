@@ -25,20 +25,21 @@ use crate::snapshot::TreeOrigin;
 /// The build's shell sets these anew, or they belong to the make or cargo that started perfsect.
 const OF_THE_CALLER: &str = "_ PWD OLDPWD SHLVL TMPDIR MFLAGS MAKELEVEL CARGO_MAKEFLAGS";
 
-/// In a hook or under `git rebase --exec`, these would lead the build's git commands to the user's
+/// In a hook or under `git rebase --exec`, these would lead every git command to the caller's own
 /// repository. They are those of `git rev-parse --local-env-vars` that git itself clears for a
 /// submodule, and two that only a receiving hook has.
-const OF_A_REPOSITORY: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR \
+pub(crate) const OF_A_REPOSITORY: &str = "GIT_DIR GIT_WORK_TREE GIT_IMPLICIT_WORK_TREE GIT_COMMON_DIR \
     GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_CONFIG GIT_GRAFT_FILE \
     GIT_SHALLOW_FILE GIT_NO_REPLACE_OBJECTS GIT_REPLACE_REF_BASE GIT_PREFIX \
     GIT_INTERNAL_SUPER_PREFIX GIT_QUARANTINE_PATH GIT_NAMESPACE";
 
 const TARGET_DIRECTORIES: [&str; 2] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"];
 
-/// In the state directory, and in no backup.
+/// The key that withheld values are hashed with. It is in the state directory, and in no backup.
 const KEY_FILE: &str = "environment.key";
 
-/// Those of this process. They go to its embedded farm, and nowhere else.
+/// The values that this process has withheld from its specs. They go to its embedded farm, and
+/// nowhere else.
 pub static VALUES: LazyLock<Values> = LazyLock::new(Values::default);
 
 /// Where a spec is going.
@@ -118,8 +119,8 @@ pub fn fill(
     warnings
 }
 
-/// A worker stops where it sees that a build refers to one, but a name can be put together in ways
-/// that it does not see.
+/// Lists the variables that the pool does not get. A worker stops if it sees that a build refers to
+/// one, but a build can compose a name in ways that it does not see.
 fn tell_what_stays(environment: &Environment) {
     static TOLD: Once = Once::new();
     let stays = |(name, stored): &(&String, &String)| {
@@ -142,7 +143,7 @@ pub(crate) fn public() -> Environment {
     text.filter(|(name, value)| is_public(name, value)).collect()
 }
 
-/// What a build gets. A value that is not text is None.
+/// The variables that a build gets. A value that is not text is None.
 fn inherited() -> impl Iterator<Item = (String, Option<String>)> {
     env::vars_os().filter_map(|(name, value)| {
         let name = name.into_string().ok()?;
@@ -157,7 +158,7 @@ fn inherited() -> impl Iterator<Item = (String, Option<String>)> {
     })
 }
 
-/// The descriptors that it names are not the build's.
+/// The jobserver's file descriptors are not open in the build.
 fn without_jobserver(flags: String) -> String {
     Vec::from_iter(flags.split(' ').filter(|word| !word.starts_with("--jobserver-"))).join(" ")
 }

@@ -15,31 +15,11 @@ use perfsect_model::{Digest, history::CommitId};
 use perfsect_store::Store;
 
 use super::promisor::Promisors;
+use crate::environment::OF_A_REPOSITORY;
 
-/// A hook or `git bisect run` sets these for its own repository, which may not be the one in hand.
-/// They are those of `git rev-parse --local-env-vars` but for the settings, and those that change
-/// what a revision or a path means.
-const MISLEADING: [&str; 19] = [
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_CONFIG",
-    "GIT_DIR",
-    "GIT_GLOB_PATHSPECS",
-    "GIT_GRAFT_FILE",
-    "GIT_ICASE_PATHSPECS",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_LITERAL_PATHSPECS",
-    "GIT_NAMESPACE",
-    "GIT_NOGLOB_PATHSPECS",
-    "GIT_NO_REPLACE_OBJECTS",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    QUARANTINE,
-    "GIT_REPLACE_REF_BASE",
-    "GIT_SHALLOW_FILE",
-    "GIT_WORK_TREE",
-];
+/// These change what a revision or a path means.
+const MISLEADING: [&str; 4] =
+    ["GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS"];
 
 /// Where a push's objects lie while its `pre-receive` hook runs.
 const QUARANTINE: &str = "GIT_QUARANTINE_PATH";
@@ -162,7 +142,9 @@ impl Git {
             .args(self.settings.iter().flat_map(|setting| ["-c", setting]))
             .args(words)
             .current_dir(&self.top);
-        MISLEADING.iter().for_each(|name| _ = git.env_remove(name));
+        for name in OF_A_REPOSITORY.split_whitespace().chain(MISLEADING) {
+            git.env_remove(name);
+        }
         git.envs(self.variables.iter().cloned());
         // Nobody may be there to answer.
         git.env("GIT_TERMINAL_PROMPT", "0");
@@ -185,7 +167,7 @@ impl Git {
     }
 }
 
-/// Then it may need the terminal, to ask for a password.
+/// Whether a command talks to a remote. If so it may need the terminal, to ask for a password.
 fn fetches(words: &[&str]) -> bool {
     ["fetch", "ls-remote", "submodule"].contains(&words[0])
 }

@@ -29,7 +29,7 @@ pub use untracked::untracked;
 use crate::snapshot::Uploads;
 
 /// LLVM gains about 40,000 commits a year.
-const MOST_COMMITS: usize = 500_000;
+const MAX_COMMITS: usize = 500_000;
 
 const UNSHALLOW: &str = "this is a shallow clone; run `git fetch --unshallow --tags` in it";
 
@@ -64,8 +64,8 @@ impl GitSource {
     }
 }
 
-/// Two commits as though they were neighbours. The good one is often the same as last time, so it
-/// has a pack of its own, and the bad one's holds only what differs.
+/// Describes two commits as though one were the parent of the other. The good one is often the same
+/// as last time, so it has a pack of its own, and the bad one's holds only what differs.
 pub fn read_ends(
     git: &Git,
     revisions: Sides<&str>,
@@ -118,16 +118,16 @@ pub fn read(
         ),
     };
     let range = format!("{}...{}", ends.good, ends.bad);
-    let most = format!("--max-count={}", MOST_COMMITS + 1);
+    let max = format!("--max-count={}", MAX_COMMITS + 1);
     let family = |line: &str| {
         let mut commits = line.split(' ').map(str::to_owned);
         (commits.next().unwrap_or_default(), commits.collect())
     };
     let parents: BTreeMap<CommitId, Vec<CommitId>> =
-        git.output(&["rev-list", "--parents", &most, &range], "")?.lines().map(family).collect();
+        git.output(&["rev-list", "--parents", &max, &range], "")?.lines().map(family).collect();
     ensure!(
-        parents.len() <= MOST_COMMITS,
-        "over {MOST_COMMITS} commits lie between {good} and {bad}; choose nearer ends"
+        parents.len() <= MAX_COMMITS,
+        "over {MAX_COMMITS} commits lie between {good} and {bad}; choose nearer ends"
     );
     ensure!(
         !is_shallow || !parents.values().any(Vec::is_empty),

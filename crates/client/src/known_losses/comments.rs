@@ -15,7 +15,7 @@ use toml_edit::{
 pub struct Orphans(String);
 
 impl Orphans {
-    /// Those that a blank line parts from a removed table are not about it alone, and so stay.
+    /// Comments that a blank line separates from a removed table are not about it alone, and so stay.
     pub fn take_from(&mut self, removed: &Table) {
         let parted = above(removed.decor()).rsplit_once("\n\n");
         if let Some((comments, _)) = parted.filter(|(comments, _)| comments.contains('#')) {

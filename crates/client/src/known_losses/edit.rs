@@ -70,8 +70,8 @@ fn key_of(site: &Site) -> (Class, &str, Option<&str>) {
     (site.lost.class(), &site.pass, site.lost.instruction())
 }
 
-fn take(left: &mut u64, most: u64) -> u64 {
-    let taken = most.min(*left);
+fn take(left: &mut u64, max: u64) -> u64 {
+    let taken = max.min(*left);
     *left -= taken;
     taken
 }

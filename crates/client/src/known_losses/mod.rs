@@ -21,7 +21,7 @@ use toml::Spanned;
 use crate::text_file;
 
 /// About half a million places.
-const MOST_BYTES: u64 = 32 << 20;
+const MAX_BYTES: u64 = 32 << 20;
 
 const HEADER: &str = "\
 # Losses of debug information that `perfsect debuglocs --known` accepts.
@@ -68,7 +68,7 @@ pub fn update(file: &Path, survey: &Survey, reason: &str) -> Result<()> {
 }
 
 fn text_of(file: &Path) -> Result<String> {
-    if file.exists() { text_file::read(file, MOST_BYTES) } else { Ok(HEADER.into()) }
+    if file.exists() { text_file::read(file, MAX_BYTES) } else { Ok(HEADER.into()) }
 }
 
 /// What a symlink points at, so that the link stays.

@@ -20,7 +20,8 @@ use perfsect_proto::Token;
 use perfsect_store::Store;
 use walkdir::{DirEntry, WalkDir};
 
-/// Files and bytes. The whole LLVM repository has a third as many files, and a tenth the bytes.
+/// The largest tree that is copied. The whole LLVM repository has a third as many files, and a
+/// tenth the bytes.
 const LIMIT: Size = Size { files: 500_000, bytes: 20 << 30 };
 
 /// Two commands are often compared in some large directory that they have no use for.
@@ -38,7 +39,7 @@ struct Size {
 #[derive(PartialEq)]
 pub enum SnapshotPurpose {
     Build,
-    /// Only these paths, which go beside the files of each commit.
+    /// Only these untracked paths are copied. They are added to the checkout of each commit.
     BesideHistory(HashSet<PathBuf>),
     Compare,
 }

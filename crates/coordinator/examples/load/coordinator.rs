@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use perfsect_coordinator::{Coordinator, Credentials, Kind, Options, Role};
+use perfsect_coordinator::{Coordinator, CoordinatorOptions, Credentials, Kind, TokenRole};
 use perfsect_proto::{Address, Dialer, Token};
 
 pub const ARGUMENT: &str = "coordinator";
@@ -16,7 +16,7 @@ pub const ARGUMENT: &str = "coordinator";
 /// Prints its address, and serves until its standard input closes.
 pub async fn serve(state: PathBuf) -> Result<()> {
     let listen = vec!["https://127.0.0.1:0".parse().map_err(anyhow::Error::msg)?];
-    let coordinator = Coordinator::open(Options::new(listen, state, Kind::Pool)).await?;
+    let coordinator = Coordinator::open(CoordinatorOptions::new(listen, state, Kind::Pool)).await?;
     println!("{}", coordinator.addresses()[0]);
     let orphaned = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
     coordinator.serve(async { _ = orphaned.await }).await
@@ -43,7 +43,7 @@ impl Pool {
         Ok(())
     }
 
-    pub fn dialer(&self, role: Role) -> Result<Dialer> {
+    pub fn dialer(&self, role: TokenRole) -> Result<Dialer> {
         let file = |name: &str| Credentials::of_state(self.state.path()).directory().join(name);
         let text = fs::read_to_string(file(&format!("{role}.token")))?;
         let token: Token = text.parse().map_err(anyhow::Error::msg)?;

@@ -18,7 +18,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use coordinator::{Pool, peak_megabytes};
-use perfsect_coordinator::Role;
+use perfsect_coordinator::TokenRole;
 use perfsect_model::{Digest, status::Status};
 use perfsect_proto::{
     Client, decode, encode, transfer,
@@ -38,8 +38,8 @@ const TIME_TO_WRITE: Duration = Duration::from_secs(1);
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<ExitCode> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let max = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max })?;
     let arguments = Vec::from_iter(env::args().skip(1));
     if let [role, state] = &arguments[..]
         && role == coordinator::ARGUMENT
@@ -51,9 +51,9 @@ async fn main() -> Result<ExitCode> {
 
     let mut is_met = true;
     let mut show = |what: &str, figure: f64, target: std::ops::RangeInclusive<f64>| {
-        let (least, most) = (*target.start(), *target.end());
+        let (least, max) = (*target.start(), *target.end());
         let bound =
-            if least > 0.0 { format!("at least {least}") } else { format!("at most {most}") };
+            if least > 0.0 { format!("at least {least}") } else { format!("at most {max}") };
         let verdict = if target.contains(&figure) { "" } else { "  MISSED" };
         println!("{what:<58}{figure:>9.1}  {bound}{verdict}");
         is_met &= target.contains(&figure);
@@ -82,7 +82,7 @@ async fn move_blob(megabytes: u64) -> Result<(f64, f64)> {
     let mut writer = store.writer()?;
     io::copy(&mut io::repeat(7).take(megabytes * 1_000_000), &mut writer)?;
     let blob = writer.finish()?;
-    let (mut client, began) = (pool.dialer(Role::Submit)?.connect().await?, Instant::now());
+    let (mut client, began) = (pool.dialer(TokenRole::Submit)?.connect().await?, Instant::now());
     transfer::upload(&mut client, &store, [blob]).await?;
     store.remove(blob);
     transfer::download(&mut client, &store, [blob]).await?;
@@ -101,8 +101,8 @@ struct Figures {
 
 async fn run(count: u64, tasks: u64) -> Result<Figures> {
     let mut pool = Pool::start()?;
-    let workers = Workers::connect(&pool.dialer(Role::Work)?, count, tasks).await?;
-    let mut client = pool.dialer(Role::Submit)?.connect().await?;
+    let workers = Workers::connect(&pool.dialer(TokenRole::Work)?, count, tasks).await?;
+    let mut client = pool.dialer(TokenRole::Submit)?.connect().await?;
     let directory = tempfile::tempdir()?;
     let store = Store::open(directory.path())?;
     let nothing = store.put(b"{}")?;
@@ -121,9 +121,9 @@ async fn run(count: u64, tasks: u64) -> Result<Figures> {
     sleep(TIME_TO_WRITE).await;
     let began = Instant::now();
     pool.kill_and_restart()?;
-    Workers::connect(&pool.dialer(Role::Work)?, 1, 1).await?.finish().await;
+    Workers::connect(&pool.dialer(TokenRole::Work)?, 1, 1).await?.finish().await;
     let restart = began.elapsed().as_secs_f64();
-    let mut client = pool.dialer(Role::Submit)?.connect().await?;
+    let mut client = pool.dialer(TokenRole::Submit)?.connect().await?;
     let counted = await_count(&mut client, tasks + 1).await?;
     ensure!(counted == tasks + 1, "after the restart there are {counted} results of {tasks} + 1");
     let replayed = began.elapsed().as_secs_f64();

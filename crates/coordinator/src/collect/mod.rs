@@ -1,9 +1,10 @@
 //! Frees space. Results are always kept. The working data of investigations is kept from the newest
 //! back, for as long as it fits; that is also what the cache is made of.
 //!
-//! It runs beside the farm, in two steps. A [`Plan`] chooses the investigations to trim, and takes
-//! their replies out of the cache. The farm then makes sure that none of them is resumed. From there
-//! on, whoever names a blob renews it, so a second look at the records finds all that must stay.
+//! It runs beside the farm, in two steps. A [`CollectionPlan`] chooses the investigations to trim,
+//! and takes their replies out of the cache. The farm then makes sure that none of them is resumed.
+//! From then on, whoever refers to a blob also renews its time, so a second pass over the records
+//! finds all that must stay.
 
 mod marks;
 #[cfg(test)]
@@ -15,13 +16,13 @@ use std::{
 };
 
 use anyhow::Result;
-use marks::Marks;
+use marks::ReachedBlobs;
 use perfsect_model::{
     Digest,
     status::{State, Summary},
 };
 use perfsect_proto::wire::Collected;
-use perfsect_store::{Reference, Store};
+use perfsect_store::{BlobReference, Store};
 
 use crate::journal::Journal;
 
@@ -30,48 +31,50 @@ const TIME_TO_RESUME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// How many bytes to keep.
 #[derive(Clone, Copy)]
-pub enum Limit {
+pub enum SizeLimit {
     /// By `perfsect gc`.
     Asked(u64),
-    /// The farm's own. It spares the investigations that a user is likely to come back to.
-    Standing(u64),
+    /// From `--max-state`. It spares the investigations that a user is likely to come back to.
+    Automatic(u64),
 }
 
-pub struct Plan {
-    /// They keep only their results.
+pub struct CollectionPlan {
+    /// The investigations that lose their working data, and keep only their results.
     pub trimmed: Vec<Summary>,
     /// Documents that are in use though no record names them.
     pub in_use: Vec<Digest>,
-    marks: Marks,
+    marks: ReachedBlobs,
     sizes: HashMap<Digest, u64>,
-    /// No blob is deleted that is newer.
+    /// Blobs newer than this are never deleted.
     held_since: SystemTime,
 }
 
-impl Plan {
-    /// None if a standing limit is not reached. Blobs since `busy_since` may belong to tasks that
+impl CollectionPlan {
+    /// None if an automatic limit is not reached. Blobs since `busy_since` may belong to tasks that
     /// have not reported yet.
     pub fn make(
         (journal, store): (&Journal, &Store),
-        limit: Limit,
+        limit: SizeLimit,
         busy_since: Option<SystemTime>,
     ) -> Result<Option<Self>> {
         store.sweep();
         let held_since = busy_since.into_iter().fold(store.held_since()?, SystemTime::min);
         let files = store.list()?;
         let sizes = HashMap::from_iter(files.iter().map(|(blob, file)| (*blob, file.len())));
-        let most_bytes = match limit {
-            Limit::Asked(bytes) => bytes,
-            Limit::Standing(bytes) if sizes.values().sum::<u64>() + journal.size()? <= bytes => {
+        let max_bytes = match limit {
+            SizeLimit::Asked(bytes) => bytes,
+            SizeLimit::Automatic(bytes)
+                if sizes.values().sum::<u64>() + journal.size()? <= bytes =>
+            {
                 return Ok(None);
             }
-            // Well below it, or every investigation would bring another collection.
-            Limit::Standing(bytes) => bytes / 4 * 3,
+            // Go well below the limit, or every investigation would bring another collection.
+            SizeLimit::Automatic(bytes) => bytes / 4 * 3,
         };
-        let (marks, (trimmed, in_use)) = (Marks::new(store), Default::default());
+        let (marks, (trimmed, in_use)) = (ReachedBlobs::new(store), Default::default());
         let mut plan = Self { trimmed, in_use, marks, sizes, held_since };
         journal.flush()?;
-        plan.choose(journal, limit, most_bytes)?;
+        plan.choose(journal, limit, max_bytes)?;
         let old = files.iter().filter(|(_, file)| file.modified().is_ok_and(|at| at < held_since));
         let old = HashSet::<Digest>::from_iter(old.map(|(blob, _)| *blob));
         journal.forget_unless(|blob| {
@@ -80,13 +83,13 @@ impl Plan {
         Ok(Some(plan))
     }
 
-    fn choose(&mut self, journal: &Journal, limit: Limit, most_bytes: u64) -> Result<()> {
+    fn choose(&mut self, journal: &Journal, limit: SizeLimit, max_bytes: u64) -> Result<()> {
         let summaries = journal.summaries()?;
         let latest = summaries.iter().find(|one| one.state != State::Running && !one.is_gauge);
         let is_spared = |one: &&Summary| match limit {
             _ if one.state == State::Running => true,
-            Limit::Asked(_) => false,
-            Limit::Standing(_) => {
+            SizeLimit::Asked(_) => false,
+            SizeLimit::Automatic(_) => {
                 let is_recent = one.submitted + TIME_TO_RESUME > SystemTime::now();
                 latest.is_some_and(|latest| latest.id == one.id)
                     || one.state == State::Stopped && is_recent && !one.is_gauge
@@ -104,7 +107,7 @@ impl Plan {
         for (place, summary) in others.iter().enumerate() {
             let (more, fresh) = self.keep(&journal.work_records(&summary.id)?)?;
             bytes += more;
-            if bytes > most_bytes {
+            if bytes > max_bytes {
                 self.marks.undo(&fresh);
                 self.trimmed = others[place..].iter().copied().cloned().collect();
                 break;
@@ -114,7 +117,7 @@ impl Plan {
     }
 
     /// Marks what some records lead to. Returns how many bytes that adds, and what it is.
-    fn keep(&mut self, records: &[sled::IVec]) -> Result<(u64, Vec<Reference>)> {
+    fn keep(&mut self, records: &[sled::IVec]) -> Result<(u64, Vec<BlobReference>)> {
         let fresh = self.marks.follow_records(records)?;
         let blobs = HashSet::<Digest>::from_iter(fresh.iter().map(|to| to.digest()));
         let own: u64 = records.iter().map(|record| record.len() as u64).sum();
@@ -127,14 +130,14 @@ impl Plan {
         for Summary { id, is_gauge, .. } in &trimmed {
             journal.remove_entries(id)?;
             if *is_gauge {
-                journal.remove_gauge(id)?;
+                journal.remove_comparison(id)?;
             }
         }
         // No record may come back after a power cut and name a blob that is gone.
         journal.flush()?;
         let trimmed = HashSet::<&String>::from_iter(trimmed.iter().map(|summary| &summary.id));
         let documents = in_use.into_iter().chain(journal.remembered()?);
-        marks.follow(documents.map(Reference::Other).collect())?;
+        marks.follow(documents.map(BlobReference::Other).collect())?;
         marks.follow_records(&journal.track_records()?)?;
         for Summary { id, .. } in journal.summaries()? {
             marks.follow_records(&journal.result_records(&id)?)?;

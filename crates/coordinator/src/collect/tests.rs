@@ -22,10 +22,10 @@ fn begin((journal, store): (&Journal, &Store), text: &str, state: State) -> Dige
     file
 }
 
-fn collect(both: (&Journal, &Store), limit: Limit) {
+fn collect(both: (&Journal, &Store), limit: SizeLimit) {
     // The clock of files lags, and what was submitted after a hold began is spared.
     std::thread::sleep(Duration::from_millis(20));
-    Plan::make(both, limit, None).unwrap().map(|plan| plan.carry_out(both).unwrap());
+    CollectionPlan::make(both, limit, None).unwrap().map(|plan| plan.carry_out(both).unwrap());
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_users_json_is_not_searched_for_references() {
     let named = store.put(b"garbage").unwrap();
     let file = begin((&journal, &store), &format!(r#"{{"a":"{named}"}}"#), State::Finished);
     age(&store);
-    collect((&journal, &store), Limit::Asked(1 << 20));
+    collect((&journal, &store), SizeLimit::Asked(1 << 20));
     assert_eq!([file, named].map(|blob| store.contains(blob)), [true, false]);
 }
 
@@ -48,11 +48,11 @@ fn a_standing_limit_spares_results_the_latest_work_and_what_can_be_resumed() {
     let ending = Event::Failed(evidence.to_string());
     journal.set_state(&journal.summaries().unwrap()[1].id, State::Finished, Some(&ending)).unwrap();
     age(&store);
-    collect(both, Limit::Standing(1 << 30));
+    collect(both, SizeLimit::Automatic(1 << 30));
     assert_eq!(files.map(|blob| store.contains(blob)), [true; 3]);
-    collect(both, Limit::Standing(1));
+    collect(both, SizeLimit::Automatic(1));
     assert_eq!(files.map(|blob| store.contains(blob)), [true, false, true]);
-    collect(both, Limit::Asked(1));
+    collect(both, SizeLimit::Asked(1));
     assert_eq!(files.map(|blob| store.contains(blob)), [false; 3]);
     assert!(store.contains(evidence));
 }
@@ -63,7 +63,7 @@ fn what_is_named_or_renewed_after_the_plan_is_made_stays() {
     let both = (&journal, &store);
     let blobs = ["named", "renewed", "garbage"].map(|text| store.put(text.as_bytes()).unwrap());
     age(&store);
-    let plan = Plan::make(both, Limit::Asked(0), None).unwrap().unwrap();
+    let plan = CollectionPlan::make(both, SizeLimit::Asked(0), None).unwrap().unwrap();
     begin(both, "named", State::Running);
     age(&store);
     store.renew(blobs[1]);

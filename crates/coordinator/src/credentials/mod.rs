@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use tokens::{Grant, Role};
+pub use tokens::{Grant, TokenRole};
 
 const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;

@@ -15,7 +15,7 @@ const LONGEST_NAME: usize = 64;
 /// What a token's holder may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub enum TokenRole {
     Read,
     /// Includes reading.
     Submit,
@@ -25,16 +25,16 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub name: String,
-    pub role: Role,
+    pub role: TokenRole,
     pub added: SystemTime,
     pub(crate) hash: Digest,
 }
 
-impl Role {
+impl TokenRole {
     const ALL: [Self; 3] = [Self::Read, Self::Submit, Self::Work];
 }
 
-impl fmt::Display for Role {
+impl fmt::Display for TokenRole {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
             Self::Read => "read",
@@ -44,7 +44,7 @@ impl fmt::Display for Role {
     }
 }
 
-impl FromStr for Role {
+impl FromStr for TokenRole {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
@@ -69,7 +69,7 @@ impl Credentials {
     pub fn add_token(
         &self,
         name: &str,
-        role: Role,
+        role: TokenRole,
         deliver: impl FnOnce(&Token) -> Result<()>,
     ) -> Result<()> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
@@ -103,7 +103,7 @@ impl Credentials {
             return Ok(false);
         }
         let mut grants = Vec::new();
-        for role in Role::ALL {
+        for role in TokenRole::ALL {
             let (token, grant) = new_token(&role.to_string(), role)?;
             self.write(&format!("{role}.token"), &format!("{}\n", token.reveal()), PRIVATE)?;
             grants.push(grant);
@@ -116,7 +116,7 @@ impl Credentials {
     }
 }
 
-fn new_token(name: &str, role: Role) -> Result<(Token, Grant)> {
+fn new_token(name: &str, role: TokenRole) -> Result<(Token, Grant)> {
     let token = Token::generate()?;
     let grant = Grant { name: name.into(), role, added: SystemTime::now(), hash: token.hash() };
     Ok((token, grant))

@@ -1,4 +1,4 @@
-//! Has space freed beside the farm's thread: when a user asks, and when the state outgrows its limit.
+//! Frees space in a background thread: when a user asks, and when the state outgrows its limit.
 
 use std::{
     collections::HashSet,
@@ -11,8 +11,8 @@ use anyhow::Result;
 use perfsect_model::status::State;
 use perfsect_proto::wire::Collected;
 
-use super::{Answer, Farm, Message, joined, unreadable};
-use crate::collect::{Limit, Plan};
+use super::{Farm, Message, Responder, joined, unreadable};
+use crate::collect::{CollectionPlan, SizeLimit};
 
 /// Finding the state's size means listing every blob, so it is done no more often than this.
 const CHECK_EVERY: Duration = Duration::from_secs(60);
@@ -25,20 +25,20 @@ const LAG: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Collector {
-    pub standing_limit: Option<u64>,
+    pub automatic_limit: Option<u64>,
     /// Something has been submitted since the last check.
     pub has_grown: bool,
     /// The investigations that were resumed since the latest plan was begun.
     pub resumed: HashSet<String>,
     next_check: Duration,
-    step: Option<Step>,
-    answer: Option<Answer<Collected>>,
-    /// Requests that must wait for its end.
+    step: Option<CollectionStep>,
+    answer: Option<Responder<Collected>>,
+    /// Requests that must wait until this collection ends.
     deferred: Vec<Message>,
 }
 
-enum Step {
-    Planning(JoinHandle<Result<Option<Plan>>>),
+enum CollectionStep {
+    Planning(JoinHandle<Result<Option<CollectionPlan>>>),
     Deleting(JoinHandle<Result<Collected>>),
 }
 
@@ -54,34 +54,36 @@ impl Collector {
 }
 
 impl Farm {
-    pub(super) fn collect(&mut self, limit: Limit, answer: Option<Answer<Collected>>) {
+    pub(super) fn collect(&mut self, limit: SizeLimit, answer: Option<Responder<Collected>>) {
         let busy_for = self.running.values().map(|running| self.now - running.opened).max();
         let busy_since = busy_for.map(|time| SystemTime::now() - time.min(LONGEST_UPLOAD) - LAG);
         let (journal, store) = (self.journal.clone(), self.store.clone());
         self.collector.resumed.clear();
-        let planning = thread::spawn(move || Plan::make((&journal, &store), limit, busy_since));
-        (self.collector.step, self.collector.answer) = (Some(Step::Planning(planning)), answer);
+        let planning =
+            thread::spawn(move || CollectionPlan::make((&journal, &store), limit, busy_since));
+        (self.collector.step, self.collector.answer) =
+            (Some(CollectionStep::Planning(planning)), answer);
     }
 
-    /// Starts a collection that is due, or takes one further whose step is done.
+    /// Starts a collection that is due, or goes on to its next phase if the last one has ended.
     pub(super) fn tend_collection(&mut self) -> Result<()> {
-        let Collector { standing_limit, has_grown, next_check, ref step, .. } = self.collector;
+        let Collector { automatic_limit, has_grown, next_check, ref step, .. } = self.collector;
         match step {
-            Some(Step::Planning(thread)) if thread.is_finished() => self.await_step()?,
-            Some(Step::Deleting(thread)) if thread.is_finished() => self.await_step()?,
+            Some(CollectionStep::Planning(thread)) if thread.is_finished() => self.await_step()?,
+            Some(CollectionStep::Deleting(thread)) if thread.is_finished() => self.await_step()?,
             None if has_grown && self.now >= next_check && !self.is_exporting() => {
                 (self.collector.has_grown, self.collector.next_check) =
                     (false, self.now + CHECK_EVERY);
-                standing_limit
+                automatic_limit
                     .into_iter()
-                    .for_each(|bytes| self.collect(Limit::Standing(bytes), None));
+                    .for_each(|bytes| self.collect(SizeLimit::Automatic(bytes), None));
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// An embedded farm may never live long enough for one otherwise.
+    /// Waits for a collection at shutdown. An embedded farm might otherwise never complete one.
     pub(super) fn finish_collection(&mut self) -> Result<()> {
         self.collector.deferred.clear();
         while self.collector.step.is_some() {
@@ -92,11 +94,11 @@ impl Farm {
 
     fn await_step(&mut self) -> Result<()> {
         let collected = match self.collector.step.take() {
-            Some(Step::Planning(thread)) => match joined(thread) {
+            Some(CollectionStep::Planning(thread)) => match joined(thread) {
                 Ok(Some(plan)) => return self.carry_out(plan),
                 other => other.map(|_| Collected::default()),
             },
-            Some(Step::Deleting(thread)) => joined(thread),
+            Some(CollectionStep::Deleting(thread)) => joined(thread),
             None => return Ok(()),
         };
         match &collected {
@@ -112,14 +114,14 @@ impl Farm {
             .try_for_each(|m| self.handle(self.now, m))
     }
 
-    fn carry_out(&mut self, mut plan: Plan) -> Result<()> {
+    fn carry_out(&mut self, mut plan: CollectionPlan) -> Result<()> {
         plan.trimmed.retain(|summary| !self.collector.resumed.contains(&summary.id));
         let stopped = plan.trimmed.iter().filter(|summary| summary.state == State::Stopped);
         self.journal.finish_for_good(&Vec::from_iter(stopped))?;
         plan.in_use.extend(self.running.values().flat_map(|running| &running.earlier_replies));
         let (journal, store) = (self.journal.clone(), self.store.clone());
         let deleting = thread::spawn(move || plan.carry_out((&journal, &store)));
-        self.collector.step = Some(Step::Deleting(deleting));
+        self.collector.step = Some(CollectionStep::Deleting(deleting));
         Ok(())
     }
 }

@@ -1,5 +1,5 @@
-//! Writes the journal beside the farm's thread, since a sync can take long. A blob that has been
-//! measured is deleted only once the journal says so, or a restart could ask for it again.
+//! Writes the journal in a background thread, since a sync can take long. A linked program is
+//! deleted only once its measurement is on disk, or a restart could ask for it again.
 
 use std::{
     mem,

@@ -10,7 +10,7 @@ use crate::{
     scheduler::{LeaseId, WorkerId},
 };
 
-/// By worker, each set-up under which it measured, at its worst.
+/// For each worker, every configuration under which it measured, with the worst noise seen in it.
 #[derive(Default)]
 pub struct Hosts(BTreeMap<String, Vec<Host>>);
 
@@ -25,7 +25,7 @@ impl Hosts {
         self.0.values().flatten().cloned().collect()
     }
 
-    /// What to journal before a result from this host, which is mostly nothing.
+    /// The entry to journal before a result from this host. None if its conditions are on record.
     pub fn news(&self, host: &Host) -> Option<News> {
         let trouble = |host: &Host| (host.unwell.is_some(), host.steadiness.map(|s| s.noise));
         let mut known = self.0.get(&host.worker).into_iter().flatten();
@@ -37,7 +37,7 @@ impl Hosts {
 
 impl Farm {
     pub(super) fn note_conditions(&mut self, worker: WorkerId, host: Host) {
-        let has_changed = self.scheduler.set_resting(worker, host.unwell.is_some());
+        let has_changed = self.scheduler.set_quarantined(worker, host.unwell.is_some());
         self.conditions.insert(worker, host);
         if has_changed {
             let owners = Vec::from_iter(self.running.keys().copied());

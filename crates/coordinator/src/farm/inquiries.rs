@@ -9,7 +9,7 @@ use perfsect_model::{
 use super::{Farm, Watcher, encode, found, unreadable};
 use crate::scheduler::Stuck;
 
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
 impl Farm {
     pub(super) fn recall(&self, id: &str, state: State) -> Result<Digest, tonic::Status> {
@@ -48,7 +48,7 @@ impl Farm {
     }
 
     pub(super) fn status(&self) -> Result<Status> {
-        let listed = self.journal.listed().take(MOST_LISTED);
+        let listed = self.journal.listed().take(MAX_LISTED);
         let running = self.running.values().filter_map(|r| self.journal.summary(&r.id).transpose());
         let mut summaries = listed.chain(running).collect::<Result<Vec<_>>>()?;
         summaries.sort_by(|a, b| b.id.cmp(&a.id));

@@ -1,4 +1,5 @@
-//! An investigation from its submission to its end: opening it, doing as it says, and closing it.
+//! An investigation from its submission to its end: opening it, executing its commands, and closing
+//! it.
 
 use std::time::Duration;
 
@@ -53,7 +54,7 @@ impl Farm {
         mut state: State,
         more: Option<Duration>,
     ) -> Result<String> {
-        // One that only gathers its evidence cannot carry on, except from its journal.
+        // A halted investigation is only gathering its evidence. It must be reopened from its journal.
         if let Some(owner) = self.owner(&id).filter(|owner| self.running[owner].is_halted) {
             self.stop_now(owner);
             self.settle()?;
@@ -65,7 +66,7 @@ impl Farm {
                 let first_budget = self.journal.spec(&id)?.budget;
                 self.collector.resumed.insert(id.clone());
                 let owner = self.open(&id)?;
-                // Unless its journal has just brought it to its end.
+                // Replaying its journal may have finished it.
                 if self.running.contains_key(&owner) {
                     self.journal.set_state(&id, State::Running, None)?;
                 }

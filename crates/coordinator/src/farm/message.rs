@@ -19,8 +19,8 @@ use crate::{
 
 pub type Watcher = UnboundedSender<wire::Event>;
 
-/// Where a request's answer goes. An error is the client's to mend.
-pub type Answer<T> = oneshot::Sender<Result<T, tonic::Status>>;
+/// Where a request's answer goes. An error is for the client to fix.
+pub type Responder<T> = oneshot::Sender<Result<T, tonic::Status>>;
 
 pub struct Submission {
     pub spec: Box<Spec>,
@@ -31,22 +31,22 @@ pub struct Submission {
 }
 
 pub enum Message {
-    Submit(Submission, Answer<String>),
-    Watch(String, Watcher, Answer<()>),
-    Cancel(String, Answer<()>),
-    /// With how much longer it may run; by default its first budget again.
-    Resume(String, Option<Duration>, Answer<String>),
-    /// For the blob with the spec of its replay.
-    Recall(String, Answer<Digest>),
-    Status(Answer<Status>),
-    /// For what an investigation has said so far.
-    Look(String, Answer<(Summary, Vec<Event>)>),
-    /// Of one watch or of all, with at most so many points each.
-    Tracks(Option<String>, usize, Answer<Vec<Track>>),
-    StoreTrack(Box<Track>, Answer<()>),
-    Collect(u64, Answer<wire::Collected>),
-    Export(Answer<Snapshot>),
-    Attach(Answer<()>),
+    Submit(Submission, Responder<String>),
+    Watch(String, Watcher, Responder<()>),
+    Cancel(String, Responder<()>),
+    /// The duration is how much longer it may run; by default its first budget again.
+    Resume(String, Option<Duration>, Responder<String>),
+    /// Asks for the blob that holds the spec for `perfsect replay`.
+    Recall(String, Responder<Digest>),
+    Status(Responder<Status>),
+    /// Asks for the events of an investigation so far.
+    Look(String, Responder<(Summary, Vec<Event>)>),
+    /// Asks for the tracks of one watch or of all, each with at most this many points.
+    Tracks(Option<String>, usize, Responder<Vec<Track>>),
+    StoreTrack(Box<Track>, Responder<()>),
+    Collect(u64, Responder<wire::Collected>),
+    Export(Responder<Snapshot>),
+    Attach(Responder<()>),
     Detach,
     Joined(WorkerId, Offer, UnboundedSender<ToWorker>),
     Done(WorkerId, wire::Done),

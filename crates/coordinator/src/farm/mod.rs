@@ -26,7 +26,7 @@ use std::{
 use anyhow::Result;
 use collecting::Collector;
 use flushing::{Flushing, Spent};
-pub use message::{Answer, Message, Submission, Watcher};
+pub use message::{Message, Responder, Submission, Watcher};
 use perfsect_model::{
     Event,
     host::Host,
@@ -41,14 +41,14 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::{
     Kind,
     backup::Snapshot,
-    collect::Limit,
+    collect::SizeLimit,
     journal::{self, Journal},
     metrics::Metrics,
     scheduler::{OwnerId, Scheduler, WorkerId},
 };
 
-/// After a worker is lost or the coordinator restarts, one that can do what the others refuse has
-/// this long to come back.
+/// After a worker is lost or the coordinator restarts, an investigation whose task all present
+/// workers refuse waits this long for another worker.
 const RETURN_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Farm {
@@ -59,9 +59,9 @@ pub struct Farm {
     scheduler: Scheduler,
     running: BTreeMap<OwnerId, Running>,
     opened: u64,
-    /// Those that were running before a restart, and whose journals have yet to be read.
+    /// The investigations that were running before a restart, and whose journals have yet to be read.
     dormant: VecDeque<String>,
-    /// Those that ended in a way that can be resumed.
+    /// The investigations that ended in a way that can be resumed.
     stopped: HashSet<OwnerId>,
     workers: HashMap<WorkerId, UnboundedSender<ToWorker>>,
     conditions: HashMap<WorkerId, Host>,
@@ -70,7 +70,7 @@ pub struct Farm {
     clients: Option<usize>,
     /// A queue, because a cached reply leads to more tasks, and those may be cached too.
     happenings: VecDeque<(OwnerId, Happening)>,
-    /// Since the latest flush began.
+    /// Blobs that became unneeded since the latest flush began.
     spent: Vec<Spent>,
     flushing: Option<Flushing>,
     collector: Collector,
@@ -111,9 +111,9 @@ impl Farm {
         Ok(farm)
     }
 
-    /// Has it delete the working data of old investigations when the state outgrows this.
-    pub fn bounded(mut self, most_bytes: u64) -> Self {
-        self.collector.standing_limit = Some(most_bytes);
+    /// Makes the farm delete the working data of old investigations when the state outgrows this size.
+    pub fn bounded(mut self, max_bytes: u64) -> Self {
+        self.collector.automatic_limit = Some(max_bytes);
         self
     }
 
@@ -150,8 +150,8 @@ impl Farm {
             }
             Message::Status(answer) => _ = answer.send(self.status().map_err(unreadable)),
             Message::Look(name, answer) => _ = answer.send(self.look(&name)),
-            Message::Tracks(watch, most_points, answer) => {
-                let tracks = self.journal.tracks(watch.as_deref(), most_points);
+            Message::Tracks(watch, max_points, answer) => {
+                let tracks = self.journal.tracks(watch.as_deref(), max_points);
                 let _ = answer.send(tracks.map_err(unreadable));
             }
             Message::StoreTrack(track, answer) => {
@@ -159,7 +159,7 @@ impl Farm {
                 let stored = self.journal.store_track(*track).map_err(unreadable);
                 let _ = answer.send(stored.and_then(|is| is.then_some(()).ok_or_else(outdated)));
             }
-            Message::Collect(bytes, answer) => self.collect(Limit::Asked(bytes), Some(answer)),
+            Message::Collect(bytes, answer) => self.collect(SizeLimit::Asked(bytes), Some(answer)),
             Message::Export(answer) => {
                 let snapshot = Snapshot::take(&self.journal, &self.store, self.exporting.clone());
                 let failed = |error| tonic::Status::failed_precondition(format!("{error:#}"));
@@ -198,7 +198,11 @@ impl Farm {
     }
 
     /// Answers a request once what it has changed would survive a power cut.
-    fn acknowledge<T>(&mut self, answer: Answer<T>, with: Result<T, tonic::Status>) -> Result<()> {
+    fn acknowledge<T>(
+        &mut self,
+        answer: Responder<T>,
+        with: Result<T, tonic::Status>,
+    ) -> Result<()> {
         self.settle()?;
         self.flush()?;
         let _ = answer.send(with);
@@ -219,7 +223,7 @@ impl Farm {
     }
 
     fn order(&self, worker: WorkerId, message: to_worker::Message) {
-        // If it has gone, its `Left` is on the way.
+        // If the worker has gone, a `Left` message is on the way.
         self.workers.get(&worker).map(|orders| orders.send(ToWorker { message: Some(message) }));
     }
 
@@ -276,7 +280,7 @@ fn found(journal: &Journal, name: &str) -> Result<Summary, tonic::Status> {
 
 /// One damaged record fails the requests that need it, and not the farm.
 fn unreadable(error: anyhow::Error) -> tonic::Status {
-    let advice = match journal::is_passing(&error) {
+    let advice = match journal::is_transient(&error) {
         true => "fix that, and try again",
         false => "restore a backup, or investigate afresh",
     };

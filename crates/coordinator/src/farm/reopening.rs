@@ -6,15 +6,15 @@ use anyhow::Result;
 use perfsect_model::{Event, status::State};
 
 use super::{Farm, Message, RETURN_PATIENCE, unreadable};
-use crate::journal::is_passing;
+use crate::journal::is_transient;
 
 /// No further journal is begun after this long, until the next tick.
-const SPELL: Duration = Duration::from_millis(500);
+const TIME_SLICE: Duration = Duration::from_millis(500);
 
 impl Farm {
     pub(super) fn wake_some(&mut self) -> Result<()> {
         let began = Instant::now();
-        while began.elapsed() < SPELL
+        while began.elapsed() < TIME_SLICE
             && let Some(id) = self.dormant.pop_front()
         {
             self.wake(&id)?;
@@ -42,7 +42,7 @@ impl Farm {
         self.awaits_workers_until = self.now + RETURN_PATIENCE;
         let error = match self.open(id) {
             Ok(owner) => {
-                // Its client had it before the restart, so no other is on its way.
+                // Its client attached before the restart, so there is no first client to wait for.
                 self.running
                     .get_mut(&owner)
                     .into_iter()
@@ -51,7 +51,7 @@ impl Farm {
             }
             Err(error) => error,
         };
-        let state = if is_passing(&error) { State::Stopped } else { State::Failed };
+        let state = if is_transient(&error) { State::Stopped } else { State::Failed };
         let ending = Event::Failed(unreadable(error).message().into());
         self.journal.set_state(id, state, Some(&ending))
     }

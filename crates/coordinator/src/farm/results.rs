@@ -17,8 +17,8 @@ use crate::{
     scheduler::{LeaseId, MOST_LOSSES, OwnerId, WorkerId},
 };
 
-/// An investigation that has more such tasks than this is stopped, before it wrecks the pool.
-const MOST_SET_ASIDE: u32 = 2;
+/// An investigation is stopped once more than this many of its tasks have killed their workers.
+const MAX_SET_ASIDE: u32 = 2;
 
 /// Where the cache may have a job's reply: under its own key, or under that of any session.
 pub(super) fn keys(job: &Job, reuse: Reuse) -> Vec<Digest> {
@@ -96,7 +96,8 @@ impl Farm {
                 return Ok(());
             }
             (Err(Failure::Farm(why)), _) => {
-                // It may be this worker's disk, or a corrupt blob that has dropped itself by now.
+                // The cause may be this worker's disk, or a corrupt blob that the store has removed
+                // by now.
                 if !self.scheduler.retry(lease) {
                     // A cached reply may name a blob that is lost. The next try starts afresh.
                     self.journal.forget(running.keys.drain(..))?;
@@ -150,13 +151,14 @@ impl Farm {
         }
     }
 
-    /// To its investigation the task is broken, so a search goes around it.
+    /// Gives up on a task that kills workers. The investigation is told that it is broken, so a
+    /// search goes around it.
     fn set_aside(&mut self, owner: OwnerId, ticket: Ticket, worker: &str) {
         let Some(running) = self.running.get_mut(&owner) else { return };
         let Some(job) = running.jobs.get(&ticket).map(hash) else { return };
         tracing::warn!(id = running.id, ticket = ticket.0, worker, "a task was set aside");
         running.set_aside += 1;
-        if running.set_aside > MOST_SET_ASIDE {
+        if running.set_aside > MAX_SET_ASIDE {
             let why = format!(
                 "its tasks keep losing their workers, last {worker}; see the logs of those hosts"
             );

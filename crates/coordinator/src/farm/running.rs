@@ -22,7 +22,7 @@ use perfsect_store::Store;
 use super::{
     Watcher,
     hosts::Hosts,
-    salvage::{Obstacle, salvage},
+    salvage::{JournalMismatch, salvage},
 };
 use crate::{
     journal::{Entry, Journal, News, Outcome},
@@ -57,7 +57,7 @@ pub struct Running {
     pub events: Vec<Event>,
     pub progress: Progress,
     pub watchers: Vec<Watcher>,
-    /// On the farm's clock.
+    /// When it was opened, on the farm's clock.
     pub opened: Duration,
     pub capacity: Option<Capacity>,
     pub cpu_model: Option<String>,
@@ -70,7 +70,7 @@ pub struct Running {
     /// How many of its tasks have killed their workers since it was opened.
     pub set_aside: u32,
     investigation: Investigation,
-    /// Its own clock when it was opened.
+    /// How long it had run before it was opened this time.
     elapsed: Duration,
     budget: Duration,
     entries: u64,
@@ -87,16 +87,18 @@ impl Running {
         now: Duration,
     ) -> Result<(Self, Vec<Command>)> {
         let mut running = Self::new(id, spec.clone(), now);
-        let obstacle = match running.follow(journal, store)? {
+        let mismatch = match running.follow(journal, store)? {
             Ok(commands) => return Ok((running, commands)),
-            Err(obstacle) => obstacle,
+            Err(mismatch) => mismatch,
         };
-        salvage(journal, id, (running.entries, running.elapsed), obstacle)?;
+        salvage(journal, id, (running.entries, running.elapsed), mismatch)?;
         running = Self::new(id, spec, now);
         match running.follow(journal, store)? {
             Ok(commands) => Ok((running, commands)),
-            Err(Obstacle::Unreadable(error)) => Err(error),
-            Err(Obstacle::OtherTask) => bail!("its journal gives other tasks each time it is read"),
+            Err(JournalMismatch::Unreadable(error)) => Err(error),
+            Err(JournalMismatch::OtherTask) => {
+                bail!("its journal gives other tasks each time it is read")
+            }
         }
     }
 
@@ -133,17 +135,17 @@ impl Running {
         &mut self,
         journal: &Journal,
         store: &Store,
-    ) -> Result<Result<Vec<Command>, Obstacle>> {
+    ) -> Result<Result<Vec<Command>, JournalMismatch>> {
         let (mut wanted, mut commands) = (BTreeMap::new(), Vec::new());
         for entry in journal.entries(&self.id.clone())? {
             if let Ok(Entry { news: News::Completed { ticket, job, .. }, .. }) = &entry
                 && wanted.remove(&Ticket(*ticket)).as_ref().map(hash) != Some(*job)
             {
-                return Ok(Err(Obstacle::OtherTask));
+                return Ok(Err(JournalMismatch::OtherTask));
             }
             let (at, input) = match entry.and_then(|e| Ok((e.at, self.input(e.news, store)?))) {
                 Ok(told) => told,
-                Err(error) => return Ok(Err(Obstacle::Unreadable(error))),
+                Err(error) => return Ok(Err(JournalMismatch::Unreadable(error))),
             };
             (self.elapsed, self.last_entry) = (at, at);
             self.entries += 1;
@@ -162,7 +164,7 @@ impl Running {
         Ok(Ok(commands))
     }
 
-    /// The time on its own clock.
+    /// How long it has run in all, without the time for which it was stopped.
     pub fn clock(&self, now: Duration) -> Duration {
         self.elapsed + (now - self.opened)
     }
@@ -207,7 +209,8 @@ impl Running {
         Ok(self.step(at, input))
     }
 
-    /// Journals something that it has said, as opposed to been told.
+    /// Journals an output of the investigation, such as a checkpoint. All other entries are its
+    /// inputs.
     pub fn note(&mut self, news: News, journal: &Journal) -> Result<()> {
         // A later time could be past the budget, and halt it again when it is resumed.
         self.append(journal, Entry { at: self.last_entry, news })

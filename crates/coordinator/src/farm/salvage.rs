@@ -10,32 +10,38 @@ use perfsect_model::finding::Cost;
 use crate::journal::{self, Entry, Journal, News};
 
 /// Why an entry cannot be followed.
-pub enum Obstacle {
+pub enum JournalMismatch {
     /// It is the result of a task that this release does not ask for.
     OtherTask,
     Unreadable(anyhow::Error),
 }
 
-/// `followed` entries were in order, the last of them at the time `at`.
+/// The first `followed` entries were usable, and the last of those has the time `at`.
 pub fn salvage(
     journal: &Journal,
     id: &str,
     (followed, at): (u64, Duration),
-    obstacle: Obstacle,
+    mismatch: JournalMismatch,
 ) -> Result<()> {
-    let cause = match obstacle {
-        Obstacle::Unreadable(error) if journal::is_passing(&error) => return Err(error),
-        Obstacle::Unreadable(error) => format!("A record of its journal is damaged ({error:#})"),
-        Obstacle::OtherTask => "Another release of perfsect began it, with other tasks".into(),
+    let cause = match mismatch {
+        JournalMismatch::Unreadable(error) if journal::is_transient(&error) => return Err(error),
+        JournalMismatch::Unreadable(error) => {
+            format!("A record of its journal is damaged ({error:#})")
+        }
+        JournalMismatch::OtherTask => {
+            "Another release of perfsect began it, with other tasks".into()
+        }
     };
-    // A level looks for its checkpoint as it begins, so those beyond take a fresh start. So does a
-    // journal with no usable result, whose first entries would only tie it to a model of CPU.
-    let (all, rest) = (Remains::of(journal, id, 0)?, Remains::of(journal, id, followed)?);
+    // A level looks for its checkpoint only as it begins. So if there are checkpoints after the
+    // mismatch, the investigation starts from the beginning to use them. It also does if no result
+    // is usable, since the first entries would only tie it to a model of CPU.
+    let (all, rest) =
+        (SalvagedEntries::of(journal, id, 0)?, SalvagedEntries::of(journal, id, followed)?);
     let (from, at, remains) = match rest.checkpoints.is_empty() && rest.results < all.results {
         true => (followed, at, rest),
         false => (0, Duration::ZERO, all),
     };
-    let Remains { results, cost, checkpoints, budget, conditions } = remains;
+    let SalvagedEntries { results, cost, checkpoints, budget, conditions } = remains;
     let kept = if checkpoints.is_empty() { "" } else { ", except for the levels that were proven" };
     let warning =
         format!("{cause}. So {results} of its results were set aside and are made again{kept}.");
@@ -51,7 +57,7 @@ pub fn salvage(
 
 /// What still counts of the entries that are set aside.
 #[derive(Default)]
-struct Remains {
+struct SalvagedEntries {
     results: usize,
     cost: Cost,
     checkpoints: Vec<Checkpoint>,
@@ -59,13 +65,13 @@ struct Remains {
     conditions: Vec<News>,
 }
 
-impl Remains {
+impl SalvagedEntries {
     fn of(journal: &Journal, id: &str, from: u64) -> Result<Self> {
         let mut remains = Self::default();
         for entry in journal.entries(id)?.skip(from as usize) {
             match entry {
                 Ok(Entry { news, .. }) => remains.add(news),
-                Err(error) if journal::is_passing(&error) => return Err(error),
+                Err(error) if journal::is_transient(&error) => return Err(error),
                 Err(_) => remains.results += 1,
             }
         }

@@ -27,7 +27,8 @@ pub fn check_format(state: &Path) -> Result<()> {
         text => text.with_context(|| format!("cannot read {}", marker.display()))?,
     };
     match text.trim_matches(|c: char| c.is_whitespace() || c == '\0') {
-        // A power cut left it so. Only releases of format 1 wrote it without syncing it.
+        // The file is missing, or a power cut left it empty. Only releases of format 1 wrote it
+        // without syncing it.
         "" => mark(&marker).with_context(|| format!("cannot write {}", marker.display())),
         text if text.parse() == Ok(FORMAT) => Ok(()),
         text if text.parse::<u32>().is_ok() => bail!(
@@ -54,18 +55,19 @@ pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// Those of a database that is open.
-pub struct Files {
+/// The files of an open database.
+pub struct DatabaseFiles {
     log: File,
     large_pages: PathBuf,
     synced: HashSet<PathBuf>,
 }
 
-impl Files {
+impl DatabaseFiles {
     pub fn of(database: &Path) -> io::Result<Self> {
         let log = File::open(database.join("db"))?;
         // sled reuses a part of its log once it believes that a later part is safe, which may be
-        // between two of our syncs. This makes each of its writes so, where the file system can.
+        // between two of our syncs. This flag makes each write synchronous, where the file system
+        // supports it.
         let _ = ioctl_getflags(&log).and_then(|flags| ioctl_setflags(&log, flags | IFlags::SYNC));
         sync(&database.join("conf"))?;
         database.ancestors().take(2).try_for_each(sync)?;

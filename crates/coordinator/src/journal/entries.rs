@@ -34,10 +34,10 @@ pub enum News {
         outcome: Outcome,
         cost: Cost,
     },
-    /// On a task that was cancelled.
+    /// The cost of a task that was cancelled.
     Spent(Cost),
     Capacity(Capacity),
-    /// That of its first run, which all later ones must have.
+    /// The CPU model of its first run, which all later runs must have too.
     CpuModel(String),
     /// The conditions of a worker that measured, if they differ from those on record.
     Host(Box<Host>),
@@ -45,7 +45,7 @@ pub enum News {
     Budget(Duration),
     /// What a level has just proven. It is used only if the journal is set aside.
     Checkpoint(Box<Checkpoint>),
-    /// Those of a journal that was set aside.
+    /// The checkpoints of a journal that was set aside.
     Resumed(Vec<Checkpoint>),
     /// A blob with entries that could not be followed.
     SetAside(Digest),
@@ -57,7 +57,7 @@ pub enum News {
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Reply(Box<Reply>),
-    /// The blob that the cache has too.
+    /// The reply is in this blob, which the cache refers to as well.
     Cached(Digest),
     Failure(Failure),
 }

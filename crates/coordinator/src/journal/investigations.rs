@@ -52,33 +52,35 @@ impl Journal {
             tasks: None,
             is_gauge: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
         };
-        // First, since a key without a summary counts as none, and the reverse would start it twice.
+        // The key is stored first. After a crash a key without a summary is ignored, but a summary
+        // without its key would let the investigation start twice.
         key.map(|key| self.keys.insert(key.0, id.as_bytes())).transpose()?;
         self.put_summary(&summary)?;
         Ok(id)
     }
 
     fn put_summary(&self, summary: &Summary) -> Result<()> {
-        let tree = if summary.is_gauge { &self.gauges } else { &self.summaries };
+        let tree = if summary.is_gauge { &self.comparisons } else { &self.summaries };
         self.put(tree, summary.id.as_bytes(), summary)
     }
 
-    /// Newest first, and without gauges.
+    /// Newest first, and without the comparisons of watches.
     pub fn listed(&self) -> impl Iterator<Item = Result<Summary>> {
         self.summaries.iter().values().rev().map(|record| self.read(&record?))
     }
 
     /// Newest first.
     pub fn summaries(&self) -> Result<Vec<Summary>> {
-        let gauges = self.gauges.iter().values().map(|record| self.read(&record?));
-        let mut all = self.listed().chain(gauges).collect::<Result<Vec<Summary>>>()?;
+        let comparisons = self.comparisons.iter().values().map(|record| self.read(&record?));
+        let mut all = self.listed().chain(comparisons).collect::<Result<Vec<Summary>>>()?;
         all.sort_by(|a, b| b.id.cmp(&a.id));
         Ok(all)
     }
 
-    /// Leaves nothing of a gauge, whose track has its result. The latest id keeps its number taken.
-    pub fn remove_gauge(&self, id: &str) -> Result<()> {
-        self.gauges.remove(id)?;
+    /// Removes a watch's comparison, whose result is in its track. The latest spec stays, so that
+    /// its number is not used again.
+    pub fn remove_comparison(&self, id: &str) -> Result<()> {
+        self.comparisons.remove(id)?;
         self.endings.remove(id)?;
         if self.specs.last()?.is_some_and(|(latest, _)| latest != id) {
             self.specs.remove(id)?;
@@ -89,7 +91,7 @@ impl Journal {
     /// By its id, or by the number at the start of that.
     pub fn summary(&self, name: &str) -> Result<Option<Summary>> {
         let id = name.parse::<u64>().map_or(name.to_owned(), |number| format!("{number:08}-"));
-        let found = self.summaries.scan_prefix(&id).chain(self.gauges.scan_prefix(&id)).next();
+        let found = self.summaries.scan_prefix(&id).chain(self.comparisons.scan_prefix(&id)).next();
         let found = found.transpose()?;
         let found = found.filter(|(key, _)| id.ends_with('-') || key == id.as_bytes());
         found.map(|(_, record)| self.read(&record)).transpose()
@@ -119,11 +121,11 @@ impl Journal {
 
     /// The records of its result, as they are stored.
     pub fn result_records(&self, id: &str) -> Result<Vec<sled::IVec>> {
-        let records = [self.summaries.get(id)?, self.gauges.get(id)?, self.endings.get(id)?];
+        let records = [self.summaries.get(id)?, self.comparisons.get(id)?, self.endings.get(id)?];
         Ok(records.into_iter().flatten().collect())
     }
 
-    /// Its other records.
+    /// The records of its working data: the spec and the entries.
     pub fn work_records(&self, id: &str) -> Result<Vec<sled::IVec>> {
         let spec = self.specs.get(id).transpose().into_iter();
         Ok(spec.chain(self.entries.scan_prefix(id).values()).collect::<Result<_, _>>()?)

@@ -2,8 +2,8 @@
 //! and its last event; the cache of replies; watches' tracks; and pushes. sled wastes space on large
 //! values, so those are blobs.
 //!
-//! Writes last once [`Journal::flush`] has returned. No record reaches the disk before the blobs
-//! that it names, so the many records of tasks wait in a queue while those are synced.
+//! A write is durable once [`Journal::flush`] has returned. No record reaches the disk before the
+//! blobs that it names, so the many records of tasks wait in a queue while those are synced.
 
 mod disk;
 mod dump;
@@ -25,7 +25,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use disk::Files;
+use disk::DatabaseFiles;
 pub use entries::{Entry, News, Outcome};
 use perfsect_model::Digest;
 use perfsect_store::Store;
@@ -43,8 +43,8 @@ const UNWRITABLE: &str = "cannot write the journal; is the disk full?";
 pub struct Journal {
     database: sled::Db,
     summaries: sled::Tree,
-    /// The summaries of gauges, which would crowd out the others.
-    gauges: sled::Tree,
+    /// The summaries of watches' comparisons, which would crowd out the others in a listing.
+    comparisons: sled::Tree,
     /// The id that each key has started.
     keys: sled::Tree,
     specs: sled::Tree,
@@ -54,20 +54,20 @@ pub struct Journal {
     tracks: sled::Tree,
     pushes: sled::Tree,
     store: Store,
-    queue: Arc<Mutex<Queue>>,
+    queue: Arc<Mutex<PendingWrites>>,
     /// None for a database that is not meant to last.
-    files: Arc<Mutex<Option<Files>>>,
+    files: Arc<Mutex<Option<DatabaseFiles>>>,
 }
 
 #[derive(Default)]
-struct Queue {
+struct PendingWrites {
     entries: Vec<(Vec<u8>, Vec<u8>)>,
     replies: BTreeMap<Digest, Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Record<T> {
+enum StoredRecord<T> {
     Inline(T),
     Blob(Digest),
 }
@@ -83,7 +83,10 @@ impl Journal {
         let settings = sled::Config::new().cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let open = || {
             let journal = Self::new(settings.path(&path).open()?, store)?;
-            anyhow::Ok(Self { files: Arc::new(Mutex::new(Some(Files::of(&path)?))), ..journal })
+            anyhow::Ok(Self {
+                files: Arc::new(Mutex::new(Some(DatabaseFiles::of(&path)?))),
+                ..journal
+            })
         };
         open().with_context(|| format!("cannot open the journal in {shown}"))
     }
@@ -95,7 +98,7 @@ impl Journal {
             entries: database.open_tree("entries")?,
             endings: database.open_tree("endings")?,
             replies: database.open_tree("replies")?,
-            gauges: database.open_tree("gauges")?,
+            comparisons: database.open_tree("gauges")?,
             keys: database.open_tree("keys")?,
             tracks: database.open_tree("tracks")?,
             pushes: database.open_tree("pushes")?,
@@ -118,7 +121,7 @@ impl Journal {
     }
 
     pub fn has_queued(&self) -> bool {
-        let Queue { entries, replies } = &*lock(&self.queue);
+        let PendingWrites { entries, replies } = &*lock(&self.queue);
         !entries.is_empty() || !replies.is_empty()
     }
 
@@ -126,7 +129,7 @@ impl Journal {
     fn write_queued(&self) -> Result<()> {
         // Two writers must not overtake each other.
         let _turn = lock(&self.files);
-        let Queue { entries, replies } = mem::take(&mut *lock(&self.queue));
+        let PendingWrites { entries, replies } = mem::take(&mut *lock(&self.queue));
         self.store.sync().context(UNWRITABLE)?;
         for (key, record) in entries {
             self.entries.insert(key, record)?;
@@ -137,7 +140,7 @@ impl Journal {
         Ok(())
     }
 
-    /// About how much it takes, without its blobs.
+    /// Its approximate size in bytes, without blobs.
     pub fn size(&self) -> Result<u64> {
         Ok(self.database.size_on_disk()?)
     }
@@ -150,10 +153,10 @@ impl Journal {
     }
 
     fn record(&self, value: &impl Serialize) -> Result<Vec<u8>> {
-        let record = serde_json::to_vec(&Record::Inline(value))?;
+        let record = serde_json::to_vec(&StoredRecord::Inline(value))?;
         match record.len() {
             ..=LARGEST_INLINE => Ok(record),
-            _ => Ok(serde_json::to_vec(&Record::<()>::Blob(self.put_blob(value)?))?),
+            _ => Ok(serde_json::to_vec(&StoredRecord::<()>::Blob(self.put_blob(value)?))?),
         }
     }
 
@@ -166,8 +169,8 @@ impl Journal {
 
     fn read<T: DeserializeOwned>(&self, record: &[u8]) -> Result<T> {
         Ok(match serde_json::from_slice(record)? {
-            Record::Inline(value) => value,
-            Record::Blob(blob) => self.store.get_value(blob)?,
+            StoredRecord::Inline(value) => value,
+            StoredRecord::Blob(blob) => self.store.get_value(blob)?,
         })
     }
 }
@@ -177,7 +180,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Whether reading a record again could succeed, as when the process had too many files open.
-pub fn is_passing(error: &anyhow::Error) -> bool {
+pub fn is_transient(error: &anyhow::Error) -> bool {
     let cause = match error.downcast_ref() {
         Some(sled::Error::Io(cause)) => Some(cause),
         _ => error.downcast_ref::<io::Error>(),

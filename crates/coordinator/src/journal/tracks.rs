@@ -7,13 +7,13 @@ use perfsect_model::watch::Track;
 use super::{Journal, key};
 
 impl Journal {
-    /// Those of one watch or of all, each with its latest points.
-    pub fn tracks(&self, watch: Option<&str>, most_points: usize) -> Result<Vec<Track>> {
+    /// The tracks of one watch or of all, each with its latest points.
+    pub fn tracks(&self, watch: Option<&str>, max_points: usize) -> Result<Vec<Track>> {
         let with_points = |record: sled::Result<sled::IVec>| {
             let mut track: Track = self.read(&record?)?;
             let latest = self.tracks.scan_prefix(format!("point/{}", name(&track))).values().rev();
             track.points =
-                latest.take(most_points).map(|point| self.read(&point?)).collect::<Result<_>>()?;
+                latest.take(max_points).map(|point| self.read(&point?)).collect::<Result<_>>()?;
             track.points.reverse();
             Ok(track)
         };
@@ -40,7 +40,7 @@ impl Journal {
         self.flush().map(|()| true)
     }
 
-    /// Those of their records that stand for a blob.
+    /// The records of tracks and points that refer to a blob.
     pub fn track_records(&self) -> Result<Vec<sled::IVec>> {
         let names_blob = |record: &sled::IVec| record.starts_with(br#"{"blob""#);
         let all = self.tracks.iter().values();

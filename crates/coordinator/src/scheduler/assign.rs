@@ -6,7 +6,7 @@ use perfsect_model::task::{Role, Sharing};
 
 use super::{
     Lease, LeaseId, MOST_LOSSES, OwnerId, Scheduler, WorkerId,
-    owner::{Owner, Queue, cores_for},
+    owner::{OwnerTasks, TaskQueue, cores_for},
 };
 
 impl Scheduler {
@@ -17,7 +17,7 @@ impl Scheduler {
         // The first round goes through the workers from here on.
         let mut from = Some(WorkerId(0));
         while let Some(has_new) = self.queues().map(|queue| queue.is_new).max() {
-            let asked = if has_new { &self.idle } else { &self.stirred };
+            let asked = if has_new { &self.idle } else { &self.to_reconsider };
             let next = from.and_then(|from| asked.range(from..).next().copied());
             from = next.map(|worker| WorkerId(worker.0 + 1));
             let Some(worker) = next.or_else(|| round.pop_front()) else { break };
@@ -31,12 +31,12 @@ impl Scheduler {
         granted
     }
 
-    pub(super) fn queues(&self) -> impl Iterator<Item = &Queue> {
+    pub(super) fn queues(&self) -> impl Iterator<Item = &TaskQueue> {
         self.owners.values().flat_map(|owner| &owner.waiting)
     }
 
     fn assign_to(&mut self, id: WorkerId) -> Option<(LeaseId, Lease)> {
-        self.stirred.remove(&id);
+        self.to_reconsider.remove(&id);
         let worker = self.workers.get_mut(&id).filter(|_| self.idle.contains(&id))?;
         let after = OwnerId(self.last_served.0 + 1);
         let turns = self.owners.range(after..).chain(self.owners.range(..after));
@@ -48,7 +48,7 @@ impl Scheduler {
                 || sharing == Sharing::Pool
                     && leases.values().any(|l| l.owner == owner && shares(l))
         };
-        let first_task = |(owner_id, owner): (&OwnerId, &Owner)| {
+        let first_task = |(owner_id, owner): (&OwnerId, &OwnerTasks)| {
             let classes = owner.waiting.iter().map(|queue| &queue.class).enumerate();
             let fitting = classes.filter(|(_, class)| {
                 owner.fits(class, id, &worker.offer) && !must_wait(*owner_id, class.needs.sharing)
@@ -59,9 +59,9 @@ impl Scheduler {
         let (_, owner_id, place) =
             turns.filter_map(first_task).min_by_key(|(priority, ..)| *priority)?;
         let owner = self.owners.get_mut(&owner_id)?;
-        // Whether it gets this task or must wait for it, it may want another next time.
-        self.stirred.insert(id);
-        let Queue { class, tasks, .. } = &mut owner.waiting[place];
+        // Whether the worker gets this task or must wait for it, it is considered again next time.
+        self.to_reconsider.insert(id);
+        let TaskQueue { class, tasks, .. } = &mut owner.waiting[place];
         let is_last_try = tasks.first_key_value()?.1.losses + 1 >= MOST_LOSSES;
         if is_last_try && !worker.leases.is_empty() {
             return None;
@@ -69,11 +69,11 @@ impl Scheduler {
         let count = cores_for(&class.needs, &worker.offer);
         // The worker waits for enough cores. Giving them to smaller tasks could starve this one.
         let cores = worker.free.take(class.needs.role, count)?;
-        let (class, (ticket, setbacks)) = (class.clone(), tasks.pop_first()?);
+        let (class, (ticket, loss_counts)) = (class.clone(), tasks.pop_first()?);
         owner.waiting.retain(|queue| !queue.tasks.is_empty());
         if worker.free.count() == 0 || is_last_try {
             self.idle.remove(&id);
-            self.stirred.remove(&id);
+            self.to_reconsider.remove(&id);
         }
         if class.needs.role == Role::Measure {
             owner.runs += 1;
@@ -83,7 +83,7 @@ impl Scheduler {
         self.last_served = owner_id;
         let (lease_id, lease) = (
             LeaseId(self.issued),
-            Lease { worker: id, owner: owner_id, ticket, cores, class, setbacks },
+            Lease { worker: id, owner: owner_id, ticket, cores, class, loss_counts },
         );
         owner.leased.insert(ticket, lease_id);
         worker.leases.insert(lease_id);

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_model::task::Role;
 
-pub struct FreeCores(Vec<Node>);
+pub struct FreeCores(Vec<NumaNode>);
 
 #[derive(Default)]
-struct Node {
+struct NumaNode {
     measures: bool,
     all: BTreeSet<u32>,
     free: BTreeSet<u32>,
@@ -20,7 +20,7 @@ struct Node {
 impl FreeCores {
     /// `nodes` has the node of each core. One that it leaves out is on node 0.
     pub fn new(cores: &[u32], nodes: &[u32], building: &[u32]) -> Self {
-        let mut by_number: BTreeMap<(bool, u32), Node> = BTreeMap::new();
+        let mut by_number: BTreeMap<(bool, u32), NumaNode> = BTreeMap::new();
         for (place, core) in cores.iter().enumerate() {
             let (measures, number) = (!building.contains(core), nodes.get(place).copied());
             let node = by_number.entry((measures, number.unwrap_or(0))).or_default();
@@ -69,7 +69,7 @@ impl FreeCores {
     }
 
     pub fn give_back(&mut self, cores: &[u32]) {
-        for Node { all, free, .. } in &mut self.0 {
+        for NumaNode { all, free, .. } in &mut self.0 {
             free.extend(cores.iter().filter(|core| all.contains(core)));
         }
     }

@@ -10,14 +10,14 @@ use perfsect_model::{
 };
 
 use super::{
-    LeaseId, Offer, OwnerId, Scheduler, Worker, WorkerId,
-    owner::{Class, Owner, Queue},
+    ConnectedWorker, LeaseId, Offer, OwnerId, Scheduler, WorkerId,
+    owner::{OwnerTasks, TaskClass, TaskQueue},
 };
 
 /// A waiting task that no connected worker can run.
 #[derive(Debug, PartialEq)]
 pub enum Stuck {
-    /// Each worker that could has tried, and said this.
+    /// Every worker that fits has refused it, one of them for this reason.
     Unfit(String),
     /// There is no worker like this.
     Lacking(String),
@@ -26,7 +26,7 @@ pub enum Stuck {
 pub struct Load {
     pub cores: usize,
     pub busy: usize,
-    /// Tasks.
+    /// How many tasks wait for a core.
     pub waiting: usize,
 }
 
@@ -44,24 +44,25 @@ impl Scheduler {
     }
 
     pub fn tasks(&self, id: OwnerId) -> Option<Tasks> {
-        let Owner { leased, waiting, .. } = self.owners.get(&id)?;
+        let OwnerTasks { leased, waiting, .. } = self.owners.get(&id)?;
         Some(Tasks { running: leased.len(), waiting: waiting.iter().map(|q| q.tasks.len()).sum() })
     }
 
     pub fn workers(&self, conditions: &HashMap<WorkerId, Host>) -> Vec<WorkerStatus> {
-        let status = |(id, worker @ Worker { offer, free, .. }): (&WorkerId, &Worker)| {
-            let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
-            WorkerStatus {
-                name,
-                cpu_model,
-                labels,
-                cores: cores.len(),
-                busy: cores.len() - free.count(),
-                draining: worker.is_draining(),
-                resting: conditions.get(id).and_then(|host| host.unwell.clone()),
-                host: conditions.get(id).cloned(),
-            }
-        };
+        let status =
+            |(id, worker @ ConnectedWorker { offer, free, .. }): (&WorkerId, &ConnectedWorker)| {
+                let Offer { name, cpu_model, cores, labels, .. } = offer.clone();
+                WorkerStatus {
+                    name,
+                    cpu_model,
+                    labels,
+                    cores: cores.len(),
+                    busy: cores.len() - free.count(),
+                    draining: worker.is_draining(),
+                    resting: conditions.get(id).and_then(|host| host.unwell.clone()),
+                    host: conditions.get(id).cloned(),
+                }
+            };
         self.workers.iter().map(status).collect()
     }
 
@@ -69,7 +70,7 @@ impl Scheduler {
         self.workers.get(&id).map(|worker| &worker.offer)
     }
 
-    /// Of a lease that this worker holds.
+    /// The investigation of a lease, if this worker holds it.
     pub fn owner(&self, worker: WorkerId, id: LeaseId) -> Option<OwnerId> {
         self.leases.get(&id).filter(|lease| lease.worker == worker).map(|lease| lease.owner)
     }
@@ -84,7 +85,7 @@ impl Scheduler {
         let known = self.owners.get(&id).and_then(|owner| owner.run_needs);
         let (cores, sharing) = known.unwrap_or((cores, Sharing::Nothing));
         let fitting = |role, cores| {
-            let class = Class::plain(role, cores);
+            let class = TaskClass::plain(role, cores);
             let owner = self.owners.get(&id);
             self.workers.iter().filter(move |(id, worker)| {
                 owner.is_some_and(|owner| owner.fits(&class, **id, &worker.offer))
@@ -103,7 +104,8 @@ impl Scheduler {
     pub fn stuck(&self, id: OwnerId) -> Option<Stuck> {
         let owner = self.owners.get(&id)?;
         let is_served = |class| self.workers.iter().any(|(id, w)| owner.fits(class, *id, &w.offer));
-        let Queue { class, .. } = owner.waiting.iter().find(|queue| !is_served(&queue.class))?;
+        let TaskQueue { class, .. } =
+            owner.waiting.iter().find(|queue| !is_served(&queue.class))?;
         let refusal = self.workers.iter().find_map(|(id, worker)| {
             let why = owner.unfit.get(&(*id, class.clone()))?;
             Some(if self.workers.len() == 1 {

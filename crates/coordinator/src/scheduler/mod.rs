@@ -12,13 +12,13 @@ mod assign;
 mod cores;
 mod inquiries;
 mod owner;
-mod rest;
+mod quarantine;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cores::FreeCores;
 pub use inquiries::Stuck;
-use owner::{Class, Owner};
+use owner::{OwnerTasks, TaskClass};
 use perfsect_investigation::Ticket;
 use perfsect_model::task::{Cores, Needs, Role, Sharing};
 
@@ -30,9 +30,9 @@ pub const MOST_LOSSES: u32 = 3;
 /// not blamed for that, unless it happens so often that the task itself must be stopping them.
 const EXCUSED_LOSSES: u32 = 16;
 
-/// What has gone wrong with a task so far.
+/// How often a task has failed or lost its worker.
 #[derive(Clone, Copy, Debug, Default)]
-struct Setbacks {
+struct LossCounts {
     losses: u32,
     excused: u32,
 }
@@ -58,7 +58,7 @@ pub struct Offer {
     pub building_cores: Vec<u32>,
     pub labels: Vec<String>,
     pub roles: Vec<Role>,
-    pub is_resting: bool,
+    pub is_quarantined: bool,
 }
 
 impl Offer {
@@ -86,30 +86,31 @@ pub struct Lease {
     pub owner: OwnerId,
     pub ticket: Ticket,
     pub cores: Vec<u32>,
-    class: Class,
-    setbacks: Setbacks,
+    class: TaskClass,
+    loss_counts: LossCounts,
 }
 
 #[derive(Default)]
 pub struct Scheduler {
-    workers: BTreeMap<WorkerId, Worker>,
-    /// Those with a free core, unless a task has its last try there.
+    workers: BTreeMap<WorkerId, ConnectedWorker>,
+    /// The workers with a free core, unless a task has its last try there.
     idle: BTreeSet<WorkerId>,
-    /// Those of them that are not known to fit none of the queues that [`Self::assign`] has seen.
-    stirred: BTreeSet<WorkerId>,
-    owners: BTreeMap<OwnerId, Owner>,
+    /// The idle workers that [`Self::assign`] must look at again. The others fit none of the queues
+    /// that it has seen.
+    to_reconsider: BTreeSet<WorkerId>,
+    owners: BTreeMap<OwnerId, OwnerTasks>,
     leases: BTreeMap<LeaseId, Lease>,
     issued: u64,
     last_served: OwnerId,
 }
 
-struct Worker {
+struct ConnectedWorker {
     offer: Offer,
     free: FreeCores,
     leases: BTreeSet<LeaseId>,
 }
 
-impl Worker {
+impl ConnectedWorker {
     fn is_draining(&self) -> bool {
         self.offer.roles.is_empty()
     }
@@ -118,43 +119,43 @@ impl Worker {
 impl Scheduler {
     pub fn join(&mut self, id: WorkerId, offer: Offer) {
         let free = FreeCores::new(&offer.cores, &offer.nodes, &offer.building_cores);
-        self.workers.insert(id, Worker { free, offer, leases: BTreeSet::new() });
+        self.workers.insert(id, ConnectedWorker { free, offer, leases: BTreeSet::new() });
         self.wake(id);
     }
 
     /// Puts the worker's tasks back in line. Returns those that must not be tried again.
     pub fn leave(&mut self, id: WorkerId) -> Vec<(OwnerId, Ticket)> {
         self.idle.remove(&id);
-        self.stirred.remove(&id);
+        self.to_reconsider.remove(&id);
         let Some(worker) = self.workers.remove(&id) else { return Vec::new() };
-        let mut hopeless = Vec::new();
+        let mut given_up = Vec::new();
         for lease in &worker.leases {
             let Some(lease) = self.leases.remove(lease) else { continue };
-            let (task, Setbacks { losses, excused }) =
-                ((lease.owner, lease.ticket), lease.setbacks);
+            let (task, LossCounts { losses, excused }) =
+                ((lease.owner, lease.ticket), lease.loss_counts);
             let Some(owner) = self.owners.get_mut(&lease.owner) else { continue };
             if owner.leased.remove(&lease.ticket).is_none() {
                 continue;
             }
             if worker.is_draining() && excused < EXCUSED_LOSSES {
-                let setbacks = Setbacks { losses, excused: excused + 1 };
-                owner.queue(&lease.class).insert(lease.ticket, setbacks);
+                let loss_counts = LossCounts { losses, excused: excused + 1 };
+                owner.queue(&lease.class).insert(lease.ticket, loss_counts);
             } else if !self.retry(lease) {
-                hopeless.push(task);
+                given_up.push(task);
             }
         }
-        hopeless
+        given_up
     }
 
     /// To be called whenever a worker may take something that it could not before.
     fn wake(&mut self, id: WorkerId) {
         self.idle.insert(id);
-        self.stirred.insert(id);
+        self.to_reconsider.insert(id);
     }
 
     /// Makes the next [`Self::assign`] look at every idle worker.
     pub fn reconsider(&mut self) {
-        self.stirred.clone_from(&self.idle);
+        self.to_reconsider.clone_from(&self.idle);
     }
 
     /// Gives a worker nothing more.
@@ -165,7 +166,7 @@ impl Scheduler {
     /// `cpu_model` is that of its runs so far, if it is being resumed.
     pub fn open(&mut self, id: OwnerId, placement: Placement, cpu_model: Option<String>) {
         let runs = u64::from(cpu_model.is_some());
-        self.owners.insert(id, Owner { placement, cpu_model, runs, ..Owner::default() });
+        self.owners.insert(id, OwnerTasks { placement, cpu_model, runs, ..OwnerTasks::default() });
     }
 
     /// Drops an investigation's tasks. Returns the leases to revoke.
@@ -182,7 +183,7 @@ impl Scheduler {
             {
                 owner.run_needs = Some((cores, sharing));
             }
-            owner.queue(&Class { needs, only: None }).insert(ticket, Setbacks::default());
+            owner.queue(&TaskClass { needs, only: None }).insert(ticket, LossCounts::default());
         }
     }
 
@@ -213,19 +214,19 @@ impl Scheduler {
 
     /// Puts a finished lease's task back in line, unless it has gone wrong too often.
     pub fn retry(&mut self, lease: Lease) -> bool {
-        let setbacks = Setbacks { losses: lease.setbacks.losses + 1, ..lease.setbacks };
-        let owner = self.owners.get_mut(&lease.owner).filter(|_| setbacks.losses < MOST_LOSSES);
-        owner.map(|owner| owner.queue(&lease.class).insert(lease.ticket, setbacks)).is_some()
+        let loss_counts = LossCounts { losses: lease.loss_counts.losses + 1, ..lease.loss_counts };
+        let owner = self.owners.get_mut(&lease.owner).filter(|_| loss_counts.losses < MOST_LOSSES);
+        owner.map(|owner| owner.queue(&lease.class).insert(lease.ticket, loss_counts)).is_some()
     }
 
     /// Offers a finished lease's task, and all like it, to other workers only.
     pub fn retry_elsewhere(&mut self, lease: Lease, why: String) {
         let Some(owner) = self.owners.get_mut(&lease.owner) else { return };
         let class = lease.class.refused_with(lease.ticket);
-        owner.queue(&class).insert(lease.ticket, lease.setbacks);
+        owner.queue(&class).insert(lease.ticket, lease.loss_counts);
         if class.needs.role == Role::Measure {
             owner.runs -= 1;
-            // If nothing was measured there, its model need not hold.
+            // If nothing has been measured yet, later runs may use another model of CPU.
             owner.cpu_model.take_if(|_| owner.runs == 0);
             owner.waiting.iter_mut().for_each(|queue| queue.is_new = true);
         }

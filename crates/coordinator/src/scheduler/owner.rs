@@ -5,44 +5,44 @@ use std::collections::{BTreeMap, HashMap};
 use perfsect_investigation::Ticket;
 use perfsect_model::task::{Cores, Needs, Role, Sharing};
 
-use super::{LeaseId, Offer, Placement, Setbacks, WorkerId};
+use super::{LeaseId, LossCounts, Offer, Placement, WorkerId};
 
 #[derive(Default)]
-pub(super) struct Owner {
+pub(super) struct OwnerTasks {
     pub placement: Placement,
     pub cpu_model: Option<String>,
     /// How many measuring tasks a worker has taken on.
     pub runs: u64,
-    /// Whether it has workers to measure on that are not resting.
-    pub shuns_resting: bool,
+    /// Whether it has workers to measure on that are not quarantined.
+    pub avoids_quarantined: bool,
     /// The cores of each run and what runs share, once its first runs have shown that.
     pub run_needs: Option<(usize, Sharing)>,
     /// The most cores that any of its workers could give a run.
     pub widest: usize,
     /// No queue is empty.
-    pub waiting: Vec<Queue>,
+    pub waiting: Vec<TaskQueue>,
     pub leased: HashMap<Ticket, LeaseId>,
-    pub unfit: HashMap<(WorkerId, Class), String>,
+    pub unfit: HashMap<(WorkerId, TaskClass), String>,
 }
 
-pub(super) struct Queue {
-    pub class: Class,
+pub(super) struct TaskQueue {
+    pub class: TaskClass,
     /// The oldest goes first.
-    pub tasks: BTreeMap<Ticket, Setbacks>,
+    pub tasks: BTreeMap<Ticket, LossCounts>,
     /// Whether idle workers have yet to be asked about it.
     pub is_new: bool,
 }
 
 /// Tasks that the same workers can run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Class {
+pub(super) struct TaskClass {
     pub needs: Needs,
-    /// Of a class that is one task alone.
+    /// The task, if the class has only that one.
     pub only: Option<Ticket>,
 }
 
-impl Class {
-    /// Of the tasks that need no particular toolchain.
+impl TaskClass {
+    /// The class of the tasks that need no particular toolchain.
     pub fn plain(role: Role, cores: Cores) -> Self {
         Self {
             needs: Needs { role, cores, toolchain: None, sharing: Sharing::Nothing },
@@ -50,8 +50,8 @@ impl Class {
         }
     }
 
-    /// What a worker cannot run, if it cannot run this task. A capture's toolchain is not known yet,
-    /// so that says nothing of other captures.
+    /// The class that a worker is taken to refuse once it has refused this task. A capture's
+    /// toolchain is not known yet, so refusing one capture says nothing of others.
     pub fn refused_with(self, ticket: Ticket) -> Self {
         let is_capture = self.needs.cores == Cores::Half && self.needs.toolchain.is_none();
         Self { only: is_capture.then_some(ticket), ..self }
@@ -63,11 +63,15 @@ impl Class {
     }
 }
 
-impl Owner {
-    pub fn queue(&mut self, class: &Class) -> &mut BTreeMap<Ticket, Setbacks> {
+impl OwnerTasks {
+    pub fn queue(&mut self, class: &TaskClass) -> &mut BTreeMap<Ticket, LossCounts> {
         let place = self.waiting.iter().position(|queue| queue.class == *class);
         let place = place.unwrap_or_else(|| {
-            self.waiting.push(Queue { class: class.clone(), tasks: BTreeMap::new(), is_new: true });
+            self.waiting.push(TaskQueue {
+                class: class.clone(),
+                tasks: BTreeMap::new(),
+                is_new: true,
+            });
             self.waiting.len() - 1
         });
         &mut self.waiting[place].tasks
@@ -81,10 +85,12 @@ impl Owner {
         }
     }
 
-    pub fn fits(&self, class: &Class, id: WorkerId, offer: &Offer) -> bool {
+    pub fn fits(&self, class: &TaskClass, id: WorkerId, offer: &Offer) -> bool {
         let (label, model) = self.ties(class.needs.role);
         offer.roles.contains(&class.needs.role)
-            && !(offer.is_resting && self.shuns_resting && class.needs.role == Role::Measure)
+            && !(offer.is_quarantined
+                && self.avoids_quarantined
+                && class.needs.role == Role::Measure)
             && label.is_none_or(|label| offer.labels.contains(label))
             && model.is_none_or(|model| offer.cpu_model == *model)
             && self.least_width(&class.needs) <= offer.width(class.needs.role)
@@ -100,7 +106,7 @@ impl Owner {
         }
     }
 
-    pub fn describe(&self, class: &Class) -> String {
+    pub fn describe(&self, class: &TaskClass) -> String {
         let (label, model) = self.ties(class.needs.role);
         let job = if class.needs.role == Role::Build { "builds" } else { "measures" };
         let cores = match class.needs.cores {

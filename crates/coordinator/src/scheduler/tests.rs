@@ -16,7 +16,7 @@ pub fn offer(cores: u32, model: &str) -> Offer {
         nodes: Vec::new(),
         labels,
         roles: vec![Role::Build, Role::Measure],
-        is_resting: false,
+        is_quarantined: false,
     }
 }
 
@@ -95,7 +95,8 @@ fn a_task_moves_on_from_unfit_workers_until_none_is_left() {
 
 #[test]
 fn captures_share_a_queue_and_the_refusal_of_one_says_nothing_of_the_next() {
-    let (mut scheduler, capture) = (pool(&[offer(1, "a")]), Class::plain(Role::Build, Cores::Half));
+    let (mut scheduler, capture) =
+        (pool(&[offer(1, "a")]), TaskClass::plain(Role::Build, Cores::Half));
     (1..=3).for_each(|ticket| scheduler.submit(OWNER, Ticket(ticket), capture.needs.clone()));
     assert_eq!(scheduler.queues().count(), 1);
     let (id, _) = scheduler.assign().remove(0);

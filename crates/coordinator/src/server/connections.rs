@@ -1,4 +1,4 @@
-//! The life of one connection: its place, its handshake, and how long it is welcome.
+//! The life of one connection: the limits on their number, its handshake, and when it is closed.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -25,15 +25,15 @@ use tower::ServiceExt;
 
 use super::{gate::Peer, keyring::Keyring};
 
-pub struct Server {
+pub struct ConnectionServer {
     router: Router,
     http: auto::Builder<TokioExecutor>,
     places: Semaphore,
     /// For each address, its connections that have shown no valid token yet.
-    strangers: Mutex<HashMap<IpAddr, usize>>,
+    unauthenticated: Mutex<HashMap<IpAddr, usize>>,
 }
 
-impl Server {
+impl ConnectionServer {
     pub fn new(router: Router, silence: Duration) -> Self {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new());
@@ -43,7 +43,7 @@ impl Server {
             .keep_alive_timeout(silence - silence / 4)
             .max_concurrent_streams(limits::STREAMS);
         let places = Semaphore::new(limits::CONNECTIONS);
-        Self { router, http, places, strangers: Mutex::default() }
+        Self { router, http, places, unauthenticated: Mutex::default() }
     }
 
     pub async fn receive(
@@ -53,8 +53,8 @@ impl Server {
         tls: Option<TlsAcceptor>,
         keyring: Arc<Keyring>,
     ) {
-        let (Ok(_place), Some(stranger)) =
-            (self.places.try_acquire(), Stranger::enter(&self, address.ip()))
+        let (Ok(_place), Some(pending)) =
+            (self.places.try_acquire(), Unauthenticated::enter(&self, address.ip()))
         else {
             return tracing::debug!(from = %address, "too many connections");
         };
@@ -70,7 +70,7 @@ impl Server {
         };
         tokio::select! {
             () = conversation => {}
-            () = welcome(stranger, seen, &keyring) => {}
+            () = until_unauthorised(pending, seen, &keyring) => {}
         }
     }
 
@@ -93,8 +93,8 @@ impl Server {
 }
 
 /// Ends when a connection must be closed: it has shown no token in time, or one is now revoked.
-async fn welcome(
-    stranger: Stranger<'_>,
+async fn until_unauthorised(
+    pending: Unauthenticated<'_>,
     mut shown: watch::Receiver<HashSet<Digest>>,
     keyring: &Keyring,
 ) {
@@ -102,7 +102,7 @@ async fn welcome(
     if tokio::time::timeout(limits::TIME_TO_SHOW_TOKEN, shown.changed()).await.is_err() {
         return;
     }
-    drop(stranger);
+    drop(pending);
     loop {
         let valid = grants.borrow_and_update().clone().unwrap_or_default();
         if !shown.borrow_and_update().iter().all(|token| valid.contains_key(token)) {
@@ -116,28 +116,29 @@ async fn welcome(
 }
 
 /// Counts against its address, so that one host without a token cannot take every place.
-struct Stranger<'a> {
-    server: &'a Server,
+struct Unauthenticated<'a> {
+    server: &'a ConnectionServer,
     address: IpAddr,
 }
 
-impl<'a> Stranger<'a> {
-    fn enter(server: &'a Server, address: IpAddr) -> Option<Self> {
-        let mut strangers = server.strangers.lock().expect("no panic under this lock");
-        let count = strangers.entry(address).or_default();
-        (*count < limits::STRANGERS).then(|| {
+impl<'a> Unauthenticated<'a> {
+    fn enter(server: &'a ConnectionServer, address: IpAddr) -> Option<Self> {
+        let mut unauthenticated = server.unauthenticated.lock().expect("no panic under this lock");
+        let count = unauthenticated.entry(address).or_default();
+        (*count < limits::UNAUTHENTICATED).then(|| {
             *count += 1;
             Self { server, address }
         })
     }
 }
 
-impl Drop for Stranger<'_> {
+impl Drop for Unauthenticated<'_> {
     fn drop(&mut self) {
-        let mut strangers = self.server.strangers.lock().expect("no panic under this lock");
-        match strangers.get_mut(&self.address) {
+        let mut unauthenticated =
+            self.server.unauthenticated.lock().expect("no panic under this lock");
+        match unauthenticated.get_mut(&self.address) {
             Some(count @ 2..) => *count -= 1,
-            _ => _ = strangers.remove(&self.address),
+            _ => _ = unauthenticated.remove(&self.address),
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio::sync::watch;
 use tonic::{Code, Status};
 
 use super::{keyring::Keyring, policy, rate::Rate};
-use crate::{credentials::Role, metrics::Metrics};
+use crate::{credentials::TokenRole, metrics::Metrics};
 
 /// The other end of a connection.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct Gate {
     metrics: Arc<Metrics>,
     calls: Mutex<HashMap<Digest, Rate>>,
     /// Anyone can be refused, so that must not fill the log.
-    complaints: Mutex<Rate>,
+    log_rate: Mutex<Rate>,
 }
 
 pub async fn guard(
@@ -52,7 +52,7 @@ pub async fn guard(
     gate.metrics.requests.inc();
     match gate.admit(&peer, &request) {
         Ok(()) => {
-            // What comes next has no use for it, and so cannot leak it.
+            // The handlers do not need the token, and without it they cannot leak it.
             request.headers_mut().remove(header::AUTHORIZATION);
             next.run(request).await
         }
@@ -65,8 +65,8 @@ pub async fn guard(
 
 impl Gate {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        let complaints = Mutex::new(Rate::new(1, 20, Instant::now()));
-        Self { metrics, calls: Mutex::default(), complaints }
+        let log_rate = Mutex::new(Rate::new(1, 20, Instant::now()));
+        Self { metrics, calls: Mutex::default(), log_rate }
     }
 
     fn admit(&self, peer: &Peer, request: &Request) -> Result<(), Status> {
@@ -85,14 +85,14 @@ impl Gate {
             })?;
             shown.send_if_modified(|shown| shown.insert(hash));
             if !roles.contains(&grant.role) {
-                let roles = Vec::from_iter(roles.iter().map(Role::to_string)).join(" or ");
+                let roles = Vec::from_iter(roles.iter().map(TokenRole::to_string)).join(" or ");
                 return Err(Status::permission_denied(format!(
                     "the token `{}` has the role {}, and this needs {roles}",
                     grant.name, grant.role
                 )));
             }
             // Workers call only as fast as they are given tasks, and a whole pool shares a token.
-            if grant.role != Role::Work {
+            if grant.role != TokenRole::Work {
                 self.count_call(hash)?;
             }
             if roles.len() == 1 {
@@ -104,15 +104,14 @@ impl Gate {
     }
 
     fn count_call(&self, token: Digest) -> Result<(), Status> {
-        let (now, most) = (Instant::now(), limits::CALLS_A_SECOND);
+        let (now, max) = (Instant::now(), limits::CALLS_A_SECOND);
         let mut calls = self.calls.lock().expect("no panic under this lock");
-        let rate =
-            calls.entry(token).or_insert_with(|| Rate::new(most, limits::CALLS_AT_ONCE, now));
+        let rate = calls.entry(token).or_insert_with(|| Rate::new(max, limits::CALLS_AT_ONCE, now));
         if rate.allows(now) {
             return Ok(());
         }
         Err(Status::resource_exhausted(format!(
-            "this token makes more than {most} calls a second, the limit; try again in a moment"
+            "this token makes more than {max} calls a second, the limit; try again in a moment"
         )))
     }
 
@@ -123,7 +122,7 @@ impl Gate {
             Code::FailedPrecondition => "release",
             _ => "token",
         });
-        if self.complaints.lock().expect("no panic under this lock").allows(Instant::now()) {
+        if self.log_rate.lock().expect("no panic under this lock").allows(Instant::now()) {
             let from = match peer {
                 Peer::Local => None,
                 Peer::Remote { address, .. } => Some(address.to_string()),

@@ -19,19 +19,19 @@ use tonic::Status;
 
 use super::{
     gate::{self, Gate, Peer},
-    payload::Change,
+    payload::BranchChange,
     policy,
 };
-use crate::{Push, Recipe};
+use crate::{Push, RecipePushes};
 
 struct Hooks {
-    recipes: Vec<Recipe>,
+    recipes: Vec<RecipePushes>,
     gate: Arc<Gate>,
-    /// A permit for each byte, since anyone can send them.
+    /// Bounds the bytes of unverified bodies in memory, since anyone can send them.
     room: Semaphore,
 }
 
-pub fn router(recipes: Vec<Recipe>, gate: Arc<Gate>) -> Router {
+pub fn router(recipes: Vec<RecipePushes>, gate: Arc<Gate>) -> Router {
     let hooks = Hooks { recipes, gate, room: Semaphore::new(UNVERIFIED_BYTES) };
     Router::new()
         .route(&format!("{}{{recipe}}", policy::HOOKS), post(receive))
@@ -55,7 +55,7 @@ async fn receive(
 }
 
 impl Hooks {
-    /// What is merely of no interest is no error, or GitLab would switch the webhook off.
+    /// An event that is ignored still gets a success status, or GitLab would switch the webhook off.
     async fn take(
         &self,
         name: &str,
@@ -73,12 +73,14 @@ impl Hooks {
         {
             return Ok((StatusCode::OK, "ignored: it is not a push\n"));
         }
-        let before = match Change::read(&body, &recipe.hook.branch)? {
-            Change::Elsewhere => {
+        let before = match BranchChange::read(&body, &recipe.hook.branch)? {
+            BranchChange::Elsewhere => {
                 return Ok((StatusCode::OK, "ignored: it is not the recipe's branch\n"));
             }
-            Change::Deleted => return Ok((StatusCode::OK, "ignored: the branch was deleted\n")),
-            Change::Moved { before } => before,
+            BranchChange::Deleted => {
+                return Ok((StatusCode::OK, "ignored: the branch was deleted\n"));
+            }
+            BranchChange::Moved { before } => before,
         };
         let (delivery, received) = (Digest::of(&body), SystemTime::now());
         match recipe.add(Push { recipe: name.to_owned(), delivery, before, received }).await {

@@ -22,11 +22,11 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 pub type Grants = Option<Arc<HashMap<Digest, Grant>>>;
 
 /// Changes whenever the file or its owner does.
-type Stamp = Option<(u64, u64, i64, i64)>;
+type FileVersion = Option<(u64, u64, i64, i64)>;
 
 pub struct Keyring {
     credentials: Credentials,
-    stamp: Mutex<Stamp>,
+    stamp: Mutex<FileVersion>,
     grants: watch::Sender<Grants>,
 }
 
@@ -49,7 +49,7 @@ impl Keyring {
                     self.grants.send_replace(index(grants));
                 }
                 Err(error) if has_changed => {
-                    tracing::error!("no token is admitted until this is mended: {error:#}");
+                    tracing::error!("no token is admitted until this is fixed: {error:#}");
                     self.grants.send_replace(None);
                 }
                 Err(_) => {}
@@ -71,7 +71,7 @@ impl Keyring {
     }
 }
 
-fn stamp(credentials: &Credentials) -> Stamp {
+fn stamp(credentials: &Credentials) -> FileVersion {
     let file = fs::metadata(credentials.list_path()).ok()?;
     Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

@@ -16,7 +16,7 @@ use std::{collections::HashSet, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::Router;
-use connections::Server;
+use connections::ConnectionServer;
 use gate::Peer;
 use keyring::Keyring;
 use perfsect_proto::{Address, Socket, Tcp};
@@ -39,12 +39,12 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub struct Listeners {
     unix: Vec<(UnixListener, SocketFile)>,
     tcp: Vec<(TcpListener, Option<TlsAcceptor>)>,
-    /// There is one if there is TCP.
+    /// None unless it listens on TCP.
     keyring: Option<Arc<Keyring>>,
     addresses: Vec<Address>,
 }
 
-/// Goes when its listener does.
+/// Removes the socket's file when its listener is dropped.
 struct SocketFile(Socket);
 
 impl Drop for SocketFile {
@@ -89,7 +89,7 @@ impl Listeners {
     /// Accepts connections for as long as the set lives. Those that are open outlive it, so that
     /// they can deliver the farm's last events.
     pub fn serve(self, router: Router, silence: Duration) -> JoinSet<()> {
-        let server = Arc::new(Server::new(router, silence));
+        let server = Arc::new(ConnectionServer::new(router, silence));
         let mut accepting = JoinSet::new();
         for (listener, file) in self.unix {
             let server = server.clone();

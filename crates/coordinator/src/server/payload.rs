@@ -15,7 +15,7 @@ struct Payload {
 
 /// What a push did to a branch.
 #[derive(Debug, PartialEq)]
-pub enum Change {
+pub enum BranchChange {
     Elsewhere,
     Deleted,
     Moved {
@@ -24,7 +24,7 @@ pub enum Change {
     },
 }
 
-impl Change {
+impl BranchChange {
     pub fn read(body: &[u8], branch: &str) -> Result<Self, Status> {
         let Payload { reference, before, after } =
             serde_json::from_slice(body).map_err(|error| {
@@ -64,13 +64,14 @@ mod tests {
 
     #[test]
     fn zeros_stand_for_no_commit() {
-        let read =
-            |before, after, branch| Change::read(push(before, after).as_bytes(), branch).unwrap();
-        assert_eq!(read("a", "b", "main"), Change::Moved { before: Some("a".repeat(40)) });
-        assert_eq!(read("0", "b", "main"), Change::Moved { before: None });
+        let read = |before, after, branch| {
+            BranchChange::read(push(before, after).as_bytes(), branch).unwrap()
+        };
+        assert_eq!(read("a", "b", "main"), BranchChange::Moved { before: Some("a".repeat(40)) });
+        assert_eq!(read("0", "b", "main"), BranchChange::Moved { before: None });
         assert_eq!(
             [read("a", "0", "main"), read("a", "b", "mai")],
-            [Change::Deleted, Change::Elsewhere]
+            [BranchChange::Deleted, BranchChange::Elsewhere]
         );
     }
 
@@ -79,11 +80,11 @@ mod tests {
 
         #[test]
         fn only_a_whole_hash_gets_out_of_a_damaged_push(body in damaged(&push("a", "b"))) {
-            match Change::read(body.as_bytes(), "main") {
-                Ok(Change::Moved { before: Some(hash) }) => {
+            match BranchChange::read(body.as_bytes(), "main") {
+                Ok(BranchChange::Moved { before: Some(hash) }) => {
                     prop_assert!(hash.len() == 40 && hash.chars().all(|c| c.is_ascii_hexdigit()));
                 }
-                Ok(other) => prop_assert!(other == Change::Elsewhere && !body.contains("\"refs/heads/main\"")),
+                Ok(other) => prop_assert!(other == BranchChange::Elsewhere && !body.contains("\"refs/heads/main\"")),
                 Err(refusal) => prop_assert_eq!(refusal.code(), tonic::Code::InvalidArgument),
             }
         }

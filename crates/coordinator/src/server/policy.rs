@@ -6,7 +6,7 @@ use perfsect_proto::limits::{
     MESSAGE_BYTES, REQUEST_BYTES, SPEC_BYTES, TRACK_BYTES, TRANSFER_BYTES,
 };
 
-use crate::credentials::Role::{self, Read, Submit, Work};
+use crate::credentials::TokenRole::{self, Read, Submit, Work};
 
 pub const FARM: &str = "/perfsect.v1.Farm/";
 pub const HEALTH_PAGE: &str = "/healthz";
@@ -14,11 +14,11 @@ pub const HEALTH_PAGE: &str = "/healthz";
 /// A webhook has no token. Its handler checks its signature.
 pub const HOOKS: &str = "/hooks/";
 
-const READERS: &[Role] = &[Read, Submit];
-const EVERY_ROLE: &[Role] = &[Read, Submit, Work];
+const READERS: &[TokenRole] = &[Read, Submit];
+const EVERY_ROLE: &[TokenRole] = &[Read, Submit, Work];
 
 /// The methods of the farm's service, who may call each, and its largest message.
-pub const METHODS: [(&str, &[Role], usize); 11] = [
+pub const METHODS: [(&str, &[TokenRole], usize); 11] = [
     ("Submit", &[Submit], SPEC_BYTES),
     ("Watch", READERS, REQUEST_BYTES),
     ("Status", READERS, REQUEST_BYTES),
@@ -33,7 +33,7 @@ pub const METHODS: [(&str, &[Role], usize); 11] = [
 ];
 
 /// The roles that may make a request. None if it needs no token.
-pub fn roles(method: &Method, path: &str) -> Option<&'static [Role]> {
+pub fn roles(method: &Method, path: &str) -> Option<&'static [TokenRole]> {
     if let Some(name) = path.strip_prefix(FARM) {
         let listed = METHODS.iter().find(|(listed, ..)| *listed == name);
         Some(listed.map_or(&[Submit], |(_, roles, _)| roles))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 pub struct Rate {
     interval: Duration,
     burst: u32,
-    /// When all that it has allowed so far will have been earned.
+    /// When the steady rate catches up with all that has been allowed so far.
     even_at: Instant,
 }
 

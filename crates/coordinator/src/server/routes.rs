@@ -21,20 +21,20 @@ use super::{
     gate::{self, Gate},
     hooks, policy,
 };
-use crate::{Recipe, metrics, service::Service};
+use crate::{RecipePushes, metrics, service::Service};
 
 /// `is_ready` turns true once the journal has been read.
 pub async fn router(
     service: Service,
-    recipes: Vec<Recipe>,
+    recipes: Vec<RecipePushes>,
     is_ready: watch::Receiver<bool>,
 ) -> Result<Router> {
-    let farm = |most_bytes| FarmServer::new(service.clone()).max_decoding_message_size(most_bytes);
+    let farm = |max_bytes| FarmServer::new(service.clone()).max_decoding_message_size(max_bytes);
     let mut router = standard_services(is_ready.clone()).await?;
     router =
         router.route_service(&format!("{}{{method}}", policy::FARM), farm(limits::REQUEST_BYTES));
-    for (method, _, most_bytes) in policy::METHODS {
-        router = router.route_service(&format!("{}{method}", policy::FARM), farm(most_bytes));
+    for (method, _, max_bytes) in policy::METHODS {
+        router = router.route_service(&format!("{}{method}", policy::FARM), farm(max_bytes));
     }
     let gate = Arc::new(Gate::new(service.metrics.clone()));
     let hooks = hooks::router(recipes, gate.clone());

@@ -15,7 +15,7 @@ use tonic_reflection::pb::v1::{
 };
 
 use super::*;
-use crate::{Coordinator, Kind, Options, Role, farm::simulation::plain_spec};
+use crate::{Coordinator, CoordinatorOptions, Kind, TokenRole, farm::simulation::plain_spec};
 
 struct Farm {
     state: tempfile::TempDir,
@@ -31,7 +31,8 @@ impl Farm {
         credentials.set_up(&[]).unwrap();
         let socket = Socket::new(state.path().join("socket/farm"));
         let listen = vec!["https://127.0.0.1:0".parse().unwrap(), Address::Unix(socket.clone())];
-        let coordinator = Coordinator::open(Options::new(listen, state.path().into(), Kind::Pool));
+        let coordinator =
+            Coordinator::open(CoordinatorOptions::new(listen, state.path().into(), Kind::Pool));
         let coordinator = coordinator.await.unwrap();
         let address = coordinator.addresses()[0].clone();
         tokio::spawn(coordinator.serve(std::future::pending()));
@@ -43,12 +44,12 @@ impl Farm {
         Dialer::new(self.address.clone(), Some(token), Some(&authority)).unwrap()
     }
 
-    fn token(&self, role: Role) -> Token {
+    fn token(&self, role: TokenRole) -> Token {
         let file = self.credentials.directory().join(format!("{role}.token"));
         std::fs::read_to_string(file).unwrap().parse().unwrap()
     }
 
-    async fn client(&self, role: Role) -> Client {
+    async fn client(&self, role: TokenRole) -> Client {
         self.dialer(&self.token(role)).connect().await.unwrap()
     }
 }
@@ -103,32 +104,33 @@ fn assert_refused<T>(result: Result<T, Status>, phrase: &str) {
 async fn each_role_may_call_only_its_own_methods() {
     let farm = Farm::start().await;
     assert_eq!(
-        admitted(farm.client(Role::Read).await).await,
+        admitted(farm.client(TokenRole::Read).await).await,
         "watch recall status tracks missing download"
     );
-    assert_eq!(admitted(farm.client(Role::Work).await).await, "work missing upload download");
+    assert_eq!(admitted(farm.client(TokenRole::Work).await).await, "work missing upload download");
     assert_eq!(
-        admitted(farm.client(Role::Submit).await).await,
+        admitted(farm.client(TokenRole::Submit).await).await,
         "submit watch cancel resume recall status collect export hold tracks store-track missing \
          upload download"
     );
-    let stranger = farm.dialer(&Token::generate().unwrap()).connect().await.unwrap();
-    assert_eq!(admitted(stranger).await, "");
+    let anonymous = farm.dialer(&Token::generate().unwrap()).connect().await.unwrap();
+    assert_eq!(admitted(anonymous).await, "");
 }
 
 #[tokio::test]
 async fn revoking_a_token_ends_its_streams_and_no_others() {
     let farm = Farm::start().await;
-    let (mut worker, mut reader) = (farm.client(Role::Work).await, farm.client(Role::Read).await);
+    let (mut worker, mut reader) =
+        (farm.client(TokenRole::Work).await, farm.client(TokenRole::Read).await);
     let mut orders = work(&mut worker, hello()).await.unwrap();
     reader.status(Empty {}).await.unwrap();
     farm.credentials.revoke_token("work").unwrap();
     assert!(orders.message().await.is_err());
-    assert_refused(work(&mut farm.client(Role::Work).await, hello()).await, "revoked");
+    assert_refused(work(&mut farm.client(TokenRole::Work).await, hello()).await, "revoked");
     reader.status(Empty {}).await.unwrap();
 
     farm.credentials.set_up(&[]).unwrap();
-    assert_refused(work(&mut farm.client(Role::Work).await, hello()).await, "revoked");
+    assert_refused(work(&mut farm.client(TokenRole::Work).await, hello()).await, "revoked");
 }
 
 #[tokio::test]
@@ -136,18 +138,19 @@ async fn a_broken_list_of_tokens_admits_nobody_until_it_is_mended() {
     let farm = Farm::start().await;
     let list = std::fs::read(farm.credentials.list_path()).unwrap();
     std::fs::write(farm.credentials.list_path(), &list[1..]).unwrap();
-    let error = farm.client(Role::Read).await.status(Empty {}).await.unwrap_err();
+    let error = farm.client(TokenRole::Read).await.status(Empty {}).await.unwrap_err();
     assert_eq!(error.code(), Code::Unavailable, "so that workers wait");
     std::fs::write(farm.credentials.list_path(), list).unwrap();
-    farm.client(Role::Read).await.status(Empty {}).await.unwrap();
+    farm.client(TokenRole::Read).await.status(Empty {}).await.unwrap();
 }
 
 #[tokio::test]
 async fn health_needs_no_token_and_reflection_lists_the_services() {
     let farm = Farm::start().await;
-    let stranger = farm.dialer(&Token::generate().unwrap()).open().await.unwrap();
+    let anonymous = farm.dialer(&Token::generate().unwrap()).open().await.unwrap();
     let request = HealthCheckRequest { service: "perfsect.v1.Farm".into() };
-    let mut health = HealthClient::new(stranger.clone()).watch(request).await.unwrap().into_inner();
+    let mut health =
+        HealthClient::new(anonymous.clone()).watch(request).await.unwrap().into_inner();
     while health.message().await.unwrap().unwrap().status()
         != health_check_response::ServingStatus::Serving
     {}
@@ -159,8 +162,9 @@ async fn health_needs_no_token_and_reflection_lists_the_services() {
         let replies = ServerReflectionClient::new(channel).server_reflection_info(request).await?;
         replies.into_inner().message().await
     };
-    assert_refused(list(stranger).await, "not the farm's");
-    let reply = list(farm.dialer(&farm.token(Role::Read)).open().await.unwrap()).await.unwrap();
+    assert_refused(list(anonymous).await, "not the farm's");
+    let reply =
+        list(farm.dialer(&farm.token(TokenRole::Read)).open().await.unwrap()).await.unwrap();
     let Some(MessageResponse::ListServicesResponse(listed)) = reply.unwrap().message_response
     else {
         panic!("expected a list");
@@ -175,17 +179,18 @@ async fn a_peer_of_another_release_is_told_so() {
     let farm = Farm::start().await;
     for version in ["0.0.0".to_owned(), VERSION.to_owned(), format!("{VERSION}+0123456789ab")] {
         let (refusal, other) = (format!("the worker {version};"), Hello { version, ..hello() });
-        assert_refused(work(&mut farm.client(Role::Work).await, other).await, &refusal);
+        assert_refused(work(&mut farm.client(TokenRole::Work).await, other).await, &refusal);
     }
     let mut request = tonic::Request::new(Empty {});
     request.metadata_mut().insert(release::HEADER, "999.0.0".parse().unwrap());
-    assert_refused(farm.client(Role::Read).await.status(request).await, "release 999.0.0");
+    assert_refused(farm.client(TokenRole::Read).await.status(request).await, "release 999.0.0");
 }
 
 #[tokio::test]
 async fn what_is_too_large_or_is_not_what_it_claims_is_refused() {
     let farm = Farm::start().await;
-    let (mut client, mut worker) = (farm.client(Role::Submit).await, farm.client(Role::Work).await);
+    let (mut client, mut worker) =
+        (farm.client(TokenRole::Submit).await, farm.client(TokenRole::Work).await);
     let id = InvestigationId { id: "1".repeat(limits::REQUEST_BYTES) };
     assert_refused(client.cancel(id).await, "the limit is");
     let digests = vec![Digest::of(b""); limits::DIGESTS + 1].into_iter().collect::<Digests>();
@@ -215,7 +220,7 @@ fn walk(directory: &std::path::Path) -> usize {
 #[tokio::test]
 async fn a_token_that_calls_too_often_is_refused_and_others_are_not() {
     let farm = Farm::start().await;
-    let reader = farm.client(Role::Read).await;
+    let reader = farm.client(TokenRole::Read).await;
     let call = async || reader.clone().download(Digests::default()).await.err();
     assert!(join_all((0..limits::CALLS_AT_ONCE).map(|_| call())).await.iter().all(Option::is_none));
     let mut refusal = None;
@@ -227,7 +232,7 @@ async fn a_token_that_calls_too_often_is_refused_and_others_are_not() {
         }
     }
     assert_refused(refusal.map_or(Ok(()), Err), "calls a second");
-    farm.client(Role::Submit).await.status(Empty {}).await.unwrap();
+    farm.client(TokenRole::Submit).await.status(Empty {}).await.unwrap();
 }
 
 #[tokio::test]
@@ -251,7 +256,7 @@ async fn only_so_many_investigations_run_and_an_export_holds_off_gc() {
 
     // More than the stream can buffer, so that it lasts for as long as nobody reads it.
     store.put(&vec![1; 20 << 20]).unwrap();
-    let mut exporter = farm.client(Role::Submit).await;
+    let mut exporter = farm.client(TokenRole::Submit).await;
     let export = exporter.export(Empty {}).await.unwrap().into_inner();
     assert_refused(client.collect(wire::CollectRequest::default()).await, "an export");
     export.for_each(async |chunk| drop(chunk.unwrap())).await;
@@ -261,28 +266,28 @@ async fn only_so_many_investigations_run_and_an_export_holds_off_gc() {
 #[tokio::test]
 async fn connections_that_show_no_token_are_limited_and_closed() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    let max = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max }).unwrap();
     let farm = Farm::start().await;
-    let mut reader = farm.client(Role::Read).await;
+    let mut reader = farm.client(TokenRole::Read).await;
     reader.status(Empty {}).await.unwrap();
     let Address::Tcp(tcp) = &farm.address else { unreachable!() };
     let (address, mut silent) = (tcp.resolve().await.unwrap()[0], Vec::new());
-    for _ in 0..limits::STRANGERS {
+    for _ in 0..limits::UNAUTHENTICATED {
         silent.push(TcpStream::connect(address).await.unwrap());
     }
-    assert!(farm.dialer(&farm.token(Role::Read)).connect().await.is_err());
+    assert!(farm.dialer(&farm.token(TokenRole::Read)).connect().await.is_err());
     for mut stream in silent {
         assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
     }
     reader.status(Empty {}).await.unwrap();
-    farm.client(Role::Read).await.status(Empty {}).await.unwrap();
+    farm.client(TokenRole::Read).await.status(Empty {}).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_key_starts_one_investigation_and_gc_spares_what_a_client_has_uploaded() {
     let farm = Farm::start().await;
-    let mut client = farm.client(Role::Submit).await;
+    let mut client = farm.client(TokenRole::Submit).await;
     let _hold = client.hold(Empty {}).await.unwrap();
     let empty = Chunk { digest: Digest::of(b"").0.to_vec(), ..Chunk::default() };
     client.upload(stream::iter([empty])).await.unwrap();
@@ -300,7 +305,7 @@ async fn a_key_starts_one_investigation_and_gc_spares_what_a_client_has_uploaded
 async fn a_track_keeps_its_points_through_gc_and_only_its_latest_revision_is_stored() {
     use perfsect_model::{spec::Metric, watch::Track};
     let farm = Farm::start().await;
-    let mut client = farm.client(Role::Submit).await;
+    let mut client = farm.client(TokenRole::Submit).await;
     // So long a subject makes a blob.
     let first = ("0".to_owned(), "x".repeat(5000));
     let mut track = Track::new("main".into(), "b".into(), Metric::Wall, first);

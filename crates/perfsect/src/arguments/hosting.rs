@@ -4,14 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use perfsect_worker::{HostPolicy, Limits, NoiseChecks, TaskUser, Tolerance};
+use perfsect_worker::{HostPolicy, NoiseChecks, TaskLimits, TaskUser, Tolerance};
 
 use super::values::{duration, percentage, size};
 
 /// Most investigations on a laptop are over sooner, and so lose no time to a noise check.
 const EMBEDDED_FIRST_NOISE_CHECK: Duration = Duration::from_secs(30);
 
-/// Those that an embedded farm has too. It takes them from its first client's environment.
+/// The limits that an embedded farm has too. It takes them from its first client's environment.
 #[derive(Args)]
 #[command(next_help_heading = "The host and the tasks")]
 pub struct TaskBounds {
@@ -28,9 +28,14 @@ pub struct TaskBounds {
     #[arg(long, env = "PERFSECT_TASK_PROCESSES", value_name = "N")]
     task_processes: Option<std::num::NonZeroU64>,
     /// How often to time a program against itself
-    #[arg(long, env = "PERFSECT_CHECKUP_EVERY", value_name = "TIME", default_value = "10m")]
+    #[arg(
+        long = "checkup-every",
+        env = "PERFSECT_CHECKUP_EVERY",
+        value_name = "TIME",
+        default_value = "10m"
+    )]
     #[arg(value_parser = time)]
-    checkup_every: Duration,
+    noise_check_every: Duration,
     #[command(flatten)]
     steadiness: NoiseLimits,
     #[command(flatten)]
@@ -45,7 +50,7 @@ pub struct StateLimit {
 }
 
 impl StateLimit {
-    pub fn most_bytes(&self) -> u64 {
+    pub fn max_bytes(&self) -> u64 {
         self.max_state.unwrap_or(perfsect_store::USUAL_LIMIT)
     }
 }
@@ -62,7 +67,7 @@ pub struct NoiseLimits {
     max_bias: f64,
 }
 
-/// Those of `perfsect worker`.
+/// How `perfsect worker` treats its host.
 #[derive(Args)]
 #[command(next_help_heading = "The host and the tasks")]
 pub struct HostOptions {
@@ -93,25 +98,25 @@ impl TaskBounds {
     /// Only its own user can reach an embedded farm, and it has no token. So its tasks run as that
     /// user, even root, just as their build would in their shell.
     pub fn for_embedded(&self) -> HostPolicy {
-        self.policy(EMBEDDED_FIRST_NOISE_CHECK.min(self.checkup_every))
+        self.policy(EMBEDDED_FIRST_NOISE_CHECK.min(self.noise_check_every))
     }
 
     fn policy(&self, first_after: Duration) -> HostPolicy {
-        let usual = Limits::default();
-        let limits = Limits {
+        let usual = TaskLimits::default();
+        let limits = TaskLimits {
             time: self.task_time.unwrap_or(usual.time),
             memory: self.task_memory.unwrap_or(usual.memory),
             output: self.task_output.unwrap_or(usual.output),
             processes: self.task_processes.map_or(usual.processes, u64::from),
         };
-        let (every, tolerance) = (self.checkup_every, self.steadiness.tolerance());
+        let (every, tolerance) = (self.noise_check_every, self.steadiness.tolerance());
         let noise_checks = NoiseChecks { first_after, every, tolerance };
         HostPolicy {
             task_user: None,
             secrets: Vec::new(),
             limits,
             noise_checks,
-            cache_bytes: self.room.most_bytes(),
+            cache_bytes: self.room.max_bytes(),
             tunes: false,
         }
     }

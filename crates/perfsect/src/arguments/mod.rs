@@ -299,11 +299,13 @@ pub struct ScheduleOptions {
     #[arg(long)]
     pub once: bool,
     /// Of more new commits than this, measure evenly spaced ones; a bisection tries the others
-    #[arg(long, value_name = "N", default_value = "10", value_parser = value_parser!(u32).range(1..))]
-    pub most_commits: u32,
-    /// How many layouts the first look at a commit takes
-    #[arg(long, value_name = "N", default_value = "10", value_parser = value_parser!(u32).range(6..))]
-    pub glance: u32,
+    #[arg(long = "most-commits", value_name = "N", default_value = "10")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub max_commits: u32,
+    /// How many layouts the quick check of a commit takes
+    #[arg(long = "glance", value_name = "N", default_value = "10")]
+    #[arg(value_parser = value_parser!(u32).range(6..))]
+    pub quick_check_layouts: u32,
 }
 
 impl ScheduleOptions {

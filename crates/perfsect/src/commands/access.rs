@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use perfsect_client::{Ending, Error, output, state};
-use perfsect_coordinator::{Credentials, Grant, Role};
+use perfsect_coordinator::{Credentials, Grant, TokenRole};
 use perfsect_proto::Token;
 
 /// Any port will do; the examples use this one.
@@ -34,7 +34,7 @@ pub enum TokenCommand {
         name: String,
         /// read, submit (which includes read) or work
         #[arg(long)]
-        role: Role,
+        role: TokenRole,
         /// Write it to this new file, which only you can read, instead
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,

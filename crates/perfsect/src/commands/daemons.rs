@@ -104,16 +104,19 @@ pub async fn coordinator(cli: clap::Command, options: CoordinatorCommand) -> Res
             anyhow!("the coordinator at {holder} uses {}; choose another --state", state.display())
         })?;
         // Each worker takes a descriptor, and the usual limit is about a thousand.
-        let most = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        let max = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max });
         // Recipes reach their farm by a socket of their own, which needs no token.
         let clients = state.join("recipes");
         let own = Address::Unix(Socket::new(clients.join("farm.sock")));
         let listen = options.listen.into_iter().chain(recipes.is_some().then(|| own.clone()));
-        let mut settings =
-            perfsect_coordinator::Options::new(listen.collect(), state.clone(), Kind::Pool);
+        let mut settings = perfsect_coordinator::CoordinatorOptions::new(
+            listen.collect(),
+            state.clone(),
+            Kind::Pool,
+        );
         settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
-        settings.most_bytes = options.room.most_bytes();
+        settings.max_bytes = options.room.max_bytes();
         settings.silence = options.silence.unwrap_or(settings.silence);
         let mut coordinator = perfsect_coordinator::Coordinator::open(settings).await?;
         let mut rounds = JoinSet::new();

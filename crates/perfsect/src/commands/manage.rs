@@ -107,15 +107,15 @@ pub async fn report(
 }
 
 pub async fn gc(options: GcCommand) -> Result<Ending, Error> {
-    let (place, most_bytes) = (&options.place, options.max_size);
+    let (place, max_bytes) = (&options.place, options.max_size);
     let session = place.open()?;
     let collected = session.with_farm(async |farm| {
-        Ok(farm.client.collect(CollectRequest { most_bytes }).await?.into_inner())
+        Ok(farm.client.collect(CollectRequest { most_bytes: max_bytes }).await?.into_inner())
     });
     let collected = collected.await?;
     let [freed, kept] = [collected.freed_bytes, collected.kept_bytes].map(bytesize::ByteSize);
     let mut text = format!("Freed {freed}, and kept {kept}.\n");
-    if collected.kept_bytes > most_bytes {
+    if collected.kept_bytes > max_bytes {
         text +=
             "That is over the limit, because results and running investigations are always kept.\n";
     }

@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_client::delivery;
-use perfsect_coordinator::{Hook, Recipe};
+use perfsect_coordinator::{Hook, RecipePushes};
 use perfsect_proto::Address;
 use rustix::process::{Signal, set_parent_process_death_signal};
 use tokio::sync::oneshot;
@@ -81,7 +81,7 @@ fn hook(cli: &clap::Command, name: &str, file: &Path) -> Result<Hook> {
 impl RecipeFile {
     /// Runs one round at a time, for all the pushes that have come by then. Ends only if the journal
     /// fails.
-    pub async fn serve(self, pushes: Recipe, farm: Address, state: PathBuf) -> Result<()> {
+    pub async fn serve(self, pushes: RecipePushes, farm: Address, state: PathBuf) -> Result<()> {
         let recipe = &self.hook.name;
         loop {
             let pending = pushes.more_than(0).await?;

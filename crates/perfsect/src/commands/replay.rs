@@ -13,7 +13,7 @@ use perfsect_proto::{
     Address, Client, transfer,
     wire::{Digests, InvestigationId},
 };
-use perfsect_store::{Reference, Store};
+use perfsect_store::{BlobReference, Store};
 
 use crate::{
     arguments::{ExistingOptions, FarmOptions, keys::KeyOptions, values},
@@ -134,8 +134,8 @@ async fn fetch_all(
     store: &Store,
     documents: Vec<Digest>,
 ) -> Result<Vec<Digest>, tonic::Status> {
-    let mut wave = Vec::from_iter(documents.into_iter().map(Reference::Other));
-    let (mut seen, mut blobs) = (HashSet::<Reference>::from_iter(wave.clone()), Vec::new());
+    let mut wave = Vec::from_iter(documents.into_iter().map(BlobReference::Other));
+    let (mut seen, mut blobs) = (HashSet::<BlobReference>::from_iter(wave.clone()), Vec::new());
     while !wave.is_empty() {
         transfer::download(client, store, wave.iter().map(|blob| blob.digest())).await?;
         let mut named = Vec::new();

@@ -16,7 +16,7 @@ use super::Store;
 
 /// Syncing the whole file system also waits for the writes of other programs, so it is quicker only
 /// for more files than this.
-const MOST_SYNCED_SINGLY: usize = 1000;
+const MAX_SYNCED_SINGLY: usize = 1000;
 
 /// Syncs that wait at the same time share one commit of the file system.
 const THREADS: usize = 8;
@@ -29,7 +29,7 @@ pub struct Unsynced {
 }
 
 impl Store {
-    /// Has the next [`Self::sync`] of this store or a clone include these, whoever wrote them.
+    /// Makes the next [`Self::sync`] of this store or a clone include these blobs, whoever wrote them.
     pub fn sync_later(&self, blobs: impl IntoIterator<Item = Digest>) {
         self.unsynced.blobs.lock().expect("no panic under this lock").extend(blobs);
     }
@@ -44,7 +44,7 @@ impl Store {
     }
 
     fn sync_these(&self, blobs: &HashSet<Digest>) -> io::Result<()> {
-        if blobs.len() > MOST_SYNCED_SINGLY {
+        if blobs.len() > MAX_SYNCED_SINGLY {
             return Ok(rustix::fs::syncfs(File::open(&self.directory)?)?);
         }
         let files = Vec::from_iter(blobs.iter().map(|blob| self.path(*blob)));
@@ -61,7 +61,7 @@ impl Store {
 
 fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
     paths.iter().try_for_each(|path| match File::open(path) {
-        // It has been measured and deleted by now.
+        // It was a linked program, which has been measured and deleted since.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         file => file?.sync_all(),
     })

@@ -15,7 +15,7 @@ use std::{
 };
 
 use perfsect_model::Digest;
-pub use references::Reference;
+pub use references::BlobReference;
 pub use retention::Hold;
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::{NamedTempFile, TempPath};
@@ -114,7 +114,7 @@ impl Store {
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Digest> {
         let (digest, _owner) = (Digest::of(bytes), self.owner.act()?);
-        // Reading is cheaper than writing, and this is the moment to mend a corrupt copy.
+        // Reading is cheaper than writing, and this is the moment to replace a corrupt copy.
         if !(self.renew(digest) && fs::read(self.path(digest)).is_ok_and(|stored| stored == bytes))
         {
             let mut writer = self.writer()?;

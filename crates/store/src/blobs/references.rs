@@ -22,14 +22,14 @@ const ENTRIES: [&[u8]; 2] = [br#"{"file":""#, br#"{"executable":""#];
 const OVERLAP: usize = 2 * DIGITS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reference {
+pub enum BlobReference {
     /// A file of a tree. It is the user's, and refers to nothing whatever it holds.
     File(Digest),
     /// It may be a document with references of its own, or no blob at all.
     Other(Digest),
 }
 
-impl Reference {
+impl BlobReference {
     pub fn digest(self) -> Digest {
         let (Self::File(digest) | Self::Other(digest)) = self;
         digest
@@ -39,7 +39,7 @@ impl Reference {
         Self::ending_after(0, text)
     }
 
-    /// Those whose digits are followed by something else, at `start` or later.
+    /// The digests that end at `start` or later, and before the end of the text.
     fn ending_after(start: usize, text: &[u8]) -> impl Iterator<Item = Self> {
         let mut digits = 0;
         text.iter().enumerate().filter_map(move |(at, byte)| {
@@ -59,9 +59,9 @@ impl Reference {
 }
 
 impl Store {
-    /// What something refers to in its turn. A blob that is missing or corrupt refers to nothing.
-    pub fn references(&self, of: Reference) -> io::Result<HashSet<Reference>> {
-        let Reference::Other(blob) = of else { return Ok(HashSet::new()) };
+    /// The references inside a blob. A blob that is missing or corrupt refers to nothing.
+    pub fn references(&self, of: BlobReference) -> io::Result<HashSet<BlobReference>> {
+        let BlobReference::Other(blob) = of else { return Ok(HashSet::new()) };
         match self.reader(blob).and_then(scan) {
             Err(e) if matches!(e.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) => {
                 Ok(HashSet::new())
@@ -71,15 +71,15 @@ impl Store {
     }
 }
 
-fn scan(mut reader: impl Read) -> io::Result<HashSet<Reference>> {
+fn scan(mut reader: impl Read) -> io::Result<HashSet<BlobReference>> {
     let (mut found, mut window, mut scanned) = (HashSet::new(), Vec::new(), 0);
     reader.by_ref().take(2).read_to_end(&mut window)?;
-    // Our documents have no spaces.
+    // Only JSON that perfsect wrote has references, and that has no spaces.
     if !matches!(window[..], [b'{', b'"'] | [b'[', b'"' | b'{' | b'[']) {
         return Ok(found);
     }
     while reader.by_ref().take(CHUNK).read_to_end(&mut window)? > 0 {
-        found.extend(Reference::ending_after(scanned, &window));
+        found.extend(BlobReference::ending_after(scanned, &window));
         window.drain(..window.len().saturating_sub(OVERLAP));
         scanned = window.len();
     }
@@ -95,7 +95,8 @@ mod tests {
     #[test]
     fn a_reference_is_found_wherever_it_meets_the_end_of_a_chunk() {
         let [file, program, other] = [b"a", b"b", b"c"].map(|bytes| Digest::of(bytes));
-        let expected = [Reference::File(file), Reference::File(program), Reference::Other(other)];
+        let expected =
+            [BlobReference::File(file), BlobReference::File(program), BlobReference::Other(other)];
         for filler in CHUNK as usize - 400..CHUNK as usize + 2 {
             let too_long = format!("0{other}");
             let entries = [Entry::File(file), Entry::Executable(program)];

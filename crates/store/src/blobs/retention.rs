@@ -75,7 +75,7 @@ impl Store {
         if is_new(&path) {
             return false;
         }
-        // Nobody can renew it under this name, so the second look is final.
+        // Nobody can renew the blob once it has been moved aside, so checking its time there is final.
         let aside = self.directory.join(INCOMING).join(digest.to_string());
         match fs::rename(&path, &aside) {
             Ok(()) if is_new(&aside) => fs::rename(&aside, &path).is_err(),
@@ -98,14 +98,14 @@ impl Store {
         }
     }
 
-    /// Whether all of its blobs can be had again. Those of a coordinator cannot.
+    /// Whether all of its blobs can be fetched or made again. A coordinator's cannot.
     pub fn is_cache(&self) -> bool {
         let _owner = self.owner.act();
         matches!(self.journal.try_exists(), Ok(false))
     }
 
     /// If it is a cache, deletes the least recently used blobs until the others fit.
-    pub fn trim(&self, most_bytes: u64) -> io::Result<()> {
+    pub fn trim(&self, max_bytes: u64) -> io::Result<()> {
         let _owner = self.owner.act()?;
         if !self.is_cache() {
             return Ok(());
@@ -114,7 +114,7 @@ impl Store {
         let mut bytes: u64 = blobs.iter().map(|(_, file)| file.len()).sum();
         blobs.sort_by_key(|(_, file)| file.modified().ok());
         for (blob, file) in blobs {
-            if bytes > most_bytes && self.remove_if_older(blob, held_since) {
+            if bytes > max_bytes && self.remove_if_older(blob, held_since) {
                 bytes -= file.len();
             }
         }

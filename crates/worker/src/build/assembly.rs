@@ -14,8 +14,8 @@ use perfsect_model::{
 use perfsect_store::Root;
 use perfsect_toolchain::Recipe;
 
-use super::{NO_HURRY, replay::stage};
-use crate::{context::Context, launcher::End};
+use super::{NO_TIMEOUT, replay::stage};
+use crate::{context::Context, launcher::Termination};
 
 /// Words that precede a mnemonic, or only fill space.
 const FILLERS: [&str; 5] = ["data16", "cs", "notrack", "bnd", "int3"];
@@ -48,9 +48,9 @@ fn disassemble(
     let path = root.join("tmp/disassembled.o");
     root.copy_to_local(&context.get(object)?[..], &mut fs::File::create(&path)?)?;
     let mut output = |words: Vec<String>| -> Result<Option<String>> {
-        let mut launch = context.command(&root, words, &recipe.environment, NO_HURRY);
+        let mut launch = context.command(&root, words, &recipe.environment, NO_TIMEOUT);
         launch.stderr = "/dev/null".into();
-        let succeeded = context.core.launcher.run(launch)?.end == End::SUCCESS;
+        let succeeded = context.core.launcher.run(launch)?.end == Termination::SUCCESS;
         let text = || anyhow::Ok(String::from_utf8_lossy(&fs::read(context.log())?).into_owned());
         succeeded.then(text).transpose()
     };

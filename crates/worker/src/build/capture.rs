@@ -22,7 +22,7 @@ use perfsect_toolchain::{
 pub use plan::UNTRACKED;
 
 use self::{identify::identify, plan::Plan, refusals::WritesThrough};
-use super::{NO_HURRY, must_succeed};
+use super::{NO_TIMEOUT, must_succeed};
 use crate::{
     context::{Context, tail},
     environment::{self, References},
@@ -165,7 +165,7 @@ fn build(
             capture::listed_compiles_script(&root, &task.build.compiles, context.cpus.len())?;
         command = format!("{compiles} || exit\n{command}");
     }
-    let mut launch = context.command(&root, Vec::new(), stored, NO_HURRY);
+    let mut launch = context.command(&root, Vec::new(), stored, NO_TIMEOUT);
     // The tree may hold the home directory's caches and toolchains, which are better left in place.
     let homes = launch.environment.iter().filter(|(name, _)| name.ends_with("HOME"));
     let kept = homes.map(|(_, path)| PathBuf::from(path)).filter(|path| path.is_absolute());

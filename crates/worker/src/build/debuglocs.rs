@@ -12,13 +12,13 @@ use perfsect_passes::{
 };
 
 use super::{
-    NO_HURRY,
+    NO_TIMEOUT,
     passes::{Replay, keep_text},
 };
 use crate::context::Context;
 
 pub fn check_losses(context: &mut Context, task: &CheckLosses) -> Result<Checked> {
-    let mut replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    let mut replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
     if task.rigour == Rigour::Thorough
         && let Some(checked) = thoroughly(&mut replay)
     {
@@ -46,7 +46,7 @@ fn thoroughly(replay: &mut Replay) -> Option<Checked> {
 }
 
 pub fn explain_losses(context: &mut Context, task: &ExplainLosses) -> Result<Vec<Cause>> {
-    let replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    let replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
     let causes = debuglocs::explain(&replay, replay.scratch.path(), &task.symbol, &task.reported);
     let causes = replay.settle(causes)?;
     drop(replay);

@@ -28,19 +28,20 @@ pub use replay::{add_inputs, compile, list_options, relink};
 
 use crate::{
     context::{Context, tail},
-    launcher::{End, Launch},
+    launcher::{Launch, Termination},
 };
 
 /// The investigation's budget is what really ends a build that hangs.
-pub const NO_HURRY: Duration = Duration::from_secs(7 * 24 * 3600);
+pub const NO_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Runs a command that must succeed. `what` is the subject of the message if it does not.
 fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()> {
     match context.core.launcher.run(launch)?.end {
-        End::SUCCESS => Ok(()),
+        Termination::SUCCESS => Ok(()),
         end => {
             let log = tail(context.core.building.root(), &context.log())?;
-            let fault = if matches!(end, End::Exceeded(_)) { Fault::Limit } else { Fault::Build };
+            let fault =
+                if matches!(end, Termination::Exceeded(_)) { Fault::Limit } else { Fault::Build };
             Err(Failure::broken(fault, format!("{what} {end}"), log).into())
         }
     }

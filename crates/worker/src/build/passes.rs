@@ -30,17 +30,17 @@ use perfsect_toolchain::Recipe;
 use tempfile::TempDir;
 
 use super::{
-    NO_HURRY, assembly, defined_functions,
+    NO_TIMEOUT, assembly, defined_functions,
     replay::{emit_flags, stage_compile},
 };
-use crate::{context::Context, launcher::End};
+use crate::{context::Context, launcher::Termination};
 
 /// An altered compile may take this many times the plain one, and this much longer still.
 const PATIENCE: (u32, Duration) = (20, Duration::from_secs(20));
 const EXCERPT_LINES: usize = 60;
 
 pub fn take_control(context: &mut Context, task: &TakeControl) -> Result<Controlled> {
-    let replay = Replay::stage(context, &task.compile, NO_HURRY)?;
+    let replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
     let support = replay.settle(perfsect_passes::probe(&replay, replay.scratch.path()))?;
     let compiler = Compiler::new(&replay, replay.scratch.path(), support);
     let version = replay.settle(compiler.version())?;
@@ -107,7 +107,7 @@ pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChan
 
 pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     let as_built = Compile { emit: Emit::Object, ..task.controlled.compile.clone() };
-    let replay = Replay::stage(context, &as_built, NO_HURRY)?;
+    let replay = Replay::stage(context, &as_built, NO_TIMEOUT)?;
     let compiler = replay.compiler(&task.controlled)?;
     let source = compiler.preprocess().ok().map(|path| {
         let (words, files) = replay.standing_alone()?;
@@ -151,7 +151,7 @@ fn ask<T>(
     controlled: &Controlled,
     question: impl FnOnce(&Compiler) -> Result<T, Error>,
 ) -> Result<T> {
-    let replay = Replay::stage(context, &controlled.compile, NO_HURRY)?;
+    let replay = Replay::stage(context, &controlled.compile, NO_TIMEOUT)?;
     replay.settle(question(&replay.compiler(controlled)?))
 }
 
@@ -317,8 +317,8 @@ impl Replay<'_, '_> {
         self.last.set(finished.wall);
         self.last_cpu.set(finished.cpu);
         match finished.end {
-            End::Exited(status) => Ok(ExitStatus::from_raw(status << 8)),
-            End::Signalled(number) => Ok(ExitStatus::from_raw(number)),
+            Termination::Exited(status) => Ok(ExitStatus::from_raw(status << 8)),
+            Termination::Signalled(number) => Ok(ExitStatus::from_raw(number)),
             end => Err(io::Error::other(format!("it {end}"))),
         }
     }

@@ -16,7 +16,7 @@ use perfsect_model::{
 use perfsect_store::Root;
 use perfsect_toolchain::{Recipe, describe, lay_out};
 
-use super::{NO_HURRY, must_succeed};
+use super::{NO_TIMEOUT, must_succeed};
 use crate::context::{Context, skeleton};
 
 pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
@@ -186,7 +186,7 @@ fn write(root: &Root, path: &str, bytes: &[u8]) -> Result<()> {
 
 fn run(context: &mut Context, recipe: &Recipe, words: Vec<String>, what: &str) -> Result<()> {
     let root = context.core.building.root();
-    let mut launch = context.command(root, words, &recipe.environment, NO_HURRY);
+    let mut launch = context.command(root, words, &recipe.environment, NO_TIMEOUT);
     launch.directory = root.to_local(&recipe.directory).into();
     must_succeed(context, launch, what)
 }

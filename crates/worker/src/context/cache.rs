@@ -13,19 +13,19 @@ use perfsect_store::{Hold, Store};
 const TRIM_EVERY: Duration = Duration::from_secs(600);
 
 pub struct Cache {
-    most_bytes: u64,
+    max_bytes: u64,
     next_trim: Mutex<Instant>,
 }
 
 impl Cache {
-    pub fn new(most_bytes: u64) -> Self {
-        Self { most_bytes, next_trim: Mutex::new(Instant::now()) }
+    pub fn new(max_bytes: u64) -> Self {
+        Self { max_bytes, next_trim: Mutex::new(Instant::now()) }
     }
 
     /// The blobs that a task fetches or writes stay for as long as it has the result.
     pub fn begin_task(&self, store: &Store) -> Result<Hold> {
         if self.is_due() {
-            store.trim(self.most_bytes)?;
+            store.trim(self.max_bytes)?;
         }
         Ok(store.hold()?)
     }

@@ -15,8 +15,8 @@ use perfsect_store::{Root, User, Workspace};
 
 use super::Context;
 
-/// Two ends, and the two sides of a step.
-const MOST_KEPT: usize = 4;
+/// The two ends of a history, and the two commits that are being compared.
+const MAX_KEPT: usize = 4;
 
 pub struct Compilers {
     parent: PathBuf,
@@ -69,7 +69,7 @@ impl Compilers {
             }
         };
         unpacked.push(compiler.clone());
-        while unpacked.len() > MOST_KEPT
+        while unpacked.len() > MAX_KEPT
             && let Some(unused) = unpacked.iter().position(|known| Arc::strong_count(known) == 1)
         {
             unpacked.remove(unused);

@@ -34,7 +34,7 @@ use crate::{
     launcher::{Confinement, Launch, Launcher},
     oom::GroupKills,
     scratch, secrets,
-    stage::Stage,
+    stage::RunSandbox,
     task_user::TaskUser,
 };
 
@@ -44,7 +44,7 @@ const LOG_TAIL_BYTES: u64 = 3000;
 const LOG_TAIL_LINES: usize = 20;
 
 /// What all of a worker's tasks share.
-pub struct Worker {
+pub struct WorkerState {
     pub store: Store,
     pub cache: Cache,
     pub runtime: tokio::runtime::Handle,
@@ -71,7 +71,7 @@ pub struct Core {
     pub building: Workspace,
     pub running: Workspace,
     /// What is known of `running`.
-    pub stage: Stage,
+    pub stage: RunSandbox,
     /// The last investigation that ran its benchmark here.
     pub warm_for: String,
     /// The tree that was last run, parsed.
@@ -99,7 +99,7 @@ impl Core {
 }
 
 pub struct Context<'a> {
-    pub worker: &'a Worker,
+    pub worker: &'a WorkerState,
     pub client: Client,
     pub core: &'a mut Core,
     pub cpus: Vec<u32>,
@@ -116,13 +116,13 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Uploads the blobs that the reply refers to.
     pub fn upload(&mut self) -> Result<()> {
-        let Worker { store, runtime, .. } = self.worker;
+        let WorkerState { store, runtime, .. } = self.worker;
         let upload = transfer::upload(&mut self.client, store, self.produced.drain());
         runtime.block_on(upload).map_err(in_words)
     }
 
     pub fn fetch(&self, blobs: impl IntoIterator<Item = Digest>) -> Result<()> {
-        let Worker { store, runtime, .. } = self.worker;
+        let WorkerState { store, runtime, .. } = self.worker;
         runtime
             .block_on(transfer::download(&mut self.client.clone(), store, blobs))
             .map_err(in_words)

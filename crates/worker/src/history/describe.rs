@@ -12,7 +12,7 @@ use super::workshop::Workshop;
 use crate::context::Context;
 
 /// A report lists no more of a commit's files than this.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 pub fn describe(context: &mut Context, workshops: &Workshops, task: &Describe) -> Result<Commit> {
     let (old, new) = (task.span.good.as_str(), task.span.bad.as_str());
@@ -23,7 +23,7 @@ pub fn describe(context: &mut Context, workshops: &Workshops, task: &Describe) -
         let mut header = header.trim_end().split('\0').map(str::to_owned);
         let files = workshop.git(context, &["diff-tree", "-r", "-z", "--name-only", old, new])?;
         let files: Vec<String> =
-            files.split_terminator('\0').take(MOST_FILES).map(str::to_owned).collect();
+            files.split_terminator('\0').take(MAX_FILES).map(str::to_owned).collect();
         let mut touches_pass = None;
         for pass in &task.passes {
             let touches = files.iter().any(|file| is_named_after(file, pass))

@@ -19,16 +19,16 @@ use perfsect_store::{Root, Workspace};
 
 use super::leftovers::Leftovers;
 use crate::{
-    build::NO_HURRY,
+    build::NO_TIMEOUT,
     context::{Context, tail},
-    launcher::{End, remove_tree},
+    launcher::{Termination, remove_tree},
 };
 
 /// Where the checkout lies in a workshop. The compiler is installed in its [`TREE`].
 pub const SOURCE: &str = "source";
 
 /// Each may hold a compiler's whole build directory, so the least recently used ones go.
-const MOST_IDLE: usize = 3;
+const MAX_IDLE: usize = 3;
 
 /// Submodules nested deeper than this are taken for a loop.
 const DEEPEST_SUBMODULE: usize = 16;
@@ -76,7 +76,7 @@ impl Workshops {
         let result = work(&mut workshop);
         let mut idle = idle();
         idle.push(workshop);
-        let surplus = idle.len().saturating_sub(MOST_IDLE);
+        let surplus = idle.len().saturating_sub(MAX_IDLE);
         idle.drain(..surplus);
         result
     }
@@ -238,12 +238,12 @@ impl Workshop {
         environment: &Environment,
         what: &str,
     ) -> Result<()> {
-        let mut launch = context.command(self.root(), words, environment, NO_HURRY);
+        let mut launch = context.command(self.root(), words, environment, NO_TIMEOUT);
         launch.directory = self.root().join(SOURCE);
         launch.environment.insert("PWD".into(), launch.directory.display().to_string());
         match context.core.launcher.run(launch)?.end {
-            End::SUCCESS => Ok(()),
-            End::NotStarted(why) => {
+            Termination::SUCCESS => Ok(()),
+            Termination::NotStarted(why) => {
                 Err(Failure::Unfit(format!("{what} cannot be run ({why}); install it")).into())
             }
             end => {

@@ -1,4 +1,4 @@
-//! What `perfsect doctor` says of a host, with the next step for whatever is amiss.
+//! What `perfsect doctor` says of a host, with the next step for each problem.
 
 use perfsect_model::host::{Check, Host};
 
@@ -14,13 +14,13 @@ pub struct Facilities {
     pub sampling: bool,
 }
 
-type Finding = (String, Option<String>);
+type Assessment = (String, Option<String>);
 
-fn fine(finding: impl Into<String>) -> Finding {
+fn fine(finding: impl Into<String>) -> Assessment {
     (finding.into(), None)
 }
 
-fn amiss(finding: impl Into<String>, advice: impl Into<String>) -> Finding {
+fn problem(finding: impl Into<String>, advice: impl Into<String>) -> Assessment {
     (finding.into(), Some(advice.into()))
 }
 
@@ -37,12 +37,15 @@ pub fn checks(system: &System, topology: &Topology, host: &Host, has: &Facilitie
         ("ptrace", ptrace(system)),
         ("noise", noise(host)),
     ];
-    let check =
-        |(name, (finding, advice)): (&str, Finding)| Check { name: name.into(), finding, advice };
+    let check = |(name, (finding, advice)): (&str, Assessment)| Check {
+        name: name.into(),
+        finding,
+        advice,
+    };
     findings.into_iter().map(check).collect()
 }
 
-fn cores(topology: &Topology) -> Finding {
+fn cores(topology: &Topology) -> Assessment {
     let (cpus, threads) = (topology.cpus(), topology.threads());
     let mut finding = format!("{} (CPUs {cpus})", cpus.len());
     if let nodes @ 2.. = topology.nodes().len() {
@@ -59,35 +62,35 @@ fn cores(topology: &Topology) -> Finding {
     fine(finding)
 }
 
-fn governor(host: &Host) -> Finding {
+fn governor(host: &Host) -> Assessment {
     match host.governor.as_deref() {
         None => fine("none that this kernel controls"),
         Some(steady @ ("performance" | "userspace")) => fine(steady),
         Some(other) => {
-            amiss(other, "The clock follows the load. `worker --tune` sets performance.")
+            problem(other, "The clock follows the load. `worker --tune` sets performance.")
         }
     }
 }
 
-fn turbo(host: &Host) -> Finding {
+fn turbo(host: &Host) -> Assessment {
     match host.turbo {
         None => fine("none that this kernel controls"),
         Some(false) => fine("off"),
         Some(true) => {
-            amiss("on", "The clock follows heat and other cores. `worker --tune` turns it off.")
+            problem("on", "The clock follows heat and other cores. `worker --tune` turns it off.")
         }
     }
 }
 
-fn isolation(topology: &Topology, host: &Host) -> Finding {
+fn isolation(topology: &Topology, host: &Host) -> Assessment {
     let threads = topology.threads();
     match (host.isolated, host.virtual_machine) {
         (true, false) => fine(format!("other programs are kept off CPUs {threads}")),
-        (_, true) => amiss(
+        (_, true) => problem(
             "a virtual machine, whose cores other guests may share",
             "Pairs cancel that, at the price of more runs. Dedicated cores need fewer.",
         ),
-        (false, false) => amiss(
+        (false, false) => problem(
             "other programs may run on these cores",
             "On a host of its own, set some cores and their siblings aside with isolcpus= or a \
              cpuset partition, and give them to `worker --cpus`.",
@@ -95,11 +98,11 @@ fn isolation(topology: &Topology, host: &Host) -> Finding {
     }
 }
 
-fn quota(topology: &Topology, host: &Host) -> Finding {
+fn quota(topology: &Topology, host: &Host) -> Assessment {
     match host.cpu_quota {
         None => fine("no limit on CPU time"),
         Some(quota) if quota >= topology.cores.len() as f64 => fine(format!("{quota} CPUs")),
-        Some(quota) => amiss(
+        Some(quota) => problem(
             format!("{quota} CPUs' worth of time for {} cores", topology.cores.len()),
             "The kernel will pause runs halfway. Raise the container's CPU limit, or use fewer \
              cores with `worker --cpus` or `taskset`.",
@@ -107,11 +110,11 @@ fn quota(topology: &Topology, host: &Host) -> Finding {
     }
 }
 
-fn aslr(host: &Host) -> Finding {
+fn aslr(host: &Host) -> Assessment {
     match host.aslr {
         None => fine("unknown"),
         Some(true) => fine("on, so no one address layout can bias a result"),
-        Some(false) => amiss(
+        Some(false) => problem(
             "off",
             "Every run then has the same addresses, whose luck never averages out. Set \
              kernel.randomize_va_space to 2.",
@@ -127,35 +130,35 @@ fn perf_advice(system: &System) -> &'static str {
     }
 }
 
-fn counters(system: &System, has: &Facilities) -> Finding {
+fn counters(system: &System, has: &Facilities) -> Assessment {
     let allow = perf_advice(system);
     match (has.instruction_counter, has.valgrind) {
         (true, _) => fine("the hardware counts instructions"),
-        (false, true) => amiss(
+        (false, true) => problem(
             "none, so --metric instructions uses valgrind",
             format!("That is exact but slow. For the hardware's, {allow}."),
         ),
-        (false, false) => amiss(
+        (false, false) => problem(
             "none, and no valgrind",
             format!("For --metric instructions, install valgrind or {allow}."),
         ),
     }
 }
 
-fn profiling(system: &System, has: &Facilities) -> Finding {
+fn profiling(system: &System, has: &Facilities) -> Assessment {
     match has.sampling {
         true => fine("perf events can sample"),
-        false => amiss(
+        false => problem(
             "perf events are refused",
             format!("Searches take more runs and name no lines; {}.", perf_advice(system)),
         ),
     }
 }
 
-fn ptrace(system: &System) -> Finding {
+fn ptrace(system: &System) -> Assessment {
     let highest = if rustix::process::geteuid().is_root() { 2 } else { 1 };
     match system.read::<u8>("proc/sys/kernel/yama/ptrace_scope") {
-        Some(scope) if scope > highest => amiss(
+        Some(scope) if scope > highest => problem(
             format!("forbidden by kernel.yama.ptrace_scope = {scope}"),
             "No build can be captured here. Set it to 1.",
         ),
@@ -163,12 +166,16 @@ fn ptrace(system: &System) -> Finding {
     }
 }
 
-fn noise(host: &Host) -> Finding {
+fn noise(host: &Host) -> Assessment {
     let noise = host.steadiness.map_or(0.0, |steadiness| steadiness.noise);
     let finding = format!("equal runs differ by {:.2}%", 100.0 * noise);
     match &host.unwell {
-        Some(why) => amiss(why, "A pool would rest this host. Stop whatever else runs on it."),
-        None if noise > QUIET => amiss(finding, "Half the noise would need a quarter of the runs."),
+        Some(why) => {
+            problem(why, "A pool would quarantine this host. Stop whatever else runs on it.")
+        }
+        None if noise > QUIET => {
+            problem(finding, "Half the noise would need a quarter of the runs.")
+        }
         None => fine(finding),
     }
 }

@@ -77,7 +77,7 @@ impl CoreLocks {
     }
 
     /// Adds the host to cores that are held, so that no other run which shares anything starts on
-    /// it. Taking them in the other order, two could wait for each other. `waited` is as below.
+    /// it. In the other order, two workers could deadlock. `waited` is as for [`Self::take`].
     pub fn take_host(
         &self,
         held: &mut Held,
@@ -114,8 +114,8 @@ impl CoreLocks {
                     return Ok(held);
                 }
             }
-            // Two that each kept some of the turns that both need would wait for ever. So those
-            // who need several keep them only in order.
+            // Two tasks that each kept some of the turns that both need would deadlock. So a task
+            // that needs several cores keeps its turns only in ascending order.
             if preferred.len() > 1 {
                 let wanted = choices.iter().flatten().copied();
                 let gap = wanted.filter(|place| !turns.contains_key(place)).min();
@@ -150,7 +150,7 @@ impl CoreLocks {
         nodes
     }
 
-    /// All that are needed or none. The turns that it gets stay in `turns`.
+    /// Locks `count` of these cores, or none. The turns that it gets stay in `turns` either way.
     fn try_among(
         &self,
         places: &[usize],

@@ -10,6 +10,7 @@ use std::{
 const ROOT_VARIABLE: &str = "PERFSECT_SYSTEM_ROOT";
 
 pub const CPU: &str = "sys/devices/system/cpu";
+const RATE_CAP: &str = "proc/sys/kernel/perf_event_max_sample_rate";
 
 #[derive(Clone, Debug)]
 pub struct System(PathBuf);
@@ -28,6 +29,11 @@ impl System {
     /// Kernels differ in what they tell, so a file that is missing or odd is no error.
     pub fn read<T: FromStr>(&self, relative: impl AsRef<Path>) -> Option<T> {
         fs::read_to_string(self.path(relative)).ok()?.trim().parse().ok()
+    }
+
+    /// The kernel refuses a rate above its cap, which it lowers by itself where samples take long.
+    pub fn sample_rate(&self, wanted: u64) -> u64 {
+        self.read(RATE_CAP).unwrap_or(wanted).min(wanted).max(1)
     }
 
     /// The numbers of a directory's entries whose names are `prefix` and a number, ascending.
@@ -79,5 +85,20 @@ impl Fake {
 
     pub fn topology(&self, cpus: &str) -> super::Topology {
         super::Topology::read(&self.system, &cpus.parse().unwrap())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_keeps_to_the_kernels_cap() {
+        let host = Fake::empty();
+        assert_eq!(host.system.sample_rate(5000), 5000);
+        for (cap, rate) in [("100000", 5000), ("1250", 1250)] {
+            host.write(RATE_CAP, cap);
+            assert_eq!(host.system.sample_rate(5000), rate);
+        }
     }
 }

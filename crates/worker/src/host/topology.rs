@@ -21,9 +21,9 @@ pub struct Topology {
 pub struct PhysicalCore {
     /// The one of its threads that is used. The others stay idle, since they would disturb it.
     pub cpu: u32,
-    /// All of them, also those that are not the worker's.
+    /// All its hardware threads, also those that are not the worker's.
     pub threads: Cpus,
-    /// Those of the others that are the worker's, for a benchmark that needs every CPU.
+    /// Its other threads that are the worker's, for a benchmark that needs every CPU.
     pub spare: Cpus,
     pub node: u32,
     /// An efficiency core beside stronger ones.
@@ -64,7 +64,7 @@ impl Topology {
         self.cores.iter().map(|core| core.cpu).collect()
     }
 
-    /// Those that runs may use. A slowdown can show on one kind of core only, and programs are
+    /// The CPUs that runs may use. A slowdown can show on one kind of core only, and programs are
     /// meant for the large ones.
     pub fn measuring(&self) -> Cpus {
         let large = Cpus::from_iter(self.cores.iter().filter(|c| !c.is_small).map(|c| c.cpu));
@@ -92,7 +92,8 @@ impl Topology {
     }
 }
 
-/// Of the whole machine. Intel's kinds have names, Arm's a capacity, and AMD's only their clocks.
+/// The efficiency cores of the whole machine. Intel's kinds have names, Arm's a capacity, and AMD's
+/// only their clocks.
 fn small_cpus(system: &System) -> Cpus {
     let weak_by = |file: &str| {
         let strength = |cpu| Some((cpu, system.read::<f64>(format!("{CPU}/cpu{cpu}/{file}"))?));

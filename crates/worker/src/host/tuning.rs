@@ -23,9 +23,9 @@ pub enum Knob {
     /// Intel's driver has this, and the others have `Boost`.
     NoTurbo,
     Boost,
-    /// It interrupts every core, and takes a hardware counter.
+    /// The NMI watchdog interrupts every core, and takes a hardware counter.
     Watchdog,
-    /// The CPUs that serve it.
+    /// The CPUs that serve this interrupt.
     Interrupt(u32),
 }
 
@@ -51,24 +51,24 @@ impl Knob {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct TuningRecord {
     /// Hosts may share a state directory, and a reboot undoes everything.
     host: String,
     boot: Option<String>,
-    changes: Vec<Change>,
+    changes: Vec<KnobChange>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Change {
+struct KnobChange {
     knob: Knob,
     from: String,
     to: String,
 }
 
-/// Holds until it is dropped.
+/// The settings are put back when this is dropped.
 pub struct Tuning {
     system: System,
-    record: Record,
+    record: TuningRecord,
     file: NamedTempFile,
 }
 
@@ -80,13 +80,13 @@ impl Tuning {
         spare: &Cpus,
         records: &Path,
     ) -> Result<Self> {
-        let record = Record::here(system, changes(system, topology, spare));
+        let record = TuningRecord::here(system, changes(system, topology, spare));
         let file = record.keep_in(records);
         let file =
             file.with_context(|| format!("cannot keep a record in {}", records.display()))?;
         let tuning = Self { system: system.clone(), record, file };
         let mut count = 0;
-        for Change { knob, to, .. } in &tuning.record.changes {
+        for KnobChange { knob, to, .. } in &tuning.record.changes {
             match knob.set(system, to) {
                 Ok(()) => count += 1,
                 // The kernel places many interrupts itself.
@@ -103,7 +103,7 @@ impl Tuning {
 
     /// Undoes what workers that were killed have left.
     pub fn recover(system: &System, records: &Path) {
-        let here = Record::here(system, Vec::new());
+        let here = TuningRecord::here(system, Vec::new());
         for path in fs::read_dir(records).into_iter().flatten().flatten().map(|f| f.path()) {
             let Some((_lock, record)) = abandoned(&path) else { continue };
             if record.host != here.host {
@@ -124,8 +124,8 @@ impl Drop for Tuning {
     }
 }
 
-impl Record {
-    fn here(system: &System, changes: Vec<Change>) -> Self {
+impl TuningRecord {
+    fn here(system: &System, changes: Vec<KnobChange>) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         Self { host, boot: system.read("proc/sys/kernel/random/boot_id"), changes }
     }
@@ -141,7 +141,7 @@ impl Record {
     /// Whether it all went back. What someone else has set since is left as they want it.
     fn undo(&self, system: &System) -> bool {
         let mut is_whole = true;
-        for Change { knob, from, to } in self.changes.iter().rev() {
+        for KnobChange { knob, from, to } in self.changes.iter().rev() {
             if knob.get(system).as_ref() == Some(to)
                 && let Err(error) = knob.set(system, from)
             {
@@ -154,7 +154,7 @@ impl Record {
     }
 }
 
-fn abandoned(path: &Path) -> Option<(File, Record)> {
+fn abandoned(path: &Path) -> Option<(File, TuningRecord)> {
     // NFS locks only a file that is open for writing.
     let file = File::options().read(true).write(true).open(path).ok()?;
     file.try_lock().ok()?;
@@ -162,7 +162,7 @@ fn abandoned(path: &Path) -> Option<(File, Record)> {
     Some((file, record))
 }
 
-fn changes(system: &System, topology: &Topology, spare: &Cpus) -> Vec<Change> {
+fn changes(system: &System, topology: &Topology, spare: &Cpus) -> Vec<KnobChange> {
     let threads = topology.threads();
     let governors = threads.iter().map(|cpu| (Knob::Governor(*cpu), "performance"));
     let fixed = governors.chain([(Knob::NoTurbo, "1"), (Knob::Boost, "0"), (Knob::Watchdog, "0")]);
@@ -173,7 +173,8 @@ fn changes(system: &System, topology: &Topology, spare: &Cpus) -> Vec<Change> {
     };
     let interrupts = system.numbered("proc/irq", "").into_iter().filter_map(elsewhere);
     let wanted = fixed.map(|(knob, to)| (knob, to.to_owned())).chain(interrupts);
-    let change = |(knob, to): (Knob, String)| Some(Change { knob, from: knob.get(system)?, to });
+    let change =
+        |(knob, to): (Knob, String)| Some(KnobChange { knob, from: knob.get(system)?, to });
     wanted.filter_map(change).filter(|change| change.from != change.to).collect()
 }
 

@@ -5,17 +5,17 @@ use std::{collections::HashMap, fs, mem, path::Path, time::Duration};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::{Excess, Limits};
+use super::{Excess, TaskLimits};
 
 /// Who is whose child.
-enum Family {
+enum ProcessTree {
     /// The kernel lists each thread's children.
     Listed,
     /// It was built without those lists, so all processes were read.
     Scanned(HashMap<u32, Vec<u32>>),
 }
 
-impl Family {
+impl ProcessTree {
     fn new() -> Self {
         if Path::new("/proc/thread-self/children").exists() { Self::Listed } else { Self::scan() }
     }
@@ -45,7 +45,7 @@ impl Family {
     }
 }
 
-pub struct Process {
+pub struct Descendant {
     pub pid: u32,
     pub children: Vec<u32>,
     /// Of all its threads so far.
@@ -56,18 +56,18 @@ pub struct Process {
 }
 
 /// All that a launcher's command has running now.
-pub fn descendants(launcher: u32) -> Vec<Process> {
-    let family = Family::new();
-    let (mut pending, mut found) = (family.children(launcher), Vec::new());
+pub fn descendants(launcher: u32) -> Vec<Descendant> {
+    let tree = ProcessTree::new();
+    let (mut pending, mut found) = (tree.children(launcher), Vec::new());
     while let Some(pid) = pending.pop() {
         let mut runnable = Vec::from_iter(numbered(&format!("/proc/{pid}/task")));
-        let (threads, children) = (runnable.len(), family.children(pid));
+        let (threads, children) = (runnable.len(), tree.children(pid));
         runnable.retain(|thread| {
             let stat = text(format!("/proc/{pid}/task/{thread}/stat"));
             stat.rsplit_once(") ").is_some_and(|(_, state)| state.starts_with('R'))
         });
         pending.extend(&children);
-        found.push(Process { pid, children, cpu: cpu_time(pid), threads, runnable });
+        found.push(Descendant { pid, children, cpu: cpu_time(pid), threads, runnable });
     }
     found
 }
@@ -85,9 +85,9 @@ fn cpu_time(pid: u32) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-pub fn excess(limits: &Limits) -> Option<Excess> {
-    let family = Family::new();
-    let (mut pending, mut resident) = (family.children(std::process::id()), Vec::new());
+pub fn excess(limits: &TaskLimits) -> Option<Excess> {
+    let tree = ProcessTree::new();
+    let (mut pending, mut resident) = (tree.children(std::process::id()), Vec::new());
     let (mut threads, size) =
         (0, |status: &str| sum(status, &["RssAnon", "RssShmem"]).unwrap_or(0));
     while let Some(pid) = pending.pop() {
@@ -97,7 +97,7 @@ pub fn excess(limits: &Limits) -> Option<Excess> {
             return Some(Excess::Processes(limits.processes));
         }
         resident.push((pid, size(&status)));
-        pending.extend(family.children(pid));
+        pending.extend(tree.children(pid));
     }
     // A page that forked processes share is resident in each. Sharing it out is slow, so that is
     // done only when it matters.
@@ -117,11 +117,11 @@ pub fn excess(limits: &Limits) -> Option<Excess> {
 pub fn kill_all() {
     while let Ok(reaped) = process::wait(WaitOptions::NOHANG) {
         if reaped.is_none() {
-            let children = Family::new().children(std::process::id()).into_iter();
+            let children = ProcessTree::new().children(std::process::id()).into_iter();
             let children = children.filter_map(|pid| Pid::from_raw(pid as i32));
             let killed =
                 children.filter(|child| process::kill_process(*child, Signal::KILL).is_ok());
-            // One that changed its user is beyond us, and waiting for it would hang.
+            // A child that changed its user cannot be killed, and waiting for it would hang.
             if killed.count() == 0 {
                 return;
             }
@@ -157,9 +157,9 @@ mod tests {
     #[test]
     fn a_child_is_found_with_and_without_the_kernels_lists() {
         let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        for family in [Family::new(), Family::scan()] {
-            assert!(family.children(std::process::id()).contains(&child.id()));
-            assert_eq!(family.children(child.id()), [0; 0]);
+        for tree in [ProcessTree::new(), ProcessTree::scan()] {
+            assert!(tree.children(std::process::id()).contains(&child.id()));
+            assert_eq!(tree.children(child.id()), [0; 0]);
         }
         child.wait().unwrap();
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::{self, System};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limits {
+pub struct TaskLimits {
     pub time: Duration,
     /// Bytes that no file backs.
     pub memory: u64,
@@ -22,7 +22,7 @@ pub struct Limits {
     pub processes: u64,
 }
 
-impl Default for Limits {
+impl Default for TaskLimits {
     fn default() -> Self {
         Self {
             time: Duration::from_secs(24 * 3600),

@@ -25,8 +25,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-pub use descendants::{Process, descendants};
-pub use limits::{Excess, Limits};
+pub use descendants::{Descendant, descendants};
+pub use limits::{Excess, TaskLimits};
 use perfsect_model::spec::Environment;
 use serde::{Deserialize, Serialize};
 pub use server::{remove_tree, serve};
@@ -38,7 +38,7 @@ use crate::{helper, secrets, task_user::TaskUser};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Confinement {
     pub user: Option<TaskUser>,
-    pub limits: Limits,
+    pub limits: TaskLimits,
     /// How many other launchers run commands as that user.
     pub neighbours: u64,
 }
@@ -73,13 +73,13 @@ pub struct Launch {
     pub stderr: PathBuf,
     pub timeout: Duration,
     pub cpus: Vec<u32>,
-    /// Whether [`Finished::peak_bytes`] must be right, which makes the start slower.
+    /// Whether [`FinishedCommand::peak_bytes`] must be right, which makes the start slower.
     pub weighs_memory: bool,
 }
 
 #[derive(Debug)]
-pub struct Finished {
-    pub end: End,
+pub struct FinishedCommand {
+    pub end: Termination,
     pub wall: Duration,
     pub cpu: Duration,
     pub peak_bytes: u64,
@@ -87,15 +87,15 @@ pub struct Finished {
     pub is_silent: bool,
 }
 
-impl Finished {
+impl FinishedCommand {
     fn not_started(why: String) -> Self {
         let (wall, cpu, peak_bytes) = Default::default();
-        Self { end: End::NotStarted(why), wall, cpu, peak_bytes, is_silent: true }
+        Self { end: Termination::NotStarted(why), wall, cpu, peak_bytes, is_silent: true }
     }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum End {
+pub enum Termination {
     Exited(i32),
     Signalled(i32),
     TimedOut(Duration),
@@ -104,11 +104,11 @@ pub enum End {
     Aborted,
 }
 
-impl End {
+impl Termination {
     pub const SUCCESS: Self = Self::Exited(0);
 }
 
-impl fmt::Display for End {
+impl fmt::Display for Termination {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(status) => write!(f, "exited with status {status}"),
@@ -140,7 +140,7 @@ pub struct Launcher {
     process: Child,
     replies: BufReader<ChildStdout>,
     remote: Remote,
-    /// What it has in each slot, and which slot is filled next.
+    /// The commands that the launcher remembers, and which slot is filled next.
     known: [Option<Arc<Launch>>; REMEMBERED],
     next_slot: usize,
 }
@@ -194,13 +194,13 @@ impl Launcher {
     }
 
     /// Runs a command to its end. Fails if the work was stopped.
-    pub fn run(&mut self, launch: Launch) -> Result<Finished> {
+    pub fn run(&mut self, launch: Launch) -> Result<FinishedCommand> {
         secrets::check_launch(&launch.environment)?;
         self.obtain(Order::Launch(&launch, None))
     }
 
     /// The same, for a command that will be run many times.
-    pub fn repeat(&mut self, launch: &Arc<Launch>) -> Result<Finished> {
+    pub fn repeat(&mut self, launch: &Arc<Launch>) -> Result<FinishedCommand> {
         let is_it = |known: &Option<_>| known.as_ref().is_some_and(|k| Arc::ptr_eq(k, launch));
         if let Some(slot) = self.known.iter().position(is_it) {
             return self.obtain(Order::Repeat(slot as u8));
@@ -212,24 +212,24 @@ impl Launcher {
         Ok(finished)
     }
 
-    fn obtain(&mut self, order: Order<&Launch>) -> Result<Finished> {
+    fn obtain(&mut self, order: Order<&Launch>) -> Result<FinishedCommand> {
         let sent = {
             let mut orders = self.remote.lock();
             orders.check()?;
             orders.send(order)
         };
-        let reply = sent.and_then(|()| Ok(Finished::read(&mut self.replies)?));
+        let reply = sent.and_then(|()| Ok(FinishedCommand::read(&mut self.replies)?));
         if reply.is_err() {
-            self.bury();
+            self.wait_for_exit();
         }
         match reply.context("a launcher has died; restart the worker")? {
-            Finished { end: End::Aborted, .. } => bail!("the lease was revoked"),
+            FinishedCommand { end: Termination::Aborted, .. } => bail!("the lease was revoked"),
             finished => Ok(finished),
         }
     }
 
     /// Waits for its end. Its pipes close a moment before the kernel tells how it died.
-    fn bury(&mut self) {
+    fn wait_for_exit(&mut self) {
         self.remote.lock().pipe = None;
         let _ = self.process.wait();
     }
@@ -237,7 +237,7 @@ impl Launcher {
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        self.bury();
+        self.wait_for_exit();
     }
 }
 

@@ -21,24 +21,25 @@ use rustix::{
 };
 
 use super::{
-    Confinement, End, Excess, Finished, Launch, Limits, Order, REMEMBERED, descendants,
+    Confinement, Excess, FinishedCommand, Launch, Order, REMEMBERED, TaskLimits, Termination,
+    descendants,
     spawn::{self, Image, Spawned, Spawner},
 };
 use crate::task_user::TaskUser;
 
 /// Output goes to files, because a pipe would wake us on the core being measured. This is how
 /// often their size is checked.
-const GLANCE: Duration = Duration::from_millis(100);
+const OUTPUT_CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Counting processes takes time from the core too. So after a count it waits this many times as
 /// long as that took, up to a limit.
-const CENSUS_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
+const COUNT_PAUSE: (u32, Duration) = (500, Duration::from_secs(2));
 
 /// Set aside for a log, so that a tool which fills the disk can still say so.
 const LOG_RESERVE_BYTES: u64 = 256 << 10;
 
-/// A cluster signals a job's processes one by one. When a command has died of SIGTERM, the
-/// launcher's own has this long to arrive before the command is reported as broken.
+/// A cluster signals a job's processes one by one. When a command has died of SIGTERM, the launcher
+/// waits this long for the same signal before it reports the command as broken.
 const OWN_TERMINATION: Duration = Duration::from_millis(500);
 
 type Ready = (io::Result<Image>, Launch);
@@ -72,7 +73,7 @@ fn take_orders(confinement: &Confinement) -> Result<()> {
     prepare_inheritance(confinement)?;
     // The launcher stays root, so that no command can kill it, but opens files as they would.
     let _acting = confinement.user.as_ref().map(TaskUser::act).transpose()?;
-    let mut server = Server {
+    let mut server = LauncherServer {
         limits: confinement.limits,
         orders: BufReader::new(io::stdin()),
         spawner: Spawner::new(confinement.user.as_ref().map(|user| user.ids))?,
@@ -98,7 +99,10 @@ fn take_orders(confinement: &Confinement) -> Result<()> {
             Err(error) => Err(error.to_string()),
         };
         descendants::kill_all();
-        if replies.write_all(&finished.unwrap_or_else(Finished::not_started).encode()?).is_err() {
+        if replies
+            .write_all(&finished.unwrap_or_else(FinishedCommand::not_started).encode()?)
+            .is_err()
+        {
             break;
         }
     }
@@ -117,8 +121,8 @@ fn prepare_inheritance(Confinement { user, limits, neighbours }: &Confinement) -
     }
     process::set_child_subreaper(Some(process::getpid()))?;
     // Broken variants crash by design; their core dumps would only cost time and disk.
-    let most = process::getrlimit(Resource::Core).maximum;
-    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: most })?;
+    let max = process::getrlimit(Resource::Core).maximum;
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: max })?;
     if !spawn::is_exempt_from_oom() {
         spawn::prefer_for_oom();
     }
@@ -128,30 +132,30 @@ fn prepare_inheritance(Confinement { user, limits, neighbours }: &Confinement) -
         // must lie above what well-behaved commands can reach together.
         const SLACK: u64 = 1024;
         let all = limits.processes.saturating_mul(neighbours + 1).saturating_add(SLACK);
-        let most = Some(process::getrlimit(Resource::Nproc).maximum.map_or(all, |m| m.min(all)));
-        process::setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?;
+        let max = Some(process::getrlimit(Resource::Nproc).maximum.map_or(all, |m| m.min(all)));
+        process::setrlimit(Resource::Nproc, Rlimit { current: max, maximum: max })?;
     }
     Ok(())
 }
 
-struct Server {
-    limits: Limits,
+struct LauncherServer {
+    limits: TaskLimits,
     orders: BufReader<Stdin>,
     spawner: Spawner,
-    /// Those that it is pinned to.
+    /// The CPUs that it is pinned to.
     cpus: Vec<u32>,
     null: File,
     /// The last command's standard output and error, for the next one to use again.
-    outputs: [Option<Output>; 2],
+    outputs: [Option<OutputFile>; 2],
 }
 
-struct Output {
+struct OutputFile {
     path: PathBuf,
     file: File,
     inode: u64,
 }
 
-impl Output {
+impl OutputFile {
     /// An empty file at this path.
     fn renew(last: Option<Self>, path: &Path) -> io::Result<Self> {
         let present = fs::symlink_metadata(path).ok();
@@ -171,16 +175,16 @@ impl Output {
     }
 }
 
-impl Server {
-    fn run(&mut self, launch: &Launch, image: &Image) -> io::Result<Finished> {
+impl LauncherServer {
+    fn run(&mut self, launch: &Launch, image: &Image) -> io::Result<FinishedCommand> {
         if self.cpus != launch.cpus {
             crate::host::pin(&launch.cpus)?;
             self.cpus.clone_from(&launch.cpus);
         }
         let [stdout, stderr] = mem::take(&mut self.outputs);
-        let stdout = Output::renew(stdout, &launch.stdout)?;
+        let stdout = OutputFile::renew(stdout, &launch.stdout)?;
         let is_apart = launch.stderr.as_os_str() != launch.stdout.as_os_str();
-        let stderr = is_apart.then(|| Output::renew(stderr, &launch.stderr)).transpose()?;
+        let stderr = is_apart.then(|| OutputFile::renew(stderr, &launch.stderr)).transpose()?;
         if !is_apart {
             let _ = fallocate(&stdout.file, FallocateFlags::KEEP_SIZE, 0, LOG_RESERVE_BYTES);
         }
@@ -199,12 +203,14 @@ impl Server {
         }
         let ((end, usage), sizes) = (reap(child.pid)?, sizes()?);
         self.outputs = [Some(stdout), stderr];
-        if [End::Signalled(libc::SIGTERM), End::Exited(128 + libc::SIGTERM)].contains(&end) {
+        if [Termination::Signalled(libc::SIGTERM), Termination::Exited(128 + libc::SIGTERM)]
+            .contains(&end)
+        {
             std::thread::sleep(OWN_TERMINATION);
         }
         let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
-        Ok(Finished {
-            end: cut_short?.or(self.flood(sizes)).unwrap_or(end),
+        Ok(FinishedCommand {
+            end: cut_short?.or(self.output_excess(sizes)).unwrap_or(end),
             wall,
             cpu: time(usage.ru_utime) + time(usage.ru_stime),
             peak_bytes: usage.ru_maxrss as u64 * 1024,
@@ -212,56 +218,56 @@ impl Server {
         })
     }
 
-    /// Until the command ends by itself, which gives None, or must be stopped.
+    /// Waits for the command. Returns None if it ended by itself, or else why it must be stopped.
     fn wait(
         &self,
         child: &Spawned,
         timeout: Duration,
         sizes: impl Fn() -> io::Result<[u64; 2]>,
-    ) -> io::Result<Option<End>> {
+    ) -> io::Result<Option<Termination>> {
         let (allowed, late) = match timeout <= self.limits.time {
-            true => (timeout, End::TimedOut(timeout)),
-            false => (self.limits.time, End::Exceeded(Excess::Time(self.limits.time))),
+            true => (timeout, Termination::TimedOut(timeout)),
+            false => (self.limits.time, Termination::Exceeded(Excess::Time(self.limits.time))),
         };
-        let mut next_census = GLANCE;
+        let mut next_count = OUTPUT_CHECK_EVERY;
         while let Some(left) = allowed.checked_sub(child.started.elapsed()) {
             // Whatever comes during a run is an abort, or the worker's death.
             if !self.orders.buffer().is_empty() {
-                return Ok(Some(End::Aborted));
+                return Ok(Some(Termination::Aborted));
             }
             let (endings, orders) = (&self.spawner.endings, self.orders.get_ref());
             let mut waits =
                 [PollFd::new(endings, PollFlags::IN), PollFd::new(orders, PollFlags::IN)];
-            match poll(&mut waits, Timespec::try_from(left.min(GLANCE)).ok().as_ref()) {
+            match poll(&mut waits, Timespec::try_from(left.min(OUTPUT_CHECK_EVERY)).ok().as_ref()) {
                 Ok(_) if !waits[0].revents().is_empty() && self.spawner.has_ended(child)? => {
                     return Ok(None);
                 }
-                Ok(_) if !waits[1].revents().is_empty() => return Ok(Some(End::Aborted)),
+                Ok(_) if !waits[1].revents().is_empty() => return Ok(Some(Termination::Aborted)),
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error.into()),
             }
-            if let Some(flood) = self.flood(sizes()?) {
-                return Ok(Some(flood));
+            if let Some(output_excess) = self.output_excess(sizes()?) {
+                return Ok(Some(output_excess));
             }
             let now = child.started.elapsed();
-            if now >= next_census {
+            if now >= next_count {
                 if let Some(excess) = descendants::excess(&self.limits) {
-                    return Ok(Some(End::Exceeded(excess)));
+                    return Ok(Some(Termination::Exceeded(excess)));
                 }
                 let took = child.started.elapsed() - now;
-                next_census = now + (took * CENSUS_PAUSE.0).min(CENSUS_PAUSE.1);
+                next_count = now + (took * COUNT_PAUSE.0).min(COUNT_PAUSE.1);
             }
         }
         Ok(Some(late))
     }
 
-    fn flood(&self, [stdout, stderr]: [u64; 2]) -> Option<End> {
-        let most = self.limits.output;
-        (stdout.max(stderr) > most).then_some(End::Exceeded(Excess::Output(most)))
+    fn output_excess(&self, [stdout, stderr]: [u64; 2]) -> Option<Termination> {
+        let max = self.limits.output;
+        (stdout.max(stderr) > max).then_some(Termination::Exceeded(Excess::Output(max)))
     }
 }
 
-fn reap(pid: Pid) -> io::Result<(End, libc::rusage)> {
+fn reap(pid: Pid) -> io::Result<(Termination, libc::rusage)> {
     let mut status = 0;
     // SAFETY: `rusage` is plain integers, and both pointers are valid for the call.
     let (reaped, usage) = unsafe {
@@ -270,7 +276,9 @@ fn reap(pid: Pid) -> io::Result<(End, libc::rusage)> {
     };
     match reaped {
         ..0 => Err(io::Error::last_os_error()),
-        _ if libc::WIFSIGNALED(status) => Ok((End::Signalled(libc::WTERMSIG(status)), usage)),
-        _ => Ok((End::Exited(libc::WEXITSTATUS(status)), usage)),
+        _ if libc::WIFSIGNALED(status) => {
+            Ok((Termination::Signalled(libc::WTERMSIG(status)), usage))
+        }
+        _ => Ok((Termination::Exited(libc::WEXITSTATUS(status)), usage)),
     }
 }

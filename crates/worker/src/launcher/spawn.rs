@@ -89,14 +89,14 @@ pub struct Spawner {
     /// Of 16-byte words, which is how a stack is aligned.
     stack: Vec<u128>,
     /// In memory that even a forked child shares. It is never unmapped.
-    report: *mut Report,
+    report: *mut ChildReport,
     /// Becomes readable when any child ends. A descriptor for each would cost more.
     pub endings: OwnedFd,
 }
 
 /// What a child tells its parent.
 #[derive(Clone, Copy)]
-struct Report {
+struct ChildReport {
     started: Instant,
     /// An `errno`, or 0.
     error: c_int,
@@ -108,12 +108,12 @@ pub struct Spawned {
     pub started: Instant,
 }
 
-struct Plan<'a> {
+struct ChildSetup<'a> {
     image: &'a Image,
     streams: [BorrowedFd<'a>; 3],
     user: Option<User>,
     is_exempt: bool,
-    report: *mut Report,
+    report: *mut ChildReport,
 }
 
 impl Spawner {
@@ -121,7 +121,8 @@ impl Spawner {
         let (access, kind) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
         // SAFETY: this asks for new memory, and touches none that exists.
-        let page = unsafe { libc::mmap(ptr::null_mut(), size_of::<Report>(), access, kind, -1, 0) };
+        let page =
+            unsafe { libc::mmap(ptr::null_mut(), size_of::<ChildReport>(), access, kind, -1, 0) };
         if page == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -142,7 +143,7 @@ impl Spawner {
     /// The calling process must have one thread.
     pub fn spawn(&mut self, image: &Image, streams: [BorrowedFd; 3]) -> io::Result<Spawned> {
         let Self { user, is_exempt, report, .. } = *self;
-        let mut plan = Plan { image, streams, user, is_exempt, report };
+        let mut plan = ChildSetup { image, streams, user, is_exempt, report };
         // A child that shares our memory starts sooner, but its peak then includes all of ours.
         let sharing = if image.copies_launcher { 0 } else { libc::CLONE_VM };
         let flags = sharing | libc::CLONE_VFORK | libc::SIGCHLD;
@@ -150,7 +151,7 @@ impl Spawner {
         // SAFETY: CLONE_VFORK holds this thread until the child has left `child`, so the plan, the
         // stack and the report are the child's alone for as long as it uses them.
         let (pid, report) = unsafe {
-            self.report.write_volatile(Report { started: Instant::now(), error: 0 });
+            self.report.write_volatile(ChildReport { started: Instant::now(), error: 0 });
             let pid = libc::clone(child, top.cast(), flags, (&raw mut plan).cast());
             (pid, self.report.read_volatile())
         };
@@ -197,16 +198,16 @@ fn block(signals: &[c_int]) -> libc::sigset_t {
 /// May share the launcher's memory, so it must not allocate, lock or unwind.
 extern "C" fn child(plan: *mut c_void) -> c_int {
     // SAFETY: `spawn` passes a plan that outlives this call.
-    let plan = unsafe { &*plan.cast::<Plan>() };
+    let plan = unsafe { &*plan.cast::<ChildSetup>() };
     let error = plan.set_up().err().unwrap_or_else(|| plan.execute());
     plan.tell(error.raw_os_error().unwrap_or(libc::EINVAL));
     127
 }
 
-impl Plan<'_> {
+impl ChildSetup<'_> {
     fn tell(&self, error: c_int) {
         // SAFETY: the page is mapped, and the parent is held.
-        unsafe { self.report.write_volatile(Report { started: Instant::now(), error }) }
+        unsafe { self.report.write_volatile(ChildReport { started: Instant::now(), error }) }
     }
 
     fn set_up(&self) -> io::Result<()> {

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::{End, Finished, Launch};
+use super::{FinishedCommand, Launch, Termination};
 
 /// How many commands a launcher can repeat: the two variants of a pair.
 pub const REMEMBERED: usize = 2;
@@ -59,10 +59,13 @@ impl Order<Launch> {
 }
 
 /// Five numbers. The last is the length of the JSON of its end, which follows unless it succeeded.
-impl Finished {
+impl FinishedCommand {
     pub(super) fn encode(&self) -> io::Result<Vec<u8>> {
-        let end =
-            if self.end == End::SUCCESS { Vec::new() } else { serde_json::to_vec(&self.end)? };
+        let end = if self.end == Termination::SUCCESS {
+            Vec::new()
+        } else {
+            serde_json::to_vec(&self.end)?
+        };
         let [wall, cpu] = [self.wall, self.cpu].map(|time| time.as_nanos() as u64);
         let numbers = [wall, cpu, self.peak_bytes, self.is_silent.into(), end.len() as u64];
         Ok([numbers.map(u64::to_ne_bytes).as_flattened(), &end].concat())
@@ -72,8 +75,11 @@ impl Finished {
         let mut numbers = [[0; 8]; 5];
         from.read_exact(numbers.as_flattened_mut())?;
         let [wall, cpu, peak_bytes, is_silent, length] = numbers.map(u64::from_ne_bytes);
-        let end =
-            if length == 0 { End::SUCCESS } else { serde_json::from_reader(from.take(length))? };
+        let end = if length == 0 {
+            Termination::SUCCESS
+        } else {
+            serde_json::from_reader(from.take(length))?
+        };
         let [wall, cpu] = [wall, cpu].map(Duration::from_nanos);
         Ok(Self { end, wall, cpu, peak_bytes, is_silent: is_silent != 0 })
     }
@@ -147,17 +153,17 @@ mod tests {
             cut: prop::sample::Index,
         ) {
             let ends =
-                [End::Exited(status), End::Signalled(status), End::NotStarted(why), End::Aborted];
+                [Termination::Exited(status), Termination::Signalled(status), Termination::NotStarted(why), Termination::Aborted];
             let end = ends.into_iter().nth(kind).unwrap();
             let [wall, cpu] = [wall, cpu].map(Duration::from_nanos);
-            let sent = Finished { end, wall, cpu, peak_bytes, is_silent };
+            let sent = FinishedCommand { end, wall, cpu, peak_bytes, is_silent };
             let bytes = sent.encode().unwrap();
             let mut twice = &[&bytes[..], &bytes].concat()[..];
             for _ in 0..2 {
-                let arrived = Finished::read(&mut twice).unwrap();
+                let arrived = FinishedCommand::read(&mut twice).unwrap();
                 prop_assert_eq!(format!("{arrived:?}"), format!("{sent:?}"));
             }
-            prop_assert!(Finished::read(&mut &bytes[..cut.index(bytes.len())]).is_err());
+            prop_assert!(FinishedCommand::read(&mut &bytes[..cut.index(bytes.len())]).is_err());
         }
     }
 }

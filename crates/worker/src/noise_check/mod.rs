@@ -16,7 +16,7 @@ use perfsect_stats::{Noise, Series};
 use crate::{
     helper,
     host::pin,
-    launcher::{End, Launch, Launcher},
+    launcher::{Launch, Launcher, Termination},
 };
 
 /// A noise check takes one core for a third of a second.
@@ -74,7 +74,7 @@ impl SelfTimings {
         });
         let mut time = || {
             let finished = launcher.repeat(&launch)?;
-            ensure!(finished.end == End::SUCCESS, "the test program {}", finished.end);
+            ensure!(finished.end == Termination::SUCCESS, "the test program {}", finished.end);
             Ok(finished.wall.as_secs_f64())
         };
         // The first run loads the program.
@@ -106,8 +106,8 @@ impl SelfTimings {
         let Steadiness { noise, bias } = self.steadiness();
         let mut series = Series::new(Noise::Continuous);
         self.log_ratios().into_iter().for_each(|ratio| series.push(0, ratio));
-        let most = tolerance.bias.ln_1p();
-        if series.is_above(most, ALPHA / 2.0) || series.is_below(-most, ALPHA / 2.0) {
+        let max = tolerance.bias.ln_1p();
+        if series.is_above(max, ALPHA / 2.0) || series.is_below(-max, ALPHA / 2.0) {
             let (size, way) = (100.0 * bias.abs(), if bias > 0.0 { "slower" } else { "faster" });
             return Some(format!("the second of two equal runs is {size:.1}% {way}"));
         }
@@ -138,7 +138,7 @@ mod tests {
     const USUAL: Tolerance = Tolerance { noise: 0.1, bias: 0.02 };
 
     /// What each noise check says during a recording, if `distort` is done to its nth run.
-    fn complaints(recording: &str, distort: impl Fn(usize, f64) -> f64) -> Vec<Option<String>> {
+    fn problems(recording: &str, distort: impl Fn(usize, f64) -> f64) -> Vec<Option<String>> {
         let path = format!("{}/../../tests/fixtures/noise/{recording}", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(path).unwrap();
         let runs =
@@ -148,22 +148,22 @@ mod tests {
         noise_checks.map(|pairs| SelfTimings(pairs.to_vec()).problem(USUAL)).collect()
     }
 
-    fn share(complaints: &[Option<String>], phrase: &str) -> f64 {
-        let found = complaints.iter().flatten().filter(|why| why.contains(phrase));
-        found.count() as f64 / complaints.len() as f64
+    fn share(problems: &[Option<String>], phrase: &str) -> f64 {
+        let found = problems.iter().flatten().filter(|why| why.contains(phrase));
+        found.count() as f64 / problems.len() as f64
     }
 
     #[test]
     fn an_ordinary_virtual_machine_passes_and_its_noise_is_not_bias() {
-        assert!(share(&complaints("calm.csv", |_, run| run), "") < 0.1);
-        assert_eq!(share(&complaints("noisy.csv", |_, run| run), "second"), 0.0);
+        assert!(share(&problems("calm.csv", |_, run| run), "") < 0.1);
+        assert_eq!(share(&problems("noisy.csv", |_, run| run), "second"), 0.0);
     }
 
     #[test]
     fn a_busy_neighbour_is_noise_and_a_slow_second_run_is_bias() {
         let neighbour = |n: usize, run| run * (1.0 + (n * n % 7) as f64 / 6.0);
-        assert_eq!(share(&complaints("calm.csv", neighbour), "differ by"), 1.0);
+        assert_eq!(share(&problems("calm.csv", neighbour), "differ by"), 1.0);
         let throttled = |n: usize, run| if n % 2 == 1 { run * 1.15 } else { run };
-        assert!(share(&complaints("calm.csv", throttled), "slower") > 0.9);
+        assert!(share(&problems("calm.csv", throttled), "slower") > 0.9);
     }
 }

@@ -84,13 +84,13 @@ fn check(
     launcher: &mut Launcher,
     locks: &CoreLocks,
     cpu: u32,
-    most: Tolerance,
+    max: Tolerance,
 ) -> Result<SelfTimings> {
     let remote = launcher.remote();
     let held = locks.take(Role::Measure, &[cpu], |_| remote.check())?;
     let mut measure = || SelfTimings::measure(launcher, &held.cpus, RUN, |pairs| pairs == PAIRS);
     let pairs = measure()?;
-    if pairs.problem(most).is_some() { measure() } else { Ok(pairs) }
+    if pairs.problem(max).is_some() { measure() } else { Ok(pairs) }
 }
 
 impl Drop for Monitor {

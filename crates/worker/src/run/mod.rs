@@ -1,6 +1,7 @@
 //! Tasks that run the benchmark.
 
 mod command;
+mod escapes;
 mod lines;
 mod meter;
 mod parallelism;
@@ -11,7 +12,6 @@ mod retry;
 mod runner;
 mod sampler;
 mod sharing;
-mod trespass;
 
 use anyhow::Result;
 pub use lines::sample_lines;
@@ -26,7 +26,7 @@ pub use profile::profile;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
-pub use sampler::{allowed_rate, can_sample};
+pub use sampler::can_sample;
 
 use crate::context::Context;
 
@@ -39,7 +39,7 @@ pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
     context.core.warm_for.clone_from(&context.investigation);
     let mut runner = Runner::new(context, &task.setup, task.layout)?;
     let warmup =
-        task.setup.benchmark.warmup.unwrap_or(u32::from(!is_warm && runner.needs_warmth()));
+        task.setup.benchmark.warmup.unwrap_or(u32::from(!is_warm && runner.needs_warmup()));
     let variants = task.programs.as_ref().map(|program| runner.load(program)).transpose()?;
     let value = |runner: &mut Runner, side: Side| {
         runner.value(&variants[side]).map_err(|mut error| {

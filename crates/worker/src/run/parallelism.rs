@@ -10,16 +10,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::launcher::{Finished, Process, descendants};
+use crate::launcher::{Descendant, FinishedCommand, descendants};
 
-/// The pause between two looks is a hundredth of the time so far, within these bounds.
+/// The pause between two observations is a hundredth of the time so far, within these bounds.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(20));
 
 /// A shell runs beside its child for a moment. A process counts once it has had this much CPU time
 /// with the same children.
 const WORK: Duration = Duration::from_millis(2);
 
-/// Parts of a run's time.
+/// The fractions of a run's time that count as "at times" and as "often".
 const AT_TIMES: f64 = 0.01;
 const OFTEN: f64 = 0.25;
 
@@ -39,18 +39,18 @@ pub struct Parallelism {
 /// Watches the descendants of a launcher during one command.
 pub fn during<E>(
     launcher: u32,
-    run: impl FnOnce() -> Result<Finished, E>,
-) -> Result<(Finished, Parallelism), E> {
+    run: impl FnOnce() -> Result<FinishedCommand, E>,
+) -> Result<(FinishedCommand, Parallelism), E> {
     let done = AtomicBool::new(false);
-    let (finished, looks) = thread::scope(|scope| {
+    let (finished, observations) = thread::scope(|scope| {
         let watcher = scope.spawn(|| {
-            let (began, mut looks) = (Instant::now(), Looks::default());
+            let (began, mut observations) = (Instant::now(), Observations::default());
             while !done.load(Ordering::Acquire) {
                 let pause = (began.elapsed() / 100).clamp(PAUSE.0, PAUSE.1);
                 thread::park_timeout(pause);
-                looks.add(&descendants(launcher), pause);
+                observations.add(&descendants(launcher), pause);
             }
-            looks
+            observations
         });
         let finished = run();
         done.store(true, Ordering::Release);
@@ -58,13 +58,13 @@ pub fn during<E>(
         (finished, watcher.join().expect("it does not panic"))
     });
     let finished = finished?;
-    let parallelism = looks.conclude(finished.cpu, finished.wall);
+    let parallelism = observations.conclude(finished.cpu, finished.wall);
     Ok((finished, parallelism))
 }
 
 #[derive(Default)]
-struct Looks {
-    /// How many threads could run, and for how long that look stands.
+struct Observations {
+    /// How many threads could run, and for how long that observation holds.
     runnable: Vec<(usize, Duration)>,
     threads: usize,
     /// A parent's CPU time when it was first seen with a child.
@@ -73,10 +73,10 @@ struct Looks {
     active: HashMap<u32, HashSet<u32>>,
 }
 
-impl Looks {
-    fn add(&mut self, processes: &[Process], lasts: Duration) {
+impl Observations {
+    fn add(&mut self, processes: &[Descendant], lasts: Duration) {
         let (mut runnable, mut threads) = (0, 0);
-        for Process { pid, children, cpu, threads: own, runnable: running } in processes {
+        for Descendant { pid, children, cpu, threads: own, runnable: running } in processes {
             let before = children
                 .iter()
                 .map(|child| *self.spent_before.entry((*pid, *child)).or_insert(*cpu));
@@ -117,16 +117,21 @@ mod tests {
     const MS: Duration = Duration::from_millis(1);
 
     /// Its first threads are those that run.
-    fn process(pid: u32, children: &[u32], cpu: u32, (running, threads): (u32, usize)) -> Process {
+    fn process(
+        pid: u32,
+        children: &[u32],
+        cpu: u32,
+        (running, threads): (u32, usize),
+    ) -> Descendant {
         let runnable = (pid..pid + running).collect();
-        Process { pid, children: children.to_vec(), cpu: MS * cpu, threads, runnable }
+        Descendant { pid, children: children.to_vec(), cpu: MS * cpu, threads, runnable }
     }
 
     /// Of a run of 200 ms, on a machine so busy that its CPU time tells nothing.
-    fn cores(at: impl Fn(u32) -> Vec<Process>) -> usize {
-        let mut looks = Looks::default();
-        (0..200).for_each(|time| looks.add(&at(time), MS));
-        looks.conclude(MS * 100, MS * 200).cores
+    fn cores(at: impl Fn(u32) -> Vec<Descendant>) -> usize {
+        let mut observations = Observations::default();
+        (0..200).for_each(|time| observations.add(&at(time), MS));
+        observations.conclude(MS * 100, MS * 200).cores
     }
 
     #[test]
@@ -142,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_run_that_is_too_short_to_be_seen_counts_by_its_cpu_time() {
-        let cores = |cpu| Looks::default().conclude(MS * cpu / 10, MS).cores;
+        let cores = |cpu| Observations::default().conclude(MS * cpu / 10, MS).cores;
         assert_eq!([0, 11, 18, 39].map(cores), [1, 1, 2, 4]);
     }
 }

@@ -17,10 +17,11 @@ use perfsect_store::Root;
 use perfsect_toolchain::{Aliases, observe::run::Observed, trace::Accesses};
 
 use super::{
+    escapes,
     parallelism::Parallelism,
     retry::{is_worth_repeating, persist},
-    runner::{Runner, Variant, is_failed_test},
-    sharing, trespass,
+    runner::{LoadedProgram, Runner, is_failed_test},
+    sharing,
 };
 use crate::context::Context;
 
@@ -51,7 +52,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
         traced = prober.trace()?;
     }
     let Traced { behaviour, accesses, sharing } = traced;
-    // It was chance, and not the tracer.
+    // If the traced run passed this time, its first failure was by chance and is reported as such.
     prober.failures.extend(failed_first.filter(|_| behaviour.is_ok()));
     let mut second = behaviour.ok();
     // Some programs, such as those that start a debugger, refuse to run while traced.
@@ -86,11 +87,11 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
 struct Prober<'a, 'c> {
     task: &'a Probe,
     runner: Runner<'a, 'c>,
-    variant: Variant,
+    variant: LoadedProgram,
     failures: Vec<Breakage>,
 }
 
-struct Run {
+struct ProbeRun {
     value: f64,
     behaviour: Expected,
     duration: Duration,
@@ -99,7 +100,7 @@ struct Run {
 /// One run under the tracer.
 struct Traced {
     behaviour: Result<Expected, Breakage>,
-    /// If it ended.
+    /// None if the tracer wrote no report.
     accesses: Option<Accesses>,
     sharing: Option<Sharing>,
 }
@@ -109,13 +110,13 @@ impl Prober<'_, '_> {
         self.task.setup.benchmark.metric == Metric::PassFail
     }
 
-    fn run_once(runner: &mut Runner, variant: &Variant) -> Result<Run> {
+    fn run_once(runner: &mut Runner, variant: &LoadedProgram) -> Result<ProbeRun> {
         let started = Instant::now();
         let (value, behaviour) = runner.run(variant)?;
-        Ok(Run { value, behaviour, duration: started.elapsed() })
+        Ok(ProbeRun { value, behaviour, duration: started.elapsed() })
     }
 
-    fn run(&mut self) -> Result<Run> {
+    fn run(&mut self) -> Result<ProbeRun> {
         persist(&mut self.failures, || Self::run_once(&mut self.runner, &self.variant))
     }
 
@@ -137,7 +138,7 @@ impl Prober<'_, '_> {
             Err(Ok(failure)) => return Err(failure.into()),
             Err(Err(error)) => return Err(error),
         };
-        // The plain run that follows tells better of any other failure.
+        // The untraced run that follows gives a better message for any other failure.
         let is_final = match breakage.fault {
             Fault::Decoy | Fault::BuildsInRun => true,
             // Only a limit that the user set can be so tight that the tracer is to blame.
@@ -150,8 +151,8 @@ impl Prober<'_, '_> {
         Ok((!self.may_fail() && is_worth_repeating(breakage.fault)).then_some(breakage))
     }
 
-    /// With its duration. None for a test that fails at the bad end.
-    fn first_run(&mut self) -> Result<(Option<Run>, Duration)> {
+    /// The first run and its duration. None for a test that fails at the bad end.
+    fn first_run(&mut self) -> Result<(Option<ProbeRun>, Duration)> {
         let mut tries = 0;
         loop {
             let started = Instant::now();
@@ -161,7 +162,7 @@ impl Prober<'_, '_> {
                 false => self.run(),
             };
             match run {
-                Ok(run @ Run { duration, .. }) => return Ok((Some(run), duration)),
+                Ok(run @ ProbeRun { duration, .. }) => return Ok((Some(run), duration)),
                 Err(error) if !self.may_fail() || !is_failed_test(&error) => return Err(error),
                 Err(_) if self.task.setup.expected.is_some() => {
                     return Ok((None, started.elapsed()));
@@ -232,7 +233,7 @@ impl Prober<'_, '_> {
                 fs::read(report).ok().and_then(|json| serde_json::from_slice(&json).ok());
             observed
                 .iter()
-                .try_for_each(|seen| trespass::check(&root, store, &variant.tree, seen))?;
+                .try_for_each(|seen| escapes::check(&root, store, &variant.tree, seen))?;
             anyhow::Ok(observed.map(|seen| seen.accesses))
         };
         // A command is run again without the tracer only if that refused it nothing.
@@ -266,7 +267,7 @@ impl Prober<'_, '_> {
 }
 
 /// The tree's files that have the name of a program or library which was used from outside it.
-fn decoys(root: &Root, variant: &Variant, accesses: &Accesses) -> BTreeMap<String, String> {
+fn decoys(root: &Root, variant: &LoadedProgram, accesses: &Accesses) -> BTreeMap<String, String> {
     let is_outside = |path: &Path| {
         fs::canonicalize(path).is_ok_and(|real| real.is_file() && root.relative(&real).is_none())
     };
@@ -287,7 +288,7 @@ fn decoys(root: &Root, variant: &Variant, accesses: &Accesses) -> BTreeMap<Strin
 
 fn opened_files(
     runner: &Runner,
-    variant: &Variant,
+    variant: &LoadedProgram,
     accesses: &Accesses,
 ) -> Result<BTreeMap<String, Opened>> {
     let store = &runner.context.worker.store;

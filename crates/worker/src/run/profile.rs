@@ -19,7 +19,7 @@ use perfsect_store::Root;
 
 use super::{
     meter::valgrind,
-    runner::{Runner, Variant},
+    runner::{LoadedProgram, Runner},
     sampler::{self, Samples, Spot},
 };
 use crate::{
@@ -30,7 +30,7 @@ use crate::{
 /// A rough profile steers a search. One that is shown line by line needs more samples.
 const ROUGH: Duration = Duration::from_millis(60);
 pub(super) const DETAILED: Duration = Duration::from_millis(600);
-const MOST_RUNS: u32 = 30;
+const MAX_RUNS: u32 = 30;
 
 /// A run's time limit is for the program alone, and valgrind may take this many times as long.
 const VALGRIND_PATIENCE: u32 = 5;
@@ -88,7 +88,7 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
 }
 
 /// The instructions of each function in one run. None without valgrind.
-fn count(runner: &mut Runner, variant: &Variant) -> Result<Option<Profiled>> {
+fn count(runner: &mut Runner, variant: &LoadedProgram) -> Result<Option<Profiled>> {
     let Ok(program) = which::which("valgrind") else { return Ok(None) };
     let mut launch = runner.stage(variant)?;
     let tool = (&*program.to_string_lossy(), Processes::One);
@@ -107,11 +107,11 @@ fn count(runner: &mut Runner, variant: &Variant) -> Result<Option<Profiled>> {
 /// forbids sampling.
 pub(super) fn sample(
     runner: &mut Runner,
-    variant: &Variant,
+    variant: &LoadedProgram,
     enough: Duration,
 ) -> Result<Option<(Samples, Duration)>> {
     let (mut samples, mut spent, mut runs) = (Samples::default(), Duration::ZERO, 0);
-    while spent < enough && runs < MOST_RUNS {
+    while spent < enough && runs < MAX_RUNS {
         let launch = runner.stage(variant)?;
         let Ok(samplers) = sampler::open(runner.context.core.launcher.pid(), &launch.cpus) else {
             return Ok(None);

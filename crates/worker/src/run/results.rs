@@ -6,7 +6,7 @@ use perfsect_model::spec::{Selection, Tool};
 use regex::bytes::Regex;
 use serde_json::Value;
 
-const MOST_LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 /// Google Benchmark writes these for a counter, though JSON has no such words.
 static NOT_A_NUMBER: LazyLock<Regex> =
@@ -146,7 +146,7 @@ fn number(tool: Tool, entry: &Value, field: &str) -> Result<f64, String> {
 fn listed(names: &[&str]) -> String {
     match names {
         [] => "none".to_owned(),
-        _ => perfsect_model::first_few(names.iter().map(|name| format!("`{name}`")), MOST_LISTED),
+        _ => perfsect_model::first_few(names.iter().map(|name| format!("`{name}`")), MAX_LISTED),
     }
 }
 

@@ -26,8 +26,8 @@ use super::{
 use crate::{
     context::{Context, shell, skeleton, tail},
     host::{self, System},
-    launcher::{End, Excess, Finished, Launch},
-    stage::Scene,
+    launcher::{Excess, FinishedCommand, Launch, Termination},
+    stage::SandboxContents,
 };
 
 /// What the `pass-fail` metric makes of a run.
@@ -35,10 +35,11 @@ const PASSED: f64 = 1.0;
 const FAILED: f64 = 2.0;
 
 /// The environment grows by up to a page, which moves the stack.
-const MOST_PADDING: u64 = 4096;
+const MAX_PADDING: u64 = 4096;
 
 /// A pair this short is little but the start of two processes. Copying would take much of its time,
-/// and its noise is far larger than the luck of one copy. So such pairs share one for a while.
+/// and its noise is far larger than the effect of where one copy lies in memory. So such pairs
+/// share a copy for a while.
 const BRIEF_PAIR: Duration = Duration::from_millis(5);
 const COPY_LASTS: Duration = Duration::from_millis(50);
 
@@ -54,14 +55,14 @@ pub struct Runner<'a, 'c> {
     silence: Digest,
     /// When the latest pair began, and the latest that got fresh copies.
     pairs_began: Option<[Instant; 2]>,
-    /// Whether this one gets them of a program that stays in place.
+    /// Whether this pair gets a fresh copy even of a program that is the same in both variants.
     copies: bool,
     /// While this is set, runs are watched, and it describes the latest.
     pub parallelism: Option<Parallelism>,
 }
 
 /// A program whose files are all on this worker.
-pub struct Variant {
+pub struct LoadedProgram {
     pub tree: Arc<Tree>,
     digest: Digest,
     products: Tree,
@@ -85,7 +86,7 @@ impl<'a, 'c> Runner<'a, 'c> {
             };
             return Err(Failure::Unfit(why).into());
         }
-        // One in the tree is not laid out yet.
+        // A runner inside the tree cannot be looked for, since the tree is not laid out yet.
         let runner = setup.benchmark.runner.first().filter(|name| !name.starts_with(ROOT));
         let path = setup.benchmark.environment.get("PATH");
         let path = path.filter(|path| !path.contains(ROOT));
@@ -133,11 +134,11 @@ impl<'a, 'c> Runner<'a, 'c> {
         self.pairs_began = Some([now, shared.map_or(now, |[_, copied]| copied)]);
     }
 
-    pub fn needs_warmth(&self) -> bool {
+    pub fn needs_warmup(&self) -> bool {
         !self.meter.is_repeatable() && self.setup.benchmark.metric != Metric::PassFail
     }
 
-    pub fn load(&mut self, program: &Program) -> Result<Variant> {
+    pub fn load(&mut self, program: &Program) -> Result<LoadedProgram> {
         let tree = match &self.context.core.last_tree {
             Some((digest, tree)) if *digest == program.tree => tree.clone(),
             _ => Arc::new(self.context.get_tree(program.tree)?),
@@ -151,11 +152,11 @@ impl<'a, 'c> Runner<'a, 'c> {
         let (digest, command) = (program.tree, self.root.to_local(&program.command));
         let first = command.split(' ').next().unwrap_or_default();
         let program = format!("{TREE}/{}", first.trim_start_matches("./"));
-        Ok(Variant { tree, digest, products, command, program, launch: OnceCell::new() })
+        Ok(LoadedProgram { tree, digest, products, command, program, launch: OnceCell::new() })
     }
 
     /// The metric's value for one checked run.
-    pub fn value(&mut self, variant: &Variant) -> Result<f64> {
+    pub fn value(&mut self, variant: &LoadedProgram) -> Result<f64> {
         let run = self.time(variant);
         if self.setup.benchmark.metric != Metric::PassFail {
             return Ok(run?.0);
@@ -167,16 +168,16 @@ impl<'a, 'c> Runner<'a, 'c> {
         }
     }
 
-    pub fn run(&mut self, variant: &Variant) -> Result<(f64, Expected)> {
+    pub fn run(&mut self, variant: &LoadedProgram) -> Result<(f64, Expected)> {
         let (value, status) = self.time(variant)?;
         Ok((value, self.behaviour(status)?))
     }
 
     /// The metric's value and the exit status.
-    fn time(&mut self, variant: &Variant) -> Result<(f64, i32)> {
+    fn time(&mut self, variant: &LoadedProgram) -> Result<(f64, i32)> {
         loop {
             let mut launch = self.prepare(variant, &[])?;
-            let reading = self.meter.attach(self.context, &variant.tree, &mut launch)?;
+            let attached = self.meter.attach(self.context, &variant.tree, &mut launch)?;
             self.context.cost.runs += 1;
             let launcher = &mut self.context.core.launcher;
             let finished = match &mut self.parallelism {
@@ -189,23 +190,23 @@ impl<'a, 'c> Runner<'a, 'c> {
                 }
             };
             let status = self.judge(&finished, &[])?;
-            if let Some(value) = self.meter.read(reading, &finished, &self.root, &self.outputs)? {
+            if let Some(value) = self.meter.read(attached, &finished, &self.root, &self.outputs)? {
                 return Ok((value, status));
             }
         }
     }
 
     /// Gets everything ready, and returns the command to time.
-    pub fn stage(&mut self, variant: &Variant) -> Result<Launch> {
+    pub fn stage(&mut self, variant: &LoadedProgram) -> Result<Launch> {
         self.stage_under(variant, &[])
     }
 
     /// The same, with `--prepare` run by a command that starts with `prefix`.
-    pub fn stage_under(&mut self, variant: &Variant, prefix: &[String]) -> Result<Launch> {
+    pub fn stage_under(&mut self, variant: &LoadedProgram, prefix: &[String]) -> Result<Launch> {
         self.prepare(variant, prefix).map(Arc::unwrap_or_clone)
     }
 
-    fn prepare(&mut self, variant: &Variant, prefix: &[String]) -> Result<Arc<Launch>> {
+    fn prepare(&mut self, variant: &LoadedProgram, prefix: &[String]) -> Result<Arc<Launch>> {
         self.lay_out(variant)?;
         if let Some(prepare) = &self.setup.benchmark.prepare {
             let words = [prefix, &shell(self.root.to_local(prepare))].concat();
@@ -224,22 +225,22 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     /// Both variants run at the same path, each time from a fresh copy: which pages of memory hold
     /// a file is part of its layout too.
-    fn lay_out(&mut self, variant: &Variant) -> Result<()> {
+    fn lay_out(&mut self, variant: &LoadedProgram) -> Result<()> {
         let Context { core, worker, .. } = &mut *self.context;
-        let Variant { tree, digest, products, program, .. } = variant;
+        let LoadedProgram { tree, digest, products, program, .. } = variant;
         let fresh = self.copies.then_some(program.as_str());
-        let scene = Scene { tree, digest: *digest, products, fresh };
+        let scene = SandboxContents { tree, digest: *digest, products, fresh };
         Ok(core.stage.set(&mut core.running, &worker.store, scene)?)
     }
 
-    pub fn launch(&mut self, launch: Launch) -> Result<Finished> {
+    pub fn launch(&mut self, launch: Launch) -> Result<FinishedCommand> {
         self.context.cost.runs += 1;
         self.context.core.launcher.run(launch)
     }
 
     /// Fails unless the run behaved as the good end does. Returns its exit status. `--check` is run
     /// by a command that starts with `prefix`.
-    pub fn judge(&mut self, finished: &Finished, prefix: &[String]) -> Result<i32> {
+    pub fn judge(&mut self, finished: &FinishedCommand, prefix: &[String]) -> Result<i32> {
         let Setup { benchmark, expected, .. } = self.setup;
         let [stdout, stderr] = &self.outputs;
         // Only a check can vouch for a good end that exits with something other than 0.
@@ -249,15 +250,15 @@ impl<'a, 'c> Runner<'a, 'c> {
                 .map_or(status == 0 || benchmark.check.is_some(), |e| e.status == status)
         };
         let status = match &finished.end {
-            End::Exited(status) if *status != 127 && fine(*status) => *status,
+            Termination::Exited(status) if *status != 127 && fine(*status) => *status,
             end => {
                 let fault = match end {
-                    End::Exited(127) | End::NotStarted(_) => Fault::NotFound,
-                    End::Exited(_) | End::Aborted => Fault::Status,
-                    End::Signalled(_) => Fault::Crash,
-                    End::TimedOut(_) => Fault::Timeout,
-                    End::Exceeded(Excess::Output(_)) => Fault::Flood,
-                    End::Exceeded(_) => Fault::Limit,
+                    Termination::Exited(127) | Termination::NotStarted(_) => Fault::NotFound,
+                    Termination::Exited(_) | Termination::Aborted => Fault::Status,
+                    Termination::Signalled(_) => Fault::Crash,
+                    Termination::TimedOut(_) => Fault::Timeout,
+                    Termination::Exceeded(Excess::Output(_)) => Fault::Flood,
+                    Termination::Exceeded(_) => Fault::Limit,
                 };
                 let logs = [tail(&self.root, stderr)?, tail(&self.root, stdout)?];
                 let log = logs.into_iter().find(|log| !log.is_empty() && fault != Fault::Flood);
@@ -288,7 +289,7 @@ impl<'a, 'c> Runner<'a, 'c> {
         Ok(status)
     }
 
-    /// Of the latest run, for others to be judged by.
+    /// What the latest run did, for others to be judged by.
     pub fn behaviour(&self, status: i32) -> Result<Expected> {
         let printed = self.meter.first_printed();
         if self.setup.benchmark.check.is_some() {
@@ -304,7 +305,7 @@ impl<'a, 'c> Runner<'a, 'c> {
 
     fn untimed(&mut self, launch: Launch, fault: Fault, what: &str) -> Result<()> {
         match self.context.core.launcher.run(launch)?.end {
-            End::SUCCESS => Ok(()),
+            Termination::SUCCESS => Ok(()),
             end => Err(Failure::broken(
                 fault,
                 format!("{what} {end}"),
@@ -318,7 +319,7 @@ impl<'a, 'c> Runner<'a, 'c> {
         let Setup { benchmark, timeout, .. } = self.setup;
         let mut launch = self.context.command(&self.root, words, &benchmark.environment, *timeout);
         launch.environment.extend([
-            ("PERFSECT_PADDING".into(), "x".repeat((self.layout.0 % MOST_PADDING) as usize)),
+            ("PERFSECT_PADDING".into(), "x".repeat((self.layout.0 % MAX_PADDING) as usize)),
             (command::RUNNER_VARIABLE.into(), self.runner().join(" ")),
         ]);
         launch

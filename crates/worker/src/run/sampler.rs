@@ -18,7 +18,6 @@ use perf_event::{
 use crate::host::System;
 
 const SAMPLES_A_SECOND: u64 = 5000;
-const RATE_CAP: &str = "proc/sys/kernel/perf_event_max_sample_rate";
 /// Within what an unprivileged user may lock for each CPU.
 const BUFFER_BYTES: usize = 256 << 10;
 /// Enough to hold the return address of a leaf function, or of a shallow chain of calls.
@@ -53,14 +52,9 @@ pub fn can_sample(cpus: &[u32]) -> bool {
     open(0, cpus).is_ok()
 }
 
-/// The kernel refuses a rate above its cap, which it lowers by itself where samples take long.
-pub fn allowed_rate(system: &System, wanted: u64) -> u64 {
-    system.read(RATE_CAP).unwrap_or(wanted).min(wanted).max(1)
-}
-
 /// Fails where the host forbids perf events.
 pub fn open(pid: i32, cpus: &[u32]) -> io::Result<Vec<Sampler>> {
-    let rate = allowed_rate(&System::from_environment(), SAMPLES_A_SECOND);
+    let rate = System::from_environment().sample_rate(SAMPLES_A_SECOND);
     let open = |cpu: &u32| {
         let mut builder = Builder::new(Hardware::CPU_CYCLES);
         builder
@@ -143,21 +137,5 @@ impl Samples {
         let holding = self.mappings.iter().filter(|mapping| mapping.addresses.contains(&address));
         let Mapping { addresses, start, .. } = holding.max_by_key(|mapping| mapping.pid == pid)?;
         Some(Spot { offset: start.offset + address - addresses.start, ..*start })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::host::Fake;
-
-    #[test]
-    fn the_rate_keeps_to_the_kernels_cap() {
-        let host = Fake::empty();
-        assert_eq!(allowed_rate(&host.system, 5000), 5000);
-        for (cap, rate) in [("100000", 5000), ("1250", 1250)] {
-            host.write(RATE_CAP, cap);
-            assert_eq!(allowed_rate(&host.system, 5000), rate);
-        }
     }
 }

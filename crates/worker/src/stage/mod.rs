@@ -1,26 +1,26 @@
 //! Brings a core's sandbox to a variant before each run, at a cost that does not grow with the tree
 //! for as long as runs leave it alone.
 
-mod tripwire;
+mod watcher;
 
 use std::io;
 
 use perfsect_model::{Digest, Tree};
 use perfsect_store::{Store, Workspace};
-use tripwire::Tripwire;
+use watcher::ChangeWatcher;
 
 #[derive(Default)]
-pub struct Stage {
-    tripwire: Tripwire,
+pub struct RunSandbox {
+    watcher: ChangeWatcher,
     investigation: String,
     /// The tree in the sandbox, and the paths of the products that lie over it.
     laid_out: Option<(Digest, Vec<String>)>,
     /// Whether this investigation's runs change the sandbox. Watching would slow their writes.
-    is_littered: bool,
+    is_changed_by_runs: bool,
 }
 
 /// What a sandbox must hold.
-pub struct Scene<'a> {
+pub struct SandboxContents<'a> {
     pub tree: &'a Tree,
     pub digest: Digest,
     /// These are always written anew.
@@ -29,22 +29,28 @@ pub struct Scene<'a> {
     pub fresh: Option<&'a str>,
 }
 
-impl Stage {
-    /// Another investigation trusts nothing that is there.
+impl RunSandbox {
+    /// A new investigation assumes nothing about what the sandbox holds.
     pub fn enter(&mut self, investigation: &str) {
         if self.investigation != investigation {
-            (self.investigation, self.laid_out, self.is_littered) =
+            (self.investigation, self.laid_out, self.is_changed_by_runs) =
                 (investigation.into(), None, false);
         }
     }
 
-    /// For when we change the sandbox ourselves, which says nothing about the runs.
+    /// To be called when the worker itself changes the sandbox, so that the runs are not blamed for
+    /// it.
     pub fn forget(&mut self) {
         self.laid_out = None;
     }
 
-    pub fn set(&mut self, sandbox: &mut Workspace, store: &Store, scene: Scene) -> io::Result<()> {
-        let Scene { tree, digest, products, fresh } = scene;
+    pub fn set(
+        &mut self,
+        sandbox: &mut Workspace,
+        store: &Store,
+        scene: SandboxContents,
+    ) -> io::Result<()> {
+        let SandboxContents { tree, digest, products, fresh } = scene;
         let fresh = fresh.filter(|path| !products.contains_key(*path));
         let fresh = products.iter().chain(fresh.and_then(|path| tree.get_key_value(path)));
         let mut fresh = fresh.filter(|(_, entry)| entry.digest().is_some()).peekable();
@@ -52,23 +58,23 @@ impl Stage {
             && laid_out.0 == digest
             && laid_out.1.iter().eq(products.keys())
         {
-            if self.tripwire.is_undisturbed() {
+            if self.watcher.is_undisturbed() {
                 if fresh.peek().is_some() {
                     fresh.try_for_each(|(path, entry)| sandbox.replace(store, path, entry))?;
-                    self.tripwire.forgive();
+                    self.watcher.clear();
                 }
                 self.laid_out = Some(laid_out);
                 return Ok(());
             }
-            self.is_littered = true;
+            self.is_changed_by_runs = true;
         }
-        if self.is_littered {
-            self.tripwire.stop();
+        if self.is_changed_by_runs {
+            self.watcher.stop();
         }
         fresh.for_each(|(path, _)| sandbox.refresh(path));
         sandbox.sync(store, &[tree, products])?;
-        if !self.is_littered {
-            self.tripwire.start(sandbox.root().path());
+        if !self.is_changed_by_runs {
+            self.watcher.start(sandbox.root().path());
             self.laid_out = Some((digest, products.keys().cloned().collect()));
         }
         Ok(())

@@ -26,7 +26,7 @@ use crate::context::Context;
 
 /// Each failure shows one file to be prebuilt. After this many the rest stay too, and any that came
 /// from the tree's own sources is still reported as not built.
-const MOST_FAILURES: usize = 4;
+const MAX_FAILURES: usize = 4;
 
 /// What the system has installed there is no product of the user's build.
 const INSTALLED: [&str; 4] = ["/usr", "/lib", "/lib64", "/nix"];
@@ -45,7 +45,7 @@ pub fn build_without(context: &mut Context, task: &Capture, plan: &mut Plan) -> 
     loop {
         suspects.retain(|suspect| !cleared.contains(suspect));
         suspects.retain(|suspect| !prebuilt(context).contains(&key(context, plan, suspect)));
-        if suspects.is_empty() || failures == MOST_FAILURES {
+        if suspects.is_empty() || failures == MAX_FAILURES {
             return Ok(best);
         }
         let trial = without(plan, &suspects, &best);

@@ -16,10 +16,10 @@ use perfsect_toolchain::{Fingerprint, Recipe, trace::Accesses};
 
 use super::{staged, timer};
 use crate::{
-    build::{NO_HURRY, passes::Replay, replay::stage},
+    build::{NO_TIMEOUT, passes::Replay, replay::stage},
     context::{Context, shell, tail},
     environment,
-    launcher::End,
+    launcher::Termination,
 };
 
 const OUTPUT: &str = "tmp/output.o";
@@ -33,12 +33,12 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
         .map_err(|error| Failure::Broken(Breakage::unbuildable(error.to_string())))?;
     let helper = context.helper("trace");
     let mut run = |words: Vec<String>| {
-        let launch = context.command(&root, words, &task.environment, NO_HURRY);
+        let launch = context.command(&root, words, &task.environment, NO_TIMEOUT);
         let end = context.core.launcher.run(launch)?.end;
         anyhow::Ok((end, String::from_utf8_lossy(&fs::read(context.log())?).into_owned()))
     };
     let (end, version) = run([&program[..], &["--version".into()]].concat())?;
-    if end != End::SUCCESS {
+    if end != Termination::SUCCESS {
         let name = root.to_shown(&program.join(" "));
         let why = format!("the compiler `{name}` {end}; install it, or give its path");
         return Err(Failure::Unfit(why).into());
@@ -130,12 +130,12 @@ fn generate(
     launch.environment.insert("PERFSECT_SIZE".into(), task.size.to_string());
     launch.stdout.clone_from(&file);
     let what = match context.core.launcher.run(launch)?.end {
-        End::SUCCESS if fs::metadata(&file)?.len() > 0 => {
+        Termination::SUCCESS if fs::metadata(&file)?.len() > 0 => {
             let home = root.tree().join(process.source()).with_file_name("");
             let search = ["-iquote".to_owned(), home.display().to_string()];
             return Ok((file, if process.is_opt() { Vec::new() } else { search.into() }));
         }
-        End::SUCCESS => "--generator printed nothing; it must print the source".into(),
+        Termination::SUCCESS => "--generator printed nothing; it must print the source".into(),
         end => format!("--generator {end}"),
     };
     Err(Failure::broken(Fault::Prepare, what, tail(root, &context.log())?).into())

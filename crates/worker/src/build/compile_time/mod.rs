@@ -18,10 +18,10 @@ use perfsect_passes::timing::{Names, Timer};
 use perfsect_toolchain::{Fingerprint, Recipe};
 pub use sampling::{run_ticking, sample};
 
-use super::{NO_HURRY, function_name, passes::Replay, replay::stage_compile};
+use super::{NO_TIMEOUT, function_name, passes::Replay, replay::stage_compile};
 use crate::{
     context::{Context, tail},
-    launcher::{End, Finished},
+    launcher::{FinishedCommand, Termination},
 };
 
 /// A compile that a cache answers takes no time.
@@ -37,8 +37,8 @@ pub fn time(context: &mut Context, task: &TimeCompiles) -> Result<Sides<f64>> {
         launch.directory = root.to_local(&recipe.directory).into();
         context.cost.compiles += 1;
         match context.core.launcher.run(launch)? {
-            Finished { end: End::SUCCESS, cpu, .. } => Ok(cpu.as_secs_f64()),
-            Finished { end, .. } => {
+            FinishedCommand { end: Termination::SUCCESS, cpu, .. } => Ok(cpu.as_secs_f64()),
+            FinishedCommand { end, .. } => {
                 let what = format!("the compile of {} {end}", shown(&recipe.output));
                 Err(Failure::broken(Fault::Build, what, tail(&root, &context.log())?).into())
             }
@@ -51,7 +51,7 @@ pub fn divide(context: &mut Context, task: &DivideCompiles) -> Result<Sides<Brea
         let replay = staged(context, compile, timeout)?;
         let ledger = timer(&replay)?.divide(&replay);
         if ledger.is_err() && replay.last.get() >= timeout {
-            let what = format!("the compile {}", End::TimedOut(timeout));
+            let what = format!("the compile {}", Termination::TimedOut(timeout));
             return Err(Failure::broken(Fault::Timeout, what, String::new()).into());
         }
         let ledger = replay.settle(ledger)?.listing(task.named.clone());
@@ -81,7 +81,7 @@ fn on_each<T: Default>(
         return Err(Failure::Unfit(Fingerprint::explain(&path)).into());
     }
     in_order(pair.coin, |side| match &pair.compiles[side] {
-        Some(compile) => work(context, compile, pair.timeout.unwrap_or(NO_HURRY)),
+        Some(compile) => work(context, compile, pair.timeout.unwrap_or(NO_TIMEOUT)),
         None => Ok(T::default()),
     })
 }

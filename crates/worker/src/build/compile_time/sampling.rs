@@ -12,11 +12,10 @@ use perfsect_passes::{Input, timing};
 
 use super::{inputs::words, staged};
 use crate::{
-    build::{NO_HURRY, passes::Replay},
+    build::{NO_TIMEOUT, passes::Replay},
     context::{Context, tail},
     host::System,
-    launcher::End,
-    run::allowed_rate,
+    launcher::Termination,
 };
 
 /// How many samples to aim for. One of gdb's costs as much as a hundred of perf's.
@@ -33,7 +32,7 @@ const LEAST_UNWOUND: f64 = 0.6;
 type Attempt = std::result::Result<Stacks, String>;
 
 pub fn sample(context: &mut Context, task: &SampleCompiler) -> Result<Sampled> {
-    let replay = staged(context, &task.compile, NO_HURRY)?;
+    let replay = staged(context, &task.compile, NO_TIMEOUT)?;
     let samplers = task.sampler.map_or(vec![Sampler::Perf, Sampler::Gdb], |only| vec![only]);
     let (mut failures, mut doubtful) = (Vec::new(), None);
     let sentence = |failures: &[String]| failures.join(", and ");
@@ -70,7 +69,7 @@ pub fn sample(context: &mut Context, task: &SampleCompiler) -> Result<Sampled> {
 fn with_perf(replay: &Replay, seconds: f64) -> Result<Attempt> {
     let data = replay.scratch.path().join("perf.data").display().to_string();
     let wanted = (PERF_SAMPLES / seconds).min(500.0).round() as u64;
-    let rate = allowed_rate(&System::from_environment(), wanted) as f64;
+    let rate = System::from_environment().sample_rate(wanted) as f64;
     // The clock is there on virtual machines too, and user space needs the least permission.
     let options = format!(
         "perf record -q -B -N -e cpu-clock:u -F {rate} --call-graph dwarf,{STACK_BYTES} -o"
@@ -125,7 +124,7 @@ fn with_gdb(replay: &Replay, seconds: f64) -> Result<Attempt> {
 /// What a command prints on stdout and on stderr, or how it failed.
 fn run(replay: &Replay, words: Vec<String>) -> Result<std::result::Result<[String; 2], String>> {
     let (Replay { root, recipe, .. }, context) = (replay, &mut replay.context.borrow_mut());
-    let mut launch = context.command(root, words, &recipe.environment, NO_HURRY);
+    let mut launch = context.command(root, words, &recipe.environment, NO_TIMEOUT);
     launch.directory = root.to_local(&recipe.directory).into();
     launch.stdout = replay.scratch.path().join("stdout");
     // Neither tool is to fetch symbols from the network, and gdb starts programs through a shell.
@@ -135,11 +134,11 @@ fn run(replay: &Replay, words: Vec<String>) -> Result<std::result::Result<[Strin
         .extend([("SHELL", "/bin/sh"), ("LC_ALL", "C")].map(|(k, v)| (k.into(), v.into())));
     let files = [launch.stdout.clone(), launch.stderr.clone()];
     Ok(match context.core.launcher.run(launch)?.end {
-        End::SUCCESS => {
+        Termination::SUCCESS => {
             let [stdout, stderr] = files.map(|file| fs::read(file).unwrap_or_default());
             Ok([stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
         }
-        End::NotStarted(_) => Err("is not installed".into()),
+        Termination::NotStarted(_) => Err("is not installed".into()),
         end => {
             let log = tail(root, &files[1])?;
             match log.lines().map(str::trim).find(|line| !["", "Error:"].contains(line)) {

@@ -42,7 +42,7 @@ impl Counters {
         };
         let each: io::Result<Vec<_>> =
             units(&System::from_environment(), cpus).into_iter().map(open).collect();
-        // With one kind of core, or an older kernel, none can be named.
+        // With one kind of core, or an older kernel, no counting unit can be named.
         each.ok().filter(|each| !each.is_empty()).map_or_else(|| Ok(vec![open(0)?]), Ok).map(Self)
     }
 
@@ -67,7 +67,7 @@ pub fn has_instruction_counter(cpus: &[u32]) -> bool {
     })
 }
 
-/// It goes before those that the kernel takes turns among.
+/// A pinned counter is not multiplexed with others.
 fn pinned(event: impl Event) -> Builder<'static> {
     let mut builder = Builder::new(event);
     builder.pinned(true);

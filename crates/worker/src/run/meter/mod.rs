@@ -20,20 +20,20 @@ use perfsect_model::{
     task::{Failure, Fault, Printed, Processes, Program, Setup},
 };
 use perfsect_store::Root;
-use printed::Unreadable;
+use printed::UnreadableValue;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::results;
 use crate::{
     context::{Context, tail},
-    launcher::{Finished, Launch},
+    launcher::{FinishedCommand, Launch},
 };
 
 /// After so many runs in a row, another program is taken to hold the processor's counters.
-const MOST_PARTIAL_COUNTS: u32 = 3;
+const MAX_PARTIAL_COUNTS: u32 = 3;
 
 /// All of LLVM's test-suite gives a few megabytes.
-const MOST_RESULT_BYTES: u64 = 256 << 20;
+const MAX_RESULT_BYTES: u64 = 256 << 20;
 
 pub enum Meter {
     Wall,
@@ -50,7 +50,7 @@ pub enum Meter {
 }
 
 /// What a meter set up for one run.
-pub enum Reading {
+pub enum AttachedMeter {
     Counters(Counters),
     Valgrind(valgrind::Reports),
     None,
@@ -83,12 +83,12 @@ impl Meter {
         matches!(self, Self::Valgrind(..))
     }
 
-    /// As far as counting has shown.
+    /// Whether the benchmark is one process or several, as far as valgrind has shown.
     pub fn processes(&self) -> Processes {
         if let Self::Valgrind(_, processes) = self { *processes } else { Processes::One }
     }
 
-    /// The number and unit that others are read beside.
+    /// The number whose unit and notation all later ones are read in.
     pub fn first_printed(&self) -> Option<Printed> {
         if let Self::Output(_, first) = self { first.clone() } else { None }
     }
@@ -98,34 +98,40 @@ impl Meter {
         context: &Context,
         tree: &Tree,
         launch: &mut Arc<Launch>,
-    ) -> Result<Reading> {
+    ) -> Result<AttachedMeter> {
         Ok(match self {
-            Self::InstructionCounter(_) => {
-                Reading::Counters(Counters::of_children(context.core.launcher.pid(), &launch.cpus)?)
-            }
+            Self::InstructionCounter(_) => AttachedMeter::Counters(Counters::of_children(
+                context.core.launcher.pid(),
+                &launch.cpus,
+            )?),
             Self::Valgrind(valgrind, processes) => {
                 let (root, launch) = (context.core.running.root(), Arc::make_mut(launch));
-                Reading::Valgrind(valgrind::attach((valgrind, *processes), root, tree, launch)?)
+                AttachedMeter::Valgrind(valgrind::attach(
+                    (valgrind, *processes),
+                    root,
+                    tree,
+                    launch,
+                )?)
             }
-            _ => Reading::None,
+            _ => AttachedMeter::None,
         })
     }
 
     /// None if the run must be made again, through no fault of its own.
     pub fn read(
         &mut self,
-        reading: Reading,
-        finished: &Finished,
+        attached: AttachedMeter,
+        finished: &FinishedCommand,
         root: &Root,
         outputs: &[PathBuf; 2],
     ) -> Result<Option<f64>> {
-        Ok(Some(match (self, reading) {
-            (Self::InstructionCounter(partial), Reading::Counters(mut counters)) => {
+        Ok(Some(match (self, attached) {
+            (Self::InstructionCounter(partial), AttachedMeter::Counters(mut counters)) => {
                 let count = counters.read();
                 *partial = if count.is_ok() { 0 } else { *partial + 1 };
                 match count {
                     Ok(count) => count as f64,
-                    Err(_) if *partial < MOST_PARTIAL_COUNTS => return Ok(None),
+                    Err(_) if *partial < MAX_PARTIAL_COUNTS => return Ok(None),
                     Err(Partial(part)) => Err(Failure::Unfit(format!(
                         "the instruction counter ran for only {}% of a run; stop the program that \
                          holds the processor's counters, and keep the benchmark on its cores",
@@ -133,7 +139,7 @@ impl Meter {
                     )))?,
                 }
             }
-            (Self::Valgrind(_, processes), Reading::Valgrind(reports)) => {
+            (Self::Valgrind(_, processes), AttachedMeter::Valgrind(reports)) => {
                 let Some(count) = reports.instructions()? else {
                     *processes = Processes::Several;
                     return Ok(None);
@@ -176,7 +182,7 @@ fn printed_value(
         let Some(found) = printed::last(pattern, &fs::read(path)?) else { continue };
         match found.and_then(|found| printed::value(&found, first.get_or_insert(found.clone()))) {
             Ok(value) => return Ok(value),
-            Err(Unreadable { fault, what }) => {
+            Err(UnreadableValue { fault, what }) => {
                 Err(Failure::broken(fault, what, tail(root, path)?))?
             }
         }
@@ -191,8 +197,8 @@ fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> 
     let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
     let value = match size {
         0 => Err(results::why_none(selection)),
-        1..=MOST_RESULT_BYTES => results::read(selection, &fs::read(path)?),
-        _ => Err(format!("the results are over {} MiB, the limit", MOST_RESULT_BYTES >> 20)),
+        1..=MAX_RESULT_BYTES => results::read(selection, &fs::read(path)?),
+        _ => Err(format!("the results are over {} MiB, the limit", MAX_RESULT_BYTES >> 20)),
     };
     value.or_else(|what| {
         Err(Failure::broken(Fault::NoResults, what, tail(root, &outputs[1])?).into())

@@ -34,10 +34,10 @@ const SET_ASIDE_EVERY: Duration = Duration::from_millis(10);
 /// Where one run's counts go.
 pub struct Reports {
     directory: PathBuf,
-    tool: Tool,
+    tool: ValgrindTool,
 }
 
-enum Tool {
+enum ValgrindTool {
     /// With the command, as a report would give it.
     Cachegrind(String),
     Callgrind {
@@ -64,13 +64,16 @@ pub fn attach(
         Processes::One => {
             words.extend(["--tool=cachegrind", "--cache-sim=no"].map(str::to_owned));
             words.push(format!("--cachegrind-{output}"));
-            Tool::Cachegrind(launch.words.join(" "))
+            ValgrindTool::Cachegrind(launch.words.join(" "))
         }
         Processes::Several => {
             words.extend(["--tool=callgrind".into(), format!("--callgrind-{output}")]);
             words.extend(FORKS.iter().chain(&EXECS).map(|name| format!("--dump-before={name}")));
             let ((stop, stopped), directory) = (mpsc::channel(), directory.clone());
-            Tool::Callgrind { stop, keeper: thread::spawn(move || set_aside(&directory, stopped)) }
+            ValgrindTool::Callgrind {
+                stop,
+                keeper: thread::spawn(move || set_aside(&directory, stopped)),
+            }
         }
     };
     launch.words.splice(..0, words);
@@ -106,8 +109,8 @@ impl Reports {
     /// Of all the processes of a run. None if it was taken for one process, and was several.
     pub fn instructions(self) -> Result<Option<u64>> {
         let command = match self.tool {
-            Tool::Cachegrind(command) => Some(command),
-            Tool::Callgrind { stop, keeper } => {
+            ValgrindTool::Cachegrind(command) => Some(command),
+            ValgrindTool::Callgrind { stop, keeper } => {
                 drop(stop);
                 keeper.join().expect("it does not panic")?;
                 None

@@ -6,8 +6,8 @@ use perfsect_model::task::Printed;
 use regex::bytes::{Captures, Regex};
 
 use super::{
-    Unreadable,
-    notation::{self, GROUPERS, Mark},
+    UnreadableValue,
+    notation::{self, DecimalMark, GROUPERS},
     units,
 };
 
@@ -18,7 +18,7 @@ const UNIT_GROUP: &str = "unit";
 const SEPARATORS: &[u8] = b",:'_ ";
 
 /// Stands in for a separator that keeps two numbers apart.
-const WALL: u8 = b';';
+const BREAK: u8 = b';';
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("valid")
@@ -50,17 +50,21 @@ static SPACED: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?:^|[ \t:=])(?<digits>[1-9][0-9]{0,2}(?: [0-9]{3})+)(?:[^0-9]|$)"));
 
 /// Of the last match, if there is one.
-pub fn last(pattern: &Regex, text: &[u8]) -> Option<Result<Printed, Unreadable>> {
+pub fn last(pattern: &Regex, text: &[u8]) -> Option<Result<Printed, UnreadableValue>> {
     let found = pattern.captures_iter(text).last()?;
     let (whole, group) = (found.get_match().range(), pointed(pattern, &found));
     let start = memchr::memrchr(b'\n', &text[..whole.start]).map_or(0, |at| at + 1);
     let end = memchr::memchr(b'\n', &text[whole.end..]).map_or(text.len(), |at| whole.end + at);
     let within = |range: Range<usize>| range.start - start..range.end - start;
-    let line =
-        Line { pattern, text: &text[start..end], whole: within(whole), group: within(group) };
+    let line = MatchedLine {
+        pattern,
+        text: &text[start..end],
+        whole: within(whole),
+        group: within(group),
+    };
     Some(line.read().and_then(|printed| {
         if let Some(later) = in_another_unit(pattern, &text[end..], &printed.unit) {
-            return Err(Unreadable::ambiguous(format!(
+            return Err(UnreadableValue::ambiguous(format!(
                 "the regex `{pattern}` matched `{printed}`, and misses the later `{later}` only \
                  for its unit"
             )));
@@ -77,13 +81,15 @@ pub fn last(pattern: &Regex, text: &[u8]) -> Option<Result<Printed, Unreadable>>
 /// A line of `rest` that the regex would match, were it in this unit. It may be the line that is
 /// meant, printed by a run that was slow enough for a larger unit.
 fn in_another_unit(pattern: &Regex, rest: &[u8], unit: &str) -> Option<String> {
-    let is_kin = |word: &[u8]| units::ratio(&lossy(word), unit).is_some_and(|ratio| ratio != 1.0);
+    let is_related =
+        |word: &[u8]| units::ratio(&lossy(word), unit).is_some_and(|ratio| ratio != 1.0);
     let would_match = |line: &&[u8]| {
         let quantities = WORD.captures_iter(line).filter(|found| found.name("number").is_some());
         let mut words = quantities.filter_map(|found| found.name("word"));
         words.any(|word| {
             let (before, after) = (&line[..word.start()], &line[word.end()..]);
-            is_kin(word.as_bytes()) && pattern.is_match(&[before, unit.as_bytes(), after].concat())
+            is_related(word.as_bytes())
+                && pattern.is_match(&[before, unit.as_bytes(), after].concat())
         })
     };
     let mut lines = rest.split(|byte| *byte == b'\n').filter(|_| !unit.is_empty());
@@ -109,7 +115,7 @@ fn lossy(bytes: &[u8]) -> String {
 }
 
 /// The lines that hold a match.
-struct Line<'a> {
+struct MatchedLine<'a> {
     pattern: &'a Regex,
     text: &'a [u8],
     whole: Range<usize>,
@@ -124,18 +130,18 @@ struct Term {
     end: usize,
 }
 
-impl Line<'_> {
-    fn read(&self) -> Result<Printed, Unreadable> {
+impl MatchedLine<'_> {
+    fn read(&self) -> Result<Printed, UnreadableValue> {
         let matched = format!(
             "the regex `{}` matched `{}`",
             self.pattern,
             lossy(&self.text[self.group.clone()])
         );
         let no_number =
-            || Unreadable::no_number(format!("{matched}, which is not a number above 0"));
-        let ambiguous = |why: String| Unreadable::ambiguous(format!("{matched}{why}"));
+            || UnreadableValue::no_number(format!("{matched}, which is not a number above 0"));
+        let ambiguous = |why: String| UnreadableValue::ambiguous(format!("{matched}{why}"));
 
-        let text = self.with_walls();
+        let text = self.with_breaks();
         let terms = Vec::from_iter(NUMBER.find_iter(&text).map(|at| self.term(&text, at.range())));
         let quantities = terms.chunk_by(|a, b| is_clock(&text, a, b) || is_duration(&text, a, b));
         let mut meant = quantities.filter(|terms| terms.iter().any(|t| self.touches(&t.digits)));
@@ -177,7 +183,7 @@ impl Line<'_> {
     }
 
     /// The text, in which each separator near the group has been settled one way or the other.
-    fn with_walls(&self) -> Vec<u8> {
+    fn with_breaks(&self) -> Vec<u8> {
         let mut text = self.text.to_vec();
         COLOUR.find_iter(self.text).for_each(|colour| text[colour.range()].fill(b'\t'));
         let is_digit = |at: usize| self.text.get(at).is_some_and(u8::is_ascii_digit);
@@ -187,7 +193,7 @@ impl Line<'_> {
                 b' ' if self.group.contains(&at) && !is_digit(at + 4) && is_digit(at + 3) => {
                     text[at] = b'_';
                 }
-                byte if SEPARATORS.contains(&byte) && self.is_spelt_out(at) => text[at] = WALL,
+                byte if SEPARATORS.contains(&byte) && self.is_spelt_out(at) => text[at] = BREAK,
                 _ => {}
             }
         }
@@ -200,7 +206,7 @@ impl Line<'_> {
                     || notation::usual(&lossy(number.as_bytes())).is_none();
             for at in number.range().filter(|at| is_in_a_list && !self.group.contains(at)) {
                 if SEPARATORS.contains(&text[at]) {
-                    text[at] = WALL;
+                    text[at] = BREAK;
                 }
             }
         }
@@ -258,7 +264,7 @@ impl Line<'_> {
         });
         let before = text[..term.digits.start].trim_ascii_end();
         let has_label = !matches!(before.last(), None | Some(b'[' | b'('));
-        let is_thousands = has_label && notation::parse(&term.number, Mark::Point).is_some();
+        let is_thousands = has_label && notation::parse(&term.number, DecimalMark::Point).is_some();
         let may_be_a_row = leaves_out(&term.digits, b',') && term.unit.is_empty() && !is_thousands;
         spaced.or(may_be_a_row.then(|| term.digits.clone()))
     }

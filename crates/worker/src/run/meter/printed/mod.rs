@@ -9,7 +9,7 @@ mod notation;
 mod units;
 
 pub use locate::last;
-use notation::Mark;
+use notation::DecimalMark;
 use perfsect_model::task::{Fault, Printed};
 
 /// Reading `1.900` the usual way makes it 500 times less than `950`. If the other way puts two
@@ -18,12 +18,12 @@ const CLOSE: f64 = 8.0;
 
 /// Why a run has no value, as a clause.
 #[derive(Debug, PartialEq)]
-pub struct Unreadable {
+pub struct UnreadableValue {
     pub fault: Fault,
     pub what: String,
 }
 
-impl Unreadable {
+impl UnreadableValue {
     fn no_number(what: String) -> Self {
         Self { fault: Fault::NoValue, what }
     }
@@ -34,27 +34,29 @@ impl Unreadable {
 }
 
 /// In the unit of `first`.
-pub fn value(printed: &Printed, first: &Printed) -> Result<f64, Unreadable> {
+pub fn value(printed: &Printed, first: &Printed) -> Result<f64, UnreadableValue> {
     let unclear = |why: &str| {
-        Unreadable::ambiguous(format!(
+        UnreadableValue::ambiguous(format!(
             "the benchmark printed `{printed}` where the good side printed `{first}`, and {why}"
         ))
     };
     let scale = units::ratio(&printed.unit, &first.unit)
         .ok_or_else(|| unclear("no known factor turns one unit into the other"))?;
     let both = |mark| Some((read(printed, mark)? * scale, read(first, mark)?));
-    match (both(Mark::Point), both(Mark::Comma)) {
+    match (both(DecimalMark::Point), both(DecimalMark::Comma)) {
         (Some(usual), Some(other)) if is_close(other) && !is_close(usual) => {
             Err(unclear("the mark in one of them may stand for thousands or for a fraction"))
         }
         (Some((value, _)), _) => Ok(value),
         // Runs that leave the mark in doubt are read the usual way, and all must be on one scale.
-        (None, Some((value, own))) => Ok(value * (read(first, Mark::Point).unwrap_or(own) / own)),
+        (None, Some((value, own))) => {
+            Ok(value * (read(first, DecimalMark::Point).unwrap_or(own) / own))
+        }
         (None, None) => Err(unclear("one has a decimal point and the other a decimal comma")),
     }
 }
 
-fn read(printed: &Printed, mark: Mark) -> Option<f64> {
+fn read(printed: &Printed, mark: DecimalMark) -> Option<f64> {
     notation::parse(&printed.number, mark)
 }
 

@@ -6,16 +6,16 @@ pub const GROUPERS: [char; 6] = ['\'', '’', '_', '\u{a0}', '\u{202f}', '\u{200
 
 /// What starts the fraction. The other of the two may then group the digits.
 #[derive(Clone, Copy)]
-pub enum Mark {
+pub enum DecimalMark {
     Point,
     Comma,
 }
 
 /// None if it is not written that way.
-pub fn parse(text: &str, mark: Mark) -> Option<f64> {
+pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     let (decimal, grouper) = match mark {
-        Mark::Point => ('.', ','),
-        Mark::Comma => (',', '.'),
+        DecimalMark::Point => ('.', ','),
+        DecimalMark::Comma => (',', '.'),
     };
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, ""));
@@ -33,5 +33,5 @@ pub fn parse(text: &str, mark: Mark) -> Option<f64> {
 
 /// With a decimal point, unless it cannot be read so.
 pub fn usual(text: &str) -> Option<f64> {
-    parse(text, Mark::Point).or_else(|| parse(text, Mark::Comma))
+    parse(text, DecimalMark::Point).or_else(|| parse(text, DecimalMark::Comma))
 }

@@ -3,13 +3,13 @@ use regex::bytes::RegexBuilder;
 
 use super::*;
 
-fn find(pattern: &str, text: &[u8]) -> Result<Printed, Unreadable> {
+fn find(pattern: &str, text: &[u8]) -> Result<Printed, UnreadableValue> {
     let pattern = RegexBuilder::new(pattern).multi_line(true).build().unwrap();
     last(&pattern, text).unwrap_or_else(|| panic!("`{pattern}` does not match"))
 }
 
 /// The second line's value over the first's.
-fn ratio(pattern: &str, good: &str, bad: &str) -> Result<f64, Unreadable> {
+fn ratio(pattern: &str, good: &str, bad: &str) -> Result<f64, UnreadableValue> {
     let (good, bad) = (find(pattern, good.as_bytes())?, find(pattern, bad.as_bytes())?);
     Ok(value(&bad, &good)? / value(&good, &good)?)
 }
@@ -134,7 +134,7 @@ fn what_can_be_read_in_two_ways_is_refused_with_both_texts() {
         (r"\[(\d+)", "[100,250]", "[200,250]", "one number or several"),
         (r"t.*", "t 5 of 7", "t 6 of 7", "more than one number"),
     ] {
-        let Unreadable { fault, what } = ratio(pattern, good, bad).unwrap_err();
+        let UnreadableValue { fault, what } = ratio(pattern, good, bad).unwrap_err();
         assert!(fault == Fault::Ambiguous && what.contains(phrase), "{what}");
     }
 }

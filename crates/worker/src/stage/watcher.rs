@@ -10,7 +10,7 @@ use std::{
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 /// All of a user's programs share a limit on watches.
-const MOST_DIRECTORIES: usize = 2048;
+const MAX_DIRECTORIES: usize = 2048;
 
 /// Closing a file that was open for writing also stands for writes through a mapping.
 const CHANGES: WatchFlags = WatchFlags::MODIFY
@@ -22,21 +22,21 @@ const CHANGES: WatchFlags = WatchFlags::MODIFY
     .union(WatchFlags::DELETE_SELF)
     .union(WatchFlags::MOVE_SELF);
 
-/// Closing one takes the kernel milliseconds, so each core keeps its own.
+/// Closing an inotify instance takes milliseconds, so each core keeps its own.
 #[derive(Default)]
-pub struct Tripwire {
+pub struct ChangeWatcher {
     events: Option<OwnedFd>,
     /// Empty unless it is watching.
     directories: Vec<i32>,
 }
 
-impl Tripwire {
+impl ChangeWatcher {
     /// Watches everything under a directory from now on, if the kernel allows that.
     pub fn start(&mut self, top: &Path) {
         if self.add_all(top).is_err() {
             self.stop();
         }
-        self.forgive();
+        self.clear();
     }
 
     fn add_all(&mut self, top: &Path) -> io::Result<()> {
@@ -48,7 +48,7 @@ impl Tripwire {
         self.directories.clear();
         let mut pending: Vec<PathBuf> = vec![top.to_owned()];
         while let Some(directory) = pending.pop() {
-            if self.directories.len() == MOST_DIRECTORIES {
+            if self.directories.len() == MAX_DIRECTORIES {
                 return Err(io::ErrorKind::QuotaExceeded.into());
             }
             self.directories.push(inotify::add_watch(&*events, &directory, CHANGES)?);
@@ -69,11 +69,11 @@ impl Tripwire {
 
     /// Whether it is watching, and nothing has changed since it was last asked.
     pub fn is_undisturbed(&self) -> bool {
-        !self.directories.is_empty() && !self.forgive()
+        !self.directories.is_empty() && !self.clear()
     }
 
     /// Forgets the changes so far, and says whether there were any.
-    pub fn forgive(&self) -> bool {
+    pub fn clear(&self) -> bool {
         let mut buffer = [0; 1024];
         let mut read = |events| rustix::io::read(events, &mut buffer).ok();
         std::iter::from_fn(|| read(self.events.as_ref()?)).count() > 0
@@ -88,8 +88,8 @@ mod tests {
 
     #[test]
     fn every_kind_of_change_is_seen_and_reading_is_none() {
-        let mut tripwire = Tripwire::default();
-        assert!(!tripwire.is_undisturbed());
+        let mut watcher = ChangeWatcher::default();
+        assert!(!watcher.is_undisturbed());
         for (script, is_change) in [
             ("cat a/b/file; ls -R", false),
             ("echo >> a/b/file", true),
@@ -104,11 +104,11 @@ mod tests {
             fs::create_dir_all(top.path().join("a/b")).unwrap();
             let shell = |script| Command::new("sh").args(["-c", script]).current_dir(&top).output();
             shell("echo > a/b/file").unwrap();
-            tripwire.start(top.path());
+            watcher.start(top.path());
             assert!(shell(script).unwrap().status.success());
-            assert_eq!(tripwire.is_undisturbed(), !is_change, "{script}");
+            assert_eq!(watcher.is_undisturbed(), !is_change, "{script}");
         }
-        tripwire.stop();
-        assert!(!tripwire.is_undisturbed());
+        watcher.stop();
+        assert!(!watcher.is_undisturbed());
     }
 }
