@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use perfsect_model::{Event, Progress};
-use perfsect_report::printable;
+use perfsect_report::{printable, reasons};
 
 /// A log gets a line when the level changes, and otherwise this often.
 const LOG_EVERY_SECONDS: f64 = 5.0;
@@ -52,7 +52,9 @@ impl ProgressDisplay {
                 }
             }
             Event::Progress(progress) => self.bar.set_message(perfsect_report::progress(progress)),
-            Event::Warning(warning) => self.print(&format!("warning: {warning}")),
+            Event::Warning(warning) => {
+                self.print(&format!("warning: {}", reasons::warning(warning)))
+            }
             Event::Confirmed { level, name } => self.print(&format!("confirmed: {level} {name}")),
             Event::Finished(_) | Event::Failed(_) => {}
         }

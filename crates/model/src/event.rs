@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    finding::{Cost, Report},
+    finding::{Cost, Report, Warning},
     spec::Level,
 };
 
@@ -12,7 +12,7 @@ use crate::{
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
     Progress(Progress),
-    Warning(String),
+    Warning(Warning),
     /// A culprit was confirmed. The report has the figures.
     Confirmed {
         level: Level,

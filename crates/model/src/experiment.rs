@@ -13,14 +13,14 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Experiment {
     /// The variant that was faster, and the one that was slower.
-    pub variants: Sides<Blueprint>,
+    pub variants: Sides<LinkPlan>,
     /// The finding is about the build's own layout, or the program allows no other.
     pub keeps_layout: bool,
 }
 
 /// How to make a variant for any layout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Blueprint {
+pub struct LinkPlan {
     /// Before anything is linked into it.
     pub program: Program,
     pub making: Making,

@@ -40,7 +40,8 @@ impl Spec {
             Question::Bisect(bisect) => bisect.run.iter().collect(),
             Question::Compare(commands) => vec![&commands.good, &commands.bad],
             Question::Replay(past) => {
-                let ends = past.experiment.iter().map(|ends| &ends.variants.good.program.command);
+                let ends =
+                    past.ends.experiment.iter().map(|ends| &ends.variants.good.program.command);
                 ends.filter(|command| !command.is_empty()).collect()
             }
             Question::CompileTime(inquiry) => inquiry.generator.iter().collect(),
@@ -120,7 +121,9 @@ impl Question {
     pub fn ends(&self) -> Sides<String> {
         match self {
             Self::Compare(commands) => commands.as_ref().map(|text| crate::relative(text)),
-            Self::Replay(past) => Sides { good: past.good.clone(), bad: past.bad.clone() },
+            Self::Replay(past) => {
+                Sides { good: &past.asked.good, bad: &past.asked.bad }.map(String::clone)
+            }
             Self::CompileTime(inquiry) => Sides {
                 good: inquiry.good.as_ref().map(ToString::to_string).unwrap_or_default(),
                 bad: inquiry.compiler.with(&inquiry.arguments).to_string(),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use perfsect_model::{
     Side, Sides,
     evidence::Evidence,
-    finding::{Culprit, Report},
+    finding::{Culprit, FunctionDetail, PassDetail, ProvenWorkaround, Report},
     shell_line,
     spec::{Level, Metric},
 };
@@ -14,11 +14,11 @@ use crate::{
     evidence_folder::evidence_folder,
     figures,
     markdown::{code, code_block},
-    pass, words,
+    pass, reasons, words,
 };
 
-const MOST_STRETCHES: usize = 8;
-const MOST_RUNS: usize = 6;
+const MAX_STRETCHES: usize = 8;
+const MAX_EXECUTIONS: usize = 6;
 
 /// The files that the evidence may hold, with what each shows.
 const FILES: [(&str, &str); 12] = [
@@ -45,6 +45,7 @@ pub struct Case<'r> {
     /// In a history, the two states around the culprit, which need not be its ends.
     pub(crate) compilers: Sides<&'r str>,
     pub function: &'r Culprit,
+    pub(crate) detail: &'r FunctionDetail,
     pub evidence: &'r Evidence,
     /// Where `--out` keeps that.
     pub folder: String,
@@ -52,11 +53,11 @@ pub struct Case<'r> {
 
 pub fn cases(report: &Report) -> Vec<Case<'_>> {
     let (mut found, mut seen, mut uses) = (Vec::new(), HashSet::new(), HashMap::new());
-    let top = report.culprits.iter().rev().map(|culprit| (ends(report), None, culprit));
+    let top = report.findings.culprits.iter().rev().map(|culprit| (ends(report), None, culprit));
     let mut pending = Vec::from_iter(top);
     while let Some((compilers, object, culprit)) = pending.pop() {
         // Each flag behind an object lists that object's functions again.
-        if let Some(evidence) = &culprit.evidence
+        if let Some(detail @ FunctionDetail { evidence: Some(evidence), .. }) = culprit.function()
             && seen.insert(evidence.files)
         {
             let plain = evidence_folder(&[&culprit.name]);
@@ -64,14 +65,22 @@ pub fn cases(report: &Report) -> Vec<Case<'_>> {
                 1 => plain,
                 number => evidence_folder(&[&culprit.name, &number.to_string()]),
             };
-            found.push(Case { report, object, compilers, function: culprit, evidence, folder });
+            found.push(Case {
+                report,
+                object,
+                compilers,
+                function: culprit,
+                detail,
+                evidence,
+                folder,
+            });
         }
-        let object = if culprit.level == Level::Object { Some(&*culprit.name) } else { object };
-        let compilers = match (culprit.level, &culprit.between) {
-            (_, Some(states)) => states.as_ref().map(String::as_str),
-            // A stored result may have only the name of the step.
-            (Level::Commit, None) => Sides { good: "the state before it", bad: &*culprit.name },
-            _ => compilers,
+        let object = if culprit.level() == Level::Object { Some(&*culprit.name) } else { object };
+        let compilers = match culprit.commit().map(|commit| &commit.between) {
+            Some(Some(states)) => states.as_ref().map(String::as_str),
+            // A stored result may have only the name of the commit.
+            Some(None) => Sides { good: "the state before it", bad: &*culprit.name },
+            None => compilers,
         };
         pending.extend(culprit.culprits.iter().rev().map(|inner| (compilers, object, inner)));
     }
@@ -79,7 +88,7 @@ pub fn cases(report: &Report) -> Vec<Case<'_>> {
 }
 
 fn ends(report: &Report) -> Sides<&str> {
-    Sides { good: &report.good, bad: &report.bad }
+    Sides { good: &report.asked.good, bad: &report.asked.bad }
 }
 
 impl Case<'_> {
@@ -90,7 +99,8 @@ impl Case<'_> {
             blocks.extend(cause(culprit));
         }
         if let Some(why) = &self.function.stopped {
-            blocks.extend(["## No pass is named".to_owned(), code_block("", why)]);
+            blocks
+                .extend(["## No pass is named".to_owned(), code_block("", &reasons::stopped(why))]);
         }
         if let Some(fork) = &self.evidence.first_fork {
             blocks.push(format!(
@@ -109,8 +119,8 @@ impl Case<'_> {
         blocks.push(format!(
             "Found by perfsect. Ratios come from pairs of runs in random order, with intervals at \
              {} confidence; seed {}.",
-            figures::setting(self.report.confidence),
-            self.report.seed
+            figures::setting(self.report.asked.confidence),
+            self.report.asked.seed
         ));
         blocks.join("\n\n") + "\n"
     }
@@ -132,8 +142,8 @@ impl Case<'_> {
         let Self { report, function, evidence, .. } = self;
         let (name, Sides { good, bad }) = (code(&words::title(function)), self.compilers.map(code));
         // Only the ends have a typical value.
-        let typical = report.typical.filter(|_| self.compilers == ends(report));
-        let worse = match report.metric {
+        let typical = report.ends.typical.filter(|_| self.compilers == ends(report));
+        let worse = match report.asked.metric {
             Metric::Wall | Metric::Cpu | Metric::CompileTime => "slower",
             Metric::Rss | Metric::Size => "larger",
             Metric::PassFail => "wrong",
@@ -144,7 +154,7 @@ impl Case<'_> {
         let file = self.object.map(|object| format!(" in {}", code(object))).unwrap_or_default();
         let mut table = "| | compiler | version | whole program |\n|---|---|---|---|".to_owned();
         for (side, compiler) in [(Side::Good, &good), (Side::Bad, &bad)] {
-            let value = typical.map(|typical| figures::value(&report.metric, typical[side]));
+            let value = typical.map(|typical| figures::value(&report.asked.metric, typical[side]));
             let cells =
                 [compiler.clone(), code(&evidence.versions[side]), value.unwrap_or_default()];
             table += &format!(
@@ -152,7 +162,7 @@ impl Case<'_> {
                 cells.map(|cell| cell.replace('|', "\\|")).join(" | ")
             );
         }
-        let hot: Vec<String> = function.lines.iter().map(|line| code(&line.name)).collect();
+        let hot: Vec<String> = self.detail.lines.iter().map(|line| code(&line.name)).collect();
         let hot = if hot.is_empty() {
             String::new()
         } else {
@@ -167,8 +177,8 @@ impl Case<'_> {
             format!(
                 "With only {name}{file} from the bad compiler, the whole program's {} is {} that \
                  of the good one. This is {} of the difference.{hot}",
-                code(&report.metric.to_string()),
-                figures::effect(function.effect),
+                code(&report.asked.metric.to_string()),
+                words::effect(&report.asked.metric, function),
                 figures::share(function.share),
             ),
         ];
@@ -176,7 +186,7 @@ impl Case<'_> {
             let members = code(&words::few(&function.group));
             blocks.push(format!("{name}: {} {members}.", words::group_label(function)));
         }
-        blocks.extend(function.notes.iter().map(|note| code_block("", note)));
+        blocks.extend(function.notes.iter().map(|note| code_block("", &reasons::note(note))));
         blocks
     }
 }
@@ -185,28 +195,29 @@ impl Case<'_> {
 fn cause(culprit: &Culprit) -> Vec<String> {
     let names: Vec<String> =
         [&culprit.name].into_iter().chain(&culprit.group).map(|n| code(n)).collect();
-    let level = if culprit.level == Level::Pass { "Pass" } else { "Transformation" };
+    let level = if culprit.level() == Level::Pass { "Pass" } else { "Transformation" };
     let mut facts = Vec::new();
-    facts.extend(culprit.kind.map(|kind| {
-        format!("Kind: {kind}; {}, by {}.", pass::meaning(kind), figures::effect(culprit.effect))
+    facts.extend(culprit.kind().map(|kind| {
+        format!(
+            "Kind: {kind}; {}, by {}.",
+            pass::meaning(kind),
+            figures::effect(culprit.proof.flattened().effect)
+        )
     }));
-    if !culprit.runs.is_empty() {
-        let runs: Vec<String> = culprit.runs.iter().take(MOST_RUNS).map(|run| code(run)).collect();
-        let more = if culprit.runs.len() > MOST_RUNS { " and more" } else { "" };
-        facts.push(format!("It takes {}{more}.", runs.join(", ")));
+    if let Some(PassDetail { executions, trigger, .. }) = culprit.pass() {
+        let shown = Vec::from_iter(executions.iter().take(MAX_EXECUTIONS).map(|one| code(one)));
+        let more = if executions.len() > MAX_EXECUTIONS { " and more" } else { "" };
+        facts.extend((!shown.is_empty()).then(|| format!("It takes {}{more}.", shown.join(", "))));
+        let earlier = |name| format!("An earlier difference sets it off, in {}.", code(name));
+        facts.extend(trigger.as_deref().map(earlier));
     }
+    facts.extend(culprit.switch().map(|switch| format!("{} suppresses it.", code(switch))));
     facts.extend(
-        culprit
-            .trigger
-            .iter()
-            .map(|name| format!("An earlier difference sets it off, in {}.", code(name))),
+        pass::changed_lines(culprit.change(), MAX_STRETCHES)
+            .map(|at| format!("It changes {}.", code(&at))),
     );
-    facts.extend(culprit.switch.iter().map(|switch| format!("{} suppresses it.", code(switch))));
-    facts.extend(
-        pass::changed_lines(culprit, MOST_STRETCHES).map(|at| format!("It changes {}.", code(&at))),
-    );
-    if let Some((workaround, remedy)) = pass::workaround(culprit) {
-        facts.push(format!("Workaround: {}; {}.", code(workaround), pass::remedy(remedy)));
+    if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
+        facts.push(format!("Workaround: {}; {}.", code(text), pass::remedy(remedy)));
         facts.extend(
             remedy.alternatives.iter().map(|other| format!("{} gives the same code.", code(other))),
         );
@@ -214,8 +225,8 @@ fn cause(culprit: &Culprit) -> Vec<String> {
     let facts: Vec<String> = facts.iter().map(|fact| format!("- {fact}")).collect();
     let mut blocks = vec![format!("## {level} {}", names.join(" with ")), facts.join("\n")];
     // A transformation's diff is the part of its pass's that matters.
-    let is_refined = culprit.culprits.iter().any(|inner| inner.change.is_some());
-    if let Some(change) = culprit.change.as_ref().filter(|c| !c.excerpt.is_empty() && !is_refined) {
+    let is_refined = culprit.culprits.iter().any(|inner| inner.change().is_some());
+    if let Some(change) = culprit.change().filter(|c| !c.excerpt.is_empty() && !is_refined) {
         blocks.push(format!("The start of what it does in the {} compiler:", change.side));
         blocks.push(code_block("diff", &change.excerpt));
     }

@@ -4,28 +4,27 @@ use std::collections::BTreeSet;
 
 use perfsect_model::{
     debuglocs::{Class, Example, Group, Lines, Origin, Rigour, Site, Survey, Tracking, Unlined},
-    finding::{Culprit, Report, Verdict},
+    finding::{Culprit, Report},
 };
 
 use crate::{
     evidence_folder::evidence_folder,
-    terminal::Screen,
-    text::{name, printable},
-    words::counted,
+    screen::Screen,
+    text::{counted, name, printable},
 };
 
 /// How much of each list is shown.
 #[derive(Clone, Copy)]
-struct Limits {
+struct ListLimits {
     groups: usize,
     functions: usize,
     fixed: usize,
     frames: usize,
 }
 
-const SCREEN: Limits = Limits { groups: 10, functions: 2, fixed: 20, frames: 5 };
-const ALL: Limits =
-    Limits { groups: usize::MAX, functions: usize::MAX, fixed: usize::MAX, frames: usize::MAX };
+const SCREEN: ListLimits = ListLimits { groups: 10, functions: 2, fixed: 20, frames: 5 };
+const ALL: ListLimits =
+    ListLimits { groups: usize::MAX, functions: usize::MAX, fixed: usize::MAX, frames: usize::MAX };
 
 const CULPRITS_WITH_EXAMPLE: usize = 2;
 
@@ -42,16 +41,9 @@ pub fn all_losses(survey: &Survey) -> String {
 
 /// Each example of a report, wherever it is, with its folder under `--out`.
 pub fn examples(report: &Report) -> Vec<(String, &Example)> {
-    fn below(culprit: &Culprit) -> Vec<&Example> {
-        culprit
-            .example
-            .as_deref()
-            .into_iter()
-            .chain(culprit.culprits.iter().flat_map(below))
-            .collect()
-    }
-    let own = report.debuglocs.iter().flat_map(|survey| &survey.examples);
-    let all = (1..).zip(own.chain(report.culprits.iter().flat_map(below)));
+    let culprits = report.findings.culprits.iter().flat_map(Culprit::walk);
+    let own = report.losses().into_iter().flat_map(|survey| &survey.examples);
+    let all = (1..).zip(own.chain(culprits.filter_map(|culprit| culprit.pass()?.example.as_ref())));
     let folder = |number: u32, Example { caused_by, site, .. }: &Example| {
         evidence_folder(&[&number.to_string(), caused_by, &site.function])
     };
@@ -59,23 +51,20 @@ pub fn examples(report: &Report) -> Vec<(String, &Example)> {
 }
 
 pub(crate) fn headline(report: &Report, survey: &Survey) -> String {
-    let (compiler, files) = (name(&report.bad), counted(survey.checked as u64, "file"));
+    let (compiler, files) = (name(&report.asked.bad), counted(survey.checked as u64, "file"));
     let totals = Class::ALL.into_iter().map(|class| (survey.total(class), class));
     let totals = totals.filter(|(total, class)| *total > 0 || *class != Class::Subprogram);
     let totals: Vec<String> = totals.map(|(n, class)| counted(n, &class.to_string())).collect();
-    let verdict = match report.verdict {
-        Verdict::Found => "Found",
-        Verdict::NoChange if survey.losses.is_empty() => "Clean",
-        Verdict::NoChange => "No change",
-        Verdict::Improved => "Improved",
-        Verdict::Inconclusive => "Inconclusive",
-    };
     let fixed: u64 = survey.fixed.iter().map(|fixed| fixed.count).sum();
     let against = has_baseline(survey).then(|| {
-        format!(" Against `{}`: {} new, {fixed} fixed.", name(&report.good), survey.total_new())
+        format!(
+            " Against `{}`: {} new, {fixed} fixed.",
+            name(&report.asked.good),
+            survey.total_new()
+        )
     });
     let (totals, against) = (totals.join(" and "), against.unwrap_or_default());
-    format!("{verdict}. `{compiler}` loses {totals} in {files}.{against}")
+    format!("`{compiler}` loses {totals} in {files}.{against}")
 }
 
 impl Screen {
@@ -83,7 +72,11 @@ impl Screen {
         // Culprits say more than the check's own account of the same losses.
         self.survey(
             survey,
-            if report.culprits.is_empty() { SCREEN } else { Limits { groups: 0, ..SCREEN } },
+            if report.findings.culprits.is_empty() {
+                SCREEN
+            } else {
+                ListLimits { groups: 0, ..SCREEN }
+            },
         );
         let shown = if survey.examples.is_empty() { CULPRITS_WITH_EXAMPLE } else { usize::MAX };
         examples(report).into_iter().take(shown).for_each(|(_, example)| self.example(example));
@@ -92,7 +85,7 @@ impl Screen {
         caveats(survey).for_each(|caveat| self.paragraph(0, caveat));
     }
 
-    fn survey(&mut self, survey: &Survey, limits: Limits) {
+    fn survey(&mut self, survey: &Survey, limits: ListLimits) {
         let groups = survey.groups();
         for groups in groups.chunk_by(|a, b| a.class == b.class).filter(|_| limits.groups > 0) {
             self.lines.extend([String::new(), format!("{} {}s", listed(survey), groups[0].class)]);
@@ -112,7 +105,7 @@ impl Screen {
         self.more(survey.fixed.len(), limits.fixed, "place");
     }
 
-    fn group(&mut self, survey: &Survey, group: &Group, limits: Limits) {
+    fn group(&mut self, survey: &Survey, group: &Group, limits: ListLimits) {
         let Group { pass, kind, instruction, count, losses, .. } = group;
         let instruction = instruction.map(|name| format!(", {name}")).unwrap_or_default();
         self.row(*count, &format!("{}: {kind}{instruction}", name(pass)));
@@ -141,21 +134,21 @@ impl Screen {
         }
         let mut seen = BTreeSet::new();
         let origins = losses.iter().flat_map(|loss| &loss.origins).filter(|n| seen.insert(**n));
-        let most = if limits.frames == ALL.frames { usize::MAX } else { 1 };
-        for origin in origins.take(most).filter_map(|number| survey.origins.get(*number)) {
+        let max = if limits.frames == ALL.frames { usize::MAX } else { 1 };
+        for origin in origins.take(max).filter_map(|number| survey.origins.get(*number)) {
             self.origin(origin, limits.frames);
         }
     }
 
-    fn origin(&mut self, origin: &Origin, most_frames: usize) {
-        let most_stacks = if most_frames == ALL.frames { usize::MAX } else { 1 };
-        for (index, stack) in origin.iter().take(most_stacks).enumerate() {
+    fn origin(&mut self, origin: &Origin, max_frames: usize) {
+        let max_stacks = if max_frames == ALL.frames { usize::MAX } else { 1 };
+        for (index, stack) in origin.iter().take(max_stacks).enumerate() {
             self.paragraph(10, if index == 0 { "made by the compiler at:" } else { "copied at:" });
             let is_bookkeeping = |frame: &&String| {
                 let function = frame.split('(').next().unwrap_or_default();
                 BOOKKEEPING.iter().any(|own| function.contains(own))
             };
-            let frames = stack.iter().skip_while(is_bookkeeping).take(most_frames);
+            let frames = stack.iter().skip_while(is_bookkeeping).take(max_frames);
             self.lines.extend(frames.map(|frame| printable(&format!("{:12}{frame}", ""))));
         }
     }

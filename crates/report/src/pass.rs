@@ -1,9 +1,6 @@
 //! The sentences about a pass or a transformation that every form of a report shares.
 
-use perfsect_model::{
-    evidence::{Kind, Place, Remedy},
-    finding::Culprit,
-};
+use perfsect_model::evidence::{Change, Kind, Place, Remedy};
 
 use crate::figures;
 
@@ -14,10 +11,6 @@ pub fn meaning(kind: Kind) -> &'static str {
         Kind::Missed => "the good compiler is as bad without it",
         Kind::Stage => "it matters which compiler does this one step",
     }
-}
-
-pub fn workaround(culprit: &Culprit) -> Option<(&String, &Remedy)> {
-    culprit.workaround.as_ref().zip(culprit.remedy.as_ref())
 }
 
 /// Where a workaround goes, and what it wins.
@@ -31,9 +24,9 @@ pub fn remedy(remedy: &Remedy) -> String {
     format!("{place} it recovers {}", figures::share(remedy.recovers))
 }
 
-/// The lines that a run or a tick changes, as `a.c:3,7-9`, with at most `most` stretches.
-pub fn changed_lines(culprit: &Culprit, most: usize) -> Option<String> {
-    let lines = culprit.change.iter().flat_map(|change| &change.lines);
+/// The lines that an execution or a tick changes, as `a.c:3,7-9`, with at most `max` stretches.
+pub fn changed_lines(change: Option<&Change>, max: usize) -> Option<String> {
+    let lines = change.iter().flat_map(|change| &change.lines);
     let lines = lines.filter_map(|line| {
         let (file, number) = line.rsplit_once(':')?;
         Some((file, number.parse::<u32>().ok()?))
@@ -43,7 +36,7 @@ pub fn changed_lines(culprit: &Culprit, most: usize) -> Option<String> {
     lines.sort_by_key(|(file, number)| (file.starts_with('/'), *file, *number));
     let stretches: Vec<_> = lines.chunk_by(|a, b| a.0 == b.0 && b.1 - a.1 == 1).collect();
     let (mut text, mut last_file) = (String::new(), None);
-    for stretch in stretches.iter().take(most) {
+    for stretch in stretches.iter().take(max) {
         let ((file, first), (_, last)) = (stretch[0], stretch[stretch.len() - 1]);
         text += &match last_file.replace(file) {
             None => format!("{file}:"),
@@ -52,23 +45,21 @@ pub fn changed_lines(culprit: &Culprit, most: usize) -> Option<String> {
         };
         text += &if first == last { first.to_string() } else { format!("{first}-{last}") };
     }
-    let more = if stretches.len() > most { " and more" } else { "" };
+    let more = if stretches.len() > max { " and more" } else { "" };
     (!text.is_empty()).then(|| text + more)
 }
 
 #[cfg(test)]
 mod tests {
-    use perfsect_model::{Side, evidence::Change, finding::Effect, spec::Level};
+    use perfsect_model::Side;
 
     use super::*;
 
     #[test]
     fn lines_are_joined_and_the_users_files_come_first() {
-        let effect = Effect { ratio: 2.0, low: 2.0, high: 2.0 };
-        let mut culprit = Culprit::new(Level::Pass, "p".into(), 1.0, effect, effect);
         let lines = ["/usr/h:1", "a.c:3", "a.c:9", "a.c:10"].map(String::from).into();
-        culprit.change = Some(Change { side: Side::Bad, lines, excerpt: String::new() });
-        assert_eq!(changed_lines(&culprit, 9).unwrap(), "a.c:3,9-10, /usr/h:1");
-        assert_eq!(changed_lines(&culprit, 1).unwrap(), "a.c:3 and more");
+        let change = Change { side: Side::Bad, lines, excerpt: String::new() };
+        assert_eq!(changed_lines(Some(&change), 9).unwrap(), "a.c:3,9-10, /usr/h:1");
+        assert_eq!(changed_lines(Some(&change), 1).unwrap(), "a.c:3 and more");
     }
 }

@@ -10,17 +10,17 @@ use perfsect_model::{
 
 use crate::text::{name, printable};
 
-const MOST_PAST: usize = 20;
+const MAX_PAST: usize = 20;
 
 pub fn status(status: &Status, now: SystemTime) -> String {
     let (running, past): (Vec<&Summary>, Vec<_>) =
         status.investigations.iter().partition(|s| s.state == State::Running);
     let mut lines: Vec<String> =
-        running.iter().chain(past.iter().take(MOST_PAST)).map(|s| line(s, now)).collect();
+        running.iter().chain(past.iter().take(MAX_PAST)).map(|s| line(s, now)).collect();
     match past.len() {
         0 if running.is_empty() => lines.push("No investigations.".into()),
-        ..=MOST_PAST => {}
-        count => lines.push(format!("and {} older ones, which --json lists", count - MOST_PAST)),
+        ..=MAX_PAST => {}
+        count => lines.push(format!("and {} older ones, which --json lists", count - MAX_PAST)),
     }
     lines.push(String::new());
     lines.extend(status.workers.iter().map(|worker| {

@@ -28,8 +28,8 @@ fn moves_text(c: char) -> bool {
 }
 
 /// At most so many characters, and a mark where there were more.
-pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
+pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(max) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
@@ -38,4 +38,9 @@ pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
 /// A user's name for something, on one line and of a length that leaves room for the rest.
 pub fn name(text: &str) -> String {
     clip(&text.replace('\n', "\\n"), LONGEST_NAME).into_owned()
+}
+
+/// As in `1 file` and `2 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -2,67 +2,139 @@
 //! that a user's names do.
 
 use perfsect_model::{
-    finding::{Culprit, Hotspot, NamedBy, Report, Verdict},
+    finding::{
+        Amount, Appendix, Basis, Culprit, Hotspot, Intervals, NamedBy, PassDetail, Proof, Report,
+        Verdict,
+    },
     spec::{Level, Metric},
 };
 
-use crate::{compile_time, debuglocs, figures, pass, text::name};
+use crate::{compile_time, debuglocs, figures, pass, reasons, text::name};
 
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 
 /// The answer in a sentence or two. Names are in backticks.
 pub fn headline(report: &Report) -> String {
-    if let Some(study) = &report.compile_time {
-        return compile_time::headline(report, study);
+    match headline_parts(report) {
+        (Some(verdict), rest) => format!("{verdict}. {rest}"),
+        (None, all) => all,
     }
-    if let Some(survey) = &report.debuglocs {
-        return debuglocs::headline(report, survey);
+}
+
+/// The verdict in a word or two, if the headline opens with that, and the rest of it.
+pub fn headline_parts(report: &Report) -> (Option<&'static str>, String) {
+    let verdict = match report.verdict {
+        Verdict::Found => "Found",
+        Verdict::NoChange => "No change",
+        Verdict::Improved => "Improved",
+        Verdict::Inconclusive => "Inconclusive",
+    };
+    let is_unchanged = report.verdict == Verdict::NoChange;
+    match &report.appendix {
+        Some(Appendix::Study(study)) => {
+            ((!is_unchanged).then_some(verdict), compile_time::headline(report, study))
+        }
+        Some(Appendix::Losses(survey)) => {
+            let is_clean = is_unchanged && survey.losses.is_empty();
+            (Some(if is_clean { "Clean" } else { verdict }), debuglocs::headline(report, survey))
+        }
+        None => (Some(verdict), comparison(report)),
     }
-    let (good, bad) = (name(&report.good), name(&report.bad));
-    let (worse, better) = match report.metric {
+}
+
+fn comparison(report: &Report) -> String {
+    let (good, bad) = (name(&report.asked.good), name(&report.asked.bad));
+    let (worse, better) = match report.asked.metric {
         Metric::Wall | Metric::Cpu => ("slower", "faster"),
         Metric::CompileTime => ("slower to compile", "faster to compile"),
         Metric::Rss | Metric::Size => ("larger", "smaller"),
         _ => ("worse", "better"),
     };
-    let effect = report.effect.map(|e| format!(": {}", figures::effect(e))).unwrap_or_default();
+    let effect =
+        report.ends.effect.map(|e| format!(": {}", figures::effect(e))).unwrap_or_default();
     match report.verdict {
-        Verdict::Found if report.layout => format!(
-            "Found. `{bad}` is {worse} than `{good}`{effect}. That is only layout: the code is no \
+        Verdict::Found if report.findings.layout => format!(
+            "`{bad}` is {worse} than `{good}`{effect}. That is only layout: the code is no \
              worse, but lies less well in memory."
         ),
-        Verdict::Found => format!("Found. `{bad}` is {worse} than `{good}`{effect}."),
-        Verdict::Improved => format!("Improved. `{bad}` is {better} than `{good}`{effect}."),
+        Verdict::Found => format!("`{bad}` is {worse} than `{good}`{effect}."),
+        Verdict::Improved => format!("`{bad}` is {better} than `{good}`{effect}."),
         Verdict::NoChange => {
-            let margin = figures::setting(report.min_effect);
-            format!("No change. `{bad}` is within {margin} of `{good}`{effect}.")
+            let margin = figures::setting(report.asked.min_effect);
+            format!("`{bad}` is within {margin} of `{good}`{effect}.")
         }
         Verdict::Inconclusive if report.is_regression() => {
-            format!(
-                "Inconclusive. `{bad}` is {worse} than `{good}`{effect}, but no culprit is proven."
-            )
+            format!("`{bad}` is {worse} than `{good}`{effect}, but no culprit is proven.")
         }
-        Verdict::Inconclusive => format!("Inconclusive. `{bad}` against `{good}`{effect}."),
+        Verdict::Inconclusive => format!("`{bad}` against `{good}`{effect}."),
     }
+}
+
+/// Which of the figures below the headline are proven, and which are estimated.
+pub fn certainty(report: &Report) -> Option<String> {
+    if report.study().is_some() {
+        return Some("Estimated from a few compiles: all times and exponents.".into());
+    }
+    let listed = report.findings.culprits.iter().flat_map(Culprit::walk);
+    let culprits = Vec::from_iter(listed.flat_map(|one| [one].into_iter().chain(&one.flags)));
+    if culprits.is_empty() || report.asked.metric == Metric::Debuglocs {
+        return culprits.first().map(|_| "Counted exactly: each culprit's losses.".into());
+    }
+    let effects = |is_known_so: fn(&Proof) -> bool| {
+        let known = culprits.iter().filter(|culprit| is_known_so(&culprit.proof));
+        let names = Vec::from_iter(known.map(|culprit| format!("`{}`", name(&culprit.name))));
+        match names.len() {
+            0 => None,
+            count if count == culprits.len() => Some("each culprit's effect".to_owned()),
+            _ => Some(format!(
+                "the effect of {}",
+                perfsect_model::first_few(names.into_iter(), MAX_NAMES)
+            )),
+        }
+    };
+    let is_sampled = |culprit: &&Culprit| {
+        culprit.function().is_some_and(|own| !own.lines.is_empty() || !own.inlined.is_empty())
+            || culprit.pass().is_some_and(|pass| pass.profile.is_some())
+    };
+    let estimates = [
+        effects(|proof| matches!(proof, Proof::Estimated { .. })),
+        Some("the shares".into()),
+        culprits.iter().any(is_sampled).then(|| "where the time goes".into()),
+        culprits
+            .iter()
+            .any(|c| c.workaround().is_some())
+            .then(|| "what a workaround recovers".into()),
+    ];
+    let estimates = Vec::from_iter(estimates.into_iter().flatten()).join("; ");
+    let sentences = [
+        effects(|proof| matches!(proof, Proof::Proven(_)))
+            .map(|these| format!("Proven on fresh pairs: {these}.")),
+        effects(|proof| matches!(proof, Proof::Implied { .. }))
+            .map(|these| format!("Implied by a deeper proof: {these}.")),
+        Some(format!("Estimated: {estimates}.")),
+    ];
+    Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
 }
 
 /// What qualifies the answer.
 pub fn remarks(report: &Report) -> Vec<String> {
-    let mut remarks = Vec::new();
-    if !report.culprits.is_empty() && report.unexplained >= 0.005 {
+    let mut remarks = Vec::from_iter(certainty(report));
+    if !report.findings.culprits.is_empty() && report.unexplained >= 0.005 {
         remarks.push(format!("Unexplained: {}.", figures::share(report.unexplained)));
     }
-    if let Some(past) = &report.replays {
+    if let Some(past) = &report.asked.replays {
         let kept = "Shares, profiles, workarounds and evidence are from there";
         remarks.push(format!("This measured the findings of {past} again. {kept}."));
     }
-    remarks.extend(report.uniform.map(|ratio| uniform(ratio, &report.culprits)));
-    remarks.extend(report.stopped.clone());
+    remarks.extend(report.findings.uniform.map(|ratio| uniform(ratio, &report.findings.culprits)));
+    remarks.extend(report.findings.stopped.iter().map(reasons::stopped));
     if report.resumable {
         remarks.push(format!("`perfsect resume {}` carries on where it stopped.", report.id));
     }
-    remarks.extend(report.warnings.iter().map(|warning| format!("Warning: {warning}")));
-    let is_timing = matches!(report.metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
+    remarks.extend(
+        report.warnings.iter().map(|warning| format!("Warning: {}", reasons::warning(warning))),
+    );
+    let is_timing = matches!(report.asked.metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
     let unwell = report.hosts.iter().find_map(|host| Some((&host.worker, host.unwell.as_ref()?)));
     if let Some((worker, why)) = unwell.filter(|_| is_timing) {
         let (worker, why) = (name(worker), name(why));
@@ -75,7 +147,7 @@ pub fn remarks(report: &Report) -> Vec<String> {
 
 pub fn cost(report: &Report) -> String {
     let cost = report.cost;
-    match report.compile_time.is_some() || report.metric == Metric::Debuglocs {
+    match report.study().is_some() || report.asked.metric == Metric::Debuglocs {
         true => format!("{} compiles in {:.1} s.", cost.compiles, cost.seconds),
         false => format!(
             "{} runs, {} compiles and {} links in {:.1} s; {} confidence; seed {}.",
@@ -83,8 +155,8 @@ pub fn cost(report: &Report) -> String {
             cost.compiles,
             cost.links,
             cost.seconds,
-            figures::setting(report.confidence),
-            report.seed
+            figures::setting(report.asked.confidence),
+            report.asked.seed
         ),
     }
 }
@@ -108,43 +180,68 @@ pub fn group_label(culprit: &Culprit) -> &'static str {
     }
 }
 
-/// What is shown in place of an effect with its interval. For a metric of the compile, a culprit's
-/// own figures say more than its effect on the build.
+/// What kind of thing a culprit is.
+pub fn level(culprit: &Culprit) -> String {
+    let part = culprit.function().and_then(|function| function.part);
+    part.map_or(culprit.level().to_string(), |part| part.to_string())
+}
+
+/// What a culprit does, and how that is known unless it is proven.
+pub fn effect(metric: &Metric, culprit: &Culprit) -> String {
+    let amounts = amounts(metric, culprit);
+    match culprit.proof {
+        Proof::Proven(intervals) => amounts.unwrap_or(figures::effect(intervals.effect)),
+        Proof::Implied { by, intervals } => {
+            let figures = amounts.unwrap_or(figures::effect(intervals.effect));
+            format!("{figures}, implied by the proof of its {by}")
+        }
+        Proof::Estimated { basis, .. } => {
+            let about = format!("about {}", figures::effect(culprit.proof.flattened().effect));
+            let basis = match basis {
+                Basis::SumOfObjects => "a sum over its objects",
+                Basis::SampleOfFiles => "scaled up from a sample of files",
+            };
+            format!("{} ({basis})", amounts.unwrap_or(about))
+        }
+    }
+}
+
+/// For a metric of the compile, a culprit's own figures say more than its effect on the build.
 pub fn amounts(metric: &Metric, culprit: &Culprit) -> Option<String> {
-    if culprit.estimated {
-        return Some(format!("about {} (a sum over its objects)", figures::effect(culprit.effect)));
-    }
+    let added = |culprit: &Culprit| Some(culprit.amount?.added);
     if *metric == Metric::Debuglocs {
-        let files = || culprit.culprits.iter().filter_map(|file| file.added).reduce(|a, b| a + b);
-        return culprit.added.or_else(files).map(|added| figures::value(metric, added));
+        let files = || culprit.culprits.iter().filter_map(added).reduce(|a, b| a + b);
+        return added(culprit).or_else(files).map(|added| figures::value(metric, added));
     }
-    let amounts = culprit.amounts?.map(|amount| figures::value(metric, amount));
-    let added = figures::value(metric, culprit.added?);
-    Some(format!("adds {added} ({} → {})", amounts.good, amounts.bad))
+    let Amount { sides, added } = culprit.amount?;
+    let sides = sides.map(|amount| figures::value(metric, amount));
+    Some(format!("adds {} ({} → {})", figures::value(metric, added), sides.good, sides.bad))
 }
 
 fn uniform(ratio: f64, culprits: &[Culprit]) -> String {
-    let has_files = culprits.iter().any(|culprit| culprit.level == Level::Object);
+    let has_files = culprits.iter().any(|culprit| culprit.level() == Level::Object);
     let which = if has_files { "The other files" } else { "The files" };
     format!("{which} are uniformly worse, by about {ratio:.2}×.")
 }
 
 /// What is known of a culprit beyond its name, its figures and its workaround.
 pub fn details(culprit: &Culprit) -> Vec<String> {
-    let mut proof = Vec::new();
-    if let Some(kind) = culprit.kind.filter(|_| culprit.level == Level::Pass) {
-        proof.push(format!("{kind}: {}", pass::meaning(kind)));
+    let (function, pass, mut proof) = (culprit.function(), culprit.pass(), Vec::new());
+    let commit = culprit.commit().and_then(|detail| detail.commit.as_ref());
+    if let Some(PassDetail { kind, trigger, .. }) = pass {
+        proof.extend(kind.map(|kind| format!("{kind}: {}", pass::meaning(kind))));
+        proof.extend(trigger.iter().map(|trigger| format!("set off by {trigger}")));
     }
-    proof.extend(culprit.trigger.iter().map(|trigger| format!("set off by {trigger}")));
-    proof.extend(pass::changed_lines(culprit, MOST_NAMES).map(|at| format!("changes {at}")));
-    if culprit.removed != culprit.effect && culprit.added.is_none() && !culprit.estimated {
-        proof.push(format!("reverting it gains {}", figures::effect(culprit.removed)));
+    proof
+        .extend(pass::changed_lines(culprit.change(), MAX_NAMES).map(|at| format!("changes {at}")));
+    if let Some(Intervals { effect, removed, layout_range }) = culprit.proof.intervals() {
+        if removed != effect && culprit.amount.is_none() {
+            proof.push(format!("reverting it gains {}", figures::effect(removed)));
+        }
+        let range = layout_range.filter(|[low, high]| low < high && culprit.kind().is_none());
+        proof.extend(range.map(|[low, high]| format!("single layouts give {low:.2}–{high:.2}×")));
     }
-    let layout_range = culprit.layout_range.filter(|_| culprit.kind.is_none());
-    if let Some([low, high]) = layout_range.filter(|[low, high]| low < high) {
-        proof.push(format!("single layouts give {low:.2}–{high:.2}×"));
-    }
-    proof.extend(culprit.implied_by.iter().map(|implier| format!("implied by {implier}")));
+    proof.extend(culprit.implied_by().map(|implier| format!("implied by {implier}")));
     proof.extend(culprit.lowest_optimisation.iter().map(|level| format!("shows from {level}")));
     let hotspots = |hotspots: &[Hotspot]| -> Vec<String> {
         hotspots
@@ -152,13 +249,13 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
             .map(|h| format!("{} ({})", name(&h.name), figures::share(h.share)))
             .collect()
     };
-    let files = culprit.commit.iter().flat_map(|commit| commit.files.clone()).collect();
+    let files = commit.iter().flat_map(|commit| commit.files.clone()).collect();
     let flag = |flag: &Culprit| {
         let options = match flag.named_by {
             Some(NamedBy::Nothing) => flag.group.join(" with "),
             _ => flag.name.clone(),
         };
-        match &flag.implied_by {
+        match flag.implied_by() {
             Some(implier) => format!("{options} (implied by {implier})"),
             None => options,
         }
@@ -168,13 +265,13 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
         ("slow only together with", culprit.with.clone()),
         (group_label(culprit), culprit.group.clone()),
         ("behind it:", culprit.flags.iter().map(flag).collect()),
-        ("the extra time is in inlined", hotspots(&culprit.inlined)),
-        ("at", hotspots(&culprit.lines)),
+        ("the extra time is in inlined", hotspots(function.map_or(&[], |own| &own.inlined))),
+        ("at", hotspots(function.map_or(&[], |own| &own.lines))),
     ];
     let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
     let mut details: Vec<String> =
         (!proof.is_empty()).then(|| proof.join("; ")).into_iter().collect();
-    details.extend(culprit.commit.iter().map(|commit| {
+    details.extend(commit.map(|commit| {
         let touch = match commit.touches_pass {
             Some(true) => "; it touches the culprit pass",
             Some(false) => "; it does not touch the culprit pass's own files",
@@ -183,18 +280,16 @@ pub fn details(culprit: &Culprit) -> Vec<String> {
         format!("\"{}\" by {}{touch}", name(&commit.subject), name(&commit.author))
     }));
     details.extend(lists.map(|(label, names)| format!("{label} {}", few(&names))));
-    let costly_call = culprit.profile.as_deref().and_then(compile_time::costly_call);
+    let costly_call = pass.and_then(|pass| compile_time::costly_call(pass.profile.as_ref()?));
     details.extend(costly_call.map(|call| format!("in the compiler, {call}")));
-    details.extend(culprit.uniform.map(|ratio| uniform(ratio, &culprit.culprits)));
-    details.extend(culprit.notes.iter().chain(&culprit.stopped).cloned());
+    details.extend(
+        culprit.commit().and_then(|commit| Some(uniform(commit.uniform?, &culprit.culprits))),
+    );
+    details.extend(culprit.notes.iter().map(reasons::note));
+    details.extend(culprit.stopped.iter().map(reasons::stopped));
     details
 }
 
-/// As in `1 file` and `2 files`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn few(names: &[String]) -> String {
-    perfsect_model::first_few(names.iter().map(|text| name(text)), MOST_NAMES)
+    perfsect_model::first_few(names.iter().map(|text| name(text)), MAX_NAMES)
 }

@@ -10,7 +10,7 @@ use perfsect_model::{
     Digest, Sides,
     finding::{Estimate, Report},
     history::{CommitId, short},
-    spec::{Gauge, Level, environment::NOT_STORED},
+    spec::{Gauge, environment::NOT_STORED},
     watch::{Investigated, Shift, Track},
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
@@ -117,12 +117,19 @@ impl watch::Site for FarmSite<'_, '_> {
             Err(why) => return Ok(broken(why)),
         };
         // Where the code is the same, nothing is timed.
-        let certain = report.effect.map(|effect| Estimate { value: effect.ratio.ln(), error: 0.0 });
-        Ok(match report.estimate.or(certain) {
+        let certain =
+            report.ends.effect.map(|effect| Estimate { value: effect.ratio.ln(), error: 0.0 });
+        Ok(match report.ends.estimate.or(certain) {
             Some(estimate) => {
-                Gauged::Measured { verdict: report.verdict, effect: report.effect, estimate }
+                Gauged::Measured { verdict: report.verdict, effect: report.ends.effect, estimate }
             }
-            None => broken(report.stopped.unwrap_or_else(|| "too little was measured".into())),
+            None => broken(
+                report
+                    .findings
+                    .stopped
+                    .as_ref()
+                    .map_or("too little was measured".into(), perfsect_report::reasons::stopped),
+            ),
         })
     }
 
@@ -174,9 +181,9 @@ impl watch::Site for FarmSite<'_, '_> {
             };
             save.await.map_err(Error::Failed)?;
         }
-        let culprits = report.iter().flat_map(|report| &report.culprits);
-        let commits =
-            culprits.filter(|culprit| culprit.level == Level::Commit && culprit.range.is_empty());
+        let culprits = report.iter().flat_map(|report| &report.findings.culprits);
+        let commits = culprits
+            .filter(|culprit| culprit.commit().is_some_and(|commit| commit.range.is_empty()));
         let culprits = commits.map(|commit| commit.name.clone()).collect();
         Ok(Ok(Investigated { id, verdict: report.ok().map(|report| report.verdict), culprits }))
     }

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use perfsect_model::{Digest, finding::Verdict};
 use perfsect_proto::webhook::Secret;
 use perfsect_report::{
+    JsonReport,
     ci::{self, Outcome},
     printable,
 };
@@ -188,7 +189,9 @@ impl Notification {
     ) -> Self {
         let markdown = ci::markdown(outcome);
         let (verdict, result, error) = match outcome {
-            Outcome::Report(report) => (json!(report.verdict), Some(report), None),
+            Outcome::Report(report) => {
+                (json!(report.verdict), Some(JsonReport::from(report)), None)
+            }
             Outcome::Failure(why) => (json!("failed"), None, Some(why)),
             Outcome::Tracks(_) => (json!("watched"), None, None),
         };

@@ -8,7 +8,7 @@ use perfsect_proto::{
     transfer,
     wire::{Empty, InvestigationId, SubmitRequest},
 };
-use perfsect_report::ci::Outcome;
+use perfsect_report::{JsonReport, ci::Outcome};
 use tokio::time::{sleep, timeout};
 
 use super::Connection;
@@ -77,7 +77,9 @@ impl Connection<'_> {
         drop(display);
         if let Some(report) = &report {
             // Each is tried whatever became of the other, so that the result is not lost.
-            let printed = output::print(&format.render(report, perfsect_report::terminal));
+            let printed = output::print(
+                &format.render(&JsonReport::from(report), |_| perfsect_report::terminal(report)),
+            );
             if let Some(out) = out {
                 let mut saved = self.save(report, out).await;
                 // Any other result is delivered when its command ends.
@@ -153,7 +155,7 @@ impl Connection<'_> {
 
     /// Writes the result, its page and its evidence to a folder.
     pub async fn save(&mut self, report: &Report, out: &Path) -> Result<()> {
-        write(&out.join(RESULT), &json(report))?;
+        write(&out.join(RESULT), &json(&JsonReport::from(report)))?;
         evidence::save(&mut self.client, &self.session.store, report, out).await
     }
 }

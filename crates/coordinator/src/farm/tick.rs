@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use perfsect_model::Event;
+use perfsect_model::{Event, finding::Warning};
 
 use super::{
     Farm,
@@ -87,7 +87,7 @@ impl Farm {
             )),
             Stuck::Lacking(what) => {
                 let warning = format!("It had to wait for {what}. `perfsect worker` starts one.");
-                let is_this = |event: &Event| matches!(event, Event::Warning(w) if *w == warning);
+                let is_this = |event: &Event| matches!(event, Event::Warning(Warning::Text(w)) if *w == warning);
                 let is_due = self.now - running.opened > WORKER_PATIENCE
                     && !running.events.iter().any(is_this);
                 is_due.then_some(Happening::News(News::Warning(warning)))

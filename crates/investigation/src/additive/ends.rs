@@ -5,49 +5,48 @@ use std::{cell::Cell, collections::BTreeSet, marker::PhantomData, rc::Rc};
 use perfsect_model::{
     Activity, Side, Sides,
     build::Form,
-    finding::{Culprit, Report},
+    finding::{Culprit, Findings},
     spec::{Bisect, Level, Spec, Start},
     task::{Compile, Layout},
 };
 use perfsect_search::{Interval, Layouts};
 
 use super::{
-    CompileMetric, Pair,
-    files::{self, Files, Key},
+    CompileMetric, FilePair,
+    files::{self, BuildCompiles, CompileKey},
     named, object,
     proof::Whole,
-    totals::{Compiles, Spare, Weights},
+    totals::{Spare, StateCompiles, Weights},
 };
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         ends::{self, End, Setting, Tried},
         lab::{Lab, Trouble},
         timing::{Compared, Comparing, Slowdown, Stake, Timing},
     },
-    questions::bisect::Levels,
-    shared::findings,
+    levels::Levels,
+    shared::{answer::Answer, findings},
 };
 
 /// A good and a bad build, whose files have each been looked at.
-pub struct Ends<'a, M> {
+pub struct CompileEnds<'a, M> {
     pub bisect: &'a Bisect,
     /// It has the lab and the spec.
     pub timing: Timing<'a>,
     pub builds: Sides<End>,
     names: Sides<String>,
-    pub(super) files: Sides<Rc<Files>>,
+    pub(super) files: Sides<Rc<BuildCompiles>>,
     /// The names of the files that are assembly on either side.
     assembled: BTreeSet<String>,
     pub(super) weights: Rc<Weights>,
     pub(super) spare: Rc<Spare>,
-    /// Between the whole builds, once that is proven. The survey's is only a glance.
+    /// Between the whole builds, once that is proven. The survey gives only an estimate.
     ratio: Cell<Option<f64>>,
     metric: PhantomData<M>,
 }
 
-impl<'a, M: CompileMetric> Ends<'a, M> {
+impl<'a, M: CompileMetric> CompileEnds<'a, M> {
     pub async fn prepare(
         lab: &'a Lab,
         spec: &'a Spec,
@@ -56,11 +55,17 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     ) -> Result<Self, Stop> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
         let builds = ends::build_both(lab, bisect, &settings).await?;
-        let files = builds.as_ref().map(|end| Rc::new(Files::of::<M>(end, bisect.from.as_ref())));
-        files::check(lab, &builds, &files, bisect.from.as_ref())?;
+        let files = builds
+            .as_ref()
+            .map(|end| Rc::new(BuildCompiles::of::<M>(end, &builds.good, bisect.from.as_ref())));
+        let doubt = files::check(lab, &builds, &files, bisect.from.as_ref())?;
         lab.report(Activity::Checking, None);
-        let timing =
-            Timing::new(lab, spec, &Tried { exact: M::IS_EXACT, ..Tried::not_run(spec) }, 1.0);
+        let timing = Timing::new(
+            lab,
+            spec,
+            &Tried { exact: M::IS_EXACT, doubt, ..Tried::not_run(spec) },
+            1.0,
+        );
         let weights = Weights::survey::<M>(&timing, files.as_ref().map(|files| &**files)).await;
         let weights = Rc::new(weights.map_err(|trouble| {
             let side = if let Trouble::Broken(broken) = &trouble { broken.side } else { None };
@@ -83,11 +88,11 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
         })
     }
 
-    fn compiles(&self, files: &Rc<Files>, build_seconds: f64) -> Compiles<M> {
-        Compiles::new(files.clone(), self.files.clone(), self.weights.clone(), build_seconds)
+    fn compiles(&self, files: &Rc<BuildCompiles>, build_seconds: f64) -> StateCompiles<M> {
+        StateCompiles::new(files.clone(), self.files.clone(), self.weights.clone(), build_seconds)
     }
 
-    pub(super) fn pair(&self, key: &Key) -> Pair<'_> {
+    pub(super) fn pair(&self, key: &CompileKey) -> FilePair<'_> {
         self.files.as_ref().map(|files| files.get(key))
     }
 
@@ -104,7 +109,7 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
     }
 
     /// What the survey saw of a file.
-    pub fn amounts_of(&self, pair: Pair) -> Sides<f64> {
+    pub fn amounts_of(&self, pair: FilePair) -> Sides<f64> {
         let it = self.weights.iter().find(|(key, _)| self.pair(key) == pair);
         it.map(|(_, seen)| *seen).unwrap_or_default()
     }
@@ -147,22 +152,28 @@ impl<'a, M: CompileMetric> Ends<'a, M> {
         }
     }
 
-    async fn elaborate(&self, files: &[Pair<'_>], function: Option<&str>, culprit: &mut Culprit) {
-        if culprit.level == Level::Pass {
+    async fn elaborate(
+        &self,
+        files: &[FilePair<'_>],
+        function: Option<&str>,
+        culprit: &mut Culprit,
+    ) {
+        if culprit.level() == Level::Pass {
             return M::elaborate(self, files, function, culprit).await;
         }
+        let symbol = culprit.function().and_then(|function| function.symbol.clone());
         for below in &mut culprit.culprits {
-            Box::pin(self.elaborate(files, culprit.symbol.as_deref(), below)).await;
+            Box::pin(self.elaborate(files, symbol.as_deref(), below)).await;
         }
-        if culprit.level == Level::Function && self.reaches(Level::Pass) && self.shares_passes() {
+        if culprit.level() == Level::Function && self.reaches(Level::Pass) && self.shares_passes() {
             M::trace_back(self, files[0], culprit).await;
         }
     }
 }
 
-impl<M: CompileMetric> Levels for Ends<'_, M> {
-    type Built = Rc<Files>;
-    type Variant = Compiles<M>;
+impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
+    type Built = Rc<BuildCompiles>;
+    type Variant = StateCompiles<M>;
 
     fn timing(&self) -> &Timing<'_> {
         &self.timing
@@ -176,11 +187,11 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
         &self.names
     }
 
-    async fn end(&self, side: Side, _: Layout) -> Result<Compiles<M>, Trouble> {
+    async fn end(&self, side: Side, _: Layout) -> Result<StateCompiles<M>, Trouble> {
         Ok(self.compiles(&self.files[side], 0.0))
     }
 
-    async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
+    async fn compare(&mut self) -> Result<(Answer, Option<Slowdown>), Stop> {
         let build = async |side, _| {
             let mut compiles = self.compiles(&self.files[side], 0.0);
             compiles.spare = Some(self.spare.clone());
@@ -188,47 +199,45 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
         };
         let settings = self.timing.settings(Layouts::AsBuilt, Stake::Claim);
         let comparing = Comparing::new(settings).finish(&self.timing, &build).await;
-        comparing.judge(&self.timing, &self.names, report)?;
-        Ok(comparing.slowdown())
+        Ok((comparing.judge(&self.timing, &self.names)?, comparing.slowdown()))
     }
 
-    async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
+    async fn descend(&self, slowdown: Slowdown) -> Findings {
         self.timing.lab.enter(Level::Object);
         // An exact survey needs no correcting.
         self.ratio.set((!M::IS_EXACT).then(|| slowdown.interval.estimate.exp()));
-        let cases = match self.named() {
-            Some(name) => named::cases(self, name, report).await,
-            None => object::cases(self, report).await,
+        let found = match self.named() {
+            Some(name) => named::search(self, name).await,
+            None => object::search(self).await,
         };
-        let cases = match cases {
-            Ok(cases) => cases,
-            Err(trouble) => return report.stopped = Some(self.timing.why_no_reply(trouble)),
+        let (mut found, compiles) = match found {
+            Ok(found) => found,
+            Err(trouble) => return self.timing.why_no_reply(trouble).into(),
         };
         // All are proven before any is taken further, so that the budget cannot cost a culprit.
-        for (pairs, mut culprit) in cases {
-            self.elaborate(&pairs, None, &mut culprit).await;
-            report.culprits.push(culprit);
+        for (culprit, compiles) in found.culprits.iter_mut().zip(compiles) {
+            self.elaborate(&compiles, None, culprit).await;
         }
-        findings::fit(&mut report.culprits, 1.0);
-        findings::rank(&mut report.culprits);
-        report.unexplained = (1.0 - report.culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
+        findings::fit(&mut found.culprits, 1.0);
+        findings::rank(&mut found.culprits);
+        found
     }
 
-    async fn conclude(&self, report: &mut Report) {
-        report.typical = report.typical.map(|typical| typical.map(|value| value - M::FLOOR));
-        M::conclude(self, report).await;
+    async fn conclude(&self, mut answer: Answer) -> Answer {
+        answer.ends.typical = answer.ends.typical.map(|ends| ends.map(|value| value - M::FLOOR));
+        M::conclude(self, answer).await
     }
 
-    async fn adopt(&self, end: End) -> Result<Rc<Files>, Trouble> {
-        Ok(Rc::new(Files::of::<M>(&end, self.bisect.from.as_ref())))
+    async fn adopt(&self, end: End) -> Result<Rc<BuildCompiles>, Trouble> {
+        Ok(Rc::new(BuildCompiles::of::<M>(&end, &self.builds.good, self.bisect.from.as_ref())))
     }
 
     async fn variant_of(
         &self,
-        files: &Rc<Files>,
+        files: &Rc<BuildCompiles>,
         _: Layout,
         seconds: f64,
-    ) -> Result<Compiles<M>, Trouble> {
+    ) -> Result<StateCompiles<M>, Trouble> {
         Ok(self.compiles(files, seconds))
     }
 
@@ -237,10 +246,8 @@ impl<M: CompileMetric> Levels for Ends<'_, M> {
         bisect: &Bisect,
         settings: Sides<Setting>,
         slowdown: Slowdown,
-        report: &mut Report,
-    ) -> Result<(), Stop> {
+    ) -> Result<Findings, Stop> {
         let Timing { lab, spec, .. } = self.timing;
-        Ends::<M>::prepare(lab, spec, bisect, settings).await?.descend(slowdown, report).await;
-        Ok(())
+        Ok(CompileEnds::<M>::prepare(lab, spec, bisect, settings).await?.descend(slowdown).await)
     }
 }

@@ -8,72 +8,79 @@ use std::{
 use perfsect_model::{
     Sides,
     build::{Build, Form, Input, Unit},
+    finding::{Doubt, Warning},
     spec::Start,
     task::{Compile, Emit},
 };
 
 use super::CompileMetric;
 use crate::{
-    Stop,
-    farm::{ends::End, lab::Lab},
-    program::object::meant_by,
-    shared::findings::listed,
+    farm::{Stop, ends::End, lab::Lab},
+    shared::{
+        findings::listed,
+        units::{self, meant_by},
+    },
 };
 
 /// Names a compile in every build of a program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
+pub struct CompileKey {
     pub name: String,
     /// Tells apart the compiles of one source.
     pub place: usize,
 }
 
-pub struct Files(BTreeMap<Key, Compile>);
+pub struct BuildCompiles(BTreeMap<CompileKey, Compile>);
 
-impl Files {
-    /// All compiles of a build, or those that `--from` names.
-    pub fn of<M: CompileMetric>(end: &End, from: Option<&Start>) -> Self {
+impl BuildCompiles {
+    /// All compiles of a build, or those that `--from` names. Each has the key of its twin in the
+    /// `good` end.
+    pub fn of<M: CompileMetric>(end: &End, good: &End, from: Option<&Start>) -> Self {
         let all = end.build.units.iter().map(|unit| &*unit.name);
         let is_meant = match from {
             Some(Start::Object(name)) => Some(meant_by(name, all)),
             _ => None,
         };
-        let is_wanted = |unit: &&Unit| is_meant.as_ref().is_none_or(|meant| meant(&unit.name));
-        let mut units: Vec<&Unit> =
-            end.build.units.iter().filter(is_wanted).filter(|unit| M::covers(unit)).collect();
-        // A parallel build finishes its compiles in any order.
-        units.sort_by_key(|unit| (&unit.name, &unit.output));
-        let namesakes = units.chunk_by(|a, b| a.name == b.name);
-        let compile = |(place, unit): (usize, &&Unit)| {
-            let task =
-                Compile { recipe: unit.recipe?, tools: end.tools.clone(), emit: Emit::Object };
-            Some((Key { name: unit.name.clone(), place }, task))
+        let is_wanted = |unit: &Unit| {
+            M::covers(unit) && is_meant.as_ref().is_none_or(|meant| meant(&unit.name))
         };
-        Self(namesakes.flat_map(|units| units.iter().enumerate()).filter_map(compile).collect())
+        let (own, good) = (units::in_order(&end.build.units), units::in_order(&good.build.units));
+        let mut files = BTreeMap::new();
+        for (unit, twin) in own.iter().zip(units::twins(&own, &good)) {
+            let Some(recipe) = unit.recipe.filter(|_| is_wanted(unit)) else { continue };
+            let mut key = CompileKey { name: unit.name.clone(), place: twin.unwrap_or(good.len()) };
+            while files.contains_key(&key) {
+                key.place += 1;
+            }
+            files.insert(key, Compile { recipe, tools: end.tools.clone(), emit: Emit::Object });
+        }
+        Self(files)
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Compile> {
+    pub fn get(&self, key: &CompileKey) -> Option<&Compile> {
         self.0.get(key)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Compile)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&CompileKey, &Compile)> {
         self.0.iter()
     }
 
     /// The same files, with the compiles that `change` replaces.
     pub fn changed(&self, change: impl Fn(&Compile) -> Option<Compile>) -> Self {
-        let one = |(key, own): (&Key, &Compile)| (key.clone(), change(own).unwrap_or(own.clone()));
+        let one =
+            |(key, own): (&CompileKey, &Compile)| (key.clone(), change(own).unwrap_or(own.clone()));
         Self(self.0.iter().map(one).collect())
     }
 }
 
-/// Refuses ends that have no compile to look at, and says what is left out.
+/// Refuses ends that have no compile to look at, and says what is left out. If that may hide a
+/// slowdown, it is the doubt.
 pub fn check(
     lab: &Lab,
     builds: &Sides<End>,
-    files: &Sides<Rc<Files>>,
+    files: &Sides<Rc<BuildCompiles>>,
     from: Option<&Start>,
-) -> Result<(), Stop> {
+) -> Result<Option<Doubt>, Stop> {
     let units = || builds.good.build.units.iter().chain(&builds.bad.build.units);
     if units().any(|unit| unit.form == Form::LinkTime) {
         return Err(Stop::Failed(
@@ -82,11 +89,9 @@ pub fn check(
                 .into(),
         ));
     }
-    if units().any(|unit| unit.form == Form::Intermediate) {
-        lab.warn(
-            "The build uses link-time optimisation, and what its links do is left out.".into(),
-        );
-        lab.doubt("the links optimise too, and are left out. Give -fno-lto on both sides.".into());
+    let links_optimise = units().any(|unit| unit.form == Form::Intermediate);
+    if links_optimise {
+        lab.warn(Warning::LinksLeftOut);
     }
     warn_of_unmade(lab, &[&builds.good.build, &builds.bad.build]);
     match from {
@@ -98,7 +103,7 @@ pub fn check(
         None | Some(Start::Function(_)) if files.bad.0.is_empty() => Err(Stop::Failed(
             "the build compiles only assembly, so there is nothing to look at".into(),
         )),
-        _ => Ok(()),
+        _ => Ok(links_optimise.then_some(Doubt::LinksOptimise)),
     }
 }
 
@@ -109,11 +114,8 @@ pub fn warn_of_unmade(lab: &Lab, builds: &[&Build]) {
         Input::Prebuilt(name) | Input::Foreign { name, .. } => Some(name),
         Input::Unit(_) | Input::Link(_) | Input::Fixed => None,
     });
-    let unmade = Vec::from_iter(BTreeSet::from_iter(unmade));
+    let unmade = Vec::from_iter(BTreeSet::from_iter(unmade.cloned()));
     if !unmade.is_empty() {
-        lab.warn(format!(
-            "The build links {} without making it by $CC or $CXX, so how it is made is left out.",
-            listed(&unmade)
-        ));
+        lab.warn(Warning::ObjectsLeftOut(unmade));
     }
 }

@@ -6,35 +6,33 @@ use futures::future;
 use perfsect_model::{
     Activity, Side, Sides,
     breakdown::{Breakdown, Part, PartKind},
-    finding::Culprit,
+    finding::{Basis, Culprit, Detail, Findings, FunctionDetail, PassDetail, Proof, Stopped},
     spec::Level,
 };
 use perfsect_search::Interval;
 
 use super::{
-    CompileMetric, Ends, MOST_NAMED, MOST_SURVEYS, Pair, SURVEY_SECONDS, fresh_coin, gathered,
-    proof::{self, Proof, Whole},
-    remainder::Remainder,
-    suspects::{self, Suspect},
+    CompileEnds, CompileMetric, FilePair, MAX_NAMED, MAX_SURVEYS, SURVEY_SECONDS, fresh_coin,
+    gathered,
+    proof::{self, Added, Whole},
+    suspects::{self, GrownPart},
 };
 use crate::{
     farm::lab::{Done, Trouble},
-    shared::findings,
+    shared::{findings, rest},
 };
-
-const OTHER_FAMILY: &str = "The compilers are of different families, so they share no pass.";
 
 /// One pair of each of the files.
 type Look = Vec<Sides<Breakdown>>;
 
 /// Some of a breakdown. None stands for all.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Selection {
+struct BreakdownSlice {
     part: Option<(PartKind, String)>,
     pass: Option<String>,
 }
 
-impl Selection {
+impl BreakdownSlice {
     fn parts<'l>(&self, look: &'l Look, side: Side) -> impl Iterator<Item = &'l Part> {
         let parts = look.iter().flat_map(move |file| &file[side].parts);
         parts.filter(|part| {
@@ -65,31 +63,35 @@ impl Selection {
 type Unproven = Vec<(String, f64)>;
 
 /// A few looks, which only nominate.
-struct Survey(Vec<Look>);
+struct QuickLooks(Vec<Look>);
 
-impl Survey {
-    fn amounts(&self, selection: &Selection) -> Sides<f64> {
+impl QuickLooks {
+    fn amounts(&self, selection: &BreakdownSlice) -> Sides<f64> {
         findings::medians(self.0.iter().map(|look| selection.amounts(look)))
     }
 
-    fn all<'s>(&'s self, within: &'s Selection) -> impl Iterator<Item = &'s Part> {
+    fn all<'s>(&'s self, within: &'s BreakdownSlice) -> impl Iterator<Item = &'s Part> {
         // The bad side's names are the ones to report.
         let sides = [Side::Bad, Side::Good].into_iter();
         sides.flat_map(move |side| self.0.iter().flat_map(move |look| within.parts(look, side)))
     }
 
-    fn parts(&self) -> BTreeSet<Selection> {
+    fn parts(&self) -> BTreeSet<BreakdownSlice> {
         let select =
-            |part: &Part| Selection { part: Some((part.kind, part.name.clone())), pass: None };
-        self.all(&Selection::default()).map(select).collect()
+            |part: &Part| BreakdownSlice { part: Some((part.kind, part.name.clone())), pass: None };
+        self.all(&BreakdownSlice::default()).map(select).collect()
     }
 
-    fn passes(&self, within: &Selection) -> BTreeSet<Selection> {
+    fn passes(&self, within: &BreakdownSlice) -> BTreeSet<BreakdownSlice> {
         let passes = self.all(within).flat_map(|part| part.amounts.keys());
-        passes.map(|pass| Selection { pass: Some(pass.clone()), ..within.clone() }).collect()
+        passes.map(|pass| BreakdownSlice { pass: Some(pass.clone()), ..within.clone() }).collect()
     }
 
-    fn suspects(&self, among: BTreeSet<Selection>, is_exact: bool) -> Vec<(Selection, Suspect)> {
+    fn suspects(
+        &self,
+        among: BTreeSet<BreakdownSlice>,
+        is_exact: bool,
+    ) -> Vec<(BreakdownSlice, GrownPart)> {
         let among = Vec::from_iter(among);
         let amounts: Vec<Sides<f64>> = among.iter().map(|one| self.amounts(one)).collect();
         let added: f64 = amounts.iter().map(|amounts| amounts.bad - amounts.good).sum();
@@ -98,21 +100,24 @@ impl Survey {
     }
 
     /// The parts that a user means by `name`. Each need only be worse by `min_effect` of itself.
-    fn named(&self, name: &str, min_effect: f64) -> Vec<(Selection, Suspect)> {
-        let is_meant = |one: &Selection| self.all(one).any(|part| part.answers_to(name));
+    fn named(&self, name: &str, min_effect: f64) -> Vec<(BreakdownSlice, GrownPart)> {
+        let is_meant = |one: &BreakdownSlice| self.all(one).any(|part| part.answers_to(name));
         let meant = self.parts().into_iter().filter(is_meant);
         let mut meant = Vec::from_iter(meant.map(|one| (self.amounts(&one), one)));
         meant.sort_by(|(a, _), (b, _)| (b.bad - b.good).total_cmp(&(a.bad - a.good)));
-        meant.truncate(MOST_NAMED);
-        meant.into_iter().map(|(seen, one)| (one, Suspect::plain(min_effect * seen.good))).collect()
+        meant.truncate(MAX_NAMED);
+        meant
+            .into_iter()
+            .map(|(seen, one)| (one, GrownPart::plain(min_effect * seen.good)))
+            .collect()
     }
 
-    fn symbol(&self, selection: &Selection) -> Option<String> {
+    fn symbol(&self, selection: &BreakdownSlice) -> Option<String> {
         self.all(selection).find_map(|part| part.symbol.clone())
     }
 
     /// A pass as the bad compiler prints it, or else the part.
-    fn name(&self, selection: &Selection) -> String {
+    fn name(&self, selection: &BreakdownSlice) -> String {
         let Some(canonical) = &selection.pass else {
             return selection.part.clone().map(|(_, name)| name).unwrap_or_default();
         };
@@ -123,26 +128,23 @@ impl Survey {
 
 /// The inside of some files, which count as one.
 pub struct Within<'e, M> {
-    ends: &'e Ends<'e, M>,
+    ends: &'e CompileEnds<'e, M>,
     whole: Whole,
-    files: Vec<Pair<'e>>,
+    files: Vec<FilePair<'e>>,
 }
 
 impl<'e, M: CompileMetric> Within<'e, M> {
-    pub fn new(ends: &'e Ends<'e, M>, files: Vec<Pair<'e>>) -> Self {
+    pub fn new(ends: &'e CompileEnds<'e, M>, files: Vec<FilePair<'e>>) -> Self {
         Self { ends, whole: ends.whole(), files }
     }
 
-    /// Adds the parts behind a file's slowdown, each with its passes. A pass whose work belongs to
-    /// no one part comes right below the file.
-    pub async fn parts(&self, file: &mut Culprit) {
+    /// The parts behind a file's `share` of the slowdown, each with its passes. A pass whose work
+    /// belongs to no one part comes right below the file.
+    pub async fn parts(&self, share: f64) -> Findings {
         self.ends.timing.lab.enter(Level::Function);
         match self.find_parts().await {
-            Ok((culprits, unproven)) => {
-                file.culprits = culprits;
-                file.stopped = settle(file, unproven, "functions");
-            }
-            Err(trouble) => file.stopped = Some(self.ends.timing.why_no_reply(trouble)),
+            Ok((culprits, unproven)) => settle(Level::Function, share, culprits, unproven),
+            Err(trouble) => self.ends.timing.why_no_reply(trouble).into(),
         }
     }
 
@@ -151,16 +153,21 @@ impl<'e, M: CompileMetric> Within<'e, M> {
     pub async fn passes_everywhere(&self, share: f64) -> Result<Vec<Culprit>, Trouble> {
         self.ends.timing.lab.enter(Level::Pass);
         let survey = self.survey().await?;
-        let everything = Selection::default();
+        let everything = BreakdownSlice::default();
         let Sides { good, bad } = survey.amounts(&everything);
         let factor = share * self.whole.added() / (bad - good);
         let proven = self.prove(self.suspect_passes(&survey, &everything)).await?;
-        let scaled = |(selection, proof): (Selection, Proof)| {
+        let scaled = |(selection, proof): (BreakdownSlice, Added)| {
             let Interval { estimate, low, high } = proof.added;
             let [estimate, low, high] = [estimate, low, high].map(|added| added * factor);
             let (added, amounts) = (Interval { estimate, low, high }, proof.amounts);
             let amounts = amounts.map(|amount| amount * factor);
-            self.culprit(&survey, &selection, &Proof { added, amounts })
+            let pass = self.culprit(&survey, &selection, &Added { added, amounts });
+            let [effect, removed] = pass.proof.ratios();
+            Culprit {
+                proof: Proof::Estimated { effect, removed, basis: Basis::SampleOfFiles },
+                ..pass
+            }
         };
         let mut passes = Vec::from_iter(proven.into_iter().filter(|_| bad > good).map(scaled));
         findings::fit(&mut passes, share);
@@ -174,7 +181,7 @@ impl<'e, M: CompileMetric> Within<'e, M> {
             Some(name) => survey.named(name, self.ends.timing.spec.min_effect),
             None => survey.suspects(survey.parts(), M::IS_EXACT),
         };
-        let passes_of = |(part, suspect): &(Selection, Suspect)| {
+        let passes_of = |(part, suspect): &(BreakdownSlice, GrownPart)| {
             let mut passes = self.suspect_passes(&survey, part);
             // These come right below the file, so they must add as much as a function must.
             if !part.is_named() {
@@ -188,40 +195,44 @@ impl<'e, M: CompileMetric> Within<'e, M> {
         let mut passes = Vec::from_iter(parts.iter().flat_map(passes_of));
         parts.retain(|(part, _)| part.is_named());
         if parts.is_empty() && self.ends.named().is_none() {
-            passes = self.suspect_passes(&survey, &Selection::default());
+            passes = self.suspect_passes(&survey, &BreakdownSlice::default());
         }
         // The same pairs prove both levels.
         parts.extend(passes);
-        let mut missed: Vec<Selection> = parts.iter().map(|(one, _)| one.clone()).collect();
+        let mut missed: Vec<BreakdownSlice> = parts.iter().map(|(one, _)| one.clone()).collect();
         let proven = self.prove(parts).await?;
         missed.retain(|one| proven.iter().all(|(other, _)| other != one));
-        let unproven = |is_wanted: &dyn Fn(&Selection) -> bool| -> Unproven {
-            let doubt = |one: &Selection| {
+        let unproven = |is_wanted: &dyn Fn(&BreakdownSlice) -> bool| -> Unproven {
+            let doubt = |one: &BreakdownSlice| {
                 let Sides { good, bad } = survey.amounts(one);
                 (survey.name(one), (bad - good) / self.whole.added())
             };
             missed.iter().filter(|one| is_wanted(one)).map(doubt).collect()
         };
 
-        let describe = |(one, proof): &(Selection, Proof)| self.culprit(&survey, one, proof);
-        let with_passes = |top: &(Selection, Proof)| {
+        let describe = |(one, proof): &(BreakdownSlice, Added)| self.culprit(&survey, one, proof);
+        let with_passes = |top: &(BreakdownSlice, Added)| {
             let mut culprit = describe(top);
             if top.0.pass.is_none() && self.ends.reaches(Level::Pass) {
-                let is_below = |one: &Selection| one.pass.is_some() && one.part == top.0.part;
+                let is_below = |one: &BreakdownSlice| one.pass.is_some() && one.part == top.0.part;
                 let below = proven.iter().filter(|(one, _)| is_below(one));
-                culprit.culprits = below.map(describe).collect();
-                culprit.stopped = match self.ends.shares_passes() {
-                    true => settle(&mut culprit, unproven(&is_below), "passes"),
-                    false => Some(OTHER_FAMILY.into()),
-                };
+                let passes = below.map(describe).collect();
+                culprit.set_below(match self.ends.shares_passes() {
+                    true => settle(Level::Pass, culprit.share, passes, unproven(&is_below)),
+                    false => Stopped::OtherFamily.into(),
+                });
             }
             culprit
         };
         let tops = proven.iter().filter(|(one, _)| one.is_top());
-        Ok((tops.map(with_passes).collect(), unproven(&Selection::is_top)))
+        Ok((tops.map(with_passes).collect(), unproven(&BreakdownSlice::is_top)))
     }
 
-    fn suspect_passes(&self, survey: &Survey, within: &Selection) -> Vec<(Selection, Suspect)> {
+    fn suspect_passes(
+        &self,
+        survey: &QuickLooks,
+        within: &BreakdownSlice,
+    ) -> Vec<(BreakdownSlice, GrownPart)> {
         match self.ends.reaches(Level::Pass) && self.ends.shares_passes() {
             true => survey.suspects(survey.passes(within), M::IS_EXACT),
             false => Vec::new(),
@@ -230,29 +241,28 @@ impl<'e, M: CompileMetric> Within<'e, M> {
 
     async fn look(&self, coin: u64) -> Result<Done<Look>, Trouble> {
         let lab = self.ends.timing.lab;
-        let one = |(index, pair): (usize, &Pair<'e>)| {
+        let one = |(index, pair): (usize, &FilePair<'e>)| {
             M::breakdowns(lab, *pair, self.ends.named(), fresh_coin(coin, index))
         };
         future::try_join_all(self.files.iter().enumerate().map(one)).await.map(gathered)
     }
 
-    async fn survey(&self) -> Result<Survey, Trouble> {
+    async fn survey(&self) -> Result<QuickLooks, Trouble> {
         let timing = &self.ends.timing;
         timing.lab.report(Activity::Profiling, None);
         let coin = |round: u64| fresh_coin(timing.spec.seed, ("inside", round));
         let first = self.look(coin(0)).await?;
-        let is_enough = M::IS_EXACT || first.seconds * MOST_SURVEYS as f64 > SURVEY_SECONDS;
-        let more =
-            (1..if is_enough { 1 } else { MOST_SURVEYS }).map(|round| self.look(coin(round)));
+        let is_enough = M::IS_EXACT || first.seconds * MAX_SURVEYS as f64 > SURVEY_SECONDS;
+        let more = (1..if is_enough { 1 } else { MAX_SURVEYS }).map(|round| self.look(coin(round)));
         let mut looks = gathered(future::try_join_all(more).await?).reply;
         looks.push(first.reply);
-        Ok(Survey(looks))
+        Ok(QuickLooks(looks))
     }
 
     async fn prove(
         &self,
-        suspects: Vec<(Selection, Suspect)>,
-    ) -> Result<Vec<(Selection, Proof)>, Trouble> {
+        suspects: Vec<(BreakdownSlice, GrownPart)>,
+    ) -> Result<Vec<(BreakdownSlice, Added)>, Trouble> {
         let (selections, suspects): (Vec<_>, Vec<_>) = suspects.into_iter().unzip();
         let look = async |coin| {
             let Done { reply, worker, seconds } = self.look(coin).await?;
@@ -267,32 +277,33 @@ impl<'e, M: CompileMetric> Within<'e, M> {
             .collect())
     }
 
-    fn culprit(&self, survey: &Survey, selection: &Selection, proof: &Proof) -> Culprit {
-        let culprit = match (&selection.pass, &selection.part) {
-            (Some(pass), _) => Culprit {
-                canonical: Some(pass.clone()),
-                ..self.whole.culprit(Level::Pass, survey.name(selection), proof)
-            },
+    fn culprit(&self, survey: &QuickLooks, selection: &BreakdownSlice, proof: &Added) -> Culprit {
+        let detail: Detail = match (&selection.pass, &selection.part) {
+            (Some(pass), _) => {
+                PassDetail { canonical: Some(pass.clone()), ..PassDetail::default() }.into()
+            }
             (None, part) => {
-                let (kind, name) = part.clone().expect("a suspect is a part or a pass");
-                Culprit {
-                    part: (kind != PartKind::Function).then_some(kind),
+                let part =
+                    part.as_ref().map(|(kind, _)| *kind).filter(|kind| *kind != PartKind::Function);
+                FunctionDetail {
+                    part,
                     symbol: survey.symbol(selection),
-                    ..self.whole.culprit(Level::Function, name, proof)
+                    ..FunctionDetail::default()
                 }
+                .into()
             }
         };
-        self.ends.timing.lab.confirmed(culprit.level, &culprit.name);
+        let culprit = self.whole.culprit(detail, survey.name(selection), proof);
+        self.ends.timing.lab.confirmed(culprit.level(), &culprit.name);
         culprit
     }
 }
 
-/// Fits and ranks the culprits below this one, and says why they explain too little of it, if they
-/// do. `things` is their plural.
-fn settle(culprit: &mut Culprit, unproven: Unproven, things: &str) -> Option<String> {
-    findings::fit(&mut culprit.culprits, culprit.share);
-    findings::rank(&mut culprit.culprits);
-    let explained: f64 = culprit.culprits.iter().map(|below| below.share).sum();
-    let what = if culprit.culprits.is_empty() { "It" } else { "The rest" };
-    Remainder::of(culprit.share, explained, unproven).map(|rest| rest.words(what, things))
+/// Fits and ranks the culprits of a level that set out to explain `share` of the slowdown, and says
+/// why they explain too little of it, if they do.
+fn settle(level: Level, share: f64, mut culprits: Vec<Culprit>, unproven: Unproven) -> Findings {
+    findings::fit(&mut culprits, share);
+    findings::rank(&mut culprits);
+    let stopped = rest::of_sum(level, share, &culprits, unproven).map(Stopped::Rest);
+    Findings { stopped, ..culprits.into() }
 }

@@ -14,33 +14,36 @@ mod inside;
 mod named;
 mod object;
 mod proof;
-mod remainder;
+
 mod suspects;
 mod totals;
 
-pub use ends::Ends;
+pub use ends::CompileEnds;
 pub use files::warn_of_unmade;
 use perfsect_model::{
     Digest, Sides,
     breakdown::Breakdown,
     build::Unit,
-    finding::{Culprit, Report},
+    finding::{Culprit, Findings},
     task::Compile,
 };
 pub use proof::prove;
-pub use suspects::{MOST_NAMED, Suspect};
+pub use suspects::{GrownPart, MAX_NAMED};
 
-use crate::farm::lab::{Done, Lab, Trouble};
+use crate::{
+    farm::lab::{Done, Lab, Trouble},
+    shared::answer::Answer,
+};
 
 /// A noisy survey is repeated up to this often, while it has cost less than this many seconds.
-const MOST_SURVEYS: u64 = 3;
+const MAX_SURVEYS: u64 = 3;
 const SURVEY_SECONDS: f64 = 4.0;
 
 /// One file's compile on each side. None where a side has no such file.
-pub type Pair<'a> = Sides<Option<&'a Compile>>;
+pub type FilePair<'a> = Sides<Option<&'a Compile>>;
 
-/// A culprit, and the compiles that it was proven in.
-type Case<'a> = (Vec<Pair<'a>>, Culprit);
+/// What the object level found, and for each of its culprits the compiles that it was proven in.
+type FoundFiles<'a> = (Findings, Vec<Vec<FilePair<'a>>>);
 
 /// A cost of compiling, of which more is worse.
 pub trait CompileMetric: Sized {
@@ -56,13 +59,13 @@ pub trait CompileMetric: Sized {
 
     /// The metric of one file on each side; zero where there is no compile. `coin` is fresh for
     /// each pair, and decides the order where that matters.
-    async fn totals(lab: &Lab, pair: Pair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble>;
+    async fn totals(lab: &Lab, pair: FilePair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble>;
 
     /// The same for two states of a history, where the metric is relative to the file's `ends`.
     async fn totals_between(
         lab: &Lab,
-        pair: Pair<'_>,
-        _ends: Pair<'_>,
+        pair: FilePair<'_>,
+        _ends: FilePair<'_>,
         coin: u64,
     ) -> Result<Done<Sides<f64>>, Trouble> {
         Self::totals(lab, pair, coin).await
@@ -72,7 +75,7 @@ pub trait CompileMetric: Sized {
     /// The parts that answer to `named` are listed however small, and others may then be left out.
     async fn breakdowns(
         lab: &Lab,
-        pair: Pair<'_>,
+        pair: FilePair<'_>,
         named: Option<&str>,
         coin: u64,
     ) -> Result<Done<Sides<Breakdown>>, Trouble>;
@@ -80,18 +83,25 @@ pub trait CompileMetric: Sized {
     /// Adds to a culprit at the pass level, once all levels are proven. `files` are the compiles
     /// that it was proven in, and `function` is the symbol of the culprit above it, if it has one.
     async fn elaborate(
-        _ends: &Ends<'_, Self>,
-        _files: &[Pair<'_>],
+        _ends: &CompileEnds<'_, Self>,
+        _files: &[FilePair<'_>],
         _function: Option<&str>,
         _pass: &mut Culprit,
     ) {
     }
 
     /// Adds to a culprit function after its passes, or where it has none.
-    async fn trace_back(_ends: &Ends<'_, Self>, _file: Pair<'_>, _function: &mut Culprit) {}
+    async fn trace_back(
+        _ends: &CompileEnds<'_, Self>,
+        _file: FilePair<'_>,
+        _function: &mut Culprit,
+    ) {
+    }
 
-    /// Adds to the report last of all, whatever its verdict. These are the outermost ends.
-    async fn conclude(_ends: &Ends<'_, Self>, _report: &mut Report) {}
+    /// Has the last word on an answer, whatever its verdict. These are the outermost ends.
+    async fn conclude(_ends: &CompileEnds<'_, Self>, answer: Answer) -> Answer {
+        answer
+    }
 }
 
 /// Several replies as one, which counts as the first one's worker's.

@@ -4,71 +4,68 @@
 use futures::future;
 use perfsect_model::{
     Activity, Side, Sides,
-    finding::{Culprit, Report},
+    finding::{Detail, Effect, Findings, Proof, Stopped},
     spec::Level,
 };
 use perfsect_search::Interval;
 
 use super::{
-    Case, CompileMetric, Ends, MOST_NAMED, Pair, files::Key, fresh_coin, inside::Within,
-    proof::Proof,
+    CompileEnds, CompileMetric, FilePair, FoundFiles, MAX_NAMED, files::CompileKey, fresh_coin,
+    inside::Within, proof::Added,
 };
 use crate::{farm::lab::Trouble, shared::findings};
 
-pub async fn cases<'e, M: CompileMetric>(
-    ends: &'e Ends<'e, M>,
+pub async fn search<'e, M: CompileMetric>(
+    ends: &'e CompileEnds<'e, M>,
     name: &str,
-    report: &mut Report,
-) -> Result<Vec<Case<'e>>, Trouble> {
+) -> Result<FoundFiles<'e>, Trouble> {
     let (homes, whole) = (homes(ends, name).await?, ends.whole());
     ends.timing.lab.enter(Level::Function);
-    let mut cases = Vec::new();
+    let (mut found, mut compiles) = (Findings::default(), Vec::new());
     for &(key, pair) in &homes {
         let parts = match Within::new(ends, vec![pair]).find_parts().await {
             Ok((parts, _)) if parts.is_empty() => continue,
             Ok((parts, _)) => parts,
             Err(trouble) => {
-                report.stopped = Some(ends.timing.why_no_reply(trouble));
+                found.stopped = Some(ends.timing.why_no_reply(trouble));
                 continue;
             }
         };
         // The file is only where the function is, so it has the function's figures.
-        let sum = |of: &dyn Fn(&Culprit) -> f64| parts.iter().map(of).sum::<f64>();
-        let added = |ratio: f64| (ratio - 1.0) * whole.0.good;
-        let added = Interval {
-            estimate: sum(&|part| added(part.effect.ratio)),
-            low: sum(&|part| added(part.effect.low)),
-            high: sum(&|part| added(part.effect.high)),
+        let sum = |of: fn(Effect) -> f64| {
+            let effects = parts.iter().map(|part| part.proof.flattened().effect);
+            effects.map(|effect| (of(effect) - 1.0) * whole.0.good).sum()
         };
-        let proof = Proof { added, amounts: ends.amounts_of(pair) };
-        let mut file = whole.culprit(Level::Object, key.name.clone(), &proof);
+        let added =
+            Interval { estimate: sum(|e| e.ratio), low: sum(|e| e.low), high: sum(|e| e.high) };
+        let added = Added { added, amounts: ends.amounts_of(pair) };
+        let mut file = whole.culprit(Detail::Object, key.name.clone(), &added);
+        file.proof = Proof::Implied { by: Level::Function, intervals: file.proof.flattened() };
         if ends.reaches(Level::Function) {
             file.culprits = parts;
             findings::rank(&mut file.culprits);
         }
-        cases.push((vec![pair], file));
+        found.culprits.push(file);
+        compiles.push(vec![pair]);
     }
-    if cases.is_empty() && report.stopped.is_none() {
-        report.stopped = Some(match homes.is_empty() {
-            true => format!(
-                "Nothing was measured for a function `{name}`. Check the name, or search without \
-                 --from."
-            ),
-            false => format!("No function `{name}` is proven worse. Search without --from."),
+    if found.culprits.is_empty() {
+        found.stopped.get_or_insert(match homes.is_empty() {
+            true => Stopped::NamedNotFound(name.into()),
+            false => Stopped::NamedNotWorse(name.into()),
         });
     }
-    Ok(cases)
+    Ok((found, compiles))
 }
 
 /// The files whose bad side has the function, by what it adds there. The objects would not tell,
 /// since a function costs its compile something even where it ends up inlined.
 async fn homes<'e, M: CompileMetric>(
-    ends: &'e Ends<'e, M>,
+    ends: &'e CompileEnds<'e, M>,
     name: &str,
-) -> Result<Vec<(&'e Key, Pair<'e>)>, Trouble> {
+) -> Result<Vec<(&'e CompileKey, FilePair<'e>)>, Trouble> {
     let timing = &ends.timing;
     timing.lab.report(Activity::Profiling, None);
-    let look = async |(index, (key, _)): (usize, (&'e Key, _))| {
+    let look = async |(index, (key, _)): (usize, (&'e CompileKey, _))| {
         let pair = ends.pair(key);
         let coin = fresh_coin(timing.spec.seed, ("home", index));
         let seen = M::breakdowns(timing.lab, pair, Some(name), coin).await?.reply;
@@ -81,5 +78,5 @@ async fn homes<'e, M: CompileMetric>(
     let homes = future::try_join_all(files.enumerate().map(look)).await?;
     let mut homes = Vec::from_iter(homes.into_iter().flatten());
     homes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    Ok(homes.into_iter().take(MOST_NAMED).map(|(_, key, pair)| (key, pair)).collect())
+    Ok(homes.into_iter().take(MAX_NAMED).map(|(_, key, pair)| (key, pair)).collect())
 }

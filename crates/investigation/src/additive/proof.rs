@@ -1,15 +1,14 @@
-//! Proves by fresh pairs that suspects add what a survey says, and words that as culprits.
+//! Proves by fresh pairs that suspects add what a survey says, and makes culprits of them.
 
 use futures::{StreamExt, stream};
 use perfsect_model::{
     Activity, Sides,
-    finding::{Culprit, Effect},
-    spec::Level,
+    finding::{Amount, Culprit, Detail, Effect, Intervals, Proof},
 };
 use perfsect_search::{Interval, Layouts, Noise};
 use perfsect_stats::Series;
 
-use super::{fresh_coin, suspects::Suspect};
+use super::{fresh_coin, suspects::GrownPart};
 use crate::{
     farm::{
         lab::{Done, Trouble},
@@ -19,7 +18,7 @@ use crate::{
 };
 
 /// A suspect that is not proven by then is let go.
-const MOST_PAIRS: u32 = 60;
+const MAX_PAIRS: u32 = 60;
 
 /// From this many pairs on, one whose estimate is too low is let go.
 const FEWEST_PAIRS: usize = 5;
@@ -28,8 +27,9 @@ const FEWEST_PAIRS: usize = 5;
 /// is right.
 const PROVEN_PART: f64 = 0.5;
 
+/// What a suspect is proven to add.
 #[derive(Clone, Copy)]
-pub struct Proof {
+pub struct Added {
     /// In the metric's own unit, beyond what is usual.
     pub added: Interval,
     pub amounts: Sides<f64>,
@@ -38,15 +38,15 @@ pub struct Proof {
 /// A proof or None for each suspect. `look` gives the amounts of all of them in one fresh pair.
 pub async fn prove(
     timing: &Timing<'_>,
-    suspects: &[Suspect],
+    suspects: &[GrownPart],
     look: impl AsyncFn(u64) -> Result<Done<Vec<Sides<f64>>>, Trouble>,
-) -> Result<Vec<Option<Proof>>, Trouble> {
+) -> Result<Vec<Option<Added>>, Trouble> {
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
     let settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
     let alpha = settings.alpha / suspects.len() as f64;
-    let count = if timing.noise == Noise::Exact { 1 } else { MOST_PAIRS };
+    let count = if timing.noise == Noise::Exact { 1 } else { MAX_PAIRS };
     let mut looks = stream::iter(0..count)
         .map(|number| look(fresh_coin(settings.seed, number)))
         .buffered(timing.lab.capacity());
@@ -63,7 +63,7 @@ pub async fn prove(
             let least = PROVEN_PART * suspect.threshold;
             let added = series.is_above(least, alpha).then(|| series.interval(alpha)).flatten();
             let amounts = findings::medians(seen.iter().map(|amounts| amounts[index]));
-            proofs[index] = added.map(|added| Proof { added, amounts });
+            proofs[index] = added.map(|added| Added { added, amounts });
             let is_low = series.estimate().is_some_and(|estimate| estimate.value <= least);
             added.is_none() && !(is_low && series.len() >= FEWEST_PAIRS)
         });
@@ -81,7 +81,7 @@ impl Whole {
     }
 
     /// Its effects are on the whole build, as for any other metric.
-    pub fn culprit(self, level: Level, name: String, proof: &Proof) -> Culprit {
+    pub fn culprit(self, detail: impl Into<Detail>, name: String, proof: &Added) -> Culprit {
         let (Sides { good, bad }, Interval { estimate, low, high }) = (self.0, proof.added);
         let effect = |ratio: &dyn Fn(f64) -> f64| Effect {
             ratio: ratio(estimate),
@@ -90,8 +90,11 @@ impl Whole {
         };
         let with = effect(&|added| (good + added) / good);
         let without = effect(&|added| bad / (bad - added).max(good));
-        let mut culprit = Culprit::new(level, name, estimate / self.added(), with, without);
-        (culprit.amounts, culprit.added) = (Some(proof.amounts), Some(estimate));
-        culprit
+        let intervals = Intervals { effect: with, removed: without, layout_range: None };
+        let amount = Some(Amount { sides: proof.amounts, added: estimate });
+        Culprit {
+            amount,
+            ..Culprit::new(detail, name, estimate / self.added(), Proof::Proven(intervals))
+        }
     }
 }

@@ -7,13 +7,13 @@ use perfsect_model::Sides;
 const SMALLEST_SHARE: f64 = 0.1;
 
 /// The most parts of one whole that are named.
-pub const MOST_NAMED: usize = 10;
+pub const MAX_NAMED: usize = 10;
 
 /// Parts are uniformly worse if at least this many of them are worse.
 const NEARLY_ALL: f64 = 0.75;
 
 #[derive(Clone, Debug)]
-pub struct Suspect {
+pub struct GrownPart {
     pub index: usize,
     /// What it must add to be a culprit.
     pub threshold: f64,
@@ -26,7 +26,7 @@ pub struct Suspect {
     inherited: f64,
 }
 
-impl Suspect {
+impl GrownPart {
     /// One that has no siblings.
     pub fn plain(threshold: f64) -> Self {
         Self { index: 0, threshold, usual: 0.0, evidence: 0.0, inherited: 0.0 }
@@ -43,13 +43,13 @@ impl Suspect {
 }
 
 /// The suspects among parts that together add about `added`, by what each adds, most first.
-pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<Suspect> {
+pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<GrownPart> {
     let least = if is_exact { 0.0 } else { SMALLEST_SHARE * added };
     let grown = (0..amounts.len()).filter(|i| amounts[*i].bad - amounts[*i].good > least.max(0.0));
     let (ratios, all): (_, f64) = (Ratios::of(amounts), amounts.iter().map(|a| a.good).sum());
     let gone: f64 = amounts.iter().filter(|a| a.bad == 0.0).map(|a| a.good).sum();
     let suspect = |index: usize| {
-        let mut suspect = Suspect { index, ..Suspect::plain(least) };
+        let mut suspect = GrownPart { index, ..GrownPart::plain(least) };
         if !is_exact {
             let usual = ratios.median_without(amounts[index]);
             suspect.usual = usual.map_or(0.0, |ratio| (ratio - 1.0).max(0.0));
@@ -62,9 +62,9 @@ pub fn among(amounts: &[Sides<f64>], added: f64, is_exact: bool) -> Vec<Suspect>
         }
         (suspect.added(amounts[index]) > suspect.threshold).then_some(suspect)
     };
-    let mut suspects: Vec<Suspect> = grown.filter_map(suspect).collect();
+    let mut suspects: Vec<GrownPart> = grown.filter_map(suspect).collect();
     suspects.sort_by(|a, b| b.added(amounts[b.index]).total_cmp(&a.added(amounts[a.index])));
-    suspects.truncate(MOST_NAMED);
+    suspects.truncate(MAX_NAMED);
     suspects
 }
 

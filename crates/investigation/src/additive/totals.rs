@@ -12,8 +12,8 @@ use perfsect_model::{Digest, Side, Sides, task::Measured};
 use perfsect_search::Request;
 
 use super::{
-    CompileMetric, MOST_SURVEYS, Pair, SURVEY_SECONDS,
-    files::{Files, Key},
+    CompileMetric, FilePair, MAX_SURVEYS, SURVEY_SECONDS,
+    files::{BuildCompiles, CompileKey},
     fresh_coin, gathered,
 };
 use crate::{
@@ -27,17 +27,17 @@ use crate::{
 /// In a larger build, a noisy pair is this many files, drawn anew each time.
 const DRAWN_FILES: usize = 16;
 
-/// The metric of each file at both ends, from a glance that proves nothing.
-pub struct Weights(BTreeMap<Key, Sides<f64>>);
+/// The metric of each file at both ends, from a quick look that proves nothing.
+pub struct Weights(BTreeMap<CompileKey, Sides<f64>>);
 
 impl Weights {
     pub async fn survey<M: CompileMetric>(
         timing: &Timing<'_>,
-        files: Sides<&Files>,
+        files: Sides<&BuildCompiles>,
     ) -> Result<Self, Trouble> {
         let keys = keys(files);
         let (mut rounds, mut seconds) = (Vec::new(), 0.0);
-        for round in 0..if M::IS_EXACT { 1 } else { MOST_SURVEYS } {
+        for round in 0..if M::IS_EXACT { 1 } else { MAX_SURVEYS } {
             let done =
                 look::<M>(timing.lab, files, files, &keys, fresh_coin(timing.spec.seed, round))
                     .await?;
@@ -51,7 +51,7 @@ impl Weights {
         Ok(Self(keys.iter().enumerate().map(|(i, key)| ((*key).clone(), typical(i))).collect()))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Sides<f64>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&CompileKey, &Sides<f64>)> {
         self.0.iter()
     }
 
@@ -63,11 +63,11 @@ impl Weights {
     /// of all. They are evenly spaced along the files' weights from a random start (Madow, 1949),
     /// so a heavy file is always in. Each pair draws anew, which makes the error of drawing part of
     /// the noise that the statistics see.
-    fn draw<'k>(&self, keys: &[&'k Key], coin: u64) -> Vec<(&'k Key, f64)> {
-        let weight = |key: &Key| self.0.get(key).map(|amounts| amounts.good + amounts.bad);
+    fn draw<'k>(&self, keys: &[&'k CompileKey], coin: u64) -> Vec<(&'k CompileKey, f64)> {
+        let weight = |key: &CompileKey| self.0.get(key).map(|amounts| amounts.good + amounts.bad);
         let stride = keys.iter().filter_map(|key| weight(key)).sum::<f64>() / DRAWN_FILES as f64;
         let mut reached = coin as f64 / u64::MAX as f64;
-        let mut pick = |key: &'k Key| {
+        let mut pick = |key: &'k CompileKey| {
             // Nothing is known of a file that neither end has.
             let chance = weight(key).map_or(1.0, |weight| (weight / stride).min(1.0));
             let before = reached;
@@ -81,22 +81,22 @@ impl Weights {
 /// The pairs of each file that comparing the whole builds took. They had no part in nominating it,
 /// so they also serve to prove it.
 #[derive(Default)]
-pub struct Spare(RefCell<BTreeMap<Key, VecDeque<Done<Sides<f64>>>>>);
+pub struct Spare(RefCell<BTreeMap<CompileKey, VecDeque<Done<Sides<f64>>>>>);
 
 impl Spare {
-    pub fn take(&self, key: &Key) -> Option<Done<Sides<f64>>> {
+    pub fn take(&self, key: &CompileKey) -> Option<Done<Sides<f64>>> {
         self.0.borrow_mut().get_mut(key)?.pop_front()
     }
 
-    fn keep(&self, key: &Key, pair: Done<Sides<f64>>) {
+    fn keep(&self, key: &CompileKey, pair: Done<Sides<f64>>) {
         self.0.borrow_mut().entry(key.clone()).or_default().push_back(pair);
     }
 }
 
 /// All compiles of one state, as a variant to measure.
-pub struct Compiles<M> {
-    files: Rc<Files>,
-    ends: Sides<Rc<Files>>,
+pub struct StateCompiles<M> {
+    files: Rc<BuildCompiles>,
+    ends: Sides<Rc<BuildCompiles>>,
     weights: Rc<Weights>,
     build_seconds: f64,
     /// Where to keep the pairs, if this is an end.
@@ -104,10 +104,10 @@ pub struct Compiles<M> {
     metric: PhantomData<M>,
 }
 
-impl<M> Compiles<M> {
+impl<M> StateCompiles<M> {
     pub fn new(
-        files: Rc<Files>,
-        ends: Sides<Rc<Files>>,
+        files: Rc<BuildCompiles>,
+        ends: Sides<Rc<BuildCompiles>>,
         weights: Rc<Weights>,
         build_seconds: f64,
     ) -> Self {
@@ -115,7 +115,7 @@ impl<M> Compiles<M> {
     }
 }
 
-impl<M: CompileMetric> Measurable for Compiles<M> {
+impl<M: CompileMetric> Measurable for StateCompiles<M> {
     fn identity(&self) -> Digest {
         Digest::of_value(&Vec::from_iter(self.files.iter().map(|(_, compile)| compile)))
     }
@@ -156,7 +156,7 @@ impl<M: CompileMetric> Measurable for Compiles<M> {
     }
 }
 
-fn keys(files: Sides<&Files>) -> Vec<&Key> {
+fn keys(files: Sides<&BuildCompiles>) -> Vec<&CompileKey> {
     let keys = files.good.iter().chain(files.bad.iter()).map(|(key, _)| key);
     Vec::from_iter(BTreeSet::from_iter(keys))
 }
@@ -164,13 +164,14 @@ fn keys(files: Sides<&Files>) -> Vec<&Key> {
 /// One pair of each of these files, all at once.
 async fn look<M: CompileMetric>(
     lab: &Lab,
-    files: Sides<&Files>,
-    ends: Sides<&Files>,
-    keys: &[&Key],
+    files: Sides<&BuildCompiles>,
+    ends: Sides<&BuildCompiles>,
+    keys: &[&CompileKey],
     coin: u64,
 ) -> Result<Done<Vec<Sides<f64>>>, Trouble> {
-    let one = async |(index, key): (usize, &&Key)| {
-        let (pair, coin): (Pair, _) = (files.map(|files| files.get(key)), fresh_coin(coin, index));
+    let one = async |(index, key): (usize, &&CompileKey)| {
+        let (pair, coin): (FilePair, _) =
+            (files.map(|files| files.get(key)), fresh_coin(coin, index));
         // A file that a commit leaves alone would only add noise.
         if !M::IS_EXACT
             && !pair.map(|side| side.map(|task| (task.recipe, &task.tools.compiler))).differ()
@@ -196,9 +197,9 @@ mod tests {
                 bad: if place == 100 { 400.0 } else { good * (1.0 + (place % 3) as f64) },
             }
         };
-        let key = |place| Key { name: "a.c".into(), place };
+        let key = |place| CompileKey { name: "a.c".into(), place };
         let weights = Weights((0..300).map(|place| (key(place), amounts(place))).collect());
-        let keys: Vec<&Key> = weights.0.keys().collect();
+        let keys: Vec<&CompileKey> = weights.0.keys().collect();
         let mut mean = 0.0;
         for round in 0..1000 {
             let drawn = weights.draw(&keys, fresh_coin(1, round));

@@ -2,7 +2,7 @@
 
 use perfsect_model::task::{Breakage, Fault};
 
-use crate::{Stop, farm::lab::Trouble};
+use crate::farm::{Stop, lab::Trouble};
 
 /// `end` names what broke, as in "the bad side (clang-19)".
 pub fn explain(end: &str, trouble: Trouble) -> Stop {

@@ -4,18 +4,16 @@ use std::{collections::BTreeMap, time::Duration};
 
 use perfsect_model::{
     Activity, Side, Sides,
-    build::Build,
+    build::{Build, Unit},
+    finding::{Doubt, UnfaithfulReplay, Warning},
     spec::{Bisect, Compiler, Metric, Source, Spec},
-    task::{Capture, Opened, Probe, Program, Setup, Sharing, Spread, Tools, Usage},
+    task::{Capture, CheckReplay, Opened, Probe, Program, Setup, Sharing, Spread, Tools, Usage},
 };
 
-use crate::{
-    Stop,
-    farm::{
-        advice,
-        lab::{Done, Lab, Trouble, on_both},
-        timing::warn_of_chance,
-    },
+use crate::farm::{
+    Stop, advice,
+    lab::{Done, Lab, Trouble, on_both},
+    timing::warn_of_chance,
 };
 
 /// Without `--timeout`, the bad end may take this many times as long as the good one, and a variant
@@ -41,6 +39,8 @@ pub struct Tried {
     pub decoys: Sides<BTreeMap<String, String>>,
     /// How long one run of each end takes, if they ran.
     pub pair: Option<Duration>,
+    /// Why the verdict cannot be `no-change`, whatever is measured.
+    pub doubt: Option<Doubt>,
 }
 
 /// Whether the bad end must print what the good one does.
@@ -75,15 +75,24 @@ impl End {
         };
         let Done { reply: build, seconds, .. } = self::capture(lab, capture.clone()).await?;
         for name in &build.origins.disclosed {
-            lab.warn(format!(
-                "The build puts the value of {name} into its own commands or files. If that is a \
-                 secret, keep the state and the evidence as private as the program."
-            ));
+            lab.warn(Warning::SecretDisclosed(name.clone()));
         }
         Ok((
             Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
             seconds,
         ))
+    }
+
+    /// How an unchanged replay of a unit's compile differs from what the build gave, if it does.
+    pub async fn check_replay(
+        &self,
+        lab: &Lab,
+        unit: &Unit,
+    ) -> Result<Option<UnfaithfulReplay>, Trouble> {
+        let Some(recipe) = unit.recipe else { return Ok(None) };
+        let task = CheckReplay { recipe, tools: self.tools.clone(), built: unit.object };
+        let difference = lab.run(task).await?;
+        Ok(difference.map(|difference| UnfaithfulReplay { unit: unit.name.clone(), difference }))
     }
 }
 
@@ -142,11 +151,7 @@ pub async fn try_out(
     if outputs == Outputs::MayDiffer {
         expected.output = None;
     } else if expected.output.is_none() && benchmark.check.is_none() {
-        lab.warn(
-            "The benchmark prints something else on each run, so only its exit status shows that \
-             a variant is correct. Give --check to check more."
-                .into(),
-        );
+        lab.warn(Warning::OutputVaries);
     }
     (setup.expected, setup.processes) = (Some(expected), good.usage.processes);
     setup.timeout = limit(BAD_END_PATIENCE, good.duration);
@@ -158,17 +163,18 @@ pub async fn try_out(
     if benchmark.metric != Metric::PassFail {
         setup.timeout = limit(VARIANT_PATIENCE, good.duration.max(bad.duration));
     }
-    provide_for(lab, &mut setup, Sides { good: good.usage, bad: bad.usage });
+    let doubt = provide_for(lab, &mut setup, Sides { good: good.usage, bad: bad.usage });
     let exact = benchmark.metric == Metric::Size || good.exact && bad.exact;
     // A bad end that hung or crashed may not have shown its files.
     let bad_opened = bad.opened.or_else(|| good.opened.clone());
     let opened = good.opened.zip(bad_opened).map(|(good, bad)| Sides { good, bad });
     let decoys = Sides { good: good.decoys, bad: bad.decoys };
-    Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration) })
+    Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration), doubt })
 }
 
 /// Every variant gets what either end needs, so that one which has lost its threads loses time.
-fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) {
+/// Where no worker has that many cores, it may not, and that is the doubt.
+fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) -> Option<Doubt> {
     let cores = *setup.benchmark.cores.get_or_insert(good.cores.max(bad.cores));
     setup.processes = good.processes.max(bad.processes);
     setup.sharing = match (&setup.benchmark.metric, good.sharing, bad.sharing) {
@@ -183,18 +189,11 @@ fn provide_for(lab: &Lab, setup: &mut Setup, Sides { good, bad }: Sides<Usage>) 
         () if at_once > 1 && cores > 1 => Spread::Cores,
         () => Spread::Nowhere,
     };
-    if at_once > cpus && matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
-        lab.warn(format!(
-            "The benchmark runs {at_once} threads or processes at once, and the largest worker has \
-             cores for {cpus}. The result may not hold on a machine with more."
-        ));
-        if bad.at_once < good.at_once {
-            lab.doubt(format!(
-                "the bad side runs fewer threads at once, which costs nothing on {cpus} CPUs. Use \
-                 a worker with more, or give --cores {cpus} if that is where it is to run."
-            ));
-        }
+    if at_once <= cpus || !matches!(setup.benchmark.metric, Metric::Wall | Metric::Output(_)) {
+        return None;
     }
+    lab.warn(Warning::TooFewCores { at_once, cpus });
+    (bad.at_once < good.at_once).then_some(Doubt::FewerThreads { cpus })
 }
 
 impl Tried {
@@ -203,7 +202,7 @@ impl Tried {
         let mut setup =
             Setup { sharing: Sharing::Nothing, ..Setup::new(&spec.benchmark, spec.budget) };
         setup.benchmark.cores = Some(1);
-        Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None }
+        Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None, doubt: None }
     }
 
     /// The programs and libraries of its tree that an end used.

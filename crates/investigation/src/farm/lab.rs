@@ -5,20 +5,20 @@
 //! the evidence for what they know is still gathered.
 
 use std::{
-    cell::RefCell, collections::BTreeMap, fmt, future::poll_fn, mem, pin::pin, rc::Rc,
-    time::Duration,
+    cell::RefCell, collections::BTreeMap, future::poll_fn, mem, pin::pin, rc::Rc, time::Duration,
 };
 
 use futures::channel::oneshot;
 use perfsect_model::{
     Activity, Digest, Event, Progress, Side, Sides,
-    finding::Cost,
+    finding::{BrokenTask, Cost, Halt, NoReply, Warning},
     spec::{Level, Spec},
     task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
     trace::Trace,
 };
 
-use crate::{Capacity, Checkpoint, Command, Input, Ticket};
+use super::protocol::{Capacity, Command, Input, Ticket};
+use crate::shared::checkpoint::Checkpoint;
 
 /// Progress within one activity is reported no more often than this.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -27,34 +27,13 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const TIME_FOR_EVIDENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Lab(Rc<RefCell<State>>);
+pub struct Lab(Rc<RefCell<LabState>>);
 
 /// Why a task gave no reply.
 #[derive(Clone, Debug)]
 pub enum Trouble {
     Broken(Breakage),
     Halted,
-}
-
-#[derive(Clone, Debug)]
-pub enum Halt {
-    OutOfTime(Duration),
-    Interrupted,
-    Failed(String),
-}
-
-impl fmt::Display for Halt {
-    /// A clause that opens a sentence.
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::OutOfTime(budget) => {
-                let whole = Duration::from_millis(budget.as_millis() as u64);
-                write!(f, "The budget of {} ran out", humantime::format_duration(whole))
-            }
-            Self::Interrupted => f.write_str("It was interrupted"),
-            Self::Failed(why) => write!(f, "The farm failed ({why})"),
-        }
-    }
 }
 
 /// A reply, and where and how fast it was made.
@@ -66,10 +45,10 @@ pub struct Done<T> {
     pub seconds: f64,
 }
 
-type Outcome = Result<Done<Reply>, Breakage>;
+type TaskOutcome = Result<Done<Reply>, Breakage>;
 
 #[derive(Default)]
-struct State {
+struct LabState {
     now: Duration,
     budget: Duration,
     capacity: Capacity,
@@ -87,13 +66,11 @@ struct State {
     finished: bool,
     issued: u64,
     flights: BTreeMap<Ticket, Flight>,
-    shared: BTreeMap<Digest, Shared>,
+    shared: BTreeMap<Digest, SharedTask>,
     commands: Vec<Command>,
-    warnings: Vec<String>,
-    /// Why measurements that show no change would not be about all that was asked.
-    doubt: Option<String>,
+    warnings: Vec<Warning>,
     /// A warning about the present budget.
-    forecast: Option<String>,
+    forecast: Option<Warning>,
     progress: Progress,
     reported: Option<(Duration, Progress)>,
     trace: Trace,
@@ -109,17 +86,17 @@ enum Purpose {
 struct Flight {
     key: Option<Digest>,
     purpose: Purpose,
-    waiters: Vec<oneshot::Sender<Outcome>>,
+    waiters: Vec<oneshot::Sender<TaskOutcome>>,
 }
 
-enum Shared {
+enum SharedTask {
     Running(Ticket),
-    Known(Outcome),
+    Known(TaskOutcome),
 }
 
 impl Lab {
     pub fn new(budget: Duration) -> Self {
-        Self(Rc::new(RefCell::new(State { budget, ..State::default() })))
+        Self(Rc::new(RefCell::new(LabState { budget, ..LabState::default() })))
     }
 
     pub async fn run<T: Task>(&self, task: T) -> Result<T::Reply, Trouble> {
@@ -153,6 +130,17 @@ impl Lab {
 
     pub fn halt(&self) -> Option<Halt> {
         self.0.borrow().halt.clone()
+    }
+
+    /// Why a task gave no reply, with the first line of its output if it broke.
+    pub fn why_no_reply(&self, trouble: Trouble) -> NoReply {
+        match trouble {
+            Trouble::Broken(Breakage { what, log, .. }) => {
+                let error = log.lines().next().map(|line| line.trim().to_owned());
+                NoReply::Broken(BrokenTask { what, error })
+            }
+            Trouble::Halted => NoReply::Halted(self.halt().unwrap_or(Halt::Interrupted)),
+        }
     }
 
     /// How many runs of the benchmark to keep going. With no worker yet, one waits for the first.
@@ -216,27 +204,18 @@ impl Lab {
         state.budget.saturating_sub(state.now)
     }
 
-    pub fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: Warning) {
         self.0.borrow_mut().warn(warning);
     }
 
     /// Warns that the budget will not do. The result repeats that only if it comes true.
-    pub fn warn_of_budget(&self, warning: String) {
+    pub fn warn_of_budget(&self, warning: Warning) {
         let mut state = self.0.borrow_mut();
         state.commands.push(Command::Emit(Event::Warning(warning.clone())));
         state.forecast = Some(warning);
     }
 
-    /// Rules out the verdict `no-change`, for this reason.
-    pub fn doubt(&self, why: String) {
-        self.0.borrow_mut().doubt.get_or_insert(why);
-    }
-
-    pub fn take_doubt(&self) -> Option<String> {
-        self.0.borrow_mut().doubt.take()
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<Warning> {
         let state = self.0.borrow();
         let came_true = matches!(state.halt, Some(Halt::OutOfTime(_)));
         state.warnings.iter().chain(state.forecast.iter().filter(|_| came_true)).cloned().collect()
@@ -303,7 +282,7 @@ impl Lab {
             Input::Budget(_) | Input::Tick => {}
             Input::Fault(why) => state.stop(Halt::Failed(why)),
             Input::Interrupted => state.stop(Halt::Interrupted),
-            Input::Warning(warning) => state.warn(warning),
+            Input::Warning(warning) => state.warn(Warning::Text(warning)),
         }
         state.cancel_forbidden();
     }
@@ -323,8 +302,8 @@ impl Lab {
     }
 }
 
-impl State {
-    fn warn(&mut self, warning: String) {
+impl LabState {
+    fn warn(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning.clone());
             self.commands.push(Command::Emit(Event::Warning(warning)));
@@ -336,15 +315,15 @@ impl State {
     }
 
     /// The ticket to wait for, unless the waiter has its answer already.
-    fn start(&mut self, job: Job, waiter: oneshot::Sender<Outcome>) -> Option<Ticket> {
+    fn start(&mut self, job: Job, waiter: oneshot::Sender<TaskOutcome>) -> Option<Ticket> {
         let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
         match key.and_then(|key| self.shared.get(&key)) {
-            Some(Shared::Known(outcome)) => {
+            Some(SharedTask::Known(outcome)) => {
                 let _ = waiter.send(outcome.clone());
                 None
             }
             _ if !self.allows(self.purpose) => None,
-            Some(Shared::Running(ticket)) => {
+            Some(SharedTask::Running(ticket)) => {
                 let flight = self.flights.get_mut(ticket)?;
                 flight.purpose = flight.purpose.max(self.purpose);
                 flight.waiters.push(waiter);
@@ -353,7 +332,7 @@ impl State {
             None => {
                 self.issued += 1;
                 let ticket = Ticket(self.issued);
-                self.shared.extend(key.map(|key| (key, Shared::Running(ticket))));
+                self.shared.extend(key.map(|key| (key, SharedTask::Running(ticket))));
                 let flight = Flight { key, purpose: self.purpose, waiters: vec![waiter] };
                 self.flights.insert(ticket, flight);
                 self.commands.push(Command::Run(ticket, job));
@@ -375,7 +354,7 @@ impl State {
             let _ = waiter.send(outcome.clone());
             outcome.iter_mut().for_each(|done| done.seconds = 0.0);
         }
-        self.shared.extend(key.map(|key| (key, Shared::Known(outcome))));
+        self.shared.extend(key.map(|key| (key, SharedTask::Known(outcome))));
     }
 
     fn stop(&mut self, halt: Halt) {
@@ -413,7 +392,7 @@ impl State {
 struct Waiting<'a> {
     lab: &'a Lab,
     ticket: Option<Ticket>,
-    receiver: oneshot::Receiver<Outcome>,
+    receiver: oneshot::Receiver<TaskOutcome>,
 }
 
 impl Drop for Waiting<'_> {
@@ -452,13 +431,13 @@ mod tests {
     #[test]
     fn a_result_warns_of_the_budget_only_if_that_budget_ran_out() {
         let lab = Lab::new(BUDGET);
-        lab.warn_of_budget("early".into());
+        lab.warn_of_budget(Warning::Text("early".into()));
         assert!(lab.warnings().is_empty());
         lab.take(BUDGET, Input::Tick);
-        assert_eq!(lab.warnings(), ["early"]);
+        assert_eq!(lab.warnings(), [Warning::Text("early".into())]);
 
         let resumed = Lab::new(BUDGET);
-        resumed.warn_of_budget("early".into());
+        resumed.warn_of_budget(Warning::Text("early".into()));
         resumed.take(BUDGET / 2, Input::Budget(BUDGET * 2));
         resumed.take(BUDGET * 2, Input::Tick);
         assert!(resumed.warnings().is_empty());

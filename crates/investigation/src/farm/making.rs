@@ -1,11 +1,11 @@
-//! Makes the program that a blueprint describes.
+//! Makes the program that a link plan describes.
 
 use std::collections::BTreeMap;
 
 use perfsect_model::{
     Digest,
     build::Object,
-    experiment::{Blueprint, Making, PlannedLink},
+    experiment::{LinkPlan, Making, PlannedLink},
     task::{Layout, Rebuild, Relink, Tools},
 };
 
@@ -14,8 +14,8 @@ use crate::farm::{
     timing::Runnable,
 };
 
-pub async fn make(lab: &Lab, blueprint: Blueprint, layout: Layout) -> Result<Runnable, Trouble> {
-    let Blueprint { mut program, making } = blueprint;
+pub async fn make(lab: &Lab, link_plan: LinkPlan, layout: Layout) -> Result<Runnable, Trouble> {
+    let LinkPlan { mut program, making } = link_plan;
     match making {
         Making::Rebuild(task) => {
             // Only an object that is served can be padded.

@@ -5,6 +5,14 @@ pub mod ends;
 pub mod lab;
 pub mod linking;
 pub mod making;
-pub mod origins;
+pub mod protocol;
 pub mod timing;
 pub mod trace;
+
+/// Why an investigation ended before it had a verdict.
+pub enum Stop {
+    /// By a halt, which the lab has.
+    Halted,
+    /// The user must fix something, and this says what.
+    Failed(String),
+}

@@ -7,12 +7,12 @@ use perfsect_model::{
 };
 
 /// These keep result.json readable.
-const MOST_PAIRS: usize = 150;
-const MOST_MOMENTS: usize = 32;
-pub const MOST_SEARCHES: usize = 6;
+const MAX_PAIRS: usize = 150;
+const MAX_MOMENTS: usize = 32;
+pub const MAX_SEARCHES: usize = 6;
 
 pub fn pairs(values: &[Sides<f64>], higher_is_better: bool) -> Option<Pairs> {
-    let (count, stride) = (values.len(), values.len().div_ceil(MOST_PAIRS));
+    let (count, stride) = (values.len(), values.len().div_ceil(MAX_PAIRS));
     let of = |side| values.iter().step_by(stride).map(|pair| pair[side]).collect();
     (count > 0).then(|| Pairs { count, stride, values: Sides::from_fn(of), higher_is_better })
 }
@@ -33,7 +33,7 @@ impl Moments {
             return;
         }
         if self.changes.is_multiple_of(1 << self.halvings) {
-            if self.kept.len() == MOST_MOMENTS {
+            if self.kept.len() == MAX_MOMENTS {
                 self.kept = self.kept.iter().copied().step_by(2).collect();
                 self.halvings += 1;
             }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use perfsect_model::history::CommitId;
 
 /// The parents of the commits that only one end has. All others are ancestors of both.
-pub struct Graph<'a>(pub &'a BTreeMap<CommitId, Vec<CommitId>>);
+pub struct CommitGraph<'a>(pub &'a BTreeMap<CommitId, Vec<CommitId>>);
 
-impl<'a> Graph<'a> {
+impl<'a> CommitGraph<'a> {
     pub fn parents(&self, commit: &str) -> &'a [CommitId] {
         self.0.get(commit).map_or(&[], Vec::as_slice)
     }
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_line_follows_first_parents_and_a_branch_starts_where_it_left() {
         let parents = parents("ba cb xb yx zyc dc Mdz eM");
-        let graph = Graph(&parents);
+        let graph = CommitGraph(&parents);
         assert_eq!(graph.line("a", "a", "e").concat(), "abcdMe");
         assert_eq!(graph.branches("d", "M"), [["b", "x", "y", "z"]]);
         assert_eq!(graph.branches("c", "d"), [[""; 0]; 0]);
@@ -103,8 +103,8 @@ mod tests {
     #[test]
     fn a_good_end_that_is_off_the_first_parents_is_still_reached() {
         let merged = parents("da yx Mdy eM");
-        assert_eq!(Graph(&merged).line("x", "x", "e").concat(), "xyMe");
+        assert_eq!(CommitGraph(&merged).line("x", "x", "e").concat(), "xyMe");
         let diverged = parents("ga hg ba cb");
-        assert_eq!(Graph(&diverged).line("h", "a", "c").concat(), "hgabc");
+        assert_eq!(CommitGraph(&diverged).line("h", "a", "c").concat(), "hgabc");
     }
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use perfsect_model::trace::{self, Line};
 use perfsect_search::{Broken, Outcome, Request, RequestId};
 
-use super::states::State;
+use super::states::StateName;
 
-const MOST_STATES: usize = 100;
+const MAX_STATES: usize = 100;
 
 #[derive(Default)]
 pub struct Heights {
@@ -37,14 +37,14 @@ impl Heights {
     }
 
     /// `whole` is the log ratio of the line's end against its start.
-    pub fn line(&self, line: &[State], whole: f64) -> Line {
+    pub fn line(&self, line: &[StateName], whole: f64) -> Line {
         let mut ratios = BTreeMap::from_iter(self.broken.iter().map(|position| (*position, None)));
         let heights = self.heights(line.len() - 1, whole);
         ratios.extend(heights.into_iter().map(|(position, height)| (position, Some(height.exp()))));
         // Broken states go first where there are too many, and the ends never.
         let mut ratios = Vec::from_iter(ratios);
         ratios.sort_by_key(|(at, ratio)| (*at != 0 && *at != line.len() - 1, ratio.is_none()));
-        ratios.truncate(MOST_STATES);
+        ratios.truncate(MAX_STATES);
         ratios.sort_by_key(|(position, _)| *position);
         let state = |(position, ratio): (usize, _)| trace::State {
             position,

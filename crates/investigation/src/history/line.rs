@@ -20,16 +20,16 @@ use perfsect_search::{
 
 use super::{
     heights::Heights,
-    states::{State, States},
+    states::{StateName, States},
 };
 use crate::{
     farm::{
         ends::End,
         lab::{Trouble, on_both},
         timing::{Compared, Seen, Stake},
-        trace::MOST_SEARCHES,
+        trace::MAX_SEARCHES,
     },
-    questions::bisect::Levels,
+    levels::Levels,
 };
 
 /// A build that was started early goes on while it is among this many likely ones for each builder.
@@ -38,7 +38,7 @@ const STILL_LIKELY: usize = 4;
 pub struct Builder<'a, L: Levels> {
     states: &'a States<'a>,
     ends: &'a L,
-    built: RefCell<HashMap<State<'a>, Rc<L::Built>>>,
+    built: RefCell<HashMap<StateName<'a>, Rc<L::Built>>>,
     /// How many builds requests are waiting for.
     awaited: Cell<usize>,
 }
@@ -49,7 +49,7 @@ impl<'a, L: Levels> Builder<'a, L> {
     }
 
     /// Whether the end of a line shows a good part of a slowdown that its start lacks.
-    pub async fn compare(&self, line: &[State<'a>], expected: Interval) -> Compared {
+    pub async fn compare(&self, line: &[StateName<'a>], expected: Interval) -> Compared {
         let ends = Sides { good: line[0], bad: line[line.len() - 1] };
         let build = async |side, layout| self.variant(ends[side], layout).await;
         let stake = if line.len() == 2 { Stake::Claim } else { Stake::Steering };
@@ -57,15 +57,16 @@ impl<'a, L: Levels> Builder<'a, L> {
     }
 
     /// The comparison of two states that have been built.
-    pub async fn experiment(&self, span: Sides<State<'a>>) -> Option<Experiment> {
+    pub async fn experiment(&self, span: Sides<StateName<'a>>) -> Option<Experiment> {
         let built = on_both(async |side| self.build(span[side]).await).await.ok()?;
         self.ends.experiment(built.as_ref().map(|(built, _)| &**built))
     }
 
-    pub async fn search(&self, line: &[State<'a>], whole: Interval) -> HistoryConclusion {
+    pub async fn search(&self, line: &[StateName<'a>], whole: Interval) -> HistoryConclusion {
         let timing = self.ends.timing();
-        let weight = |step: &[State<'a>]| {
-            self.states.weight(self.states.change(Sides { good: step[0], bad: step[1] }))
+        let weight = |neighbours: &[StateName<'a>]| {
+            self.states
+                .weight(self.states.change(Sides { good: neighbours[0], bad: neighbours[1] }))
         };
         let prior: Vec<f64> = line.windows(2).map(weight).collect();
         let search = HistorySearch::with_prior(
@@ -76,7 +77,7 @@ impl<'a, L: Levels> Builder<'a, L> {
         let (changed, changes) = mpsc::unbounded();
         let search = RefCell::new(search);
         let heights = Heights::default();
-        let mut shared = Shared { search: &search, states: self.states, changed, heights };
+        let mut shared = SharedSearch { search: &search, states: self.states, changed, heights };
         let build = async |subset: &Subset, layout| self.variant(line[subset.len()], layout).await;
         let mut seen = Seen::default();
         let driven = timing.drive(&mut shared, &mut seen, &build, |_, _| false);
@@ -84,7 +85,7 @@ impl<'a, L: Levels> Builder<'a, L> {
         future::select(Box::pin(driven), Box::pin(self.build_ahead(line, &search, changes))).await;
         timing.lab.trace(|trace| {
             trace.lines.push(shared.heights.line(line, whole.estimate));
-            trace.lines.truncate(MOST_SEARCHES);
+            trace.lines.truncate(MAX_SEARCHES);
         });
         search.into_inner().conclusion()
     }
@@ -92,7 +93,7 @@ impl<'a, L: Levels> Builder<'a, L> {
     /// Never ends. Keeps all idle builders but one, which is left for measuring, on likely builds.
     async fn build_ahead(
         &self,
-        line: &[State<'a>],
+        line: &[StateName<'a>],
         search: &RefCell<HistorySearch>,
         mut changes: mpsc::UnboundedReceiver<()>,
     ) {
@@ -129,7 +130,7 @@ impl<'a, L: Levels> Builder<'a, L> {
         }
     }
 
-    async fn build(&self, state: State<'a>) -> Result<(Rc<L::Built>, f64), Trouble> {
+    async fn build(&self, state: StateName<'a>) -> Result<(Rc<L::Built>, f64), Trouble> {
         if let Some(built) = self.built.borrow().get(state) {
             return Ok((built.clone(), 0.0));
         }
@@ -141,7 +142,7 @@ impl<'a, L: Levels> Builder<'a, L> {
         Ok((built, making + building))
     }
 
-    async fn variant(&self, state: State<'a>, layout: Layout) -> Result<L::Variant, Trouble> {
+    async fn variant(&self, state: StateName<'a>, layout: Layout) -> Result<L::Variant, Trouble> {
         let awaiting = Awaiting::new(&self.awaited);
         let (built, seconds) = self.build(state).await?;
         drop(awaiting);
@@ -166,14 +167,14 @@ impl Drop for Awaiting<'_> {
 }
 
 /// The search as its driver sees it, while early builds report to it too.
-struct Shared<'s> {
+struct SharedSearch<'s> {
     search: &'s RefCell<HistorySearch>,
     states: &'s States<'s>,
     changed: mpsc::UnboundedSender<()>,
     heights: Heights,
 }
 
-impl Search for Shared<'_> {
+impl Search for SharedSearch<'_> {
     fn request(&mut self) -> Option<Request> {
         let mut search = self.search.borrow_mut();
         search.set_capacity(self.states.lab.builders());

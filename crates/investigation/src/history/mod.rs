@@ -2,31 +2,31 @@
 //!
 //! Each culprit and its parent then become the bad and the good side for the levels below.
 
+mod checkpoint;
 mod graph;
 mod heights;
 mod line;
+mod regressions;
 mod states;
-mod steps;
 
 use line::Builder;
 use perfsect_model::{
     Sides,
-    finding::{Culprit, Report},
+    finding::{CommitDetail, Culprit, Detail, Findings, Note, Stopped},
     history::History,
     spec::{Bisect, Level, Spec},
 };
-use states::{State, States};
-use steps::{Found, Steps};
+use regressions::{Regression, Regressions};
+use states::{StateName, States};
 
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         ends::Setting,
         lab::{Lab, on_both},
         timing::Slowdown,
     },
-    questions::bisect::Levels,
+    levels::Levels,
     shared::findings,
 };
 
@@ -53,39 +53,39 @@ pub async fn outset(
 }
 
 /// Finds the commits behind the slowdown between the ends, and goes on below each of them.
-pub async fn run(
+pub async fn search(
     ends: &impl Levels,
     bisect: &Bisect,
     history: &History,
     whole: Slowdown,
-    report: &mut Report,
-) {
-    let timing = ends.timing();
+) -> Findings {
+    let (timing, layout) = (ends.timing(), ends.is_only_layout());
     let states = States { lab: timing.lab, spec: timing.spec, bisect, history };
     timing.lab.enter(Level::Commit);
     let builder = Builder::new(&states, ends);
-    let mut steps = Steps { states: &states, builder, timing, report };
-    let found = steps.of(Found::whole(states.line(), whole), &[]).await;
-    let builder = steps.builder;
+    let mut regressions =
+        Regressions { states: &states, builder, timing, stopped: None, spread: false };
+    let found = regressions.of(Regression::whole(states.line(), whole), &[]).await;
+    let Regressions { builder, stopped, spread, .. } = regressions;
     // All are described before any is taken further, so that the budget cannot cost a description.
-    for step in &found {
-        let mut culprit = culprit(&states, step, report.layout).await;
-        culprit.experiments.extend(builder.experiment(step.span()).await);
-        report.culprits.push(culprit);
+    let mut culprits = Vec::new();
+    for regression in &found {
+        let experiments = Vec::from_iter(builder.experiment(regression.span()).await);
+        culprits.push(Culprit { layout, experiments, ..culprit(&states, regression).await });
     }
     if bisect.until > Level::Commit {
-        for (step, culprit) in found.iter().zip(&mut report.culprits) {
-            descend(&states, ends, step, report.layout, culprit).await;
+        for (regression, culprit) in found.iter().zip(&mut culprits) {
+            descend(&states, ends, regression, culprit).await;
         }
     }
-    findings::rank(&mut report.culprits);
-    report.unexplained = (1.0 - found.iter().map(|step| step.share).sum::<f64>()).max(0.0);
+    findings::rank(&mut culprits);
+    Findings { culprits, stopped, spread, layout, uniform: None }
 }
 
 /// Two states as the sides of a bisection without a history.
 async fn sides(
     states: &States<'_>,
-    span: Sides<State<'_>>,
+    span: Sides<StateName<'_>>,
 ) -> Result<(Sides<Setting>, Bisect), Stop> {
     let settings = on_both(async |side| {
         let name = format!("the {side} end ({})", states.short(span[side]));
@@ -102,80 +102,70 @@ async fn sides(
     Ok((settings, Bisect { compilers, history: None, build, run, from, until, gauge: None }))
 }
 
-async fn culprit<'a>(states: &States<'a>, step: &Found<'a>, is_layout: bool) -> Culprit {
-    let span = step.span();
-    let changes =
-        step.states.windows(2).map(|pair| states.change(Sides { good: pair[0], bad: pair[1] }));
+async fn culprit<'a>(states: &States<'a>, regression: &Regression<'a>) -> Culprit {
+    let span = regression.span();
+    let changes = regression
+        .states
+        .windows(2)
+        .map(|pair| states.change(Sides { good: pair[0], bad: pair[1] }));
     let mut range: Vec<String> = changes.map(str::to_owned).collect();
     let name =
         if range.len() == 1 { range.remove(0) } else { format!("{}..{}", span.good, span.bad) };
     states.lab.confirmed(Level::Commit, &name);
-    // Adding a commit to its parent and taking it away again are one comparison.
-    let effect = findings::effect(step.slowdown.interval);
-    let mut culprit = Culprit::new(Level::Commit, name, step.share, effect, effect);
-    culprit.layout_range = step.slowdown.layout_range.map(findings::ratios);
-    (culprit.layout, culprit.notes) = (is_layout, step.notes.clone());
-    culprit.between = Some(span.map(|state| states.short(state)));
+    let mut notes = regression.notes.clone();
     if !range.is_empty() {
-        let count = range.len();
-        culprit
-            .notes
-            .push(format!("It is one of these {count}; all but the last fail to build or run."));
+        notes.push(Note::OneOf(range.len()));
     } else if states.goes_back(span) {
-        culprit
-            .notes
-            .push("The good end has this commit, and the bad end is slower without it.".into());
+        notes.push(Note::OnlyInGoodEnd);
     }
-    (culprit.range, culprit.commit) = (range, states.describe(span, Vec::new()).await);
-    culprit
+    let between = Some(span.map(|state| states.short(state)));
+    let commit = states.describe(span, Vec::new()).await;
+    let detail = CommitDetail { between, commit, range, uniform: None };
+    Culprit { notes, ..Culprit::new(detail, name, regression.share, regression.slowdown.proof()) }
 }
 
-/// Runs the levels below between a step's two states.
+/// Runs the levels below between a regression's two states.
 async fn descend(
     states: &States<'_>,
     ends: &impl Levels,
-    step: &Found<'_>,
-    is_layout: bool,
+    regression: &Regression<'_>,
     culprit: &mut Culprit,
 ) {
-    let States { lab, spec, .. } = states;
-    let mut below = findings::blank(String::new(), spec);
-    below.layout = is_layout;
     let searched = async {
-        let (settings, between) = sides(states, step.span()).await?;
-        ends.between(&between, settings, step.slowdown, &mut below).await
+        let (settings, between) = sides(states, regression.span()).await?;
+        ends.between(&between, settings, regression.slowdown).await
     };
-    culprit.stopped = match searched.await {
-        Ok(()) => below.stopped,
-        Err(Stop::Failed(why)) => Some(why),
-        Err(Stop::Halted) => lab.halt().map(|halt| format!("{halt}.")),
+    let mut below = match searched.await {
+        Ok(below) => below,
+        Err(Stop::Failed(why)) => return culprit.stopped = Some(Stopped::StateFails(why)),
+        Err(Stop::Halted) => {
+            let halted = states.lab.halt().map(|halt| Stopped::Halted { halt, needs: None });
+            return culprit.stopped = halted;
+        }
     };
-    findings::scale(&mut below.culprits, step.share);
-    (culprit.culprits, culprit.layout) = (below.culprits, below.layout);
-    culprit.uniform = below.uniform;
-    let mut passes = Vec::new();
-    finish(states, &mut culprit.culprits, &mut passes);
-    if !passes.is_empty()
-        && let Some(commit) = states.describe(step.span(), passes).await
-    {
-        culprit.commit = Some(commit);
+    findings::scale(&mut below.culprits, regression.share);
+    if !states.can_blame_passes() && states.bisect.until > Level::Function {
+        stop_at_functions(&mut below.culprits);
     }
+    let all = below.culprits.iter().flat_map(Culprit::walk);
+    let passes = Vec::from_iter(all.filter(|c| c.level() == Level::Pass).map(|c| c.name.clone()));
+    if let Detail::Commit(detail) = &mut culprit.detail {
+        detail.uniform = below.uniform;
+        if !passes.is_empty() {
+            detail.commit =
+                states.describe(regression.span(), passes).await.or(detail.commit.take());
+        }
+    }
+    culprit.layout = below.layout;
+    culprit.set_below(below);
 }
 
-/// Collects the names of the culprit passes, and says why there are none where there can be none.
-fn finish(states: &States, culprits: &mut [Culprit], passes: &mut Vec<String>) {
+/// Says of each function that a change to the program has no pass to blame.
+fn stop_at_functions(culprits: &mut [Culprit]) {
     for culprit in culprits {
-        match culprit.level {
-            Level::Pass => passes.push(culprit.name.clone()),
-            Level::Function
-                if !states.can_blame_passes() && states.bisect.until > Level::Function =>
-            {
-                let why =
-                    "The commit changed the program and not its compiler, so no pass is to blame.";
-                culprit.stopped.get_or_insert(why.into());
-            }
-            _ => {}
+        if culprit.level() == Level::Function {
+            culprit.stopped.get_or_insert(Stopped::ProgramChanged);
         }
-        finish(states, &mut culprit.culprits, passes);
+        stop_at_functions(&mut culprit.culprits);
     }
 }

@@ -9,14 +9,14 @@ use perfsect_model::{
 };
 use perfsect_search::Span;
 
-use super::graph::Graph;
+use super::graph::CommitGraph;
 use crate::farm::{
     ends::{End, Setting},
     lab::{Lab, Trouble, on_both},
 };
 
 /// A commit's hash, or a release's name.
-pub type State<'a> = &'a str;
+pub type StateName<'a> = &'a str;
 
 pub struct States<'a> {
     pub lab: &'a Lab,
@@ -27,59 +27,65 @@ pub struct States<'a> {
 
 impl<'a> States<'a> {
     /// From the good end to the bad one.
-    pub fn line(&self) -> Vec<State<'a>> {
+    pub fn line(&self) -> Vec<StateName<'a>> {
         match self.history {
             History::Releases(releases) => releases.iter().map(|release| &*release.name).collect(),
-            History::Git(git) => Graph(&git.parents).line(&git.ends.good, &git.base, &git.ends.bad),
+            History::Git(git) => {
+                CommitGraph(&git.parents).line(&git.ends.good, &git.base, &git.ends.bad)
+            }
         }
     }
 
-    /// Whether the step between two neighbours takes a commit away, as it does on the way back from
+    /// Whether going from one neighbour to the other takes a commit away, as it does on the way back from
     /// a good end that the bad one does not descend from.
-    pub fn goes_back(&self, step: Sides<State>) -> bool {
+    pub fn goes_back(&self, neighbours: Sides<StateName>) -> bool {
         matches!(self.history, History::Git(git)
-            if Graph(&git.parents).parents(step.good).iter().any(|parent| parent == step.bad))
+            if CommitGraph(&git.parents).parents(neighbours.good).iter().any(|parent| parent == neighbours.bad))
     }
 
-    /// The commit or release that the step between two neighbours is about.
-    pub fn change(&self, step: Sides<State<'a>>) -> State<'a> {
-        if self.goes_back(step) { step.good } else { step.bad }
+    /// The commit or release that sets two neighbours apart.
+    pub fn change(&self, neighbours: Sides<StateName<'a>>) -> StateName<'a> {
+        if self.goes_back(neighbours) { neighbours.good } else { neighbours.bad }
     }
 
-    /// The state of a step that lacks its change.
-    pub fn older(&self, step: Sides<State<'a>>) -> State<'a> {
-        if self.goes_back(step) { step.bad } else { step.good }
+    /// Of two neighbours, the one that lacks their change.
+    pub fn older(&self, neighbours: Sides<StateName<'a>>) -> StateName<'a> {
+        if self.goes_back(neighbours) { neighbours.bad } else { neighbours.good }
     }
 
-    /// Whether a step of a branch only brings in what `mainlines` had before they merged it.
-    pub fn is_inherited(&self, step: Sides<State<'a>>, mainlines: &[State<'a>]) -> bool {
+    /// Whether two neighbours on a branch differ only by what `mainlines` had before they merged it.
+    pub fn is_inherited(
+        &self,
+        neighbours: Sides<StateName<'a>>,
+        mainlines: &[StateName<'a>],
+    ) -> bool {
         matches!(self.history, History::Git(git) if !mainlines.is_empty()
-            && Graph(&git.parents).is_inherited(self.change(step), mainlines))
+            && CommitGraph(&git.parents).is_inherited(self.change(neighbours), mainlines))
     }
 
     /// The later positions of a line that seem to take back a commit of the span.
-    pub fn reverts(&self, line: &[State<'a>], span: Span) -> Vec<usize> {
+    pub fn reverts(&self, line: &[StateName<'a>], span: Span) -> Vec<usize> {
         let History::Git(git) = self.history else { return Vec::new() };
         let commits = &line[span.good + 1..=span.bad];
         let reverts = commits.iter().filter_map(|commit| git.reverts.get(*commit)).flatten();
-        let mut positions = Graph(&git.parents).arrivals(line, &reverts.cloned().collect());
+        let mut positions = CommitGraph(&git.parents).arrivals(line, &reverts.cloned().collect());
         positions.retain(|&position| position > span.bad);
         positions
     }
 
-    /// If the step is a merge, the lines that it joins, each leading from fast to slow.
-    pub fn branches(&self, step: Sides<State<'a>>) -> Vec<Vec<State<'a>>> {
+    /// If their change is a merge, the lines that it joins, each leading from fast to slow.
+    pub fn branches(&self, neighbours: Sides<StateName<'a>>) -> Vec<Vec<StateName<'a>>> {
         let History::Git(git) = self.history else { return Vec::new() };
-        if !self.goes_back(step) {
-            return Graph(&git.parents).branches(step.good, step.bad);
+        if !self.goes_back(neighbours) {
+            return CommitGraph(&git.parents).branches(neighbours.good, neighbours.bad);
         }
-        let mut branches = Graph(&git.parents).branches(step.bad, step.good);
+        let mut branches = CommitGraph(&git.parents).branches(neighbours.bad, neighbours.good);
         branches.iter_mut().for_each(|branch| branch.reverse());
         branches
     }
 
     /// A change that `--path` leaves out is still looked at, but only when the evidence insists.
-    pub fn weight(&self, change: State) -> f64 {
+    pub fn weight(&self, change: StateName) -> f64 {
         match self.history {
             History::Git(git) if git.likely.as_ref().is_some_and(|l| !l.contains(change)) => 0.0,
             _ => 1.0,
@@ -94,7 +100,7 @@ impl<'a> States<'a> {
     }
 
     /// A state as messages and headlines give it.
-    pub fn short(&self, state: State) -> String {
+    pub fn short(&self, state: StateName) -> String {
         match self.history {
             History::Releases(_) => state.to_owned(),
             History::Git(_) => perfsect_model::history::short(state),
@@ -102,7 +108,7 @@ impl<'a> States<'a> {
     }
 
     /// A state's program and compiler, and the seconds spent making them.
-    pub async fn setting(&self, state: State<'_>) -> Result<(Setting, f64), Trouble> {
+    pub async fn setting(&self, state: StateName<'_>) -> Result<(Setting, f64), Trouble> {
         self.setting_with(state, self.compiler().await).await
     }
 
@@ -125,7 +131,7 @@ impl<'a> States<'a> {
 
     async fn setting_with(
         &self,
-        state: State<'_>,
+        state: StateName<'_>,
         compiler: &Compiler,
     ) -> Result<(Setting, f64), Trouble> {
         let (name, source) = (self.short(state), self.spec.source);
@@ -162,7 +168,11 @@ impl<'a> States<'a> {
     }
 
     /// What a span of commits changes, and whether that is one of these passes.
-    pub async fn describe(&self, span: Sides<State<'_>>, passes: Vec<String>) -> Option<Commit> {
+    pub async fn describe(
+        &self,
+        span: Sides<StateName<'_>>,
+        passes: Vec<String>,
+    ) -> Option<Commit> {
         let History::Git(git) = self.history else { return None };
         let span =
             if self.goes_back(span) { Sides { good: span.bad, bad: span.good } } else { span };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use perfsect_model::{
     Activity, Digest, Side, Sides,
-    finding::{Culprit, Hotspot},
+    finding::Hotspot,
     spec::Metric,
     task::{Frame, Layout, Profile, Profiled, Profiler},
 };
@@ -22,7 +22,7 @@ const HEAT: f64 = 0.1;
 
 /// A place with less of a function's extra time than this is not worth showing.
 const LEAST_SHARE: f64 = 0.15;
-const MOST_SHOWN: usize = 3;
+const MAX_SHOWN: usize = 3;
 
 /// Empty where time is not what is measured, or the host forbids sampling.
 #[derive(Default)]
@@ -99,14 +99,8 @@ fn measures_time(bench: &Bench) -> bool {
     matches!(metric, Metric::Wall | Metric::Cpu | Metric::Instructions | Metric::Output(_))
 }
 
-/// Adds the inlined helpers and the lines where a function's extra time goes, and returns the
-/// profiles that show it.
-pub async fn annotate(
-    bench: &Bench<'_>,
-    scope: &Scope,
-    symbols: &[String],
-    culprit: &mut Culprit,
-) -> Sides<Profiled> {
+/// Profiles both sides of a scope with debug information, for the places inside these functions.
+pub async fn within(bench: &Bench<'_>, scope: &Scope, symbols: &[String]) -> Sides<Profiled> {
     if !measures_time(bench) {
         return Sides::default();
     }
@@ -114,14 +108,21 @@ pub async fn annotate(
         let compiler = scope.compilers[side].with(&["-g"]);
         sample(bench, &bench.recompiled(scope, side, &compiler).await?, &[], symbols).await
     };
-    let Ok(profiles) = on_both(with_lines).await else { return Sides::default() };
+    on_both(with_lines).await.unwrap_or_default()
+}
+
+/// The source lines where the extra time goes.
+pub fn lines(profiles: &Sides<Profiled>) -> Vec<Hotspot> {
+    extra_time(profiles, |frames| frames.iter().find_map(|frame| frame.line.clone()))
+}
+
+/// The inlined helpers where the extra time goes.
+pub fn inlined(profiles: &Sides<Profiled>) -> Vec<Hotspot> {
     // Frames outside the user's tree have no line, so a helper of theirs wins over std::max.
-    culprit.lines = extra_time(&profiles, |frames| frames.iter().find_map(|f| f.line.clone()));
-    culprit.inlined = extra_time(&profiles, |frames| {
+    extra_time(profiles, |frames| {
         let (_, inlined) = frames.split_last()?;
         Some(inlined.iter().find(|frame| frame.line.is_some())?.function.clone())
-    });
-    profiles
+    })
 }
 
 /// The places that take longer on the bad side, as shares of all that do.
@@ -142,7 +143,7 @@ fn extra_time(
     let mut hotspots: Vec<Hotspot> = extra.into_iter().filter_map(hotspot).collect();
     hotspots.retain(|hotspot| hotspot.share >= LEAST_SHARE);
     hotspots.sort_by(|a, b| b.share.total_cmp(&a.share));
-    hotspots.truncate(MOST_SHOWN);
+    hotspots.truncate(MAX_SHOWN);
     hotspots
 }
 

@@ -1,34 +1,39 @@
-//! The ends for a metric of the program that a build makes. Below them lie the flag, object,
-//! function, pass and transformation levels, whose variants are linked and run.
+//! The levels for a metric of the program that a build makes, whose variants are linked and run.
+//!
+//! This file prepares and compares the ends. `descent` then calls the levels in their order, and
+//! `level` has the search that they share.
 
-pub mod bench;
+mod bench;
+mod checkpoint;
+mod descent;
 mod flag;
 mod function;
 mod hotspots;
-pub mod object;
+mod level;
+mod object;
+mod origins;
 mod pass;
 
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
-    finding::{Effect, Report, Verdict},
+    finding::{Findings, Stopped, Warning},
     spec::{Bisect, Metric, Spec},
     task::{Breakage, Layout, Program},
 };
-use perfsect_search::{Answer, Comparison, Layouts, Noise};
+use perfsect_search::{Answer as Decided, Comparison, Layouts, Noise};
 
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         ends::{self, End, Outputs, Setting, Tried},
         lab::{Lab, Trouble},
         linking::{Linker, Variant},
-        origins,
         timing::{Comparing, Runnable, Seen, Slowdown, Stake, Timing},
     },
-    program::{bench::Bench, object::Objects},
-    questions::bisect::Levels,
+    levels::Levels,
+    program::{bench::Bench, object::DifferingObjects},
+    shared::answer::Answer,
 };
 
 /// The ends, the search and both confirmations each take about a comparison's pairs.
@@ -48,16 +53,18 @@ const LAYOUTS_THAT_AGREE: usize = 10;
 const ONLY_LAYOUT: f64 = 0.35;
 
 /// A good and a bad side that have been built and run, and what differs between them.
-pub struct Ends<'a> {
+pub struct ProgramEnds<'a> {
     bench: Bench<'a>,
-    objects: Objects,
+    objects: DifferingObjects,
     /// The objects that `--from` points at.
     start: Option<Vec<usize>>,
     tried: Tried,
     names: Sides<String>,
+    /// The slowdown shows only in the build's own layout.
+    is_only_layout: bool,
 }
 
-impl<'a> Ends<'a> {
+impl<'a> ProgramEnds<'a> {
     /// `bisect` must have the compilers of `settings`.
     pub async fn prepare(
         lab: &'a Lab,
@@ -68,7 +75,7 @@ impl<'a> Ends<'a> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
         let ends = ends::build_both(lab, bisect, &settings).await?;
         let command = bisect.run.clone().unwrap_or_default();
-        let tried = match &bisect.run {
+        let mut tried = match &bisect.run {
             None => Tried::not_run(spec),
             Some(_) => {
                 let programs = ends.as_ref().map(|end| Program {
@@ -83,16 +90,14 @@ impl<'a> Ends<'a> {
         origins::check(lab, &ends, &tried, &names)?;
         let broken = |trouble| advice::explain("a variant of the build", trouble);
         let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
-        if let Some(why) = origins::doubt(&linker, &tried) {
-            lab.doubt(why);
-        }
+        tried.doubt = tried.doubt.take().or(origins::doubt(&linker, &tried));
         let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
         // A wrong answer does not depend on alignment, and may well depend on the order of memory.
         let layouts =
             if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
         let bench = Bench { lab, bisect, timing, linker, layouts };
-        let objects = Objects::list(&bench).await.map_err(broken)?;
-        Ok(Self { bench, objects, start: None, tried, names })
+        let objects = DifferingObjects::list(&bench).await.map_err(broken)?;
+        Ok(Self { bench, objects, start: None, tried, names, is_only_layout: false })
     }
 
     /// Looks up what `--from` names, so that a wrong name costs no runs.
@@ -106,13 +111,7 @@ impl<'a> Ends<'a> {
     }
 }
 
-pub fn report_identical(lab: &Lab, report: &mut Report) {
-    lab.warn("Both sides give identical code, so nothing was timed.".into());
-    report.verdict = Verdict::NoChange;
-    report.effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
-}
-
-impl<'a> Levels for Ends<'a> {
+impl<'a> Levels for ProgramEnds<'a> {
     /// The state as the bad side against the good end, which is how its links get replayed.
     type Built = Linker<'a>;
     type Variant = Runnable;
@@ -133,14 +132,22 @@ impl<'a> Levels for Ends<'a> {
         self.bench.linker.link(&Variant::end(side), layout).await
     }
 
-    async fn slowdown(&mut self, report: &mut Report) -> Result<Option<Slowdown>, Stop> {
-        let slowdown = compare_ends(&mut self.bench, &self.names, report).await?;
-        report.experiment = Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
-        Ok(slowdown)
+    async fn compare(&mut self) -> Result<(Answer, Option<Slowdown>), Stop> {
+        let (compared, is_only_layout) = compare_ends(&mut self.bench, &self.names).await?;
+        self.is_only_layout = is_only_layout;
+        let mut answer = compared.judge(&self.bench.timing, &self.names)?;
+        answer.ends.experiment =
+            Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
+        Ok((answer, compared.slowdown()))
     }
 
-    async fn descend(&self, slowdown: Slowdown, report: &mut Report) {
-        self.objects.descend(&self.bench, slowdown, self.start.clone(), report).await;
+    fn is_only_layout(&self) -> bool {
+        self.is_only_layout
+    }
+
+    async fn descend(&self, slowdown: Slowdown) -> Findings {
+        let found = self.objects.search(&self.bench, slowdown, self.start.clone()).await;
+        descent::from_objects(&self.bench, slowdown, found, self.is_only_layout).await
     }
 
     async fn adopt(&self, bad: End) -> Result<Linker<'a>, Trouble> {
@@ -165,7 +172,7 @@ impl<'a> Levels for Ends<'a> {
     }
 
     fn experiment(&self, states: Sides<&Linker<'a>>) -> Option<Experiment> {
-        Some(self.bench.experiment(states.map(|state| state.blueprint(&Variant::end(Side::Bad)))))
+        Some(self.bench.experiment(states.map(|state| state.link_plan(&Variant::end(Side::Bad)))))
     }
 
     async fn between(
@@ -173,34 +180,36 @@ impl<'a> Levels for Ends<'a> {
         bisect: &Bisect,
         settings: Sides<Setting>,
         slowdown: Slowdown,
-        report: &mut Report,
-    ) -> Result<(), Stop> {
+    ) -> Result<Findings, Stop> {
         let Timing { lab, spec, .. } = self.bench.timing;
-        let mut ends = Ends::prepare(lab, spec, bisect, settings).await?;
+        let mut ends = ProgramEnds::prepare(lab, spec, bisect, settings).await?;
         (ends.bench.layouts, ends.bench.timing.noise) =
             (self.bench.layouts, self.bench.timing.noise);
+        ends.is_only_layout = self.is_only_layout;
         if ends.are_identical() {
-            return Err(Stop::Failed("Its code is the same as its parent's.".into()));
+            return Ok(Findings {
+                layout: self.is_only_layout,
+                ..Stopped::SameCodeAsParent.into()
+            });
         }
         ends.find_start().await?;
-        ends.descend(slowdown, report).await;
-        Ok(())
+        Ok(ends.descend(slowdown).await)
     }
 }
 
-/// The slowdown between the ends, if there is one. Settles which layouts the levels will use.
+/// The comparison of the ends that counts, and whether only the build's own layout is slower.
+/// Settles which layouts the levels will use.
 async fn compare_ends(
     bench: &mut Bench<'_>,
     names: &Sides<String>,
-    report: &mut Report,
-) -> Result<Option<Slowdown>, Stop> {
+) -> Result<(Comparing, bool), Stop> {
     let Bench { lab, timing, linker, layouts, .. } = bench;
     let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
     let varied = *layouts == Layouts::Varied;
     let afresh = || Comparing::of_ends(timing.settings(*layouts, Stake::Claim), names);
     let mut ends = afresh();
     let in_doubt = |ends: &Comparison, seen: &Seen| {
-        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
+        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Decided::Worse
     };
     ends.run_until(timing, &build, in_doubt).await;
     // One stall, or one layout that breaks, says nothing about the others.
@@ -214,7 +223,8 @@ async fn compare_ends(
     }
     ends.seen.check_failures(names)?;
 
-    if varied && ends.answer() != Answer::Worse {
+    let mut only_layout = false;
+    if varied && ends.answer() != Decided::Worse {
         let breakage = ends.seen.breakage.clone().filter(|_| ends.is_broken());
         let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
         if breakage.is_none() {
@@ -230,14 +240,11 @@ async fn compare_ends(
             both.is_some_and(|(across, own)| across.high < ONLY_LAYOUT * own.estimate)
         };
         ends.run_until(timing, &build, |ends, _| is_only_layout(ends)).await;
-        report.layout = is_only_layout(&ends.comparison);
+        only_layout = is_only_layout(&ends.comparison);
         if let Some(Breakage { what, .. }) = &cannot_vary {
-            lab.warn(format!(
-                "The program breaks when its code is moved ({what}), so only its own layout was \
-                 timed. A culprit may be no more than unlucky alignment."
-            ));
+            lab.warn(Warning::BreaksWhenMoved(what.clone()));
         }
-        if report.layout || cannot_vary.is_some() {
+        if only_layout || cannot_vary.is_some() {
             (ends, *layouts) = (as_built, Layouts::AsBuilt);
         }
     }
@@ -248,6 +255,5 @@ async fn compare_ends(
     if is_a_count {
         (timing.noise, *layouts) = (Noise::Exact, Layouts::AsBuilt);
     }
-    ends.judge(timing, names, report)?;
-    Ok(ends.slowdown())
+    Ok((ends, only_layout))
 }

@@ -4,46 +4,87 @@ use std::collections::BTreeMap;
 
 use perfsect_model::{
     Side, Sides,
-    finding::{Culprit, Report},
+    finding::{Culprit, Detail, Note, Stopped},
     spec::{Level, Start},
     task::{Layout, Locate},
 };
 use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset};
 
+use super::level::{Changes, Narrowed};
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         lab::{Trouble, on_both},
         linking::{UnitId, Variant},
         timing::{Compared, Slowdown, Stake},
     },
     program::{
         bench::{Bench, Scope},
-        flag, function,
         hotspots::{self, Profiles},
     },
-    shared::findings::{self, listed},
+    shared::{findings::listed, rest, units::meant_by},
 };
 
 /// The name of the change that stands for the linker, its options and the runtime libraries.
 const LINK: &str = "(link)";
 
-const ONLY_LAYOUT: &str = "Its code is no slower across other layouts; it only moves hot code or \
-    data to a worse address. Aligning the hot functions (-falign-functions=64 -falign-loops=64) \
-    usually steadies that.";
-
-/// A thinly spread part of the slowdown is looked into if it is at least this much of it.
-const MUCH: f64 = 0.35;
-
-pub struct Objects {
+pub struct DifferingObjects {
     /// A source that is compiled more than once has several units.
     sources: Vec<(String, Vec<UnitId>)>,
     /// If so, the link is the change after the last source.
     link_differs: bool,
 }
 
-impl Objects {
+/// What the object level found, with what the levels below it need.
+pub struct FoundObjects {
+    /// Sets of culprits that are each slow without the others. A set is empty where no object could
+    /// be named for its scope.
+    pub branches: Vec<(Scope, Vec<Culprit>)>,
+    pub stopped: Option<Stopped>,
+    pub spread: bool,
+    /// Of the two ends.
+    pub profiles: Profiles,
+}
+
+struct ObjectChanges<'a> {
+    bench: &'a Bench<'a>,
+    objects: &'a DifferingObjects,
+    profiles: &'a Profiles,
+    named: Option<Vec<usize>>,
+}
+
+impl Changes for ObjectChanges<'_> {
+    fn detail(&self) -> Detail {
+        Detail::Object
+    }
+
+    fn count(&self) -> usize {
+        self.objects.len()
+    }
+
+    fn name(&self, change: usize) -> String {
+        self.objects.name(change)
+    }
+
+    async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
+        Ok(self.objects.variant(self.bench, subset))
+    }
+
+    fn prior(&self) -> Vec<f64> {
+        let mut units = 0..;
+        let mut weight = |change| {
+            let places = units.by_ref().take(self.objects.units(change).len());
+            places.map(|place| self.profiles.suspicion(|p| p.objects.get(place).copied())).sum()
+        };
+        (0..self.count()).map(&mut weight).collect()
+    }
+
+    fn named_by_user(&self) -> Result<Option<Vec<usize>>, Stopped> {
+        Ok(self.named.clone())
+    }
+}
+
+impl DifferingObjects {
     pub async fn list(bench: &Bench<'_>) -> Result<Self, Trouble> {
         let linker = &bench.linker;
         let mut sources: BTreeMap<String, Vec<UnitId>> = BTreeMap::new();
@@ -138,14 +179,13 @@ impl Objects {
         Ok(Some(named))
     }
 
-    /// Finds the culprits behind `whole`, and goes on below each of them.
-    pub async fn descend(
+    /// Finds the objects behind `whole`, among those that are `named` if any are.
+    pub async fn search(
         &self,
         bench: &Bench<'_>,
         whole: Slowdown,
-        known: Option<Vec<usize>>,
-        report: &mut Report,
-    ) {
+        named: Option<Vec<usize>>,
+    ) -> FoundObjects {
         bench.lab.enter(Level::Object);
         let everything =
             self.scope(bench, &(0..self.len()).collect::<Vec<_>>(), whole.interval, 1.0);
@@ -153,72 +193,27 @@ impl Objects {
             |side| everything.units.iter().map(move |id| bench.linker.unit(*id, side).object.blob);
         let blobs = Sides::from_fn(|side| blobs(side).collect());
         let profiles = hotspots::of_ends(bench, blobs, whole.interval.estimate.exp()).await;
-        let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
-        let search = async {
-            match (bench.linker.why_unmixable(), known) {
-                (Some(why), _) => Err(why.to_owned()),
-                (None, Some(named)) => bench.confirm((named, self.len()), whole, &variant).await,
-                (None, None) => Ok(bench.narrow(self.prior(&profiles), whole, &variant).await),
-            }
+        let changes = ObjectChanges { bench, objects: self, profiles: &profiles, named };
+        let searched = match bench.linker.why_unmixable() {
+            Some(why) => Err(why),
+            None => bench.search(&changes, whole, 1.0).await,
         };
-        let names = (0..self.len()).map(|change| self.name(change)).collect();
-        let conclusion = bench.unless_proven((names, whole.interval), &variant, search).await;
         let mut branches = Vec::new();
-        match conclusion {
-            Err(why) => report.stopped = Some(why),
-            Ok(conclusion) => {
-                report.unexplained = conclusion.unexplained;
-                report.spread = conclusion.rest == Rest::Spread;
-                report.stopped = bench.why_unexplained(&conclusion, "objects", |c| self.name(c));
-                for proven in &conclusion.culprits {
-                    branches.extend(self.branches(bench, proven).await);
+        let (stopped, spread) = match searched {
+            Err(why) => (Some(why), false),
+            Ok(Narrowed { conclusion, groups, stopped, .. }) => {
+                for (proven, members) in conclusion.culprits.iter().zip(groups) {
+                    branches.extend(self.branches(bench, proven, members));
                 }
                 let rest = self.spread_rest(bench, &conclusion, whole).await;
                 branches.extend(rest.map(|scope| (scope, Vec::new())));
+                (stopped, conclusion.rest == Rest::Spread)
             }
-        }
+        };
         if branches.is_empty() {
             branches.push((everything, Vec::new()));
         }
-        let (flags_first, mut parts) = (flag::heads_report(bench), Vec::new());
-        for (scope, mut objects) in branches {
-            if report.layout {
-                for object in &mut objects {
-                    (object.layout, object.stopped) = (true, Some(ONLY_LAYOUT.into()));
-                }
-            }
-            let flags = match flags_first {
-                true => flag::descend(bench, &scope, &mut objects).await,
-                false => Vec::new(),
-            };
-            for (scope, flags, mut objects) in flag::divide(bench, scope, flags, objects) {
-                if bench.reaches(Level::Function) && !report.layout {
-                    match objects.is_empty() {
-                        false => function::descend(bench, &scope, &profiles, &mut objects).await,
-                        true if report.spread => {
-                            objects = function::shared_helpers(bench, &scope, &profiles).await;
-                        }
-                        true => {}
-                    }
-                }
-                parts.push((scope, flags, objects));
-            }
-        }
-        for (scope, mut flags, mut objects) in parts {
-            // As a detail of an object, flags must not use up the budget that its functions need.
-            if !flags_first {
-                let found = flag::descend(bench, &scope, &mut objects).await;
-                flags.extend(found.into_iter().map(|flag| flag.culprit));
-            }
-            flag::attach(bench, flags, objects, &mut report.culprits);
-        }
-        flag::credit_only_difference(bench, whole, &mut report.culprits);
-        findings::rank(&mut report.culprits);
-        if !report.culprits.is_empty() {
-            let explained: f64 = report.culprits.iter().map(|culprit| culprit.share).sum();
-            report.unexplained = (1.0 - explained).max(0.0);
-            report.layout = report.culprits.iter().all(|culprit| culprit.layout);
-        }
+        FoundObjects { branches, stopped, spread, profiles }
     }
 
     /// The objects that are no culprits, if between them they hold much of the slowdown. A flag or
@@ -230,7 +225,7 @@ impl Objects {
         whole: Slowdown,
     ) -> Option<Scope> {
         let Conclusion { culprits, unexplained, rest, .. } = conclusion;
-        let is_worth_it = *rest == Rest::Spread && *unexplained >= MUCH;
+        let is_worth_it = *rest == Rest::Spread && *unexplained >= rest::MUCH;
         if !is_worth_it || culprits.is_empty() || bench.bisect.from.is_some() {
             return None;
         }
@@ -243,15 +238,6 @@ impl Objects {
             Compared::Worse(rest) => Some(self.scope(bench, &others, rest.interval, *unexplained)),
             _ => None,
         }
-    }
-
-    fn prior(&self, profiles: &Profiles) -> Vec<f64> {
-        let mut units = 0..;
-        let mut weight = |change| {
-            let places = units.by_ref().take(self.units(change).len());
-            places.map(|place| profiles.suspicion(|p| p.objects.get(place).copied())).sum()
-        };
-        (0..self.len()).map(&mut weight).collect()
     }
 
     fn scope(&self, bench: &Bench, changes: &[usize], slowdown: Interval, share: f64) -> Scope {
@@ -268,17 +254,13 @@ impl Objects {
     }
 
     /// The culprits for one proven group of changes, in sets that are slow without the others.
-    async fn branches(
+    fn branches(
         &self,
         bench: &Bench<'_>,
         proven: &perfsect_search::Culprit,
+        mut members: Vec<(Vec<usize>, Culprit)>,
     ) -> Vec<(Scope, Vec<Culprit>)> {
-        let mut members =
-            findings::culprits(Level::Object, proven, 1.0, |change| self.name(change));
-        let variant = async |subset: &Subset| Ok(self.variant(bench, subset));
-        let experiments = bench.experiments(proven, self.len(), &variant).await;
         for (changes, culprit) in &mut members {
-            culprit.experiments.clone_from(&experiments);
             bench.lab.confirmed(Level::Object, &culprit.name);
             changes.iter().for_each(|change| culprit.notes.extend(self.notes(bench, *change)));
         }
@@ -293,24 +275,13 @@ impl Objects {
     }
 
     /// What differs about a change, other than the compiler.
-    fn notes(&self, bench: &Bench, change: usize) -> Vec<String> {
+    fn notes(&self, bench: &Bench, change: usize) -> Vec<Note> {
         let Some(&id) = self.units(change).first() else {
-            let what = "This is the linker with its options and runtime libraries.".to_owned();
-            return [&[what], &bench.linker.fixed_differences[..]].concat();
+            return [&[Note::IsTheLink], &bench.linker.fixed_differences[..]].concat();
         };
         let Sides { good, bad } = Sides::from_fn(|side| &bench.linker.unit(id, side).generated);
         let differing = bad.iter().filter(|(path, blob)| good.get(*path) != Some(blob));
-        let differing: Vec<&String> = differing.map(|(path, _)| path).collect();
-        let note =
-            format!("It reads {}, which the two builds generate differently.", listed(&differing));
-        (!differing.is_empty()).then_some(note).into_iter().collect()
+        let differing = Vec::from_iter(differing.map(|(path, _)| path.clone()));
+        Vec::from_iter((!differing.is_empty()).then_some(Note::ReadsGenerated(differing)))
     }
-}
-
-/// Tells the sources that `--from object:NAME` means: the one with that very path, or else all whose
-/// paths end in it.
-pub fn meant_by<'s>(name: &str, mut all: impl Iterator<Item = &'s str>) -> impl Fn(&str) -> bool {
-    let is_whole_path = all.any(|source| source == name);
-    let end = format!("/{name}");
-    move |source| if is_whole_path { source == name } else { source.ends_with(&end) }
 }

@@ -10,7 +10,7 @@ use perfsect_model::{
 };
 
 pub fn command(spec: &Spec) -> Option<String> {
-    let mut line = Line(vec!["perfsect".into()]);
+    let mut line = QuotedWords(vec!["perfsect".into()]);
     match &spec.question {
         Question::Bisect(bisect) => line.bisect(spec, bisect),
         Question::Compare(commands) => {
@@ -20,15 +20,15 @@ pub fn command(spec: &Spec) -> Option<String> {
         }
         Question::CompileTime(inquiry) => line.compile_time(spec, inquiry),
         Question::Debuglocs(audit) => line.debuglocs(spec, audit),
-        Question::Replay(past) => return past.command.clone(),
+        Question::Replay(past) => return past.asked.command.clone(),
     }
     Some(line.0.join(" "))
 }
 
 /// Words that are quoted already.
-struct Line(Vec<String>);
+struct QuotedWords(Vec<String>);
 
-impl Line {
+impl QuotedWords {
     fn words<S: AsRef<str>>(&mut self, words: &[S]) {
         self.0.push(joined(words));
     }

@@ -1,28 +1,19 @@
 //! Is the second command slower than the first?
 
-use perfsect_model::{
-    Digest, Side, Sides,
-    finding::{Report, Verdict},
-    spec::Spec,
-    task::Program,
-};
-use perfsect_search::{Answer, Layouts};
+use perfsect_model::{Digest, Side, Sides, spec::Spec, task::Program};
+use perfsect_search::Layouts;
 
 use crate::{
-    Stop,
     farm::{
+        Stop,
         ends::{self, Outputs},
         lab::Lab,
         timing::{Comparing, Runnable, Stake, Timing},
     },
+    shared::answer::Answer,
 };
 
-pub async fn run(
-    lab: &Lab,
-    spec: &Spec,
-    commands: &Sides<String>,
-    report: &mut Report,
-) -> Result<(), Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, commands: &Sides<String>) -> Result<Answer, Stop> {
     let names = commands.as_ref().map(|text| format!("`{}`", perfsect_model::relative(text)));
     let program = |side: Side, sized| Program {
         tree: spec.source.tree,
@@ -40,8 +31,5 @@ pub async fn run(
         Ok(Runnable { program: program(side, tried.code_opened(side)), code, build_seconds: 0.0 })
     };
     let comparing = Comparing::of_ends(timing.settings(Layouts::Free, Stake::Claim), &names);
-    if comparing.finish(&timing, &build).await.judge(&timing, &names, report)? == Answer::Worse {
-        report.verdict = Verdict::Found;
-    }
-    Ok(())
+    Ok(comparing.finish(&timing, &build).await.judge(&timing, &names)?.without_search())
 }

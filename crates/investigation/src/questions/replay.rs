@@ -8,33 +8,35 @@ use futures::future;
 use perfsect_model::{
     Digest, Sides,
     experiment::Experiment,
-    finding::{Culprit, Effect, Report, Verdict},
+    finding::{
+        Culprit, Effect, Findings, Intervals, Proof, Report, SeenInstead, Stopped, Unconfirmed,
+        Verdict,
+    },
     spec::{Question, Spec},
     task::Layout,
 };
-use perfsect_search::{Answer, Layouts, Noise, Settings};
+use perfsect_search::{Answer as Decided, Layouts, Noise, Settings};
 
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         ends::{self, Outputs, Tried},
         lab::{Lab, on_both},
         making::make,
         timing::{Comparing, Stake, Timing, VANISHED},
     },
-    shared::findings::{self, listed},
+    shared::{answer::Answer, findings},
 };
 
 /// Takes the experiments out of a report, and returns the spec that makes them again. Where a
 /// question has none, all of it is its confirming measurement.
 pub fn detach(spec: &Spec, report: &mut Report) -> Spec {
     let mut replay = Spec { warnings: Vec::new(), ..spec.clone() };
-    if report.experiment.is_some() && !matches!(spec.question, Question::Replay(_)) {
+    if report.ends.experiment.is_some() && !matches!(spec.question, Question::Replay(_)) {
         replay.question = Question::Replay(Box::new(report.clone()));
     }
-    report.experiment = None;
-    strip(&mut report.culprits);
+    report.ends.experiment = None;
+    strip(&mut report.findings.culprits);
     replay
 }
 
@@ -50,12 +52,13 @@ fn count(culprits: &[Culprit]) -> usize {
     culprits.iter().map(|c| c.experiments.len() + count(&c.flags) + count(&c.culprits)).sum()
 }
 
-pub async fn run(lab: &Lab, spec: &Spec, past: &Report, report: &mut Report) -> Result<(), Stop> {
-    let Some(ends) = &past.experiment else {
+pub async fn run(lab: &Lab, spec: &Spec, past: &Report) -> Result<Answer, Stop> {
+    let Some(ends) = &past.ends.experiment else {
         return Err(Stop::Failed("that investigation recorded no comparison to make again".into()));
     };
-    report.replays = Some(past.id.clone());
-    let names = Sides { good: &past.good, bad: &past.bad }.map(|name| format!("`{name}`"));
+
+    let names =
+        Sides { good: &past.asked.good, bad: &past.asked.bad }.map(|name| format!("`{name}`"));
     let programs = on_both(async |side| {
         let made = make(lab, ends.variants[side].clone(), Layout::AS_BUILT).await;
         made.map(|made| made.program).map_err(|trouble| advice::explain(&names[side], trouble))
@@ -66,50 +69,48 @@ pub async fn run(lab: &Lab, spec: &Spec, past: &Report, report: &mut Report) -> 
         true => Tried::not_run(spec),
         false => ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?,
     };
-    let timing = Timing::new(lab, spec, &tried, (1 + count(&past.culprits)) as f64);
-    let mut replay = Replay { timing, lost: Vec::new() };
+    let timing = Timing::new(lab, spec, &tried, (1 + count(&past.findings.culprits)) as f64);
+    let mut replay = Reproving { timing, lost: Vec::new() };
     let comparing = replay.compare(ends, spec.min_effect).await;
-    if comparing.judge(&replay.timing, &names, report)? != Answer::Worse {
-        return Ok(());
+    let mut answer = comparing.judge(&replay.timing, &names)?;
+    if comparing.slowdown().is_none() {
+        return Ok(answer);
     }
-    report.culprits = replay.upheld(past.culprits.clone()).await;
-    let explained = |culprits: &[Culprit]| culprits.iter().map(|c| c.share).sum::<f64>();
-    let gone = explained(&past.culprits) - explained(&report.culprits);
-    report.unexplained = (past.unexplained + gone).min(1.0);
-    (report.spread, report.layout) = (past.spread, past.layout);
-    if past.verdict == Verdict::Found && (past.culprits.is_empty() || !report.culprits.is_empty()) {
-        report.verdict = Verdict::Found;
+    let Findings { culprits: then, spread, layout, .. } = &past.findings;
+    let culprits = replay.upheld(then.clone()).await;
+    let gone = findings::explained(then) - findings::explained(&culprits);
+    answer.unexplained = (past.unexplained + gone).min(1.0);
+    if past.verdict == Verdict::Found && (then.is_empty() || !culprits.is_empty()) {
+        answer.verdict = Verdict::Found;
     }
-    report.stopped = match &replay.lost[..] {
-        [] if past.culprits.is_empty() && past.verdict != Verdict::Found => {
-            Some("The first investigation named no culprit, and a replay looks for none.".into())
-        }
-        [] => None,
-        lost => {
-            let why = replay.timing.why_halted().map(|why| format!(" {why}")).unwrap_or_default();
-            Some(format!("Not confirmed this time: {}.{why}", listed(lost)))
-        }
+    let stopped = if replay.lost.is_empty() {
+        (then.is_empty() && past.verdict != Verdict::Found).then_some(Stopped::NothingToReplay)
+    } else {
+        let halted = replay.timing.why_halted().map(Box::new);
+        Some(Stopped::NotConfirmed { culprits: replay.lost, halted })
     };
-    Ok(())
+    answer.findings =
+        Findings { culprits, stopped, spread: *spread, layout: *layout, uniform: None };
+    Ok(answer)
 }
 
-struct Replay<'a> {
+struct Reproving<'a> {
     timing: Timing<'a>,
-    /// The culprits that did not hold, as the report lists them.
-    lost: Vec<String>,
+    /// The culprits that did not hold.
+    lost: Vec<Unconfirmed>,
 }
 
-impl Replay<'_> {
+impl Reproving<'_> {
     /// Those that are proven again, with their new figures. What lies under a lost one goes too.
     async fn upheld(&mut self, culprits: Vec<Culprit>) -> Vec<Culprit> {
         let mut upheld = Vec::new();
         for mut culprit in culprits {
-            self.timing.lab.enter(culprit.level);
-            if let Err(instead) = self.confirm(&mut culprit).await {
-                self.lost.push(format!("{} {} ({instead})", culprit.level, culprit.name));
+            self.timing.lab.enter(culprit.level());
+            if let Err(seen) = self.confirm(&mut culprit).await {
+                self.lost.push(Unconfirmed { level: culprit.level(), name: culprit.name, seen });
                 continue;
             }
-            self.timing.lab.confirmed(culprit.level, &culprit.name);
+            self.timing.lab.confirmed(culprit.level(), &culprit.name);
             culprit.flags = Box::pin(self.upheld(mem::take(&mut culprit.flags))).await;
             culprit.culprits = Box::pin(self.upheld(mem::take(&mut culprit.culprits))).await;
             upheld.push(culprit);
@@ -118,30 +119,31 @@ impl Replay<'_> {
     }
 
     /// Renews its figures, or says what was seen instead.
-    async fn confirm(&self, culprit: &mut Culprit) -> Result<(), String> {
-        // Another processor may show less of it, but a trace of it is not the same finding.
-        let least = culprit.effect.ratio.min(culprit.removed.ratio).powf(VANISHED) - 1.0;
-        // Each experiment of a sum shows only one part of it.
-        let least = if culprit.estimated { 0.0 } else { least };
+    async fn confirm(&self, culprit: &mut Culprit) -> Result<(), SeenInstead> {
+        // Another processor may show less of it, but a trace of it is not the same finding. Each
+        // experiment behind an estimate shows only one part of it.
+        let least =
+            culprit.proof.intervals().map_or(0.0, |Intervals { effect, removed, .. }| {
+                effect.ratio.min(removed.ratio).powf(VANISHED) - 1.0
+            });
         let min_effect = least.max(self.timing.spec.min_effect);
         let one_way = async |experiment| {
             let Comparing { comparison, seen } = self.compare(experiment, min_effect).await;
             match (comparison.answer(), comparison.interval().map(findings::effect), seen.breakage)
             {
-                (Answer::Worse, Some(effect), _) => Ok((effect, comparison.layout_range())),
-                (Answer::Broken(_), _, Some(breakage)) => Err(breakage.what),
-                (Answer::Same | Answer::Better, Some(Effect { ratio, .. }), _) => {
-                    Err(format!("{ratio:.2}×, where it was {:.2}×", culprit.effect.ratio))
+                (Decided::Worse, Some(effect), _) => Ok((effect, comparison.layout_range())),
+                (Decided::Broken(_), _, Some(breakage)) => Err(SeenInstead::Broken(breakage.what)),
+                (Decided::Same | Decided::Better, Some(Effect { ratio, .. }), _) => {
+                    Err(SeenInstead::Ratio { now: ratio, then: culprit.proof.ratios()[0] })
                 }
-                _ => Err("undecided".to_owned()),
+                _ => Err(SeenInstead::Undecided),
             }
         };
         let ways = future::try_join_all(culprit.experiments.iter().map(one_way)).await?;
         let (&(effect, range), &(removed, _)) =
-            ways.first().zip(ways.last()).ok_or("its variants were not recorded")?;
-        if !culprit.estimated {
-            (culprit.effect, culprit.removed) = (effect, removed);
-            culprit.layout_range = range.map(findings::ratios);
+            ways.first().zip(ways.last()).ok_or(SeenInstead::NotRecorded)?;
+        if let Proof::Proven(intervals) | Proof::Implied { intervals, .. } = &mut culprit.proof {
+            *intervals = Intervals { effect, removed, layout_range: range.map(findings::ratios) };
         }
         Ok(())
     }

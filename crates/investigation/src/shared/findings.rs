@@ -1,51 +1,20 @@
-//! From what the statistics proved to the words and figures of a report.
+//! From what the statistics proved to culprits and their figures.
 
 use perfsect_model::{
     Side, Sides,
-    finding::{Culprit, Effect, Report, Verdict},
-    spec::{Level, Metric, Spec},
+    finding::{Culprit, Detail, Effect, Intervals, Note, Proof},
+    spec::Metric,
 };
 use perfsect_search::{Bond, Interval};
 
-const SCHEMA: u32 = 1;
-
-/// The report of an investigation that knows nothing yet.
-pub fn blank(id: String, spec: &Spec) -> Report {
-    let Sides { good, bad } = spec.question.ends();
-    Report {
-        schema: SCHEMA,
-        id,
-        verdict: Verdict::Inconclusive,
-        metric: spec.benchmark.metric.clone(),
-        effect: None,
-        estimate: None,
-        culprits: Vec::new(),
-        unexplained: 0.0,
-        spread: false,
-        uniform: None,
-        layout: false,
-        stopped: None,
-        resumable: false,
-        warnings: Vec::new(),
-        cost: Default::default(),
-        good,
-        bad,
-        typical: None,
-        min_effect: spec.min_effect,
-        confidence: spec.confidence,
-        seed: spec.seed,
-        replays: None,
-        experiment: None,
-        hosts: Vec::new(),
-        compile_time: None,
-        debuglocs: None,
-        command: None,
-        trace: Default::default(),
-    }
-}
-
 pub fn effect(interval: Interval) -> Effect {
     Effect { ratio: interval.estimate.exp(), low: interval.low.exp(), high: interval.high.exp() }
+}
+
+/// What fresh pairs showed of adding a culprit and of removing it, in log ratios.
+pub fn proven(added: Interval, removed: Interval, layout_range: Option<(f64, f64)>) -> Proof {
+    let (effect, removed) = (effect(added), effect(removed));
+    Proof::Proven(Intervals { effect, removed, layout_range: layout_range.map(ratios) })
 }
 
 /// A range of log ratios, as a report gives it.
@@ -56,14 +25,15 @@ pub fn ratios((low, high): (f64, f64)) -> [f64; 2] {
 /// The median at each end; for `pass-fail`, the share of runs that failed.
 pub fn typical(metric: &Metric, pairs: &[Sides<f64>]) -> Option<Sides<f64>> {
     let of = |side: Side| {
-        let mut values: Vec<f64> = pairs.iter().map(|pair| pair[side]).collect();
-        values.sort_by(f64::total_cmp);
+        let values = pairs.iter().map(|pair| pair[side]);
         match metric {
-            Metric::PassFail => values.iter().sum::<f64>() / values.len() as f64 - 1.0,
-            _ => values[values.len() / 2],
+            Metric::PassFail => {
+                (!pairs.is_empty()).then(|| values.sum::<f64>() / pairs.len() as f64 - 1.0)
+            }
+            _ => perfsect_stats::median(values),
         }
     };
-    (!pairs.is_empty()).then(|| Sides::from_fn(of))
+    Some(Sides { good: of(Side::Good)?, bad: of(Side::Bad)? })
 }
 
 /// The median of each side, of at least one pair. Noise adds time, so of two it takes the lower.
@@ -78,7 +48,7 @@ pub fn medians(pairs: impl Iterator<Item = Sides<f64>> + Clone) -> Sides<f64> {
 /// The culprits for changes that were proven together, each with the changes that it stands for.
 /// `parent_share` is the part of the whole slowdown that their level set out to explain.
 pub fn culprits(
-    level: Level,
+    detail: &Detail,
     proven: &perfsect_search::Culprit,
     parent_share: f64,
     name: impl Fn(usize) -> String,
@@ -91,9 +61,8 @@ pub fn culprits(
     };
     let share = parent_share * proven.share / members.len() as f64;
     let describe = |changes: Vec<usize>| {
-        let (added, removed) = (effect(proven.added), effect(proven.removed));
-        let mut culprit = Culprit::new(level, name(changes[0]), share, added, removed);
-        culprit.layout_range = proven.layout_range.map(ratios);
+        let proof = self::proven(proven.added, proven.removed, proven.layout_range);
+        let mut culprit = Culprit::new(detail.clone(), name(changes[0]), share, proof);
         let others = proven.changes.iter().filter(|other| **other != changes[0]);
         let others: Vec<String> = others.map(|other| name(*other)).collect();
         match proven.bond {
@@ -101,14 +70,16 @@ pub fn culprits(
             Bond::Inseparable if others.is_empty() => {}
             Bond::Inseparable => culprit.leave_unnamed(changes.iter().map(|c| name(*c)).collect()),
             Bond::SlowOnlyTogether => culprit.with = others,
-            Bond::Redundant => culprit.notes.push(format!(
-                "Slow on its own, but only reverting {} as well cures it.",
-                listed(&others)
-            )),
+            Bond::Redundant => culprit.notes.push(Note::RedundantWith(others)),
         }
         (changes, culprit)
     };
     members.into_iter().map(describe).collect()
+}
+
+/// The sum of their shares.
+pub fn explained(culprits: &[Culprit]) -> f64 {
+    culprits.iter().map(|culprit| culprit.share).sum()
 }
 
 /// Sorts by share, largest first.
@@ -127,7 +98,7 @@ pub fn scale(culprits: &mut [Culprit], part: f64) {
 
 /// Shrinks shares that add up to more than `whole`, as they do where other parts got better.
 pub fn fit(culprits: &mut [Culprit], whole: f64) {
-    let sum: f64 = culprits.iter().map(|culprit| culprit.share).sum();
+    let sum = explained(culprits);
     if sum > whole {
         scale(culprits, whole / sum);
     }

@@ -3,7 +3,7 @@
 use perfsect_model::{
     Side,
     debuglocs::{Audit, Kind, Lost, Rigour, Tracking},
-    finding::{Report, Verdict},
+    finding::{Report, Stopped, Verdict, Warning},
     spec::{Metric, Question, Spec},
     task::{Checked, Fault, Job, Reply, Reported},
 };
@@ -64,11 +64,16 @@ fn audit(files: &[&str]) -> Result<Report, String> {
 fn what_is_beyond_the_check_is_never_silently_clean() {
     let clean = audit(&["a.c", "x.s"]).unwrap();
     assert!(clean.verdict == Verdict::NoChange && clean.warnings.is_empty(), "{clean:#?}");
-    assert!(audit(&["a.c", "libz.o"]).unwrap().warnings[0].contains("links libz.o without"));
-    assert!(audit(&["a.c", "a.cc"]).unwrap().warnings[0].contains("skips inline functions"));
+    assert_eq!(
+        audit(&["a.c", "libz.o"]).unwrap().warnings,
+        [Warning::ObjectsLeftOut(vec!["libz.o".into()])]
+    );
+    assert_eq!(audit(&["a.c", "a.cc"]).unwrap().warnings, [Warning::InlineFunctionsUnchecked]);
     let escaped = audit(&["a.c", "silent.c"]).unwrap();
     assert_eq!(escaped.verdict, Verdict::Inconclusive);
-    assert!(escaped.stopped.unwrap().starts_with("Not checked: silent.c."));
+    assert!(
+        matches!(escaped.findings.stopped, Some(Stopped::NotChecked { files, .. }) if files == ["silent.c"])
+    );
 
     let bisect = |files| run(bisection(Metric::Debuglocs, None), files, &[]);
     assert!(bisect(&["a.c", "silent.c"]).unwrap_err().contains("the check did not run"));
@@ -85,15 +90,21 @@ fn a_named_function_is_found_however_many_lose_more() {
     }
     let files = Vec::from_iter(losses.iter().map(|(file, ..)| *file));
     let from = |start| run(bisection(Metric::Debuglocs, start), &files, &losses).unwrap();
-    assert!(chains(&from(None).culprits).iter().all(|chain| !chain.starts_with("last.c")));
-    assert_eq!(chains(&from(Some("function:wanted")).culprits), ["last.c > wanted > GVNPass"]);
+    assert!(chains(&from(None).findings.culprits).iter().all(|chain| !chain.starts_with("last.c")));
+    assert_eq!(
+        chains(&from(Some("function:wanted")).findings.culprits),
+        ["last.c > wanted > GVNPass"]
+    );
     let refuted = from(Some("function:steady"));
-    assert!(refuted.verdict == Verdict::Inconclusive && refuted.culprits.is_empty());
+    assert!(refuted.verdict == Verdict::Inconclusive && refuted.findings.culprits.is_empty());
 }
 
 #[test]
 fn of_two_overloads_the_one_with_the_new_loss_gives_the_symbol() {
     let losses = [("a.cc", "f/int", [7, 7]), ("a.cc", "f/long", [0, 1])];
     let report = run(bisection(Metric::Debuglocs, None), &["a.cc"], &losses).unwrap();
-    assert_eq!(report.culprits[0].culprits[0].symbol.as_deref(), Some("f/long"));
+    assert_eq!(
+        report.findings.culprits[0].culprits[0].function().unwrap().symbol.as_deref(),
+        Some("f/long")
+    );
 }

@@ -117,7 +117,7 @@ impl World {
 fn ten_times_the_files_take_few_more_runs() {
     let [few, many] = [100, 1000].map(|files| {
         let mut world = World::new(files, |file| if file == 70 { 0.3 } else { 0.0 });
-        assert_eq!(chains(&world.bisect(Level::Object, &[]).culprits), ["70.c"]);
+        assert_eq!(chains(&world.bisect(Level::Object, &[]).findings.culprits), ["70.c"]);
         world.runs
     });
     assert!(2 * many < 3 * few, "{few} and {many}");
@@ -130,7 +130,7 @@ fn code_that_a_link_generates_is_made_again_by_one_build_for_all_files() {
         (unit.form, unit.recipe) = (Form::LinkTime, None);
     }
     let report = world.bisect(Level::Object, &["-fharmless"]);
-    assert!(report.spread && report.culprits.is_empty(), "{report:#?}");
+    assert!(report.findings.spread && report.findings.culprits.is_empty(), "{report:#?}");
     assert_eq!(world.captures, 3);
 }
 
@@ -151,6 +151,6 @@ fn both_sides_are_built_for_one_processor_whichever_hosts_take_them() {
         }
         Ok(world.answer(job))
     });
-    assert_eq!(chains(&report.unwrap().culprits), ["1.c"]);
+    assert_eq!(chains(&report.unwrap().findings.culprits), ["1.c"]);
     assert!(built_for.good.is_some() && !built_for.differ());
 }

@@ -4,7 +4,7 @@ use perfsect_model::{
     Side, Sides,
     breakdown::{Breakdown, Part, PartKind},
     compile_time::{Enlargement, Inquiry},
-    finding::{Report, Verdict},
+    finding::{Report, Stopped, Verdict},
     spec::{Metric, Question},
     task::{Compile, Emit, Enlarged, Fault, Job, Reply, Tools},
 };
@@ -56,9 +56,12 @@ fn growth_that_cannot_be_fitted_is_never_called_linear() {
 
     let sudden = study(|size| Some(if size < 16.0 { 1e-4 } else { 1.0 }));
     assert_eq!(sudden.verdict, Verdict::Inconclusive);
-    assert!(sudden.stopped.unwrap().starts_with("gvn takes measurable time at too few sizes"));
+    assert_eq!(sudden.findings.stopped, Some(Stopped::TooQuickToFit { pass: "gvn".into() }));
 
     let endless = study(|size| (size < 16.0).then_some(0.01 * size));
     assert_eq!(endless.verdict, Verdict::Inconclusive);
-    assert!(endless.stopped.unwrap().starts_with("The sizes from 16 on were left out"));
+    assert!(matches!(
+        endless.findings.stopped,
+        Some(Stopped::SizeLeftOut { size: 16, needed: None, .. })
+    ));
 }

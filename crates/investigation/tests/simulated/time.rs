@@ -7,10 +7,10 @@ use perfsect_model::{
     breakdown::{Breakdown, Part, PartKind},
     build::Family,
     evidence::{Kind, Place},
-    finding::{Culprit, Report, Verdict},
+    finding::{Basis, PassDetail, Proof, Report, RestCause, Stopped, Verdict, Warning},
     history::{History, Release},
     pass::{Effect, Execution, ExecutionId, Listing, Reach, Stage, Support, Unit, Workaround},
-    spec::{Compiler, Metric, Question},
+    spec::{Compiler, Level, Metric, Question},
     task::{Compile, Controlled, Fault, Job, Reply},
 };
 
@@ -159,8 +159,14 @@ impl World {
     }
 }
 
-fn first_pass(report: &Report) -> &Culprit {
-    &report.culprits[0].culprits[0].culprits[0]
+fn first_pass(report: &Report) -> &PassDetail {
+    report.findings.culprits[0].culprits[0].culprits[0].pass().unwrap()
+}
+
+/// What is left unexplained: at which level, why, and who was suspected.
+fn rest(stopped: &Option<Stopped>) -> (Level, RestCause, String) {
+    let Some(Stopped::Rest(rest)) = stopped else { panic!("{stopped:?}") };
+    (rest.level, rest.cause, rest.suspects.join(" "))
 }
 
 #[track_caller]
@@ -179,11 +185,11 @@ fn a_pass_that_hands_on_its_cost_is_the_trigger_of_the_one_that_spends_it() {
         charge("b.c g rtl-reload", 1.0, 1.0),
     ])
     .bisect(None);
-    assert_eq!(chains(&report.culprits), ["a.c > f > rtl-reload"]);
+    assert_eq!(chains(&report.findings.culprits), ["a.c > f > rtl-reload"]);
     let pass = first_pass(&report);
     assert_eq!((pass.trigger.as_deref(), pass.kind), (Some("tree-vect"), None));
-    assert_eq!(pass.workaround.as_deref(), Some("-fno-tree-vect"));
-    assert_near(pass.remedy.as_ref().unwrap().recovers, 1.0);
+    assert_eq!(pass.workaround.as_ref().unwrap().text, "-fno-tree-vect");
+    assert_near(pass.workaround.as_ref().unwrap().remedy.recovers, 1.0);
 }
 
 /// The bad side's f is four times as slow in each of twelve passes, by what `tree-unroll` leaves.
@@ -201,18 +207,18 @@ fn unrolled(good_pays_too: bool) -> Report {
 #[test]
 fn it_is_the_culprit_where_no_later_pass_stands_out() {
     let report = unrolled(false);
-    assert_eq!(chains(&report.culprits), ["a.c > f > tree-unroll"]);
+    assert_eq!(chains(&report.findings.culprits), ["a.c > f > tree-unroll"]);
     let pass = first_pass(&report);
     assert_eq!((pass.trigger.as_deref(), pass.kind), (None, Some(Kind::Harmful)));
-    assert_eq!(pass.workaround.as_deref(), Some("-fno-tree-unroll"));
+    assert_eq!(pass.workaround.as_ref().unwrap().text, "-fno-tree-unroll");
 }
 
 #[test]
 fn what_a_pass_costs_the_good_compiler_too_is_not_blamed_on_it() {
     let report = unrolled(true);
-    assert_eq!(chains(&report.culprits), ["a.c > f"]);
-    let stopped = report.culprits[0].culprits[0].stopped.as_deref();
-    assert_eq!(stopped, Some("It is spread over many passes."));
+    assert_eq!(chains(&report.findings.culprits), ["a.c > f"]);
+    let stopped = &report.findings.culprits[0].culprits[0].stopped;
+    assert_eq!(rest(stopped), (Level::Pass, RestCause::Spread, String::new()));
 }
 
 /// Every file is twice as slow, by one pass. The assembly adds most.
@@ -232,10 +238,12 @@ fn uniform() -> World {
 #[test]
 fn a_uniform_slowdown_blames_no_file_and_names_its_pass() {
     let report = uniform().bisect(None);
-    assert_eq!(chains(&report.culprits), ["tree-pre"]);
-    assert!(report.verdict == Verdict::Found && report.spread);
-    assert_near(report.uniform.unwrap(), 2.0);
-    let remedy = report.culprits[0].remedy.as_ref().unwrap();
+    assert_eq!(chains(&report.findings.culprits), ["tree-pre"]);
+    assert!(report.verdict == Verdict::Found && report.findings.spread);
+    assert_near(report.findings.uniform.unwrap(), 2.0);
+    let pass = &report.findings.culprits[0];
+    assert!(matches!(pass.proof, Proof::Estimated { basis: Basis::SampleOfFiles, .. }));
+    let remedy = &pass.workaround().unwrap().remedy;
     assert_eq!(remedy.place, Place::Build);
 }
 
@@ -243,30 +251,33 @@ fn a_uniform_slowdown_blames_no_file_and_names_its_pass() {
 fn slow_assembly_stops_at_its_file() {
     let report = World::of(&[charge("x.s x as", 1.0, 5.0), charge("a.c f tree-pre", 1.0, 1.0)]);
     let report = report.bisect(None);
-    assert_eq!(chains(&report.culprits), ["x.s"]);
-    assert!(report.culprits[0].stopped.as_ref().unwrap().contains("assembly"));
+    assert_eq!(chains(&report.findings.culprits), ["x.s"]);
+    assert_eq!(report.findings.culprits[0].stopped, Some(Stopped::NoPassesInAssembly));
 }
 
 #[test]
 fn a_file_or_function_that_misses_its_proof_is_not_named_nor_called_spread() {
     let charges = [charge("a.c f rtl-ira", 1.0, 1.0), charge("b.c g rtl-ira", 1.0, 2.0)];
     let report = World { fluke: Some(("a.c", None, 100.0)), ..World::of(&charges) }.bisect(None);
-    assert!(report.verdict == Verdict::Inconclusive && !report.spread, "{report:#?}");
-    assert_eq!(report.stopped.as_deref(), Some("Suspected but not proven: a.c."));
+    assert!(report.verdict == Verdict::Inconclusive && !report.findings.spread, "{report:#?}");
+    assert_eq!(rest(&report.findings.stopped), (Level::Object, RestCause::Unproven, "a.c".into()));
 
     let charges = [charge("a.c f rtl-ira", 1.0, 1.0), charge("a.c g rtl-ira", 1.0, 2.0)];
     let report =
         World { fluke: Some(("a.c", Some("f"), 100.0)), ..World::of(&charges) }.bisect(None);
-    assert_eq!(chains(&report.culprits), ["a.c"]);
-    assert_eq!(report.culprits[0].stopped.as_deref(), Some("Suspected but not proven: f."));
+    assert_eq!(chains(&report.findings.culprits), ["a.c"]);
+    assert_eq!(
+        rest(&report.findings.culprits[0].stopped),
+        (Level::Function, RestCause::Unproven, "f".into())
+    );
 }
 
 #[test]
 fn a_slowdown_that_the_survey_missed_is_not_called_spread() {
     let world = World::of(&[charge("a.c f rtl-ira", 1.0, 2.0)]);
     let report = World { fluke: Some(("a.c", None, -1.0)), ..world }.bisect(None);
-    assert!(report.verdict == Verdict::Inconclusive && !report.spread, "{report:#?}");
-    assert!(report.stopped.unwrap().contains("did not show"));
+    assert!(report.verdict == Verdict::Inconclusive && !report.findings.spread, "{report:#?}");
+    assert_eq!(rest(&report.findings.stopped).1, RestCause::Unseen);
 }
 
 #[test]
@@ -278,7 +289,10 @@ fn a_pass_over_the_whole_file_must_add_as_much_as_a_function_must() {
         charge("a.c - ipa-visibility", 0.1, 0.4),
         charge("a.c - ipa-steady", 1.0, 1.0),
     ]);
-    assert_eq!(chains(&world.bisect(None).culprits), ["a.c > f > rtl-ira", "a.c > parsing"]);
+    assert_eq!(
+        chains(&world.bisect(None).findings.culprits),
+        ["a.c > f > rtl-ira", "a.c > parsing"]
+    );
 }
 
 /// Neither `small` nor its file would stand out.
@@ -296,20 +310,27 @@ fn lopsided() -> World {
 
 #[test]
 fn a_named_function_is_proven_or_refuted_wherever_it_is() {
-    assert_eq!(chains(&lopsided().bisect(None).culprits), ["a.c > large > rtl-ira"]);
+    assert_eq!(chains(&lopsided().bisect(None).findings.culprits), ["a.c > large > rtl-ira"]);
     let report = lopsided().bisect(Some("function:small"));
-    assert_eq!(chains(&report.culprits), ["b.c > small > rtl-cse"]);
-    assert_near(report.culprits[0].share, 0.2 / 7.7);
-    assert_near(report.culprits[0].culprits[0].added.unwrap(), 0.2);
+    assert_eq!(chains(&report.findings.culprits), ["b.c > small > rtl-cse"]);
+    assert_near(report.findings.culprits[0].share, 0.2 / 7.7);
+    assert_near(report.findings.culprits[0].culprits[0].amount.unwrap().added, 0.2);
+    assert!(matches!(
+        report.findings.culprits[0].proof,
+        Proof::Implied { by: Level::Function, .. }
+    ));
 
     for (name, why) in [
-        ("steady", "No function `steady` is proven worse"),
-        ("quicker", "No function `quicker` is proven worse"),
-        ("smal", "Check the name"),
+        ("steady", Stopped::NamedNotWorse("steady".into())),
+        ("quicker", Stopped::NamedNotWorse("quicker".into())),
+        ("smal", Stopped::NamedNotFound("smal".into())),
     ] {
         let report = lopsided().bisect(Some(&format!("function:{name}")));
-        assert!(report.verdict == Verdict::Inconclusive && report.culprits.is_empty(), "{name}");
-        assert!(report.stopped.as_ref().unwrap().contains(why), "{:?}", report.stopped);
+        assert!(
+            report.verdict == Verdict::Inconclusive && report.findings.culprits.is_empty(),
+            "{name}"
+        );
+        assert_eq!(report.findings.stopped, Some(why));
     }
 }
 
@@ -324,7 +345,7 @@ fn of_several_releases_the_first_slow_one_is_named() {
     let Question::Bisect(bisect) = &mut spec.question else { unreachable!() };
     bisect.history = Some(History::Releases(releases.map(release).into()));
     let report = investigate(spec, |job| world.answer(job)).unwrap();
-    assert_eq!(chains(&report.culprits), ["3 > a.c > large > rtl-ira"]);
+    assert_eq!(chains(&report.findings.culprits), ["3 > a.c > large > rtl-ira"]);
 }
 
 #[test]
@@ -338,6 +359,6 @@ fn a_named_file_is_timed_alone() {
 #[test]
 fn an_object_that_no_compile_makes_is_a_warning() {
     let warnings = lopsided().bisect(None).warnings;
-    assert!(warnings.len() == 1 && warnings[0].contains("links libz.o without"), "{warnings:?}");
+    assert_eq!(warnings, [Warning::ObjectsLeftOut(vec!["libz.o".into()])]);
     assert!(uniform().bisect(None).warnings.is_empty());
 }

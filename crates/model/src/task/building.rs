@@ -1,6 +1,6 @@
 //! Tasks that make or look at code.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -91,14 +91,14 @@ pub struct CheckReplay {
     pub built: Object,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReplayDifference {
     pub cause: ReplayCause,
     /// Those whose code may differ. None where that is not known.
     pub functions: Option<Vec<Function>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ReplayCause {
     /// With this error.
@@ -108,25 +108,6 @@ pub enum ReplayCause {
     /// Under this option.
     HashesPaths(String),
     Unrecorded,
-}
-
-impl fmt::Display for ReplayDifference {
-    /// What follows the name of the unit in a sentence.
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let changed = self.functions.iter().flatten().find(|function| !function.is_unchanged);
-        let place = changed.map(|function| format!(" for {}", function.name)).unwrap_or_default();
-        let why = match &self.cause {
-            ReplayCause::Fails(error) => return write!(f, "fails ({error})"),
-            ReplayCause::Varies => "the compiler gives other code each time".into(),
-            ReplayCause::HashesPaths(option) => {
-                format!("under {option} its code depends on the absolute path of the build")
-            }
-            ReplayCause::Unrecorded => "it depends on more than its command, its variables and \
-                the files that it read, such as the state of the build around it"
-                .into(),
-        };
-        write!(f, "gives other code{place} than in the build, because {why}")
-    }
 }
 
 /// Replays one link, with the archives that it reads.
@@ -173,7 +154,7 @@ pub struct FunctionGroup {
     pub only_padding_differs: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Function {
     pub symbol: String,
     /// As its author wrote it, so a clone or a cold part has the name of its original.

@@ -76,7 +76,7 @@ pub async fn run(mut options: DebuglocsCommand) -> Result<Ending, Error> {
     (options.program.metric, options.program.higher_is_better) = (Some(Metric::Debuglocs), false);
     let ending = investigate::run(&options.common, |files| spec(&options, files)).await?;
     let Some(file) = options.known.filter(|_| options.update_known) else { return Ok(ending) };
-    let survey = if let Ending::Reported(report) = &ending { &report.debuglocs } else { &None };
+    let survey = if let Ending::Reported(report) = &ending { report.losses() } else { None };
     let Some(survey) = survey else {
         eprintln!("{} is left as it was.", file.display());
         return Ok(ending);

@@ -6,7 +6,8 @@ use anyhow::Context;
 use clap::{Command, ValueEnum};
 use clap_complete::Shell;
 use perfsect_client::{Ending, Error, output};
-use perfsect_model::{finding::Report, watch::Watch};
+use perfsect_model::watch::Watch;
+use perfsect_report::JsonReport;
 use schemars::generate::SchemaSettings;
 
 use crate::config;
@@ -24,7 +25,7 @@ pub enum Document {
 pub fn schema(cli: Command, document: Document) -> Result<Ending, Error> {
     let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
     output::finish(&output::json(&match document {
-        Document::Result => generator.into_root_schema_for::<Report>().to_value(),
+        Document::Result => generator.into_root_schema_for::<JsonReport>().to_value(),
         Document::Watch => generator.into_root_schema_for::<Watch>().to_value(),
         Document::Config => config::schema(&cli),
     }))

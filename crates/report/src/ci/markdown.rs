@@ -4,7 +4,7 @@
 //! only in code. So whatever is not a plain word goes into a code span.
 
 use perfsect_model::{
-    finding::{Culprit, Report},
+    finding::{Culprit, ProvenWorkaround, Report},
     spec::Metric,
     watch::Track,
 };
@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// GitHub refuses a comment of over 65,536 characters. These are bytes, and add up to less.
-const MOST_LISTED: usize = 25_000;
-const MOST_FENCED: usize = 10_000;
+const MAX_LISTED: usize = 25_000;
+const MAX_FENCED: usize = 10_000;
 
 pub fn markdown(outcome: Outcome) -> String {
     match outcome {
@@ -33,12 +33,14 @@ pub fn markdown(outcome: Outcome) -> String {
 
 fn of_report(report: &Report) -> String {
     let mut items = Vec::new();
-    list(&report.metric, &report.culprits, 0, &mut items);
+    list(&report.asked.metric, &report.findings.culprits, 0, &mut items);
+    // It opens with a plain word, so it may start a line.
+    let certainty = words::certainty(report).map(|sentence| format!("\n{}\n", prose(&sentence)));
     format!(
         "### perfsect: {}\n\n{}\n<details><summary>Details</summary>\n\n{}\n</details>\n\n\
          Investigation {}.\n",
         prose(&words::headline(report)),
-        cut(items),
+        within_limit(items) + &certainty.unwrap_or_default(),
         fenced(&terminal(report)),
         code(&report.id),
     )
@@ -47,12 +49,12 @@ fn of_report(report: &Report) -> String {
 fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<String>) {
     let indent = "  ".repeat(depth);
     for culprit in culprits {
-        let subject =
-            culprit.commit.as_ref().map(|commit| format!(" {}", code(&name(&commit.subject))));
-        let effect = words::amounts(metric, culprit).unwrap_or(figures::effect(culprit.effect));
+        let commit = culprit.commit().and_then(|detail| detail.commit.as_ref());
+        let subject = commit.map(|commit| format!(" {}", code(&name(&commit.subject))));
+        let effect = words::effect(metric, culprit);
         items.push(format!(
             "{indent}- {} {}{}: {} of it, {effect}\n",
-            culprit.part.map_or(culprit.level.to_string(), |part| part.to_string()),
+            words::level(culprit),
             code(&words::title(culprit)),
             subject.unwrap_or_default(),
             figures::share(culprit.share),
@@ -61,7 +63,7 @@ fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<Str
             let (label, members) = (words::group_label(culprit), words::few(&culprit.group));
             items.push(format!("{indent}  - {label} {}\n", code(&members)));
         }
-        if let Some((text, remedy)) = pass::workaround(culprit) {
+        if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
             items.push(format!(
                 "{indent}  - **Workaround:** {} ({})\n",
                 code(text),
@@ -78,13 +80,13 @@ fn of_tracks(tracks: &[Track]) -> String {
         items.push(format!("- {}: {}\n", code(&track.benchmark), prose(&watched::latest(track))));
         items.extend(watched::concerns(track).map(|concern| format!("  - {}\n", prose(&concern))));
     }
-    format!("### perfsect: {}\n\n{}", prose(&watched::headline(tracks)), cut(items))
+    format!("### perfsect: {}\n\n{}", prose(&watched::headline(tracks)), within_limit(items))
 }
 
-fn cut(items: Vec<String>) -> String {
+fn within_limit(items: Vec<String>) -> String {
     let mut text = String::new();
     for (shown, item) in items.iter().enumerate() {
-        if text.len() + item.len() > MOST_LISTED {
+        if text.len() + item.len() > MAX_LISTED {
             return format!("{text}- and {} more, which the JSON lists\n", items.len() - shown);
         }
         text += item;
@@ -116,7 +118,7 @@ fn prose(sentence: &str) -> String {
 
 fn fenced(text: &str) -> String {
     let text = printable(text.trim_end());
-    let shown = &text[..text.floor_char_boundary(MOST_FENCED)];
+    let shown = &text[..text.floor_char_boundary(MAX_FENCED)];
     let more = if shown.len() < text.len() { "…" } else { "" };
     code_block("text", &format!("{shown}{more}")) + "\n"
 }
@@ -139,7 +141,7 @@ mod tests {
     fn a_comment_stays_within_githubs_limit() {
         assert!(markdown(Outcome::Failure(&"`".repeat(1 << 20))).len() < 35_000);
         assert!(
-            cut(vec!["- é\n".into(); 100_000])
+            within_limit(vec!["- é\n".into(); 100_000])
                 .ends_with("- and 95000 more, which the JSON lists\n")
         );
     }

@@ -33,7 +33,7 @@ impl Colouring {
 }
 
 #[derive(Default)]
-struct Frame {
+struct FlameFrame {
     /// None for the whole profile.
     function: Option<usize>,
     depth: usize,
@@ -90,18 +90,18 @@ fn draw(profile: &Profile, colouring: Colouring, room: usize) -> (Markup, usize,
 }
 
 /// Each frame comes after its caller, and the first is the whole profile.
-fn frames(profile: &Profile) -> Vec<Frame> {
-    let mut frames = vec![Frame::default()];
+fn frames(profile: &Profile) -> Vec<FlameFrame> {
+    let mut frames = vec![FlameFrame::default()];
     for stack in &profile.stacks {
         let mut path = vec![0];
         for &function in &stack.functions {
             let (caller, new) = (path[path.len() - 1], frames.len());
             let callee = *frames[caller].callees.entry(function).or_insert(new);
             if callee == new {
-                frames.push(Frame {
+                frames.push(FlameFrame {
                     function: Some(function),
                     depth: path.len(),
-                    ..Frame::default()
+                    ..FlameFrame::default()
                 });
             }
             path.push(callee);
@@ -123,7 +123,7 @@ fn frames(profile: &Profile) -> Vec<Frame> {
     frames
 }
 
-impl Frame {
+impl FlameFrame {
     /// An `svg` of its own clips its label.
     fn markup(&self, profile: &Profile, colouring: Colouring, whole: f64) -> Markup {
         let function = self.function.and_then(|index| profile.functions.get(index));

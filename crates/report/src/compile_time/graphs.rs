@@ -15,8 +15,9 @@ const DRAWN: f64 = 0.02;
 
 /// Each profile of a report that has samples, with its folder under `--out`.
 pub fn profiles(report: &Report) -> Vec<(String, &Profile)> {
-    let mut profiles = Vec::from_iter(report.compile_time.iter().flat_map(|study| &study.profile));
-    collect(&report.culprits, &mut profiles);
+    let mut profiles = Vec::from_iter(report.study().and_then(|study| study.profile.as_ref()));
+    let culprits = report.findings.culprits.iter().flat_map(Culprit::walk);
+    profiles.extend(culprits.filter_map(|culprit| culprit.pass()?.profile.as_ref()));
     profiles.retain(|profile| profile.samples > 0);
     let folder = |number| if number == 1 { "profile".into() } else { format!("profile-{number}") };
     (1..).map(folder).zip(profiles).collect()
@@ -35,13 +36,6 @@ pub fn profile_files(report: &Report) -> Vec<(String, String)> {
         }
     }
     files
-}
-
-fn collect<'r>(culprits: &'r [Culprit], profiles: &mut Vec<&'r Profile>) {
-    for culprit in culprits {
-        profiles.extend(culprit.profile.as_deref());
-        collect(&culprit.culprits, profiles);
-    }
 }
 
 /// A line for each stack, with its microseconds.

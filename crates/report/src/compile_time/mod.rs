@@ -19,23 +19,24 @@ use crate::{
     text::{clip, name},
 };
 
-const MOST_PASSES: usize = 8;
-const MOST_PARTS: usize = 2;
-const MOST_CURVES: usize = 5;
-const MOST_HOT: usize = 5;
+const MAX_PASSES: usize = 8;
+const MAX_PARTS: usize = 2;
+const MAX_CURVES: usize = 5;
+const MAX_HOT: usize = 5;
 const LONGEST_CELL: usize = 44;
 
 /// The tree of calls leaves out those with less of the pass's time than this.
 const SHOWN_CALL: f64 = 0.15;
-const MOST_CALLS: usize = 14;
+const MAX_CALLS: usize = 14;
 
 pub fn headline(report: &Report, study: &Study) -> String {
     let size = study.size.map(|size| format!(" at size {size}")).unwrap_or_default();
-    let good =
-        study.good.map(|good| format!(", and {} with `{}`", seconds(good), name(&report.good)));
+    let good = study
+        .good
+        .map(|good| format!(", and {} with `{}`", seconds(good), name(&report.asked.good)));
     let time = format!(
         "`{}` takes {}{size}{}.",
-        name(&report.bad),
+        name(&report.asked.bad),
         seconds(study.seconds),
         good.unwrap_or_default()
     );
@@ -43,9 +44,9 @@ pub fn headline(report: &Report, study: &Study) -> String {
         study.growth.iter().flat_map(|growth| &growth.passes).find(|curve| curve.superlinear);
     match (report.verdict, worst.and_then(|curve| Some((curve, curve.series.fit?)))) {
         (_, Some((curve, fit))) => {
-            format!("Found. {} grows as size^{:.1}. {time}", name(&curve.name), fit.exponent)
+            format!("{} grows as size^{:.1}. {time}", name(&curve.name), fit.exponent)
         }
-        (Verdict::Inconclusive, _) => format!("Inconclusive. {time} Its growth is not known."),
+        (Verdict::Inconclusive, _) => format!("{time} Its growth is not known."),
         _ => format!("No pass grows faster than the input. {time}"),
     }
 }
@@ -54,12 +55,12 @@ pub fn headline(report: &Report, study: &Study) -> String {
 pub fn tables(study: &Study) -> Vec<String> {
     let part = |part: &PartShare| format!("{} ({})", cell(&part.name), figures::share(part.share));
     let row = |pass: &PassShare| {
-        let parts = Vec::from_iter(named_parts(pass).take(MOST_PARTS).map(part));
+        let parts = Vec::from_iter(named_parts(pass).take(MAX_PARTS).map(part));
         let time = time(Time { seconds: pass.seconds, good: pass.good });
         vec![cell(&pass.name), time, figures::share(pass.share), parts.join(", ")]
     };
     let mut rows = vec![["pass", "time", "share", "most of it in"].map(String::from).to_vec()];
-    rows.extend(study.passes.iter().take(MOST_PASSES).map(row));
+    rows.extend(study.passes.iter().take(MAX_PASSES).map(row));
     let mut lines = aligned(&rows);
     lines.extend(study.growth.iter().flat_map(growth));
     lines.extend(study.profile.iter().flat_map(profile));
@@ -101,7 +102,7 @@ fn growth(growth: &Growth) -> Vec<String> {
             .chain(["exponent".into(), String::new()])
             .collect(),
     ];
-    rows.extend(growth.passes.iter().take(MOST_CURVES).map(curve));
+    rows.extend(growth.passes.iter().take(MAX_CURVES).map(curve));
     rows.push(row("all", &growth.total, exponent(&growth.total), ""));
     [vec![String::new()], aligned(&rows)].concat()
 }
@@ -121,13 +122,13 @@ fn profile(profile: &Profile) -> Vec<String> {
     let mut calls = Vec::new();
     tree(profile, &mut Vec::new(), &mut calls);
     // The way down matters less than where it starts and ends.
-    if let Some(hidden @ 1..) = calls.len().checked_sub(MOST_CALLS) {
-        let gap = MOST_CALLS / 2..MOST_CALLS / 2 + hidden + 1;
+    if let Some(hidden @ 1..) = calls.len().checked_sub(MAX_CALLS) {
+        let gap = MAX_CALLS / 2..MAX_CALLS / 2 + hidden + 1;
         calls.splice(gap, [format!("      … {} more, which the call graph has", hidden + 1)]);
     }
     lines.extend(calls);
     lines.push("Hottest by their own time:".into());
-    lines.extend(profile.functions.iter().take(MOST_HOT).filter(|f| f.own.seconds > 0.0).map(
+    lines.extend(profile.functions.iter().take(MAX_HOT).filter(|f| f.own.seconds > 0.0).map(
         |function| {
             format!(
                 "{:>5} {}{}",

@@ -12,11 +12,12 @@ use perfsect_model::{
 use super::{live, tracks::standing_badge, words};
 use crate::{
     html::{Tone, badge, bar, code, prose, steadiness, table, text},
+    reasons,
     status::{age, ends, state},
     text::name,
 };
 
-const MOST_PAST: usize = 100;
+const MAX_PAST: usize = 100;
 
 pub fn overview(status: &Status, tracks: &[Track], now: SystemTime) -> String {
     let (running, past): (Vec<&Summary>, Vec<_>) =
@@ -57,13 +58,13 @@ pub fn overview(status: &Status, tracks: &[Track], now: SystemTime) -> String {
         )))
         (section("past", "Past investigations", past.is_empty().then_some("None has ended yet."), html! {
             (table(&["Investigation", "Ends", "Result", "#Started"], html! {
-                @for summary in past.iter().take(MOST_PAST) { tr {
+                @for summary in past.iter().take(MAX_PAST) { tr {
                     (identity(summary))
                     td { (badge(tone(summary), &state(summary))) }
                     td.figure { (age(summary.submitted, now)) " ago" }
                 } }
             }))
-            @if past.len() > MOST_PAST { p.note { (prose("`perfsect status --json` lists older ones.")) } }
+            @if past.len() > MAX_PAST { p.note { (prose("`perfsect status --json` lists older ones.")) } }
         }))
     };
     live("perfsect", "./", main)
@@ -76,7 +77,7 @@ pub fn investigation(summary: &Summary, events: &[Event]) -> String {
         p #state { (badge(tone(summary), &summary.id)) " " (prose(&state(summary))) }
         section #events { @for event in events { @match event {
             Event::Confirmed { level, name } => .card.bad { "Confirmed: " (level.to_string()) " " (code(name)) },
-            Event::Warning(warning) => .card.warning { (prose(warning)) },
+            Event::Warning(warning) => .card.warning { (prose(&reasons::warning(warning))) },
             Event::Failed(why) => .card.warning { .scrolls tabindex="0" { pre { (text(why)) } } },
             Event::Progress(_) | Event::Finished(_) => {}
         } } }

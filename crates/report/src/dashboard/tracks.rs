@@ -11,15 +11,15 @@ use crate::{
     figures,
     html::{
         self, Tone, badge,
-        chart::{At, Axis, Chart, Mark, Point, Scale, Series, Shape},
+        chart::{At, Axis, Chart, PlotMark, PlotPoint, PlotSeries, PlotShape, Scale},
         code, prose, table,
     },
     text::name,
 };
 
 /// A chart shows no more than the latest points, and its table no more than the latest shifts.
-const MOST_POINTS: usize = 500;
-const MOST_SHIFTS: usize = 50;
+const MAX_POINTS: usize = 500;
+const MAX_SHIFTS: usize = 50;
 
 /// Decides where the reports of investigations are.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ pub fn watch(tracks: &[Track], served: Served) -> String {
             .card { (chart(track)) }
             @if !track.shifts.is_empty() {
                 (table(&["Standing", "Between", "#Effect", "Cause", "Investigation"], html! {
-                    @for one in track.shifts.iter().rev().take(MOST_SHIFTS) { (shift(one, served)) }
+                    @for one in track.shifts.iter().rev().take(MAX_SHIFTS) { (shift(one, served)) }
                 }))
             }
         } }
@@ -82,32 +82,32 @@ fn shift(shift: &Shift, served: Served) -> Markup {
 }
 
 fn chart(track: &Track) -> Chart {
-    let shown = &track.points[track.points.len().saturating_sub(MOST_POINTS)..];
+    let shown = &track.points[track.points.len().saturating_sub(MAX_POINTS)..];
     let (mut measured, mut broken, mut level) = (Vec::new(), Vec::new(), 1.0);
     for point in shown {
         let (x, title) =
             (point.number as f64, format!("{} {}", short(&point.commit), name(&point.subject)));
         match &point.reading {
             Reading::Broken(why) => {
-                broken.push(Point::new(x, level, format!("{title}: {}", name(why))))
+                broken.push(PlotPoint::new(x, level, format!("{title}: {}", name(why))))
             }
             Reading::Glanced(seen) | Reading::Examined(seen) | Reading::Unsettled(seen) => {
                 level = seen.value.exp();
                 let range =
                     Some([-2.0, 2.0].map(|errors| (seen.value + errors * seen.error).exp()));
-                measured
-                    .push(Point {
-                        range, ..Point::new(x, level, format!("{title}: {level:.3}×"))
-                    });
+                measured.push(PlotPoint {
+                    range,
+                    ..PlotPoint::new(x, level, format!("{title}: {level:.3}×"))
+                });
             }
         }
     }
     let series =
-        |name: &str, tone, shape, points| Series { name: name.into(), tone, shape, points };
-    let broken =
-        (!broken.is_empty()).then(|| series("not measured", Tone::Warning, Shape::Dots, broken));
+        |name: &str, tone, shape, points| PlotSeries { name: name.into(), tone, shape, points };
+    let broken = (!broken.is_empty())
+        .then(|| series("not measured", Tone::Warning, PlotShape::Dots, broken));
     let first = shown.first().map_or(0, |point| point.number);
-    let mark = |shift: &Shift| Mark {
+    let mark = |shift: &Shift| PlotMark {
         at: At::X(shift.point as f64),
         label: format!("{:.2}×", shift.effect.ratio),
         tone: tone(shift.standing),
@@ -116,7 +116,7 @@ fn chart(track: &Track) -> Chart {
         description: format!("{} over the commits that were watched", track.benchmark),
         x: Axis::new("commits watched", Scale::Whole, |number| format!("{number:.0}")),
         y: Axis::new("against the first", Scale::Linear, |ratio| format!("{ratio:.3}×")),
-        series: [series("", Tone::Accent, Shape::Line, measured)]
+        series: [series("", Tone::Accent, PlotShape::Line, measured)]
             .into_iter()
             .chain(broken)
             .collect(),

@@ -7,7 +7,7 @@ use super::{Tone, text};
 use crate::printable;
 
 /// Labels along the bottom must not collide on a phone.
-const MOST_TICKS: usize = 5;
+const MAX_TICKS: usize = 5;
 /// The part of an axis that is left free at each end.
 const MARGIN: f64 = 0.05;
 
@@ -16,8 +16,8 @@ pub struct Chart {
     pub description: String,
     pub x: Axis,
     pub y: Axis,
-    pub series: Vec<Series>,
-    pub marks: Vec<Mark>,
+    pub series: Vec<PlotSeries>,
+    pub marks: Vec<PlotMark>,
 }
 
 pub struct Axis {
@@ -35,17 +35,17 @@ pub enum Scale {
     Logarithmic,
 }
 
-pub struct Series {
+pub struct PlotSeries {
     /// For the legend, which leaves out a series without one.
     pub name: String,
     pub tone: Tone,
-    pub shape: Shape,
+    pub shape: PlotShape,
     /// Those that an axis cannot show, such as NaN, are left out.
-    pub points: Vec<Point>,
+    pub points: Vec<PlotPoint>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum PlotShape {
     Dots,
     /// Dots with a line through them.
     Line,
@@ -54,7 +54,7 @@ pub enum Shape {
 }
 
 #[derive(Clone, Default)]
-pub struct Point {
+pub struct PlotPoint {
     pub x: f64,
     pub y: f64,
     /// The ends of its error bar.
@@ -66,7 +66,7 @@ pub struct Point {
 }
 
 /// A dashed line across the chart.
-pub struct Mark {
+pub struct PlotMark {
     pub at: At,
     pub label: String,
     pub tone: Tone,
@@ -84,7 +84,7 @@ impl Axis {
     }
 }
 
-impl Point {
+impl PlotPoint {
     pub fn new(x: f64, y: f64, title: String) -> Self {
         Self { x, y, title, ..Self::default() }
     }
@@ -104,7 +104,8 @@ impl maud::Render for Chart {
                 At::Y(y) => ys.push(y),
             }
         }
-        let plane = Plane { x: Span::over(self.x.scale, &xs), y: Span::over(self.y.scale, &ys) };
+        let plane =
+            Plane { x: AxisSpan::over(self.x.scale, &xs), y: AxisSpan::over(self.y.scale, &ys) };
         let named = self.series.iter().filter(|series| !series.name.is_empty());
         html! {
             figure.chart {
@@ -124,7 +125,7 @@ impl maud::Render for Chart {
 }
 
 /// The stretch of an axis, after its scale is applied.
-struct Span {
+struct AxisSpan {
     scale: Scale,
     low: f64,
     high: f64,
@@ -137,7 +138,7 @@ impl Scale {
     }
 }
 
-impl Span {
+impl AxisSpan {
     fn over(scale: Scale, values: &[f64]) -> Self {
         let scaled = || values.iter().filter_map(|value| scale.apply(*value));
         let low = scaled().reduce(f64::min).unwrap_or(0.0);
@@ -167,27 +168,27 @@ impl Span {
         };
         match (within(&[1.0, 2.0, 5.0]), within(&[1.0])) {
             (fine, _) if fine.len() < 3 => round_numbers(low, high, Scale::Linear),
-            (fine, _) if fine.len() <= MOST_TICKS + 2 => fine,
+            (fine, _) if fine.len() <= MAX_TICKS + 2 => fine,
             (_, coarse) => {
-                coarse.iter().copied().step_by(coarse.len().div_ceil(MOST_TICKS)).collect()
+                coarse.iter().copied().step_by(coarse.len().div_ceil(MAX_TICKS)).collect()
             }
         }
     }
 }
 
 fn round_numbers(low: f64, high: f64, scale: Scale) -> Vec<f64> {
-    let least = ((high - low) / MOST_TICKS as f64).max(f64::from(scale == Scale::Whole));
+    let least = ((high - low) / MAX_TICKS as f64).max(f64::from(scale == Scale::Whole));
     let power = 10f64.powf(least.log10().floor());
     let step = [1.0, 2.0, 5.0].into_iter().find(|m| m * power >= least).unwrap_or(10.0) * power;
     let first = (low / step).ceil();
     // Adding zero turns -0 into 0.
-    let ticks = (0..=MOST_TICKS).map(|n| (first + n as f64) * step + 0.0);
+    let ticks = (0..=MAX_TICKS).map(|n| (first + n as f64) * step + 0.0);
     ticks.filter(|tick| *tick <= high).collect()
 }
 
 struct Plane {
-    x: Span,
-    y: Span,
+    x: AxisSpan,
+    y: AxisSpan,
 }
 
 fn percent(place: f64) -> String {
@@ -217,7 +218,7 @@ impl Plane {
         }
     }
 
-    fn mark(&self, Mark { at, label, tone }: &Mark) -> Markup {
+    fn mark(&self, PlotMark { at, label, tone }: &PlotMark) -> Markup {
         html! {
             g.mark.(tone.class()) { @match *at {
                 At::X(x) => @if let Some(place) = self.x.place(x) {
@@ -234,32 +235,32 @@ impl Plane {
         }
     }
 
-    fn series(&self, series: &Series) -> Markup {
+    fn series(&self, series: &PlotSeries) -> Markup {
         let placed = series.points.iter();
         let placed = Vec::from_iter(
             placed.filter_map(|point| Some((self.x.place(point.x)?, self.height(point.y)?, point))),
         );
-        let stroke = |(index, (x, y, _)): (usize, &(f64, f64, &Point))| match series.shape {
+        let stroke = |(index, (x, y, _)): (usize, &(f64, f64, &PlotPoint))| match series.shape {
             _ if index == 0 => format!("M{x:.2} {y:.2}"),
-            Shape::Steps => format!("H{x:.2}V{y:.2}"),
+            PlotShape::Steps => format!("H{x:.2}V{y:.2}"),
             _ => format!("L{x:.2} {y:.2}"),
         };
         html! {
             g.series.(series.tone.class()) {
-                @if series.shape != Shape::Dots {
+                @if series.shape != PlotShape::Dots {
                     // A path takes no percentages.
                     svg viewBox="0 0 100 100" preserveAspectRatio="none" {
                         path d=(placed.iter().enumerate().map(stroke).collect::<String>()) {}
                     }
                 }
-                @if series.shape != Shape::Steps {
+                @if series.shape != PlotShape::Steps {
                     @for &(x, y, point) in &placed { (self.dot(&percent(x), &percent(y), point)) }
                 }
             }
         }
     }
 
-    fn dot(&self, x: &str, y: &str, point: &Point) -> Markup {
+    fn dot(&self, x: &str, y: &str, point: &PlotPoint) -> Markup {
         let range = point.range.and_then(|[low, high]| self.height(low).zip(self.height(high)));
         let dot = html! { circle cx=(x) cy=(y) r="3.5" { title { (printable(&point.title)) } } };
         html! {
@@ -282,23 +283,27 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_few() {
-        assert_eq!(Span::over(Scale::Linear, &[0.0, 37.0]).ticks(), [0.0, 10.0, 20.0, 30.0]);
-        assert_eq!(Span::over(Scale::Whole, &[1.0, 2.0]).ticks(), [1.0, 2.0]);
-        assert_eq!(Span::over(Scale::Whole, &[7.0]).ticks(), [7.0]);
-        assert_eq!(Span::over(Scale::Logarithmic, &[1.0, 900.0]).ticks(), [1.0, 10.0, 100.0, 1e3]);
+        assert_eq!(AxisSpan::over(Scale::Linear, &[0.0, 37.0]).ticks(), [0.0, 10.0, 20.0, 30.0]);
+        assert_eq!(AxisSpan::over(Scale::Whole, &[1.0, 2.0]).ticks(), [1.0, 2.0]);
+        assert_eq!(AxisSpan::over(Scale::Whole, &[7.0]).ticks(), [7.0]);
+        assert_eq!(
+            AxisSpan::over(Scale::Logarithmic, &[1.0, 900.0]).ticks(),
+            [1.0, 10.0, 100.0, 1e3]
+        );
     }
 
     #[test]
     fn what_an_axis_cannot_show_is_left_out() {
-        let points = [1.0, 0.0, f64::NAN, f64::INFINITY].map(|y| Point::new(1.0, y, "<".into()));
+        let points =
+            [1.0, 0.0, f64::NAN, f64::INFINITY].map(|y| PlotPoint::new(1.0, y, "<".into()));
         let chart = Chart {
             description: String::new(),
             x: Axis::new("", Scale::Linear, |x| x.to_string()),
             y: Axis::new("", Scale::Logarithmic, |y| y.to_string()),
-            series: vec![Series {
+            series: vec![PlotSeries {
                 name: String::new(),
                 tone: Tone::Plain,
-                shape: Shape::Line,
+                shape: PlotShape::Line,
                 points: points.into(),
             }],
             marks: Vec::new(),

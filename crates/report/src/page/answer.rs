@@ -4,29 +4,27 @@ use maud::{Markup, html};
 use perfsect_model::{
     Side,
     evidence::Kind,
-    finding::{Culprit, Report},
+    finding::{Culprit, ProvenWorkaround, Report},
     spec::Level,
 };
 
 use super::{chain, listing, room, tone};
 use crate::{figures, html::badge, pass, words};
 
-const MOST_WORKAROUNDS: usize = 3;
+const MAX_WORKAROUNDS: usize = 3;
 const REMARKS_ROOM: usize = 30_000;
 
 pub fn header(report: &Report) -> Markup {
-    let headline = words::headline(report);
-    // A headline may open with its verdict, in a word or two.
-    let opening = headline.split_once(". ").filter(|(first, _)| first.split(' ').count() <= 2);
+    let (verdict, headline) = words::headline_parts(report);
     let mut remedies = Vec::new();
-    workarounds(&report.culprits, &[], &mut remedies);
+    workarounds(&report.findings.culprits, &[], &mut remedies);
     remedies.dedup_by(|a, b| a.0 == b.0);
     html! {
-        @if let Some((verdict, _)) = opening { p.verdict { (badge(report.verdict.into(), verdict)) } }
-        h1 { (room::sentence(opening.map_or(&headline, |(_, rest)| rest))) }
+        @if let Some(verdict) = verdict { p.verdict { (badge(report.verdict.into(), verdict)) } }
+        h1 { (room::sentence(&headline)) }
         (cause(report))
-        @for markup in remedies.iter().take(MOST_WORKAROUNDS) { (markup) }
-        (room::cut(remedies.len().saturating_sub(MOST_WORKAROUNDS), "workaround", "result.json"))
+        @for markup in remedies.iter().take(MAX_WORKAROUNDS) { (markup) }
+        (room::left_out(remedies.len().saturating_sub(MAX_WORKAROUNDS), "workaround", "result.json"))
         (facts(report))
         (room::list(&words::remarks(report), REMARKS_ROOM, "result.json"))
     }
@@ -34,13 +32,14 @@ pub fn header(report: &Report) -> Markup {
 
 /// The largest culprit of each level, from the pass up.
 fn cause(report: &Report) -> Markup {
-    let down = std::iter::successors(report.culprits.first(), |culprit| culprit.culprits.first());
-    let mut path = Vec::from_iter(down.take_while(|culprit| culprit.level <= Level::Pass));
-    path.dedup_by_key(|culprit| culprit.level);
+    let down =
+        std::iter::successors(report.findings.culprits.first(), |culprit| culprit.culprits.first());
+    let mut path = Vec::from_iter(down.take_while(|culprit| culprit.level() <= Level::Pass));
+    path.dedup_by_key(|culprit| culprit.level());
     let Some((deepest, above)) = path.split_last() else { return html! {} };
     // Partners divide their share evenly, except for passes, which each have all of it.
-    let sharers = if deepest.level < Level::Pass { 1 + deepest.with.len() } else { 1 };
-    let link = |culprit: &Culprit| match culprit.level {
+    let sharers = if deepest.level() < Level::Pass { 1 + deepest.with.len() } else { 1 };
+    let link = |culprit: &Culprit| match culprit.level() {
         Level::Commit => ", since ",
         Level::Flag => ", under ",
         Level::Object => " in ",
@@ -49,7 +48,7 @@ fn cause(report: &Report) -> Markup {
     html! {
         p.cause {
             (figures::share(deepest.share * sharers as f64)) " of it comes from the "
-            @if let Some(kind @ (Kind::Harmful | Kind::Missed)) = deepest.kind { (kind) " " }
+            @if let Some(kind @ (Kind::Harmful | Kind::Missed)) = deepest.kind() { (kind) " " }
             (chain::kind(deepest)) " "
             (room::name(&chain::name(deepest)))
             @if let Some(partner) = deepest.with.first() {
@@ -57,7 +56,7 @@ fn cause(report: &Report) -> Markup {
                 @if deepest.with.len() > 1 { " and others" }
             }
             @for culprit in above.iter().rev() { (link(culprit)) (room::name(&chain::name(culprit))) }
-            @if let Some(kind) = deepest.kind { ": " (pass::meaning(kind)) }
+            @if let Some(kind) = deepest.kind() { ": " (pass::meaning(kind)) }
             "."
         }
     }
@@ -67,7 +66,7 @@ fn cause(report: &Report) -> Markup {
 fn workarounds(culprits: &[Culprit], places: &[&str], cards: &mut Vec<Markup>) {
     for culprit in culprits {
         cards.extend(workaround(culprit, places));
-        let is_place = matches!(culprit.level, Level::Object | Level::Function);
+        let is_place = matches!(culprit.level(), Level::Object | Level::Function);
         workarounds(
             &culprit.culprits,
             &[places, &[&*chain::name(culprit)][..usize::from(is_place)]].concat(),
@@ -77,7 +76,7 @@ fn workarounds(culprits: &[Culprit], places: &[&str], cards: &mut Vec<Markup>) {
 }
 
 fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
-    let (text, remedy) = pass::workaround(culprit)?;
+    let ProvenWorkaround { text, remedy } = culprit.workaround()?;
     Some(html! {
         .card.accent.workaround {
             p {
@@ -87,9 +86,9 @@ fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
             }
             (listing::command(text))
             p.note {
-                "It gains " (figures::effect(remedy.gain)) ", and leaves about "
+                "It is proven to gain " (figures::effect(remedy.gain)) ", and leaves about "
                 (format!("{:.2}×", remedy.left)) " against good."
-                @for (index, other) in remedy.alternatives.iter().take(MOST_WORKAROUNDS).enumerate() {
+                @for (index, other) in remedy.alternatives.iter().take(MAX_WORKAROUNDS).enumerate() {
                     @if index == 0 { " The same code comes from " } @else { " or " }
                     (room::name(other))
                 }
@@ -99,17 +98,17 @@ fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
 }
 
 fn facts(report: &Report) -> Markup {
-    let typical = report.typical.filter(|_| report.debuglocs.is_none());
+    let typical = report.ends.typical.filter(|_| report.losses().is_none());
     html! { @if let Some(typical) = typical {
         dl.facts {
-            div { dt { "Metric" } dd { (room::short(&report.metric.to_string())) } }
+            div { dt { "Metric" } dd { (room::short(&report.asked.metric.to_string())) } }
             @for side in Side::BOTH {
                 div.(tone(side).class()) {
                     dt.key { @if side == Side::Good { "Good" } @else { "Bad" } }
-                    dd { (figures::value(&report.metric, typical[side])) }
+                    dd { (figures::value(&report.asked.metric, typical[side])) }
                 }
             }
-            div { dt { "Confidence" } dd { (figures::setting(report.confidence)) } }
+            div { dt { "Confidence" } dd { (figures::setting(report.asked.confidence)) } }
             div { dt { "Runs" } dd { (report.cost.runs) } }
         }
     } }

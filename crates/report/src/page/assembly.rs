@@ -11,12 +11,12 @@ use maud::{Markup, html};
 use perfsect_model::pipeline::Flow;
 
 use super::{
-    graph::{self, Node},
+    graph::{self, DrawnBlock},
     room,
 };
 use crate::{
+    text::counted,
     text::{clip, printable},
-    words::counted,
 };
 
 const LONGEST_LINE: usize = 200;
@@ -30,31 +30,31 @@ const ENDINGS: [&str; 11] =
     ["jmp", "jmpq", "ret", "retq", "ud2", "hlt", "b", "br", "brk", "j", "jr"];
 const PREFIXES: [&str; 4] = ["notrack", "bnd", "rep", "repz"];
 
-pub struct View {
+pub struct AssemblyView {
     pub summary: String,
     pub listing: Markup,
     pub graph: Option<Markup>,
 }
 
 /// A place in the code: the symbol's index, and the offset in it.
-type Address = (usize, u64);
+type CodeAddress = (usize, u64);
 
-struct Instruction<'a> {
-    address: Address,
+struct ListedInstruction<'a> {
+    address: CodeAddress,
     samples: u64,
     text: &'a str,
     /// The symbol and the source line that come just before it.
     headings: Vec<&'a str>,
 }
 
-struct Block<'a> {
-    instructions: &'a [Instruction<'a>],
+struct MachineBlock<'a> {
+    instructions: &'a [ListedInstruction<'a>],
     samples: u64,
     successors: Vec<usize>,
 }
 
 /// `text` is a file such as `bad.s`, and `file` is where it lies.
-pub fn view(id: &str, text: &str, room: usize, file: &str) -> View {
+pub fn view(id: &str, text: &str, room: usize, file: &str) -> AssemblyView {
     let (symbols, instructions) = parse(text);
     let blocks = blocks(&symbols, &instructions);
     let samples = sum(&instructions);
@@ -63,7 +63,7 @@ pub fn view(id: &str, text: &str, room: usize, file: &str) -> View {
     // A tangle is too slow to lay out, but its hottest part may not be.
     let mut sizes = [1, 2, 4].into_iter().map(|part| Flow::MOST_BLOCKS / part);
     let graph = sizes
-        .find_map(|most| graph(id, &blocks, &by_heat, most).filter(|svg| svg.0.len() < room / 2));
+        .find_map(|max| graph(id, &blocks, &by_heat, max).filter(|svg| svg.0.len() < room / 2));
 
     let mut left = room - graph.as_ref().map_or(0, |svg| svg.0.len());
     let mut shown = vec![None; blocks.len()];
@@ -77,7 +77,7 @@ pub fn view(id: &str, text: &str, room: usize, file: &str) -> View {
         (left, shown[index]) = (rest, Some(markup));
     }
     let shown = Vec::from_iter(shown.iter().zip(&blocks));
-    let count = |blocks: &[(&Option<Markup>, &Block)]| -> usize {
+    let count = |blocks: &[(&Option<Markup>, &MachineBlock)]| -> usize {
         blocks.iter().filter(|(shown, _)| shown.is_none()).map(|(_, b)| b.instructions.len()).sum()
     };
     let listing = html! {
@@ -89,26 +89,26 @@ pub fn view(id: &str, text: &str, room: usize, file: &str) -> View {
                 }
             }
         } }
-        (room::cut(count(&shown), "instruction", file))
+        (room::left_out(count(&shown), "instruction", file))
     };
     let mut summary = counted(instructions.len() as u64, "instruction");
     summary += &match samples {
         0 => ", with no samples".into(),
         _ => format!("; shares of {}", counted(samples, "sample")),
     };
-    View { summary, listing, graph }
+    AssemblyView { summary, listing, graph }
 }
 
-fn sum(instructions: &[Instruction]) -> u64 {
+fn sum(instructions: &[ListedInstruction]) -> u64 {
     instructions.iter().fold(0, |sum, instruction| sum.saturating_add(instruction.samples))
 }
 
-fn parse(text: &str) -> (Vec<&str>, Vec<Instruction<'_>>) {
+fn parse(text: &str) -> (Vec<&str>, Vec<ListedInstruction<'_>>) {
     let (mut symbols, mut instructions, mut headings) = (Vec::new(), Vec::new(), Vec::new());
     for line in text.lines().skip(1) {
         if let Some((samples, offset, text)) = columns(line) {
             let address = (symbols.len().saturating_sub(1), offset);
-            instructions.push(Instruction {
+            instructions.push(ListedInstruction {
                 address,
                 samples,
                 text,
@@ -136,13 +136,13 @@ fn columns(line: &str) -> Option<(u64, u64, &str)> {
     Some((samples, u64::from_str_radix(offset, 16).ok()?, text))
 }
 
-impl Instruction<'_> {
+impl ListedInstruction<'_> {
     fn mnemonic(&self) -> &str {
         self.text.split_whitespace().find(|word| !PREFIXES.contains(word)).unwrap_or_default()
     }
 
     /// Where it branches to, if that is in its own symbol.
-    fn target(&self, symbols: &[&str]) -> Option<Address> {
+    fn target(&self, symbols: &[&str]) -> Option<CodeAddress> {
         let mnemonic = self.mnemonic();
         let is_call = ["bl", "jal"].contains(&mnemonic);
         let branches = ["j", "b", "cb", "tb", "loop"].iter().any(|s| mnemonic.starts_with(s));
@@ -185,9 +185,12 @@ fn heat(share: f64) -> Option<&'static str> {
         .find_map(|(least, class)| (share >= least).then_some(class))
 }
 
-fn blocks<'a>(symbols: &[&str], instructions: &'a [Instruction<'a>]) -> Vec<Block<'a>> {
+fn blocks<'a>(
+    symbols: &[&str],
+    instructions: &'a [ListedInstruction<'a>],
+) -> Vec<MachineBlock<'a>> {
     let targets = BTreeSet::from_iter(instructions.iter().filter_map(|i| i.target(symbols)));
-    let ends = |instruction: &Instruction| ENDINGS.contains(&instruction.mnemonic());
+    let ends = |instruction: &ListedInstruction| ENDINGS.contains(&instruction.mnemonic());
     let parts = instructions.chunk_by(|a, b| {
         a.address.0 == b.address.0
             && !ends(a)
@@ -195,22 +198,22 @@ fn blocks<'a>(symbols: &[&str], instructions: &'a [Instruction<'a>]) -> Vec<Bloc
             && !targets.contains(&b.address)
     });
     let parts = Vec::from_iter(parts.flat_map(|part| part.chunks(LONGEST_BLOCK)));
-    let starts: HashMap<Address, usize> =
+    let starts: HashMap<CodeAddress, usize> =
         parts.iter().map(|part| part[0].address).zip(0..).collect();
-    let block = |(index, part): (usize, &&'a [Instruction<'a>])| {
+    let block = |(index, part): (usize, &&'a [ListedInstruction<'a>])| {
         let last = &part[part.len() - 1];
         let falls =
             !ends(last) && parts.get(index + 1).is_some_and(|n| n[0].address.0 == last.address.0);
         let jump = last.target(symbols).and_then(|target| starts.get(&target).copied());
         let successors = falls.then_some(index + 1).into_iter().chain(jump).collect();
-        Block { instructions: part, samples: sum(part), successors }
+        MachineBlock { instructions: part, samples: sum(part), successors }
     };
     parts.iter().enumerate().map(block).collect()
 }
 
-fn graph(id: &str, blocks: &[Block], by_heat: &[usize], most: usize) -> Option<Markup> {
+fn graph(id: &str, blocks: &[MachineBlock], by_heat: &[usize], max: usize) -> Option<Markup> {
     let samples = blocks.iter().fold(0, |sum, block| block.samples.saturating_add(sum));
-    let is_padding = |block: &Block| {
+    let is_padding = |block: &MachineBlock| {
         block
             .instructions
             .iter()
@@ -220,9 +223,9 @@ fn graph(id: &str, blocks: &[Block], by_heat: &[usize], most: usize) -> Option<M
     let mut kept = by_heat.to_vec();
     kept.retain(|index| reached.contains(index) || !is_padding(&blocks[*index]));
     let all = kept.len();
-    if all > most {
+    if all > max {
         kept.retain(|index| samples == 0 || blocks[*index].samples > 0);
-        kept.truncate(most);
+        kept.truncate(max);
     }
     kept.sort_unstable();
     let node = |&index: &usize| {
@@ -231,7 +234,7 @@ fn graph(id: &str, blocks: &[Block], by_heat: &[usize], most: usize) -> Option<M
             (block.samples as f64 / samples.max(1) as f64, block.instructions.len());
         let figure =
             if block.samples > 0 { format!(" · {:.0}%", 100.0 * share) } else { String::new() };
-        Node {
+        DrawnBlock {
             name: format!("+{:x}{figure}", block.instructions[0].address.1),
             detail: format!("{length} instr."),
             heat: heat(share),
@@ -297,7 +300,7 @@ f:
 
         #[test]
         fn a_damaged_listing_shows_what_is_left_of_it(text in damaged(LOOP)) {
-            let View { listing, .. } = view("x", &text, 100_000, "bad.s");
+            let AssemblyView { listing, .. } = view("x", &text, 100_000, "bad.s");
             for line in text.lines().skip(1).filter(|line| LOOP.lines().any(|own| own == *line)) {
                 let mnemonic = columns(line).and_then(|(.., text)| text.split(' ').next());
                 prop_assert!(mnemonic.is_none_or(|word| listing.0.contains(word)), "{}", line);

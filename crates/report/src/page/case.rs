@@ -6,43 +6,45 @@ use perfsect_model::{
     evidence::Kind,
     finding::{Culprit, Report},
     pipeline::{Pipeline, Stage, View},
-    spec::Level,
 };
 
 use super::{
-    Section, assembly, chain,
-    listing::{Listing, Syntax, command},
-    picker::{Choice, Place, picker},
+    PageSection, assembly, chain,
+    listing::{CodeListing, Highlighting, command},
+    picker::{Tab, TabsAt, picker},
     pipeline::PipelineView,
     remarks, room, tone,
 };
 use crate::{
     Case, cases, figures,
     html::{Tone, badge, bar},
-    words,
+    text,
 };
 
-const MOST_CASES: usize = 3;
+const MAX_CASES: usize = 3;
 /// For all of them together.
 const ROOM: usize = 3_000_000;
 
-pub fn sections(report: &Report, read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) -> Vec<Section> {
+pub fn sections(
+    report: &Report,
+    read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>,
+) -> Vec<PageSection> {
     let cases = cases(report);
-    let shown = cases.len().min(MOST_CASES);
+    let shown = cases.len().min(MAX_CASES);
     let section = |(index, case): (usize, &Case)| {
         let tree =
             read_blob(case.evidence.files).and_then(|json| serde_json::from_slice(&json).ok());
         let id = format!("function-{}", index + 1);
-        let exhibit = Exhibit { case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
+        let exhibit = CaseView { case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
         let more = if index + 1 == shown { cases.len() - shown } else { 0 };
-        let body = html! { (exhibit.body()) (room::cut(more, "function", "evidence/")) };
+        let body = html! { (exhibit.body()) (room::left_out(more, "function", "evidence/")) };
         let label = chain::name(case.function);
-        Section { id, heading: html! { "Inside " (room::name(&label)) }, label, body }
+        PageSection { id, heading: html! { "Inside " (room::name(&label)) }, label, body }
     };
     cases.iter().take(shown).enumerate().map(section).collect()
 }
 
-struct Exhibit<'a> {
+struct CaseView<'a> {
     case: &'a Case<'a>,
     id: &'a str,
     tree: Option<Tree>,
@@ -51,7 +53,7 @@ struct Exhibit<'a> {
     percent: usize,
 }
 
-impl Exhibit<'_> {
+impl CaseView<'_> {
     fn body(&self) -> Markup {
         let versions = &self.case.evidence.versions;
         html! {
@@ -85,35 +87,33 @@ impl Exhibit<'_> {
         self.case.function.culprits.first()
     }
 
-    /// The diffs of the proven transformation and of the proven run.
+    /// The diffs of the proven transformation and of the proven execution.
     fn changes(&self) -> Markup {
         let tick = self.pass().and_then(|pass| pass.culprits.first());
         let choice = |culprit: Option<&Culprit>, side: Option<Side>, file: &str| {
             let (culprit, path) = (culprit?, self.path(file));
-            let change = culprit.change.as_ref()?;
+            let change = culprit.change()?;
             let excerpt = || side.is_none().then(|| change.excerpt.clone());
             let text = self.read(file).or_else(excerpt).filter(|text| !text.is_empty())?;
             let side = side.unwrap_or(change.side);
             let label = html! {
-                span.level { (culprit.level) } (room::short(&culprit.name))
+                span.level { (culprit.level()) } (room::short(&culprit.name))
                 (badge(tone(side), &side.to_string()))
             };
-            let run = culprit
-                .runs
-                .first()
-                .filter(|_| side == change.side && culprit.level == Level::Pass);
+            let executions = culprit.pass().map_or(&[][..], |pass| &pass.executions);
+            let first = executions.first().filter(|_| side == change.side);
             let panel = html! {
-                (Listing::new(&text, Syntax::Diff, &path).within(3 * self.percent))
-                @if let Some(run) = run {
-                    p.note { "This is " @match culprit.runs.len() {
-                        1 => (room::plain(run)),
-                        count => { "one of the " (count) " runs that are to blame" }
+                (CodeListing::new(&text, Highlighting::Diff, &path).within(3 * self.percent))
+                @if let Some(first) = first {
+                    p.note { "This is " @match executions.len() {
+                        1 => (room::plain(first)),
+                        count => { "one of the " (count) " executions that are to blame" }
                     } "." }
                 }
             };
-            Some(Choice { label, panel })
+            Some(Tab { label, panel })
         };
-        let in_bad = self.pass().filter(|p| p.change.as_ref().is_some_and(|c| c.side == Side::Bad));
+        let in_bad = self.pass().filter(|p| p.change().is_some_and(|c| c.side == Side::Bad));
         let choices = [
             choice(tick, None, "transformation.diff"),
             choice(self.pass(), None, "pass.diff"),
@@ -122,12 +122,12 @@ impl Exhibit<'_> {
         let choices = Vec::from_iter(choices.into_iter().flatten());
         html! { @if !choices.is_empty() {
             h3 { "What the culprit does" }
-            (picker(&format!("{}-change", self.id), "Culprits", Place::Above, &choices, 0))
+            (picker(&format!("{}-change", self.id), "Culprits", TabsAt::Above, &choices, 0))
         } }
     }
 
     fn pipelines(&self) -> Markup {
-        let blamed = match self.pass().and_then(|pass| pass.kind) {
+        let blamed = match self.pass().and_then(Culprit::kind) {
             Some(Kind::Missed) => Side::Good,
             _ => Side::Bad,
         };
@@ -138,33 +138,33 @@ impl Exhibit<'_> {
                 id: &format!("{}-{side}", self.id),
                 pipeline: &pipeline,
                 marked: &|stage| {
-                    self.case.function.culprits.iter().any(|pass| is_run_of(stage, pass))
+                    self.case.function.culprits.iter().any(|pass| is_execution_of(stage, pass))
                 },
                 chosen: self.likeliest(&pipeline),
                 whole: &self.path(&format!("{side}.passes.diff")),
             };
             let compiler = self.case.compilers[side];
             let label = html! { (badge(tone(side), &side.to_string())) (room::short(compiler)) };
-            Some((side, Choice { label, panel: view.within(27 * self.percent) }))
+            Some((side, Tab { label, panel: view.within(27 * self.percent) }))
         };
-        let (sides, choices): (Vec<Side>, Vec<Choice>) =
+        let (sides, choices): (Vec<Side>, Vec<Tab>) =
             Side::BOTH.into_iter().filter_map(choice).unzip();
         let chosen = sides.iter().position(|side| *side == blamed).unwrap_or(0);
         html! { @if !choices.is_empty() {
             h3 { "The passes that change it" }
             p.note {
                 "Arrow keys step through the list. "
-                @if self.pass().is_some() { "A dot marks every run of a culprit pass, to blame or not; the list opens at the one most like the proven run. " }
+                @if self.pass().is_some() { "A dot marks every execution of a culprit pass, to blame or not; the list opens at the one most like the proven execution. " }
                 @if let Some(fork) = &self.case.evidence.first_fork {
                     "The compilers' operations part for good in " (room::plain(fork))
                     ", which alone proves nothing."
                 }
             }
-            (picker(&format!("{}-side", self.id), "Compilers", Place::Above, &choices, chosen))
+            (picker(&format!("{}-side", self.id), "Compilers", TabsAt::Above, &choices, chosen))
         } }
     }
 
-    /// The run of the culprit pass whose diff is nearest in size to that of the proven run.
+    /// The execution of the culprit pass whose diff is nearest in size to that of the proven execution.
     fn likeliest(&self, pipeline: &Pipeline) -> Option<usize> {
         let (pass, proven) = (self.pass()?, self.read("pass.diff").unwrap_or_default());
         let size = proven.lines().filter(|line| line.starts_with(['+', '-'])).count();
@@ -172,8 +172,9 @@ impl Exhibit<'_> {
             View::Diff { added, removed } => size.abs_diff(added + removed),
             View::Whole | View::Loop => usize::MAX,
         };
-        let runs = pipeline.stages.iter().enumerate().filter(|(_, stage)| is_run_of(stage, pass));
-        Some(runs.min_by_key(|(_, stage)| distance(stage))?.0)
+        let executions =
+            pipeline.stages.iter().enumerate().filter(|(_, stage)| is_execution_of(stage, pass));
+        Some(executions.min_by_key(|(_, stage)| distance(stage))?.0)
     }
 
     fn assembly(&self) -> Markup {
@@ -185,7 +186,7 @@ impl Exhibit<'_> {
             ))
         });
         let views = Vec::from_iter(views.into_iter().flatten());
-        let function = self.case.function;
+        let function = self.case.detail;
         let hotspots = function.lines.iter().chain(&function.inlined).map(|hotspot| {
             html! { tr {
                 td.wraps { (room::name(&hotspot.name)) }
@@ -237,7 +238,7 @@ impl Exhibit<'_> {
         let headings = ["Compiler", "Variant", "Outcome", "#Gap crossed"];
         html! { @if !tried.is_empty() {
             details {
-                summary { "The search among passes tried " (words::counted(tried.len() as u64, "variant")) }
+                summary { "The search among passes tried " (text::counted(tried.len() as u64, "variant")) }
                 p.note { "These are quick readings, with no stated confidence." }
                 (room::rows(&headings, tried.iter().map(row), 3 * self.percent, &self.path("variants.tsv")))
             }
@@ -254,8 +255,8 @@ impl Exhibit<'_> {
     }
 }
 
-fn is_run_of(stage: &Stage, pass: &Culprit) -> bool {
+fn is_execution_of(stage: &Stage, pass: &Culprit) -> bool {
     pass.name == stage.pass
         || pass.group.contains(&stage.pass)
-        || pass.canonical.as_ref() == Some(&stage.label)
+        || pass.pass().is_some_and(|pass| pass.canonical.as_ref() == Some(&stage.label))
 }

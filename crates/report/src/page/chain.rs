@@ -2,15 +2,15 @@
 
 use maud::{Markup, html};
 use perfsect_model::{
-    finding::{Culprit, Effect, Report},
+    finding::{Culprit, Detail, Effect, Proof, ProvenWorkaround, Report},
     history::short,
     spec::Level,
 };
 
-use super::{Section, room};
+use super::{PageSection, room};
 use crate::{
     figures,
-    html::{Tone, bar},
+    html::{Tone, badge, bar},
     pass, words,
 };
 
@@ -19,22 +19,23 @@ const DETAILS_ROOM: usize = 20_000;
 /// Rows are indented this far at most.
 const DEEPEST: usize = 5;
 
-pub fn section(report: &Report) -> Option<Section> {
+pub fn section(report: &Report) -> Option<PageSection> {
     let mut rows = Vec::new();
-    flatten(&report.culprits, 0, &mut rows);
-    let effects = rows.iter().map(|(_, culprit)| culprit.effect).chain(report.effect);
+    flatten(&report.findings.culprits, 0, &mut rows);
+    let effects =
+        rows.iter().map(|(_, culprit)| culprit.proof.flattened().effect).chain(report.ends.effect);
     let widest = effects.map(|effect| effect.high.ln()).fold(0.0, f64::max);
     let row = |&(depth, culprit): &(usize, &Culprit)| row(report, culprit, depth, widest);
     let (shown, count) = room::fit(rows.iter().map(row), ROOM);
     let body = html! {
         p.note {
-            "A share is of the whole difference. An effect is what the culprit does, alone or with its "
-            "partners, with its interval; the dashed line is the whole effect."
+            "A share is an estimate, of the whole difference. An effect is what the culprit does, alone or "
+            "with its partners, with its interval; the dashed line is the whole effect."
         }
         ol.chain.card { (shown) }
-        (room::cut(rows.len() - count, "culprit", "result.json"))
+        (room::left_out(rows.len() - count, "culprit", "result.json"))
     };
-    (!rows.is_empty()).then(|| Section::new("Culprits", "Culprits", body))
+    (!rows.is_empty()).then(|| PageSection::new("Culprits", "Culprits", body))
 }
 
 fn flatten<'r>(culprits: &'r [Culprit], depth: usize, rows: &mut Vec<(usize, &'r Culprit)>) {
@@ -48,17 +49,16 @@ fn flatten<'r>(culprits: &'r [Culprit], depth: usize, rows: &mut Vec<(usize, &'r
 
 /// What kind of thing a culprit is.
 pub fn kind(culprit: &Culprit) -> String {
-    match (culprit.level, culprit.part) {
-        (Level::Commit, _) if !culprit.range.is_empty() => "range".into(),
-        (Level::Commit, _) if !is_hash(&culprit.name) => "release".into(),
-        (level, None) => level.to_string(),
-        (_, Some(part)) => part.to_string().trim_start_matches("the ").into(),
+    match &culprit.detail {
+        Detail::Commit(commit) if !commit.range.is_empty() => "range".into(),
+        Detail::Commit(_) if !is_hash(&culprit.name) => "release".into(),
+        _ => words::level(culprit),
     }
 }
 
 /// A commit's hash is shortened, and a group says that it is one.
 pub fn name(culprit: &Culprit) -> String {
-    match culprit.level {
+    match culprit.level() {
         Level::Commit => Vec::from_iter(culprit.name.split("..").map(state)).join(".."),
         _ if culprit.named_by.is_some() => words::title(culprit),
         _ => culprit.name.clone(),
@@ -75,26 +75,29 @@ fn is_hash(name: &str) -> bool {
 }
 
 fn row(report: &Report, culprit: &Culprit, depth: usize, widest: f64) -> Markup {
-    let amounts = words::amounts(&report.metric, culprit);
+    let metric = &report.asked.metric;
+    let plotted = culprit.proof.intervals().filter(|_| words::amounts(metric, culprit).is_none());
+    let (tone, standing) = match culprit.proof {
+        Proof::Proven(_) => (Tone::Plain, "proven"),
+        Proof::Implied { .. } => (Tone::Plain, "implied"),
+        Proof::Estimated { .. } => (Tone::Warning, "estimated"),
+    };
     let mut details = words::details(culprit);
-    details.extend(culprit.switch.iter().map(|switch| format!("suppressed by `{switch}`")));
-    if let Some((text, remedy)) = pass::workaround(culprit) {
+    details.extend(culprit.switch().map(|switch| format!("suppressed by `{switch}`")));
+    if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
         details.push(format!("workaround: `{text}` ({})", pass::remedy(remedy)));
     }
     html! {
         li.(format!("depth-{}", depth.min(DEEPEST))) {
             .what {
-                p { span.level { (kind(culprit)) } " " strong { (room::name(&name(culprit))) } }
+                p { span.level { (kind(culprit)) } " " strong { (room::name(&name(culprit))) } " " (badge(tone, standing)) }
                 (room::list(&details, DETAILS_ROOM, "result.json"))
             }
             .share { (figures::share(culprit.share)) " of it" (bar(Tone::Accent, culprit.share)) }
-            .effect { @match amounts {
-                Some(amounts) => (amounts),
-                None => {
-                    (figures::effect(culprit.effect))
-                    (interval(culprit.effect, report.effect, widest))
-                }
-            } }
+            .effect {
+                (words::effect(metric, culprit))
+                @if let Some(plotted) = plotted { (interval(plotted.effect, report.ends.effect, widest)) }
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use perfsect_model::{finding::Report, host::Host, shell_line};
 
-use super::{Section, listing::command, room};
+use super::{PageSection, listing::command, room};
 use crate::{
     html::{Tone, badge, steadiness},
     text::clip,
@@ -11,7 +11,7 @@ use crate::{
 
 const HOSTS_ROOM: usize = 60_000;
 
-pub fn hosts(report: &Report) -> Option<Section> {
+pub fn hosts(report: &Report) -> Option<PageSection> {
     let headings = ["Worker", "Processor", "Conditions", "#Noise", "#Bias"];
     let table = room::rows(&headings, report.hosts.iter().map(host), HOSTS_ROOM, "result.json");
     let body = html! {
@@ -21,7 +21,7 @@ pub fn hosts(report: &Report) -> Option<Section> {
             "how much longer its second run takes."
         }
     };
-    (!report.hosts.is_empty()).then(|| Section::new("Hosts", "Hosts", body))
+    (!report.hosts.is_empty()).then(|| PageSection::new("Hosts", "Hosts", body))
 }
 
 fn host(host: &Host) -> Markup {
@@ -54,9 +54,9 @@ fn host(host: &Host) -> Markup {
     } }
 }
 
-pub fn reproduce(report: &Report) -> Section {
+pub fn reproduce(report: &Report) -> PageSection {
     let body = html! {
-        @if let Some(line) = &report.command {
+        @if let Some(line) = &report.asked.command {
             p {
                 "Everything again, at the top of the program's tree"
                 @if line.contains("--repo \"$REPO\"") { ", with the compiler's repository in " code { "REPO" } }
@@ -69,5 +69,5 @@ pub fn reproduce(report: &Report) -> Section {
         p { "This page, with all the files that it names:" }
         (command(&shell_line(&["perfsect", "report", &report.id, "--out", "report"])))
     };
-    Section::new("Reproduce", "To reproduce it", body)
+    PageSection::new("Reproduce", "To reproduce it", body)
 }

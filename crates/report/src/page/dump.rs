@@ -4,25 +4,25 @@ use maud::html;
 use perfsect_model::pipeline::{Dump, Pipeline, Stage};
 
 use super::{
-    Section, document,
-    listing::{Listing, command},
-    picker::{Choice, Place, picker},
+    PageSection, document,
+    listing::{CodeListing, command},
+    picker::{Tab, TabsAt, picker},
     pipeline::PipelineView,
     room,
 };
-use crate::words::counted;
+use crate::text::counted;
 
 const ROOM: usize = 4_500_000;
 const SIGHTINGS_ROOM: usize = 50_000;
-const MOST_FUNCTIONS: usize = 100;
+const MAX_FUNCTIONS: usize = 100;
 /// What a stage takes beside its text, with room for a graph.
 const STAGE: usize = 12_000;
 const LEGEND: &str = "legend.tsv";
 
 pub fn dump_html(dump: &Dump) -> String {
-    let pipelines = &dump.pipelines[..dump.pipelines.len().min(MOST_FUNCTIONS)];
+    let pipelines = &dump.pipelines[..dump.pipelines.len().min(MAX_FUNCTIONS)];
     // Stages share the room, and not functions, so that a large function is not starved.
-    let wants = |stage: &Stage| STAGE + Listing::wants(&stage.text) * 5 / 4;
+    let wants = |stage: &Stage| STAGE + CodeListing::wants(&stage.text) * 5 / 4;
     let stages = pipelines.iter().flat_map(|(_, pipeline)| &pipeline.stages);
     let share = room::fair_share(stages.map(wants), ROOM);
     let room = |pipeline: &Pipeline| pipeline.stages.iter().map(|s| wants(s).min(share)).sum();
@@ -33,13 +33,13 @@ pub fn dump_html(dump: &Dump) -> String {
         let id = &format!("function-{index}-passes");
         let view = PipelineView { id, pipeline, marked: &marked, chosen, whole: LEGEND };
         let panel = html! { h3 { (room::name(name)) } (view.within(room(pipeline))) };
-        Choice { label: room::short(name), panel }
+        Tab { label: room::short(name), panel }
     };
     let choices = Vec::from_iter(pipelines.iter().enumerate().map(choice));
     let passes = html! {
         p.note { "Arrow keys step through the functions, and through the passes that change each." }
-        (picker("function", "Functions", Place::Above, &choices, 0))
-        (room::cut(dump.functions.saturating_sub(choices.len()), "function", LEGEND))
+        (picker("function", "Functions", TabsAt::Above, &choices, 0))
+        (room::left_out(dump.functions.saturating_sub(choices.len()), "function", LEGEND))
     };
     let (files, functions) =
         (counted(dump.files as u64, "file"), counted(dump.functions as u64, "function"));
@@ -50,8 +50,8 @@ pub fn dump_html(dump: &Dump) -> String {
         (room::list(&dump.sightings, SIGHTINGS_ROOM, "the output of perfsect dump"))
     };
     let sections = [
-        Section::new("Passes", "Passes", passes),
-        Section::new("Reproduce", "To reproduce it", command(&dump.command)),
+        PageSection::new("Passes", "Passes", passes),
+        PageSection::new("Reproduce", "To reproduce it", command(&dump.command)),
     ];
     let footer = html! { "Diffs ignore the numbers in the names of values and blocks." };
     document(&format!("Passes of {}", dump.source), header, &sections, footer)

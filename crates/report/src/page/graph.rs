@@ -19,7 +19,7 @@ use crate::text::{clip, printable};
 
 /// The layout puts a hidden node in each row that an edge crosses, and its time grows with about
 /// the cube of those.
-const MOST_CROSSINGS: usize = 4 * Flow::MOST_BLOCKS;
+const MAX_CROSSINGS: usize = 4 * Flow::MOST_BLOCKS;
 const LONGEST_LABEL: usize = 32;
 
 /// In pixels.
@@ -30,7 +30,7 @@ const MARGIN: f64 = 24.0;
 const ARROWHEAD: f64 = 7.0;
 
 #[derive(Default)]
-pub struct Node {
+pub struct DrawnBlock {
     pub name: String,
     /// A second line.
     pub detail: String,
@@ -43,7 +43,7 @@ pub struct Node {
 }
 
 /// None for a graph that is empty or too large, or that the layout gives up on.
-pub fn draw(nodes: &[Node]) -> Option<Markup> {
+pub fn draw(nodes: &[DrawnBlock]) -> Option<Markup> {
     let edges = (0..).zip(nodes).flat_map(|(from, node)| {
         node.successors
             .iter()
@@ -53,7 +53,7 @@ pub fn draw(nodes: &[Node]) -> Option<Markup> {
     let (loops, edges): (BTreeSet<_>, BTreeSet<_>) = edges.partition(|(_, from, to)| from == to);
     if nodes.is_empty()
         || nodes.len() > Flow::MOST_BLOCKS
-        || crossings(nodes.len(), &edges) > MOST_CROSSINGS
+        || crossings(nodes.len(), &edges) > MAX_CROSSINGS
     {
         return None;
     }
@@ -69,7 +69,7 @@ pub fn draw(nodes: &[Node]) -> Option<Markup> {
     let widths = Vec::from_iter(labels.iter().map(width));
     // The crate asserts its way out of what it cannot place, and a page must still be written.
     let (centres, Curves(mut curves)) = catch_unwind(|| place(&widths, &edges)).ok()?;
-    curves.extend(loops.iter().map(|&(_, node, _)| Curve::around(centres[node], widths[node])));
+    curves.extend(loops.iter().map(|&(_, node, _)| EdgeCurve::around(centres[node], widths[node])));
 
     let corners = centres.iter().zip(&widths).flat_map(|(centre, width)| {
         [-0.5, 0.5].map(|half| Point::new(centre.x + half * width, centre.y + half * HEIGHT))
@@ -135,14 +135,14 @@ fn place(widths: &[f64], edges: &BTreeSet<(bool, usize, usize)>) -> (Vec<Point>,
     (handles.iter().map(|handle| graph.pos(*handle).center()).collect(), curves)
 }
 
-struct Curve {
+struct EdgeCurve {
     /// Its start with a control point, and then a control point with each further point.
     path: Vec<(Point, Point)>,
     /// Whether the edge runs from the end of the path to its start.
     goes_back: bool,
 }
 
-impl Curve {
+impl EdgeCurve {
     /// From a node to itself, which the layout draws as a knot.
     fn around(centre: Point, width: f64) -> Self {
         let at = |out: f64, down: f64| Point::new(centre.x + width / 2.0 + out, centre.y + down);
@@ -171,7 +171,7 @@ impl Curve {
 }
 
 /// Keeps the edges that the layout draws, and nothing else.
-struct Curves(Vec<Curve>);
+struct Curves(Vec<EdgeCurve>);
 
 impl RenderBackend for Curves {
     fn draw_arrow(
@@ -183,7 +183,7 @@ impl RenderBackend for Curves {
         _: Option<String>,
         _: &str,
     ) {
-        self.0.push(Curve { path: path.to_vec(), goes_back });
+        self.0.push(EdgeCurve { path: path.to_vec(), goes_back });
     }
 
     fn draw_rect(
@@ -214,13 +214,13 @@ mod tests {
     use super::*;
 
     fn graph(count: usize, successors: impl Fn(usize) -> Vec<usize>) -> Option<Markup> {
-        let node = |index| Node { successors: successors(index), ..Node::default() };
+        let node = |index| DrawnBlock { successors: successors(index), ..DrawnBlock::default() };
         draw(&Vec::from_iter((0..count).map(node)))
     }
 
     #[test]
     fn odd_graphs_are_drawn_with_every_edge() {
-        let most = Flow::MOST_BLOCKS;
+        let max = Flow::MOST_BLOCKS;
         let drawn = |svg: Option<Markup>| {
             let svg = svg.unwrap().0;
             assert!(!svg.contains("NaN"), "{svg}");
@@ -229,12 +229,9 @@ mod tests {
         assert_eq!(drawn(graph(1, |_| vec![0, 0, 7])), 1);
         assert_eq!(drawn(graph(5, |_| vec![])), 0);
         assert_eq!(drawn(graph(6, |_| (0..6).collect())), 36);
-        assert_eq!(
-            drawn(graph(most, |at| if at == 0 { (1..most).collect() } else { vec![0] })),
-            78
-        );
+        assert_eq!(drawn(graph(max, |at| if at == 0 { (1..max).collect() } else { vec![0] })), 78);
         // A hundred million paths lead through this ladder.
-        assert_eq!(drawn(graph(most, |at| vec![at + 1, at + 2])), 77);
+        assert_eq!(drawn(graph(max, |at| vec![at + 1, at + 2])), 77);
         assert_eq!(graph(2, |at| vec![1 - at]).unwrap().0.matches("back").count(), 1);
         for seed in 0..3 {
             let far = |at| Digest::of_value(&(seed, at)).seed() as usize % 16;

@@ -9,23 +9,23 @@ const LONGEST_LINE: usize = 400;
 const LONGEST_COMMAND: usize = 4000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Syntax {
+pub enum Highlighting {
     Plain,
     Diff,
 }
 
 /// A text of which only the start may be at hand.
-pub struct Listing<'a> {
+pub struct CodeListing<'a> {
     pub text: &'a str,
-    pub syntax: Syntax,
+    pub syntax: Highlighting,
     /// Of the whole.
     pub lines: usize,
     /// The file that has the whole.
     pub file: &'a str,
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(text: &'a str, syntax: Syntax, file: &'a str) -> Self {
+impl<'a> CodeListing<'a> {
+    pub fn new(text: &'a str, syntax: Highlighting, file: &'a str) -> Self {
         Self { text, syntax, lines: text.lines().count(), file }
     }
 
@@ -44,7 +44,7 @@ impl<'a> Listing<'a> {
         let (mut markup, mut open, mut shown) = (String::new(), None, 0);
         let close = |open: Option<&str>| open.map(|tag| format!("</{tag}>")).unwrap_or_default();
         for line in self.text.lines() {
-            let tag = match line.as_bytes().first().filter(|_| self.syntax == Syntax::Diff) {
+            let tag = match line.as_bytes().first().filter(|_| self.syntax == Highlighting::Diff) {
                 Some(b'+') => Some("ins"),
                 Some(b'-') => Some("del"),
                 Some(b'@') => Some("i"),
@@ -65,7 +65,7 @@ impl<'a> Listing<'a> {
         markup += &close(open);
         html! {
             @if shown > 0 { .scrolls.listing tabindex="0" { pre { (PreEscaped(markup)) } } }
-            (room::cut(self.lines.saturating_sub(shown), "line", self.file))
+            (room::left_out(self.lines.saturating_sub(shown), "line", self.file))
         }
     }
 }
@@ -85,7 +85,8 @@ mod tests {
 
     #[test]
     fn a_diff_is_cut_between_lines_and_says_where_the_rest_is() {
-        let markup = Listing::new(" a\n+<b>\n+c\n-d\n-e\n", Syntax::Diff, "x.diff").within(24).0;
+        let markup =
+            CodeListing::new(" a\n+<b>\n+c\n-d\n-e\n", Highlighting::Diff, "x.diff").within(24).0;
         assert!(markup.contains("<pre> a\n<ins>+&lt;b&gt;\n+c\n</ins></pre>"), "{markup}");
         assert!(markup.contains("Left out: 2 more lines. See <code>x.diff</code>."), "{markup}");
     }

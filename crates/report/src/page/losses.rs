@@ -7,14 +7,14 @@ use perfsect_model::{
 };
 
 use super::{
-    Section,
-    listing::{Listing, Syntax},
+    PageSection,
+    listing::{CodeListing, Highlighting},
     room,
 };
 use crate::{
     debuglocs::{self, caveats, examples},
     html::{Tone, badge, bar},
-    words::counted,
+    text::counted,
 };
 
 const GROUPS_ROOM: usize = 250_000;
@@ -23,11 +23,11 @@ const EXAMPLES_ROOM: usize = 100_000;
 const LIST_ROOM: usize = 15_000;
 const WHOLE: &str = "losses.txt";
 
-pub fn section(report: &Report) -> Option<Section> {
-    let survey = report.debuglocs.as_deref()?;
+pub fn section(report: &Report) -> Option<PageSection> {
+    let survey = report.losses()?;
     let (groups, examples) = (survey.groups(), examples(report));
-    let most = groups.iter().map(|group| group.count).max().unwrap_or(0);
-    let (listed, count) = room::fit(groups.iter().map(|one| group(survey, one, most)), GROUPS_ROOM);
+    let max = groups.iter().map(|group| group.count).max().unwrap_or(0);
+    let (listed, count) = room::fit(groups.iter().map(|one| group(survey, one, max)), GROUPS_ROOM);
     let (explained, told) =
         room::fit(examples.iter().map(|(folder, one)| example(folder, one)), EXAMPLES_ROOM);
     let fixed = |Fixed { site, count }: &Fixed| {
@@ -48,9 +48,9 @@ pub fn section(report: &Report) -> Option<Section> {
             h3 { (debuglocs::listed(survey)) ", by pass" }
             .card.groups { (listed) }
         }
-        (room::cut(groups.len() - count, "group", WHOLE))
+        (room::left_out(groups.len() - count, "group", WHOLE))
         (explained)
-        (room::cut(examples.len() - told, "example", "evidence/"))
+        (room::left_out(examples.len() - told, "example", "evidence/"))
         @if !survey.fixed.is_empty() {
             h3 { "Fixed" }
             (room::rows(&["#Count", "Pass", "No longer lost", "File"], survey.fixed.iter().map(fixed), LIST_ROOM, WHOLE))
@@ -60,7 +60,7 @@ pub fn section(report: &Report) -> Option<Section> {
             (room::rows(&["File", "Why"], survey.unchecked.iter().map(unchecked), LIST_ROOM, "result.json"))
         }
     };
-    Some(Section::new("Losses", "Lost debug information", body))
+    Some(PageSection::new("Losses", "Lost debug information", body))
 }
 
 fn facts(survey: &Survey) -> Markup {
@@ -77,7 +77,7 @@ fn facts(survey: &Survey) -> Markup {
     } }
 }
 
-fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
+fn group(survey: &Survey, group: &Group, max: u64) -> Markup {
     let row = |loss: &&Loss| {
         html! { tr {
             td.figure { (loss.new) }
@@ -96,7 +96,7 @@ fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
         origin.and_then(|number| survey.origins.get(*number)?.first()).map(|s| s.join("\n"));
     html! { details {
         summary {
-            span.figure { (group.count) } " " (bar(Tone::Bad, group.count as f64 / most as f64)) " "
+            span.figure { (group.count) } " " (bar(Tone::Bad, group.count as f64 / max as f64)) " "
             (room::plain(group.pass)) " " (badge(Tone::Plain, &format!("{} {}", group.class, group.kind))) " "
             @if let Some(instruction) = group.instruction { (room::name(instruction)) " " }
             span.note {
@@ -109,7 +109,7 @@ fn group(survey: &Survey, group: &Group, most: u64) -> Markup {
         (room::rows(&["#Count", "Where", "File"], group.losses.iter().map(row), LIST_ROOM / 2, WHOLE))
         @if let Some(stack) = stack {
             p.note { "The compiler made the first of them at:" }
-            (Listing::new(&stack, Syntax::Plain, WHOLE).within(LIST_ROOM / 5))
+            (CodeListing::new(&stack, Highlighting::Plain, WHOLE).within(LIST_ROOM / 5))
         }
     } }
 }
@@ -120,7 +120,7 @@ fn example(folder: &str, Example { site, caused_by, excerpt, .. }: &Example) -> 
             (room::plain(caused_by)) " loses " (room::sentence(&site.lost.to_string())) " in "
             (room::name(&site.function))
         }
-        (Listing::new(excerpt, Syntax::Diff, folder).within(LIST_ROOM))
+        (CodeListing::new(excerpt, Highlighting::Diff, folder).within(LIST_ROOM))
         p.note {
             @if *caused_by != site.pass { "The check notices it only after " (room::plain(&site.pass)) ". " }
             "The module of " (room::name(&site.file)) " before and after is in " (room::name(folder)) "."

@@ -43,7 +43,7 @@ pub fn html(report: &Report, read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>) -> S
 }
 
 /// A part of a page, which the bar at the top links to.
-struct Section {
+struct PageSection {
     id: String,
     /// For the bar.
     label: String,
@@ -51,13 +51,13 @@ struct Section {
     body: Markup,
 }
 
-impl Section {
+impl PageSection {
     fn new(label: &str, heading: &str, body: Markup) -> Self {
         Self { id: label.to_lowercase(), label: label.into(), heading: html! { (heading) }, body }
     }
 }
 
-fn document(title: &str, header: Markup, sections: &[Section], footer: Markup) -> String {
+fn document(title: &str, header: Markup, sections: &[PageSection], footer: Markup) -> String {
     let body = html! {
         nav aria-label="Sections" {
             strong { "perfsect" }

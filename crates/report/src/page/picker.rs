@@ -2,22 +2,22 @@
 
 use maud::{Markup, html};
 
-pub struct Choice {
+pub struct Tab {
     pub label: Markup,
     pub panel: Markup,
 }
 
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum TabsAt {
     Above,
     Beside,
 }
 
 /// `id` is unique in the page, and `what` names the choices for a screen reader.
-pub fn picker(id: &str, what: &str, place: Place, choices: &[Choice], chosen: usize) -> Markup {
+pub fn picker(id: &str, what: &str, place: TabsAt, choices: &[Tab], chosen: usize) -> Markup {
     let class = match place {
-        Place::Above => "above",
-        Place::Beside => "beside",
+        TabsAt::Above => "above",
+        TabsAt::Beside => "beside",
     };
     html! {
         .picker.(class) {

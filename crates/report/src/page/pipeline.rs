@@ -4,12 +4,12 @@ use maud::{Markup, html};
 use perfsect_model::pipeline::{Flow, Pipeline, Stage, View};
 
 use super::{
-    graph::{self, Node},
-    listing::{Listing, Syntax},
-    picker::{Choice, Place, picker},
+    graph::{self, DrawnBlock},
+    listing::{CodeListing, Highlighting},
+    picker::{Tab, TabsAt, picker},
     room,
 };
-use crate::words::counted;
+use crate::text::counted;
 
 /// What the picker and a listing put around a stage, apart from the names of files.
 const FRAME: usize = 420;
@@ -30,7 +30,7 @@ impl PipelineView<'_> {
         let stages = &self.pipeline.stages;
         let (mut choices, mut used) = (Vec::new(), 0);
         for (index, stage) in stages.iter().enumerate() {
-            let choice = Choice { label: self.label(index, stage), panel: heading(stage) };
+            let choice = Tab { label: self.label(index, stage), panel: heading(stage) };
             let file = room::name(self.file(stage)).0.len();
             let size = choice.label.0.len() + choice.panel.0.len() + FRAME + file;
             if used + size > room / 2 {
@@ -43,23 +43,30 @@ impl PipelineView<'_> {
         let chosen = self.chosen.filter(|chosen| *chosen < listed.len());
         let (graphs, drawn) = graphs(listed, chosen, room / 5);
         let for_text = room - used - drawn;
-        let wants = |stage: &Stage| Listing::wants(&stage.text);
+        let wants = |stage: &Stage| CodeListing::wants(&stage.text);
         let for_chosen = chosen.map_or(0, |chosen| wants(&listed[chosen]).min(for_text / 4));
         let share = room::fair_share(listed.iter().map(wants), for_text - for_chosen);
         for (index, (stage, choice)) in listed.iter().zip(&mut choices).enumerate() {
-            let syntax =
-                if matches!(stage.view, View::Diff { .. }) { Syntax::Diff } else { Syntax::Plain };
-            let listing =
-                Listing { text: &stage.text, syntax, lines: stage.lines, file: self.file(stage) };
+            let syntax = if matches!(stage.view, View::Diff { .. }) {
+                Highlighting::Diff
+            } else {
+                Highlighting::Plain
+            };
+            let listing = CodeListing {
+                text: &stage.text,
+                syntax,
+                lines: stage.lines,
+                file: self.file(stage),
+            };
             let room = wants(stage).min(share + if chosen == Some(index) { for_chosen } else { 0 });
             choice.panel = html! { (choice.panel) (listing.within(room)) (graphs[index]) };
         }
         html! {
             @if stages.is_empty() { p.note { "The compiler printed no dump of it." } }
             @if !choices.is_empty() {
-                (picker(self.id, "Passes", Place::Beside, &choices, chosen.unwrap_or(0)))
+                (picker(self.id, "Passes", TabsAt::Beside, &choices, chosen.unwrap_or(0)))
             }
-            (room::cut(stages.len() - listed.len(), "step", self.whole))
+            (room::left_out(stages.len() - listed.len(), "stage", self.whole))
             @if self.pipeline.uncompared > 0 {
                 p.note.cut {
                     "Too many or too large to compare: " (counted(self.pipeline.uncompared as u64, "dump"))
@@ -115,11 +122,11 @@ fn graphs(stages: &[Stage], chosen: Option<usize>, room: usize) -> (Vec<Markup>,
             Some(Flow::Large(blocks)) => (*blocks, None),
             Some(Flow::Blocks(blocks)) if is_full => (blocks.len(), None),
             Some(Flow::Blocks(blocks)) => {
-                let nodes = Vec::from_iter(blocks.iter().map(|block| Node {
+                let nodes = Vec::from_iter(blocks.iter().map(|block| DrawnBlock {
                     name: block.name.clone(),
                     detail: counted(block.lines as u64, "line"),
                     successors: block.successors.clone(),
-                    ..Node::default()
+                    ..DrawnBlock::default()
                 }));
                 (blocks.len(), graph::draw(&nodes))
             }

@@ -3,38 +3,39 @@
 use maud::{Markup, html};
 use perfsect_model::{
     Side,
-    finding::Report,
-    spec::{Level, Metric},
+    finding::{Culprit, Report},
+    spec::Metric,
     trace::{Line, Narrowing, Pairs, State},
 };
 
-use super::{Section, chain, room, tone};
+use super::{PageSection, chain, room, tone};
 use crate::{
     figures,
     html::{
         Tone,
-        chart::{At, Axis, Chart, Mark, Point, Scale, Series, Shape},
+        chart::{At, Axis, Chart, PlotMark, PlotPoint, PlotSeries, PlotShape, Scale},
     },
-    text, words,
+    text,
 };
 
 const ROOM: usize = 300_000;
 /// Fewer pairs, as of an exact metric, make no picture.
 const LEAST_PAIRS: usize = 3;
 
-pub fn section(report: &Report) -> Option<Section> {
+pub fn section(report: &Report) -> Option<PageSection> {
     let trace = &report.trace;
     let pairs = trace.pairs.iter().filter(|pairs| pairs.values.good.len() >= LEAST_PAIRS);
     let mut cards = Vec::from_iter(trace.lines.iter().map(|line| history(report, line)));
-    for pairs in pairs.filter(|_| report.metric != Metric::Debuglocs) {
+    for pairs in pairs.filter(|_| report.asked.metric != Metric::Debuglocs) {
         cards.push(values(report, pairs));
-        cards.extend((report.metric != Metric::PassFail).then(|| ratios(report, pairs)));
+        cards.extend((report.asked.metric != Metric::PassFail).then(|| ratios(report, pairs)));
     }
     cards.extend((!trace.searches.is_empty()).then(|| searches(&trace.searches)));
     let all = cards.len();
     let (shown, count) = room::fit(cards, ROOM);
-    let body = html! { .columns.plots { (shown) } (room::cut(all - count, "plot", "result.json")) };
-    (all > 0).then(|| Section::new("Measurements", "Measurements", body))
+    let body =
+        html! { .columns.plots { (shown) } (room::left_out(all - count, "plot", "result.json")) };
+    (all > 0).then(|| PageSection::new("Measurements", "Measurements", body))
 }
 
 pub fn card(heading: &str, chart: &Chart, note: Markup) -> Markup {
@@ -57,13 +58,14 @@ fn numbers(pairs: &Pairs) -> impl Iterator<Item = usize> {
 fn values(report: &Report, pairs: &Pairs) -> Markup {
     let series = |side: Side| {
         let point = |(number, &value): (usize, &f64)| {
-            let title = format!("pair {number}, {side}: {}", figures::run(&report.metric, value));
-            Point::new(number as f64, value, title)
+            let title =
+                format!("pair {number}, {side}: {}", figures::run(&report.asked.metric, value));
+            PlotPoint::new(number as f64, value, title)
         };
         let points = numbers(pairs).zip(&pairs.values[side]).map(point).collect();
-        Series { name: side.to_string(), tone: tone(side), shape: Shape::Dots, points }
+        PlotSeries { name: side.to_string(), tone: tone(side), shape: PlotShape::Dots, points }
     };
-    let metric = report.metric.clone();
+    let metric = report.asked.metric.clone();
     let scale = if metric == Metric::PassFail { Scale::Whole } else { Scale::Linear };
     let chart = Chart {
         description: "The value of each run of the good and the bad end".into(),
@@ -82,20 +84,21 @@ fn values(report: &Report, pairs: &Pairs) -> Markup {
 fn ratios(report: &Report, pairs: &Pairs) -> Markup {
     let point = |(number, (good, bad)): (usize, (&f64, &f64))| {
         let ratio = if pairs.higher_is_better { good / bad } else { bad / good };
-        Point::new(number as f64, ratio, format!("pair {number}: {ratio:.3}×"))
+        PlotPoint::new(number as f64, ratio, format!("pair {number}: {ratio:.3}×"))
     };
     let points = numbers(pairs).zip(pairs.values.good.iter().zip(&pairs.values.bad)).map(point);
-    let mut marks = vec![Mark { at: At::Y(1.0), label: "no change".into(), tone: Tone::Plain }];
-    if let Some(effect) = report.effect.filter(|effect| effect.low > 1.0 || effect.high < 1.0) {
+    let mut marks = vec![PlotMark { at: At::Y(1.0), label: "no change".into(), tone: Tone::Plain }];
+    if let Some(effect) = report.ends.effect.filter(|effect| effect.low > 1.0 || effect.high < 1.0)
+    {
         let label = figures::effect(effect);
-        marks.push(Mark { at: At::Y(effect.ratio), label, tone: Tone::Bad });
+        marks.push(PlotMark { at: At::Y(effect.ratio), label, tone: Tone::Bad });
     }
     let (name, points) = (String::new(), points.collect());
     let chart = Chart {
         description: "The ratio within each pair".into(),
         x: pair_axis(),
         y: ratio_axis(if pairs.higher_is_better { "good over bad" } else { "bad over good" }),
-        series: vec![Series { name, tone: Tone::Accent, shape: Shape::Dots, points }],
+        series: vec![PlotSeries { name, tone: Tone::Accent, shape: PlotShape::Dots, points }],
         marks,
     };
     card(
@@ -108,29 +111,28 @@ fn ratios(report: &Report, pairs: &Pairs) -> Markup {
 fn history(report: &Report, line: &Line) -> Markup {
     let point = |state: &State| {
         let (ratio, name) = (state.ratio?, text::name(&chain::state(&state.name)));
-        Some(Point::new(state.position as f64, ratio, format!("{name}: about {ratio:.3}×")))
+        Some(PlotPoint::new(state.position as f64, ratio, format!("{name}: about {ratio:.3}×")))
     };
     let mark = |state: &State| {
         let at = At::X(state.position as f64);
         // A range is named after its two ends.
         let names_it = |name: &str| name.rsplit("..").next() == Some(&state.name);
-        let culprit =
-            report.culprits.iter().find(|c| c.level == Level::Commit && names_it(&c.name));
-        if let Some(culprit) = culprit {
-            let label = match culprit.range.len() {
+        let culprit = report.findings.culprits.iter().find(|c| names_it(&c.name));
+        if let Some(commit) = culprit.and_then(Culprit::commit) {
+            let label = match commit.range.len() {
                 0 => text::clip(&chain::state(&state.name), 24).into_owned(),
                 count => format!("one of {count} up to here"),
             };
-            return Some(Mark { at, label, tone: Tone::Bad });
+            return Some(PlotMark { at, label, tone: Tone::Bad });
         }
-        state.ratio.is_none().then(|| Mark { at, label: String::new(), tone: Tone::Warning })
+        state.ratio.is_none().then(|| PlotMark { at, label: String::new(), tone: Tone::Warning })
     };
     let (name, points) = (String::new(), line.states.iter().filter_map(point).collect());
     let chart = Chart {
         description: "Each commit or release that was tried, against the first".into(),
         x: Axis::new("position in the history", Scale::Whole, figures::brief),
         y: ratio_axis("against the first"),
-        series: vec![Series { name, tone: Tone::Accent, shape: Shape::Line, points }],
+        series: vec![PlotSeries { name, tone: Tone::Accent, shape: PlotShape::Line, points }],
         marks: line.states.iter().filter_map(mark).collect(),
     };
     let broken = line.states.iter().filter(|state| state.ratio.is_none()).count();
@@ -139,7 +141,7 @@ fn history(report: &Report, line: &Line) -> Markup {
             "From " (room::name(&chain::state(&first.name))) " to "
             (room::name(&chain::state(&last.name))) ". "
         }
-        "Dots are estimates from the search; only a culprit's step is proven."
+        "Dots are estimates from the search; only a culprit's effect is proven."
         @if broken > 0 { " Lines without a name mark what does not build or run." }
     };
     card("The history", &chart, note)
@@ -150,16 +152,16 @@ fn searches(searches: &[Narrowing]) -> Markup {
     let (mut series, mut marks, mut before) = (Vec::new(), Vec::new(), 0.0);
     for search in searches {
         let point = |(&pairs, &left): (&u64, &usize)| {
-            Point::new(before + pairs as f64, left as f64, String::new())
+            PlotPoint::new(before + pairs as f64, left as f64, String::new())
         };
         let points = search.pairs.iter().zip(&search.candidates).map(point).collect();
-        series.push(Series {
+        series.push(PlotSeries {
             name: String::new(),
             tone: Tone::Accent,
-            shape: Shape::Steps,
+            shape: PlotShape::Steps,
             points,
         });
-        marks.push(Mark { at: At::X(before), label: String::new(), tone: Tone::Plain });
+        marks.push(PlotMark { at: At::X(before), label: String::new(), tone: Tone::Plain });
         before += search.pairs.last().copied().unwrap_or(0) as f64;
     }
     let most = searches.iter().flat_map(|search| &search.candidates).max();
@@ -172,7 +174,7 @@ fn searches(searches: &[Narrowing]) -> Markup {
         marks,
     };
     let cost = |search: &Narrowing| {
-        let pairs = words::counted(search.pairs.last().copied().unwrap_or(0), "pair");
+        let pairs = text::counted(search.pairs.last().copied().unwrap_or(0), "pair");
         format!("{}s in {pairs}", search.level)
     };
     let costs = Vec::from_iter(searches.iter().map(cost)).join(", then ");

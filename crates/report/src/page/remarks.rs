@@ -13,7 +13,7 @@ use crate::{
 const KINDS: [&str; 3] = ["Passed", "Missed", "Analysis"];
 const LONGEST_MESSAGE: usize = 300;
 
-struct Remark<'a> {
+struct RemarkLine<'a> {
     side: Side,
     at: &'a str,
     /// Into [`KINDS`].
@@ -23,7 +23,7 @@ struct Remark<'a> {
 }
 
 /// From `+a.c:3: Passed [licm] hoisted`.
-fn parse(line: &str) -> Option<Remark<'_>> {
+fn parse(line: &str) -> Option<RemarkLine<'_>> {
     let (sign, rest) = line.split_at_checked(1)?;
     let found =
         (0..).zip(KINDS).filter_map(|(kind, name)| Some((rest.find(&format!("{name} ["))?, kind)));
@@ -34,7 +34,7 @@ fn parse(line: &str) -> Option<Remark<'_>> {
         "+" => Side::Bad,
         _ => return None,
     };
-    Some(Remark {
+    Some(RemarkLine {
         side,
         at: rest[..start].trim_end_matches(": "),
         kind,
@@ -46,9 +46,9 @@ fn parse(line: &str) -> Option<Remark<'_>> {
 /// `diff` is the evidence's `remarks.diff`. The remarks of the culprit pass come first.
 pub fn table(diff: &str, culprit: Option<&Culprit>, room: usize, file: &str) -> Markup {
     let mut remarks = Vec::from_iter(diff.lines().filter_map(parse));
-    let canonical = culprit.and_then(|culprit| culprit.canonical.as_deref());
+    let canonical = culprit.and_then(|culprit| culprit.pass()?.canonical.as_deref());
     remarks.sort_by_key(|remark| (Some(remark.pass) != canonical, remark.kind));
-    let row = |remark: &Remark| {
+    let row = |remark: &RemarkLine| {
         html! { tr {
             td { (badge(tone(remark.side), &remark.side.to_string())) }
             td { (room::plain(remark.at)) }

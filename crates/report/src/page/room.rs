@@ -5,7 +5,6 @@ use maud::{Markup, PreEscaped, html};
 use crate::{
     html::{code, prose, table, text},
     text::{self, clip},
-    words,
 };
 
 const LONGEST_SENTENCE: usize = 1000;
@@ -41,18 +40,18 @@ pub fn fit(items: impl IntoIterator<Item = Markup>, room: usize) -> (Markup, usi
 }
 
 /// Says what is left out, and which file under `--out` has it. `noun` is singular.
-pub fn cut(more: usize, noun: &str, whole: &str) -> Markup {
+pub fn left_out(more: usize, noun: &str, whole: &str) -> Markup {
     html! { @if more > 0 {
         p.note.cut {
-            "Left out: " (words::counted(more as u64, &format!("more {noun}"))) ". See " (name(whole)) "."
+            "Left out: " (text::counted(more as u64, &format!("more {noun}"))) ". See " (name(whole)) "."
         }
     } }
 }
 
-/// A list, as far as it fits. `whole` is as for [`cut`].
+/// A list, as far as it fits. `whole` is as for [`left_out`].
 pub fn list(items: &[String], room: usize, whole: &str) -> Markup {
     let (shown, count) = fit(items.iter().map(|item| html! { li { (sentence(item)) } }), room);
-    html! { @if count > 0 { ul.remarks { (shown) } } (cut(items.len() - count, "note", whole)) }
+    html! { @if count > 0 { ul.remarks { (shown) } } (left_out(items.len() - count, "note", whole)) }
 }
 
 /// A table, as far as it fits.
@@ -64,7 +63,7 @@ pub fn rows(
 ) -> Markup {
     let all = rows.len();
     let (shown, count) = fit(rows, room);
-    html! { @if count > 0 { (table(headings, shown)) } (cut(all - count, "row", whole)) }
+    html! { @if count > 0 { (table(headings, shown)) } (left_out(all - count, "row", whole)) }
 }
 
 /// The largest equal share of `room`, where each leaves to the others what it does not want.

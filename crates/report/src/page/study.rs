@@ -9,45 +9,45 @@ use perfsect_model::{
     spec::Metric,
 };
 
-use super::{Section, plots, room};
+use super::{PageSection, plots, room};
 use crate::{
     compile_time::{self, Colouring, flame, time},
     figures,
     html::{
         Tone, badge, bar,
-        chart::{Axis, Chart, Point, Scale, Series, Shape},
+        chart::{Axis, Chart, PlotPoint, PlotSeries, PlotShape, Scale},
     },
     text::{name, printable},
 };
 
 const PASSES_ROOM: usize = 60_000;
 const CURVES_ROOM: usize = 60_000;
-const MOST_CURVES: usize = 4;
-const MOST_PARTS: usize = 3;
-const MOST_PROFILES: usize = 2;
+const MAX_CURVES: usize = 4;
+const MAX_PARTS: usize = 3;
+const MAX_PROFILES: usize = 2;
 const FLAME_ROOM: usize = 200_000;
-const MOST_HOT: usize = 12;
+const MAX_HOT: usize = 12;
 
-pub fn sections(report: &Report) -> Vec<Section> {
-    let study = report.compile_time.as_deref();
+pub fn sections(report: &Report) -> Vec<PageSection> {
+    let study = report.study();
     let mut sections = Vec::from_iter(study.and_then(|study| study.growth.as_ref()).map(growth));
     let profiles = compile_time::profiles(report);
     let body = html! {
-        @for (folder, one) in profiles.iter().take(MOST_PROFILES) { (profile(folder, one)) }
-        @if let Some((folder, _)) = profiles.get(MOST_PROFILES) {
-            (room::cut(profiles.len() - MOST_PROFILES, "profile", folder))
+        @for (folder, one) in profiles.iter().take(MAX_PROFILES) { (profile(folder, one)) }
+        @if let Some((folder, _)) = profiles.get(MAX_PROFILES) {
+            (room::left_out(profiles.len() - MAX_PROFILES, "profile", folder))
         }
     };
     sections.extend(
-        (!profiles.is_empty()).then(|| Section::new("Profile", "Inside the compiler", body)),
+        (!profiles.is_empty()).then(|| PageSection::new("Profile", "Inside the compiler", body)),
     );
     sections.splice(..0, study.map(passes));
     sections
 }
 
-fn passes(study: &Study) -> Section {
+fn passes(study: &Study) -> PageSection {
     let row = |pass: &PassShare| {
-        let parts = compile_time::named_parts(pass).take(MOST_PARTS);
+        let parts = compile_time::named_parts(pass).take(MAX_PARTS);
         html! { tr {
             td.wraps { (room::plain(&pass.name)) }
             td.figure { (time(Time { seconds: pass.seconds, good: pass.good })) }
@@ -59,11 +59,11 @@ fn passes(study: &Study) -> Section {
     };
     let headings = ["Pass", "#Time", "#Share", "Most of it in"];
     let table = room::rows(&headings, study.passes.iter().map(row), PASSES_ROOM, "result.json");
-    Section::new("Passes", "Where the time goes", html! { .long { (table) } })
+    PageSection::new("Passes", "Where the time goes", html! { .long { (table) } })
 }
 
-fn growth(growth: &Growth) -> Section {
-    let curves = growth.passes.iter().take(MOST_CURVES - 1).map(|one| curve(growth, one));
+fn growth(growth: &Growth) -> PageSection {
+    let curves = growth.passes.iter().take(MAX_CURVES - 1).map(|one| curve(growth, one));
     let total = Curve {
         name: "The whole compile".into(),
         canonical: String::new(),
@@ -75,27 +75,27 @@ fn growth(growth: &Growth) -> Section {
     let body = html! {
         p.note { "Both axes are logarithmic, so a curve that is steeper than the grey line is worse than linear." }
         .columns { (cards) }
-        (room::cut(growth.passes.len() + 1 - count, "curve", "result.json"))
+        (room::left_out(growth.passes.len() + 1 - count, "curve", "result.json"))
     };
-    Section::new("Growth", "How the time grows", body)
+    PageSection::new("Growth", "How the time grows", body)
 }
 
 fn curve(growth: &Growth, curve: &Curve) -> Markup {
     let seconds = |seconds| figures::run(&Metric::CompileTime, seconds);
     let series = |name: &str, tone, times: &Times| {
         let point = |(&size, &time): (&u32, &f64)| {
-            Point::new(size.into(), time, format!("size {size}: {}", seconds(time)))
+            PlotPoint::new(size.into(), time, format!("size {size}: {}", seconds(time)))
         };
         let points = growth.sizes.iter().zip(&times.seconds).map(point).collect();
-        Series { name: name.into(), tone, shape: Shape::Line, points }
+        PlotSeries { name: name.into(), tone, shape: PlotShape::Line, points }
     };
     let own =
         series(if curve.good.is_some() { "bad" } else { "measured" }, Tone::Bad, &curve.series);
     let first = own.points.iter().find(|point| point.y > 0.0);
     let linear = first.zip(own.points.last()).map(|(first, last)| {
-        let end = Point::new(last.x, first.y * last.x / first.x, "if it grew linearly".into());
+        let end = PlotPoint::new(last.x, first.y * last.x / first.x, "if it grew linearly".into());
         let points = vec![first.clone(), end];
-        Series { name: "linear".into(), tone: Tone::Plain, shape: Shape::Line, points }
+        PlotSeries { name: "linear".into(), tone: Tone::Plain, shape: PlotShape::Line, points }
     });
     let good = curve.good.as_ref().map(|good| series("good", Tone::Good, good));
     let chart = Chart {
@@ -123,7 +123,7 @@ fn profile(folder: &str, profile: &Profile) -> Markup {
     let colouring =
         if profile.time.good.is_some() { Colouring::Difference } else { Colouring::Own };
     let (frames, hidden) = flame::embedded(profile, colouring, FLAME_ROOM);
-    let hot = profile.functions.iter().take(MOST_HOT).filter(|function| function.own.seconds > 0.0);
+    let hot = profile.functions.iter().take(MAX_HOT).filter(|function| function.own.seconds > 0.0);
     let row = |function: &CompilerFunction| {
         let share = function.own.seconds / profile.time.seconds;
         html! { tr {
@@ -145,7 +145,7 @@ fn profile(folder: &str, profile: &Profile) -> Markup {
         }
         .scrolls.flame { (frames) }
         p.note { "Callers are above. Choose a frame to widen it, and the top one to go back. " (colouring.meaning()) }
-        (room::cut(hidden, "narrow frame", &format!("{folder}/stacks.folded")))
+        (room::left_out(hidden, "narrow frame", &format!("{folder}/stacks.folded")))
         (room::rows(&["Hottest function", "#Own time", "#Share", "#With its calls"], rows, CURVES_ROOM / 2, "result.json"))
     }
 }

@@ -98,7 +98,7 @@ fn no_report_makes_a_page_of_five_megabytes() {
 
     let page = html(&report, &|digest| blobs.get(&digest).cloned());
     assert!((LIMIT / 2..LIMIT).contains(&page.len()), "{}", page.len());
-    for cut in ["17 more functions", "more instructions", "more steps", "more culprits"] {
+    for cut in ["17 more functions", "more instructions", "more stages", "more culprits"] {
         assert!(page.contains(cut), "it does not own up to {cut}");
     }
     assert!(html(&report, &|_| None).contains("not at hand"));

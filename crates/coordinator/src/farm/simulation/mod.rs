@@ -55,7 +55,7 @@ fn simulate(spec: Spec, world: World, workers: usize) -> Pool {
 
 #[track_caller]
 fn assert_names(pool: &Pool, expected: &str) {
-    let culprits = &pool.report.as_ref().unwrap().culprits;
+    let culprits = &pool.report.as_ref().unwrap().findings.culprits;
     assert_eq!(culprits.iter().map(|culprit| &culprit.name).collect::<Vec<_>>(), [expected]);
 }
 
@@ -106,8 +106,11 @@ fn survive_faults(schedules: u64) {
         }
         let report = pool.report.unwrap();
         assert_eq!(report.cost.runs, pool.tally.runs, "seed {seed}");
-        assert!(report.culprits.iter().all(|culprit| culprit.name == "1.c"), "seed {seed}");
-        named += report.culprits.len() as u64;
+        assert!(
+            report.findings.culprits.iter().all(|culprit| culprit.name == "1.c"),
+            "seed {seed}"
+        );
+        named += report.findings.culprits.len() as u64;
     }
     assert!(named >= schedules * 99 / 100, "{named}");
 }
@@ -125,7 +128,12 @@ fn a_search_goes_around_a_task_that_kills_its_workers() {
     }
     assert_names(&pool, "5.c");
     let warnings = pool.report.unwrap().warnings;
-    assert!(warnings.iter().any(|warning| warning.contains("set aside")), "{warnings:?}");
+    assert!(
+        warnings
+            .iter()
+            .any(|warning| perfsect_report::reasons::warning(warning).contains("set aside")),
+        "{warnings:?}"
+    );
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn finish(pool: &mut Pool) -> String {
     while pool.report.is_none() {
         pool.advance();
     }
-    pool.report.as_ref().unwrap().warnings.join("\n")
+    let warnings = pool.report.iter().flat_map(|report| &report.warnings);
+    warnings.map(perfsect_report::reasons::warning).collect()
 }
 
 /// Has a finished investigation be one that was still running, as if it had more levels to go.
@@ -85,8 +86,9 @@ fn later_releases_resume_below_a_proven_commit_and_object() {
         assert!(finish(&mut pool).contains("except for the levels that were proven"));
         assert_names(&pool, "700");
         let [before, after] = [&first, pool.report.as_ref().unwrap()].map(|report| {
-            let (commit, object) = (&report.culprits[0], &report.culprits[0].culprits[0]);
-            (commit.effect, object.name.clone(), object.effect, object.removed)
+            let (commit, object) =
+                (&report.findings.culprits[0], &report.findings.culprits[0].culprits[0]);
+            (commit.proof, object.name.clone(), object.proof)
         });
         assert_eq!(before, after);
         assert!(pool.tally.builds == 2 && pool.tally.runs < runs / 3, "{}", pool.tally.runs);

@@ -5,14 +5,14 @@ use futures::{StreamExt, future, stream};
 use perfsect_model::{
     Activity,
     evidence::Kind,
-    finding::Culprit,
+    finding::{Culprit, Note, PassDetail},
     spec::Level,
     task::{Compile, ListPasses, TakeControl, TimeSkipping},
 };
 
 use super::{CompileTime, remedy};
 use crate::{
-    additive::{self, Ends, Pair, Suspect},
+    additive::{self, CompileEnds, FilePair, GrownPart},
     farm::lab::Done,
 };
 
@@ -20,18 +20,19 @@ use crate::{
 const CURE: f64 = 0.6;
 
 /// Candidates that may fail to be proven.
-const MOST_TRIED: usize = 3;
+const MAX_TRIED: usize = 3;
 
 pub async fn trace_back(
-    ends: &Ends<'_, CompileTime>,
-    file: Pair<'_>,
+    ends: &CompileEnds<'_, CompileTime>,
+    file: FilePair<'_>,
     function: &mut Culprit,
 ) -> Option<()> {
-    let remedies = function.culprits.iter().filter_map(|pass| pass.remedy.as_ref());
-    if remedies.map(|remedy| remedy.recovers).sum::<f64>() >= CURE * function.share {
+    let workarounds = function.culprits.iter().filter_map(Culprit::workaround);
+    if workarounds.map(|one| one.remedy.recovers).sum::<f64>() >= CURE * function.share {
         return None;
     }
-    let (lab, symbol, added) = (ends.timing.lab, function.symbol.clone()?, function.added?);
+    let (lab, symbol, added) =
+        (ends.timing.lab, function.function()?.symbol.clone()?, function.amount?.added);
     let list = async |compile: Option<&Compile>| {
         let controlled = *lab.run(TakeControl { compile: compile?.clone() }).await.ok()?;
         let (function, skips) = (symbol.clone(), Vec::new());
@@ -56,7 +57,7 @@ pub async fn trace_back(
         let Done { reply, worker, seconds } = lab.run_timed(task).await?;
         Ok(Done { reply: vec![reply], worker, seconds })
     };
-    let suspect = [Suspect::plain(CURE * added)];
+    let suspect = [GrownPart::plain(CURE * added)];
     // What a pass costs the good compiler too is no part of the slowdown.
     let usual_cost = async |pass: &str, coin: u64| {
         let skips = good.as_ref().map(|(_, listing)| listing.skips(pass)).unwrap_or_default();
@@ -71,7 +72,7 @@ pub async fn trace_back(
         (spare >= 0.0 && spare >= usual_cost(pass, coin).await?).then_some(pass)
     };
     let screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
-    let mut cures = Box::pin(screening.filter_map(async |cure| cure).take(MOST_TRIED));
+    let mut cures = Box::pin(screening.filter_map(async |cure| cure).take(MAX_TRIED));
     let (pass, proof) = loop {
         let pass = cures.next().await?;
         let proofs = additive::prove(&ends.timing, &suspect, async |coin| look(pass, coin).await);
@@ -82,31 +83,25 @@ pub async fn trace_back(
     drop(cures);
 
     let name = listing.executions_of(pass).next()?.id.pass.clone();
-    let is_it = |spender: &Culprit| spender.canonical.as_deref() == Some(pass);
+    let is_it =
+        |spender: &Culprit| spender.pass().and_then(|pass| pass.canonical.as_deref()) == Some(pass);
     if function.culprits.iter().any(is_it) {
         return None;
     }
-    let (workaround, remedy) =
-        remedy::find(ends, &[file], (Some(&symbol), pass), function.share).await.unzip();
-    match function.culprits.first_mut() {
+    let workaround = remedy::find(ends, &[file], (Some(&symbol), pass), function.share).await;
+    match function.culprits.first_mut().and_then(Culprit::pass_mut) {
         Some(spender) => {
             spender.trigger = Some(name);
-            if remedy.is_some() {
-                (spender.workaround, spender.remedy) = (workaround, remedy);
-            }
+            spender.workaround = workaround.or(spender.workaround.take());
         }
         None => {
             lab.confirmed(Level::Pass, &name);
-            let mut cause = ends.whole().culprit(Level::Pass, name, &proof);
+            let (kind, canonical) = (Some(Kind::Harmful), Some(pass.to_owned()));
+            let detail = PassDetail { kind, canonical, workaround, ..PassDetail::default() };
+            let mut cause = ends.whole().culprit(detail, name, &proof);
             cause.share = function.share * (proof.added.estimate / added).min(1.0);
-            (cause.kind, cause.canonical) = (Some(Kind::Harmful), Some(pass.to_owned()));
-            (cause.workaround, cause.remedy) = (workaround, remedy);
-            cause.notes.push(
-                "The time goes to the passes after it. These figures are the file's, without it \
-                 and with it."
-                    .into(),
-            );
-            (function.culprits, function.stopped) = (vec![cause], None);
+            cause.notes.push(Note::SlowsLaterPasses);
+            function.set_below(vec![cause]);
         }
     }
     Some(())

@@ -1,21 +1,19 @@
-//! The time that compiles take: as a metric to bisect by, and as the study of one compile.
+//! The time that compiles take, as a metric to bisect by.
 
 mod cause;
-mod growth;
-mod profile;
+pub mod profile;
 mod remedy;
-pub mod study;
 
 use futures::future::{OptionFuture, join};
 use perfsect_model::{
     Sides,
     breakdown::Breakdown,
-    finding::Culprit,
+    finding::{Culprit, Detail, Note},
     task::{CompilePair, DivideCompiles, TimeCompiles},
 };
 
 use crate::{
-    additive::{CompileMetric, Ends, Pair},
+    additive::{CompileEnds, CompileMetric, FilePair},
     farm::lab::{Done, Lab, Trouble},
 };
 
@@ -28,13 +26,13 @@ impl CompileMetric for CompileTime {
     const IS_EXACT: bool = false;
     const FLOOR: f64 = 0.0;
 
-    async fn totals(lab: &Lab, pair: Pair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble> {
+    async fn totals(lab: &Lab, pair: FilePair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble> {
         lab.run_timed(TimeCompiles { pair: task_for(pair, coin) }).await
     }
 
     async fn breakdowns(
         lab: &Lab,
-        pair: Pair<'_>,
+        pair: FilePair<'_>,
         named: Option<&str>,
         coin: u64,
     ) -> Result<Done<Sides<Breakdown>>, Trouble> {
@@ -43,40 +41,38 @@ impl CompileMetric for CompileTime {
     }
 
     async fn elaborate(
-        ends: &Ends<'_, Self>,
-        files: &[Pair<'_>],
+        ends: &CompileEnds<'_, Self>,
+        files: &[FilePair<'_>],
         function: Option<&str>,
         pass: &mut Culprit,
     ) {
-        let Some(canonical) =
-            pass.canonical.clone().filter(|name| is_real_pass(name) && pass.share >= MAJOR_SHARE)
-        else {
-            return;
-        };
+        let Culprit { detail: Detail::Pass(detail), name, share, notes, .. } = pass else { return };
+        let canonical = detail.canonical.clone().filter(|name| is_real_pass(name));
+        let Some(canonical) = canonical.filter(|_| *share >= MAJOR_SHARE) else { return };
         let remedy = (!is_front_end(&canonical))
-            .then(|| remedy::find(ends, files, (function, &canonical), pass.share));
+            .then(|| remedy::find(ends, files, (function, &canonical), *share));
         let (compiles, seconds) = (files[0], ends.amounts_of(files[0]));
-        let request = profile::Request { compiles, seconds, pass: &pass.name, sampler: None };
+        let request = profile::ProfileRequest { compiles, seconds, pass: name, sampler: None };
         let profile = profile::take(ends.timing.lab, request);
         let (remedy, profile) = join(OptionFuture::from(remedy), profile).await;
-        (pass.workaround, pass.remedy) = remedy.flatten().unzip();
+        detail.workaround = remedy.flatten();
         match profile {
-            Ok(profile) => pass.profile = Some(Box::new(profile)),
-            Err(why) => pass.notes.push(why),
+            Ok(profile) => detail.profile = Some(profile),
+            Err(why) => notes.push(Note::NotProfiled(why)),
         }
     }
 
-    async fn trace_back(ends: &Ends<'_, Self>, file: Pair<'_>, function: &mut Culprit) {
+    async fn trace_back(ends: &CompileEnds<'_, Self>, file: FilePair<'_>, function: &mut Culprit) {
         cause::trace_back(ends, file, function).await;
     }
 }
 
-fn task_for(pair: Pair, coin: u64) -> CompilePair {
+fn task_for(pair: FilePair, coin: u64) -> CompilePair {
     CompilePair { compiles: pair.map(|side| side.cloned()), coin, timeout: None }
 }
 
 /// The time between and around the passes has names in parentheses.
-fn is_real_pass(canonical: &str) -> bool {
+pub fn is_real_pass(canonical: &str) -> bool {
     !canonical.starts_with('(')
 }
 

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use perfsect_model::{
     Activity, Side, Sides,
     compile_time::{Call, CompilerFunction, Profile, Sampler, Stack, Time},
+    finding::{BrokenTask, NoReply, Warning},
     task::{SampleCompiler, Stacks},
 };
 use perfsect_passes::without_arguments;
 
 use crate::{
-    additive::Pair,
-    farm::lab::{Lab, Trouble, on_both},
+    additive::FilePair,
+    farm::lab::{Lab, on_both},
 };
 
 /// The functions that call each pass. What lies above them is the same for all.
@@ -25,8 +26,8 @@ const DISPATCHERS: [&str; 4] = [
 /// A call is the costly one only if it has this much of the pass's time.
 const COSTLY: f64 = 0.2;
 
-pub struct Request<'a> {
-    pub compiles: Pair<'a>,
+pub struct ProfileRequest<'a> {
+    pub compiles: FilePair<'a>,
     /// About how long each takes.
     pub seconds: Sides<f64>,
     /// As the bad compiler prints it.
@@ -34,44 +35,35 @@ pub struct Request<'a> {
     pub sampler: Option<Sampler>,
 }
 
-/// The profile, or a sentence that says why there is none.
-pub async fn take(lab: &Lab, request: Request<'_>) -> Result<Profile, String> {
+pub async fn take(lab: &Lab, request: ProfileRequest<'_>) -> Result<Profile, NoReply> {
     lab.report(Activity::Profiling, None);
-    let Request { compiles, seconds, pass, sampler } = request;
+    let ProfileRequest { compiles, seconds, pass, sampler } = request;
     let sampled = on_both(async |side| match compiles[side].cloned() {
         Some(compile) => {
             lab.run(SampleCompiler { compile, seconds: seconds[side], sampler }).await.map(Some)
         }
         None => Ok(None),
     });
-    match sampled.await {
-        Ok(Sides { good, bad: Some(bad) }) => {
-            good.iter()
-                .chain([&bad])
-                .filter_map(|side| side.caveat.clone())
-                .for_each(|c| lab.warn(c));
-            Ok(of(pass, bad.sampler, &bad.stacks, good.as_ref().map(|good| &good.stacks)))
-        }
-        Err(Trouble::Broken(broken)) => Err(format!(
-            "The compiler was not profiled, because {}. Install perf or gdb on the workers.",
-            broken.what
-        )),
-        _ => Err("The compiler was not profiled before the investigation stopped.".into()),
-    }
+    let Sides { good, bad } = sampled.await.map_err(|trouble| lab.why_no_reply(trouble))?;
+    let what = "the bad side has no such compile".into();
+    let bad = bad.ok_or(NoReply::Broken(BrokenTask { what, error: None }))?;
+    let caveats = good.iter().chain([&bad]).filter_map(|side| side.caveat.clone());
+    caveats.for_each(|caveat| lab.warn(Warning::Text(caveat)));
+    Ok(of(pass, bad.sampler, &bad.stacks, good.as_ref().map(|good| &good.stacks)))
 }
 
 /// A function's name without template arguments, and its binary.
 type Named<'s> = (String, &'s str);
 
 /// How a pass shows in the names of functions.
-struct Marks {
+struct PassMarks {
     /// `SLPVectorizerPass`, or for GCC `pass_fre`. None for a title, which names no class.
     class: Option<String>,
     /// What the names of its helpers have, in lower case: `slpvectoriz`.
     stem: String,
 }
 
-impl Marks {
+impl PassMarks {
     fn of(pass: &str) -> Self {
         let pass = without_arguments(pass);
         let class = match pass.split_once('-') {
@@ -103,7 +95,7 @@ fn is_in_word(letter: char) -> bool {
 
 /// Each stack from the pass down, or with no `pass` from the last dispatcher, with its samples.
 /// Frames without a name are left out, so a call may be an indirect one.
-fn cut<'s>(stacks: &'s Stacks, pass: Option<&Marks>) -> Vec<(Vec<Named<'s>>, u32)> {
+fn stacks_below<'s>(stacks: &'s Stacks, pass: Option<&PassMarks>) -> Vec<(Vec<Named<'s>>, u32)> {
     let (mut names, mut starts) = (Vec::new(), Vec::new());
     for frame in &stacks.frames {
         let marks = pass.filter(|marks| frame.function.as_ref().is_some_and(|f| marks.is_in(f)));
@@ -142,13 +134,13 @@ fn cut<'s>(stacks: &'s Stacks, pass: Option<&Marks>) -> Vec<(Vec<Named<'s>>, u32
 }
 
 fn of(pass: &str, sampler: Sampler, bad: &Stacks, good: Option<&Stacks>) -> Profile {
-    let marks = Marks::of(pass);
-    let root = Some(&marks).filter(|marks| !cut(bad, Some(marks)).is_empty());
+    let marks = PassMarks::of(pass);
+    let root = Some(&marks).filter(|marks| !stacks_below(bad, Some(marks)).is_empty());
     let (mut binaries, mut samples) = (BTreeMap::new(), 0);
     let mut folded: BTreeMap<Vec<String>, Sides<f64>> = BTreeMap::new();
     for (side, stacks) in [(Side::Bad, Some(bad)), (Side::Good, good)] {
         let Some(stacks) = stacks else { continue };
-        for (named, count) in cut(stacks, root) {
+        for (named, count) in stacks_below(stacks, root) {
             named
                 .iter()
                 .for_each(|(name, binary)| _ = binaries.entry(name.clone()).or_insert(*binary));

@@ -5,14 +5,15 @@ use perfsect_model::{
     Activity, Sides,
     build::Family,
     evidence::{Place, Remedy},
+    finding::ProvenWorkaround,
     pass::{Alteration, Reach, Skip},
     task::{Compile, CompilePair, Controlled, ListWorkarounds, TakeControl, TimeCompiles},
 };
 
 use super::CompileTime;
 use crate::{
-    additive::{Ends, Pair},
-    shared::findings,
+    additive::{CompileEnds, FilePair},
+    shared::{findings, workaround},
 };
 
 /// A candidate is measured at once if it seems to win back this much of what the pass adds. If none
@@ -20,16 +21,13 @@ use crate::{
 const GOOD_ENOUGH: f64 = 0.7;
 const WORTH_MENTIONING: f64 = 0.3;
 
-/// Candidates that may fail on the whole build.
-const MOST_MEASURED: usize = 3;
-
 /// The options to paste, and what they do. `share` is the pass's part of the whole slowdown.
 pub async fn find(
-    ends: &Ends<'_, CompileTime>,
-    files: &[Pair<'_>],
+    ends: &CompileEnds<'_, CompileTime>,
+    files: &[FilePair<'_>],
     (function, canonical): (Option<&str>, &str),
     share: f64,
-) -> Option<(String, Remedy)> {
+) -> Option<ProvenWorkaround> {
     let (lab, compile) = (ends.timing.lab, files[0].bad?);
     let controlled = *lab.run(TakeControl { compile: compile.clone() }).await.ok()?;
     let candidates = candidates(ends, &controlled, function, canonical).await;
@@ -51,38 +49,27 @@ pub async fn find(
                 return None;
             }
         }
-        Some((part, text, flags))
+        Some((part, (text, flags)))
     };
-    let mut screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
-    let (mut partial, mut measured) = (Vec::new(), 0);
-    while measured < MOST_MEASURED {
-        let (part, text, flags) = match screening.next().await {
-            Some(Some(screened)) if screened.0 >= GOOD_ENOUGH => screened,
-            Some(other) => {
-                partial.extend(other);
-                partial.sort_by(|a: &(f64, _, _), b| a.0.total_cmp(&b.0));
-                continue;
-            }
-            None => partial.pop()?,
-        };
-        measured += 1;
+    let prove = async |part: f64, (_, flags): &(String, Vec<String>)| {
         let changed = |other: &Compile| {
-            (place == Place::Build || other == compile).then(|| other.with(&flags))
+            (place == Place::Build || other == compile).then(|| other.with(flags))
         };
-        if let Some(gain) = ends.gain(changed, share * part.min(1.0)).await {
-            let Sides { good, bad } = whole.0;
-            let fixed = bad / gain.estimate.exp();
-            let (recovers, left) = ((bad - fixed) / (bad - good), fixed / good);
-            let gain = findings::effect(gain);
-            return Some((text, Remedy { place, recovers, gain, left, alternatives: Vec::new() }));
-        }
-    }
-    None
+        ends.gain(changed, share * part.min(1.0)).await
+    };
+    let screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
+    let ((text, _), gain) = workaround::first_proven(screening, GOOD_ENOUGH, prove).await?;
+    let Sides { good, bad } = whole.0;
+    let fixed = bad / gain.estimate.exp();
+    let (recovers, left) = ((bad - fixed) / (bad - good), fixed / good);
+    let remedy =
+        Remedy { place, recovers, gain: findings::effect(gain), left, alternatives: Vec::new() };
+    Some(ProvenWorkaround { text, remedy })
 }
 
 /// Each as text and as options. An edit of the source is left out: it would be timed preprocessed.
 async fn candidates(
-    ends: &Ends<'_, CompileTime>,
+    ends: &CompileEnds<'_, CompileTime>,
     controlled: &Controlled,
     function: Option<&str>,
     canonical: &str,
@@ -92,7 +79,7 @@ async fn candidates(
         controlled: controlled.clone(),
         function: function.unwrap_or_default().to_owned(),
         canonical: canonical.to_owned(),
-        // GCC's switch wants the number of each instance, which only a dear listing would give.
+        // GCC's switch wants the number of each instance, which only an expensive listing would give.
         skips: Vec::from_iter(is_llvm.then(|| Skip::Everywhere { pass: canonical.to_owned() })),
     };
     let mut all = ends.timing.lab.run(task).await.unwrap_or_default();

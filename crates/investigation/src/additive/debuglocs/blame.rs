@@ -13,7 +13,7 @@ use super::{
     gains::{Gains, excess, tally},
 };
 use crate::{
-    additive::Pair,
+    additive::FilePair,
     farm::lab::{Lab, Trouble, on_both},
 };
 
@@ -37,7 +37,7 @@ pub fn explanations(compile: &Compile, reported: &[&Reported]) -> Vec<ExplainLos
 /// How many of a function's new losses each pass causes.
 pub async fn passes(
     lab: &Lab,
-    pair: Pair<'_>,
+    pair: FilePair<'_>,
     gains: &Gains<'_>,
     function: &str,
 ) -> Result<Vec<(String, u64)>, Trouble> {

@@ -4,6 +4,7 @@ use perfsect_model::{
     Activity,
     build::{Build, Form},
     debuglocs::{Lines, Unlined},
+    finding::Warning,
     spec::{Compiler, Spec},
     task::{CountLines, Program, SampleLines, Setup},
 };
@@ -23,11 +24,7 @@ pub async fn of(lab: &Lab, spec: &Spec, build: &Build, run: Option<&str>) -> Lin
     objects.sort();
     let code = lab.run(CountLines { objects }).await;
     if matches!(code, Ok(None)) {
-        lab.warn(
-            "The share of code without a line is unknown, because the objects are not ELF, or \
-             their line tables are not complete before the link. For RISC-V, add -mno-relax."
-                .into(),
-        );
+        lab.warn(Warning::NoLineTables);
     }
     let hot = match run {
         Some(command) => hot(lab, spec, build, command).await,
@@ -42,18 +39,11 @@ async fn hot(lab: &Lab, spec: &Spec, build: &Build, command: &str) -> Option<Unl
     let setup = Setup::new(&spec.benchmark, timeout);
     let (products, sized) = Default::default();
     let program = Program { tree: build.tree, products, command: command.into(), sized };
-    let why = match lab.run(SampleLines { setup, program }).await {
+    lab.warn(match lab.run(SampleLines { setup, program }).await {
         Ok(Some(hot)) if hot.total > 0 => return Some(hot),
-        Ok(Some(_)) => {
-            "no sample fell in a program of the build that has a line table; give --run \
-                        a longer benchmark, unstripped and without an emulator"
-                .into()
-        }
-        Ok(None) => {
-            "this host forbids sampling; set kernel.perf_event_paranoid to 2 or less".into()
-        }
-        Err(trouble) => super::why(lab, trouble),
-    };
-    lab.warn(format!("The share of hot code without a line is unknown: {why}."));
+        Ok(Some(_)) => Warning::NoHotSamples,
+        Ok(None) => Warning::SamplingForbidden,
+        Err(trouble) => Warning::HotCodeNotSampled(lab.why_no_reply(trouble)),
+    });
     None
 }

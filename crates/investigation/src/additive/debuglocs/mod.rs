@@ -1,95 +1,165 @@
-//! `perfsect debuglocs`: checks every compile of one build, and holds its losses against the known.
+//! `bisect --metric debuglocs`: how many losses a build has that the good end lacks.
+//!
+//! A total would not do, since one fix anywhere would hide a new loss. Nor is a loss new if it only
+//! moved from one pass to another, as it does when a harmless pass is put after an unchecked one.
 
 mod blame;
 mod gains;
-mod known;
-mod lines;
-mod metric;
-mod survey;
+pub mod lines;
+pub mod survey;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeMap;
 
-use futures::{StreamExt, future, stream::FuturesUnordered};
-pub use metric::Debuglocs;
+use blame::UNDECIDED;
+use futures::future;
+use gains::Gains;
 use perfsect_model::{
-    Activity,
-    build::Form,
-    debuglocs::{Audit, Example, Group, Rigour, Survey, Unchecked, for_checking},
-    finding::{Report, Verdict},
-    spec::{BuildCommand, Spec},
-    task::{Capture, CheckLosses, Compile, Emit, ExplainLosses, Tools},
+    Side, Sides,
+    breakdown::{Breakdown, Part, PartKind},
+    build::{Form, Unit},
+    debuglocs::{Example, Kind, Lines, Rigour, for_checking},
+    finding::{Appendix, Culprit, Note, Verdict, Warning},
+    task::{Breakage, Capture, CheckLosses, Compile, Reported},
 };
+use perfsect_passes::debuglocs::canonical;
 use survey::File;
 
 use crate::{
-    Stop,
-    additive::warn_of_unmade,
-    farm::{
-        advice,
-        lab::{Lab, Trouble},
-    },
-    shared::findings::listed,
+    additive::{CompileEnds, CompileMetric, FilePair, MAX_NAMED},
+    farm::lab::{Done, Lab, Trouble, on_both},
+    shared::answer::Answer,
 };
 
-/// A build of one file, to hear in a second about a compiler that would waste a whole build.
-const TRIAL: &str = "echo 'int trial;' > perfsect-trial.c && \"$CC\" -c perfsect-trial.c";
+pub struct Debuglocs;
 
-const NOT_THOROUGH: &str = "The compiler could not build or preload the library that makes the \
-    check repeatable, so a few losses may seem new or fixed by chance. It must be able to link for \
-    its own host, and TMPDIR must have no space or colon.";
+impl CompileMetric for Debuglocs {
+    const IS_EXACT: bool = true;
+    const FLOOR: f64 = 1.0;
 
-pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit, report: &mut Report) -> Result<(), Stop> {
-    let name = format!("the compiler ({})", audit.compiler);
-    let broken = |trouble| advice::explain(&name, trouble);
-    let (source, compiler) = (spec.source, for_checking(&audit.compiler));
-    let mut capture = Capture { source, build: audit.build.clone(), compiler, processor: None };
-    try_out(lab, &capture, &name).await?;
-
-    let compiler = capture.compiler.clone();
-    capture.compiler = lines::marking(&compiler);
-    let build = lab.run(capture).await.map_err(broken)?;
-    let tools = Tools { compiler, toolchain: build.toolchain };
-    let mut units: Vec<_> =
-        build.units.iter().filter(|unit| unit.form != Form::Assembled).collect();
-    // A parallel build finishes its compiles in any order.
-    units.sort_by_key(|unit| (&unit.name, &unit.output));
-    let compiles = units.iter().filter_map(|unit| {
-        let compile = Compile { recipe: unit.recipe?, tools: tools.clone(), emit: Emit::Object };
-        Some((unit.name.clone(), compile))
-    });
-    if units.iter().any(|unit| unit.form != Form::Compiled) {
-        lab.warn(
-            "With link-time optimisation, the passes that run in a link are not checked.".into(),
-        );
-    }
-    warn_of_unmade(lab, &[&build]);
-    let (files, unchecked) = check_all(lab, compiles.collect(), audit.rigour).await;
-    if files.is_empty() && lab.halt().is_none() {
-        return Err(Stop::Failed(match unchecked.first() {
-            Some(Unchecked { file, why }) => format!("no file could be checked; for {file}: {why}"),
-            None => "the build compiles only assembly, so there is nothing to check".into(),
-        }));
+    fn covers(unit: &Unit) -> bool {
+        unit.form != Form::Assembled
     }
 
-    warn_of_cpp(lab, &files);
-    let mut survey = survey::of(&files, unchecked);
-    if survey.rigour < audit.rigour && !files.is_empty() {
-        lab.warn(NOT_THOROUGH.into());
+    async fn totals(lab: &Lab, pair: FilePair<'_>, coin: u64) -> Result<Done<Sides<f64>>, Trouble> {
+        Self::totals_between(lab, pair, pair, coin).await
     }
-    if let Some(known) = &audit.known {
-        known::apply(known, &mut survey).into_iter().for_each(|warning| lab.warn(warning));
-    }
-    let groups = survey.groups();
-    let examples = chosen(&groups, audit.examples).map(|group| example(lab, &files, group));
-    survey.examples = future::join_all(examples).await.into_iter().flatten().collect();
-    // Several groups can come from one change.
-    let mut shown = HashSet::new();
-    survey.examples.retain(|example| shown.insert(example.files));
-    survey.lines = lines::of(lab, spec, &build, audit.run.as_deref()).await;
 
-    (report.verdict, report.stopped) = (verdict(&survey), why_incomplete(&survey));
-    report.debuglocs = Some(Box::new(survey));
-    Ok(())
+    /// Only the losses that the bad end has gained count, so a state's value is its own whatever it
+    /// is paired with, and a file that has gained none is never checked again.
+    async fn totals_between(
+        lab: &Lab,
+        pair: FilePair<'_>,
+        ends: FilePair<'_>,
+        _: u64,
+    ) -> Result<Done<Sides<f64>>, Trouble> {
+        let ends = reported(lab, ends).await?.reply;
+        let gains = Gains::new(&ends);
+        if gains.is_empty() {
+            return Ok(Done { reply: Sides::default(), worker: 0, seconds: 0.0 });
+        }
+        let Done { reply, worker, seconds } = reported(lab, pair).await?;
+        Ok(Done { reply: reply.map(|state| gains.count_in(&state) as f64), worker, seconds })
+    }
+
+    async fn breakdowns(
+        lab: &Lab,
+        pair: FilePair<'_>,
+        named: Option<&str>,
+        _: u64,
+    ) -> Result<Done<Sides<Breakdown>>, Trouble> {
+        let Done { reply: reported, worker, seconds } = reported(lab, pair).await?;
+        let gains = Gains::new(&reported);
+        let symbols = gains.worst_symbols();
+        let part = |name: &str| Part {
+            kind: PartKind::Function,
+            name: name.into(),
+            symbol: symbols.get(name).map(|symbol| symbol.to_string()),
+            amounts: BTreeMap::new(),
+        };
+        let parts = gains.functions().into_iter().map(part);
+        let parts = parts.filter(|part| named.is_none_or(|name| part.answers_to(name)));
+        let mut bad = Breakdown { parts: parts.take(MAX_NAMED).collect(), ..Breakdown::default() };
+        let blamed = bad.parts.iter().map(|part| blame::passes(lab, pair, &gains, &part.name));
+        let blamed = future::try_join_all(blamed).await?;
+        for (part, blamed) in bad.parts.iter_mut().zip(blamed) {
+            for (pass, count) in blamed {
+                let canonical = canonical(&pass);
+                *part.amounts.entry(canonical.clone()).or_default() += count as f64;
+                bad.passes.insert(canonical, pass);
+            }
+        }
+        Ok(Done { reply: Sides { good: Breakdown::default(), bad }, worker, seconds })
+    }
+
+    async fn elaborate(
+        ends: &CompileEnds<'_, Self>,
+        files: &[FilePair<'_>],
+        function: Option<&str>,
+        pass: &mut Culprit,
+    ) {
+        if pass.name.contains(UNDECIDED) {
+            pass.notes.push(Note::CheckedTogether);
+        }
+        let (lab, Some((pair, symbol))) = (ends.timing.lab, files.first().zip(function)) else {
+            return;
+        };
+        let Ok(Done { reply: reported, .. }) = reported(lab, *pair).await else { return };
+        let Some(own) = reported.bad.iter().find(|r| r.symbol.as_deref() == Some(symbol)) else {
+            return;
+        };
+        let Some((file, compile)) = ends.files(Side::Bad).find(|(_, c)| Some(*c) == pair.bad)
+        else {
+            return;
+        };
+        let is_its = |r: &&Reported| r.pass == pass.name || r.unchecked_passes.contains(&pass.name);
+        let (suspects, others): (Vec<_>, Vec<_>) =
+            Gains::new(&reported).changed(&own.function).bad.into_iter().partition(is_its);
+        let may_be_copy = |own: &&Reported| {
+            own.kind == Kind::NotGenerated
+                && others
+                    .iter()
+                    .any(|r| r.lost == own.lost && r.checks.first() < own.checks.first())
+        };
+        if !suspects.is_empty() && suspects.iter().all(may_be_copy) {
+            pass.notes.push(Note::MayOnlyCopy);
+        }
+        for task in blame::explanations(compile, &suspects) {
+            let causes = lab.run(task.clone()).await.unwrap_or_default();
+            let shown = causes.into_iter().filter(|c| c.pass == pass.name && c.shown.is_some());
+            if let Some(cause) = shown.max_by_key(|cause| cause.count)
+                && let Some((reported, (excerpt, files))) =
+                    task.reported.get(cause.reported).zip(cause.shown)
+                && let Some(pass) = pass.pass_mut()
+            {
+                let site = reported.site(file);
+                pass.example = Some(Example { site, caused_by: cause.pass, excerpt, files });
+                return;
+            }
+        }
+    }
+
+    async fn conclude(ends: &CompileEnds<'_, Self>, mut answer: Answer) -> Answer {
+        let lab = ends.timing.lab;
+        let Ok(files) = on_both(async |side| checked_files(ends, side).await).await else {
+            return answer;
+        };
+        warn_of_cpp(lab, &files.bad);
+        let Sides { good, bad: mut survey } = files.map(|files| survey::of(&files, Vec::new()));
+        if good.tracking != survey.tracking {
+            lab.warn(Warning::TrackingDiffers);
+        }
+        if good.rigour.min(survey.rigour) < Rigour::Thorough {
+            lab.warn(Warning::CheckNotRepeatable);
+        }
+        survey::allow_as_in(&mut survey, &good);
+        let Sides { good, bad } =
+            on_both(async |side| Ok::<_, ()>(unlined(ends, side).await)).await.unwrap_or_default();
+        (survey.good_lines, survey.lines) = (Some(good), bad);
+        if answer.verdict == Verdict::NoChange && !survey.fixed.is_empty() {
+            answer.verdict = Verdict::Improved;
+        }
+        Answer { appendix: Some(Appendix::Losses(Box::new(survey))), ..answer }
+    }
 }
 
 /// A compile of the user's own build, with the flags that it is checked under.
@@ -99,124 +169,53 @@ fn checking(compile: &Compile) -> Compile {
     compile
 }
 
-fn warn_of_cpp(lab: &Lab, files: &[File]) {
+pub fn warn_of_cpp(lab: &Lab, files: &[File]) {
     if files.iter().any(|file| file.checked.has_cpp) {
-        lab.warn(
-            "LLVM's check skips inline functions and templates that other files may define too, \
-             so it misses what they lose before they are inlined."
-                .into(),
-        );
+        lab.warn(Warning::InlineFunctionsUnchecked);
     }
 }
 
-async fn try_out(lab: &Lab, capture: &Capture, name: &str) -> Result<(), Stop> {
-    let broken = |trouble| advice::explain(name, trouble);
-    let environment = capture.build.environment.clone();
-    let build = BuildCommand { compiles: Vec::new(), command: TRIAL.into(), environment };
-    let trial = lab.run(Capture { build, ..capture.clone() }).await.map_err(broken)?;
-    let tools = Tools { compiler: capture.compiler.clone(), toolchain: trial.toolchain };
-    for recipe in trial.units.iter().filter_map(|unit| unit.recipe) {
-        let compile = Compile { recipe, tools: tools.clone(), emit: Emit::Object };
-        lab.run(CheckLosses { compile, rigour: Rigour::Stock }).await.map_err(broken)?;
-    }
-    Ok(())
+fn check(compile: &Compile) -> CheckLosses {
+    CheckLosses { compile: checking(compile), rigour: Rigour::Thorough }
 }
 
-/// A file that cannot be checked does not keep the others from it.
-async fn check_all(
-    lab: &Lab,
-    compiles: Vec<(String, Compile)>,
-    rigour: Rigour,
-) -> (Vec<File>, Vec<Unchecked>) {
-    let check = async |(place, (name, compile)): (usize, (String, Compile))| {
-        let checked = match lab.run(CheckLosses { compile: compile.clone(), rigour }).await {
-            Ok(checked) => Ok(File { name, compile, checked }),
-            Err(trouble) => Err(Unchecked { file: name, why: why(lab, trouble) }),
-        };
-        (place, checked)
-    };
-    let mut running: FuturesUnordered<_> = compiles.into_iter().enumerate().map(check).collect();
-    let mut done = Vec::new();
-    while !running.is_empty() {
-        lab.report(Activity::CheckingFiles, Some(running.len()));
-        done.extend(running.next().await);
-    }
-    lab.report(Activity::Confirming, None);
-    done.sort_by_key(|(place, _)| *place);
-    let (mut files, mut unchecked) = (Vec::new(), Vec::new());
-    for (_, checked) in done {
-        match checked {
-            Ok(file) => files.push(file),
-            Err(file) => unchecked.push(file),
-        }
-    }
-    (files, unchecked)
-}
-
-/// As a clause.
-fn why(lab: &Lab, trouble: Trouble) -> String {
-    match trouble {
-        Trouble::Broken(broken) => match broken.log.lines().next() {
-            Some(line) => format!("{} ({})", broken.what, line.trim()),
-            None => broken.what,
-        },
-        Trouble::Halted => {
-            let mut clause = lab.halt().map(|halt| halt.to_string()).unwrap_or_default();
-            clause.get_mut(..1).into_iter().for_each(str::make_ascii_lowercase);
-            clause
-        }
-    }
-}
-
-/// The largest group of each pass comes before the second of any.
-fn chosen<'g>(groups: &'g [Group<'g>], most: usize) -> impl Iterator<Item = &'g Group<'g>> {
-    let mut ranks: BTreeMap<&str, usize> = BTreeMap::new();
-    let mut rank = |pass| *ranks.entry(pass).and_modify(|rank| *rank += 1).or_default();
-    let mut order = Vec::from_iter(groups.iter().map(|group| (rank(group.pass), group)));
-    order.sort_by_key(|(rank, _)| *rank);
-    order.into_iter().take(most).map(|(_, group)| group)
-}
-
-/// From the smallest files that have a loss of the group, since those are the quickest to print.
-async fn example(lab: &Lab, files: &[File], group: &Group<'_>) -> Option<Example> {
-    const MOST_TRIES: usize = 3;
-    let sites = BTreeSet::from_iter(group.losses.iter().map(|loss| &loss.site));
-    let mut candidates = Vec::new();
-    for file in files {
-        for reported in file.checked.reported.iter().filter(|r| r.pass == group.pass) {
-            let site = reported.site(&file.name);
-            if reported.kind == group.kind && sites.contains(&site) {
-                candidates.extend(reported.symbol.clone().map(|s| (file, reported, site, s)));
+async fn reported(lab: &Lab, pair: FilePair<'_>) -> Result<Done<Sides<Vec<Reported>>>, Trouble> {
+    let one = async |side: Side| {
+        let Some(compile) = pair[side] else { return Ok((Vec::new(), 0.0)) };
+        match lab.run_timed(check(compile)).await {
+            Ok(done) => Ok((done.reply.reported, done.seconds)),
+            Err(Trouble::Broken(broken)) => {
+                Err(Trouble::Broken(Breakage { side: Some(side), ..broken }))
             }
+            Err(halted) => Err(halted),
         }
-    }
-    candidates.sort_by_key(|(file, ..)| file.checked.checks);
-    for (file, reported, site, symbol) in candidates.into_iter().take(MOST_TRIES) {
-        let (compile, reported) = (file.compile.clone(), vec![reported.clone()]);
-        let causes = lab.run(ExplainLosses { compile, symbol, reported }).await.ok()?;
-        let shown = causes.into_iter().filter(|cause| cause.shown.is_some());
-        if let Some(cause) = shown.max_by_key(|cause| cause.count) {
-            let (excerpt, files) = cause.shown?;
-            return Some(Example { site, caused_by: cause.pass, excerpt, files });
-        }
-    }
-    None
+    };
+    let both = on_both(one).await?;
+    let seconds = both.good.1 + both.bad.1;
+    Ok(Done { reply: both.map(|(reported, _)| reported), worker: 0, seconds })
 }
 
-fn verdict(survey: &Survey) -> Verdict {
-    if survey.total_new() > 0 {
-        Verdict::Found
-    } else if !survey.unchecked.is_empty() {
-        Verdict::Inconclusive
-    } else if survey.fixed.is_empty() {
-        Verdict::NoChange
-    } else {
-        Verdict::Improved
-    }
+async fn checked_files(
+    ends: &CompileEnds<'_, Debuglocs>,
+    side: Side,
+) -> Result<Vec<File>, Trouble> {
+    let file = async |(name, compile): (&str, &Compile)| {
+        let task = check(compile);
+        let (compile, checked) = (task.compile.clone(), ends.timing.lab.run(task).await?);
+        Ok(File { name: name.into(), compile, checked })
+    };
+    future::try_join_all(ends.files(side).map(file)).await
 }
 
-fn why_incomplete(survey: &Survey) -> Option<String> {
-    let Unchecked { file, why } = survey.unchecked.first()?;
-    let names: Vec<&String> = survey.unchecked.iter().map(|unchecked| &unchecked.file).collect();
-    Some(format!("Not checked: {}. For {file}, {why}.", listed(&names)))
+/// The ends were built with the user's own flags, so this takes another build.
+async fn unlined(ends: &CompileEnds<'_, Debuglocs>, side: Side) -> Lines {
+    let (lab, capture) = (ends.timing.lab, ends.builds[side].capture.clone());
+    let compiler = lines::marking(&for_checking(&capture.compiler));
+    match lab.run(Capture { compiler, ..capture }).await {
+        Ok(build) => lines::of(lab, ends.timing.spec, &build, ends.bisect.run.as_deref()).await,
+        Err(trouble) => {
+            lab.warn(Warning::NoBuildForLines(lab.why_no_reply(trouble)));
+            Lines::default()
+        }
+    }
 }

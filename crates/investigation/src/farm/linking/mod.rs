@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use perfsect_model::{
     Digest, Side, Sides,
     build::{Family, Form, Input, Unit},
-    experiment::{Blueprint, Making, PlannedLink},
+    experiment::{LinkPlan, Making, PlannedLink},
+    finding::{Note, Stopped},
     spec::{Benchmark, Compiler},
     task::{
         Capture, Layout, Preprocessed, Program, Rebuild, ReplayedLink, Reproducer, Served, Tools,
@@ -70,8 +71,8 @@ pub struct Linker<'a> {
     needed: Option<BTreeSet<String>>,
     /// Each [`UnitId`]'s place in the two builds.
     twins: Vec<Sides<usize>>,
-    /// How the sides differ in ways that no swap of objects carries over, as sentences.
-    pub fixed_differences: Vec<String>,
+    /// How the sides differ in ways that no swap of objects carries over.
+    pub fixed_differences: Vec<Note>,
 }
 
 impl Linker<'_> {
@@ -79,8 +80,13 @@ impl Linker<'_> {
         (0..self.twins.len()).map(UnitId)
     }
 
+    /// Among the units of one side's build.
+    pub fn position(&self, id: UnitId, side: Side) -> usize {
+        self.twins[id.0][side]
+    }
+
     pub fn unit(&self, id: UnitId, side: Side) -> &Unit {
-        &self.ends[side].build.units[self.twins[id.0][side]]
+        &self.ends[side].build.units[self.position(id, side)]
     }
 
     /// Whether just one side optimises at link time, so that their objects mean different things.
@@ -90,34 +96,28 @@ impl Linker<'_> {
     }
 
     /// Why no object can be replaced, if that is so.
-    pub fn why_unmixable(&self) -> Option<&'static str> {
+    pub fn why_unmixable(&self) -> Option<Stopped> {
         let has =
             |form| Side::BOTH.iter().any(|s| self.units().any(|u| self.unit(u, *s).form == form));
         let Sides { good, bad } = self.ends.as_ref().map(|end| &end.tools.compiler);
         if has(Form::Intermediate) && !good.has_same_drivers(bad) {
-            return Some(
-                "The objects hold intermediate code for link-time optimisation, which two \
-                 compilers cannot share. Build without -flto, or with clang and -fuse-ld=lld.",
-            );
+            return Some(Stopped::IntermediateCodeDiffers);
         }
         let cannot_serve = has(Form::LinkTime) || self.ends.good.build.family == Family::Rust;
-        (self.method == Method::Rebuild && cannot_serve).then_some(
-            "The build changes its program after linking it, and objects from rustc or link-time \
-             optimisation can only be swapped in a link. Run the program as it was linked.",
-        )
+        (self.method == Method::Rebuild && cannot_serve).then_some(Stopped::ChangedAfterLink)
     }
 
     pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
-        let blueprint = self.blueprint(variant);
-        let is_relinked = matches!(blueprint.making, Making::Relink { .. });
-        let mut runnable = making::make(self.lab, blueprint, layout).await?;
+        let link_plan = self.link_plan(variant);
+        let is_relinked = matches!(link_plan.making, Making::Relink { .. });
+        let mut runnable = making::make(self.lab, link_plan, layout).await?;
         if is_relinked && !self.fixed_differences.is_empty() {
             runnable.code = Digest::of_value(&(runnable.code, variant.link));
         }
         Ok(runnable)
     }
 
-    pub fn blueprint(&self, variant: &Variant) -> Blueprint {
+    pub fn link_plan(&self, variant: &Variant) -> LinkPlan {
         let End { build, capture, tools } = &self.ends[variant.link];
         let objects = self.replaced(variant);
         let program = Program {
@@ -130,7 +130,7 @@ impl Linker<'_> {
         if self.method == Method::Relink && !variant.is_whole_build {
             let tools = Tools { compiler, toolchain: tools.toolchain };
             let links = self.plan(variant.link, &objects);
-            return Blueprint { program, making: Making::Relink { tools, links } };
+            return LinkPlan { program, making: Making::Relink { tools, links } };
         }
         let serve = |(index, unit): (usize, &Unit)| {
             let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
@@ -146,7 +146,7 @@ impl Linker<'_> {
             objects: served.iter().enumerate().filter_map(serve).collect(),
             layout: Layout::AS_BUILT,
         };
-        Blueprint { program, making: Making::Rebuild(Box::new(task)) }
+        LinkPlan { program, making: Making::Rebuild(Box::new(task)) }
     }
 
     /// A variant's objects, by the places of their units in the build that links it.

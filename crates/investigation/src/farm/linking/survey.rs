@@ -1,11 +1,12 @@
 //! Looks over the two builds once: which links the benchmark needs, whether replaying them is
 //! enough, which units are twins, and what no swap of objects carries over.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Build, Form, Input, Unit},
+    build::{Build, Form, Input},
+    finding::{Note, RebuildCause, Warning},
     shown,
     task::{Layout, Opened},
 };
@@ -17,7 +18,7 @@ use crate::{
         lab::{Lab, Trouble, on_both},
         making,
     },
-    shared::findings::listed,
+    shared::units,
 };
 
 impl<'a> Linker<'a> {
@@ -49,11 +50,9 @@ impl<'a> Linker<'a> {
         let mut linker =
             Self { lab, ends, command, method, links, sized, needed, twins, fixed_differences };
         if let Some(why) = linker.why_relinking_misleads(tried).await? {
-            lab.warn(format!("Each variant needs a whole build, which is slow, because {why}."));
+            lab.warn(Warning::WholeBuilds(why.clone()));
             linker.method = Method::Rebuild;
-            linker.fixed_differences.push(format!(
-                "It also stands for all else that the build does besides compiling, because {why}."
-            ));
+            linker.fixed_differences.push(Note::StandsForBuild(why));
             linker.links = linker.ends.as_ref().map(|end| (0..end.build.links.len()).collect());
         }
         linker.pair_units();
@@ -74,8 +73,8 @@ impl<'a> Linker<'a> {
         })
     }
 
-    /// The end of a sentence, if replaying the links would lose part of what the build did.
-    async fn why_relinking_misleads(&self, tried: &Tried) -> Result<Option<String>, Trouble> {
+    /// Why replaying the links would lose part of what the build did, if it would.
+    async fn why_relinking_misleads(&self, tried: &Tried) -> Result<Option<RebuildCause>, Trouble> {
         let is_product = |path: &String| {
             Side::BOTH
                 .iter()
@@ -86,16 +85,16 @@ impl<'a> Linker<'a> {
             changed.find(|(p, f)| !matches!(f, Opened::Data(_)) && !is_product(p))
         {
             return Ok(Some(match file {
-                Opened::Code(_) => format!("the build changes {} after linking it", shown(path)),
-                _ => format!("{} differs between the sides, and may hold code", shown(path)),
+                Opened::Code(_) => RebuildCause::FileChanged(shown(path).into()),
+                _ => RebuildCause::FileMayHoldCode(shown(path).into()),
             }));
         }
         if self.links.good.is_empty() {
-            return Ok(Some("the build changes its programs after linking them".into()));
+            return Ok(Some(RebuildCause::ProgramsChanged));
         }
         let good: HashSet<_> = self.foreign(Side::Good).collect();
         if let Some((name, _)) = self.foreign(Side::Bad).find(|bad| !good.contains(bad)) {
-            return Ok(Some(format!("{name} is made by a tool other than the compiler")));
+            return Ok(Some(RebuildCause::ForeignObject(name.clone())));
         }
         let is_faithful = async |side: Side| {
             let build = &self.ends[side].build;
@@ -112,10 +111,10 @@ impl<'a> Linker<'a> {
             }
         };
         let Sides { good, bad } = on_both(is_faithful).await?;
-        Ok((!good || !bad).then(|| "its links give other code when they are run alone".into()))
+        Ok((!good || !bad).then_some(RebuildCause::LinksDiffer))
     }
 
-    /// Matches units by source and output, or else by source and order.
+    /// Matches the units that the benchmark depends on, and notes those that only one side has.
     fn pair_units(&mut self) {
         let used = Sides::from_fn(|side| {
             let unit =
@@ -125,34 +124,23 @@ impl<'a> Linker<'a> {
                 Method::Rebuild => (0..self.ends[side].build.units.len()).collect(),
             }
         });
-        let unit = |side: Side, index: usize| &self.ends[side].build.units[index];
-        let mut unmatched: BTreeMap<&str, VecDeque<usize>> = BTreeMap::new();
-        for &bad in &used.bad {
-            unmatched.entry(&unit(Side::Bad, bad).name).or_default().push_back(bad);
+        let used = used.map(Vec::from_iter);
+        let units = Sides::from_fn(|side| {
+            Vec::from_iter(used[side].iter().map(|index| &self.ends[side].build.units[*index]))
+        });
+        let mut lone = units.as_ref().map(|units| Vec::from_iter(units.iter().map(Some)));
+        for (good, bad) in units::twins(&units.good, &units.bad).into_iter().enumerate() {
+            let Some(bad) = bad else { continue };
+            self.twins.push(Sides { good: used.good[good], bad: used.bad[bad] });
+            (lone.good[good], lone.bad[bad]) = (None, None);
         }
-        // Outputs go first, so that no unit takes the very twin of a later one.
-        let mut by_order = Vec::new();
-        for &good in &used.good {
-            let Unit { name, output, .. } = unit(Side::Good, good);
-            let namesakes = unmatched.entry(name).or_default();
-            let same = namesakes.iter().position(|bad| unit(Side::Bad, *bad).output == *output);
-            match same.and_then(|same| namesakes.remove(same)) {
-                Some(bad) => self.twins.push(Sides { good, bad }),
-                None => by_order.push((good, &**name)),
+        for side in Side::BOTH {
+            let files =
+                BTreeSet::from_iter(lone[side].iter().flatten().map(|unit| unit.name.clone()));
+            if !files.is_empty() {
+                self.fixed_differences
+                    .push(Note::OnlyOneSideHas { side, files: Vec::from_iter(files) });
             }
-        }
-        let mut lone = Sides::<Vec<&str>>::default();
-        for (good, name) in by_order {
-            match unmatched.entry(name).or_default().pop_front() {
-                Some(bad) => self.twins.push(Sides { good, bad }),
-                None => lone.good.push(name),
-            }
-        }
-        lone.bad
-            .extend(unmatched.iter().filter(|(_, left)| !left.is_empty()).map(|(name, _)| name));
-        for side in Side::BOTH.into_iter().filter(|side| !lone[*side].is_empty()) {
-            let names = listed(&lone[side]);
-            self.fixed_differences.push(format!("Only the {side} build has {names}."));
         }
         // A parallel build finishes its compiles in any order, and a seed must mean the same.
         let units = &self.ends.good.build.units;
@@ -161,10 +149,9 @@ impl<'a> Linker<'a> {
 
     fn note_differences(&mut self, tried: &Tried) {
         let data = opened_differences(tried).filter(|(_, file)| !matches!(file, Opened::Code(_)));
-        let data: Vec<&str> = data.map(|(path, _)| shown(path)).collect();
+        let data = Vec::from_iter(data.map(|(path, _)| shown(path).to_owned()));
         if !data.is_empty() {
-            let names = listed(&data);
-            self.fixed_differences.push(format!("The two builds write {names} differently."));
+            self.fixed_differences.push(Note::WrittenDifferently(data));
         }
         let bad: HashSet<_> = self.foreign(Side::Bad).collect();
         let prebuilt = self.inputs(Side::Good).filter_map(|input| match input {
@@ -172,13 +159,9 @@ impl<'a> Linker<'a> {
             Input::Foreign { name, code } if bad.contains(&(name, code)) => Some(name),
             _ => None,
         });
-        let prebuilt: Vec<&String> = prebuilt.collect();
+        let prebuilt = Vec::from_iter(prebuilt.cloned());
         if !prebuilt.is_empty() {
-            self.lab.warn(format!(
-                "The build links {} without making it by $CC or $CXX, and it is the same on both \
-                 sides.",
-                listed(&prebuilt)
-            ));
+            self.lab.warn(Warning::PrebuiltObjects(prebuilt));
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use perfsect_model::finding::{Stopped, Warning};
 use perfsect_search::{Block, Search};
 
 use super::Timing;
-use crate::farm::lab::Halt;
 
 /// The budget is checked against the first runs of the ends, and against the first block.
 pub const FORECASTS: u32 = 2;
@@ -26,13 +26,8 @@ impl Timing<'_> {
             && needed > self.lab.time_left()
         {
             self.forecasts.set(0);
-            self.lab.warn_of_budget(format!(
-                "A pair of runs takes {}, so an answer needs at least {}, and the budget has {} \
-                 left. Raise --budget, shorten the benchmark, or add workers.",
-                rounded(seconds),
-                rounded(needed.as_secs_f64()),
-                rounded(self.lab.time_left().as_secs_f64()),
-            ));
+            let (pair, left) = (Duration::from_secs_f64(seconds), self.lab.time_left());
+            self.lab.warn_of_budget(Warning::BudgetTooSmall { pair, needs: needed, left });
         }
     }
 
@@ -42,25 +37,8 @@ impl Timing<'_> {
     }
 
     /// Why the latest search is unfinished, if the lab halted, and what going on would cost.
-    pub fn why_halted(&self) -> Option<String> {
-        let halt = self.lab.halt()?;
-        let more = self.pairs_needed.get().and_then(|pairs| self.time_for(pairs as f64));
-        Some(match (&halt, more) {
-            (Halt::OutOfTime(_), Some(more)) => format!(
-                "{halt}. The next answer needs about {} more, or a larger --min-effect.",
-                rounded(more.as_secs_f64().max(1.0))
-            ),
-            _ => format!("{halt}."),
-        })
-    }
-}
-
-/// A rough duration, in one unit.
-fn rounded(seconds: f64) -> String {
-    match seconds {
-        ..1.0 => format!("{:.0} ms", seconds * 1e3),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.0} h", seconds / 3600.0),
+    pub fn why_halted(&self) -> Option<Stopped> {
+        let needs = self.pairs_needed.get().and_then(|pairs| self.time_for(pairs as f64));
+        Some(Stopped::Halted { halt: self.lab.halt()?, needs })
     }
 }

@@ -2,16 +2,15 @@
 
 use perfsect_model::{
     Side, Sides,
-    finding::{Report, Verdict},
+    finding::{ComparedEnds, Proof, Verdict},
     task::{Breakage, Layout},
 };
-use perfsect_search::{Answer, Comparison, Interval, Layouts, Settings, Subset};
+use perfsect_search::{Answer as Decided, Comparison, Interval, Layouts, Settings, Subset};
 
 use super::{Measurable, Seen, Stake, Timing, warn_of_chance};
 use crate::{
-    Stop,
-    farm::{advice, lab::Trouble, trace},
-    shared::findings,
+    farm::{Stop, advice, lab::Trouble, trace},
+    shared::{answer::Answer, findings},
 };
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
@@ -34,6 +33,11 @@ pub struct Slowdown {
 }
 
 impl Slowdown {
+    /// For a culprit whose adding and removing are one and the same comparison.
+    pub fn proof(&self) -> Proof {
+        findings::proven(self.interval, self.interval, self.layout_range)
+    }
+
     /// The part of `parent` that this is. Ratios drift, so only a proven shortfall counts.
     pub fn part_of(&self, parent: Interval) -> f64 {
         match self.interval.high < parent.estimate {
@@ -82,12 +86,12 @@ impl Comparing {
         timing.drive(&mut self.comparison, &mut self.seen, &build, enough).await;
     }
 
-    pub fn answer(&self) -> Answer {
+    pub fn answer(&self) -> Decided {
         self.comparison.answer()
     }
 
     pub fn is_broken(&self) -> bool {
-        matches!(self.answer(), Answer::Broken(_))
+        matches!(self.answer(), Decided::Broken(_))
     }
 
     /// For a block that broke, where others did not.
@@ -99,38 +103,38 @@ impl Comparing {
 
     /// None unless the bad side is proven worse.
     pub fn slowdown(&self) -> Option<Slowdown> {
-        let interval = self.comparison.interval().filter(|_| self.answer() == Answer::Worse)?;
+        let interval = self.comparison.interval().filter(|_| self.answer() == Decided::Worse)?;
         Some(Slowdown { interval, layout_range: self.comparison.layout_range() })
     }
 
-    /// Writes down what a comparison of the ends showed. If the bad end is worse, the verdict is
-    /// left to the caller.
-    pub fn judge(
-        &self,
-        timing: &Timing,
-        names: &Sides<String>,
-        report: &mut Report,
-    ) -> Result<Answer, Stop> {
+    /// The answer that a comparison of the ends gives by itself. If the bad end is worse, that is
+    /// inconclusive, and all of the slowdown is unexplained.
+    pub fn judge(&self, timing: &Timing, names: &Sides<String>) -> Result<Answer, Stop> {
         let Self { comparison, seen } = self;
-        report.effect = comparison.interval().map(findings::effect);
-        report.typical = findings::typical(&report.metric, &seen.values);
+        let ends = ComparedEnds {
+            effect: comparison.interval().map(findings::effect),
+            typical: findings::typical(&timing.spec.benchmark.metric, &seen.values),
+            ..ComparedEnds::default()
+        };
         let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
         timing.lab.trace(|trace| trace.pairs = pairs);
         seen.check_failures(names)?;
         if !self.is_broken() {
             self.warn_of_breakage(timing, names);
         }
-        match (comparison.answer(), seen.breakage.clone()) {
-            (Answer::Broken(_), Some(breakage)) => {
+        let open = Answer::inconclusive(None);
+        Ok(match (comparison.answer(), seen.breakage.clone()) {
+            (Decided::Broken(_), Some(breakage)) => {
                 let name = &names[breakage.side.unwrap_or(Side::Good)];
                 return Err(advice::explain(name, Trouble::Broken(breakage)));
             }
-            (Answer::Worse, _) => report.unexplained = 1.0,
-            (Answer::Better, _) => report.verdict = Verdict::Improved,
-            (Answer::Same, _) => report.verdict = Verdict::NoChange,
-            (Answer::Undecided | Answer::Broken(_), _) => report.stopped = timing.why_halted(),
-        }
-        Ok(comparison.answer())
+            (Decided::Worse, _) => Answer { ends, unexplained: 1.0, ..open },
+            (Decided::Better, _) => Answer { ends, verdict: Verdict::Improved, ..open },
+            (Decided::Same, _) => Answer::no_change(ends, timing.doubt.clone()),
+            (Decided::Undecided | Decided::Broken(_), _) => {
+                Answer { ends, ..Answer::inconclusive(timing.why_halted()) }
+            }
+        })
     }
 }
 
@@ -152,8 +156,8 @@ impl Timing<'_> {
         comparing.run_until(self, build, |c, seen| is_gone(c) || seen.blocks >= patience).await;
         match (comparing.slowdown(), comparing.answer(), comparing.seen.breakage) {
             (Some(slowdown), ..) => Compared::Worse(slowdown),
-            (_, Answer::Broken(_), Some(breakage)) => Compared::Broken(breakage),
-            (_, Answer::Same | Answer::Better, _) => Compared::NotWorse,
+            (_, Decided::Broken(_), Some(breakage)) => Compared::Broken(breakage),
+            (_, Decided::Same | Decided::Better, _) => Compared::NotWorse,
             _ if is_gone(&comparing.comparison) => Compared::NotWorse,
             _ if self.lab.halt().is_none() => Compared::Unsettled,
             _ => Compared::Halted,

@@ -16,7 +16,7 @@ use perfsect_search::{Block, Broken, Outcome, Phase, Request, Search, Subset};
 use super::{Measurable, Timing, warn_of_chance};
 use crate::farm::{
     lab::Trouble,
-    trace::{MOST_SEARCHES, Moments},
+    trace::{MAX_SEARCHES, Moments},
 };
 
 /// Stands in for a worker where two variants are the same, so that their lack of noise says
@@ -51,7 +51,7 @@ impl Timing<'_> {
         if let Some(narrowing) = level.and_then(|level| moments.finish(level)) {
             self.lab.trace(|trace| {
                 trace.searches.push(narrowing);
-                trace.searches.truncate(MOST_SEARCHES);
+                trace.searches.truncate(MAX_SEARCHES);
             });
         }
     }

@@ -1,14 +1,11 @@
 //! Runs that fail only now and then. A few are left out and reported; many end the investigation.
 
-use perfsect_model::{Side, Sides, task::Breakage};
+use perfsect_model::{Side, Sides, finding::Warning, task::Breakage};
 
 use super::Seen;
-use crate::{
-    Stop,
-    farm::{
-        advice,
-        lab::{Lab, Trouble},
-    },
+use crate::farm::{
+    Stop, advice,
+    lab::{Lab, Trouble},
 };
 
 /// An end is broken if it has failed this often, and in more than this part of its runs.
@@ -16,11 +13,7 @@ const TOO_MANY: (usize, f64) = (3, 0.05);
 
 /// `end` names what ran, if that was an end.
 pub fn warn_of_chance(lab: &Lab, end: Option<&str>, Breakage { what, .. }: &Breakage) {
-    lab.warn(format!(
-        "With {}, {what}, but not every time. Such runs were left out. To find what makes it \
-         fail, use --metric pass-fail.",
-        end.unwrap_or("a variant")
-    ));
+    lab.warn(Warning::FailsAtTimes { end: end.map(str::to_owned), what: what.clone() });
 }
 
 impl Seen {

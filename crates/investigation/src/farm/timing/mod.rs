@@ -1,6 +1,7 @@
 //! Measures variants of any kind for a search, and shares out the error that `--confidence` allows.
 
 mod budget;
+mod checkpoint;
 mod comparing;
 mod driver;
 mod failures;
@@ -13,6 +14,7 @@ pub use driver::Seen;
 pub use failures::warn_of_chance;
 use perfsect_model::{
     Digest, Sides,
+    finding::Doubt,
     spec::{Metric, Spec},
     task::{Layout, Measure, Measured, Program, Setup},
 };
@@ -76,6 +78,8 @@ pub struct Timing<'a> {
     pub spec: &'a Spec,
     pub setup: Setup,
     pub noise: Noise,
+    /// Why the verdict cannot be `no-change`, whatever is measured.
+    pub doubt: Option<Doubt>,
     /// How many comparisons' worth of pairs a whole answer takes, at the least.
     depth: f64,
     /// The number of the latest search.
@@ -117,6 +121,7 @@ impl<'a> Timing<'a> {
             spec,
             setup,
             noise,
+            doubt: tried.doubt.clone(),
             depth,
             search,
             pair_seconds,

@@ -4,15 +4,14 @@
 //! for a unit, when a level is about to use other code from it. If it does not, the unit is named
 //! and its objects come from whole builds.
 
-use std::collections::BTreeMap;
-
 use futures::future;
 use perfsect_model::{
     Digest, Side,
     build::{Object, Unit},
+    finding::{UnfaithfulReplay, Warning},
     options::{asks_for_native, choose_other_compile_inputs},
     spec::Compiler,
-    task::{AddInputs, Breakage, Capture, CheckReplay, Compile, Emit, ReplayDifference, Tools},
+    task::{AddInputs, Breakage, Capture, Compile, Emit, Tools},
 };
 
 use crate::{
@@ -22,34 +21,20 @@ use crate::{
         linking::UnitId,
     },
     program::bench::Bench,
+    shared::units,
 };
 
 /// How a unit is compiled with some compiler, and the captured compile that this starts from.
-pub struct Replay<'a> {
+pub struct Recompile<'a> {
     pub compile: Compile,
     end: &'a End,
     unit: &'a Unit,
 }
 
-impl Replay<'_> {
-    pub async fn difference(&self, lab: &Lab) -> Result<Option<ReplayDifference>, Trouble> {
-        difference(lab, self.end, self.unit).await
+impl Recompile<'_> {
+    pub async fn difference(&self, lab: &Lab) -> Result<Option<UnfaithfulReplay>, Trouble> {
+        self.end.check_replay(lab, self.unit).await
     }
-}
-
-/// How an unchanged replay of a unit differs from what the build gave, if it does.
-pub async fn difference(
-    lab: &Lab,
-    end: &End,
-    unit: &Unit,
-) -> Result<Option<ReplayDifference>, Trouble> {
-    let Some(recipe) = unit.recipe else { return Ok(None) };
-    lab.run(CheckReplay { recipe, tools: end.tools.clone(), built: unit.object }).await
-}
-
-/// A sentence that names the unit and the reason.
-pub fn explain(name: &str, difference: &ReplayDifference) -> String {
-    format!("Compiled again on its own, {name} {difference}.")
 }
 
 impl Bench<'_> {
@@ -73,21 +58,19 @@ impl Bench<'_> {
     ) -> Result<Vec<Digest>, Trouble> {
         let replayed = units.iter().map(|id| self.replayed(*id, side, compiler, emit));
         let replayed = future::try_join_all(replayed).await?;
-        let mut rebuilt = Vec::new();
+        let (mut rebuilt, mut twins) = (Vec::new(), Vec::new());
         if replayed.contains(&None) {
             let end = &self.linker.ends[side];
             let mixing = perfsect_objects::mixing_flags(end.build.family);
             let compiler = compiler.with(if emit == Emit::Object { &[] } else { mixing });
             let capture = Capture { compiler, ..end.capture.clone() };
             rebuilt = ends::capture(self.lab, capture).await?.reply.units;
+            twins = units::twins(&Vec::from_iter(&end.build.units), &Vec::from_iter(&rebuilt));
         }
-        let by_name = BTreeMap::from_iter(rebuilt.iter().map(|new| (&new.name, new)));
-        let by_output =
-            BTreeMap::from_iter(rebuilt.iter().map(|new| ((&new.name, &new.output), new)));
         let object = |(id, replayed): (&UnitId, Option<Digest>)| {
             let unit = self.linker.unit(*id, side);
-            let twin = by_output.get(&(&unit.name, &unit.output)).or(by_name.get(&unit.name));
-            replayed.or(twin.map(|twin| twin.object.blob)).ok_or_else(|| {
+            let twin = || Some(rebuilt[twins[self.linker.position(*id, side)]?].object.blob);
+            replayed.or_else(twin).ok_or_else(|| {
                 let what = format!("with {compiler} the build has no object for {}", unit.name);
                 Trouble::Broken(Breakage::unbuildable(what))
             })
@@ -102,7 +85,7 @@ impl Bench<'_> {
         (id, side): (UnitId, Side),
         compiler: &Compiler,
         emit: Emit,
-    ) -> Result<Option<Replay<'_>>, Trouble> {
+    ) -> Result<Option<Recompile<'_>>, Trouble> {
         let Some(side) = self.nearest_end(side, compiler) else { return Ok(None) };
         let (end, unit) = (&self.linker.ends[side], self.linker.unit(id, side));
         let Some(mut recipe) = unit.recipe else { return Ok(None) };
@@ -110,7 +93,7 @@ impl Bench<'_> {
             recipe = self.lab.run(AddInputs { recipe, tree: end.build.tree }).await?;
         }
         let tools = Tools { compiler: compiler.clone(), toolchain: end.tools.toolchain };
-        Ok(Some(Replay { compile: Compile { recipe, tools, emit }, end, unit }))
+        Ok(Some(Recompile { compile: Compile { recipe, tools, emit }, end, unit }))
     }
 
     /// The end whose recipes and fingerprint best cover what `compiler` will read: that of `side`,
@@ -154,13 +137,11 @@ impl Bench<'_> {
             },
         };
         let Some(difference) = difference else { return Ok(Some(object?.blob)) };
-        let why = explain(&replay.unit.name, &difference);
-        self.lab
-            .warn(format!("{why} Each way of compiling it takes a whole build, which is slow."));
+        self.lab.warn(Warning::WholeBuildsForUnit(difference));
         Ok(None)
     }
 
-    async fn run_replay(&self, replay: &Replay<'_>) -> Result<Object, Trouble> {
+    async fn run_replay(&self, replay: &Recompile<'_>) -> Result<Object, Trouble> {
         let lacks_a_file =
             |log: &str| ["No such file", "not found"].iter().any(|words| log.contains(words));
         match self.lab.run(replay.compile.clone()).await {

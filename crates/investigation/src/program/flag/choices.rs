@@ -5,13 +5,13 @@ use perfsect_search::Subset;
 
 /// One option, as each side spells it. A side that does not give it has no words.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Choice {
+pub struct FlagChoice {
     key: String,
     pub good: Vec<String>,
     pub bad: Vec<String>,
 }
 
-impl Choice {
+impl FlagChoice {
     pub fn name(&self) -> String {
         relative(&match self.bad.is_empty() {
             true => format!("without {}", self.good.join(" ")),
@@ -46,13 +46,13 @@ pub fn level(flags: &[String]) -> Option<String> {
 }
 
 /// The differences between the flags that the user gave.
-pub fn given(good: &[String], bad: &[String]) -> Vec<Choice> {
+pub fn given(good: &[String], bad: &[String]) -> Vec<FlagChoice> {
     let words = |flags, wanted: &str| -> Vec<String> {
         option_groups(flags).into_iter().filter(|o| key(o) == wanted).flatten().cloned().collect()
     };
-    let mut choices: Vec<Choice> = Vec::new();
+    let mut choices: Vec<FlagChoice> = Vec::new();
     for key in option_groups(bad).into_iter().chain(option_groups(good)).map(key) {
-        let choice = Choice { good: words(good, &key), bad: words(bad, &key), key };
+        let choice = FlagChoice { good: words(good, &key), bad: words(bad, &key), key };
         if choice.good != choice.bad && !choices.contains(&choice) {
             choices.push(choice);
         }
@@ -62,8 +62,8 @@ pub fn given(good: &[String], bad: &[String]) -> Vec<Choice> {
 
 /// The bad side's flags, with each choice outside the subset put back as the good side has it.
 /// Order is kept, because clang's last word wins even between `-O2` and `-fno-vectorize`.
-pub fn apply_given(bad: &[String], choices: &[Choice], subset: &Subset) -> Vec<String> {
-    let mut reverted: Vec<(&Choice, bool)> =
+pub fn apply_given(bad: &[String], choices: &[FlagChoice], subset: &Subset) -> Vec<String> {
+    let mut reverted: Vec<(&FlagChoice, bool)> =
         reverted(choices, subset).map(|c| (c, false)).collect();
     let mut flags = Vec::new();
     for option in option_groups(bad) {
@@ -81,22 +81,25 @@ pub fn apply_given(bad: &[String], choices: &[Choice], subset: &Subset) -> Vec<S
 }
 
 /// The differences between the options that two compilers say are in force.
-pub fn implied(good: &Options, bad: &Options) -> Vec<Choice> {
+pub fn implied(good: &Options, bad: &Options) -> Vec<FlagChoice> {
     let choice = |(key, flag): (&String, &String)| {
         // A switch that the old release lacks was as good as off.
         let off = || (key == flag).then(|| key.replacen("-f", "-fno-", 1));
         let before = good.get(key).cloned().or_else(off).filter(|before| before != flag)?;
-        Some(Choice { key: key.clone(), good: vec![before], bad: vec![flag.clone()] })
+        Some(FlagChoice { key: key.clone(), good: vec![before], bad: vec![flag.clone()] })
     };
     bad.iter().filter_map(choice).collect()
 }
 
 /// What to add to the bad side's flags to undo the implied choices outside the subset.
-pub fn undo_implied(choices: &[Choice], subset: &Subset) -> Vec<String> {
+pub fn undo_implied(choices: &[FlagChoice], subset: &Subset) -> Vec<String> {
     reverted(choices, subset).flat_map(|choice| choice.good.clone()).collect()
 }
 
-fn reverted<'c>(choices: &'c [Choice], subset: &Subset) -> impl Iterator<Item = &'c Choice> {
+fn reverted<'c>(
+    choices: &'c [FlagChoice],
+    subset: &Subset,
+) -> impl Iterator<Item = &'c FlagChoice> {
     choices.iter().enumerate().filter(|(index, _)| !subset.contains(*index)).map(|(_, c)| c)
 }
 
@@ -115,7 +118,7 @@ mod tests {
         let good = words("-O2 -g -fno-plt -DN=1 -mllvm -a=1 -march=x86-64-v2");
         let bad = words("-g -fplt -O3 -D M -DN=2 -mllvm -a=1 -mllvm -b");
         let choices = given(&good, &bad);
-        let names: Vec<String> = choices.iter().map(Choice::name).collect();
+        let names: Vec<String> = choices.iter().map(FlagChoice::name).collect();
         assert_eq!(
             names,
             ["-fplt", "-O3", "-D M", "-DN=2", "-mllvm -b", "without -march=x86-64-v2"]

@@ -8,13 +8,13 @@ mod choices;
 mod lowest;
 mod nesting;
 
-use choices::Choice;
-use futures::{FutureExt, future};
+use choices::FlagChoice;
+use futures::future;
 pub use nesting::{attach, credit_only_difference, divide};
 use perfsect_model::{
     Side, Sides,
     build::Family,
-    finding::Culprit,
+    finding::{Culprit, Detail, FlagDetail, Stopped, Warning},
     options::choose_other_link_inputs,
     spec::{Compiler, Level},
     task::{Compile, Emit, Layout, ListOptions},
@@ -25,10 +25,12 @@ use crate::{
     farm::{
         lab::{Trouble, on_both},
         linking::Variant,
-        timing::{Compared, Slowdown},
+        timing::Slowdown,
     },
-    program::bench::{Bench, Scope},
-    shared::findings,
+    program::{
+        bench::{Bench, Scope},
+        level::{Changes, Narrowed},
+    },
 };
 
 pub struct Flag {
@@ -38,26 +40,32 @@ pub struct Flag {
     alone: Option<Scope>,
 }
 
-/// Finds the flags behind a scope's slowdown, and notes its lowest `-O` level on the objects.
-pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) -> Vec<Flag> {
+/// Finds the flags behind the slowdown of a scope with these objects, and the lowest `-O` level at
+/// which it shows.
+pub async fn search(
+    bench: &Bench<'_>,
+    scope: &Scope,
+    objects: &[Culprit],
+) -> (Vec<Flag>, Option<String>) {
     let is_only_layout = bench.layouts == Layouts::AsBuilt && objects.iter().any(|o| o.layout);
     // Between two releases, flags are a detail of the object, like the levels below it.
     if !heads_report(bench) && (!bench.reaches(Level::Function) || is_only_layout) {
-        return Vec::new();
+        return (Vec::new(), None);
     }
     bench.lab.enter(Level::Flag);
     let compilers = &bench.bisect.compilers;
     let given = choices::given(&compilers.good.flags, &compilers.bad.flags);
     let is_one_compiler = compilers.good.has_same_drivers(&compilers.bad);
     let flags = |subset: &Subset| choices::apply_given(&compilers.bad.flags, &given, subset);
+    let changes = FlagChanges { bench, scope, choices: &given, flags: &flags };
     let mut found = match &given[..] {
         [] => Vec::new(),
         [_] if is_one_compiler => {
             // The object level has already measured this very change.
             let whole = Slowdown { interval: scope.slowdown, layout_range: None };
-            narrow(bench, scope, &given, whole, &flags).await
+            changes.found(bench.search(&changes, whole, scope.share).await)
         }
-        _ => search(bench, scope, &given, &flags).await,
+        _ => changes.found(bench.explain(&changes, scope).await),
     };
     let level = found.iter().position(|flag| flag.choices.iter().all(|c| given[*c].is_level()));
     let implier = match level {
@@ -75,20 +83,18 @@ pub async fn descend(bench: &Bench<'_>, scope: &Scope, objects: &mut [Culprit]) 
         if level.is_none() || explained > share / 2.0 {
             level.map(|level| found.remove(level));
             found.extend(implied.into_iter().map(|mut flag| {
-                flag.culprit.implied_by = Some(implier.clone());
+                flag.culprit.detail = FlagDetail { implied_by: Some(implier.clone()) }.into();
                 flag
             }));
         }
     }
     found.iter().for_each(|flag| bench.lab.confirmed(Level::Flag, &flag.culprit.name));
-    if !is_only_layout {
-        let lowest = lowest::find(bench, scope).await;
-        let holders = if heads_report(bench) { &mut found[..] } else { &mut [] };
-        let holders = holders.iter_mut().map(|flag| &mut flag.culprit);
-        holders.chain(objects).for_each(|c| c.lowest_optimisation.clone_from(&lowest));
+    let lowest = if is_only_layout { None } else { lowest::find(bench, scope).await };
+    for flag in found.iter_mut().filter(|_| heads_report(bench)) {
+        flag.culprit.lowest_optimisation.clone_from(&lowest);
     }
     found.sort_by(|a, b| b.culprit.share.total_cmp(&a.culprit.share));
-    found
+    (found, lowest)
 }
 
 /// Whether flags stand above objects in the report, rather than beside them.
@@ -120,67 +126,67 @@ fn needs_whole_builds(bench: &Bench, scope: &Scope) -> bool {
         && scope.share > 0.5
 }
 
-async fn search(
-    bench: &Bench<'_>,
-    scope: &Scope,
-    choices: &[Choice],
-    flags: &impl Fn(&Subset) -> Vec<String>,
-) -> Vec<Flag> {
-    let variant = async |subset: &Subset| variant(bench, scope, flags(subset)).await;
-    match bench.compare_extremes(choices.len(), scope.slowdown, &variant).await {
-        Compared::Worse(whole) => narrow(bench, scope, choices, whole, flags).await,
-        broken @ Compared::Broken(_) => {
-            let why = bench.timing.why_not(broken);
-            bench.lab.warn(format!("The flags could not be told apart. {why}"));
-            Vec::new()
-        }
-        Compared::NotWorse | Compared::Unsettled | Compared::Halted => Vec::new(),
+struct FlagChanges<'a> {
+    bench: &'a Bench<'a>,
+    scope: &'a Scope,
+    choices: &'a [FlagChoice],
+    /// All the bad compiler's flags, with only a subset of the choices made its way.
+    flags: &'a dyn Fn(&Subset) -> Vec<String>,
+}
+
+impl Changes for FlagChanges<'_> {
+    fn detail(&self) -> Detail {
+        FlagDetail::default().into()
+    }
+
+    fn count(&self) -> usize {
+        self.choices.len()
+    }
+
+    fn name(&self, change: usize) -> String {
+        self.choices[change].name()
+    }
+
+    async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
+        variant(self.bench, self.scope, (self.flags)(subset)).await
     }
 }
 
-async fn narrow(
-    bench: &Bench<'_>,
-    scope: &Scope,
-    choices: &[Choice],
-    whole: Slowdown,
-    flags: &impl Fn(&Subset) -> Vec<String>,
-) -> Vec<Flag> {
-    let variant = async |subset: &Subset| variant(bench, scope, flags(subset)).await;
-    let search = bench.narrow(vec![1.0; choices.len()], whole, &variant).never_error();
-    let names = choices.iter().map(Choice::name).collect();
-    let Ok(conclusion) = bench.unless_proven((names, whole.interval), &variant, search).await;
-    let share = scope.share * whole.part_of(scope.slowdown);
-    let compilers = &bench.bisect.compilers;
-    let is_one_compiler = compilers.good.has_same_drivers(&compilers.bad);
-    let compiler = |subset: &Subset| Compiler { flags: flags(subset), ..compilers.bad.clone() };
-    let mut found = Vec::new();
-    for proven in &conclusion.culprits {
-        let named = findings::culprits(Level::Flag, proven, share, |c| choices[c].name());
-        let is_alone = is_one_compiler
-            && !needs_whole_builds(bench, scope)
-            && proven.bond != Bond::SlowOnlyTogether;
-        let experiments = bench.experiments(proven, choices.len(), &variant).await;
-        found.extend(named.into_iter().map(|(choices, mut culprit)| {
-            culprit.experiments.clone_from(&experiments);
-            let (good, bad) = (Subset::none(), choices.iter().copied().collect());
-            let alone = is_alone.then(|| Scope {
-                compilers: Sides { good: compiler(&good), bad: compiler(&bad) },
-                slowdown: proven.added,
-                share: culprit.share,
-                ..scope.clone()
-            });
-            Flag { culprit, choices, alone }
-        }));
+impl FlagChanges<'_> {
+    /// The flags that a search proved. They are an aside, so only a broken variant is worth a word.
+    fn found(&self, searched: Result<Narrowed, Stopped>) -> Vec<Flag> {
+        let Self { bench, scope, flags, .. } = *self;
+        if let Err(why @ Stopped::BrokenVariant(_)) = &searched {
+            bench.lab.warn(Warning::FlagsNotToldApart(why.clone()));
+        }
+        let Ok(Narrowed { conclusion, groups, .. }) = searched else { return Vec::new() };
+        let compilers = &bench.bisect.compilers;
+        let compiler = |subset: &Subset| Compiler { flags: flags(subset), ..compilers.bad.clone() };
+        let mut found = Vec::new();
+        for (proven, members) in conclusion.culprits.iter().zip(groups) {
+            let is_alone = compilers.good.has_same_drivers(&compilers.bad)
+                && !needs_whole_builds(bench, scope)
+                && proven.bond != Bond::SlowOnlyTogether;
+            found.extend(members.into_iter().map(|(choices, culprit)| {
+                let (good, bad) = (Subset::none(), choices.iter().copied().collect());
+                let alone = is_alone.then(|| Scope {
+                    compilers: Sides { good: compiler(&good), bad: compiler(&bad) },
+                    slowdown: proven.added,
+                    share: culprit.share,
+                    ..scope.clone()
+                });
+                Flag { culprit, choices, alone }
+            }));
+        }
+        found
     }
-    found
 }
 
 /// Searches the options that are in force on one side only, and that nobody spelt out.
-async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag> {
+async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[FlagChoice]) -> Vec<Flag> {
     let mut choices = implied_choices(bench, scope).await.unwrap_or_else(|trouble| {
         if matches!(trouble, Trouble::Broken(_)) {
-            let why = bench.timing.why_no_reply(trouble);
-            bench.lab.warn(format!("The flags that the sides imply could not be listed. {why}"));
+            bench.lab.warn(Warning::FlagsNotListed(bench.timing.why_no_reply(trouble)));
         }
         Vec::new()
     });
@@ -191,10 +197,10 @@ async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag
         given.iter().all(|spelt| spelt.bad != choice.bad && spelt.good != choice.good)
     });
     let bad = &bench.bisect.compilers.bad.flags;
-    let flags = |choices: &[Choice], subset: &Subset| {
+    let flags = |choices: &[FlagChoice], subset: &Subset| {
         [&bad[..], &choices::undo_implied(choices, subset)].concat()
     };
-    let code = async |choices: &[Choice]| {
+    let code = async |choices: &[FlagChoice]| {
         let variant = variant(bench, scope, flags(choices, &Subset::none())).await.ok()?;
         Some(bench.linker.link(&variant, Layout::AS_BUILT).await.ok()?.code)
     };
@@ -219,12 +225,14 @@ async fn implied(bench: &Bench<'_>, scope: &Scope, given: &[Choice]) -> Vec<Flag
     if choices.is_empty() {
         return Vec::new();
     }
-    search(bench, scope, &choices, &|subset| flags(&choices, subset)).await
+    let changes =
+        FlagChanges { bench, scope, choices: &choices, flags: &|subset| flags(&choices, subset) };
+    changes.found(bench.explain(&changes, scope).await)
 }
 
 /// Whether the good compiler acts as the bad one does, whatever it says. GCC lists an option that
 /// it decides on later as enabled, and turning that on may win time back by mere luck.
-async fn is_misreported(bench: &Bench<'_>, scope: &Scope, choice: &Choice) -> bool {
+async fn is_misreported(bench: &Bench<'_>, scope: &Scope, choice: &FlagChoice) -> bool {
     let code = async |flags: &[String]| {
         let compiler = bench.bisect.compilers.good.with(flags);
         let variant = bench.recompiled(scope, Side::Good, &compiler).await.ok()?;
@@ -236,7 +244,7 @@ async fn is_misreported(bench: &Bench<'_>, scope: &Scope, choice: &Choice) -> bo
     as_listed != plain && code(&choice.bad).await == Some(plain)
 }
 
-async fn implied_choices(bench: &Bench<'_>, scope: &Scope) -> Result<Vec<Choice>, Trouble> {
+async fn implied_choices(bench: &Bench<'_>, scope: &Scope) -> Result<Vec<FlagChoice>, Trouble> {
     let families = bench.linker.ends.as_ref().map(|end| end.build.family);
     let Some(&unit) =
         scope.units.first().filter(|_| !families.differ() && families.bad != Family::Rust)

@@ -1,6 +1,10 @@
 //! Puts objects and functions under the flags that slow them down.
 
-use perfsect_model::{Sides, finding::Culprit, spec::Level};
+use perfsect_model::{
+    Sides,
+    finding::{Basis, Culprit, Proof},
+    spec::Level,
+};
 
 use super::{Flag, choices, heads_report};
 use crate::{
@@ -26,8 +30,8 @@ pub fn divide(
                 let mut objects = objects.clone();
                 findings::scale(&mut objects, alone.share / scope.share);
                 for object in &mut objects {
-                    (object.effect, object.removed) = (culprit.effect, culprit.removed);
-                    object.layout_range = culprit.layout_range;
+                    // The flag's pairs differed in these very objects.
+                    object.proof = culprit.proof;
                     object.experiments.clone_from(&culprit.experiments);
                 }
                 parts.push((alone, vec![culprit], objects));
@@ -48,9 +52,9 @@ pub fn attach(
     mut objects: Vec<Culprit>,
     to: &mut Vec<Culprit>,
 ) {
-    let total: f64 = objects.iter().map(|object| object.share).sum();
+    let total = findings::explained(&objects);
     // Where the compiler does more harm than its flags, the functions are not the flags' doing.
-    let is_minor = flags.iter().map(|flag| flag.share).sum::<f64>() < total / 2.0;
+    let is_minor = findings::explained(&flags) < total / 2.0;
     let is_detail = !heads_report(bench) || is_minor && bench.reaches(Level::Object);
     if flags.is_empty() || is_detail && !objects.is_empty() {
         objects.iter_mut().for_each(|object| object.flags.clone_from(&flags));
@@ -63,7 +67,7 @@ pub fn attach(
             findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
         }
         let is_same = |known: &Culprit| {
-            (known.level, &known.name, &known.group) == (Level::Flag, &flag.name, &flag.group)
+            (known.level(), &known.name, &known.group) == (Level::Flag, &flag.name, &flag.group)
         };
         match to.iter_mut().find(|known| is_same(known)) {
             Some(known) => merge(known, flag),
@@ -75,15 +79,13 @@ pub fn attach(
 /// Adds what a flag does to one more object. Each was timed against the same good program, so the
 /// extra times should add up. No pair has timed that sum, so it has no interval.
 fn merge(known: &mut Culprit, more: Culprit) {
-    for (sum, part) in [(&mut known.effect, more.effect), (&mut known.removed, more.removed)] {
-        sum.ratio += part.ratio - 1.0;
-        (sum.low, sum.high) = (sum.ratio, sum.ratio);
-    }
-    known.estimated = true;
+    let (sums, parts) = (known.proof.ratios(), more.proof.ratios());
+    let [effect, removed] = [0, 1].map(|way| sums[way] + (parts[way] - 1.0));
+    known.proof = Proof::Estimated { effect, removed, basis: Basis::SumOfObjects };
     known.experiments.extend(more.experiments);
     known.share = (known.share + more.share).min(1.0);
     known.layout &= more.layout;
-    known.layout_range = None;
+
     known.culprits.extend(more.culprits);
     findings::rank(&mut known.culprits);
 }
@@ -97,9 +99,7 @@ pub fn credit_only_difference(bench: &Bench, whole: Slowdown, culprits: &mut [Cu
         && compilers.good.has_same_drivers(&compilers.bad)
         && flag.name == only.name()
     {
-        let effect = findings::effect(whole.interval);
-        (flag.share, flag.effect, flag.removed, flag.estimated) = (1.0, effect, effect, false);
+        (flag.share, flag.proof) = (1.0, whole.proof());
         flag.experiments = vec![bench.experiment_on(Sides::from_fn(Variant::end).as_ref())];
-        flag.layout_range = whole.layout_range.map(findings::ratios);
     }
 }

@@ -1,10 +1,15 @@
 //! The function level's changes, and the variant for any subset of them.
 
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures::future;
 use perfsect_model::{
     build::{Family, Form},
+    finding::{Detail, FunctionDetail, Stopped},
+    spec::Start,
     task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
 };
 use perfsect_search::Subset;
@@ -18,6 +23,7 @@ use crate::{
     program::{
         bench::{Bench, Scope},
         hotspots::Profiles,
+        level::Changes,
     },
 };
 
@@ -25,6 +31,7 @@ use crate::{
 pub struct Functions<'a> {
     pub bench: &'a Bench<'a>,
     pub scope: &'a Scope,
+    pub profiles: &'a Profiles,
     pub units: Vec<Mixable>,
     /// For each change, its unit and group in every unit that has it. The copies of an inline
     /// function, of a header's helper or of a static that each caller brings along move as one.
@@ -41,7 +48,7 @@ impl<'a> Functions<'a> {
     pub(super) async fn list(
         bench: &'a Bench<'a>,
         scope: &'a Scope,
-        profiles: &Profiles,
+        profiles: &'a Profiles,
         inlining: Inlining,
         grain: Grain,
     ) -> Result<Self, Trouble> {
@@ -79,12 +86,12 @@ impl<'a> Functions<'a> {
         let mut changes: BTreeMap<&str, Vec<(usize, usize)>> = BTreeMap::new();
         for (unit, Mixable { groups, .. }) in units.iter().enumerate() {
             for (index, group) in groups.iter().enumerate() {
-                let lead = lead(group.functions.iter().chain(&group.private), profiles);
-                changes.entry(&lead.symbol).or_default().push((unit, index));
+                let member = likeliest(group.functions.iter().chain(&group.private), profiles);
+                changes.entry(&member.symbol).or_default().push((unit, index));
             }
         }
         let changes = changes.into_values().collect();
-        Ok(Self { bench, scope, units, changes })
+        Ok(Self { bench, scope, profiles, units, changes })
     }
 
     pub fn groups(&self, change: usize) -> impl Iterator<Item = &FunctionGroup> {
@@ -101,20 +108,53 @@ impl<'a> Functions<'a> {
         self.groups(change).flat_map(|group| group.functions.iter().chain(&group.private))
     }
 
-    pub fn lead(&self, change: usize, profiles: &Profiles) -> &Function {
-        lead(self.members(change), profiles)
+    pub fn likeliest(&self, change: usize) -> &Function {
+        likeliest(self.members(change), self.profiles)
+    }
+}
+
+impl Changes for Functions<'_> {
+    fn detail(&self) -> Detail {
+        FunctionDetail::default().into()
     }
 
-    /// What a sentence calls a change that has no culprit of its own.
-    pub fn label(&self, change: usize, profiles: &Profiles) -> String {
-        let lead = &self.lead(change, profiles).name;
-        match self.members(change).any(|member| !member.is_unchanged && member.name != *lead) {
-            true => format!("the group that holds {lead}"),
-            false => lead.clone(),
+    fn count(&self) -> usize {
+        self.changes.len()
+    }
+
+    /// A culprit gets a better name once it is proven.
+    fn name(&self, change: usize) -> String {
+        let name = &self.likeliest(change).name;
+        match self.members(change).any(|member| !member.is_unchanged && member.name != *name) {
+            true => format!("the group that holds {name}"),
+            false => name.clone(),
         }
     }
 
-    pub async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
+    /// No profile and no demangler affects the symbols.
+    fn key(&self, change: usize) -> String {
+        let symbols = BTreeSet::from_iter(self.members(change).map(|function| &*function.symbol));
+        Vec::from_iter(symbols).join(" ")
+    }
+
+    fn prior(&self) -> Vec<f64> {
+        let suspicion =
+            |f: &Function| self.profiles.suspicion(|p| p.functions.get(&f.name).copied());
+        (0..self.count()).map(|change| self.members(change).map(suspicion).sum()).collect()
+    }
+
+    fn named_by_user(&self) -> Result<Option<Vec<usize>>, Stopped> {
+        let Some(Start::Function(name)) = &self.bench.bisect.from else { return Ok(None) };
+        let is_named = |change: &usize| self.members(*change).any(|f| f.answers_to(name));
+        let named = Vec::from_iter((0..self.count()).filter(is_named));
+        if named.is_empty() {
+            Err(Stopped::NamedIsUnchanged(name.clone()))
+        } else {
+            Ok(Some(named))
+        }
+    }
+
+    async fn variant(&self, subset: &Subset) -> Result<Variant, Trouble> {
         let mut from_bad = vec![Vec::new(); self.units.len()];
         for (unit, group) in subset.iter().flat_map(|change| &self.changes[change]) {
             from_bad[*unit].push(*group);
@@ -130,13 +170,9 @@ impl<'a> Functions<'a> {
 
 /// The likeliest member of a group: of those whose own code differs, the one that slowed down most,
 /// or else the first. That is a guess, which may steer a search but names no culprit.
-fn lead<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
+fn likeliest<'f>(members: impl Iterator<Item = &'f Function>, profiles: &Profiles) -> &'f Function {
     let innocence = |function: &Function| (function.is_unchanged, -profiles.extra(&function.name));
-    let lead =
+    let member =
         members.min_by(|a, b| innocence(a).partial_cmp(&innocence(b)).unwrap_or(Ordering::Equal));
-    lead.expect("no group is empty")
-}
-
-pub fn suspicion(profiles: &Profiles, function: &Function) -> f64 {
-    profiles.suspicion(|profile| profile.functions.get(&function.name).copied())
+    member.expect("no group is empty")
 }

@@ -1,109 +1,82 @@
-//! From the changes that a search proved to the functions of a report, and on to their passes.
+//! From the changes that a search proved to the functions of a report, ready for the pass level.
 
 use std::collections::BTreeSet;
 
 use futures::future;
 use perfsect_model::{
     Side, Sides,
-    finding::{Culprit, NamedBy},
+    finding::{Culprit, Detail, FunctionDetail, NamedBy, Note, Stopped},
     spec::Level,
     task::{Function, Profiled},
 };
 use perfsect_search::{Bond, Subset};
 
 use super::{
-    Inlining, NEEDS_CODEGEN_UNITS, NO_INLINING, Searched,
+    FoundFunction, FunctionSearch, Inlining,
     changes::{Functions, Mixable},
-    naming::Group,
+    naming::ProvenGroup,
 };
-use crate::{
-    farm::linking::UnitId,
-    program::{
-        hotspots::{self, Profiles},
-        pass,
-    },
-    shared::findings,
-};
+use crate::program::{hotspots, level::Changes, pass};
 
-const ONLY_PADDING: &str = "Its instructions are the same on both sides, and only their alignment \
-    differs. This is unlucky layout, not worse code.";
-
-impl Searched<'_> {
+impl<'a> FunctionSearch<'a> {
     /// The changes that these are slow only together with.
     fn partners(&self, changes: &[usize]) -> Subset {
-        let groups = self.conclusion.culprits.iter().filter(|c| c.bond == Bond::SlowOnlyTogether);
+        let groups =
+            self.narrowed.conclusion.culprits.iter().filter(|c| c.bond == Bond::SlowOnlyTogether);
         let own = groups.filter(|group| group.changes.contains(&changes[0]));
         own.flat_map(|group| &group.changes).copied().filter(|c| !changes.contains(c)).collect()
     }
 
-    /// The culprits, each with a unit that holds it.
-    pub(super) async fn culprits(
-        &self,
-        profiles: &Profiles,
-        inlining: Inlining,
-    ) -> Vec<(UnitId, Culprit)> {
-        let Self { functions, conclusion, share } = self;
-        let Functions { bench, scope, .. } = functions;
-        let label = |change| functions.label(change, profiles);
-        let variant = async |subset: &Subset| functions.variant(subset).await;
-        let mut named = Vec::new();
-        for proven in &conclusion.culprits {
-            let experiments = bench.experiments(proven, functions.changes.len(), &variant).await;
-            let members = findings::culprits(Level::Function, proven, *share, label);
-            named.extend(members.into_iter().map(|(changes, culprit)| {
-                (changes, Culprit { experiments: experiments.clone(), ..culprit })
-            }));
-        }
+    pub(super) async fn culprits(&self) -> Vec<FoundFunction<'a>> {
         let mut found = Vec::new();
-        for (changes, mut culprit) in named {
-            let lead = self.name(&changes, profiles, &mut culprit).await;
-            bench.lab.confirmed(Level::Function, &culprit.name);
-            let holders = functions.holders(changes[0]);
-            if holders.len() > 1 {
-                let name = |unit: &&Mixable| &bench.linker.unit(unit.id, Side::Bad).name;
-                let names = findings::listed(&Vec::from_iter(holders.iter().map(name)));
-                culprit.notes.push(format!("The functions of this name in {names} move as one."));
-            }
-            let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
-            let mut sampled = Sides::default();
-            if groups.all(|group| group.only_padding_differs) {
-                (culprit.layout, culprit.stopped) = (true, Some(ONLY_PADDING.into()));
-            } else if inlining == Inlining::Off {
-                culprit.notes.push(format!(
-                    "The build inlines it into many callers. It was proven with {NO_INLINING} on \
-                     both sides."
-                ));
-            } else {
-                sampled =
-                    hotspots::annotate(bench, scope, &self.symbols(&changes), &mut culprit).await;
-            }
-            if inlining == Inlining::WithinCodegenUnits && bench.reaches(Level::Pass) {
-                culprit.stopped.get_or_insert(NEEDS_CODEGEN_UNITS.into());
-            } else if bench.reaches(Level::Pass)
-                && !culprit.layout
-                && let Some(suspect) = self.suspect(&changes, lead, inlining, sampled).await
-            {
-                if culprit.named_by == Some(NamedBy::Nothing) {
-                    culprit.notes.push(format!(
-                        "The passes, the workaround and the evidence are those of its member {}.",
-                        lead.name
-                    ));
-                }
-                pass::descend(&suspect, &mut culprit).await;
-            }
-            found.push((holders[0].id, culprit));
+        for (changes, culprit) in self.narrowed.groups.iter().flatten() {
+            found.push(self.describe(changes, culprit.clone()).await);
         }
         found
     }
 
+    /// Names a proven culprit, and profiles it.
+    async fn describe(&self, changes: &[usize], mut culprit: Culprit) -> FoundFunction<'a> {
+        let Self { functions: functions @ Functions { bench, scope, .. }, inlining, .. } = self;
+        let member = self.name(changes, &mut culprit).await;
+        let is_unnamed = culprit.named_by == Some(NamedBy::Nothing);
+        bench.lab.confirmed(Level::Function, &culprit.name);
+        let holders = functions.holders(changes[0]);
+        if holders.len() > 1 {
+            let name = |unit: &&Mixable| bench.linker.unit(unit.id, Side::Bad).name.clone();
+            culprit.notes.push(Note::CopiesIn(holders.iter().map(name).collect()));
+        }
+        let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
+        let mut sampled = Sides::default();
+        if groups.all(|group| group.only_padding_differs) {
+            (culprit.layout, culprit.stopped) = (true, Some(Stopped::OnlyPadding));
+        } else if *inlining == Inlining::Off {
+            culprit.notes.push(Note::ProvenWithoutInlining);
+        } else {
+            sampled = hotspots::within(bench, scope, &self.symbols(changes)).await;
+        }
+        culprit.detail = Detail::from(FunctionDetail {
+            symbol: (!is_unnamed).then(|| member.symbol.clone()),
+            lines: hotspots::lines(&sampled),
+            inlined: hotspots::inlined(&sampled),
+            ..FunctionDetail::default()
+        });
+        let mut suspect = None;
+        if bench.reaches(Level::Pass) && !culprit.layout {
+            match inlining {
+                Inlining::WithinCodegenUnits => culprit.stopped = Some(Stopped::NeedsCodegenUnits),
+                _ => suspect = self.suspect(changes, member, sampled).await,
+            }
+        }
+        if suspect.is_some() && is_unnamed {
+            culprit.notes.push(Note::PassesOfMember(member.name.clone()));
+        }
+        FoundFunction { culprit, unit: holders[0].id, suspect }
+    }
+
     /// Names a culprit after its only member that differs, after the one that a profile blames, or
     /// not at all. Returns the member to look into.
-    async fn name(
-        &self,
-        changes: &[usize],
-        profiles: &Profiles,
-        culprit: &mut Culprit,
-    ) -> &Function {
+    async fn name(&self, changes: &[usize], culprit: &mut Culprit) -> &Function {
         let functions = &self.functions;
         let members = || changes.iter().flat_map(|change| functions.members(*change));
         let mut all = BTreeSet::from_iter(members().map(|member| &*member.name));
@@ -118,10 +91,10 @@ impl Searched<'_> {
             let mut names = Vec::from_iter(all);
             names.sort_by_key(|name| !changed.contains(name));
             culprit.leave_unnamed(names.into_iter().map(str::to_owned).collect());
-            return functions.lead(changes[0], profiles);
+            return functions.likeliest(changes[0]);
         };
         all.remove(&*member.name);
-        (culprit.name, culprit.symbol) = (member.name.clone(), Some(member.symbol.clone()));
+        culprit.name.clone_from(&member.name);
         (culprit.group, culprit.named_by) =
             (all.into_iter().map(str::to_owned).collect(), named_by);
         member
@@ -138,7 +111,7 @@ impl Searched<'_> {
         let variants = future::try_join(functions.variant(&without), functions.variant(&with));
         let (good, bad) = variants.await.ok()?;
         let (variants, symbols) = (Sides { good, bad }, &self.symbols(changes));
-        let group = Group { variants, ratio: culprit.effect.ratio, symbols, changed };
+        let group = ProvenGroup { variants, ratio: culprit.proof.ratios()[0], symbols, changed };
         group.slowest_member(functions.bench).await
     }
 
@@ -147,9 +120,8 @@ impl Searched<'_> {
         &self,
         changes: &[usize],
         lead: &Function,
-        inlining: Inlining,
         sampled: Sides<Profiled>,
-    ) -> Option<pass::Suspect<'_>> {
+    ) -> Option<pass::Suspect<'a>> {
         let (functions, partners) = (&self.functions, self.partners(changes));
         let switched = changes.iter().copied().chain(partners.iter());
         let roots = switched.flat_map(|c| functions.groups(c)).flat_map(|group| &group.functions);
@@ -166,7 +138,7 @@ impl Searched<'_> {
             lead: lead.symbol.clone(),
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
-            compilers: functions.scope.compilers.as_ref().map(|c| c.with(inlining.flags())),
+            compilers: functions.scope.compilers.as_ref().map(|c| c.with(self.inlining.flags())),
             profiles: sampled,
         })
     }

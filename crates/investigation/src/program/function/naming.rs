@@ -24,7 +24,7 @@ const LEAST_SEEN: f64 = 0.25;
 /// A smaller difference, in standard errors, may be the luck of sampling.
 const CLEAR: f64 = 3.0;
 
-pub struct Group<'g, 'n> {
+pub struct ProvenGroup<'g, 'n> {
     /// The program without it and with it.
     pub variants: Sides<Variant>,
     /// What was proven between those.
@@ -34,7 +34,7 @@ pub struct Group<'g, 'n> {
     pub changed: &'g BTreeSet<&'n str>,
 }
 
-impl<'n> Group<'_, 'n> {
+impl<'n> ProvenGroup<'_, 'n> {
     pub async fn slowest_member(&self, bench: &Bench<'_>) -> Option<&'n str> {
         let metric = &bench.timing.setup.benchmark.metric;
         let profilers = match metric {

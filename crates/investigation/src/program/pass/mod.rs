@@ -26,8 +26,8 @@ use evidence::Changes;
 use futures::future;
 use perfsect_model::{
     Side, Sides,
-    evidence::Change,
-    finding::Culprit,
+    evidence::{Change, Evidence},
+    finding::{Culprit, Findings, Stopped},
     pass::Execution,
     spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
@@ -62,12 +62,13 @@ pub struct Suspect<'a> {
     pub profiles: Sides<Profiled>,
 }
 
-/// Adds the passes behind a function's slowdown, or why there are none to name, and the evidence.
-pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
+/// The passes behind a function's slowdown, or why there are none to name, and the evidence.
+pub async fn descend(suspect: &Suspect<'_>, function: &Culprit) -> (Findings, Option<Evidence>) {
     let Suspect { bench: bench @ Bench { lab, .. }, .. } = suspect;
     lab.enter(Level::Pass);
-    let gap = function.effect.ratio.ln().midpoint(function.removed.ratio.ln());
-    let mut prepared = Err((None, String::new()));
+    let [added, removed] = function.proof.ratios().map(f64::ln);
+    let gap = added.midpoint(removed);
+    let mut prepared = Err((None, Stopped::NoPass));
     for place in 0..suspect.places.len().min(MOST_PLACES) {
         prepared = match lab.for_evidence(Site::new(suspect, place)).await {
             Ok(site) => Subject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
@@ -92,14 +93,13 @@ pub async fn descend(suspect: &Suspect<'_>, function: &mut Culprit) {
         Some((exhibits, first))
     });
     let (explained, gathered) = future::join(explaining, gathering).await;
-    match explained {
-        Ok(passes) => function.culprits = passes,
-        Err(why) => function.stopped = Some(bench.timing.why_halted().unwrap_or(why)),
-    }
-    if let Some((site, (exhibits, first))) = site.zip(gathered) {
-        let whole = lab.for_evidence(evidence::bundle(site, subject, exhibits, changes)).await;
-        function.evidence = whole.or(first);
-    }
+    let findings = match explained {
+        Ok(passes) => passes.into(),
+        Err(why) => bench.timing.why_halted().unwrap_or(why).into(),
+    };
+    let Some((site, (exhibits, first))) = site.zip(gathered) else { return (findings, None) };
+    let whole = lab.for_evidence(evidence::bundle(site, subject, exhibits, changes)).await;
+    (findings, whole.or(first))
 }
 
 /// The culprits at the pass level, the first with its workaround and transformation.
@@ -107,7 +107,7 @@ async fn explain(
     subject: &Subject<'_>,
     share: f64,
     changes: &Changes,
-) -> Result<Vec<Culprit>, String> {
+) -> Result<Vec<Culprit>, Stopped> {
     let mut progress = match Progress::resume(subject, share, changes).await {
         Some(progress) => progress,
         None => {
@@ -125,7 +125,7 @@ async fn explain(
 }
 
 /// Searches for the passes, and for the first one's workaround.
-async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<Progress, String> {
+async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<Progress, Stopped> {
     let verdict = verdict::reach(subject).await?;
     let mut culprits = describe::culprits(subject, &verdict, share);
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
@@ -137,12 +137,14 @@ async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<P
     )
     .await;
     let first = &mut culprits[0];
-    (first.change, (first.workaround, first.remedy)) = (change, workaround.unzip());
+    if let Some(pass) = first.pass_mut() {
+        (pass.change, pass.workaround) = (change, workaround);
+    }
     let pending = match verdict.blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,
         Blame::Cut(finding) => Some(*finding),
         Blame::Stage(..) | Blame::Preprocessor(_) => {
-            first.stopped = Some("Nothing in it can be turned off to find a smaller part.".into());
+            first.stopped = Some(Stopped::NothingSmaller);
             None
         }
     };

@@ -12,9 +12,6 @@ use super::{
 
 pub const NAME: &str = "preprocessor";
 
-pub const MEANING: &str = "Macros or headers give the two compilers different source, and either \
-    is slow on the bad side's. Compare the two files in the evidence's folder reproduce.";
-
 /// Proof that a compiler changes sides when it gets the other one's preprocessed source.
 pub async fn blame(subject: &Subject<'_>) -> Option<Proof> {
     // One release may not be able to read the other's headers.

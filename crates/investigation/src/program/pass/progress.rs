@@ -1,6 +1,11 @@
 //! How far the levels below a function have come, and their checkpoints.
 
-use perfsect_model::{Digest, finding::Culprit, pass::Alteration, spec::Level};
+use perfsect_model::{
+    Digest,
+    finding::{Culprit, Intervals},
+    pass::Alteration,
+    spec::Level,
+};
 use perfsect_search::Interval;
 
 use super::{
@@ -57,7 +62,7 @@ impl Progress {
         let progress = subject.bench.timing.resume(about, whole, adopt).await?;
         for pass in &progress.culprits {
             for culprit in [pass].into_iter().chain(&pass.culprits) {
-                subject.bench.lab.confirmed(culprit.level, &culprit.name);
+                subject.bench.lab.confirmed(culprit.level(), &culprit.name);
             }
         }
         Some(progress)
@@ -78,8 +83,9 @@ async fn finding(subject: &Subject<'_>, cut: ProvenCut, pass: &Culprit) -> Optio
     let ProvenCut { side, skips, object, movement, part } = cut;
     let trial = subject.site.trial(side, Alteration::Skip(skips.clone())).await;
     let trial = trial.filter(|trial| subject.object(trial) == object)?;
-    let [estimate, low, high] = [pass.effect.ratio, pass.effect.low, pass.effect.high].map(f64::ln);
-    let layout_range = pass.layout_range.map(|[low, high]| (low.ln(), high.ln()));
+    let Intervals { effect, layout_range, .. } = pass.proof.intervals()?;
+    let [estimate, low, high] = [effect.ratio, effect.low, effect.high].map(f64::ln);
+    let layout_range = layout_range.map(|[low, high]| (low.ln(), high.ln()));
     let slowdown = Slowdown { interval: Interval { estimate, low, high }, layout_range };
     let variants = subject.against_end(side, &trial).map(|trial| &trial.variant);
     let proof = Proof { experiment: subject.bench.experiment_on(variants), slowdown, part };

@@ -10,6 +10,7 @@ use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
+    finding::Stopped,
     pass::{Alteration, Listing, Skip, Stage, Unit, origin},
     task::{
         Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
@@ -29,7 +30,7 @@ use crate::{
         linking::UnitId,
         timing::{Compared, Slowdown, Stake},
     },
-    program::bench::{Bench, recompile},
+    program::bench::Bench,
 };
 
 /// A variant counts as having changed sides once it has crossed this part of the gap.
@@ -77,7 +78,7 @@ pub struct Proof {
 }
 
 impl<'a> Site<'a> {
-    pub async fn new(suspect: &'a Suspect<'a>, place: usize) -> Result<Self, String> {
+    pub async fn new(suspect: &'a Suspect<'a>, place: usize) -> Result<Self, Stopped> {
         let (Suspect { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
         let compiles = on_both(async |side| Self::compile(suspect, *unit, side).await).await?;
         let prepared = on_both(async |side| {
@@ -98,23 +99,21 @@ impl<'a> Site<'a> {
     }
 
     /// The compile of a unit, if its replays give the function as the build has it.
-    async fn compile(suspect: &Suspect<'_>, unit: UnitId, side: Side) -> Result<Compile, String> {
+    async fn compile(suspect: &Suspect<'_>, unit: UnitId, side: Side) -> Result<Compile, Stopped> {
         let Suspect { bench, compilers, symbols, .. } = suspect;
         let explain = |trouble| bench.timing.why_no_reply(trouble);
         let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
-        let replay = replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
-            Some(_) => "No captured compile has both its flags and the processor that they ask for.",
-            None => {
-                "Its code is generated during the link, whose passes cannot be turned off one by \
-                 one. Build without -flto to go deeper."
-            }
-        })?;
+        let replay =
+            replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
+                Some(_) => Stopped::NoCompileForProcessor,
+                None => Stopped::PassesRunInLink,
+            })?;
         let is_member = |function: &Function| symbols.contains(&function.symbol);
         match replay.difference(bench.lab).await.map_err(explain)? {
-            Some(difference)
-                if difference.functions.as_ref().is_none_or(|f| f.iter().any(is_member)) =>
+            Some(replay)
+                if replay.difference.functions.as_ref().is_none_or(|f| f.iter().any(is_member)) =>
             {
-                Err(recompile::explain(&bench.linker.unit(unit, side).name, &difference))
+                Err(Stopped::ReplayDiffers(replay))
             }
             _ => Ok(replay.compile),
         }
@@ -176,24 +175,23 @@ impl<'a> Site<'a> {
 
 impl<'a> Subject<'a> {
     /// `gap` is the slowdown that the function level proved.
-    pub async fn new(site: Site<'a>, gap: f64) -> Result<Self, (Site<'a>, String)> {
+    pub async fn new(site: Site<'a>, gap: f64) -> Result<Self, (Site<'a>, Stopped)> {
         let bench = site.suspect.bench;
         let mut triage = Triage::new(bench, gap);
         let prepared = async {
             let supports = site.controlled.as_ref().map(|controlled| controlled.support);
             if supports.map(|support| support.family).differ() {
-                return Err("Compilers of two families have no passes in common.".to_owned());
+                return Err(Stopped::OtherFamily);
             }
             if !supports.bad.can_skip() {
-                return Err("This compiler has no way to turn one pass off.".to_owned());
+                return Err(Stopped::CannotDisablePasses);
             }
             let plain = async |side| site.trial(side, Alteration::Skip(Vec::new())).await.ok_or(());
-            let gone =
-                || "The slowdown does not show when the function is compiled again.".to_owned();
-            let ends = on_both(plain).await.map_err(|()| gone())?;
+
+            let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
             let measured = triage.estimate(ends.as_ref(), SAMPLES_OF_ENDS).await;
             if triage.exceeds(ends.as_ref(), gap / 3.0).await != Some(true) {
-                return Err(gone());
+                return Err(Stopped::VanishesWhenRecompiled);
             }
             let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
             Ok((ends, measured, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))

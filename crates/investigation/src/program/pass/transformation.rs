@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use perfsect_model::{
     Side,
-    finding::Culprit,
+    finding::{Culprit, Stopped, TransformationDetail},
     pass::{Alteration, Counter, Ticks},
     spec::Level,
     task::{Changer, ListCounters},
@@ -20,7 +20,6 @@ use super::{
     subject::Subject,
     triage::Trial,
 };
-use crate::shared::findings::listed;
 
 const MOST_TESTS: usize = 64;
 /// More ticks than this say no more than the name of their pass does.
@@ -32,15 +31,11 @@ pub async fn descend(
     finding: &Finding,
     share: f64,
     changes: &Changes,
-) -> Result<Culprit, String> {
+) -> Result<Culprit, Stopped> {
     let (lab, cut) = (subject.bench.lab, &finding.lead.cut);
     let controlled = subject.site.controlled[cut.side].clone();
     if !controlled.support.counters {
-        return Err(format!(
-            "Debug counters do nothing in the {} compiler. They work in GCC, in LLVM 22 and in \
-             builds of LLVM with assertions.",
-            cut.side
-        ));
+        return Err(Stopped::CountersDoNothing(cut.side));
     }
     lab.enter(Level::Transformation);
     let counters =
@@ -57,9 +52,9 @@ pub async fn descend(
     // A counter that many passes share, or that ticks all over the file, guards a utility. Refusing
     // that may stop this pass too, but says less than the pass's own counter does.
     counters.sort_by_key(|(spread, ..)| *spread);
-    let mut why = match counters.iter().map(|(_, name, _)| name).collect::<Vec<_>>() {
-        names if names.is_empty() => "The pass has no debug counter.".to_owned(),
-        names => format!("No tick of {} explains the pass's effect.", listed(&names)),
+    let mut why = match counters.iter().map(|(_, name, _)| name.clone()).collect::<Vec<_>>() {
+        names if names.is_empty() => Stopped::PassHasNoCounter,
+        names => Stopped::NoTickExplains(names),
     };
     // A pass that is refused one transformation may try another in its place, whose tick the plain
     // compile does not have. So later ticks are suppressed too, where it takes that.
@@ -73,7 +68,7 @@ pub async fn descend(
             let holds = async |ticks: Vec<u32>| search.sufficient(&ticks).await.is_some();
             let ticks = minimise(ticks, MOST_TESTS, holds).await;
             if ticks.len() > MOST_TICKS {
-                why = format!("The effect is spread over many ticks of {counter}.");
+                why = Stopped::ManyTicks(counter.clone());
             } else if let Some(culprit) = search.confirm(&ticks, share, changes).await {
                 return Ok(culprit);
             }
@@ -134,12 +129,11 @@ impl Search<'_> {
         };
         let setting = self.setting(ticks);
         let own = Ticks { skip: stretches(ticks), ..setting.clone() };
-        let mut culprit =
-            describe::proven(Level::Transformation, self.spelling(&own).ticks, &proof, share);
-        culprit.kind = Some(describe::kind(self.side()));
-        culprit.switch = Some(self.spelling(&setting).options);
+        let (kind, switch) = (describe::kind(self.side()), self.spelling(&setting).options);
         let by = Changer::Tick { setting, tick: ticks[0] };
-        culprit.change = changes.show(subject, self.side(), by, "transformation").await;
+        let change = changes.show(subject, self.side(), by, "transformation").await;
+        let detail = TransformationDetail { kind, switch, change };
+        let culprit = describe::proven(detail, self.spelling(&own).ticks, &proof, share);
         subject.bench.lab.confirmed(Level::Transformation, &culprit.name);
         Some(culprit)
     }

@@ -5,6 +5,7 @@
 
 use perfsect_model::{
     Side, Sides,
+    finding::Stopped,
     pass::{Listing, Stage},
 };
 
@@ -16,9 +17,6 @@ use super::{
     subject::{Proof, Subject},
     sweep::Lead,
 };
-
-const NO_PASS: &str = "No pass explains it: none that can be turned off, alone or with those that \
-    stand in for it, makes the two compilers agree.";
 
 pub struct Verdict {
     pub blame: Blame,
@@ -56,11 +54,11 @@ impl Verdict {
 }
 
 /// A verdict, or why there is none.
-pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, String> {
+pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, Stopped> {
     if let Some(proof) = preprocessor::blame(subject).await {
         return Ok(Verdict { blame: Blame::Preprocessor(proof), partner: None, origin: None });
     }
-    let mut why = NO_PASS.to_owned();
+    let mut why = Stopped::NoPass;
     if let Some(parting) = crossing::find(subject).await {
         if let Some((finding, partner)) = search_from(subject, &parting).await {
             return Ok(weigh(subject, finding, partner, Some(parting)).await);
@@ -70,11 +68,7 @@ pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, String> {
                 let blame = Blame::Stage(Box::new(parting), proof);
                 return Ok(Verdict { blame, partner: None, origin: None });
             }
-            Some(_) => {
-                why = format!(
-                    "The compilers part ways among {parting}, which could not be told apart."
-                )
-            }
+            Some(_) => why = Stopped::PassesNotToldApart(parting.to_string()),
             None => {}
         }
     }

@@ -8,6 +8,7 @@ use perfsect_model::{
     Activity, Side, Sides,
     build::Form,
     evidence::{Place, Remedy},
+    finding::ProvenWorkaround,
     pass::{Alteration, Edit, Reach, Workaround},
     task::{Alter, Compile, Controlled, Emit, ListWorkarounds, Tools},
 };
@@ -26,24 +27,17 @@ use crate::{
         linking::Variant,
         timing::{Compared, Stake},
     },
-    shared::findings,
+    shared::{findings, workaround::first_proven},
 };
 
 /// A candidate that moves this part of the gap ends the search for wider ones.
 const GOOD_ENOUGH: f64 = 0.9;
-/// Candidates that may fail on the whole program.
-const MOST_MEASURED: usize = 3;
+
 /// In a larger program, options are measured on the culprit's file alone.
 const MOST_FILES: usize = 100;
 const SAMPLES_OF_REST: usize = 16;
 const MOST_OTHER_PASSES: usize = 3;
 const MOST_ALTERNATIVES: usize = 2;
-
-struct Screened {
-    workaround: Workaround,
-    trial: Trial,
-    movement: f64,
-}
 
 /// The text to paste, and what it does. `cure` is the cut that is proven to cure the bad side, and
 /// `share` the function's part of the whole slowdown.
@@ -52,7 +46,7 @@ pub async fn find(
     passes: &[&str],
     cure: Option<&Lead>,
     share: f64,
-) -> Option<(String, Remedy)> {
+) -> Option<ProvenWorkaround> {
     let own = candidates(subject, passes, cure).await;
     if let Some(found) = among(subject, own, cure, share).await {
         return Some(found);
@@ -76,37 +70,23 @@ async fn among(
     candidates: Vec<Workaround>,
     cure: Option<&Lead>,
     share: f64,
-) -> Option<(String, Remedy)> {
+) -> Option<ProvenWorkaround> {
     subject.bench.lab.report(Activity::Narrowing, Some(candidates.len()));
-    let mut screening = stream::iter(&candidates)
+    let screening = stream::iter(&candidates)
         .map(|workaround| screen(subject, workaround, cure.map(|lead| &lead.trial)))
         .buffered(subject.bench.lab.capacity());
-    let (mut partial, mut measured) = (Vec::new(), 0);
-    let mut best = None;
-    while best.is_none() && measured < MOST_MEASURED {
-        let screened = match screening.next().await {
-            Some(Some(screened)) if screened.movement >= GOOD_ENOUGH => screened,
-            Some(other) => {
-                partial.extend(other);
-                partial.sort_by(|a: &Screened, b| a.movement.total_cmp(&b.movement));
-                continue;
-            }
-            None => partial.pop()?,
-        };
-        measured += 1;
-        best = on_whole_program(subject, &screened.workaround, share).await.map(|r| (screened, r));
-    }
-    drop(screening);
-    let (Screened { workaround, trial, .. }, mut remedy) = best?;
+    let prove = async |_, (workaround, _): &(&Workaround, Trial)| {
+        on_whole_program(subject, workaround, share).await
+    };
+    let ((workaround, trial), mut remedy) = first_proven(screening, GOOD_ENOUGH, prove).await?;
     // Options for a whole pass are the ones that are documented, and that outlive a release.
-    let wide =
-        candidates.iter().filter(|other| other.reach == Reach::Pass && **other != workaround);
+    let wide = candidates.iter().filter(|other| other.reach == Reach::Pass && *other != workaround);
     let same_code = wide.map(async |other| {
         (build(subject, other).await?.code == trial.code).then(|| other.text.clone())
     });
     let same_code = future::join_all(same_code).await;
     remedy.alternatives = same_code.into_iter().flatten().take(MOST_ALTERNATIVES).collect();
-    Some((workaround.text, remedy))
+    Some(ProvenWorkaround { text: workaround.text.clone(), remedy })
 }
 
 async fn candidates(
@@ -136,11 +116,12 @@ async fn build(subject: &Subject<'_>, workaround: &Workaround) -> Option<Trial> 
     subject.trial(Side::Bad, workaround.alteration.clone(), what).await
 }
 
-async fn screen(
+/// The part of the gap that it seems to close, if that is much.
+async fn screen<'w>(
     subject: &Subject<'_>,
-    workaround: &Workaround,
+    workaround: &'w Workaround,
     cured: Option<&Trial>,
-) -> Option<Screened> {
+) -> Option<(f64, (&'w Workaround, Trial))> {
     let trial = build(subject, workaround).await?;
     let movement = match cured {
         // Nothing can be expected to do better than turning the pass off.
@@ -150,7 +131,7 @@ async fn screen(
         }
         _ => return None,
     };
-    Some(Screened { workaround: workaround.clone(), trial, movement })
+    Some((movement, (workaround, trial)))
 }
 
 /// An option that helps this function may harm others, so it is tried on every file first.

@@ -7,26 +7,20 @@
 //!
 //! These types are stored. Add fields with a default, and never rename or remove one.
 
-mod steps;
-mod subsets;
-
 use std::collections::BTreeMap;
 
 use perfsect_model::{Digest, Side, finding::Culprit, pass::Skip};
 use perfsect_search::{Bond, Interval, Rest};
 use serde::{Deserialize, Serialize};
-pub use steps::steps;
-
-use crate::farm::timing::Timing;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// A hash of what was searched.
     pub(crate) about: Digest,
     /// The slowdown that the search set out to explain.
-    whole: Bounds,
+    pub(crate) whole: Bounds,
     /// How many claims had had their part of `--confidence` by then.
-    claims: u32,
+    pub(crate) claims: u32,
     pub(crate) proven: Proven,
 }
 
@@ -34,43 +28,44 @@ pub struct Checkpoint {
 #[serde(rename_all = "kebab-case")]
 pub enum Proven {
     /// Of flags, objects or functions.
-    Subsets(Searched<Group>),
-    Steps {
-        lasting: Searched<Step>,
-        undone: Vec<Step>,
+    Subsets(ProvenCulprits<ProvenSubset>),
+    #[serde(rename = "steps")]
+    Regressions {
+        lasting: ProvenCulprits<ProvenRegression>,
+        undone: Vec<ProvenRegression>,
     },
     Passes(Box<Passes>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Searched<T> {
-    culprits: Vec<T>,
-    unexplained: f64,
+pub struct ProvenCulprits<T> {
+    pub(crate) culprits: Vec<T>,
+    pub(crate) unexplained: f64,
     #[serde(with = "StoredRest")]
-    rest: Rest,
+    pub(crate) rest: Rest,
 }
 
 /// Changes that were proven together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Group {
-    names: Vec<String>,
+pub struct ProvenSubset {
+    pub(crate) names: Vec<String>,
     /// A hash of the objects in the variants with only these, and with all but these.
-    variants: Digest,
+    pub(crate) variants: Digest,
     #[serde(with = "StoredBond")]
-    bond: Bond,
-    added: Bounds,
-    removed: Bounds,
-    share: f64,
-    layout_range: Option<(f64, f64)>,
+    pub(crate) bond: Bond,
+    pub(crate) added: Bounds,
+    pub(crate) removed: Bounds,
+    pub(crate) share: f64,
+    pub(crate) layout_range: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct ProvenRegression {
     /// The fast state and the slow one.
-    states: [String; 2],
-    effect: Bounds,
-    share: f64,
-    layout_range: Option<(f64, f64)>,
+    pub(crate) states: [String; 2],
+    pub(crate) effect: Bounds,
+    pub(crate) share: f64,
+    pub(crate) layout_range: Option<(f64, f64)>,
 }
 
 /// What lies below one function.
@@ -115,7 +110,7 @@ enum StoredRest {
 
 /// An [`Interval`] as its estimate, low end and high end.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Bounds([f64; 3]);
+pub struct Bounds([f64; 3]);
 
 impl From<Interval> for Bounds {
     fn from(Interval { estimate, low, high }: Interval) -> Self {
@@ -127,30 +122,5 @@ impl From<Interval> for Bounds {
 impl From<Bounds> for Interval {
     fn from(Bounds([estimate, low, high]): Bounds) -> Self {
         Self { estimate, low, high }
-    }
-}
-
-impl Timing<'_> {
-    /// Records the end of a search, unless a halt is what ended it.
-    pub fn checkpoint(&self, about: Digest, whole: Interval, proven: Proven) {
-        if self.lab.halt().is_none() {
-            let (whole, claims) = (whole.into(), self.lab.claims());
-            self.lab.record(Checkpoint { about, whole, claims, proven });
-        }
-    }
-
-    /// What an earlier release proved about the same changes and slowdown, if `adopt` accepts it.
-    pub async fn resume<T>(
-        &self,
-        about: Digest,
-        whole: Interval,
-        adopt: impl AsyncFnOnce(Proven) -> Option<T>,
-    ) -> Option<T> {
-        let Checkpoint { whole: then, claims, proven, .. } = self.lab.recorded(about)?;
-        let (then, slack) = (Interval::from(then), self.spec.min_effect.ln_1p());
-        if then.low > whole.high + slack || whole.low > then.high + slack {
-            return None;
-        }
-        adopt(proven).await.inspect(|_| self.lab.skip_claims(claims))
     }
 }

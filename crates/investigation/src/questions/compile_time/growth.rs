@@ -26,12 +26,12 @@ const LISTED_SHARE: f64 = 0.005;
 const FLAGGED_SECONDS: f64 = 0.1;
 
 /// Repeated measurements of one size.
-pub struct Point {
+pub struct MeasuredSize {
     pub size: u32,
     pub looks: Vec<Sides<Breakdown>>,
 }
 
-impl Point {
+impl MeasuredSize {
     /// Noise only adds time, so the least of each is the best guess.
     pub fn total(&self, side: Side) -> f64 {
         self.looks.iter().map(|look| look[side].total()).fold(f64::INFINITY, f64::min)
@@ -52,7 +52,7 @@ impl Point {
 }
 
 /// `points` ascend, and there is at least one.
-pub fn of(points: &[Point], by: Enlargement, has_good: bool) -> Growth {
+pub fn of(points: &[MeasuredSize], by: Enlargement, has_good: bool) -> Growth {
     let sizes: Vec<u32> = points.iter().map(|point| point.size).collect();
     let series = |seconds: Vec<f64>| Series { fit: fit(&sizes, &seconds), seconds };
     let passes =
@@ -136,7 +136,7 @@ mod tests {
                     Part { kind: PartKind::File, name: String::new(), symbol: None, amounts };
                 Sides::from_fn(|_| Breakdown { parts: vec![part.clone()], ..Default::default() })
             };
-            Point {
+            MeasuredSize {
                 size,
                 looks: vec![
                     look(0.0, n / 32.0),

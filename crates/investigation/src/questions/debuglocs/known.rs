@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use perfsect_model::debuglocs::{Known, Site, Survey};
+use perfsect_model::{
+    debuglocs::{Known, Site, Survey},
+    finding::Warning,
+};
 
-use super::survey;
+use crate::additive::debuglocs::survey;
 
-/// Returns warnings.
-pub fn apply(known: &Known, survey: &mut Survey) -> Vec<String> {
+/// Takes the known losses off the new ones, and warns of entries that no longer apply.
+pub fn apply(known: &Known, survey: &mut Survey) -> Vec<Warning> {
     let mut allowed: BTreeMap<Site, u64> = BTreeMap::new();
     let mut reasons: BTreeMap<Site, &String> = BTreeMap::new();
     for entry in &known.entries {
@@ -30,13 +33,12 @@ pub fn apply(known: &Known, survey: &mut Survey) -> Vec<String> {
             loss.reason.get_or_insert_with(|| entry.reason.clone());
         }
         if !is_used && survey.unchecked.is_empty() {
-            let (pass, lost) = (&entry.pass, entry.lost);
-            let of =
-                entry.instruction.iter().map(|name| format!(" of `{name}`")).collect::<String>();
-            warnings.push(format!(
-                "{pass} no longer loses any {lost}{of}; remove its entry from {}.",
-                known.name
-            ));
+            warnings.push(Warning::UnusedKnownLoss {
+                pass: entry.pass.clone(),
+                lost: entry.lost,
+                instruction: entry.instruction.clone(),
+                file: known.name.clone(),
+            });
         }
     }
     warnings

@@ -6,15 +6,15 @@ use std::collections::HashSet;
 use perfsect_model::{
     Side, Sides,
     build::{Build, Input, Unbuilt},
+    finding::{Doubt, Warning},
     shown,
     spec::Metric,
     task::{Breakage, Fault, Opened},
 };
 
 use crate::{
-    Stop,
     farm::{
-        advice,
+        Stop, advice,
         ends::{End, Tried},
         lab::{Lab, Trouble},
         linking::Linker,
@@ -30,8 +30,9 @@ pub fn check(
 ) -> Result<(), Stop> {
     for side in Side::BOTH {
         let build = &ends[side].build;
-        let wrong =
-            decoys(build, tried, side).find(|decoy| decoy.is_certain).map(|decoy| decoy.what);
+        let wrong = wrong_copies(build, tried, side).find(|copy| copy.is_certain);
+        let wrong = wrong
+            .map(|copy| format!("uses {}, not the {} that the build made", copy.used, copy.made));
         if let Some(what) = wrong.or_else(|| nothing_built(ends, tried, side)) {
             let what = format!("the benchmark {what}");
             let breakage = Breakage { fault: Fault::Decoy, side: None, what, log: String::new() };
@@ -40,25 +41,22 @@ pub fn check(
     }
     let opened = tried.code_opened(Side::Good);
     let inherited = opened.iter().filter(|path| ends.good.build.origins.inherited.contains(*path));
-    let inherited = Vec::from_iter(inherited.map(|path| shown(path)));
+    let inherited = Vec::from_iter(inherited.map(|path| shown(path).to_owned()));
     if !inherited.is_empty() {
-        lab.warn(format!(
-            "The benchmark uses {}, which came with the tree, and which the build does not make.",
-            listed(&inherited)
-        ));
+        lab.warn(Warning::InheritedCode(inherited));
     }
     Ok(())
 }
 
 /// A file that the benchmark uses in place of one of that name which the build made.
-struct Decoy {
-    /// The end of a sentence about the benchmark.
-    what: String,
+struct WrongCopy {
+    used: String,
+    made: String,
     /// Otherwise it may be only a tool with the same name.
     is_certain: bool,
 }
 
-fn decoys(build: &Build, tried: &Tried, side: Side) -> impl Iterator<Item = Decoy> {
+fn wrong_copies(build: &Build, tried: &Tried, side: Side) -> impl Iterator<Item = WrongCopy> {
     let opened = tried.code_opened(side);
     let made = || build.links.iter().flat_map(|link| &link.paths);
     let uses_any = made().any(|path| opened.contains(path));
@@ -70,11 +68,12 @@ fn decoys(build: &Build, tried: &Tried, side: Side) -> impl Iterator<Item = Deco
         let path = made().find(|path| name(path) == name(old) && !opened.contains(path))?;
         Some((path, shown(old)))
     });
-    let decoy = |(path, other): (&String, &str)| Decoy {
-        what: format!("uses {other}, not the {} that the build made", shown(path)),
+    let copy = |(path, other): (&String, &str)| WrongCopy {
+        used: other.to_owned(),
+        made: shown(path).to_owned(),
         is_certain: !uses_any || other.ends_with(".so") || other.contains(".so."),
     };
-    Vec::from_iter(outside.chain(inherited).map(decoy)).into_iter()
+    Vec::from_iter(outside.chain(inherited).map(copy)).into_iter()
 }
 
 /// The end of a sentence, if nothing that the benchmark opened can hold the side's code.
@@ -110,18 +109,16 @@ fn nothing_built(ends: &Sides<End>, tried: &Tried, side: Side) -> Option<String>
     })
 }
 
-/// The end of a sentence, if the benchmark's measurements cannot show that nothing changed.
-pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
+/// Why the benchmark's measurements cannot show that nothing changed, if that is so.
+pub fn doubt(linker: &Linker, tried: &Tried) -> Option<Doubt> {
     let ends = &linker.ends;
     if tried.pair.is_some() && tried.opened.is_none() {
-        return Some(
-            "the benchmark fails when it is traced, so it is not known \
-             that it runs what the build made. Keep it from starting a debugger or a tracer."
-                .into(),
-        );
+        return Some(Doubt::Untraceable);
     }
-    if let Some(Decoy { what, .. }) = decoys(&ends.bad.build, tried, Side::Bad).next() {
-        return Some(format!("the benchmark {what}."));
+    if let Some(WrongCopy { used, made, .. }) =
+        wrong_copies(&ends.bad.build, tried, Side::Bad).next()
+    {
+        return Some(Doubt::WrongCopy { used, made });
     }
     let unbuilt = ends.as_ref().map(|end| &end.build.origins.unbuilt);
     // With one compiler, only a source that changed would have given other code.
@@ -140,9 +137,5 @@ pub fn doubt(linker: &Linker, tried: &Tried) -> Option<String> {
     };
     let Unbuilt { name, source, .. } =
         unbuilt.bad.iter().find(|c| could_differ(c) && is_used(c))?;
-    Some(format!(
-        "the benchmark also runs {name}, which was \
-         compiled from {} by neither of them. Make --build compile that too.",
-        shown(source)
-    ))
+    Some(Doubt::UnbuiltCode { name: name.clone(), source: shown(source).to_owned() })
 }

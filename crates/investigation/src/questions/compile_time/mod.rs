@@ -1,28 +1,27 @@
 //! `perfsect compile-time`: divides one compile, enlarges its input, and profiles the worst pass.
 
+mod growth;
+
 use std::time::Duration;
 
 use futures::future;
+use growth::{FEWEST_SIZES, MeasuredSize};
 use perfsect_model::{
     Activity, Side, Sides,
     breakdown::Breakdown,
     compile_time::{Enlargement, Growth, Inquiry, PartShare, PassShare, Study},
-    finding::{Report, Verdict},
+    finding::{Appendix, NoReply, SizeCause, Stopped, Verdict, Warning},
     spec::{Level, Spec},
     task::{Adopt, Breakage, Compile, CompilePair, DivideCompiles, Enlarge, Fault},
 };
 
-use super::{
-    growth::{self, FEWEST_SIZES, Point},
-    is_real_pass, profile,
-};
 use crate::{
-    Stop,
+    additive::compile_time::{is_real_pass, profile},
     farm::{
-        advice,
+        Stop, advice,
         lab::{Lab, Trouble, on_both},
     },
-    shared::findings::listed,
+    shared::answer::Answer,
 };
 
 /// Without `--timeout`, no size is tried that would take longer than this.
@@ -40,7 +39,7 @@ const LISTED_PART: f64 = 0.01;
 /// A pass that takes this long at the largest size must have a fit, or the verdict is open.
 const NOTABLE_SECONDS: f64 = 0.05;
 
-type Compiles = Sides<Option<Compile>>;
+type SizedCompiles = Sides<Option<Compile>>;
 
 struct Studio<'a> {
     lab: &'a Lab,
@@ -48,12 +47,7 @@ struct Studio<'a> {
     inquiry: &'a Inquiry,
 }
 
-pub async fn run(
-    lab: &Lab,
-    spec: &Spec,
-    inquiry: &Inquiry,
-    report: &mut Report,
-) -> Result<(), Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, inquiry: &Inquiry) -> Result<Answer, Stop> {
     let studio = Studio { lab, spec, inquiry };
     lab.enter(Level::Pass);
     let own = studio.adopt().await.map_err(failure)?;
@@ -62,7 +56,7 @@ pub async fn run(
     if inquiry.generator.is_none() {
         base = Some(studio.measure(1, &own, spec.benchmark.timeout).await.map_err(failure)?);
     }
-    let Enlarged { points, compiles, by, stopped } = studio.enlarge(&own).await;
+    let MeasuredSizes { points, compiles, by, stopped } = studio.enlarge(&own).await;
     let Some(shown) = base.as_ref().or(points.last()) else {
         return Err(
             stopped.map_or(Stop::Halted, |(_, trouble)| trouble.map_or(Stop::Halted, failure))
@@ -79,16 +73,11 @@ pub async fn run(
         curve.series.fit.is_none()
             && curve.series.seconds.last().is_some_and(|s| *s >= NOTABLE_SECONDS)
     });
-    let unfitted = unfitted.map(|curve| {
-        format!(
-            "{} takes measurable time at too few sizes to fit; give larger --sizes.",
-            curve.name
-        )
-    });
+    let unfitted = unfitted.map(|curve| Stopped::TooQuickToFit { pass: curve.name.clone() });
     let is_settled = points.len() >= FEWEST_SIZES && !has_exploded && unfitted.is_none();
-    report.stopped =
+    let stopped =
         stopped.map(|(size, trouble)| studio.why_no_more(size, trouble, points.len())).or(unfitted);
-    report.verdict = match &study.growth {
+    let verdict = match &study.growth {
         Some(growth) if growth.passes.iter().any(|curve| curve.superlinear) => Verdict::Found,
         _ if is_settled => Verdict::NoChange,
         _ => Verdict::Inconclusive,
@@ -100,40 +89,44 @@ pub async fn run(
             let sized =
                 points.iter().zip(&compiles).map(|(point, at)| (point, at, Some(point.size)));
             let inputs: Vec<_> = base.iter().map(|base| (base, &own, None)).chain(sized).collect();
-            let seconds =
-                |point: &Point| point.by_pass(Side::Bad).get(&*canonical).copied().unwrap_or(0.0);
-            let dominates = |point: &Point| {
+            let seconds = |point: &MeasuredSize| {
+                point.by_pass(Side::Bad).get(&*canonical).copied().unwrap_or(0.0)
+            };
+            let dominates = |point: &MeasuredSize| {
                 seconds(point) >= DOMINANT.1.max(DOMINANT.0 * point.total(Side::Bad))
             };
-            let dearest = inputs.iter().max_by(|a, b| seconds(a.0).total_cmp(&seconds(b.0)));
-            let chosen = inputs.iter().find(|(point, ..)| dominates(point)).or(dearest);
+            let slowest = inputs.iter().max_by(|a, b| seconds(a.0).total_cmp(&seconds(b.0)));
+            let chosen = inputs.iter().find(|(point, ..)| dominates(point)).or(slowest);
             let (point, compiles, size) = chosen.expect("one was shown");
-            let request = profile::Request {
+            let request = profile::ProfileRequest {
                 compiles: compiles.as_ref().map(Option::as_ref),
                 seconds: Sides::from_fn(|side| point.total(side)),
                 pass: &pass,
                 sampler: inquiry.sampler,
             };
-            study.profile = profile::take(lab, request).await.map_err(|why| lab.warn(why)).ok();
+            study.profile = profile::take(lab, request)
+                .await
+                .map_err(|why| lab.warn(Warning::NotProfiled(why)))
+                .ok();
             study.profile.iter_mut().for_each(|profile| profile.size = *size);
         }
     }
-    report.compile_time = Some(Box::new(study));
-    Ok(())
+    let appendix = Some(Appendix::Study(Box::new(study)));
+    Ok(Answer { verdict, appendix, ..Answer::inconclusive(stopped) })
 }
 
 /// The sizes that were measured.
 #[derive(Default)]
-struct Enlarged {
-    points: Vec<Point>,
-    compiles: Vec<Compiles>,
+struct MeasuredSizes {
+    points: Vec<MeasuredSize>,
+    compiles: Vec<SizedCompiles>,
     by: Option<Enlargement>,
     /// The size that was not, and what went wrong; nothing, if it would have taken too long.
     stopped: Option<(u32, Option<Trouble>)>,
 }
 
 impl Studio<'_> {
-    async fn adopt(&self) -> Result<Compiles, Trouble> {
+    async fn adopt(&self) -> Result<SizedCompiles, Trouble> {
         let Inquiry { compiler, good, arguments, environment, .. } = self.inquiry;
         let compilers = Sides { good: good.as_ref(), bad: Some(compiler) };
         on_both(async |side| {
@@ -148,9 +141,9 @@ impl Studio<'_> {
     async fn measure(
         &self,
         size: u32,
-        compiles: &Compiles,
+        compiles: &SizedCompiles,
         timeout: Option<Duration>,
-    ) -> Result<Point, Trouble> {
+    ) -> Result<MeasuredSize, Trouble> {
         self.lab.report(Activity::Comparing, None);
         let look = |coin| {
             let pair = CompilePair { compiles: compiles.clone(), coin, timeout };
@@ -159,20 +152,23 @@ impl Studio<'_> {
         let first = look(0).await?;
         let more = 1..if first.seconds < REPEATS.1 { REPEATS.0 } else { 1 };
         let more = future::try_join_all(more.map(look)).await?;
-        Ok(Point { size, looks: [first].into_iter().chain(more).map(|done| done.reply).collect() })
+        Ok(MeasuredSize {
+            size,
+            looks: [first].into_iter().chain(more).map(|done| done.reply).collect(),
+        })
     }
 
     fn longest_compile(&self) -> Duration {
         self.spec.benchmark.timeout.unwrap_or(LONGEST_COMPILE)
     }
 
-    async fn enlarge(&self, own: &Compiles) -> Enlarged {
-        let mut enlarged = Enlarged::default();
+    async fn enlarge(&self, own: &SizedCompiles) -> MeasuredSizes {
+        let mut enlarged = MeasuredSizes::default();
         for &size in &self.inquiry.sizes {
             // The profile must still fit into the budget.
             let timeout = self.longest_compile().min(self.lab.time_left() / 4);
             if forecast(&enlarged.points, size) > timeout.as_secs_f64() {
-                return Enlarged { stopped: Some((size, None)), ..enlarged };
+                return MeasuredSizes { stopped: Some((size, None)), ..enlarged };
             }
             let made = async {
                 self.lab.report(Activity::Building, None);
@@ -193,45 +189,33 @@ impl Studio<'_> {
                     enlarged.by = by;
                 }
                 Err(trouble) => {
-                    return Enlarged { stopped: Some((size, Some(trouble))), ..enlarged };
+                    return MeasuredSizes { stopped: Some((size, Some(trouble))), ..enlarged };
                 }
             }
         }
         enlarged
     }
 
-    fn why_no_more(&self, size: u32, trouble: Option<Trouble>, measured: usize) -> String {
-        let what = match measured < FEWEST_SIZES {
-            true => format!(
-                "Growth takes {FEWEST_SIZES} sizes to fit, and size {size} was not measured"
-            ),
-            false => format!("The sizes from {size} on were left out"),
+    fn why_no_more(&self, size: u32, trouble: Option<Trouble>, measured: usize) -> Stopped {
+        let is_timeout = |trouble: &Trouble| {
+            matches!(trouble, Trouble::Broken(Breakage { fault: Fault::Timeout, .. }))
         };
-        match trouble {
-            None | Some(Trouble::Broken(Breakage { fault: Fault::Timeout, .. })) => format!(
-                "{what}, as a compile would take too long. Raise --timeout (now {}) and --budget, \
-                 or give smaller --sizes.",
-                humantime::format_duration(self.longest_compile())
-            ),
-            Some(Trouble::Broken(Breakage { what: why, log, .. })) => {
-                let line = log.lines().next().map(|line| format!(" ({})", line.trim()));
-                let advice = match self.inquiry.generator {
-                    Some(_) => "",
-                    None => " Give --generator, a command that prints an input of each size.",
-                };
-                format!("{what}: {why}{}.{advice}", line.unwrap_or_default())
+        let cause = match trouble.filter(|t| !is_timeout(t)).map(|t| self.lab.why_no_reply(t)) {
+            None => SizeCause::TooSlow { timeout: self.longest_compile() },
+            Some(NoReply::Broken(task)) => {
+                SizeCause::Broken { task, has_generator: self.inquiry.generator.is_some() }
             }
-            Some(Trouble::Halted) => {
-                format!(
-                    "{what}. {}.",
-                    self.lab.halt().map(|halt| halt.to_string()).unwrap_or_default()
-                )
-            }
+            Some(NoReply::Halted(halt)) => SizeCause::Halted(halt),
+        };
+        Stopped::SizeLeftOut {
+            size,
+            needed: (measured < FEWEST_SIZES).then_some(FEWEST_SIZES),
+            cause,
         }
     }
 
     /// The printed and the canonical name of the pass to profile.
-    fn focus(&self, study: &Study) -> Result<(String, String), String> {
+    fn focus(&self, study: &Study) -> Result<(String, String), Warning> {
         let curves = study.growth.iter().flat_map(|growth: &Growth| &growth.passes);
         let flagged = curves.clone().filter(|curve| curve.superlinear);
         let mut passes = (flagged.map(|curve| (&curve.name, &curve.canonical)))
@@ -244,20 +228,16 @@ impl Studio<'_> {
         passes
             .find(is_wanted)
             .map(|(name, canonical)| (name.clone(), canonical.clone()))
-            .ok_or_else(|| {
-                let names: Vec<&String> = study.passes.iter().map(|pass| &pass.name).collect();
-                let wanted = self.inquiry.pass.as_ref().map(|name| format!(" called `{name}`"));
-                let (wanted, names) = (wanted.unwrap_or_default(), listed(&names));
-                format!(
-                    "No pass{wanted} took any time, so none was profiled. The time went to {names}."
-                )
+            .ok_or_else(|| Warning::NoPassToProfile {
+                wanted: self.inquiry.pass.clone(),
+                passes: study.passes.iter().map(|pass| pass.name.clone()).collect(),
             })
     }
 }
 
 /// How many seconds a size will take, if the time goes on growing as it last did.
-fn forecast(points: &[Point], size: u32) -> f64 {
-    let at = |point: &Point| {
+fn forecast(points: &[MeasuredSize], size: u32) -> f64 {
+    let at = |point: &MeasuredSize| {
         (f64::from(point.size), point.total(Side::Bad).max(point.total(Side::Good)))
     };
     match points {
@@ -270,7 +250,7 @@ fn forecast(points: &[Point], size: u32) -> f64 {
     }
 }
 
-fn shares(point: &Point, inquiry: &Inquiry) -> Study {
+fn shares(point: &MeasuredSize, inquiry: &Inquiry) -> Study {
     let quickest = |side: Side| -> &Breakdown {
         let all = point.looks.iter().map(|look| &look[side]);
         all.min_by(|a, b| a.total().total_cmp(&b.total())).expect("a point has a look")

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use perfsect_model::{Digest, Side};
 use perfsect_search::{Conclusion, Culprit, Interval, Subset};
 
-use super::{Group, Proven, Searched};
+use crate::shared::checkpoint::{Proven, ProvenCulprits, ProvenSubset};
 use crate::{
     farm::{lab::Trouble, linking::Variant},
     program::bench::Bench,
@@ -36,7 +36,8 @@ impl Bench<'_> {
         let about = Digest::of_value(&(sorted, ends, extremes));
 
         let adopt = async |proven| {
-            let Proven::Subsets(Searched { culprits: groups, unexplained, rest }) = proven else {
+            let Proven::Subsets(ProvenCulprits { culprits: groups, unexplained, rest }) = proven
+            else {
                 return None;
             };
             let mut culprits = Vec::new();
@@ -58,7 +59,7 @@ impl Bench<'_> {
             culprits.push(named(&names, culprit, variants));
         }
         if !culprits.is_empty() {
-            let searched = Searched { culprits, unexplained: *unexplained, rest: *rest };
+            let searched = ProvenCulprits { culprits, unexplained: *unexplained, rest: *rest };
             self.timing.checkpoint(about, whole, Proven::Subsets(searched));
         }
         Ok(conclusion)
@@ -74,10 +75,10 @@ impl Bench<'_> {
     }
 }
 
-fn named(names: &[String], culprit: &Culprit, variants: Digest) -> Group {
+fn named(names: &[String], culprit: &Culprit, variants: Digest) -> ProvenSubset {
     let Culprit { ref changes, bond, added, removed, share, layout_range } = *culprit;
     let names = changes.iter().map(|change| names[*change].clone()).collect();
-    Group {
+    ProvenSubset {
         names,
         variants,
         bond,
@@ -88,8 +89,8 @@ fn named(names: &[String], culprit: &Culprit, variants: Digest) -> Group {
     }
 }
 
-fn placed(all: &[String], group: Group) -> Option<Culprit> {
-    let Group { names, bond, added, removed, share, layout_range, .. } = group;
+fn placed(all: &[String], group: ProvenSubset) -> Option<Culprit> {
+    let ProvenSubset { names, bond, added, removed, share, layout_range, .. } = group;
     let changes = names.iter().map(|name| all.iter().position(|other| other == name));
     let changes = Vec::from_iter(changes.collect::<Option<BTreeSet<usize>>>()?);
     Some(Culprit {
