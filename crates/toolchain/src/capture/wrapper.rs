@@ -26,7 +26,10 @@ use crate::{
     command_line::{CompileCommand, Invocation, LinkCommand, Stage, name_files_after_program},
     driver,
     environment::Used,
-    observe::build::{StepAccesses, mailbox},
+    observe::{
+        View,
+        build::{StepAccesses, mailbox},
+    },
     processor, recipe,
     response_file::Syntax,
 };
@@ -54,12 +57,23 @@ pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatu
         driver: config.driver(name),
         directory: env::current_dir()?,
         path,
+        relocated_variables: relocated_variables(&config.view),
         config,
     };
     match wrapper.driver {
         Driver::Rust => wrapper.rustc(&wrapper.relocated(arguments)),
         _ => wrapper.cc(arguments),
     }
+}
+
+/// The variables that name the user's tree, such as `PWD` after a `cd` to it.
+fn relocated_variables(view: &View) -> Environment {
+    let relocated = env::vars_os().filter_map(|(name, value)| {
+        let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
+        let moved = view.root().to_local(&view.aliases().relocate(&value));
+        (moved != value && !name.ends_with("HOME")).then_some((name, moved))
+    });
+    relocated.collect()
 }
 
 struct Wrapper {
@@ -69,6 +83,7 @@ struct Wrapper {
     directory: PathBuf,
     /// The build's PATH without the shims.
     path: String,
+    relocated_variables: Environment,
 }
 
 /// A step that has run.
@@ -181,7 +196,8 @@ impl Wrapper {
         let program = which::which_in(&words[0], Some(&self.path), &self.directory)
             .map_err(|_| anyhow!("cannot find the compiler {}", words[0]))?;
         let mut command = Command::new(program);
-        command.args(&words[1..]).envs(self.relocated_variables().filter(|(n, _)| n != "PATH"));
+        let variables = self.relocated_variables.iter().filter(|(name, _)| *name != "PATH");
+        command.args(&words[1..]).envs(variables);
         Ok(command)
     }
 
@@ -220,16 +236,6 @@ impl Wrapper {
         arguments.iter().map(|word| view.relocate_argument(word, &self.directory)).collect()
     }
 
-    /// The variables that name the user's tree, such as `PWD` after a `cd` to it.
-    fn relocated_variables(&self) -> impl Iterator<Item = (String, String)> {
-        let view = &self.config.view;
-        env::vars_os().filter_map(|(name, value)| {
-            let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
-            let moved = view.root().to_local(&view.aliases().relocate(&value));
-            (moved != value && !name.ends_with("HOME")).then_some((name, moved))
-        })
-    }
-
     /// Describes a step that succeeded, given where its output is and what that holds.
     fn step(
         &self,
@@ -260,8 +266,8 @@ impl Wrapper {
             Some((name.into_string().ok()?, root.to_stored(value.to_str()?)))
         };
         let mut environment: Environment = env::vars_os().filter_map(text).collect();
-        environment
-            .extend(self.relocated_variables().map(|(n, value)| (n, root.to_stored(&value))));
+        let relocated = self.relocated_variables.iter();
+        environment.extend(relocated.map(|(name, value)| (name.clone(), root.to_stored(value))));
         environment.retain(|name, _| !NOT_REPLAYED.contains(&name.as_str()));
         environment.insert("PATH".into(), root.to_stored(&self.path));
         let inside = ran.inputs.inside.iter().map(|(path, entry)| {

@@ -99,6 +99,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
         ours: (ours.dev(), ours.ino()),
         steps: HashMap::new(),
         host: HashMap::new(),
+        settled: HashMap::new(),
         written: HashSet::new(),
         used: HashMap::new(),
         linked: HashSet::new(),
@@ -132,6 +133,9 @@ struct BuildObserver {
     steps: HashMap<u32, StepAccesses>,
     /// How each of the host's paths was used, as it was asked for.
     host: HashMap<OsString, Use>,
+    /// Those of them that need no ruling, and no further note unless they are used in a new way.
+    /// Nine stops in ten are for these, since every compile asks for the same headers and libraries.
+    settled: HashMap<OsString, Settled>,
     /// Without symlinks.
     written: HashSet<OsString>,
     /// Those of them that a compile or link wrote.
@@ -147,6 +151,18 @@ enum Use {
     Read,
     Executed,
     Written,
+}
+
+/// The ways in which a path has been used, each as the bit that [`Settled::way`] gives.
+#[derive(Default)]
+struct Settled(u8);
+
+impl Settled {
+    /// None for a write or an exec, which is always ruled on.
+    fn way(request: &Request) -> Option<u8> {
+        let access = [Access::Look, Access::Read].iter().position(|a| *a == request.access)?;
+        Some(1 << (2 * access + usize::from(request.follows)))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -166,7 +182,19 @@ impl Observer for BuildObserver {
     const SCOPE: Scope = Scope::UsesAndLooks;
 
     fn rule(&mut self, role: &mut Role, tracee: Tracee, request: &Request) -> Ruling {
+        if self.is_settled(request) {
+            if let Role::Step { shim, .. } = *role
+                && request.access == Access::Read
+                && shim != tracee.id()
+            {
+                self.steps.entry(shim).or_default().accesses.note(&request.path, request.access);
+            }
+            return Ruling::Allow;
+        }
         let mut found = self.view.resolve(request);
+        if matches!(request.access, Access::Write(_)) && self.may_change_host(&found.real) {
+            self.settled.clear();
+        }
         if let Role::Step { shim, .. } = *role
             && shim == tracee.id()
         {
@@ -193,6 +221,7 @@ impl Observer for BuildObserver {
         if self.config.hidden.contains(&found.real) {
             return Ruling::Redirect(self.view.root().join("hidden/file"));
         }
+        self.settle(request, &found);
         // A path that ends in a slash must name a directory.
         if let Some(moved) = &mut found.moved
             && request.path.as_os_str().as_bytes().ends_with(b"/")
@@ -223,6 +252,27 @@ impl Observer for BuildObserver {
 }
 
 impl BuildObserver {
+    fn is_settled(&self, request: &Request) -> bool {
+        let known = Settled::way(request).zip(self.settled.get(request.path.as_os_str()));
+        known.is_some_and(|(way, Settled(ways))| ways & way != 0)
+    }
+
+    /// Remembers a request for one of the host's files whose notes are the same for every process.
+    fn settle(&mut self, request: &Request, found: &Resolved) {
+        if let Some(way) = Settled::way(request)
+            && found.moved.is_none()
+            && !found.met_sandbox
+            && !is_object(&request.path)
+            && !self.guard.has_created(&found.real)
+        {
+            self.settled.entry(request.path.clone().into()).or_default().0 |= way;
+        }
+    }
+
+    fn may_change_host(&self, written: &Path) -> bool {
+        self.view.inside(written).is_none() && !is_among_devices(written)
+    }
+
     fn answer_shim(&mut self, shim: u32, request: &Request) {
         if request.access == Access::Read && request.path == mailbox(&self.config, shim) {
             let step = self.steps.remove(&shim).unwrap_or_default();
@@ -250,15 +300,8 @@ impl BuildObserver {
             (None, _) => self.guard.permits(&found.real, writing),
         };
         if !is_permitted {
-            let is_data = |link: &String| {
-                self.view
-                    .root()
-                    .join(link)
-                    .read_link()
-                    .is_ok_and(|to| self.view.aliases().is_data(link, &to))
-            };
             let path = found.real.to_string_lossy().into_owned().into();
-            let through = found.exit.clone().filter(|link| !is_data(link));
+            let through = found.exit.clone().filter(|_| !found.is_data);
             self.observed.refused.push(Refused { path, through });
         }
         is_permitted
@@ -377,7 +420,7 @@ impl BuildObserver {
             Some(known) => *known = usage,
             None => _ = self.host.insert(path.into(), usage),
         }
-        let may_be_stale = found.exit.is_some() || path.extension().is_some_and(|e| e == "o");
+        let may_be_stale = found.exit.is_some() || is_object(path);
         if is_considered && may_be_stale && found.real.to_str().is_some() {
             self.observed.considered_outside.insert(found.real.clone());
         }
@@ -410,6 +453,10 @@ impl BuildObserver {
         }
         observed
     }
+}
+
+fn is_object(path: &Path) -> bool {
+    path.as_os_str().as_bytes().ends_with(b".o")
 }
 
 fn is_on_path(program: &Path) -> bool {

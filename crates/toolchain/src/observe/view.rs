@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use perfsect_model::TREE;
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,7 @@ const ABOVE: &str = "above";
 pub struct View {
     root: Root,
     aliases: Aliases,
-    /// Directories that stay where they are even if they lie in the tree.
+    /// Directories that stay where they are even if they lie in the tree. The last holds the sandbox.
     kept: Vec<PathBuf>,
     /// The targets of the host's paths that are symlinks, and None for the others.
     #[serde(skip)]
@@ -42,6 +43,10 @@ pub struct Resolved {
     pub moved: Option<PathBuf>,
     /// The symlink of the sandbox by which it leaves.
     pub exit: Option<String>,
+    /// `--data` put that symlink there.
+    pub is_data: bool,
+    /// The way led through the sandbox or next to it, where the build may change it.
+    pub met_sandbox: bool,
 }
 
 impl View {
@@ -80,11 +85,16 @@ impl View {
                     found.moved = Some(Path::new("/").join(above));
                     (PathBuf::from("/"), parts(above))
                 }
-                Err(_) => (self.root.path().to_owned(), parts(inside)),
+                // Most lie in the copy of the tree, which is known to be a plain directory.
+                Err(_) => match inside.strip_prefix(TREE) {
+                    Ok(in_tree) => (self.root.tree(), parts(in_tree)),
+                    Err(_) => (self.root.path().to_owned(), parts(inside)),
+                },
             },
             None => (PathBuf::new(), parts(&request.path)),
         };
-        let (mut symlinks, mut leads_to_data) = (0, false);
+        let mut symlinks = 0;
+        found.met_sandbox = self.inside(&request.path).is_some();
         while let Some(part) = rest.pop() {
             if part == ".." {
                 if let Some(beside) = self.beside(&at, &rest, writes) {
@@ -96,13 +106,16 @@ impl View {
                 continue;
             }
             at.push(part);
+            found.met_sandbox |= at.as_os_str() == self.home().as_os_str();
             if let Some(neighbour) = self.neighbour(&at).filter(|_| !writes) {
                 // It is walked in its turn, since it may be the tree itself.
                 rest.extend(parts(&neighbour));
                 found.moved = Some(joined(Path::new(""), &rest));
                 continue;
             }
-            if !leads_to_data && let Some(copy) = self.copy_of(&at, &rest) {
+            if !found.is_data
+                && let Some(copy) = self.copy_of(&at, &rest)
+            {
                 at = copy;
                 (found.moved, found.exit) = (Some(joined(&at, &rest)), None);
             }
@@ -117,7 +130,7 @@ impl View {
             {
                 if let Some(link) = self.inside(&at).and_then(OsStr::to_str) {
                     found.exit = Some(link.to_owned());
-                    leads_to_data = self.aliases.is_data(link, &target);
+                    found.is_data = self.aliases.is_data(link, &target);
                 }
                 symlinks += 1;
                 rest.extend(parts(&target));
@@ -188,14 +201,20 @@ impl View {
     /// The same for a tool that has taken `..` out of a path itself, as make's `abspath` does. It
     /// asks in one of the two directories above the copy, which are the worker's own.
     fn neighbour(&self, at: &Path) -> Option<PathBuf> {
-        let (root, name) = (self.root.path(), at.file_name()?);
-        let length = at.as_os_str().len() - name.len() - 1;
-        let is_parent = |above: &Path| above.as_os_str().len() == length && at.starts_with(above);
-        let steps = root.ancestors().take(2).position(is_parent)? + 1;
+        let bytes = at.as_os_str().as_bytes();
+        let (parent, name) = bytes.split_at(memchr::memrchr(b'/', bytes)?);
+        let (parent, name) = (OsStr::from_bytes(parent), OsStr::from_bytes(&name[1..]));
+        let steps =
+            [self.root.path(), self.home()].iter().position(|p| p.as_os_str() == parent)? + 1;
         // Tools look upwards for these, and would take the copy for a stranger in that project.
         let is_sought = ["Cargo.toml", ".git"].iter().any(|sought| name == *sought);
         let above = self.aliases.all.first()?.path.ancestors().nth(steps)?;
         (!is_sought && at.symlink_metadata().is_err()).then(|| above.join(name))
+    }
+
+    /// The worker's directory that holds the sandbox.
+    fn home(&self) -> &Path {
+        self.kept.last().expect("`new` adds it")
     }
 
     /// The host's symlinks that paths have led through.
@@ -238,8 +257,6 @@ fn joined(at: &Path, rest: &[OsString]) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
-
-    use perfsect_model::TREE;
 
     use super::*;
     use crate::trace::Writing;
