@@ -128,7 +128,8 @@ impl Delivery {
         }
     }
 
-    /// To the chosen receivers at once, so that none waits for another. Each is known by a hash.
+    /// Sends to the chosen receivers in parallel, so that none waits for another. Each is named by
+    /// a hash.
     pub async fn send(
         &self,
         message: Notification,
@@ -152,7 +153,7 @@ impl Delivery {
         self.receivers.iter().map(|(name, _)| name)
     }
 
-    /// For a failure that is about to be tried again.
+    /// Without receivers, for a round whose failure is about to be tried again.
     pub fn silenced(self) -> Self {
         Self { receivers: Vec::new(), ..self }
     }
@@ -181,7 +182,7 @@ pub fn read_secret(file: &Path) -> Result<Secret> {
 }
 
 impl Notification {
-    /// `occasion` tells it from another message in the same words.
+    /// `occasion` goes into the id, to tell it from another notification with the same text.
     pub fn new(
         outcome: Outcome,
         Sender { watch, benchmark }: Sender,
