@@ -12,7 +12,7 @@ use crate::{
         lab::Trouble,
         timing::{Measurable, Slowdown, Timing},
     },
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 /// Two ends that have been built, and the stack of levels below the commit. `program` implements
@@ -32,7 +32,7 @@ pub trait Levels {
     async fn end(&self, side: Side, layout: Layout) -> Result<Self::Variant, Trouble>;
 
     /// Compares the ends. Gives the answer so far, and the slowdown if there is one.
-    async fn compare(&mut self) -> Result<(Answer, Option<Slowdown>), Stop>;
+    async fn compare(&mut self) -> Result<(Answered, Option<Slowdown>), Stop>;
 
     /// Whether that slowdown shows only in the build's own layout.
     fn is_only_layout(&self) -> bool {
@@ -43,7 +43,7 @@ pub trait Levels {
     async fn descend(&self, slowdown: Slowdown) -> Findings;
 
     /// Has the last word on an answer, whatever its verdict.
-    async fn conclude(&self, answer: Answer) -> Answer {
+    async fn conclude(&self, answer: Answered) -> Answered {
         answer
     }
 

@@ -32,7 +32,7 @@ pub struct Inquiry {
 
 impl Inquiry {
     /// More copies than this make a module of gigabytes.
-    const MOST_COPIES: u32 = 4096;
+    const MAX_COPIES: u32 = 4096;
 
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         let largest = self.sizes.last().copied().unwrap_or_default();
@@ -43,7 +43,7 @@ impl Inquiry {
             || !self.sizes.is_sorted_by(|a, b| a < b)
         {
             Err("--sizes needs at least three different numbers above 0, such as 100,200,400")
-        } else if self.generator.is_none() && largest > Self::MOST_COPIES {
+        } else if self.generator.is_none() && largest > Self::MAX_COPIES {
             Err("without --generator a size is a number of copies, and can be at most 4096")
         } else {
             Ok(())

@@ -235,6 +235,24 @@ pub fn warning(warning: &Warning) -> String {
             "{HOT}: this host forbids sampling; set kernel.perf_event_paranoid to 2 or less."
         ),
         HotCodeNotSampled(why) => &format!("{HOT}: {}.", no_reply(why)),
+        WaitedForWorker(kind) => {
+            &format!("It had to wait for {kind}. `perfsect worker` starts one.")
+        }
+        WaitedForCores { worker } => &format!(
+            "It had to wait for cores that another perfsect was using on {worker}, or for its turn \
+             there. That time counts against --budget."
+        ),
+        TaskSetAside(why) => &format!("A task was set aside: {why}."),
+        JournalSetAside { damage, results, keeps_levels } => {
+            let cause = match damage {
+                Some(error) => &format!("A record of its journal is damaged ({error})"),
+                None => "Another release of perfsect began it, with other tasks",
+            };
+            let kept = if *keeps_levels { ", except for the levels that were proven" } else { "" };
+            &format!(
+                "{cause}. So {results} of its results were set aside and are made again{kept}."
+            )
+        }
         Text(text) => text,
     };
     sentence.to_owned()

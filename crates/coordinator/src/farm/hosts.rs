@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perfsect_model::host::Host;
+use perfsect_model::{finding::Warning, host::Host};
 
 use super::{Farm, running::Happening};
 use crate::{
@@ -52,11 +52,7 @@ impl Farm {
         else {
             return;
         };
-        let warning = format!(
-            "It had to wait for cores that another perfsect was using on {}, or for its turn \
-             there. That time counts against --budget.",
-            offer.name
-        );
+        let warning = Warning::WaitedForCores { worker: offer.name.clone() };
         self.happenings.push_back((owner, Happening::News(News::Warning(warning))));
     }
 }

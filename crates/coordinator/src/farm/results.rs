@@ -4,6 +4,7 @@ use anyhow::Result;
 use perfsect_investigation::Ticket;
 use perfsect_model::{
     Digest,
+    finding::Warning,
     task::{Completion, Failure, Fault, Job, Reuse, Role},
 };
 use perfsect_proto::wire;
@@ -167,7 +168,7 @@ impl Farm {
         let why = format!(
             "it failed or lost its worker {MOST_LOSSES} times, the last time alone on {worker}"
         );
-        let warning = News::Warning(format!("A task was set aside: {why}."));
+        let warning = News::Warning(Warning::TaskSetAside(why.clone()));
         let what = format!("a task was set aside: {why}");
         let outcome = Outcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
         let (worker, cost) = Default::default();

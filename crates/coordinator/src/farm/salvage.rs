@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use perfsect_investigation::Checkpoint;
-use perfsect_model::finding::Cost;
+use perfsect_model::finding::{Cost, Warning};
 
 use crate::journal::{self, Entry, Journal, News};
 
@@ -23,14 +23,10 @@ pub fn salvage(
     (followed, at): (u64, Duration),
     mismatch: JournalMismatch,
 ) -> Result<()> {
-    let cause = match mismatch {
+    let damage = match mismatch {
         JournalMismatch::Unreadable(error) if journal::is_transient(&error) => return Err(error),
-        JournalMismatch::Unreadable(error) => {
-            format!("A record of its journal is damaged ({error:#})")
-        }
-        JournalMismatch::OtherTask => {
-            "Another release of perfsect began it, with other tasks".into()
-        }
+        JournalMismatch::Unreadable(error) => Some(format!("{error:#}")),
+        JournalMismatch::OtherTask => None,
     };
     // A level looks for its checkpoint only as it begins. So if there are checkpoints after the
     // mismatch, the investigation starts from the beginning to use them. It also does if no result
@@ -42,10 +38,9 @@ pub fn salvage(
         false => (0, Duration::ZERO, all),
     };
     let SalvagedEntries { results, cost, checkpoints, budget, conditions } = remains;
-    let kept = if checkpoints.is_empty() { "" } else { ", except for the levels that were proven" };
     let warning =
-        format!("{cause}. So {results} of its results were set aside and are made again{kept}.");
-    tracing::warn!(id, "{warning}");
+        Warning::JournalSetAside { damage, results, keeps_levels: !checkpoints.is_empty() };
+    tracing::warn!(id, "{}", perfsect_report::reasons::warning(&warning));
     let mut news = Vec::from_iter(budget.map(News::Budget));
     if !checkpoints.is_empty() {
         // What was proven stays in the report, so the runs go on where those were made.

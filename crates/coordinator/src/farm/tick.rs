@@ -86,8 +86,8 @@ impl Farm {
                 "this needs {what}, which this machine is not; change that option, or use --farm"
             )),
             Stuck::Lacking(what) => {
-                let warning = format!("It had to wait for {what}. `perfsect worker` starts one.");
-                let is_this = |event: &Event| matches!(event, Event::Warning(Warning::Text(w)) if *w == warning);
+                let warning = Warning::WaitedForWorker(what);
+                let is_this = |event: &Event| matches!(event, Event::Warning(w) if *w == warning);
                 let is_due = self.now - running.opened > WORKER_PATIENCE
                     && !running.events.iter().any(is_this);
                 is_due.then_some(Happening::News(News::Warning(warning)))

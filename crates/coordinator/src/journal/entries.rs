@@ -6,7 +6,7 @@ use anyhow::Result;
 use perfsect_investigation::{Capacity, Checkpoint};
 use perfsect_model::{
     Digest,
-    finding::Cost,
+    finding::{Cost, Warning},
     host::Host,
     task::{Failure, Reply},
 };
@@ -41,7 +41,7 @@ pub enum News {
     CpuModel(String),
     /// The conditions of a worker that measured, if they differ from those on record.
     Host(Box<Host>),
-    Warning(String),
+    Warning(Warning),
     Budget(Duration),
     /// What a level has just proven. It is used only if the journal is set aside.
     Checkpoint(Box<Checkpoint>),

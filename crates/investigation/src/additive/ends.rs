@@ -26,7 +26,7 @@ use crate::{
         timing::{Compared, Comparing, Slowdown, Stake, Timing},
     },
     levels::Levels,
-    shared::{answer::Answer, findings},
+    shared::{answer::Answered, findings},
 };
 
 /// A good and a bad build, whose files have each been looked at.
@@ -191,7 +191,7 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
         Ok(self.compiles(&self.files[side], 0.0))
     }
 
-    async fn compare(&mut self) -> Result<(Answer, Option<Slowdown>), Stop> {
+    async fn compare(&mut self) -> Result<(Answered, Option<Slowdown>), Stop> {
         let build = async |side, _| {
             let mut compiles = self.compiles(&self.files[side], 0.0);
             compiles.spare = Some(self.spare.clone());
@@ -223,7 +223,7 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
         found
     }
 
-    async fn conclude(&self, mut answer: Answer) -> Answer {
+    async fn conclude(&self, mut answer: Answered) -> Answered {
         answer.ends.typical = answer.ends.typical.map(|ends| ends.map(|value| value - M::FLOOR));
         M::conclude(self, answer).await
     }

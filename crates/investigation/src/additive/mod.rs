@@ -32,7 +32,7 @@ pub use suspects::{GrownPart, MAX_NAMED};
 
 use crate::{
     farm::lab::{Done, Lab, Trouble},
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 /// A noisy survey is repeated up to this often, while it has cost less than this many seconds.
@@ -99,7 +99,7 @@ pub trait CompileMetric: Sized {
     }
 
     /// Has the last word on an answer, whatever its verdict. These are the outermost ends.
-    async fn conclude(_ends: &CompileEnds<'_, Self>, answer: Answer) -> Answer {
+    async fn conclude(_ends: &CompileEnds<'_, Self>, answer: Answered) -> Answered {
         answer
     }
 }

@@ -282,7 +282,7 @@ impl Lab {
             Input::Budget(_) | Input::Tick => {}
             Input::Fault(why) => state.stop(Halt::Failed(why)),
             Input::Interrupted => state.stop(Halt::Interrupted),
-            Input::Warning(warning) => state.warn(Warning::Text(warning)),
+            Input::Warning(warning) => state.warn(warning),
         }
         state.cancel_forbidden();
     }

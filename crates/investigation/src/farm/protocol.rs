@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use perfsect_model::{
     Event,
-    finding::Cost,
+    finding::{Cost, Warning},
     spec::Spec,
     task::{Completion, Job},
 };
@@ -25,8 +25,7 @@ pub enum Input {
     /// On a task that was cancelled.
     Spent(Cost),
     Capacity(Capacity),
-    /// As the coordinator worded it.
-    Warning(String),
+    Warning(Warning),
     /// A new limit for the time since the start.
     Budget(Duration),
     /// What its levels had proven before its journal was set aside. These come first of all.

@@ -21,7 +21,7 @@ use perfsect_model::{
     spec::{Bisect, Metric, Spec},
     task::{Breakage, Layout, Program},
 };
-use perfsect_search::{Answer as Decided, Comparison, Layouts, Noise};
+use perfsect_search::{Answer, Comparison, Layouts, Noise};
 
 use crate::{
     farm::{
@@ -33,7 +33,7 @@ use crate::{
     },
     levels::Levels,
     program::{bench::Bench, object::DifferingObjects},
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 /// The ends, the search and both confirmations each take about a comparison's pairs.
@@ -132,7 +132,7 @@ impl<'a> Levels for ProgramEnds<'a> {
         self.bench.linker.link(&Variant::end(side), layout).await
     }
 
-    async fn compare(&mut self) -> Result<(Answer, Option<Slowdown>), Stop> {
+    async fn compare(&mut self) -> Result<(Answered, Option<Slowdown>), Stop> {
         let (compared, is_only_layout) = compare_ends(&mut self.bench, &self.names).await?;
         self.is_only_layout = is_only_layout;
         let mut answer = compared.judge(&self.bench.timing, &self.names)?;
@@ -209,7 +209,7 @@ async fn compare_ends(
     let afresh = || Comparing::of_ends(timing.settings(*layouts, Stake::Claim), names);
     let mut ends = afresh();
     let in_doubt = |ends: &Comparison, seen: &Seen| {
-        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Decided::Worse
+        varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
     };
     ends.run_until(timing, &build, in_doubt).await;
     // One stall, or one layout that breaks, says nothing about the others.
@@ -224,7 +224,7 @@ async fn compare_ends(
     ends.seen.check_failures(names)?;
 
     let mut only_layout = false;
-    if varied && ends.answer() != Decided::Worse {
+    if varied && ends.answer() != Answer::Worse {
         let breakage = ends.seen.breakage.clone().filter(|_| ends.is_broken());
         let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
         if breakage.is_none() {

@@ -15,10 +15,10 @@ use crate::{
     history,
     levels::Levels,
     program,
-    shared::{answer::Answer, findings},
+    shared::{answer::Answered, findings},
 };
 
-pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answer, Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answered, Stop> {
     let metric = &spec.benchmark.metric;
     let spec = &Spec { min_effect: metric.min_effect(spec.min_effect), ..spec.clone() };
     let (settings, between) = history::outset(lab, spec, bisect).await?;
@@ -40,14 +40,14 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answer, Stop
                 lab.warn(Warning::IdenticalCode);
                 let effect = Some(Effect { ratio: 1.0, low: 1.0, high: 1.0 });
                 let same = ComparedEnds { effect, ..ComparedEnds::default() };
-                return Ok(Answer::no_change(same, ends.timing().doubt.clone()));
+                return Ok(Answered::no_change(same, ends.timing().doubt.clone()));
             }
             answer(ends, bisect).await
         }
     }
 }
 
-async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answer, Stop> {
+async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answered, Stop> {
     if let Some(extent) = bisect.gauge {
         return gauge(&ends, extent).await;
     }
@@ -72,7 +72,7 @@ async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answer, Stop> 
 ///
 /// The build's own layout gets no look of its own here: over many commits, luck of layout would
 /// raise one alarm after another.
-async fn gauge(ends: &impl Levels, extent: Gauge) -> Result<Answer, Stop> {
+async fn gauge(ends: &impl Levels, extent: Gauge) -> Result<Answered, Stop> {
     let (timing, build) = (ends.timing(), async |side, layout| ends.end(side, layout).await);
     let mut comparing =
         Comparing::of_ends(timing.settings(ends.layouts(), Stake::Claim), ends.names());

@@ -10,10 +10,10 @@ use crate::{
         lab::Lab,
         timing::{Comparing, Runnable, Stake, Timing},
     },
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
-pub async fn run(lab: &Lab, spec: &Spec, commands: &Sides<String>) -> Result<Answer, Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, commands: &Sides<String>) -> Result<Answered, Stop> {
     let names = commands.as_ref().map(|text| format!("`{}`", perfsect_model::relative(text)));
     let program = |side: Side, sized| Program {
         tree: spec.source.tree,

@@ -15,7 +15,7 @@ use perfsect_model::{
 
 use crate::{
     farm::{Stop, lab::Lab},
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 /// Answers a spec, and ends with its report or with why there is none.
@@ -31,12 +31,12 @@ pub async fn investigate(lab: Lab, id: String, spec: Spec) {
     let answer = match answer {
         Ok(answer) => answer,
         Err(Stop::Failed(why)) => return lab.finish(Event::Failed(why)),
-        Err(Stop::Halted) => Answer::inconclusive(lab.halt().map(Stopped::NothingMeasured)),
+        Err(Stop::Halted) => Answered::inconclusive(lab.halt().map(Stopped::NothingMeasured)),
     };
     if let (Verdict::Inconclusive, Some(Halt::Failed(why))) = (answer.verdict, lab.halt()) {
         return lab.finish(Event::Failed(why));
     }
-    let Answer { verdict, ends, findings, unexplained, appendix } = answer;
+    let Answered { verdict, ends, findings, unexplained, appendix } = answer;
     let mut report = Report {
         id,
         asked: asked(&spec),

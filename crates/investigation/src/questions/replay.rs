@@ -15,7 +15,7 @@ use perfsect_model::{
     spec::{Question, Spec},
     task::Layout,
 };
-use perfsect_search::{Answer as Decided, Layouts, Noise, Settings};
+use perfsect_search::{Answer, Layouts, Noise, Settings};
 
 use crate::{
     farm::{
@@ -25,7 +25,7 @@ use crate::{
         making::make,
         timing::{Comparing, Stake, Timing, VANISHED},
     },
-    shared::{answer::Answer, findings},
+    shared::{answer::Answered, findings},
 };
 
 /// Takes the experiments out of a report, and returns the spec that makes them again. Where a
@@ -52,7 +52,7 @@ fn count(culprits: &[Culprit]) -> usize {
     culprits.iter().map(|c| c.experiments.len() + count(&c.flags) + count(&c.culprits)).sum()
 }
 
-pub async fn run(lab: &Lab, spec: &Spec, past: &Report) -> Result<Answer, Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, past: &Report) -> Result<Answered, Stop> {
     let Some(ends) = &past.ends.experiment else {
         return Err(Stop::Failed("that investigation recorded no comparison to make again".into()));
     };
@@ -131,9 +131,9 @@ impl Reproving<'_> {
             let Comparing { comparison, seen } = self.compare(experiment, min_effect).await;
             match (comparison.answer(), comparison.interval().map(findings::effect), seen.breakage)
             {
-                (Decided::Worse, Some(effect), _) => Ok((effect, comparison.layout_range())),
-                (Decided::Broken(_), _, Some(breakage)) => Err(SeenInstead::Broken(breakage.what)),
-                (Decided::Same | Decided::Better, Some(Effect { ratio, .. }), _) => {
+                (Answer::Worse, Some(effect), _) => Ok((effect, comparison.layout_range())),
+                (Answer::Broken(_), _, Some(breakage)) => Err(SeenInstead::Broken(breakage.what)),
+                (Answer::Same | Answer::Better, Some(Effect { ratio, .. }), _) => {
                     Err(SeenInstead::Ratio { now: ratio, then: culprit.proof.ratios()[0] })
                 }
                 _ => Err(SeenInstead::Undecided),

@@ -3,7 +3,7 @@
 use perfsect_model::finding::{Appendix, ComparedEnds, Doubt, Findings, Stopped, Verdict};
 
 /// The part of a report that depends on what was measured. The fields are described there.
-pub struct Answer {
+pub struct Answered {
     pub verdict: Verdict,
     pub ends: ComparedEnds,
     pub findings: Findings,
@@ -11,7 +11,7 @@ pub struct Answer {
     pub appendix: Option<Appendix>,
 }
 
-impl Answer {
+impl Answered {
     pub fn inconclusive(stopped: Option<Stopped>) -> Self {
         Self {
             verdict: Verdict::Inconclusive,

@@ -163,7 +163,19 @@ pub enum Warning {
     SamplingForbidden,
     HotCodeNotSampled(NoReply),
 
-    // As the client, the coordinator, a worker or an earlier release worded it.
+    // From the coordinator. `damage` is None where another release began the journal.
+    WaitedForWorker(String),
+    WaitedForCores {
+        worker: String,
+    },
+    TaskSetAside(String),
+    JournalSetAside {
+        damage: Option<String>,
+        results: usize,
+        keeps_levels: bool,
+    },
+
+    // As the client, a worker or an earlier release worded it.
     #[serde(untagged)]
     Text(String),
 }

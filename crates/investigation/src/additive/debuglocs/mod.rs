@@ -27,7 +27,7 @@ use survey::File;
 use crate::{
     additive::{CompileEnds, CompileMetric, FilePair, MAX_NAMED},
     farm::lab::{Done, Lab, Trouble, on_both},
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 pub struct Debuglocs;
@@ -138,7 +138,7 @@ impl CompileMetric for Debuglocs {
         }
     }
 
-    async fn conclude(ends: &CompileEnds<'_, Self>, mut answer: Answer) -> Answer {
+    async fn conclude(ends: &CompileEnds<'_, Self>, mut answer: Answered) -> Answered {
         let lab = ends.timing.lab;
         let Ok(files) = on_both(async |side| checked_files(ends, side).await).await else {
             return answer;
@@ -158,7 +158,7 @@ impl CompileMetric for Debuglocs {
         if answer.verdict == Verdict::NoChange && !survey.fixed.is_empty() {
             answer.verdict = Verdict::Improved;
         }
-        Answer { appendix: Some(Appendix::Losses(Box::new(survey))), ..answer }
+        Answered { appendix: Some(Appendix::Losses(Box::new(survey))), ..answer }
     }
 }
 

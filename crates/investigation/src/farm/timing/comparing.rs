@@ -5,12 +5,12 @@ use perfsect_model::{
     finding::{ComparedEnds, Proof, Verdict},
     task::{Breakage, Layout},
 };
-use perfsect_search::{Answer as Decided, Comparison, Interval, Layouts, Settings, Subset};
+use perfsect_search::{Answer, Comparison, Interval, Layouts, Settings, Subset};
 
 use super::{Measurable, Seen, Stake, Timing, warn_of_chance};
 use crate::{
     farm::{Stop, advice, lab::Trouble, trace},
-    shared::{answer::Answer, findings},
+    shared::{answer::Answered, findings},
 };
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
@@ -86,12 +86,12 @@ impl Comparing {
         timing.drive(&mut self.comparison, &mut self.seen, &build, enough).await;
     }
 
-    pub fn answer(&self) -> Decided {
+    pub fn answer(&self) -> Answer {
         self.comparison.answer()
     }
 
     pub fn is_broken(&self) -> bool {
-        matches!(self.answer(), Decided::Broken(_))
+        matches!(self.answer(), Answer::Broken(_))
     }
 
     /// For a block that broke, where others did not.
@@ -103,13 +103,13 @@ impl Comparing {
 
     /// None unless the bad side is proven worse.
     pub fn slowdown(&self) -> Option<Slowdown> {
-        let interval = self.comparison.interval().filter(|_| self.answer() == Decided::Worse)?;
+        let interval = self.comparison.interval().filter(|_| self.answer() == Answer::Worse)?;
         Some(Slowdown { interval, layout_range: self.comparison.layout_range() })
     }
 
     /// The answer that a comparison of the ends gives by itself. If the bad end is worse, that is
     /// inconclusive, and all of the slowdown is unexplained.
-    pub fn judge(&self, timing: &Timing, names: &Sides<String>) -> Result<Answer, Stop> {
+    pub fn judge(&self, timing: &Timing, names: &Sides<String>) -> Result<Answered, Stop> {
         let Self { comparison, seen } = self;
         let ends = ComparedEnds {
             effect: comparison.interval().map(findings::effect),
@@ -122,17 +122,17 @@ impl Comparing {
         if !self.is_broken() {
             self.warn_of_breakage(timing, names);
         }
-        let open = Answer::inconclusive(None);
+        let open = Answered::inconclusive(None);
         Ok(match (comparison.answer(), seen.breakage.clone()) {
-            (Decided::Broken(_), Some(breakage)) => {
+            (Answer::Broken(_), Some(breakage)) => {
                 let name = &names[breakage.side.unwrap_or(Side::Good)];
                 return Err(advice::explain(name, Trouble::Broken(breakage)));
             }
-            (Decided::Worse, _) => Answer { ends, unexplained: 1.0, ..open },
-            (Decided::Better, _) => Answer { ends, verdict: Verdict::Improved, ..open },
-            (Decided::Same, _) => Answer::no_change(ends, timing.doubt.clone()),
-            (Decided::Undecided | Decided::Broken(_), _) => {
-                Answer { ends, ..Answer::inconclusive(timing.why_halted()) }
+            (Answer::Worse, _) => Answered { ends, unexplained: 1.0, ..open },
+            (Answer::Better, _) => Answered { ends, verdict: Verdict::Improved, ..open },
+            (Answer::Same, _) => Answered::no_change(ends, timing.doubt.clone()),
+            (Answer::Undecided | Answer::Broken(_), _) => {
+                Answered { ends, ..Answered::inconclusive(timing.why_halted()) }
             }
         })
     }
@@ -156,8 +156,8 @@ impl Timing<'_> {
         comparing.run_until(self, build, |c, seen| is_gone(c) || seen.blocks >= patience).await;
         match (comparing.slowdown(), comparing.answer(), comparing.seen.breakage) {
             (Some(slowdown), ..) => Compared::Worse(slowdown),
-            (_, Decided::Broken(_), Some(breakage)) => Compared::Broken(breakage),
-            (_, Decided::Same | Decided::Better, _) => Compared::NotWorse,
+            (_, Answer::Broken(_), Some(breakage)) => Compared::Broken(breakage),
+            (_, Answer::Same | Answer::Better, _) => Compared::NotWorse,
             _ if is_gone(&comparing.comparison) => Compared::NotWorse,
             _ if self.lab.halt().is_none() => Compared::Unsettled,
             _ => Compared::Halted,

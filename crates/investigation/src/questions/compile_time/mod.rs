@@ -21,7 +21,7 @@ use crate::{
         Stop, advice,
         lab::{Lab, Trouble, on_both},
     },
-    shared::answer::Answer,
+    shared::answer::Answered,
 };
 
 /// Without `--timeout`, no size is tried that would take longer than this.
@@ -47,7 +47,7 @@ struct Studio<'a> {
     inquiry: &'a Inquiry,
 }
 
-pub async fn run(lab: &Lab, spec: &Spec, inquiry: &Inquiry) -> Result<Answer, Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, inquiry: &Inquiry) -> Result<Answered, Stop> {
     let studio = Studio { lab, spec, inquiry };
     lab.enter(Level::Pass);
     let own = studio.adopt().await.map_err(failure)?;
@@ -112,7 +112,7 @@ pub async fn run(lab: &Lab, spec: &Spec, inquiry: &Inquiry) -> Result<Answer, St
         }
     }
     let appendix = Some(Appendix::Study(Box::new(study)));
-    Ok(Answer { verdict, appendix, ..Answer::inconclusive(stopped) })
+    Ok(Answered { verdict, appendix, ..Answered::inconclusive(stopped) })
 }
 
 /// The sizes that were measured.

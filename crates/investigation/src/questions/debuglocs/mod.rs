@@ -24,13 +24,13 @@ use crate::{
         warn_of_unmade,
     },
     farm::{Stop, advice, lab::Lab},
-    shared::{answer::Answer, units},
+    shared::{answer::Answered, units},
 };
 
 /// A build of one file, to hear in a second about a compiler that would waste a whole build.
 const TRIAL: &str = "echo 'int trial;' > perfsect-trial.c && \"$CC\" -c perfsect-trial.c";
 
-pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit) -> Result<Answer, Stop> {
+pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit) -> Result<Answered, Stop> {
     let name = format!("the compiler ({})", audit.compiler);
     let broken = |trouble| advice::explain(&name, trouble);
     let (source, compiler) = (spec.source, for_checking(&audit.compiler));
@@ -77,7 +77,7 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit) -> Result<Answer, Stop> 
 
     let (verdict, stopped) = (verdict(&survey), why_incomplete(&survey));
     let appendix = Some(Appendix::Losses(Box::new(survey)));
-    Ok(Answer { verdict, appendix, ..Answer::inconclusive(stopped) })
+    Ok(Answered { verdict, appendix, ..Answered::inconclusive(stopped) })
 }
 
 async fn try_out(lab: &Lab, capture: &Capture, name: &str) -> Result<(), Stop> {
