@@ -3,6 +3,7 @@
 use std::{collections::HashSet, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use perfsect_families::DriverName;
 use perfsect_model::{
     Digest, ROOT,
     spec::{Driver, ListedCompile},
@@ -15,8 +16,9 @@ use crate::{snapshot::TreeOrigin, text_file, words};
 /// About 100,000 entries with long commands.
 const MAX_BYTES: u64 = 128 << 20;
 
-/// Entries that call these run as they are, on both sides.
-const OTHER_LANGUAGES: [&str; 7] = ["as", "nasm", "yasm", "nvcc", "gfortran", "flang", "rustc"];
+/// Entries that call these run as they are, as do those for any language but C and C++. If that is
+/// the side's own, the build's tracer then puts the side's compiler in.
+const OTHER_LANGUAGES: [&str; 6] = ["as", "nasm", "yasm", "nvcc", "gfortran", "flang"];
 
 /// A command with one of these words is a script, whose first word need not be a compiler.
 const OPERATORS: [&str; 6] = ["&&", "||", ";", "|", "<", ">"];
@@ -79,10 +81,12 @@ fn listed(entry: DatabaseEntry, beside: &Path, origin: &TreeOrigin) -> Result<Li
     let is_compiler = name.contains("cc")
         || name.contains("clang")
         || arguments.iter().any(|word| word == "-c" || word.starts_with('@'));
-    let driver = match name.split(['-', '.']).any(|part| OTHER_LANGUAGES.contains(&part)) {
+    let is_other = name.split(['-', '.']).any(|part| OTHER_LANGUAGES.contains(&part))
+        || DriverName::parse(name).is_some_and(|name| !name.language.is_c_or_cxx());
+    let driver = match is_other {
         true => Driver::Host(origin.relocate(driver)),
         false if name.contains("++") => Driver::Cxx,
-        false if is_compiler => Driver::C,
+        false if is_compiler => Driver::Main,
         false => bail!("`{driver}` is no compiler; {ONLY_COMPILES}"),
     };
     Ok(ListedCompile { directory, driver, arguments })
@@ -140,7 +144,7 @@ mod tests {
     #[test]
     fn the_compiles_are_the_same_however_the_file_is_saved() {
         let expected: [&[&str]; 3] = [
-            &["./out", "C", "-DNAME=\"é\"", "-c", "./a b.c"],
+            &["./out", "Main", "-DNAME=\"é\"", "-c", "./a b.c"],
             &[".", "Cxx", "-c", "b.cc"],
             &[".", "Host(\"nasm\")", "c.asm"],
         ];

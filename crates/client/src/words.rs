@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use perfsect_model::spec::Compiler;
+use perfsect_model::{options::TAKE_A_DIRECTORY, spec::Compiler};
 use perfsect_toolchain::observe::compilers::is_launcher;
 
 use crate::snapshot::{self, TreeOrigin};
@@ -66,9 +66,6 @@ pub fn relocated(words: &[String], origin: &TreeOrigin) -> Vec<String> {
         .map(|(word, before)| origin.relocate(&anchored(word, before, origin)))
         .collect()
 }
-
-/// The options whose value, in the same word or the next, is a directory.
-const TAKE_A_DIRECTORY: [&str; 6] = ["-I", "-L", "-B", "-isystem", "-iquote", "-idirafter"];
 
 /// A word with the relative path in it made absolute, as in `./cc`, `-Idir` or `-fplugin=p.so`.
 fn anchored(word: &str, before: &str, origin: &TreeOrigin) -> String {

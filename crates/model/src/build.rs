@@ -2,15 +2,21 @@
 //!
 //! Paths are from the sandbox's root. Recipes are blobs that only workers read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
+use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, inputs::Source};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
-    pub family: Family,
+    pub family: FamilyName,
+    #[serde(default)]
+    pub conventions: Box<Conventions>,
     /// The [`crate::Tree`] as the build left it.
     pub tree: Digest,
     /// The fingerprint of every file outside the tree that a compile or link read.
@@ -52,12 +58,51 @@ pub struct Unbuilt {
     pub text: Digest,
 }
 
+/// Names a family of compilers, such as `gcc`. It only tells whether two compilers are of one
+/// family. What a family can do is in [`Conventions`] and [`Support`](crate::pass::Support).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Family {
-    Gcc,
-    Clang,
-    Rust,
+pub struct FamilyName(ArrayString<15>);
+
+impl FamilyName {
+    pub fn new(name: &str) -> Self {
+        Self(ArrayString::from(name).expect("a family's name has at most 15 bytes"))
+    }
+}
+
+impl fmt::Display for FamilyName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What the levels must know of a build's compiler to make variants with it. Its family supplies
+/// this, and the default is a C compiler's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conventions {
+    /// Followed by a number, it sets the optimisation level.
+    pub level_option: String,
+    /// They make an object whose functions can be mixed with another's, and may change its code.
+    pub mixing_flags: Vec<String>,
+    /// They give the optimised LLVM IR in place of the object, which lets more static functions move
+    /// on their own. Empty if the compiler has no such flags.
+    pub ir_flags: Vec<String>,
+    /// It takes `-fno-inline`.
+    pub can_disable_inlining: bool,
+    /// A unit is a whole crate. It may be optimised in several codegen units, and its objects can be
+    /// swapped only in a link.
+    pub compiles_crates: bool,
+}
+
+impl Default for Conventions {
+    fn default() -> Self {
+        Self {
+            level_option: "-O".into(),
+            mixing_flags: vec!["-ffunction-sections".into(), "-fdata-sections".into()],
+            ir_flags: Vec::new(),
+            can_disable_inlining: true,
+            compiles_crates: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,6 +11,9 @@ const TAKE_A_VALUE: &str = "-o -x -I -D -U -L -l -A -B -F -T -Z -e -u -z -MF -MJ
     --diagnostic-width --edition --emit --error-format --extern --forbid --force-warn --json \
     --out-dir --print --remap-path-prefix --target --warn";
 
+/// Options whose value, in the same word or the next, is a directory.
+pub const TAKE_A_DIRECTORY: [&str; 6] = ["-I", "-L", "-B", "-isystem", "-iquote", "-idirafter"];
+
 /// Options that only say how the list of a compile's dependencies is written, by their start.
 const DEPENDENCY_OPTIONS: [&str; 4] =
     ["-M", "-fdeps-", "--write-dependencies", "--write-user-dependencies"];

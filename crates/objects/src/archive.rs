@@ -5,7 +5,7 @@ use std::io::{self, Cursor};
 use ar_archive_writer::{ArchiveKind, NewArchiveMember, ObjectReader, write_archive_to_stream};
 use object::read::archive::ArchiveFile;
 
-use crate::elf::{Object, Place};
+use crate::elf::{ElfObject, SymbolPlace};
 use crate::{Error, Kind, kind};
 
 /// One file in an archive.
@@ -18,7 +18,7 @@ pub struct Member {
 
 /// The members of an archive in order, without its index. Names may repeat.
 pub fn archive_members(archive: &[u8]) -> Result<Vec<Member>, Error> {
-    let owned = |(name, bytes): Entry| {
+    let owned = |(name, bytes): ArchiveEntry| {
         let name = String::from_utf8(name.to_vec())
             .map_err(|_| Error::unsupported("an archive member's name is not UTF-8"))?;
         Ok(Member { name, bytes: bytes.map(<[u8]>::to_vec) })
@@ -33,9 +33,9 @@ pub(crate) fn embedded_members(archive: &[u8]) -> Result<Vec<&[u8]>, Error> {
     entries.into_iter().map(|(_, bytes)| bytes.ok_or_else(thin)).collect()
 }
 
-type Entry<'a> = (&'a [u8], Option<&'a [u8]>);
+type ArchiveEntry<'a> = (&'a [u8], Option<&'a [u8]>);
 
-fn entries(archive: &[u8]) -> object::Result<Vec<Entry<'_>>> {
+fn entries(archive: &[u8]) -> object::Result<Vec<ArchiveEntry<'_>>> {
     ArchiveFile::parse(archive)?
         .members()
         .map(|member| {
@@ -76,9 +76,9 @@ fn index_member(member: &[u8], add: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> 
     if kind(member) != Some(Kind::Relocatable) {
         return Ok(kind(member) == Some(Kind::Bitcode));
     }
-    let object = Object::parse(member).map_err(io::Error::other)?;
+    let object = ElfObject::parse(member).map_err(io::Error::other)?;
     for symbol in &object.symbols {
-        if !symbol.is_local() && symbol.place != Place::Undefined {
+        if !symbol.is_local() && symbol.place != SymbolPlace::Undefined {
             add(&symbol.name)?;
         }
     }

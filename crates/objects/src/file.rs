@@ -1,51 +1,15 @@
-//! Facts about a whole file: what it is, and how much of it gets loaded.
+//! Facts about a whole file: how much of it gets loaded, and whether it holds GCC's intermediate code.
 
 use object::read::elf::{FileHeader, SectionHeader};
-use object::{Endianness, archive, elf};
+use object::{Endianness, elf};
 
 use crate::Error;
 use crate::archive::embedded_members;
-use crate::elf::{Object, is_elf64};
+use crate::elf::{ElfObject, is_elf64};
+use crate::kind::{Kind, kind};
 
 /// The prefix of the sections in which GCC keeps its intermediate code.
 pub(crate) const GIMPLE_PREFIX: &[u8] = b".gnu.lto_";
-
-/// What a linker would take a file for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Relocatable,
-    /// An executable or a shared library.
-    Linked,
-    /// A static library, thin or not.
-    Archive,
-    /// LLVM bitcode, as `-flto` writes.
-    Bitcode,
-}
-
-/// Recognises a file from its first 64 bytes.
-pub fn kind(head: &[u8]) -> Option<Kind> {
-    if head.starts_with(&archive::MAGIC) || head.starts_with(&archive::THIN_MAGIC) {
-        return Some(Kind::Archive);
-    }
-    // Bare, or in the wrapper that some targets put around it.
-    if head.starts_with(b"BC\xc0\xde") || head.starts_with(b"\xde\xc0\x17\x0b") {
-        return Some(Kind::Bitcode);
-    }
-    if !head.starts_with(&elf::ELFMAG) {
-        return None;
-    }
-    let file_type = *head.get(16..)?.first_chunk()?;
-    let file_type = match elf::DataEncoding(head[5]) {
-        elf::ELFDATA2LSB => u16::from_le_bytes(file_type),
-        elf::ELFDATA2MSB => u16::from_be_bytes(file_type),
-        _ => return None,
-    };
-    match elf::FileType(file_type) {
-        elf::ET_REL => Some(Kind::Relocatable),
-        elf::ET_EXEC | elf::ET_DYN => Some(Kind::Linked),
-        _ => None,
-    }
-}
 
 /// The bytes of allocated, file-backed sections: text plus data, as `size` counts them.
 /// For an archive, the sum over its members.
@@ -84,9 +48,9 @@ fn elf_size(file: &[u8]) -> Result<u64, Error> {
 
 /// Whether the object holds GIMPLE that the link will compile, with or without machine code beside it.
 pub fn is_gcc_lto(object: &[u8]) -> bool {
-    Object::parse(object).is_ok_and(|object| holds_gimple(&object))
+    ElfObject::parse(object).is_ok_and(|object| holds_gimple(&object))
 }
 
-pub(crate) fn holds_gimple(object: &Object) -> bool {
+pub(crate) fn holds_gimple(object: &ElfObject) -> bool {
     object.sections.iter().any(|section| section.name.starts_with(GIMPLE_PREFIX))
 }

@@ -10,9 +10,9 @@ use std::collections::HashMap;
 use object::elf;
 
 use crate::elf::Relocation;
-use crate::graph::{Graph, Reference, Role};
-use crate::hash::{Digest, Fields};
-use crate::machine::Instruction;
+use crate::graph::{SectionGraph, SectionReference, SectionRole};
+use crate::hash::{ContentHash, Fields};
+use crate::machine::DecodedInstruction;
 use crate::names::{stem, unpromoted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,26 +23,26 @@ pub(crate) enum Padding {
 }
 
 /// For a reference that crosses the boundary, the definition that it names.
-pub(crate) type Boundary<'a> = Box<dyn Fn(Reference) -> Option<usize> + 'a>;
+pub(crate) type Boundary<'a> = Box<dyn Fn(SectionReference) -> Option<usize> + 'a>;
 
 pub(crate) struct Fingerprints<'a> {
-    graph: &'a Graph,
+    graph: &'a SectionGraph,
     boundary: Boundary<'a>,
     padding: Padding,
     sections: Vec<OnceCell<Print>>,
-    instructions: Vec<OnceCell<Vec<Instruction>>>,
+    instructions: Vec<OnceCell<Vec<DecodedInstruction>>>,
     /// For each section, the offsets in it that code refers to, in order.
     table_starts: OnceCell<Vec<Vec<u64>>>,
 }
 
 /// One section's own hash, in which each section that it leads to is a position in `targets`.
 struct Print {
-    digest: Digest,
+    digest: ContentHash,
     targets: Vec<usize>,
 }
 
 pub(crate) struct Walk {
-    pub digest: Digest,
+    pub digest: ContentHash,
     /// The roots, then every section that was reached, whether or not it was entered.
     pub sections: Vec<usize>,
 }
@@ -71,7 +71,7 @@ impl Numbering {
 }
 
 impl<'a> Fingerprints<'a> {
-    pub fn new(graph: &'a Graph, padding: Padding, boundary: Boundary<'a>) -> Self {
+    pub fn new(graph: &'a SectionGraph, padding: Padding, boundary: Boundary<'a>) -> Self {
         Self {
             graph,
             boundary,
@@ -139,12 +139,17 @@ impl<'a> Fingerprints<'a> {
         Print { digest: fields.finish(), targets: targets.order }
     }
 
-    fn add_target(&self, reference: Reference, targets: &mut Numbering, fields: &mut Fields) {
+    fn add_target(
+        &self,
+        reference: SectionReference,
+        targets: &mut Numbering,
+        fields: &mut Fields,
+    ) {
         let (graph, relocation) = (self.graph, reference.relocation);
         let Some(section) = graph.target(reference) else {
             return self.add_name(relocation.symbol, relocation, fields);
         };
-        if graph.roles[section] == Role::Pool {
+        if graph.roles[section] == SectionRole::Pool {
             return self.add_pooled_value(section, relocation, fields);
         }
         if let Some(definition) = (self.boundary)(reference) {
@@ -183,10 +188,10 @@ impl<'a> Fingerprints<'a> {
     }
 
     /// The offset in code that a reference means.
-    fn label(&self, reference: Reference) -> u64 {
-        let Reference { from, relocation } = reference;
+    fn label(&self, reference: SectionReference) -> u64 {
+        let SectionReference { from, relocation } = reference;
         let offset = self.graph.target_offset(reference);
-        if self.graph.roles[from] == Role::Code
+        if self.graph.roles[from] == SectionRole::Code
             || !self.graph.machine.relative.contains(&relocation.kind)
         {
             return offset;
@@ -198,21 +203,21 @@ impl<'a> Fingerprints<'a> {
     }
 
     /// A section's instructions, if it is hashed as those and not as bytes.
-    fn instructions(&self, section: usize) -> Option<&[Instruction]> {
+    fn instructions(&self, section: usize) -> Option<&[DecodedInstruction]> {
         let decode = || (self.graph.machine.decode)(&self.graph.section(section).data);
-        (self.padding == Padding::Ignored && self.graph.roles[section] == Role::Code)
+        (self.padding == Padding::Ignored && self.graph.roles[section] == SectionRole::Code)
             .then(|| self.instructions[section].get_or_init(decode).as_slice())
     }
 }
 
 /// How many instructions lie before an offset.
-fn ordinal(instructions: &[Instruction], offset: u64) -> u64 {
+fn ordinal(instructions: &[DecodedInstruction], offset: u64) -> u64 {
     instructions.partition_point(|instruction| instruction.start < offset) as u64
 }
 
-fn table_starts(graph: &Graph) -> Vec<Vec<u64>> {
+fn table_starts(graph: &SectionGraph) -> Vec<Vec<u64>> {
     let mut starts = vec![Vec::new(); graph.len()];
-    let code = graph.nodes().filter(|&section| graph.roles[section] == Role::Code);
+    let code = graph.nodes().filter(|&section| graph.roles[section] == SectionRole::Code);
     for reference in code.flat_map(|section| graph.relocations(section)) {
         if let Some(target) = graph.target(reference) {
             starts[target].push(graph.target_offset(reference));

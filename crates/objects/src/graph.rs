@@ -6,13 +6,13 @@
 use object::elf;
 
 use crate::Error;
-use crate::elf::{Object, Relocation, Section, Symbol};
+use crate::elf::{ElfObject, ElfSection, Relocation, Symbol};
 use crate::file::holds_gimple;
 use crate::machine::Machine;
-use crate::unwind::{self, Frame};
+use crate::unwind::{self, UnwindFrame};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum SectionRole {
     Code,
     Constant,
     Variable,
@@ -22,25 +22,25 @@ pub(crate) enum Role {
     Metadata,
 }
 
-pub(crate) struct Graph {
+pub(crate) struct SectionGraph {
     /// Relocations are sorted by offset.
-    pub object: Object<'static>,
+    pub object: ElfObject<'static>,
     pub machine: &'static Machine,
-    pub roles: Vec<Role>,
+    pub roles: Vec<SectionRole>,
     /// The functions or variables in each section, by offset and then by name. No mere labels.
     pub definitions: Vec<Vec<usize>>,
-    pub frames: Vec<Vec<Frame>>,
+    pub frames: Vec<Vec<UnwindFrame>>,
 }
 
 /// A relocation, with the section that holds it.
 #[derive(Clone, Copy)]
-pub(crate) struct Reference<'a> {
+pub(crate) struct SectionReference<'a> {
     pub from: usize,
     pub relocation: &'a Relocation,
 }
 
-impl Role {
-    fn of(section: &Section) -> Self {
+impl SectionRole {
+    fn of(section: &ElfSection) -> Self {
         let is_relro = section.is_in(".data.rel.ro") || section.is_in(".ldata.rel.ro");
         if !section.is_loaded() || section.is_in(".eh_frame") || section.is_in(".sframe") {
             Self::Metadata
@@ -63,9 +63,9 @@ impl Role {
     }
 }
 
-impl Graph {
+impl SectionGraph {
     pub fn new(file: &[u8]) -> Result<Self, Error> {
-        let mut object = Object::parse(file)?;
+        let mut object = ElfObject::parse(file)?;
         let machine = Machine::of(&object).ok_or_else(|| {
             Error::unsupported("functions can be told apart only in 64-bit x86 and Arm objects")
         })?;
@@ -80,7 +80,7 @@ impl Graph {
                 (section.data, section.size, section.relocations) = Default::default();
             }
         }
-        let roles: Vec<_> = object.sections.iter().map(Role::of).collect();
+        let roles: Vec<_> = object.sections.iter().map(SectionRole::of).collect();
         let mut graph = Self {
             machine,
             definitions: definitions(&object, &roles),
@@ -112,8 +112,8 @@ impl Graph {
         }
         for (section, role) in self.roles.iter_mut().enumerate() {
             let is_stub = by_tables[section] && !by_others[section];
-            if *role == Role::Variable && is_stub && self.definitions[section].is_empty() {
-                *role = Role::Constant;
+            if *role == SectionRole::Variable && is_stub && self.definitions[section].is_empty() {
+                *role = SectionRole::Constant;
             }
         }
     }
@@ -124,10 +124,10 @@ impl Graph {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = usize> {
-        (0..self.len()).filter(|&section| self.roles[section] != Role::Metadata)
+        (0..self.len()).filter(|&section| self.roles[section] != SectionRole::Metadata)
     }
 
-    pub fn section(&self, index: usize) -> &Section<'static> {
+    pub fn section(&self, index: usize) -> &ElfSection<'static> {
         &self.object.sections[index]
     }
 
@@ -153,36 +153,39 @@ impl Graph {
         self.definitions_at(section, self.symbol(last).value).first().copied()
     }
 
-    pub fn relocations(&self, from: usize) -> impl Iterator<Item = Reference<'_>> {
-        self.section(from).relocations.iter().map(move |relocation| Reference { from, relocation })
+    pub fn relocations(&self, from: usize) -> impl Iterator<Item = SectionReference<'_>> {
+        self.section(from)
+            .relocations
+            .iter()
+            .map(move |relocation| SectionReference { from, relocation })
     }
 
     /// A section's own relocations, and those with which its frames name exception tables and
     /// personality routines.
-    pub fn references(&self, section: usize) -> impl Iterator<Item = Reference<'_>> {
-        let of_frames = self.frames[section].iter().flat_map(|Frame { own, common }| {
+    pub fn references(&self, section: usize) -> impl Iterator<Item = SectionReference<'_>> {
+        let of_frames = self.frames[section].iter().flat_map(|UnwindFrame { own, common }| {
             let relocations = own.relocations(&self.object)[1..].iter();
             (relocations.chain(common.relocations(&self.object)))
-                .map(|relocation| Reference { from: own.table, relocation })
+                .map(|relocation| SectionReference { from: own.table, relocation })
         });
         self.relocations(section).chain(of_frames)
     }
 
     /// The section that a reference leads to; `None` if it leaves the object.
-    pub fn target(&self, reference: Reference) -> Option<usize> {
+    pub fn target(&self, reference: SectionReference) -> Option<usize> {
         self.symbol(reference.relocation.symbol).section()
     }
 
     /// Where in its target a reference points. Exact for code; for data it can fall a few bytes
     /// short, when an immediate operand follows the relocated field.
-    pub fn target_offset(&self, Reference { from, relocation }: Reference) -> u64 {
+    pub fn target_offset(&self, SectionReference { from, relocation }: SectionReference) -> u64 {
         let symbol = self.symbol(relocation.symbol);
         // Labels inside a function are reached through its section, never through its name.
         if matches!(symbol.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC) || !symbol.is_local() {
             return symbol.value;
         }
-        let is_biased =
-            self.roles[from] == Role::Code && self.machine.relative.contains(&relocation.kind);
+        let is_biased = self.roles[from] == SectionRole::Code
+            && self.machine.relative.contains(&relocation.kind);
         let bias = if is_biased { self.machine.relative_bias } else { 0 };
         symbol.value.wrapping_add_signed(relocation.addend).wrapping_add_signed(bias)
     }
@@ -193,13 +196,13 @@ impl Graph {
         relocation.addend.wrapping_add_unsigned(distance)
     }
 
-    pub fn is_branch(&self, Reference { from, relocation }: Reference) -> bool {
-        self.roles[from] == Role::Code
+    pub fn is_branch(&self, SectionReference { from, relocation }: SectionReference) -> bool {
+        self.roles[from] == SectionRole::Code
             && (self.machine.is_branch)(&self.section(from).data, relocation)
     }
 }
 
-fn definitions(object: &Object, roles: &[Role]) -> Vec<Vec<usize>> {
+fn definitions(object: &ElfObject, roles: &[SectionRole]) -> Vec<Vec<usize>> {
     let mut definitions = vec![Vec::new(); roles.len()];
     for (index, symbol) in object.symbols.iter().enumerate() {
         let is_label = symbol.is_local()
@@ -209,7 +212,7 @@ fn definitions(object: &Object, roles: &[Role]) -> Vec<Vec<usize>> {
                 || symbol.name.ends_with(b".localalias"));
         if let Some(section) = symbol.section()
             && !is_label
-            && !matches!(roles[section], Role::Pool | Role::Metadata)
+            && !matches!(roles[section], SectionRole::Pool | SectionRole::Metadata)
         {
             definitions[section].push(index);
         }

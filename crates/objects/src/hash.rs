@@ -1,6 +1,6 @@
 //! Hashing of structured values, such that different sequences of fields never run together.
 
-pub(crate) type Digest = [u8; 32];
+pub(crate) type ContentHash = [u8; 32];
 
 /// Collects fields and hashes them in one go: most are a few bytes, which BLAKE3 is slow to stream.
 #[derive(Default)]
@@ -19,12 +19,12 @@ impl Fields {
     }
 
     /// Adds digests whose order means nothing.
-    pub fn set(&mut self, mut digests: Vec<Digest>) -> &mut Self {
+    pub fn set(&mut self, mut digests: Vec<ContentHash>) -> &mut Self {
         digests.sort_unstable();
         self.bytes(digests.as_flattened())
     }
 
-    pub fn finish(&self) -> Digest {
+    pub fn finish(&self) -> ContentHash {
         blake3::hash(&self.0).into()
     }
 }

@@ -7,9 +7,9 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, elf};
 
 use crate::archive::embedded_members;
-use crate::elf::{Object, Place, Section, Symbol, is_elf64};
+use crate::elf::{ElfObject, ElfSection, Symbol, SymbolPlace, is_elf64};
 use crate::file::GIMPLE_PREFIX;
-use crate::hash::{Digest, Fields};
+use crate::hash::{ContentHash, Fields};
 use crate::names::unnumbered;
 use crate::{Error, Kind, kind};
 
@@ -37,14 +37,14 @@ pub fn code_identity(file: &[u8]) -> Result<[u8; 32], Error> {
     }
 }
 
-fn member_identity(file: &[u8]) -> Result<Digest, Error> {
+fn member_identity(file: &[u8]) -> Result<ContentHash, Error> {
     Ok(match kind(file) {
-        Some(Kind::Relocatable) => relocatable(&Object::parse(file)?),
+        Some(Kind::Relocatable) => relocatable(&ElfObject::parse(file)?),
         _ => blake3::hash(file).into(),
     })
 }
 
-fn linked<Elf: FileHeader>(file: &[u8]) -> Result<Digest, Error> {
+fn linked<Elf: FileHeader>(file: &[u8]) -> Result<ContentHash, Error> {
     let header = Elf::parse(file).map_err(Error::parsing)?;
     let endian = header.endian().map_err(Error::parsing)?;
     let segments = header.program_headers(endian, file).map_err(Error::parsing)?;
@@ -88,14 +88,14 @@ fn mask<Elf: FileHeader>(
 }
 
 /// Whether the link turns the section into part of the program.
-fn counts(section: &Section) -> bool {
+fn counts(section: &ElfSection) -> bool {
     section.is_loaded()
         || section.name.starts_with(GIMPLE_PREFIX)
         || section.is_in(".llvm.lto")
         || section.kind == elf::SHT_LLVM_DEPENDENT_LIBRARIES
 }
 
-fn relocatable(object: &Object) -> Digest {
+fn relocatable(object: &ElfObject) -> ContentHash {
     // Assemblers differ in which empty sections they write. One that nothing points into is not there.
     let mut is_target = vec![false; object.sections.len()];
     let relocations = object.sections.iter().filter(|s| counts(s)).flat_map(|s| &s.relocations);
@@ -122,7 +122,7 @@ fn relocatable(object: &Object) -> Digest {
     let visible = visible.map(|symbol| {
         let mut fields = Fields::default();
         fields.bytes(&symbol.name).number(symbol.bind.0).number(symbol.other.0);
-        if symbol.place != Place::Undefined {
+        if symbol.place != SymbolPlace::Undefined {
             fields.number(place_number(symbol, &ranks)).number(symbol.kind.0);
             fields.number(symbol.value).number(symbol.size);
         }
@@ -131,7 +131,11 @@ fn relocatable(object: &Object) -> Digest {
     fields.set(visible.collect()).finish()
 }
 
-fn section_identity(object: &Object, section: &Section, ranks: &[Option<u64>]) -> Digest {
+fn section_identity(
+    object: &ElfObject,
+    section: &ElfSection,
+    ranks: &[Option<u64>],
+) -> ContentHash {
     let mut fields = Fields::default();
     // The number after a constructor table's name is its priority; elsewhere it is a label's.
     fields.bytes(if section.is_constructor_table() {
@@ -158,8 +162,8 @@ fn section_identity(object: &Object, section: &Section, ranks: &[Option<u64>]) -
 
 fn place_number(symbol: &Symbol, ranks: &[Option<u64>]) -> u64 {
     match symbol.place {
-        Place::Section(section) => ranks[section].unwrap_or(u64::MAX),
-        Place::Special(index) => u64::MAX - u64::from(index.0),
-        Place::Undefined => u64::MAX,
+        SymbolPlace::Section(section) => ranks[section].unwrap_or(u64::MAX),
+        SymbolPlace::Special(index) => u64::MAX - u64::from(index.0),
+        SymbolPlace::Undefined => u64::MAX,
     }
 }

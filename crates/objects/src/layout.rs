@@ -7,7 +7,7 @@
 use object::elf;
 
 use crate::Error;
-use crate::elf::{Object, Section};
+use crate::elf::{ElfObject, ElfSection};
 use crate::hash::Fields;
 use crate::machine::Machine;
 use crate::names::stem;
@@ -23,7 +23,7 @@ const TEMPERATURES: [&[u8]; 5] = [b".startup", b".unlikely", b".hot", b".exit", 
 /// likely. An object that cannot be shifted safely (ELF32, implicit addends, an unknown machine)
 /// comes back unchanged.
 pub fn lay_out(object: &[u8], name: &str, seed: u64) -> Result<Vec<u8>, Error> {
-    let mut parsed = Object::parse(object)?;
+    let mut parsed = ElfObject::parse(object)?;
     let Some(machine) = Machine::of(&parsed) else {
         return Ok(object.to_vec());
     };
@@ -56,7 +56,7 @@ pub fn lay_out(object: &[u8], name: &str, seed: u64) -> Result<Vec<u8>, Error> {
 }
 
 /// How far to shift a section; `None` if it must stay as it is.
-fn padding(section: &Section, object_name: &str, seed: u64) -> Option<u64> {
+fn padding(section: &ElfSection, object_name: &str, seed: u64) -> Option<u64> {
     let is_special = [elf::SHF_MERGE, elf::SHF_TLS, elf::SHF_LINK_ORDER, elf::SHF_COMPRESSED]
         .into_iter()
         .any(|flag| section.has(flag));
@@ -96,7 +96,7 @@ fn function_name(section: &[u8]) -> &[u8] {
     stem(rest.strip_prefix(b".").unwrap_or(rest))
 }
 
-fn prepend(section: &mut Section, padding: u64, fill: u8) {
+fn prepend(section: &mut ElfSection, padding: u64, fill: u8) {
     section.align = section.align.max(CACHE_LINE);
     section.size += padding;
     if section.kind != elf::SHT_NOBITS {

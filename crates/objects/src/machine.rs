@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
 use object::elf::{self, RelocationType};
 
-use crate::elf::{Object, Relocation};
+use crate::elf::{ElfObject, Relocation};
 
 pub(crate) struct Machine {
     id: elf::Machine,
@@ -18,7 +18,7 @@ pub(crate) struct Machine {
     /// Whether a relocation in this code is a direct call or jump, which lets no address escape.
     pub is_branch: fn(code: &[u8], relocation: &Relocation) -> bool,
     /// The instructions of a section, without its no-ops.
-    pub decode: fn(code: &[u8]) -> Vec<Instruction>,
+    pub decode: fn(code: &[u8]) -> Vec<DecodedInstruction>,
 }
 
 const MACHINES: [Machine; 2] = [
@@ -47,7 +47,7 @@ const MACHINES: [Machine; 2] = [
 ];
 
 /// An instruction, in terms that inserting no-ops elsewhere does not change.
-pub(crate) struct Instruction {
+pub(crate) struct DecodedInstruction {
     pub start: u64,
     pub end: u64,
     /// The encoding without the distance to `target`.
@@ -58,7 +58,7 @@ pub(crate) struct Instruction {
 
 impl Machine {
     /// The object's machine, if objects like it can be rewritten.
-    pub fn of(object: &Object) -> Option<&'static Self> {
+    pub fn of(object: &ElfObject) -> Option<&'static Self> {
         // An implicit addend is encoded in an instruction. LLVM's call-graph profile is REL on
         // every machine, but its relocations only list symbols.
         let has_implicit_addends = (object.sections.iter())
@@ -81,7 +81,7 @@ fn is_x86_64_branch(code: &[u8], relocation: &Relocation) -> bool {
         && matches!(before, [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f])
 }
 
-fn decode_x86_64(code: &[u8]) -> Vec<Instruction> {
+fn decode_x86_64(code: &[u8]) -> Vec<DecodedInstruction> {
     /// The segment prefix with which assemblers lengthen an instruction in place of a no-op.
     const PADDING_PREFIX: u8 = 0x2e;
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
@@ -108,7 +108,7 @@ fn decode_x86_64(code: &[u8]) -> Vec<Instruction> {
             form.rotate_left(prefixes);
         }
         let (start, end) = (start as u64, decoder.position() as u64);
-        instructions.push(Instruction { start, end, form, target });
+        instructions.push(DecodedInstruction { start, end, form, target });
     }
     instructions
 }
@@ -121,7 +121,7 @@ fn is_aarch64_branch(_code: &[u8], relocation: &Relocation) -> bool {
     )
 }
 
-fn decode_aarch64(code: &[u8]) -> Vec<Instruction> {
+fn decode_aarch64(code: &[u8]) -> Vec<DecodedInstruction> {
     const NOP: u32 = 0xd503_201f;
     /// A mask and value that select instructions, and the bits that hold their distance in words.
     const RELATIVE: [(u32, u32, u32); 6] = [
@@ -140,7 +140,7 @@ fn decode_aarch64(code: &[u8]) -> Vec<Instruction> {
             word &= !field;
             start.wrapping_add_signed(4 * i64::from(at_top >> field.count_zeros()))
         });
-        Instruction { start, end: start + 4, form: u128::from(word).to_le_bytes(), target }
+        DecodedInstruction { start, end: start + 4, form: u128::from(word).to_le_bytes(), target }
     };
     words.zip((0..).step_by(4)).filter(|&(word, _)| word != NOP).map(instruction).collect()
 }

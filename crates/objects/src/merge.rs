@@ -8,7 +8,9 @@ use std::collections::{HashMap, HashSet};
 use object::elf;
 
 use crate::Error;
-use crate::elf::{Link, Object, Place, Relocation, Section, SectionGroup, Symbol};
+use crate::elf::{
+    ElfObject, ElfSection, Relocation, SectionGroup, SectionLink, Symbol, SymbolPlace,
+};
 use crate::names::unpromoted;
 
 /// Who may refer to a static that ThinLTO has exported as `name.llvm.HASH`.
@@ -24,14 +26,14 @@ pub fn merge(files: &[Vec<u8>], promoted: Promoted) -> Result<Vec<u8>, Error> {
     if let [only] = files {
         return Ok(only.clone());
     }
-    let parts = files.iter().map(|file| Object::parse(file)).collect::<Result<Vec<_>, _>>()?;
+    let parts = files.iter().map(|file| ElfObject::parse(file)).collect::<Result<Vec<_>, _>>()?;
     let header = parts.first().ok_or_else(|| Error::unsupported("there is no object"))?.header;
     if !header.is_64_bit_little_endian {
         return Err(Error::unsupported("only 64-bit little-endian objects can be joined"));
     }
     let (sections, symbols, groups) = (Vec::new(), vec![Symbol::default()], Vec::new());
     let mut merger = Merger {
-        object: Object { header, sections, symbols, groups },
+        object: ElfObject { header, sections, symbols, groups },
         tables: HashMap::new(),
         globals: HashMap::new(),
         signatures: HashSet::new(),
@@ -44,7 +46,7 @@ pub fn merge(files: &[Vec<u8>], promoted: Promoted) -> Result<Vec<u8>, Error> {
 }
 
 struct Merger<'a> {
-    object: Object<'a>,
+    object: ElfObject<'a>,
     /// The sections that an object has only one of, by name.
     tables: HashMap<Cow<'a, [u8]>, usize>,
     globals: HashMap<Cow<'a, [u8]>, usize>,
@@ -59,7 +61,7 @@ struct Placed {
 }
 
 impl<'a> Merger<'a> {
-    fn add(&mut self, part: Object<'a>) {
+    fn add(&mut self, part: ElfObject<'a>) {
         self.object.header.os_abi = self.object.header.os_abi.max(part.header.os_abi);
         let places = Vec::from_iter(part.sections.iter().map(|section| self.place(section)));
         let symbols = Vec::from_iter(part.symbols.iter().map(|s| self.symbol(s, &places)));
@@ -75,8 +77,9 @@ impl<'a> Merger<'a> {
             let Some(placed) = placed else { continue };
             let whole = &mut self.object.sections[placed.section];
             whole.group = section.group.and_then(|group| groups[group]);
-            if let Link::Section(other) = section.link {
-                whole.link = places[other].map_or(Link::None, |other| Link::Section(other.section));
+            if let SectionLink::Section(other) = section.link {
+                whole.link = places[other]
+                    .map_or(SectionLink::None, |other| SectionLink::Section(other.section));
             }
             whole.relocations.extend(section.relocations.iter().map(|relocation| {
                 let target = &part.symbols[relocation.symbol];
@@ -93,9 +96,12 @@ impl<'a> Merger<'a> {
     }
 
     /// None for a section that is left out.
-    fn place(&mut self, section: &Section<'a>) -> Option<Placed> {
+    fn place(&mut self, section: &ElfSection<'a>) -> Option<Placed> {
         // These number the symbols of one part, or are its bitcode, and no link needs them.
-        if section.link == Link::Symbols || section.is_in(".llvmbc") || section.is_in(".llvmcmd") {
+        if section.link == SectionLink::Symbols
+            || section.is_in(".llvmbc")
+            || section.is_in(".llvmcmd")
+        {
             return None;
         }
         let is_note = section.name.starts_with(b".note");
@@ -113,7 +119,9 @@ impl<'a> Merger<'a> {
                 Some(Placed { section: earlier, offset })
             }
             _ => {
-                self.object.sections.push(Section { relocations: Vec::new(), ..section.clone() });
+                self.object
+                    .sections
+                    .push(ElfSection { relocations: Vec::new(), ..section.clone() });
                 Some(Placed { section: next, offset: 0 })
             }
         }
@@ -125,12 +133,12 @@ impl<'a> Merger<'a> {
         match symbol.section().map(|section| places[section]) {
             Some(None) => return 0,
             Some(Some(Placed { section, offset })) => {
-                moved.place = Place::Section(section);
+                moved.place = SymbolPlace::Section(section);
                 if symbol.kind != elf::STT_SECTION {
                     moved.value = moved.value.wrapping_add(offset);
                 }
             }
-            None if symbol.is_local() && symbol.place == Place::Undefined => return 0,
+            None if symbol.is_local() && symbol.place == SymbolPlace::Undefined => return 0,
             None => {}
         }
         let next = self.object.symbols.len();
@@ -138,7 +146,7 @@ impl<'a> Merger<'a> {
             true => next,
             false => *self.globals.entry(symbol.name.clone()).or_insert(next),
         };
-        let rank = |s: &Symbol| (s.place != Place::Undefined, s.bind == elf::STB_GLOBAL);
+        let rank = |s: &Symbol| (s.place != SymbolPlace::Undefined, s.bind == elf::STB_GLOBAL);
         match self.object.symbols.get_mut(index) {
             None => self.object.symbols.push(moved),
             Some(known) if rank(&moved) > rank(known) => *known = moved,
@@ -148,7 +156,7 @@ impl<'a> Merger<'a> {
     }
 }
 
-fn demote(object: &mut Object) {
+fn demote(object: &mut ElfObject) {
     for symbol in object.symbols.iter_mut().filter(|symbol| symbol.section().is_some()) {
         if unpromoted(&symbol.name).len() < symbol.name.len() {
             (symbol.bind, symbol.other) = (elf::STB_LOCAL, Default::default());

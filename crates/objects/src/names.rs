@@ -1,5 +1,7 @@
 //! What compilers add to the names that the programmer chose, and how to take it off again.
 
+use cpp_demangle::DemangleOptions;
+
 /// What follows a dot in the name of a copy or a piece of a function, besides numbers.
 const SUFFIXES: [&[u8]; 9] = [
     b"cold",
@@ -79,8 +81,16 @@ pub fn original_symbol(symbol: &str) -> &str {
 /// that ThinLTO gives a promoted static. A clone keeps its suffix. Other names come back unchanged.
 pub fn demangle(symbol: &str) -> String {
     let (base, suffix) = split_clone_suffix(symbol);
-    let name = rust_name(base).or_else(|| cpp_name(base)).unwrap_or_else(|| base.to_owned());
-    name + suffix
+    demangled(base, &DemangleOptions::new()) + suffix
+}
+
+/// The name with its scopes, but without a function's parameters and return type.
+pub fn qualified_name(symbol: &str) -> String {
+    demangled(symbol, &DemangleOptions::new().no_params().no_return_type())
+}
+
+fn demangled(symbol: &str, options: &DemangleOptions) -> String {
+    rust_name(symbol).or_else(|| cpp_name(symbol, options)).unwrap_or_else(|| symbol.to_owned())
 }
 
 /// The name of a Rust symbol as [`demangle`] gives it. None for any other symbol.
@@ -102,9 +112,10 @@ fn rust_name(symbol: &str) -> Option<String> {
     (symbol.starts_with("_R") || with_hash != without).then_some(without)
 }
 
-fn cpp_name(symbol: &str) -> Option<String> {
+fn cpp_name(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without this check a C function called `f` would be read as the type `float`.
-    symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?
+    let symbol = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
+    cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok()
 }
 
 #[cfg(test)]
@@ -127,5 +138,6 @@ mod tests {
         ] {
             assert_eq!(demangle(symbol), name);
         }
+        assert_eq!(qualified_name("_ZN1n5scaleIiEET_S1_"), "n::scale<int>");
     }
 }

@@ -13,8 +13,8 @@ use object::elf;
 use perfsect_model::{Side, Sides};
 
 use crate::Error;
-use crate::elf::{Object, Place};
-use crate::graph::Graph;
+use crate::elf::{ElfObject, SymbolPlace};
+use crate::graph::SectionGraph;
 use crate::names::without_hash;
 
 /// Their generic functions go by one name in many crates, for as many types.
@@ -30,7 +30,7 @@ type Name = Vec<u8>;
 type Renames = HashMap<Name, Name>;
 
 /// An input of a link.
-pub struct Slot<'a> {
+pub struct LinkSlot<'a> {
     /// What the build linked.
     pub built: &'a [u8],
     /// What takes its place.
@@ -38,10 +38,10 @@ pub struct Slot<'a> {
 }
 
 /// Gives the replacements in a link the names that its other objects know.
-pub fn match_rust_names(slots: &mut [Slot]) -> Result<(), Error> {
-    let matched = |slot: &Slot| {
+pub fn match_rust_names(slots: &mut [LinkSlot]) -> Result<(), Error> {
+    let matched = |slot: &LinkSlot| {
         let objects = Sides { good: slot.built, bad: slot.replacement.as_deref()? };
-        let graphs = objects.map(Graph::new).transpose().ok()?;
+        let graphs = objects.map(SectionGraph::new).transpose().ok()?;
         are_hashed_apart(&graphs).then(|| renames(&graphs))
     };
     let mut matches = Vec::from_iter(slots.iter().map(matched));
@@ -51,7 +51,7 @@ pub fn match_rust_names(slots: &mut [Slot]) -> Result<(), Error> {
     // What each exported name of the link's objects is about to become.
     let mut exports = Renames::new();
     for (slot, renames) in slots.iter().zip(&matches) {
-        let Ok(object) = Object::parse(slot.replacement.as_deref().unwrap_or(slot.built)) else {
+        let Ok(object) = ElfObject::parse(slot.replacement.as_deref().unwrap_or(slot.built)) else {
             continue;
         };
         for symbol in object.symbols.iter().filter(|s| !s.is_local() && s.section().is_some()) {
@@ -72,8 +72,9 @@ pub fn match_rust_names(slots: &mut [Slot]) -> Result<(), Error> {
     };
     for (slot, renames) in slots.iter_mut().zip(&mut matches) {
         let (Some(bytes), Some(renames)) = (&mut slot.replacement, renames) else { continue };
-        let mut object = Object::parse(bytes)?;
-        for symbol in object.symbols.iter().filter(|symbol| symbol.place == Place::Undefined) {
+        let mut object = ElfObject::parse(bytes)?;
+        for symbol in object.symbols.iter().filter(|symbol| symbol.place == SymbolPlace::Undefined)
+        {
             let name = symbol.name.to_vec();
             // No object here defines a function of the standard library. One with another hash is
             // from another release, which may lay its types out differently.
@@ -89,7 +90,7 @@ pub fn match_rust_names(slots: &mut [Slot]) -> Result<(), Error> {
 }
 
 /// Gives the bad side of a mix the good side's names.
-pub(crate) fn match_sides(graphs: &mut Sides<Graph>) {
+pub(crate) fn match_sides(graphs: &mut Sides<SectionGraph>) {
     if !are_hashed_apart(graphs) {
         return;
     }
@@ -106,7 +107,7 @@ pub(crate) fn match_sides(graphs: &mut Sides<Graph>) {
 
 /// What stands for a crate's identity in each of its codegen units, whose name is that of its source
 /// file: `CRATE.HASH-cgu.N`, or in an incremental build one hash of the identity and the module.
-fn identities(graph: &Graph) -> BTreeSet<&[u8]> {
+fn identities(graph: &SectionGraph) -> BTreeSet<&[u8]> {
     let files = graph.object.symbols.iter().filter(|symbol| symbol.kind == elf::STT_FILE);
     let identities = files.filter_map(|file| {
         let name = &*file.name;
@@ -118,7 +119,7 @@ fn identities(graph: &Graph) -> BTreeSet<&[u8]> {
 }
 
 /// Where the identity is the same, another hash means another signature, which is no match.
-fn are_hashed_apart(graphs: &Sides<Graph>) -> bool {
+fn are_hashed_apart(graphs: &Sides<SectionGraph>) -> bool {
     let Sides { good, bad } = graphs.as_ref().map(identities);
     !good.is_empty() && !bad.is_empty() && good.is_disjoint(&bad)
 }
@@ -128,7 +129,7 @@ fn is_standard(name: &str) -> bool {
     STANDARD_CRATES.iter().any(|start| name.starts_with(start))
 }
 
-fn rename(object: &mut Object, renames: &Renames) {
+fn rename(object: &mut ElfObject, renames: &Renames) {
     for symbol in &mut object.symbols {
         let Some(new) = renames.get(&*symbol.name) else { continue };
         // A layout places a function by the name of its section.
@@ -142,7 +143,7 @@ fn rename(object: &mut Object, renames: &Renames) {
 }
 
 /// For symbols of the bad side, the names of their counterparts.
-fn renames(graphs: &Sides<Graph>) -> Renames {
+fn renames(graphs: &Sides<SectionGraph>) -> Renames {
     let mut matching = Matching::new(graphs);
     matching.pair_by(|side, symbol| graphs[side].symbol(symbol).name.clone());
     matching.pair_by(|_, _| ());
@@ -161,13 +162,13 @@ fn renames(graphs: &Sides<Graph>) -> Renames {
 
 /// What a relocation leads to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Target {
+enum ReferenceTarget {
     Import(usize),
     Section(usize),
 }
 
 struct Matching<'a> {
-    graphs: &'a Sides<Graph>,
+    graphs: &'a Sides<SectionGraph>,
     /// By symbol, its name without the hash, if it has one.
     plain: Sides<Vec<Option<String>>>,
     is_paired: Sides<Vec<bool>>,
@@ -178,7 +179,7 @@ struct Matching<'a> {
 }
 
 impl<'a> Matching<'a> {
-    fn new(graphs: &'a Sides<Graph>) -> Self {
+    fn new(graphs: &'a Sides<SectionGraph>) -> Self {
         let symbols = graphs.as_ref().map(|graph| &graph.object.symbols);
         Self {
             graphs,
@@ -201,7 +202,8 @@ impl<'a> Matching<'a> {
         for side in Side::BOTH {
             for &symbol in symbols[side].iter().filter(|symbol| !self.is_paired[side][**symbol]) {
                 if let Some(name) = &self.plain[side][symbol] {
-                    let is_import = self.graphs[side].symbol(symbol).place == Place::Undefined;
+                    let is_import =
+                        self.graphs[side].symbol(symbol).place == SymbolPlace::Undefined;
                     alike.entry((name, is_import, key(side, symbol))).or_default()[side]
                         .push(symbol);
                 }
@@ -234,10 +236,12 @@ impl<'a> Matching<'a> {
             let is_unchanged = are_alike(users);
             for targets in self.targets_in_order(users) {
                 match (targets.good, targets.bad) {
-                    (Target::Import(good), Target::Import(bad)) if is_unchanged => {
+                    (ReferenceTarget::Import(good), ReferenceTarget::Import(bad))
+                        if is_unchanged =>
+                    {
                         self.pair_among(Sides { good: &[good], bad: &[bad] }, |_, _| ());
                     }
-                    (Target::Section(good), Target::Section(bad)) => {
+                    (ReferenceTarget::Section(good), ReferenceTarget::Section(bad)) => {
                         let pair = Sides { good, bad };
                         if is_unchanged || are_alike(pair) {
                             let symbols = |side: Side| &graphs[side].definitions[pair[side]][..];
@@ -253,18 +257,18 @@ impl<'a> Matching<'a> {
     }
 
     /// The targets of two sections, side by side, for each name that both use for equally many.
-    fn targets_in_order(&self, users: Sides<usize>) -> Vec<Sides<Target>> {
-        let mut by_name: BTreeMap<Option<&String>, Sides<Vec<Target>>> = BTreeMap::new();
+    fn targets_in_order(&self, users: Sides<usize>) -> Vec<Sides<ReferenceTarget>> {
+        let mut by_name: BTreeMap<Option<&String>, Sides<Vec<ReferenceTarget>>> = BTreeMap::new();
         for side in Side::BOTH {
             let (graph, plain, mut seen) = (&self.graphs[side], &self.plain[side], HashSet::new());
             for reference in graph.relocations(users[side]) {
                 let symbol = reference.relocation.symbol;
                 let (target, name) = match graph.target(reference) {
                     None if plain[symbol].is_none() => continue,
-                    None => (Target::Import(symbol), plain[symbol].as_ref()),
+                    None => (ReferenceTarget::Import(symbol), plain[symbol].as_ref()),
                     Some(section) => {
                         let names = graph.definitions[section].iter().flat_map(|s| &plain[*s]);
-                        (Target::Section(section), names.min())
+                        (ReferenceTarget::Section(section), names.min())
                     }
                 };
                 if seen.insert(target) {

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::Error;
-use crate::elf::{Object, Relocation};
+use crate::elf::{ElfObject, Relocation};
 
 const CODE_POINTER_OFFSET: u64 = 8;
 
 #[derive(Clone)]
-pub(crate) struct Record {
+pub(crate) struct UnwindRecord {
     /// The `.eh_frame` section that holds it.
     pub table: usize,
     pub bytes: Range<usize>,
@@ -22,20 +22,20 @@ pub(crate) struct Record {
 }
 
 #[derive(Clone)]
-pub(crate) struct Frame {
+pub(crate) struct UnwindFrame {
     /// Its first relocation points at the code.
-    pub own: Record,
-    pub common: Record,
+    pub own: UnwindRecord,
+    pub common: UnwindRecord,
 }
 
-impl Record {
-    pub fn relocations<'a>(&self, object: &'a Object) -> &'a [Relocation] {
+impl UnwindRecord {
+    pub fn relocations<'a>(&self, object: &'a ElfObject) -> &'a [Relocation] {
         &object.sections[self.table].relocations[self.relocations.clone()]
     }
 }
 
 /// The frames of each section. Relocations must be sorted by offset.
-pub(crate) fn frames(object: &Object) -> Result<Vec<Vec<Frame>>, Error> {
+pub(crate) fn frames(object: &ElfObject) -> Result<Vec<Vec<UnwindFrame>>, Error> {
     let mut frames = vec![Vec::new(); object.sections.len()];
     for (table, section) in object.sections.iter().enumerate() {
         if section.is_in(".eh_frame") {
@@ -46,7 +46,7 @@ pub(crate) fn frames(object: &Object) -> Result<Vec<Vec<Frame>>, Error> {
     Ok(frames)
 }
 
-fn split(object: &Object, table: usize, frames: &mut [Vec<Frame>]) -> Option<()> {
+fn split(object: &ElfObject, table: usize, frames: &mut [Vec<UnwindFrame>]) -> Option<()> {
     let section = &object.sections[table];
     let word =
         |at: usize| Some(u32::from_le_bytes(*section.data.get(at..)?.first_chunk()?) as usize);
@@ -63,7 +63,7 @@ fn split(object: &Object, table: usize, frames: &mut [Vec<Frame>]) -> Option<()>
             return None;
         }
         let relocations = relocation_at(start)..relocation_at(end);
-        let own = Record { table, bytes: start..end, relocations };
+        let own = UnwindRecord { table, bytes: start..end, relocations };
         match word(start + 4)? {
             0 => _ = commons.insert(start, own),
             distance => {
@@ -73,7 +73,7 @@ fn split(object: &Object, table: usize, frames: &mut [Vec<Frame>]) -> Option<()>
                     && pointer.offset == start as u64 + CODE_POINTER_OFFSET
                     && let Some(code) = object.symbols[pointer.symbol].section()
                 {
-                    frames[code].push(Frame { own, common });
+                    frames[code].push(UnwindFrame { own, common });
                 }
             }
         }

@@ -41,11 +41,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     File::open(&copy)?.sync_all()?;
 
     let start = Instant::now();
-    let summary = dump::run(dump::Options {
-        out: directory.path().join("out"),
-        log: Some(path),
-        ..Default::default()
-    })?;
+    let summary = dump::run(
+        &dump::DumpOptions {
+            out: directory.path().join("out"),
+            log: Some(path),
+            ..Default::default()
+        },
+        None,
+    )?;
     let splitting = start.elapsed().as_secs_f64();
 
     let status = fs::read_to_string("/proc/self/status")?;

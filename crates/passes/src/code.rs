@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What an execution or a tick did to a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Change {
+pub struct CodeChange {
     pub before: String,
     pub after: String,
     /// Unified, for reading: context comes from `after`. Empty if only numbers in names differ.
@@ -30,21 +30,21 @@ pub struct Change {
 
 /// Lines of text, with their debug locations moved out of the text.
 #[derive(Default, Debug)]
-pub(crate) struct Code(pub Vec<(String, Option<SourceLine>)>);
+pub struct Code(pub Vec<(String, Option<SourceLine>)>);
 
 impl Code {
     fn text(&self) -> String {
         self.0.iter().flat_map(|(text, _)| [text, "\n"]).collect()
     }
 
-    pub fn change_to(&self, after: &Self) -> Change {
+    pub fn change_to(&self, after: &Self) -> CodeChange {
         let (old, new) = (Keyed::new(self.text()), Keyed::new(after.text()));
         let mut lines = BTreeSet::new();
         let diff = old.diff_by(&new, None, |sign, index| {
             let code = if sign == '-' { self } else { after };
             lines.extend(code.0.get(index).and_then(|(_, source)| source.clone()));
         });
-        Change { before: old.text, after: new.text, diff, lines: lines.into_iter().collect() }
+        CodeChange { before: old.text, after: new.text, diff, lines: lines.into_iter().collect() }
     }
 }
 
@@ -130,9 +130,9 @@ fn key(line: &str) -> u64 {
 
 /// Accumulates a hash of operations that ignores their order.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Shape(pub u64);
+pub(crate) struct OperationHash(pub u64);
 
-impl Shape {
+impl OperationHash {
     pub fn add(&mut self, operation: &str) {
         self.0 = self.0.wrapping_add(xxh3_64(operation.as_bytes()));
     }

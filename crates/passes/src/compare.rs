@@ -102,7 +102,7 @@ pub struct Fork {
 
 /// Every place where good and bad part, in order. A fork is a difference, not proof of a cause.
 pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
-    struct State {
+    struct Agreement {
         /// Where in each listing the two last agreed.
         agreed: (usize, usize),
         open: Option<usize>,
@@ -120,7 +120,7 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
             continue;
         };
         let function = subject(good, &good.executions[i]);
-        let state = states.entry(function).or_insert(State { agreed: (0, 0), open: None });
+        let state = states.entry(function).or_insert(Agreement { agreed: (0, 0), open: None });
         let changing = |listing: &Listing, executions: &[Execution]| {
             let kept = |execution: &&Execution| {
                 matches!(execution.effect, Effect::Changed | Effect::Claimed)

@@ -5,31 +5,31 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use crate::Error;
+use crate::{Error, args};
 
 /// One compile of one source file, which can be repeated with changes.
-pub trait Compile {
+pub trait RunCompiler {
     /// Runs the compiler to its end. `Err` means that it could not be started or was cancelled.
-    fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus>;
+    fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus>;
 }
 
 /// What a call compiles.
 #[derive(Clone, Copy, Debug)]
-pub enum Input<'a> {
+pub enum CallInput<'a> {
     /// The compile's own source, with its own options.
     Own,
     /// The same, with GCC's auxiliary files sent to a directory, under names that start with `d.`.
     Dumped(&'a Path),
     /// The compile's own options on another file, whose extension gives its language.
     Instead(&'a Path),
-    /// The driver alone: it gets [`Call::extra`] and nothing else, not even `-o`.
+    /// The driver alone: it gets [`CompilerCall::extra`] and nothing else, not even `-o`.
     Bare,
 }
 
-/// One run of the compiler. All paths are absolute and lie in the scratch directory.
+/// One call of the compiler. All paths are absolute and lie in the scratch directory.
 #[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
-    pub input: Input<'a>,
+pub struct CompilerCall<'a> {
+    pub input: CallInput<'a>,
     /// Follows the compile's own options, so that it wins over them.
     pub extra: &'a [String],
     /// Replaces the compile's own output file.
@@ -41,12 +41,12 @@ pub struct Call<'a> {
 
 /// A compile and the directory that its calls may write to.
 #[derive(Clone, Copy)]
-pub(crate) struct Driver<'a> {
-    pub compile: &'a dyn Compile,
+pub struct CompileDriver<'a> {
+    pub compile: &'a dyn RunCompiler,
     pub scratch: &'a Path,
 }
 
-impl Driver<'_> {
+impl CompileDriver<'_> {
     /// A new, empty directory in the scratch directory.
     pub fn directory(&self) -> io::Result<PathBuf> {
         let made = tempfile::Builder::new().prefix("call").tempdir_in(self.scratch)?;
@@ -59,47 +59,47 @@ impl Driver<'_> {
         Ok(path)
     }
 
-    pub fn run(&self, input: Input<'_>, extra: &[String]) -> io::Result<Finished> {
+    pub fn run(&self, input: CallInput<'_>, extra: &[String]) -> io::Result<FinishedCall> {
         let directory = self.directory()?;
         let [output, stdout, stderr] = ["out.o", "stdout", "stderr"].map(|n| directory.join(n));
-        let status = self.compile.run(&Call {
+        let status = self.compile.run(&CompilerCall {
             input,
             extra,
             output: &output,
             stdout: &stdout,
             stderr: &stderr,
         })?;
-        Ok(Finished { status, output, stdout, stderr })
+        Ok(FinishedCall { status, output, stdout, stderr })
     }
 
     /// Like `run`, for calls that have no reason to fail.
-    pub fn expect(&self, input: Input<'_>, extra: &[String]) -> Result<Finished, Error> {
+    pub fn expect(&self, input: CallInput<'_>, extra: &[String]) -> Result<FinishedCall, Error> {
         self.run(input, extra)?.succeeded()
     }
 
-    pub fn is_cpp(&self, options: &[String]) -> Result<bool, Error> {
-        let macros = self.expect(Input::Own, &[options, &args!["-E", "-dM"]].concat())?.output;
+    pub(crate) fn is_cpp(&self, options: &[String]) -> Result<bool, Error> {
+        let macros = self.expect(CallInput::Own, &[options, &args!["-E", "-dM"]].concat())?.output;
         Ok(read_text(&macros)?.contains("#define __cplusplus "))
     }
 
     /// Builds C that the compiler is to load into itself.
-    pub fn build_library(&self, source: &str, library: &Path) -> Result<(), Error> {
+    pub(crate) fn build_library(&self, source: &str, library: &Path) -> Result<(), Error> {
         let source = self.write("library.c", source)?;
         let (source, library) = (source.display(), library.display());
         let options =
             args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];
-        self.expect(Input::Bare, &options).map(drop)
+        self.expect(CallInput::Bare, &options).map(drop)
     }
 }
 
-pub(crate) struct Finished {
+pub struct FinishedCall {
     pub status: ExitStatus,
     pub output: PathBuf,
     pub stdout: PathBuf,
     pub stderr: PathBuf,
 }
 
-impl Finished {
+impl FinishedCall {
     pub fn succeeded(self) -> Result<Self, Error> {
         if self.status.success() { Ok(self) } else { Err(Error::Failed(self.complaint()?)) }
     }
@@ -155,7 +155,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 }
 
 /// Builds a list of arguments from anything that prints.
+#[macro_export]
 macro_rules! args {
     ($($argument:expr),* $(,)?) => { Vec::<String>::from([$($argument.to_string()),*]) };
 }
-pub(crate) use args;

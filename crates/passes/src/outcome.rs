@@ -3,10 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::compile::Finished;
+use crate::compile::FinishedCall;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum CompileOutcome {
     /// The file, in the scratch directory.
     Built(PathBuf),
     /// The compiler took the switch, and says that it did nothing with it.
@@ -19,8 +19,8 @@ pub enum Outcome {
     Unsupported(String),
 }
 
-impl Outcome {
-    pub(crate) fn of(finished: Finished) -> io::Result<Self> {
+impl CompileOutcome {
+    pub(crate) fn of(finished: FinishedCall) -> io::Result<Self> {
         Ok(if finished.status.success() && finished.output.exists() {
             Self::Built(finished.output)
         } else if finished.crashed()? {

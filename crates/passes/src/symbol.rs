@@ -8,17 +8,7 @@ use regex::Regex;
 
 /// The qualified name, without parameters or hash.
 pub(crate) fn readable(symbol: &str) -> String {
-    let symbol = origin(symbol);
-    if let Ok(name) = rustc_demangle::try_demangle(symbol) {
-        return format!("{name:#}");
-    }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    // Without the prefix, a C function called `f` would demangle as the type `float`.
-    Some(symbol)
-        .filter(|symbol| symbol.starts_with("_Z"))
-        .and_then(|symbol| cpp_demangle::Symbol::new(symbol).ok())
-        .and_then(|parsed| parsed.demangle_with_options(&options).ok())
-        .unwrap_or_else(|| symbol.to_owned())
+    perfsect_objects::qualified_name(origin(symbol))
 }
 
 /// The readable name without template arguments.

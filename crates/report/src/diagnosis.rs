@@ -1,9 +1,6 @@
 //! What `perfsect doctor` found, for a terminal.
 
-use perfsect_model::{
-    build::Family,
-    host::{CompilerSupport, Diagnosis, Effort},
-};
+use perfsect_model::host::{CompilerSupport, Diagnosis, Effort};
 
 use crate::{figures, text::printable};
 
@@ -69,12 +66,13 @@ fn effort(Effort { pairs, seconds }: Effort) -> String {
 
 fn abilities(compiler: &CompilerSupport) -> String {
     let Some(support) = compiler.support else { return compiler.error.clone().unwrap_or_default() };
-    let passes = match support.family {
-        Family::Gcc => "passes by -fdisable",
-        _ if support.gate => "passes by a plugin",
-        _ if support.intervals => "passes by -opt-bisect",
-        _ => "no control of passes, so a search stops at the function",
-    };
+    let means = [
+        (support.disables_instances, "passes by -fdisable"),
+        (support.gate, "passes by a plugin"),
+        (support.intervals, "passes by -opt-bisect"),
+    ];
+    let passes = means.into_iter().find_map(|(works, text)| works.then_some(text));
+    let passes = passes.unwrap_or("no control of passes, so a search stops at the function");
     let transformations = match (compiler.pass_control, support.counters) {
         (true, true) => "; transformations by debug counters",
         (true, false) => "; no debug counters, so a search stops at the pass",

@@ -4,6 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use memchr::memmem;
 use object::{Object, ObjectSymbol, SymbolKind};
+use perfsect_families::language::FileKind;
 use perfsect_objects::Kind;
 
 /// Made by libtool, or by a compiler in a form of its own.
@@ -44,10 +45,9 @@ pub fn is_product(path: &Path) -> bool {
         || TEXT.iter().any(|(known, marks)| extension == *known && marks.iter().any(holds))
 }
 
-/// Whether a C or C++ compile could start from this file.
-pub fn is_c_source(path: &str) -> bool {
-    path.rsplit_once('.')
-        .is_some_and(|(_, last)| ["c", "cc", "cpp", "cxx", "c++", "C"].contains(&last))
+/// Whether a compile could start from this file, as a person wrote it.
+pub fn is_source(path: &str) -> bool {
+    matches!(perfsect_families::classify(path), Some((_, FileKind::Source)))
 }
 
 /// The last parts of the paths of the sources that an object, program or library was compiled from.

@@ -1,21 +1,18 @@
 //! All that is needed to run one compile or link again, anywhere.
 
-use std::{fs, io};
+use std::{collections::BTreeSet, fs, io};
 
+use perfsect_families::{
+    CrateOwner, DriverCommand, Family,
+    command_line::{CrateCommand, DriverPhase},
+};
 use perfsect_model::{
     Digest, Tree,
-    build::Family,
     spec::{Compiler, Driver, Environment},
 };
+use perfsect_objects::Promoted;
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    command_line::{Stage, bare_options, language_of},
-    driver::{self, Call},
-    options::options_query,
-    response_file::Syntax,
-};
 
 /// Linux allows 128 KiB for one argument, and GCC passes all of its own on in one variable.
 const LONGEST_COMMAND_LINE: usize = 60_000;
@@ -24,8 +21,8 @@ const LONGEST_COMMAND_LINE: usize = 60_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recipe {
     pub driver: Driver,
-    /// Of the compiler that it was captured with.
-    pub family: Family,
+    /// Of the side's compiler, also where the driver is the host's.
+    pub family: &'static dyn Family,
     /// As the build gave them: without the side's flags, and with response files expanded.
     pub arguments: Vec<String>,
     pub directory: String,
@@ -52,12 +49,12 @@ pub struct Slot {
 
 impl Recipe {
     /// The compile as it would be typed in this sandbox, however long that is.
-    pub fn compile_call(&self, compiler: &Compiler, root: &Root) -> Call {
-        self.call(compiler, &self.arguments, Stage::Compile, root)
+    pub fn compile_call(&self, compiler: &Compiler, root: &Root) -> DriverCommand {
+        self.call(compiler, &self.arguments, DriverPhase::Compile, root)
     }
 
-    pub fn link_call(&self, compiler: &Compiler, root: &Root) -> Call {
-        self.call(compiler, &self.arguments, Stage::Link, root)
+    pub fn link_call(&self, compiler: &Compiler, root: &Root) -> DriverCommand {
+        self.call(compiler, &self.arguments, DriverPhase::Link, root)
     }
 
     pub fn compile_command(&self, compiler: &Compiler, root: &Root) -> io::Result<Vec<String>> {
@@ -75,20 +72,47 @@ impl Recipe {
         arguments: Vec<String>,
         root: &Root,
     ) -> io::Result<Vec<String>> {
-        command_line(Call { program, arguments, syntax: Syntax::of(&self.driver) }, root)
+        let response_files = self.family.response_files_of(&self.driver);
+        command_line(DriverCommand { program, arguments, response_files }, root)
     }
 
     /// The call that prints the options in force for the compile. None if its compiler has none.
-    pub fn options_call(&self, compiler: &Compiler, root: &Root) -> Option<Call> {
-        let language = language_of(&self.arguments, self.driver == Driver::Cxx);
-        let query = options_query(self.family, language)?.into_iter().map(str::to_owned);
-        let arguments = Vec::from_iter(bare_options(&self.arguments).into_iter().chain(query));
-        Some(self.call(compiler, &arguments, Stage::Compile, root))
+    pub fn options_call(&self, compiler: &Compiler, root: &Root) -> Option<DriverCommand> {
+        let arguments = self.family.options_arguments(&self.driver, &self.arguments)?;
+        Some(self.call(compiler, &arguments, DriverPhase::Compile, root))
     }
 
-    fn call(&self, compiler: &Compiler, arguments: &[String], stage: Stage, root: &Root) -> Call {
+    /// After the replay of a crate, joins its objects into its one output, if it gave any code.
+    pub fn join_replayed_crate(&self, root: &Root) -> io::Result<()> {
+        let Some(crates) = self.family.crates().filter(|_| self.driver == Driver::Main) else {
+            return Ok(());
+        };
+        let directory = root.join(CrateCommand::REPLAY_DIRECTORY);
+        let files = fs::read_dir(&directory).into_iter().flatten().flatten();
+        let names = files.filter_map(|file| file.file_name().into_string().ok());
+        let mut objects = Vec::new();
+        for name in BTreeSet::from_iter(names.filter(|name| crates.is_object(name))) {
+            let bytes = fs::read(directory.join(&name))?;
+            if matches!(crates.owner(&name, &bytes), Some(CrateOwner::Own(_))) {
+                objects.push(bytes);
+            }
+        }
+        match perfsect_objects::merge(&objects, Promoted::AmongThese) {
+            Ok(joined) => fs::write(root.join(&self.output), joined),
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn call(
+        &self,
+        compiler: &Compiler,
+        arguments: &[String],
+        phase: DriverPhase,
+        root: &Root,
+    ) -> DriverCommand {
         let path = root.to_local(self.environment.get("PATH").map_or("", String::as_str));
-        let mut call = driver::call(&local(compiler, root), &self.driver, arguments, stage, &path);
+        let mut call =
+            self.family.command(&local(compiler, root), &self.driver, arguments, phase, &path);
         call.arguments.iter_mut().for_each(|word| *word = root.to_local(word));
         call
     }
@@ -99,10 +123,10 @@ pub fn local(compiler: &Compiler, root: &Root) -> Compiler {
 }
 
 /// The words to execute, through a response file if they are many.
-pub fn command_line(call: Call, root: &Root) -> io::Result<Vec<String>> {
+pub fn command_line(call: DriverCommand, root: &Root) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> = call.arguments.iter().map(|w| root.to_local(w)).collect();
     if arguments.iter().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND_LINE
-        && let Some(text) = call.syntax.join(&arguments)
+        && let Some(text) = call.response_files.join(&arguments)
     {
         let file = root.join(format!("tmp/arguments-{}", std::process::id()));
         fs::write(&file, text)?;
@@ -115,22 +139,31 @@ pub fn command_line(call: Call, root: &Root) -> io::Result<Vec<String>> {
 mod tests {
     use std::process::Command;
 
+    use perfsect_model::build::FamilyName;
+
     use super::*;
-    use crate::parse_options;
 
     #[test]
-    fn implied_options_are_listed_for_any_language_under_werror() {
+    fn levels_and_releases_imply_options_for_any_language_under_werror() {
         let directory = tempfile::tempdir().unwrap();
         let root = Root::create(directory.path(), "b").unwrap();
         let cxx = "-std=c++17 -fno-rtti -c -- x.cc";
         for (program, family, own, flag) in [
-            ("g++-12", Family::Gcc, cxx, "-ftree-loop-vectorize"),
-            ("gcc-12", Family::Gcc, "-pedantic -c x.c", "-ftree-loop-vectorize"),
-            ("clang++-19", Family::Clang, cxx, "-fvectorize"),
+            ("g++-12", "gcc", cxx, "-ftree-loop-vectorize"),
+            ("gcc-12", "gcc", "-pedantic -c x.c", "-ftree-loop-vectorize"),
+            ("clang++-19", "clang", cxx, "-fvectorize"),
+            ("gcc-11", "gcc", "-O2 -c x.c", "-fno-tree-slp-vectorize"),
+            ("gcc-12", "gcc", "-O2 -c x.c", "-ftree-slp-vectorize"),
+            ("gcc-12", "gcc", "-c x.c", "-fvect-cost-model=dynamic"),
+            ("gcc-12", "gcc", "-c x.c", "--param=max-inline-insns-auto=30"),
+            ("clang-16", "clang", "-O1 -c x.c", "-fno-slp-vectorize"),
+            ("clang-16", "clang", "-O2 -c x.c", "-fslp-vectorize"),
+            ("clang-22", "clang", "-O2 -c x.c", "-funroll-loops"),
         ] {
+            let family = perfsect_families::named(FamilyName::new(family)).unwrap();
             let line = format!("-O3 -Werror -Wp,-MD,x.d -Wp,-MT,x {own}");
             let recipe = Recipe {
-                driver: Driver::C,
+                driver: Driver::Main,
                 family,
                 arguments: shlex::split(&line).unwrap(),
                 directory: String::new(),
@@ -145,7 +178,10 @@ mod tests {
             let said = Command::new(program).args(call.arguments).output().unwrap();
             let text = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();
             assert!(said.status.success() && !text.contains("error:"), "{program}: {text}");
-            assert!(parse_options(family, &text).values().any(|known| known == flag), "{program}");
+            assert!(
+                family.parse_options(&text).values().any(|known| known == flag),
+                "{program} {flag}"
+            );
         }
     }
 }

@@ -29,7 +29,7 @@ pub fn run_internal(arguments: &[String]) -> Result<i32> {
             capture::wrap(Path::new(config), name, rest).map(shell_status)
         }
         [role, config, command] if role == "observe" => {
-            Ok(shell_status(observe::build::observe(Path::new(config), command)?))
+            Ok(shell_status(capture::observe(Path::new(config), command)?))
         }
         [role, report, words @ ..] if role == "trace" => {
             traced(observe::run::observe, report, words)

@@ -15,7 +15,9 @@ use perfsect_model::{
     ROOT,
     spec::{
         Benchmark, Environment, Spec,
-        environment::{Key, Values, Withheld, describes_session, is_public, is_public_setting},
+        environment::{
+            Key, Values, Withheld, describes_session, is_public, is_public_setting, names_a_home,
+        },
     },
 };
 use perfsect_proto::Token;
@@ -71,8 +73,7 @@ pub fn fill(
         }
         _ => relocated,
     };
-    // The tree may hold the home directory's caches and toolchains, which are better left in place.
-    let relocated = |name: &str, value: &str| match name.ends_with("HOME") {
+    let relocated = |name: &str, value: &str| match names_a_home(name) {
         true => value.to_owned(),
         false => origin.relocate(value),
     };

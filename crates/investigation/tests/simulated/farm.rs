@@ -8,7 +8,7 @@ use std::{
 use perfsect_investigation::{Command, Input, Investigation};
 use perfsect_model::{
     Digest, Event, Side, Sides,
-    build::{self, Build, Family, Form, Link, Object, Unit},
+    build::{self, Build, FamilyName, Form, Link, Object, Unit},
     finding::{Cost, Culprit, Report},
     spec::{Benchmark, Bisect, BuildCommand, Compiler, Level, Metric, Question, Source, Spec},
     task::{Compile, Completion, Failure, Fault, Job, Reply},
@@ -127,7 +127,8 @@ pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
     }
     let links = vec![Link { paths: Vec::new(), product: object, recipe: digest("link"), inputs }];
     Build {
-        family: Family::Gcc,
+        family: FamilyName::new("gcc"),
+        conventions: Default::default(),
         tree: digest("built"),
         toolchain: digest("tools"),
         units,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use perfsect_model::{
     Digest, Side, Sides,
     breakdown::{Breakdown, Part, PartKind},
-    build::Family,
+    build::FamilyName,
     evidence::{Kind, Place},
     finding::{Basis, PassDetail, Proof, Report, RestCause, Stopped, Verdict, Warning},
     history::{History, Release},
@@ -129,16 +129,13 @@ impl World {
                 Reply::TimeSkipping(Sides { good: time(&skipped), bad: time(&[]) })
             }
             Job::TakeControl(task) => {
-                let (gate, intervals, opt_disable, counters) = Default::default();
                 Reply::TakeControl(Box::new(Controlled {
                     compile: task.compile,
                     support: Support {
-                        family: Family::Gcc,
-                        gate,
-                        intervals,
-                        opt_disable,
-                        counters,
+                        disables_instances: true,
+                        ..Support::none(FamilyName::new("gcc"))
                     },
+                    tick_syntax: Default::default(),
                     gate: None,
                     version: String::new(),
                     patience: Duration::from_secs(60),

@@ -41,9 +41,10 @@ pub struct ListedCompile {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Driver {
-    C,
+    /// The side's own program. In a list of compiles, the C compiler.
+    #[serde(rename = "c", alias = "rust")]
+    Main,
     Cxx,
-    Rust,
     /// The host's own program of this name, on both sides, such as a Rust build's linker.
     Host(String),
 }

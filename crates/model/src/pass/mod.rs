@@ -6,6 +6,7 @@ mod alteration;
 mod listing;
 mod remark;
 mod symbol;
+mod tick_syntax;
 mod ticks;
 
 pub use alteration::{Alteration, Edit, Point, Reach, Workaround};
@@ -13,15 +14,16 @@ pub use listing::{Effect, Execution, ExecutionId, Listing, Skip, Stage, Unit};
 pub use remark::{Remark, RemarkKind, SourceLine};
 use serde::{Deserialize, Serialize};
 pub use symbol::origin;
+pub use tick_syntax::{Spelling, TickSyntax};
 pub use ticks::{Counter, Span, Ticks};
 
-use crate::build::Family;
+use crate::build::FamilyName;
 
 /// What a toolchain was seen to do. It does not depend on the compile, so it can be cached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Support {
-    pub family: Family,
-    /// Clang loads our plugin, which then sees exactly the executions that `-opt-bisect-limit`
+    pub family: FamilyName,
+    /// The compiler loads our plugin, which then sees exactly the executions that `-opt-bisect-limit`
     /// lists.
     pub gate: bool,
     /// LLVM's `-opt-bisect=` skips executions by number.
@@ -30,10 +32,23 @@ pub struct Support {
     pub opt_disable: bool,
     /// Debug counters count.
     pub counters: bool,
+    /// GCC's `-fdisable-` turns off one instance of a pass. It takes the instance's numbered name,
+    /// which only a listing gives.
+    #[serde(default)]
+    pub disables_instances: bool,
+    /// The compiler can stop in its middle end, and go on from another release's IR.
+    #[serde(default)]
+    pub resumes: bool,
 }
 
 impl Support {
+    /// For a compiler that has not been seen to do anything.
+    pub fn none(family: FamilyName) -> Self {
+        let [gate, intervals, opt_disable, counters, disables_instances, resumes] = [false; 6];
+        Self { family, gate, intervals, opt_disable, counters, disables_instances, resumes }
+    }
+
     pub fn can_skip(&self) -> bool {
-        self.family == Family::Gcc || self.gate || self.intervals
+        self.disables_instances || self.gate || self.intervals
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Compile, Tools};
 use crate::{
     Digest, Sides,
-    pass::{Alteration, ExecutionId, Remark, Skip, SourceLine, Support, Ticks},
+    pass::{Alteration, ExecutionId, Remark, Skip, SourceLine, Support, TickSyntax, Ticks},
     spec::Benchmark,
 };
 
@@ -27,6 +27,8 @@ pub struct TakeControl {
 pub struct Controlled {
     pub compile: Compile,
     pub support: Support,
+    #[serde(default)]
+    pub tick_syntax: TickSyntax,
     /// The plugin that skips passes, as this compiler built it.
     pub gate: Option<Digest>,
     /// The first line of `--version`.

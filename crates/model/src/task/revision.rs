@@ -16,8 +16,9 @@ mod tests {
     use crate::Digest;
 
     /// The crates that run in a task, and the versions of their libraries.
-    const SOURCES: [&str; 7] = [
+    const SOURCES: [&str; 8] = [
         "Cargo.lock",
+        "crates/families/src",
         "crates/model/src",
         "crates/objects/src",
         "crates/passes/src",

@@ -1,7 +1,7 @@
 //! A relocatable ELF object as plain data that can be edited and written back.
 //!
-//! Symbol, string, relocation and group tables are not sections here: [`Object::parse`] folds them
-//! into the fields below and [`Object::write`] makes them anew. Every index in a parsed object is
+//! Symbol, string, relocation and group tables are not sections here: [`ElfObject::parse`] folds them
+//! into the fields below and [`ElfObject::write`] makes them anew. Every index in a parsed object is
 //! in range, so the rest of the crate indexes freely.
 //!
 //! `object::build` would do this job, but it rejects COMDAT groups and clang's own section types.
@@ -16,25 +16,25 @@ use object::elf;
 pub(crate) use read::is_elf64;
 
 #[derive(Clone)]
-pub(crate) struct Object<'a> {
-    pub header: Header,
-    pub sections: Vec<Section<'a>>,
+pub(crate) struct ElfObject<'a> {
+    pub header: ElfHeader,
+    pub sections: Vec<ElfSection<'a>>,
     /// Entry 0 is the null symbol, so positions are the file's own symbol indices.
     pub symbols: Vec<Symbol<'a>>,
     pub groups: Vec<SectionGroup>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Header {
+pub(crate) struct ElfHeader {
     pub machine: elf::Machine,
     pub os_abi: elf::OsAbi,
     pub flags: elf::FileFlags,
-    /// The only encoding that [`Object::write`] produces.
+    /// The only encoding that [`ElfObject::write`] produces.
     pub is_64_bit_little_endian: bool,
 }
 
 #[derive(Clone)]
-pub(crate) struct Section<'a> {
+pub(crate) struct ElfSection<'a> {
     pub name: Cow<'a, [u8]>,
     pub kind: elf::SectionType,
     pub flags: elf::SectionFlags,
@@ -44,7 +44,7 @@ pub(crate) struct Section<'a> {
     /// Empty for `SHT_NOBITS`; otherwise `size` bytes long.
     pub data: Cow<'a, [u8]>,
     pub size: u64,
-    pub link: Link,
+    pub link: SectionLink,
     pub group: Option<usize>,
     pub relocations: Vec<Relocation>,
     /// The relocations are REL: their addends are in `data`.
@@ -53,7 +53,7 @@ pub(crate) struct Section<'a> {
 
 /// What a section's `sh_link` names.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Link {
+pub(crate) enum SectionLink {
     None,
     Symbols,
     Section(usize),
@@ -79,13 +79,13 @@ pub(crate) struct Symbol<'a> {
     pub bind: elf::SymbolBind,
     pub kind: elf::SymbolType,
     pub other: elf::SymbolOther,
-    pub place: Place,
+    pub place: SymbolPlace,
     pub value: u64,
     pub size: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum SymbolPlace {
     #[default]
     Undefined,
     Section(usize),
@@ -93,11 +93,11 @@ pub(crate) enum Place {
     Special(elf::SymbolSection),
 }
 
-impl Object<'_> {
+impl ElfObject<'_> {
     /// Copies what the object borrows from its file.
-    pub fn into_owned(self) -> Object<'static> {
+    pub fn into_owned(self) -> ElfObject<'static> {
         let own = |bytes: Cow<[u8]>| Cow::Owned(bytes.into_owned());
-        let section = |s: Section| Section {
+        let section = |s: ElfSection| ElfSection {
             name: own(s.name),
             data: own(s.data),
             relocations: s.relocations,
@@ -119,7 +119,7 @@ impl Object<'_> {
             value,
             size,
         };
-        Object {
+        ElfObject {
             header: self.header,
             sections: self.sections.into_iter().map(section).collect(),
             symbols: self.symbols.into_iter().map(symbol).collect(),
@@ -128,7 +128,7 @@ impl Object<'_> {
     }
 }
 
-impl Section<'_> {
+impl ElfSection<'_> {
     pub fn has(&self, flag: elf::SectionFlags) -> bool {
         self.flags.0 & flag.0 != 0
     }
@@ -162,8 +162,8 @@ impl Symbol<'_> {
 
     pub fn section(&self) -> Option<usize> {
         match self.place {
-            Place::Section(section) => Some(section),
-            Place::Undefined | Place::Special(_) => None,
+            SymbolPlace::Section(section) => Some(section),
+            SymbolPlace::Undefined | SymbolPlace::Special(_) => None,
         }
     }
 }

@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use object::read::elf::{Crel, FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{Endianness, SectionIndex, elf};
 
-use super::{Header, Link, Object, Place, Relocation, Section, SectionGroup, Symbol};
+use super::{
+    ElfHeader, ElfObject, ElfSection, Relocation, SectionGroup, SectionLink, Symbol, SymbolPlace,
+};
 use crate::{Error, Kind, kind};
 
 /// More than any address space holds, and little enough that sums of sizes cannot overflow.
@@ -15,14 +17,14 @@ pub(crate) fn is_elf64(file: &[u8]) -> bool {
     file.get(4) == Some(&elf::ELFCLASS64.0)
 }
 
-impl<'a> Object<'a> {
+impl<'a> ElfObject<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self, Error> {
         match kind(file) {
             Some(Kind::Relocatable) if is_elf64(file) => {
-                Reader::<elf::FileHeader64<Endianness>>::open(file)?.object()
+                ElfReader::<elf::FileHeader64<Endianness>>::open(file)?.object()
             }
             Some(Kind::Relocatable) => {
-                Reader::<elf::FileHeader32<Endianness>>::open(file)?.object()
+                ElfReader::<elf::FileHeader32<Endianness>>::open(file)?.object()
             }
             Some(Kind::Bitcode) => {
                 Err(Error::unsupported("the object is LLVM bitcode, not machine code"))
@@ -32,17 +34,17 @@ impl<'a> Object<'a> {
     }
 }
 
-struct Reader<'a, Elf: FileHeader> {
+struct ElfReader<'a, Elf: FileHeader> {
     file: &'a [u8],
     header: &'a Elf,
     endian: Elf::Endian,
     table: SectionTable<'a, Elf>,
     symbols: SymbolTable<'a, Elf>,
-    /// Where each of the file's sections is in [`Object::sections`]; nowhere for the tables.
+    /// Where each of the file's sections is in [`ElfObject::sections`]; nowhere for the tables.
     positions: Vec<Option<usize>>,
 }
 
-impl<'a, Elf: FileHeader> Reader<'a, Elf> {
+impl<'a, Elf: FileHeader> ElfReader<'a, Elf> {
     fn open(file: &'a [u8]) -> Result<Self, Error> {
         let header = Elf::parse(file).map_err(Error::parsing)?;
         let endian = header.endian().map_err(Error::parsing)?;
@@ -62,9 +64,9 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
         Ok(Self { file, header, endian, table, symbols, positions })
     }
 
-    fn object(&self) -> Result<Object<'a>, Error> {
-        let mut object = Object {
-            header: Header {
+    fn object(&self) -> Result<ElfObject<'a>, Error> {
+        let mut object = ElfObject {
+            header: ElfHeader {
                 machine: self.header.e_machine(self.endian),
                 os_abi: self.header.e_ident().os_abi,
                 flags: self.header.e_flags(self.endian),
@@ -89,14 +91,14 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
         self.positions.get(index.0).copied().flatten()
     }
 
-    fn section(&self, header: &'a Elf::SectionHeader) -> Result<Section<'a>, Error> {
+    fn section(&self, header: &'a Elf::SectionHeader) -> Result<ElfSection<'a>, Error> {
         let endian = self.endian;
         let align = header.sh_addralign(endian).into().max(1);
         let size = header.sh_size(endian).into();
         if !align.is_power_of_two() || align > MAX_SIZE || size > MAX_SIZE {
             return Err(Error::malformed("a section has an impossible size or alignment"));
         }
-        Ok(Section {
+        Ok(ElfSection {
             name: self.table.section_name(endian, header).map_err(Error::parsing)?.into(),
             kind: header.sh_type(endian),
             flags: header.sh_flags(endian),
@@ -105,9 +107,9 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
             data: header.data(endian, self.file).map_err(Error::parsing)?.into(),
             size,
             link: match header.link(endian) {
-                SectionIndex(0) => Link::None,
-                index if index == self.symbols.section() => Link::Symbols,
-                index => self.position(index).map_or(Link::None, Link::Section),
+                SectionIndex(0) => SectionLink::None,
+                index if index == self.symbols.section() => SectionLink::Symbols,
+                index => self.position(index).map_or(SectionLink::None, SectionLink::Section),
             },
             group: None,
             relocations: Vec::new(),
@@ -123,20 +125,20 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
                 self.symbols.symbol_section(endian, symbol, index).map_err(Error::parsing)?;
             let place = match section {
                 Some(section) => match self.position(section) {
-                    Some(position) => Place::Section(position),
+                    Some(position) => SymbolPlace::Section(position),
                     // The assembler defines a group's signature in the group's own table when
                     // nothing else bears that name. Only the name matters.
                     None if symbol.is_local() && section.0 < self.positions.len() => {
-                        Place::Special(elf::SHN_ABS)
+                        SymbolPlace::Special(elf::SHN_ABS)
                     }
                     None => return Err(Error::malformed("a symbol lies in no section")),
                 },
-                None if symbol.st_shndx(endian) == elf::SHN_UNDEF => Place::Undefined,
-                None => Place::Special(symbol.st_shndx(endian)),
+                None if symbol.st_shndx(endian) == elf::SHN_UNDEF => SymbolPlace::Undefined,
+                None => SymbolPlace::Special(symbol.st_shndx(endian)),
             };
             let name = self.symbols.symbol_name(endian, symbol).map_err(Error::parsing)?;
             let is_orphan =
-                symbol.st_type() == elf::STT_SECTION && !matches!(place, Place::Section(_));
+                symbol.st_type() == elf::STT_SECTION && !matches!(place, SymbolPlace::Section(_));
             symbols.push(Symbol {
                 name: Cow::Borrowed(name),
                 bind: symbol.st_bind(),
@@ -150,7 +152,11 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
         Ok(symbols)
     }
 
-    fn attach_group(&self, header: &Elf::SectionHeader, object: &mut Object) -> Result<(), Error> {
+    fn attach_group(
+        &self,
+        header: &Elf::SectionHeader,
+        object: &mut ElfObject,
+    ) -> Result<(), Error> {
         let Some((flags, members)) =
             header.group(self.endian, self.file).map_err(Error::parsing)?
         else {
@@ -172,7 +178,7 @@ impl<'a, Elf: FileHeader> Reader<'a, Elf> {
     fn attach_relocations(
         &self,
         header: &Elf::SectionHeader,
-        object: &mut Object,
+        object: &mut ElfObject,
     ) -> Result<(), Error> {
         let Some((entries, implicit_addends)) = self.relocations(header).map_err(Error::parsing)?
         else {

@@ -1,17 +1,17 @@
-//! Writes an [`Object`] as 64-bit little-endian ELF.
+//! Writes an [`ElfObject`] as 64-bit little-endian ELF.
 //!
 //! Sections keep their order. So do symbols, except that locals move to the front as ELF demands;
 //! an object that was parsed has them there already, so tables that hold symbol indices stay valid.
 
 use object::{LittleEndian as LE, U16, U32, U64, bytes_of, elf};
 
-use super::{Link, Object, Place, Section};
+use super::{ElfObject, ElfSection, SectionLink, SymbolPlace};
 
 const HEADER_SIZE: usize = size_of::<elf::FileHeader64<LE>>();
 /// Section indices from here up need the extended encodings.
 const FIRST_RESERVED: u32 = elf::SHN_LORESERVE as u32;
 
-impl Object<'_> {
+impl ElfObject<'_> {
     pub fn write(&self) -> Vec<u8> {
         let numbers = Numbers::of(self);
         let mut out = Output::new();
@@ -48,9 +48,9 @@ impl Object<'_> {
         let others = self.symbols.iter().filter(|symbol| !symbol.is_local());
         for symbol in locals.clone().chain(others) {
             let (index, large_index) = match symbol.place {
-                Place::Undefined => (elf::SHN_UNDEF, 0),
-                Place::Special(index) => (index, 0),
-                Place::Section(section) => match numbers.sections[section] {
+                SymbolPlace::Undefined => (elf::SHN_UNDEF, 0),
+                SymbolPlace::Special(index) => (index, 0),
+                SymbolPlace::Section(section) => match numbers.sections[section] {
                     index @ FIRST_RESERVED.. => (elf::SHN_XINDEX, index),
                     index => (elf::SymbolSection(index as u16), 0),
                 },
@@ -84,7 +84,7 @@ struct Numbers {
 }
 
 impl Numbers {
-    fn of(object: &Object) -> Self {
+    fn of(object: &ElfObject) -> Self {
         // Groups come before their members, and relocations directly after their section.
         let mut next = 1 + object.groups.len() as u32;
         let mut sections = Vec::with_capacity(object.sections.len());
@@ -103,11 +103,11 @@ impl Numbers {
     }
 }
 
-fn group_flag(section: &Section) -> u64 {
+fn group_flag(section: &ElfSection) -> u64 {
     if section.group.is_some() { elf::SHF_GROUP.0 } else { 0 }
 }
 
-fn write_section(section: &Section, numbers: &Numbers, out: &mut Output) {
+fn write_section(section: &ElfSection, numbers: &Numbers, out: &mut Output) {
     let header = out.table(&[&section.name], section.kind, 0, &section.data);
     let flags = section.flags.0 & !elf::SHF_GROUP.0 | group_flag(section);
     header.sh_flags.set(LE, elf::SectionFlags(flags));
@@ -115,14 +115,14 @@ fn write_section(section: &Section, numbers: &Numbers, out: &mut Output) {
     header.sh_addralign.set(LE, section.align);
     header.sh_entsize.set(LE, section.entry_size);
     let link = match section.link {
-        Link::None => 0,
-        Link::Symbols => numbers.symbol_table,
-        Link::Section(other) => numbers.sections[other],
+        SectionLink::None => 0,
+        SectionLink::Symbols => numbers.symbol_table,
+        SectionLink::Section(other) => numbers.sections[other],
     };
     header.sh_link.set(LE, link);
 }
 
-fn write_relocations(section: &Section, index: u32, numbers: &Numbers, out: &mut Output) {
+fn write_relocations(section: &ElfSection, index: u32, numbers: &Numbers, out: &mut Output) {
     let (prefix, kind, entry_size): (&[u8], _, _) = if section.implicit_addends {
         (b".rel", elf::SHT_REL, size_of::<elf::Rel64<LE>>())
     } else {
@@ -192,7 +192,7 @@ impl Output {
         offset as u64
     }
 
-    fn finish(mut self, object: &Object) -> Vec<u8> {
+    fn finish(mut self, object: &ElfObject) -> Vec<u8> {
         let own_name = add_string(&mut self.names, &[b".shstrtab"]);
         let names = std::mem::take(&mut self.names);
         self.table(&[], elf::SHT_STRTAB, 0, &names).sh_name.set(LE, own_name);

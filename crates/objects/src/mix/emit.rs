@@ -13,15 +13,15 @@ use super::pairing::Pairing;
 use super::symbols::SymbolTable;
 use super::ties::Roster;
 use crate::Error;
-use crate::elf::{Link, Object, Relocation, Section, SectionGroup};
-use crate::graph::{Graph, Reference, Role};
-use crate::unwind::Record;
+use crate::elf::{ElfObject, ElfSection, Relocation, SectionGroup, SectionLink};
+use crate::graph::{SectionGraph, SectionReference, SectionRole};
+use crate::unwind::UnwindRecord;
 
 pub(super) fn object<'a>(
-    graphs: &'a Sides<Graph>,
+    graphs: &'a Sides<SectionGraph>,
     pairing: &'a Pairing,
     is_live: &Sides<Vec<bool>>,
-) -> Result<Object<'a>, Error> {
+) -> Result<ElfObject<'a>, Error> {
     let order = order(graphs, pairing, is_live);
     let mut positions = Sides::from_fn(|side| vec![None; graphs[side].len()]);
     for (position, &(side, section)) in order.iter().enumerate() {
@@ -43,12 +43,12 @@ pub(super) fn object<'a>(
     // Unique and indirect symbols need the GNU ABI, which is then set on the side that has them.
     let mut header = graphs.good.object.header;
     header.os_abi = header.os_abi.max(graphs.bad.object.header.os_abi);
-    Ok(Object { header, sections, symbols: emitter.symbols.finish(), groups: emitter.groups })
+    Ok(ElfObject { header, sections, symbols: emitter.symbols.finish(), groups: emitter.groups })
 }
 
 /// The live sections in the good side's order, so that a switch moves as little else as it can.
 fn order(
-    graphs: &Sides<Graph>,
+    graphs: &Sides<SectionGraph>,
     pairing: &Pairing,
     is_live: &Sides<Vec<bool>>,
 ) -> Vec<(Side, usize)> {
@@ -73,7 +73,7 @@ fn order(
 }
 
 struct Emitter<'a, 'p> {
-    graphs: &'a Sides<Graph>,
+    graphs: &'a Sides<SectionGraph>,
     pairing: &'a Pairing,
     /// By section of each side, where it is in the mix.
     positions: &'p Sides<Vec<Option<usize>>>,
@@ -83,7 +83,7 @@ struct Emitter<'a, 'p> {
 }
 
 impl<'a> Emitter<'a, '_> {
-    fn section(&mut self, side: Side, index: usize) -> Result<Section<'a>, Error> {
+    fn section(&mut self, side: Side, index: usize) -> Result<ElfSection<'a>, Error> {
         let graph = &self.graphs[side];
         let original = graph.section(index);
         let mut section = bare_copy(original);
@@ -94,8 +94,9 @@ impl<'a> Emitter<'a, '_> {
                     section.align.max(self.graphs[side.other()].section(counterpart).align);
             }
         }
-        if let Link::Section(parent) = original.link {
-            section.link = self.positions[side][parent].map_or(Link::None, Link::Section);
+        if let SectionLink::Section(parent) = original.link {
+            section.link =
+                self.positions[side][parent].map_or(SectionLink::None, SectionLink::Section);
         }
         section.group = original.group.map(|group| self.group(side, group));
         for reference in graph.relocations(index) {
@@ -113,7 +114,7 @@ impl<'a> Emitter<'a, '_> {
         })
     }
 
-    fn relocation(&mut self, side: Side, reference: Reference) -> Result<Relocation, Error> {
+    fn relocation(&mut self, side: Side, reference: SectionReference) -> Result<Relocation, Error> {
         let (graph, relocation) = (&self.graphs[side], reference.relocation);
         let has_lost = graph.target(reference).is_some_and(|s| self.positions[side][s].is_none());
         let redirected = if has_lost {
@@ -136,13 +137,13 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// One `.eh_frame` with the frames of the live code.
-    fn unwind_table(&mut self, order: &[(Side, usize)]) -> Result<Option<Section<'a>>, Error> {
+    fn unwind_table(&mut self, order: &[(Side, usize)]) -> Result<Option<ElfSection<'a>>, Error> {
         let mut table = None;
         let mut commons = HashMap::new();
         for &(side, code) in order {
             let graph = &self.graphs[side];
             for frame in &graph.frames[code] {
-                let table = table.get_or_insert_with(|| Section {
+                let table = table.get_or_insert_with(|| ElfSection {
                     data: Cow::default(),
                     ..bare_copy(graph.section(frame.own.table))
                 });
@@ -161,11 +162,17 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Copies a record to the end of `table` and returns its offset.
-    fn append(&mut self, table: &mut Section, side: Side, record: &Record) -> Result<usize, Error> {
+    fn append(
+        &mut self,
+        table: &mut ElfSection,
+        side: Side,
+        record: &UnwindRecord,
+    ) -> Result<usize, Error> {
         let graph = &self.graphs[side];
         let start = table.data.len();
         for relocation in record.relocations(&graph.object) {
-            let mut moved = self.relocation(side, Reference { from: record.table, relocation })?;
+            let mut moved =
+                self.relocation(side, SectionReference { from: record.table, relocation })?;
             moved.offset = moved.offset - record.bytes.start as u64 + start as u64;
             table.relocations.push(moved);
         }
@@ -182,11 +189,11 @@ impl<'a> Emitter<'a, '_> {
 }
 
 /// A section's contents, without anything that holds an index.
-fn bare_copy<'a>(section: &'a Section) -> Section<'a> {
-    Section {
+fn bare_copy<'a>(section: &'a ElfSection) -> ElfSection<'a> {
+    ElfSection {
         name: Cow::Borrowed(&section.name),
         data: Cow::Borrowed(&section.data),
-        link: Link::None,
+        link: SectionLink::None,
         group: None,
         relocations: Vec::new(),
         ..*section
@@ -194,11 +201,12 @@ fn bare_copy<'a>(section: &'a Section) -> Section<'a> {
 }
 
 /// The notes and other sections that tell the linker something about the object as a whole.
-fn directives(graphs: &Sides<Graph>) -> Vec<&Section<'static>> {
+fn directives(graphs: &Sides<SectionGraph>) -> Vec<&ElfSection<'static>> {
     let lists = Sides::from_fn(|side| {
         let graph = &graphs[side];
-        let metadata = (0..graph.len()).filter(|&index| graph.roles[index] == Role::Metadata);
-        let is_directive = |section: &&Section| {
+        let metadata =
+            (0..graph.len()).filter(|&index| graph.roles[index] == SectionRole::Metadata);
+        let is_directive = |section: &&ElfSection| {
             let is_note = section.name.starts_with(b".note") && section.relocations.is_empty();
             is_note || section.kind == elf::SHT_LLVM_DEPENDENT_LIBRARIES
         };

@@ -9,25 +9,25 @@ use perfsect_model::{Side, Sides};
 use super::pairing::Pairing;
 use super::ties::{Roster, Ties};
 use crate::fingerprint::{Fingerprints, Padding};
-use crate::graph::{Graph, Role};
-use crate::hash::Digest;
+use crate::graph::{SectionGraph, SectionRole};
+use crate::hash::ContentHash;
 use crate::names::{demangle, unpromoted};
 
 /// Functions that can only be taken from one side together.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Group {
+pub struct MixGroup {
     /// The switchable functions, largest first. Never empty.
-    pub functions: Vec<Function>,
+    pub functions: Vec<MixedFunction>,
     /// The clones, cold parts and statics that come along, where they themselves differ or only one
     /// side's group uses them. Largest first. Several groups can each bring the same one.
-    pub private: Vec<Function>,
+    pub private: Vec<MixedFunction>,
     /// The instructions are the same, apart from alignment, no-ops and the branch offsets that
     /// follow from them.
     pub only_padding_differs: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Function {
+pub struct MixedFunction {
     /// As the good side spells it, if that has it.
     pub symbol: String,
     /// See [`demangle`].
@@ -41,11 +41,11 @@ type Versions = Sides<Option<usize>>;
 
 /// Each class that differs and has a function to name, with its description.
 pub(super) fn differing(
-    graphs: &Sides<Graph>,
+    graphs: &Sides<SectionGraph>,
     pairing: &Pairing,
     ties: &Ties,
-) -> Vec<(usize, Group)> {
-    let comparison = Comparison {
+) -> Vec<(usize, MixGroup)> {
+    let comparison = SideComparison {
         graphs,
         pairing,
         exact: pairing.fingerprints(graphs, Padding::Counts),
@@ -65,19 +65,19 @@ pub(super) fn differing(
     members.iter().enumerate().filter_map(describe).collect()
 }
 
-struct Comparison<'a> {
-    graphs: &'a Sides<Graph>,
+struct SideComparison<'a> {
+    graphs: &'a Sides<SectionGraph>,
     pairing: &'a Pairing,
     exact: Sides<Fingerprints<'a>>,
     unpadded: Sides<Fingerprints<'a>>,
     /// By section: its code and data, without the other functions that it leads to.
-    own_digests: Sides<Vec<OnceCell<Digest>>>,
+    own_digests: Sides<Vec<OnceCell<ContentHash>>>,
     /// By symbol, demangled.
     names: Sides<Vec<OnceCell<String>>>,
 }
 
-impl Comparison<'_> {
-    fn describe(&self, members: &Sides<Vec<usize>>) -> Option<Group> {
+impl SideComparison<'_> {
+    fn describe(&self, members: &Sides<Vec<usize>>) -> Option<MixGroup> {
         let roots = Sides::from_fn(|side| self.roots(side, &members[side]));
         let walks = Sides::from_fn(|side| self.exact[side].walk(&roots[side], |_| true));
         if walks.good.digest == walks.bad.digest {
@@ -95,7 +95,7 @@ impl Comparison<'_> {
         let unpadded =
             Sides::from_fn(|side| self.unpadded[side].walk(&roots[side], |_| true).digest);
         let only_padding_differs = !unpadded.differ();
-        (!functions.is_empty()).then_some(Group { functions, private, only_padding_differs })
+        (!functions.is_empty()).then_some(MixGroup { functions, private, only_padding_differs })
     }
 
     /// The members through which the rest of the program enters a class, in an order that does
@@ -118,7 +118,7 @@ impl Comparison<'_> {
 
     fn functions_in(&self, side: Side, sections: &[usize]) -> impl Iterator<Item = usize> {
         let graph = &self.graphs[side];
-        let code = sections.iter().filter(|&&section| graph.roles[section] == Role::Code);
+        let code = sections.iter().filter(|&&section| graph.roles[section] == SectionRole::Code);
         code.flat_map(|&section| &graph.definitions[section]).copied()
     }
 
@@ -144,15 +144,16 @@ impl Comparison<'_> {
         !Sides::from_fn(|side| self.own_digest(side, versions[side]?)).differ()
     }
 
-    fn own_digest(&self, side: Side, function: usize) -> Option<&Digest> {
+    fn own_digest(&self, side: Side, function: usize) -> Option<&ContentHash> {
         let graph = &self.graphs[side];
         let section = graph.symbol(function).section()?;
-        let walk = || self.exact[side].walk(&[section], |s| graph.roles[s] != Role::Code).digest;
+        let walk =
+            || self.exact[side].walk(&[section], |s| graph.roles[s] != SectionRole::Code).digest;
         Some(self.own_digests[side][section].get_or_init(walk))
     }
 
     /// Describes functions, largest first.
-    fn list(&self, functions: impl Iterator<Item = Versions>) -> Vec<Function> {
+    fn list(&self, functions: impl Iterator<Item = Versions>) -> Vec<MixedFunction> {
         let mut seen = HashSet::new();
         let describe = |versions: Versions| {
             let (side, index) =
@@ -164,7 +165,10 @@ impl Comparison<'_> {
             // A C++ constructor has two symbols for one body and one name.
             seen.insert((side, first.section(), first.value, name)).then(|| {
                 let is_unchanged = self.is_unchanged(&versions);
-                (sizes.good.max(sizes.bad), Function { symbol, name: name.clone(), is_unchanged })
+                (
+                    sizes.good.max(sizes.bad),
+                    MixedFunction { symbol, name: name.clone(), is_unchanged },
+                )
             })
         };
         let mut list: Vec<_> = functions.filter_map(describe).collect();

@@ -6,7 +6,7 @@
 //! 3. [`groups`] describes the classes whose code differs.
 //! 4. [`emit`] writes the chosen side of each class, and points the other side's references at it.
 //!
-//! `docs/mixing.md` gives the rules and the reasons for them.
+//! `docs/internals/mixing.md` gives the rules and the reasons for them.
 
 mod emit;
 mod groups;
@@ -16,47 +16,32 @@ mod statics;
 mod symbols;
 mod ties;
 
-use perfsect_model::build::Family;
 use perfsect_model::task::Grain;
 use perfsect_model::{Side, Sides};
 
 use crate::Error;
-use crate::graph::Graph;
+use crate::graph::SectionGraph;
 use crate::rust_hashes;
-pub use groups::{Function, Group};
+pub use groups::{MixGroup, MixedFunction};
 use pairing::Pairing;
 use ties::Ties;
 
-/// The options that each side must be compiled with. GCC's can change the code.
-pub fn mixing_flags(family: Family) -> &'static [&'static str] {
-    match family {
-        Family::Clang => &["-ffunction-sections", "-fdata-sections"],
-        // GCC otherwise lets a caller rely on which registers and how much stack alignment this
-        // very compilation of the callee needs, even if the callee is exported.
-        Family::Gcc => {
-            &["-ffunction-sections", "-fdata-sections", "-fno-ipa-ra", "-fno-ipa-stack-alignment"]
-        }
-        // rustc gives each function a section of its own anyway, but only in one codegen unit does
-        // it have one copy of each.
-        Family::Rust => &["-Ccodegen-units=1"],
-    }
-}
-
-/// One compilation of the source file, made with [`mixing_flags`].
+/// One compilation of the source file, made with the `mixing_flags` of its
+/// [`Conventions`](perfsect_model::build::Conventions).
 #[derive(Debug, Clone, Copy)]
 pub struct Compilation<'a> {
     pub object: &'a [u8],
-    /// The optimised LLVM IR: the same command plus `-S -emit-llvm -fno-discard-value-names`.
-    /// Without it, the directly called statics of an LLVM object stay private. `None` for GCC.
+    /// The optimised LLVM IR, from the same command with the `ir_flags` added. Without it, the
+    /// directly called statics of an LLVM object stay private.
     pub ir: Option<&'a str>,
 }
 
 /// Two compilations of one source file, analysed once to be mixed many times.
 pub struct Mixer {
-    graphs: Sides<Graph>,
+    graphs: Sides<SectionGraph>,
     pairing: Pairing,
     ties: Ties,
-    groups: Vec<Group>,
+    groups: Vec<MixGroup>,
     /// The class that each of `groups` describes.
     classes: Vec<usize>,
 }
@@ -64,7 +49,7 @@ pub struct Mixer {
 impl Mixer {
     /// Analyses the two sides. The same inputs give the same groups in the same order.
     pub fn new(sides: Sides<Compilation>, grain: Grain) -> Result<Self, Error> {
-        let graph = |side| Graph::new(sides[side].object).map_err(|error| error.on(side));
+        let graph = |side| SectionGraph::new(sides[side].object).map_err(|error| error.on(side));
         let mut graphs = Sides::from_fn(graph).transpose()?;
         if graphs.good.object.header.machine != graphs.bad.object.header.machine {
             return Err(Error::unsupported("the two objects are for different machines"));
@@ -78,7 +63,7 @@ impl Mixer {
     }
 
     /// The groups whose code, with what is private to them, differs between the sides.
-    pub fn groups(&self) -> &[Group] {
+    pub fn groups(&self) -> &[MixGroup] {
         &self.groups
     }
 

@@ -9,10 +9,10 @@ use perfsect_model::task::Grain;
 use perfsect_model::{Side, Sides};
 
 use super::ir::Module;
-use super::statics::{Evidence, Uses};
-use crate::elf::Place;
+use super::statics::{StaticEvidence, Uses};
+use crate::elf::SymbolPlace;
 use crate::fingerprint::{Fingerprints, Padding};
-use crate::graph::{Graph, Reference, Role};
+use crate::graph::{SectionGraph, SectionReference, SectionRole};
 use crate::names::{declared_name, has_suffix, is_generated_constant, unpromoted};
 
 pub(super) struct Pairing {
@@ -24,13 +24,13 @@ pub(super) struct Pairing {
 }
 
 impl Pairing {
-    pub fn new(graphs: &Sides<Graph>, irs: &Sides<Option<Module>>, grain: Grain) -> Self {
+    pub fn new(graphs: &Sides<SectionGraph>, irs: &Sides<Option<Module>>, grain: Grain) -> Self {
         let mut pairing = Self {
             partners: Sides::from_fn(|side| vec![None; graphs[side].object.symbols.len()]),
             is_unique: Sides::from_fn(|side| vec![false; graphs[side].len()]),
         };
         let uses = Sides::from_fn(|side| Uses::new(&graphs[side]));
-        let evidence = Evidence { graphs, uses: &uses, irs, grain };
+        let evidence = StaticEvidence { graphs, uses: &uses, irs, grain };
 
         let defined = |side: Side| graphs[side].definitions.iter().flatten().copied();
         let exported = |side| defined(side).filter(move |&s| !graphs[side].symbol(s).is_local());
@@ -53,7 +53,7 @@ impl Pairing {
                 irs[side].as_ref().is_some_and(|ir| ir.is_shrunk(&symbols[side].name))
             });
             let is_plausible = match roles.good {
-                Some(Role::Code) => evidence.allows_switching(pair),
+                Some(SectionRole::Code) => evidence.allows_switching(pair),
                 _ => !is_shrunk.differ(),
             };
             if is_plausible && !roles.differ() && symbols.good.kind == symbols.bad.kind {
@@ -84,9 +84,14 @@ impl Pairing {
     }
 
     /// The paired definition that a reference means, if the other side's may take its place.
-    pub fn resolve(&self, graph: &Graph, side: Side, reference: Reference) -> Option<usize> {
+    pub fn resolve(
+        &self,
+        graph: &SectionGraph,
+        side: Side,
+        reference: SectionReference,
+    ) -> Option<usize> {
         let section = graph.target(reference)?;
-        let is_code = graph.roles[section] == Role::Code;
+        let is_code = graph.roles[section] == SectionRole::Code;
         let symbol = reference.relocation.symbol;
         if self.is_unique[side][section] && !is_code {
             None
@@ -108,7 +113,7 @@ impl Pairing {
     /// A paired definition that starts at an offset.
     pub fn paired_at(
         &self,
-        graph: &Graph,
+        graph: &SectionGraph,
         side: Side,
         section: usize,
         offset: u64,
@@ -122,7 +127,7 @@ impl Pairing {
     /// The other side's sections that hold the partners of a section's definitions.
     pub fn counterparts(
         &self,
-        graphs: &Sides<Graph>,
+        graphs: &Sides<SectionGraph>,
         side: Side,
         section: usize,
     ) -> impl Iterator<Item = usize> {
@@ -134,12 +139,12 @@ impl Pairing {
     /// Fingerprints that stop at paired definitions.
     pub fn fingerprints<'a>(
         &'a self,
-        graphs: &'a Sides<Graph>,
+        graphs: &'a Sides<SectionGraph>,
         padding: Padding,
     ) -> Sides<Fingerprints<'a>> {
         Sides::from_fn(|side| {
             let graph = &graphs[side];
-            let boundary = move |reference: Reference| self.resolve(graph, side, reference);
+            let boundary = move |reference: SectionReference| self.resolve(graph, side, reference);
             Fingerprints::new(graph, padding, Box::new(boundary))
         })
     }
@@ -148,7 +153,7 @@ impl Pairing {
     ///
     /// Tables point at each other, so this assumes that all pairs agree and then withdraws each
     /// that does not, along with those that point at it.
-    fn shared_data(&self, graphs: &Sides<Graph>) -> Sides<Vec<bool>> {
+    fn shared_data(&self, graphs: &Sides<SectionGraph>) -> Sides<Vec<bool>> {
         let prints = self.fingerprints(graphs, Padding::Ignored);
         let good = &graphs.good;
         let mut twins = vec![None; good.len()];
@@ -195,7 +200,7 @@ impl Pairing {
     }
 
     /// A good section and the bad one that defines the same things at the same offsets.
-    fn twin(&self, graphs: &Sides<Graph>, good: usize) -> Option<Sides<usize>> {
+    fn twin(&self, graphs: &Sides<SectionGraph>, good: usize) -> Option<Sides<usize>> {
         let bad = self.counterparts(graphs, Side::Good, good).next()?;
         let (ours, theirs) = (&graphs.good.definitions[good], &graphs.bad.definitions[bad]);
         let is_alike = |(&ours, &theirs): (&usize, &usize)| {
@@ -207,25 +212,31 @@ impl Pairing {
     }
 
     /// Settles a section that is not shared data: whether it is unique, and which pairs remain.
-    fn keep_apart(&mut self, graphs: &Sides<Graph>, side: Side, section: usize, uses: &Uses) {
+    fn keep_apart(
+        &mut self,
+        graphs: &Sides<SectionGraph>,
+        side: Side,
+        section: usize,
+        uses: &Uses,
+    ) {
         let graph = &graphs[side];
         let definitions = &graph.definitions[section];
         self.is_unique[side][section] = match graph.roles[section] {
-            Role::Variable => true,
-            Role::Constant => definitions.iter().any(|&index| {
+            SectionRole::Variable => true,
+            SectionRole::Constant => definitions.iter().any(|&index| {
                 // The linker keeps one copy of a COMDAT constant, whichever side defines it.
                 let is_comdat =
                     graph.section(section).group.is_some() && !graph.symbol(index).is_local();
                 self.partners[side][index].is_some()
                     || !(is_comdat || is_generated_constant(&graph.symbol(index).name))
             }),
-            Role::Code => definitions.iter().any(|&index| {
+            SectionRole::Code => definitions.iter().any(|&index| {
                 let symbol = graph.symbol(index);
                 symbol.is_local()
                     && uses.is_address_taken[index]
                     && self.paired_at(graph, side, section, symbol.value).is_none()
             }),
-            Role::Pool | Role::Metadata => false,
+            SectionRole::Pool | SectionRole::Metadata => false,
         };
         if graph.roles[section].is_data() {
             for &index in definitions {
@@ -242,7 +253,7 @@ impl Pairing {
 
 /// The symbols whose key occurs exactly once among each side's candidates, in the good side's order.
 pub(super) fn namesakes<I: Iterator<Item = usize>>(
-    graphs: &Sides<Graph>,
+    graphs: &Sides<SectionGraph>,
     candidates: impl Fn(Side) -> I,
     key: fn(&[u8]) -> &[u8],
 ) -> Vec<Sides<usize>> {
@@ -262,36 +273,36 @@ pub(super) fn namesakes<I: Iterator<Item = usize>>(
 }
 
 /// The statics of other modules that the object uses.
-fn imports(graph: &Graph) -> impl Iterator<Item = usize> {
+fn imports(graph: &SectionGraph) -> impl Iterator<Item = usize> {
     (0..graph.object.symbols.len()).filter(|&index| {
         let symbol = graph.symbol(index);
-        symbol.place == Place::Undefined && unpromoted(&symbol.name) != &*symbol.name
+        symbol.place == SymbolPlace::Undefined && unpromoted(&symbol.name) != &*symbol.name
     })
 }
 
 /// Whether a definition that the linker would not match may be matched by its name.
-fn is_matchable(graph: &Graph, symbol: usize) -> bool {
+fn is_matchable(graph: &SectionGraph, symbol: usize) -> bool {
     let symbol = graph.symbol(symbol);
     // The linker may discard a COMDAT group, so nothing outside may refer to a static within.
     !has_suffix(&symbol.name) && symbol.section().is_some_and(|s| graph.section(s).group.is_none())
 }
 
-fn is_static_constant(graph: &Graph, symbol: usize) -> bool {
+fn is_static_constant(graph: &SectionGraph, symbol: usize) -> bool {
     let symbol = graph.symbol(symbol);
     let is_constant =
-        |s: usize| graph.roles[s] == Role::Constant && graph.section(s).group.is_none();
+        |s: usize| graph.roles[s] == SectionRole::Constant && graph.section(s).group.is_none();
     symbol.is_local()
         && !is_generated_constant(&symbol.name)
         && symbol.section().is_some_and(is_constant)
 }
 
 /// Whether a section is a constant without a name, such as an initialiser.
-fn is_literal(graph: &Graph, section: usize) -> bool {
-    graph.roles[section] == Role::Constant && graph.definitions[section].is_empty()
+fn is_literal(graph: &SectionGraph, section: usize) -> bool {
+    graph.roles[section] == SectionRole::Constant && graph.definitions[section].is_empty()
 }
 
 /// Whether data is interchangeable even if its two copies differ, as vtables do between compilers.
-fn is_fixed_by_abi(graphs: &Sides<Graph>, sections: Sides<usize>) -> bool {
+fn is_fixed_by_abi(graphs: &Sides<SectionGraph>, sections: Sides<usize>) -> bool {
     let names = Sides::from_fn(|side| {
         let exported =
             graphs[side].symbols_in(sections[side]).map(|s| (!s.is_local()).then_some(&s.name));
@@ -299,7 +310,8 @@ fn is_fixed_by_abi(graphs: &Sides<Graph>, sections: Sides<usize>) -> bool {
     });
     let contents = Sides::from_fn(|side| graphs[side].section(sections[side]));
     let is_comdat = Sides::from_fn(|side| contents[side].group.is_some());
-    let is_constant = Sides::from_fn(|side| graphs[side].roles[sections[side]] == Role::Constant);
+    let is_constant =
+        Sides::from_fn(|side| graphs[side].roles[sections[side]] == SectionRole::Constant);
     // Pointers are zeros here: equal bytes mean that only the targets of pointers differ.
     let has_same_bytes = contents.good.data == contents.bad.data;
     names.good.is_some()

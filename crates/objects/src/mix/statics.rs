@@ -10,7 +10,7 @@ use perfsect_model::Sides;
 use perfsect_model::task::Grain;
 
 use super::ir::{Module, Signature};
-use crate::graph::{Graph, Role};
+use crate::graph::{SectionGraph, SectionRole};
 use crate::names::{stem, unnumbered, unpromoted};
 
 /// How the functions of one object are used within it.
@@ -18,14 +18,14 @@ pub(super) struct Uses<'a> {
     /// By symbol: something other than a direct call refers to the function.
     pub is_address_taken: Vec<bool>,
     /// For a function's stem, the direct calls of it and of its clones, as callee and caller.
-    calls: HashMap<&'a [u8], BTreeSet<Call<'a>>>,
+    calls: HashMap<&'a [u8], BTreeSet<CallSite<'a>>>,
     is_from_gcc: bool,
 }
 
-type Call<'a> = (&'a [u8], &'a [u8]);
+type CallSite<'a> = (&'a [u8], &'a [u8]);
 
 impl<'a> Uses<'a> {
-    pub fn new(graph: &'a Graph) -> Self {
+    pub fn new(graph: &'a SectionGraph) -> Self {
         let mut uses = Self {
             is_address_taken: vec![false; graph.object.symbols.len()],
             calls: HashMap::new(),
@@ -34,7 +34,8 @@ impl<'a> Uses<'a> {
         // A section that is ordered after a function describes it, and never calls it.
         let users = graph.nodes().filter(|&user| !graph.section(user).has(elf::SHF_LINK_ORDER));
         for reference in users.flat_map(|user| graph.references(user)) {
-            let Some(target) = graph.target(reference).filter(|&t| graph.roles[t] == Role::Code)
+            let Some(target) =
+                graph.target(reference).filter(|&t| graph.roles[t] == SectionRole::Code)
             else {
                 continue;
             };
@@ -58,21 +59,21 @@ impl<'a> Uses<'a> {
     }
 }
 
-fn is_from_gcc(graph: &Graph) -> bool {
+fn is_from_gcc(graph: &SectionGraph) -> bool {
     let comments = graph.object.sections.iter().filter(|section| section.is_in(".comment"));
     let mut producers =
         comments.flat_map(|c| c.data.split(|&byte| byte == 0)).filter(|p| !p.is_empty()).peekable();
     producers.peek().is_some() && producers.all(|producer| producer.starts_with(b"GCC:"))
 }
 
-pub(super) struct Evidence<'a> {
-    pub graphs: &'a Sides<Graph>,
+pub(super) struct StaticEvidence<'a> {
+    pub graphs: &'a Sides<SectionGraph>,
     pub uses: &'a Sides<Uses<'a>>,
     pub irs: &'a Sides<Option<Module<'a>>>,
     pub grain: Grain,
 }
 
-impl Evidence<'_> {
+impl StaticEvidence<'_> {
     /// Whether two functions of one name, which the linker would not match, are interchangeable.
     pub fn allows_switching(&self, functions: Sides<usize>) -> bool {
         let symbols = Sides::from_fn(|side| self.graphs[side].symbol(functions[side]));

@@ -10,11 +10,11 @@ use object::elf;
 use perfsect_model::{Side, Sides};
 
 use super::pairing::Pairing;
-use crate::elf::{Place, Symbol};
-use crate::graph::Graph;
+use crate::elf::{Symbol, SymbolPlace};
+use crate::graph::SectionGraph;
 
 pub(super) struct SymbolTable<'a, 'p> {
-    graphs: &'a Sides<Graph>,
+    graphs: &'a Sides<SectionGraph>,
     pairing: &'a Pairing,
     positions: &'p Sides<Vec<Option<usize>>>,
     symbols: Vec<Symbol<'a>>,
@@ -27,7 +27,7 @@ pub(super) struct SymbolTable<'a, 'p> {
 impl<'a, 'p> SymbolTable<'a, 'p> {
     /// `positions` says where each live section is in the mix.
     pub fn new(
-        graphs: &'a Sides<Graph>,
+        graphs: &'a Sides<SectionGraph>,
         pairing: &'a Pairing,
         positions: &'p Sides<Vec<Option<usize>>>,
     ) -> Self {
@@ -90,7 +90,11 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     pub fn signature(&mut self, side: Side, index: usize) -> usize {
         self.index(side, index).unwrap_or_else(|| {
             let name = Cow::Borrowed(&*self.graphs[side].symbol(index).name);
-            self.push(Symbol { name, place: Place::Special(elf::SHN_ABS), ..Symbol::default() })
+            self.push(Symbol {
+                name,
+                place: SymbolPlace::Special(elf::SHN_ABS),
+                ..Symbol::default()
+            })
         })
     }
 
@@ -107,7 +111,7 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     /// Adds a symbol that lies in a live section.
     fn define(&mut self, side: Side, index: usize) -> Option<()> {
         let original = self.graphs[side].symbol(index);
-        let place = Place::Section(self.positions[side][original.section()?]?);
+        let place = SymbolPlace::Section(self.positions[side][original.section()?]?);
         let mut symbol = Symbol { place, ..borrow(original) };
         // Sides sides' pools can be live, and can export the same constant.
         let next = self.symbols.len();
@@ -141,12 +145,12 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
     /// Adds an exported symbol that is common or absolute.
     fn define_special(&mut self, side: Side, index: usize) -> Option<()> {
         let symbol = self.graphs[side].symbol(index);
-        if symbol.is_local() || !matches!(symbol.place, Place::Special(_)) {
+        if symbol.is_local() || !matches!(symbol.place, SymbolPlace::Special(_)) {
             return None;
         }
         let position = self.import(side, index);
         let kept = &mut self.symbols[position];
-        if kept.place == Place::Special(elf::SHN_COMMON) && kept.place == symbol.place {
+        if kept.place == SymbolPlace::Special(elf::SHN_COMMON) && kept.place == symbol.place {
             // The value of a common symbol is its alignment.
             (kept.value, kept.size) = (kept.value.max(symbol.value), kept.size.max(symbol.size));
         }
@@ -161,7 +165,7 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
             is_used[relocation.symbol] = true;
         }
         for (index, symbol) in object.symbols.iter().enumerate() {
-            if !is_used[index] && symbol.place == Place::Undefined && !symbol.is_local() {
+            if !is_used[index] && symbol.place == SymbolPlace::Undefined && !symbol.is_local() {
                 self.import(Side::Good, index);
             }
         }
@@ -179,7 +183,7 @@ impl<'a, 'p> SymbolTable<'a, 'p> {
             self.symbols.len() - 1
         });
         let kept = &mut self.symbols[position];
-        if kept.place == Place::Undefined && symbol.bind == elf::STB_GLOBAL {
+        if kept.place == SymbolPlace::Undefined && symbol.bind == elf::STB_GLOBAL {
             kept.bind = elf::STB_GLOBAL;
         }
         position

@@ -14,8 +14,8 @@ use perfsect_model::{Side, Sides};
 
 use super::pairing::{Pairing, namesakes};
 use crate::Error;
-use crate::elf::Link;
-use crate::graph::{Graph, Role};
+use crate::elf::SectionLink;
+use crate::graph::{SectionGraph, SectionRole};
 use crate::names::{has_suffix, unpromoted};
 
 /// The sections that compilers fill by themselves. Any other was named by the programmer, who may
@@ -53,10 +53,10 @@ pub(super) enum Roster<'a> {
 
 impl<'a> Roster<'a> {
     /// The roster of a section that takes effect just by being linked.
-    pub fn of(graph: &'a Graph, index: usize) -> Option<Self> {
+    pub fn of(graph: &'a SectionGraph, index: usize) -> Option<Self> {
         let section = graph.section(index);
         let is_ordinary = ORDINARY.iter().any(|family| section.is_in(family));
-        if graph.roles[index] == Role::Pool || section.has(elf::SHF_LINK_ORDER) {
+        if graph.roles[index] == SectionRole::Pool || section.has(elf::SHF_LINK_ORDER) {
             None
         } else if section.is_constructor_table() {
             Some(Self::Constructors)
@@ -67,7 +67,7 @@ impl<'a> Roster<'a> {
 }
 
 impl Ties {
-    pub fn new(graphs: &Sides<Graph>, pairing: &Pairing) -> Result<Self, Error> {
+    pub fn new(graphs: &Sides<SectionGraph>, pairing: &Pairing) -> Result<Self, Error> {
         let needs = Sides {
             good: needs(&graphs.good, pairing, Side::Good)?,
             bad: needs(&graphs.bad, pairing, Side::Bad)?,
@@ -110,7 +110,7 @@ impl Ties {
 }
 
 /// By section, the sections of its own side that it cannot do without.
-fn needs(graph: &Graph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>, Error> {
+fn needs(graph: &SectionGraph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>, Error> {
     let mut needs = vec![Vec::new(); graph.len()];
     let mut first_members = vec![None; graph.object.groups.len()];
     for index in graph.nodes() {
@@ -121,7 +121,8 @@ fn needs(graph: &Graph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>
             }
         }
         let sibling = section.group.map(|group| *first_members[group].get_or_insert(index));
-        let parent = if let Link::Section(parent) = section.link { Some(parent) } else { None };
+        let parent =
+            if let SectionLink::Section(parent) = section.link { Some(parent) } else { None };
         for companion in sibling.into_iter().chain(parent) {
             needs[index].push(companion);
             needs[companion].push(index);
@@ -131,7 +132,7 @@ fn needs(graph: &Graph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>
         needed.sort_unstable();
         needed.dedup();
     }
-    match needs.iter().flatten().find(|&&needed| graph.roles[needed] == Role::Metadata) {
+    match needs.iter().flatten().find(|&&needed| graph.roles[needed] == SectionRole::Metadata) {
         Some(&needed) => Err(Error::unsupported(format!(
             "the program refers to section {}, which a mix does not preserve",
             String::from_utf8_lossy(&graph.section(needed).name)
@@ -141,7 +142,7 @@ fn needs(graph: &Graph, pairing: &Pairing, side: Side) -> Result<Vec<Vec<usize>>
 }
 
 /// Anchors the sections that are so by their own nature, and joins those that stand for each other.
-fn anchor(graphs: &Sides<Graph>, pairing: &Pairing, forest: &mut Forest) {
+fn anchor(graphs: &Sides<SectionGraph>, pairing: &Pairing, forest: &mut Forest) {
     let mut rosters = HashMap::new();
     let mut good_comdats = HashMap::new();
     for side in Side::BOTH {
@@ -188,7 +189,7 @@ fn anchor(graphs: &Sides<Graph>, pairing: &Pairing, forest: &mut Forest) {
 }
 
 /// The sections that define something for other objects' sake.
-fn exports(graph: &Graph) -> Vec<usize> {
+fn exports(graph: &SectionGraph) -> Vec<usize> {
     let mut is_used = vec![false; graph.len()];
     for user in graph.nodes() {
         for target in graph.references(user).filter_map(|reference| graph.target(reference)) {
@@ -200,25 +201,27 @@ fn exports(graph: &Graph) -> Vec<usize> {
         |section: usize| graph.section(section).group.is_some() && is_used[section];
     let exported = graph.object.symbols.iter().filter(|symbol| !symbol.is_local());
     (exported.filter_map(|symbol| symbol.section()))
-        .filter(|&section| graph.roles[section] != Role::Metadata && !is_for_own_use(section))
+        .filter(|&section| {
+            graph.roles[section] != SectionRole::Metadata && !is_for_own_use(section)
+        })
         .collect()
 }
 
-type Node = (Side, usize);
+type TieNode = (Side, usize);
 
 /// Union-find over the anchored sections of both sides. A free section has no parent.
-struct Forest(Sides<Vec<Option<Node>>>);
+struct Forest(Sides<Vec<Option<TieNode>>>);
 
 impl Forest {
-    fn new(graphs: &Sides<Graph>) -> Self {
+    fn new(graphs: &Sides<SectionGraph>) -> Self {
         Self(Sides::from_fn(|side| vec![None; graphs[side].len()]))
     }
 
-    fn parent(&mut self, (side, section): Node) -> &mut Option<Node> {
+    fn parent(&mut self, (side, section): TieNode) -> &mut Option<TieNode> {
         &mut self.0[side][section]
     }
 
-    fn root(&mut self, mut node: Node) -> Option<Node> {
+    fn root(&mut self, mut node: TieNode) -> Option<TieNode> {
         loop {
             let parent = (*self.parent(node))?;
             if parent == node {
@@ -231,7 +234,7 @@ impl Forest {
     }
 
     /// Anchors both and puts them in one class.
-    fn join(&mut self, a: Node, b: Node) {
+    fn join(&mut self, a: TieNode, b: TieNode) {
         let [a, b] = [a, b].map(|node| self.root(node).unwrap_or(node));
         *self.parent(a) = Some(b);
         *self.parent(b) = Some(b);

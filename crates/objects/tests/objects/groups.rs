@@ -3,7 +3,7 @@
 use std::fs;
 
 use perfsect_model::task::Grain;
-use perfsect_objects::{Error, Function, Group};
+use perfsect_objects::{Error, MixGroup, MixedFunction};
 
 use crate::subject::{Compiled, mixer};
 use crate::tools::{Scratch, fixture};
@@ -13,18 +13,18 @@ fn compile(compiler: &str, text: &str) -> Compiled {
     Compiled::new(compiler, &scratch.write("unit.c", text))
 }
 
-fn groups([good, bad]: &[Compiled; 2], grain: Grain) -> Vec<Group> {
+fn groups([good, bad]: &[Compiled; 2], grain: Grain) -> Vec<MixGroup> {
     mixer([good, bad], grain).unwrap().groups().to_vec()
 }
 
 /// Such as `["f g", "h [helper]"]`, in alphabetical order.
 fn outline(sides: &[Compiled; 2], grain: Grain) -> Vec<String> {
-    let names = |functions: &[Function]| {
+    let names = |functions: &[MixedFunction]| {
         let mut names: Vec<_> = functions.iter().map(|function| function.name.as_str()).collect();
         names.sort_unstable();
         names.join(" ")
     };
-    let describe = |group: &Group| match &group.private[..] {
+    let describe = |group: &MixGroup| match &group.private[..] {
         [] => names(&group.functions),
         private => format!("{} [{}]", names(&group.functions), names(private)),
     };
@@ -52,7 +52,7 @@ fn each_known_culprit_is_a_group_of_its_own() {
         let source = case.join(field("object").unwrap());
         let sides = ["good", "bad"]
             .map(|side| Compiled::new(&format!("{} {options}", field(side).unwrap()), &source));
-        let is_culprit = |group: &&Group| matches!(&group.functions[..], [f] if f.name.split('(').next() == Some(function));
+        let is_culprit = |group: &&MixGroup| matches!(&group.functions[..], [f] if f.name.split('(').next() == Some(function));
         let groups = groups(&sides, Grain::Fine);
         let culprit =
             groups.iter().find(is_culprit).unwrap_or_else(|| panic!("{case:?}: {groups:#?}"));

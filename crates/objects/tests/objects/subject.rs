@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use perfsect_model::{Sides, build::Family, task::Grain};
-use perfsect_objects::{Compilation, Error, Mixer, lay_out, mixing_flags};
+use perfsect_model::{Sides, build::FamilyName, task::Grain};
+use perfsect_objects::{Compilation, Error, Mixer, lay_out};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -21,10 +21,11 @@ pub struct Compiled {
 impl Compiled {
     /// `compiler` is a command with its options.
     pub fn new(compiler: &str, source: &Path) -> Self {
-        let family = if compiler.contains("clang") { Family::Clang } else { Family::Gcc };
-        let compiler = format!("{compiler} {}", mixing_flags(family).join(" "));
-        let ir = (family == Family::Clang).then(|| {
-            let print = format!("{compiler} -S -emit-llvm -fno-discard-value-names -o -");
+        let family = FamilyName::new(if compiler.contains("clang") { "clang" } else { "gcc" });
+        let conventions = perfsect_families::named(family).unwrap().conventions();
+        let compiler = format!("{compiler} {}", conventions.mixing_flags.join(" "));
+        let ir = (!conventions.ir_flags.is_empty()).then(|| {
+            let print = format!("{compiler} {} -o -", conventions.ir_flags.join(" "));
             String::from_utf8(succeed(command(&print).arg(source))).unwrap()
         });
         Self { object: Scratch::new().compile(&compiler, source), ir }

@@ -9,9 +9,9 @@ use crate::code::Code;
 use crate::llvm::ir::{self, Metadata};
 
 /// An entry for each instruction, record or label.
-pub(super) struct Body(Vec<Line>);
+pub(super) struct Body(Vec<BodyLine>);
 
-struct Line {
+struct BodyLine {
     /// With the line or the variable in a comment, instead of references to metadata.
     text: String,
     /// What is missing from this line, or for a variable what would be missing without it.
@@ -33,7 +33,7 @@ impl Body {
                 None => joined.push(line.to_owned()),
             }
         }
-        Self(joined.iter().map(|line| Line::read(line, &metadata)).collect())
+        Self(joined.iter().map(|line| BodyLine::read(line, &metadata)).collect())
     }
 
     /// How many more of these losses `after` has.
@@ -55,7 +55,7 @@ impl Body {
     }
 }
 
-impl Line {
+impl BodyLine {
     fn read(line: &str, metadata: &Metadata) -> Self {
         static ATTACHED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r",? !([a-zA-Z][\w.]*) (!\d+)").unwrap());

@@ -2,9 +2,10 @@
 
 use perfsect_model::debuglocs::{Kind, Lost, Tracking};
 
-use super::export::Finding;
-use crate::compile::{Driver, args, read_text};
-use crate::{Error, Input};
+use super::LossCheck;
+use super::export::ExportedLoss;
+use crate::compile::read_text;
+use crate::{CallInput, Error};
 
 const CANARY: &str = include_str!("canary.ll");
 
@@ -15,16 +16,17 @@ const FLOODING: &str = "this LLVM's check blames every pass for each missing loc
 
 /// What the compiler is seen to track, and the options that make it do so. An older release that
 /// records stacks shows that only with a real loss.
-pub(super) fn probe(driver: Driver<'_>) -> Result<(Tracking, Vec<String>), Error> {
+pub(super) fn probe(check: LossCheck<'_>) -> Result<(Tracking, Vec<String>), Error> {
+    let driver = check.driver;
     let canary = driver.write("canary.ll", CANARY)?;
-    let failures = super::run(driver, Input::Instead(&canary), &[])?.failures;
-    let findings: Vec<Finding> = failures.into_iter().flat_map(|(_, found)| found).collect();
+    let failures = check.run(CallInput::Instead(&canary), &[])?.failures;
+    let findings: Vec<ExportedLoss> = failures.into_iter().flat_map(|(_, found)| found).collect();
     let tracking = judge(&findings).map_err(|why| Error::Unsupported(why.into()))?;
     if tracking == Tracking::Coverage {
         // Newer releases record stacks only on request, and older ones refuse the request.
-        let request = args!["-mllvm", "-enable-origin-stacktraces"];
-        let asked =
-            driver.run(Input::Instead(&canary), &[super::checking(), request.clone()].concat())?;
+        let request = check.front_end.pass_on(["-enable-origin-stacktraces"]);
+        let asked = driver
+            .run(CallInput::Instead(&canary), &[check.checking(), request.clone()].concat())?;
         if asked.status.success() && !read_text(&asked.stderr)?.contains("has no effect") {
             return Ok((Tracking::CoverageAndOrigin, request));
         }
@@ -32,9 +34,9 @@ pub(super) fn probe(driver: Driver<'_>) -> Result<(Tracking, Vec<String>), Error
     Ok((tracking, Vec::new()))
 }
 
-fn judge(findings: &[Finding]) -> Result<Tracking, &'static str> {
+fn judge(findings: &[ExportedLoss]) -> Result<Tracking, &'static str> {
     let not_generated = |function: &str, instruction: &str| {
-        let is_it = |found: &&Finding| {
+        let is_it = |found: &&ExportedLoss| {
             (&*found.function, found.lost.instruction(), found.kind)
                 == (function, Some(instruction), Kind::NotGenerated)
         };
@@ -55,15 +57,17 @@ fn judge(findings: &[Finding]) -> Result<Tracking, &'static str> {
 mod tests {
     use super::*;
 
-    fn found(function: &str, instruction: &str) -> Finding {
+    fn found(function: &str, instruction: &str) -> ExportedLoss {
         let lost = Lost::Location { instruction: instruction.into() };
-        Finding { function: function.into(), lost, kind: Kind::NotGenerated, origin: None }
+        ExportedLoss { function: function.into(), lost, kind: Kind::NotGenerated, origin: None }
     }
 
     #[test]
     fn each_kind_of_build_is_told_by_what_it_reports() {
-        let variable =
-            || Finding { lost: Lost::Variable { variable: "v".into() }, ..found("variable", "") };
+        let variable = || ExportedLoss {
+            lost: Lost::Variable { variable: "v".into() },
+            ..found("variable", "")
+        };
         assert_eq!(judge(&[]), Err(SILENT));
         assert_eq!(judge(&[found("marked", "shl"), variable()]), Ok(Tracking::None));
         assert_eq!(judge(&[variable()]), Ok(Tracking::Coverage));

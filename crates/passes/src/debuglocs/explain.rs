@@ -3,23 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::path::Path;
 use std::rc::Rc;
 
 use perfsect_model::debuglocs::Lost;
 use perfsect_model::task::Reported;
 
 use super::body::Body;
-use super::{checking, log};
-use crate::compile::{Driver, args, each_line};
+use super::{LossCheck, log};
+use crate::compile::each_line;
 use crate::llvm::log::{Banner, BannerKind};
-use crate::llvm::{names, pass_on};
-use crate::{Compile, Error, Family, Input};
+use crate::llvm::names;
+use crate::{CallInput, Error, args};
 
 /// How many lines of a diff to show on each side of a loss.
 const CONTEXT: usize = 5;
 
-pub struct Cause {
+pub struct LossCause {
     /// Into the reports that were asked about.
     pub reported: usize,
     pub pass: String,
@@ -36,50 +35,54 @@ pub struct Shown {
     pub after: Rc<str>,
 }
 
-/// `reported` is what [`super::check`] gave for this compile and this symbol.
-pub fn explain(
-    compile: &dyn Compile,
-    scratch: &Path,
-    symbol: &str,
-    reported: &[Reported],
-) -> Result<Vec<Cause>, Error> {
-    let driver = Driver { compile, scratch };
-    let suspects: BTreeSet<&str> = reported
-        .iter()
-        .flat_map(|report| report.unchecked_passes.iter().chain([&report.pass]))
-        .map(String::as_str)
-        .collect();
-    let mut counts: BTreeMap<u32, BTreeMap<usize, u64>> = BTreeMap::new();
-    for (index, report) in reported.iter().enumerate() {
-        for &check in &report.checks {
-            *counts.entry(check).or_default().entry(index).or_default() += 1;
+impl LossCheck<'_> {
+    /// `reported` is what [`Self::check`] gave for this compile and this symbol.
+    pub fn explain(self, symbol: &str, reported: &[Reported]) -> Result<Vec<LossCause>, Error> {
+        let Self { driver, front_end } = self;
+        let suspects: BTreeSet<&str> = reported
+            .iter()
+            .flat_map(|report| report.unchecked_passes.iter().chain([&report.pass]))
+            .map(String::as_str)
+            .collect();
+        let mut counts: BTreeMap<u32, BTreeMap<usize, u64>> = BTreeMap::new();
+        for (index, report) in reported.iter().enumerate() {
+            for &check in &report.checks {
+                *counts.entry(check).or_default().entry(index).or_default() += 1;
+            }
         }
+        let read = |filter: Option<String>| -> Result<ChangeReader<'_>, Error> {
+            // The check still counts, and still resets analyses, but looks at no function.
+            let printing = args![
+                "-debugify-func-limit=0",
+                "-print-changed",
+                "-print-before-changed",
+                "-print-module-scope",
+                format!("-filter-print-funcs={symbol}"),
+            ];
+            let options = [self.checking(), front_end.pass_on(printing.into_iter().chain(filter))];
+            let mut reader = ChangeReader {
+                symbol,
+                reported,
+                counts: counts.clone(),
+                ..ChangeReader::default()
+            };
+            each_line(&driver.expect(CallInput::Own, &options.concat())?.stderr, |line| {
+                reader.line(line)
+            })?;
+            Ok(reader)
+        };
+        // Printing the module around every pass is slow. A plugin's pass mostly has the empty name.
+        let names: Vec<String> = suspects.iter().map(|pass| names::canonical(pass)).collect();
+        let mut reader = read(Some(format!("-filter-passes=,{}", names.join(","))))?;
+        if !suspects.iter().all(|pass| reader.watched.contains(*pass)) {
+            reader = read(None)?;
+        }
+        Ok(reader.causes.into_values().collect())
     }
-    let read = |filter: Option<String>| -> Result<Reader<'_>, Error> {
-        // The check still counts, and still resets analyses, but looks at no function.
-        let printing = args![
-            "-debugify-func-limit=0",
-            "-print-changed",
-            "-print-before-changed",
-            "-print-module-scope",
-            format!("-filter-print-funcs={symbol}"),
-        ];
-        let options = [checking(), pass_on(Family::Clang, printing.into_iter().chain(filter))];
-        let mut reader = Reader { symbol, reported, counts: counts.clone(), ..Reader::default() };
-        each_line(&driver.expect(Input::Own, &options.concat())?.stderr, |line| reader.line(line))?;
-        Ok(reader)
-    };
-    // Printing the module around every pass is slow. A plugin's pass mostly has the empty name.
-    let names: Vec<String> = suspects.iter().map(|pass| names::canonical(pass)).collect();
-    let mut reader = read(Some(format!("-filter-passes=,{}", names.join(","))))?;
-    if !suspects.iter().all(|pass| reader.watched.contains(*pass)) {
-        reader = read(None)?;
-    }
-    Ok(reader.causes.into_values().collect())
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct ChangeReader<'a> {
     symbol: &'a str,
     reported: &'a [Reported],
     /// By check, how often it made each of those reports.
@@ -87,30 +90,30 @@ struct Reader<'a> {
     /// The number of the next check.
     check: u32,
     /// The passes that changed something since the last one.
-    changes: Vec<Change>,
+    changes: Vec<PrintedChange>,
     /// Which text of the last change the coming lines are.
     printing: Option<BannerKind>,
     /// The passes that the filter let through.
     watched: BTreeSet<String>,
-    causes: BTreeMap<(usize, String), Cause>,
+    causes: BTreeMap<(usize, String), LossCause>,
 }
 
 /// Its texts are empty if it deleted its loop.
 #[derive(Default)]
-struct Change {
+struct PrintedChange {
     pass: String,
     before: String,
     after: String,
 }
 
 /// A change, with the function read from its texts.
-struct Compared {
+struct ComparedChange {
     pass: String,
     modules: [Rc<str>; 2],
     bodies: [Body; 2],
 }
 
-impl Reader<'_> {
+impl ChangeReader<'_> {
     fn line(&mut self, line: &str) {
         if let Some(banner) = Banner::parse(line) {
             self.banner(&banner);
@@ -131,25 +134,27 @@ impl Reader<'_> {
         let kind = Some(banner.kind).filter(|k| matches!(k, Before | After | Invalidated));
         let kind = kind.filter(|_| self.counts.contains_key(&self.check));
         if let Some(Before | Invalidated) = kind {
-            self.changes.push(Change { pass: banner.pass.to_owned(), ..Change::default() });
+            self.changes
+                .push(PrintedChange { pass: banner.pass.to_owned(), ..PrintedChange::default() });
         }
         self.printing = kind.filter(|kind| *kind != Invalidated);
     }
 
     fn close(&mut self) {
-        let compare = |Change { pass, before, after }| {
+        let compare = |PrintedChange { pass, before, after }| {
             let modules: [Rc<str>; 2] = [before.into(), after.into()];
             let bodies = [0, 1].map(|which| Body::of(&modules[which], self.symbol));
-            Compared { pass, modules, bodies }
+            ComparedChange { pass, modules, bodies }
         };
-        let changes: Vec<Compared> =
+        let changes: Vec<ComparedChange> =
             mem::take(&mut self.changes).into_iter().map(compare).collect();
         for (index, count) in self.counts.remove(&self.check).unwrap_or_default() {
             let report = &self.reported[index];
             for (change, count) in blame(&changes, report, count) {
                 let pass = change.pass.clone();
                 let cause = self.causes.entry((index, pass.clone()));
-                let cause = cause.or_insert(Cause { reported: index, pass, count: 0, shown: None });
+                let cause =
+                    cause.or_insert(LossCause { reported: index, pass, count: 0, shown: None });
                 cause.count += count;
                 cause.shown = cause.shown.take().or_else(|| change.show(&report.lost));
             }
@@ -161,12 +166,12 @@ impl Reader<'_> {
 /// Shares out the reports of one check among the changes that it covers. Those that no change is
 /// seen to cause are left out, unless only one pass can have.
 fn blame<'a>(
-    changes: &'a [Compared],
+    changes: &'a [ComparedChange],
     report: &Reported,
     mut left: u64,
-) -> Vec<(&'a Compared, u64)> {
+) -> Vec<(&'a ComparedChange, u64)> {
     let is_suspect = |pass: &String| *pass == report.pass || report.unchecked_passes.contains(pass);
-    let mut suspects: Vec<(&Compared, u64)> = changes
+    let mut suspects: Vec<(&ComparedChange, u64)> = changes
         .iter()
         .filter(|change| is_suspect(&change.pass))
         .map(|change| (change, change.bodies[0].worsening(&change.bodies[1], &report.lost)))
@@ -186,7 +191,7 @@ fn blame<'a>(
     suspects
 }
 
-impl Compared {
+impl ComparedChange {
     /// None unless the diff has a line that concerns the loss.
     fn show(&self, lost: &Lost) -> Option<Shown> {
         let [before, after] = &self.bodies;

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::compile::read_text;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Finding {
+pub(super) struct ExportedLoss {
     /// A symbol, but for a variable the function's name in the source.
     pub function: String,
     pub lost: Lost,
@@ -23,28 +23,28 @@ pub(super) struct Finding {
 #[serde(tag = "metadata", rename_all_fields = "kebab-case")]
 enum Bug {
     #[serde(rename = "DILocation")]
-    Location { action: Action, fn_name: String, instr: String, origin: Option<String> },
+    Location { action: ExportedAction, fn_name: String, instr: String, origin: Option<String> },
     #[serde(rename = "dbg-var-intrinsic")]
-    Variable { action: Action, fn_name: String, name: String },
+    Variable { action: ExportedAction, fn_name: String, name: String },
     #[serde(rename = "DISubprogram")]
-    Subprogram { action: Action, name: String },
+    Subprogram { action: ExportedAction, name: String },
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Action {
+enum ExportedAction {
     Drop,
     NotGenerate,
 }
 
 /// Each line's pass and findings. What cannot be understood is an error, never a clean result.
-pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<Finding>)>, Error> {
+pub(super) fn read(path: &Path) -> Result<Vec<(String, Vec<ExportedLoss>)>, Error> {
     let unreadable = |why| Error::Unsupported(format!("the check's export cannot be read: {why}"));
     read_text(path)?.lines().map(|line| parse(line).map_err(unreadable)).collect()
 }
 
 /// LLVM escapes neither the file's name nor the pass's, so only the bugs are read as JSON.
-fn parse(line: &str) -> Result<(String, Vec<Finding>), String> {
+fn parse(line: &str) -> Result<(String, Vec<ExportedLoss>), String> {
     let parts = || {
         let (_, rest) = line.split_once(r#"", "pass":""#)?;
         rest.strip_suffix('}')?.split_once(r#"", "bugs": "#)
@@ -60,7 +60,7 @@ fn parse(line: &str) -> Result<(String, Vec<Finding>), String> {
     Ok((pass.to_owned(), findings.collect::<Result<_, _>>().map_err(|error| error.to_string())?))
 }
 
-fn finding(bug: Bug) -> Finding {
+fn finding(bug: Bug) -> ExportedLoss {
     let (action, function, lost, origin) = match bug {
         Bug::Location { action, fn_name, instr, origin } => {
             (action, fn_name, Lost::Location { instruction: instr }, origin)
@@ -71,10 +71,10 @@ fn finding(bug: Bug) -> Finding {
         Bug::Subprogram { action, name } => (action, name, Lost::Subprogram, None),
     };
     let kind = match action {
-        Action::Drop => Kind::Dropped,
-        Action::NotGenerate => Kind::NotGenerated,
+        ExportedAction::Drop => Kind::Dropped,
+        ExportedAction::NotGenerate => Kind::NotGenerated,
     };
-    Finding { function, lost, kind, origin: origin.as_deref().and_then(stacks) }
+    ExportedLoss { function, lost, kind, origin: origin.as_deref().and_then(stacks) }
 }
 
 /// Frames are `#NUMBER ADDRESS FUNCTION PLACE`, and a rule of `=` parts the stacks. The address
@@ -110,7 +110,7 @@ mod tests {
             {"action": "drop", "fn-name": "f", "metadata": "dbg-var-intrinsic", "name": "i"},
             {"action": "drop", "metadata": "DISubprogram", "name": "g"},
         ]);
-        let found = |function: &str, lost, kind| Finding {
+        let found = |function: &str, lost, kind| ExportedLoss {
             function: function.into(),
             lost,
             kind,

@@ -4,18 +4,18 @@ use std::io;
 use std::path::Path;
 
 use crate::compile::each_line;
-use crate::llvm::log::Target;
+use crate::llvm::log::PassTarget;
 
 #[derive(Default)]
 pub(super) struct Log {
-    pub checks: Vec<Check>,
+    pub checks: Vec<LoggedCheck>,
     pub lacks_debug_information: bool,
     /// The passes that started since the last check, each with what it ran on.
     started: Vec<(String, String)>,
 }
 
 /// One time that the check ran.
-pub(super) struct Check {
+pub(super) struct LoggedCheck {
     pub pass: String,
     pub failed: bool,
     /// None for the whole module.
@@ -24,7 +24,7 @@ pub(super) struct Check {
     unchecked: Vec<(String, Vec<String>)>,
 }
 
-impl Check {
+impl LoggedCheck {
     pub fn unchecked_on(&self, symbol: Option<&str>) -> Vec<String> {
         let concerns = |functions: &[String]| {
             symbol.is_none_or(|symbol| functions.iter().any(|function| function == symbol))
@@ -63,26 +63,26 @@ impl Log {
     fn close(&mut self, pass: &str, failed: bool) {
         // A pass that holds others started before their checks, and runs on the module.
         let own = self.started.pop_if(|(name, _)| name == pass);
-        let function = own.and_then(|(_, target)| match Target::parse(&target) {
-            Target::Function(function) => Some(function.to_owned()),
+        let function = own.and_then(|(_, target)| match PassTarget::parse(&target) {
+            PassTarget::Function(function) => Some(function.to_owned()),
             _ => None,
         });
         // The check remembers only what it looked at last, and sees all else afresh before a pass.
         let remembered = self.checks.last().map(|last| last.function.as_deref());
         let mut unchecked = Vec::new();
         for (pass, target) in self.started.drain(..).filter(|_| failed) {
-            let mut functions = match Target::parse(&target) {
-                Target::Cycle(members) => members,
-                Target::Loop(named) => Vec::from_iter(named.or(remembered.flatten())),
-                Target::LargeCycle => Vec::from_iter(remembered.flatten()),
-                Target::Module | Target::Function(_) => continue,
+            let mut functions = match PassTarget::parse(&target) {
+                PassTarget::Cycle(members) => members,
+                PassTarget::Loop(named) => Vec::from_iter(named.or(remembered.flatten())),
+                PassTarget::LargeCycle => Vec::from_iter(remembered.flatten()),
+                PassTarget::Module | PassTarget::Function(_) => continue,
             };
             functions.retain(|name| remembered.is_some_and(|r| r.is_none_or(|only| only == *name)));
             if !functions.is_empty() {
                 unchecked.push((pass, functions.into_iter().map(String::from).collect()));
             }
         }
-        self.checks.push(Check { pass: pass.to_owned(), failed, function, unchecked });
+        self.checks.push(LoggedCheck { pass: pass.to_owned(), failed, function, unchecked });
     }
 }
 

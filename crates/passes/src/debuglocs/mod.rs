@@ -1,9 +1,9 @@
-//! Runs a clang compile under LLVM's check for preserved debug information.
+//! Runs a compile under LLVM's check for preserved debug information.
 //!
 //! The check compares each function after a pass with what it saw last. It says `PASS` or `FAIL` on
 //! stderr each time, and adds a line to its export for each `FAIL`. It never runs after a pass on a
-//! loop or on the call graph, and so blames the next pass for their losses: [`check`] records which
-//! passes those were, and [`explain`] tells from the IR which of them it was.
+//! loop or on the call graph, and so blames the next pass for their losses: [`LossCheck::check`] records which
+//! passes those were, and [`LossCheck::explain`] tells from the IR which of them it was.
 
 mod body;
 mod canary;
@@ -13,43 +13,17 @@ mod log;
 mod name;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub use explain::{Cause, Shown, explain};
+pub use explain::{LossCause, Shown};
 use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking, add_missing};
 use perfsect_model::task::{Checked, Reported};
 
-use crate::compile::{Driver, args};
-use crate::compiler::family;
-use crate::llvm::common;
-use crate::{Compile, Error, Family, Input, symbol};
-use export::Finding;
-use log::Check;
-
-/// [`Error::Unsupported`] unless the check is proven to work with this compile's options.
-pub fn check(compile: &dyn Compile, scratch: &Path) -> Result<Checked, Error> {
-    let driver = Driver { compile, scratch };
-    if family(driver)? != Family::Clang {
-        return Err(Error::Unsupported("there is no check for lost debug information".into()));
-    }
-    let (tracking, options) = canary::probe(driver)?;
-    let run = run(driver, Input::Own, &options)?;
-    if run.log.checks.is_empty() && run.log.lacks_debug_information {
-        return Err(Error::Unsupported("the compile makes no debug information".into()));
-    }
-    if run.log.checks.is_empty() {
-        return Err(Error::Unsupported("the check did not run on this file".into()));
-    }
-    Ok(gather(tracking, run))
-}
-
-/// Builds the library that makes [`check`] thorough when the compiler has it in `LD_PRELOAD`.
-pub fn quarantine(compile: &dyn Compile, scratch: &Path) -> Result<PathBuf, Error> {
-    let driver = Driver { compile, scratch };
-    let library = driver.directory()?.join("quarantine.so");
-    driver.build_library(include_str!("quarantine.c"), &library)?;
-    Ok(library)
-}
+use crate::compile::CompileDriver;
+use crate::llvm::FrontEnd;
+use crate::{CallInput, Error, args, symbol};
+use export::ExportedLoss;
+use log::LoggedCheck;
 
 /// A pass's name in every release, from the name that the check gives it.
 pub fn canonical(pass: &str) -> String {
@@ -57,37 +31,71 @@ pub fn canonical(pass: &str) -> String {
 }
 
 /// What one compile under the check said.
-struct Run {
+struct CheckOutput {
     log: log::Log,
     /// For each check that failed, its number and what it found.
-    failures: Vec<(u32, Vec<Finding>)>,
+    failures: Vec<(u32, Vec<ExportedLoss>)>,
 }
 
-/// The options that turn the check on. It covers no pass of the code generator, so none is run.
-fn checking() -> Vec<String> {
-    let own = args!["-w", "-emit-llvm", "-Xclang", "-fverify-debuginfo-preserve"];
-    [common(Family::Clang), own].concat()
+/// One compile by a driver that takes clang's options for the check.
+#[derive(Clone, Copy)]
+pub struct LossCheck<'a> {
+    pub driver: CompileDriver<'a>,
+    pub front_end: &'static FrontEnd,
 }
 
-fn run(driver: Driver<'_>, input: Input<'_>, options: &[String]) -> Result<Run, Error> {
-    let path = driver.write("export.json", "")?;
-    let export = format!("-fverify-debuginfo-preserve-export={}", path.display());
-    let telling = args!["-Xclang", export, "-Xclang", "-fdebug-pass-manager"];
-    let log = log::read(&driver.expect(input, &[&checking(), &telling, options].concat())?.stderr)?;
-    let exported = export::read(&path)?;
-    let failed: Vec<_> = (0..).zip(&log.checks).filter(|(_, check)| check.failed).collect();
-    if !failed.iter().map(|(_, check)| &check.pass).eq(exported.iter().map(|(pass, _)| pass)) {
-        return Err(Error::Unsupported(format!(
-            "the check's messages and its export disagree, with {} and {} failures",
-            failed.len(),
-            exported.len()
-        )));
+impl LossCheck<'_> {
+    /// [`Error::Unsupported`] unless the check is proven to work with this compile's options.
+    pub fn check(self) -> Result<Checked, Error> {
+        let (tracking, options) = canary::probe(self)?;
+        let output = self.run(CallInput::Own, &options)?;
+        if output.log.checks.is_empty() && output.log.lacks_debug_information {
+            return Err(Error::Unsupported("the compile makes no debug information".into()));
+        }
+        if output.log.checks.is_empty() {
+            return Err(Error::Unsupported("the check did not run on this file".into()));
+        }
+        Ok(gather(tracking, output))
     }
-    let failures = failed.iter().zip(exported).map(|((n, _), (_, found))| (*n, found)).collect();
-    Ok(Run { log, failures })
+
+    /// Builds the library that makes [`LossCheck::check`] thorough when the compiler has it in `LD_PRELOAD`.
+    pub fn quarantine(self) -> Result<PathBuf, Error> {
+        let driver = self.driver;
+        let library = driver.directory()?.join("quarantine.so");
+        driver.build_library(include_str!("quarantine.c"), &library)?;
+        Ok(library)
+    }
+
+    /// The options that turn the check on. It covers no pass of the code generator, so none is run.
+    fn checking(self) -> Vec<String> {
+        let own = args!["-w", "-emit-llvm", "-Xclang", "-fverify-debuginfo-preserve"];
+        [self.front_end.controlled(), own].concat()
+    }
+
+    fn run(self, input: CallInput<'_>, options: &[String]) -> Result<CheckOutput, Error> {
+        let driver = self.driver;
+        let path = driver.write("export.json", "")?;
+        let export = format!("-fverify-debuginfo-preserve-export={}", path.display());
+        let telling = args!["-Xclang", export, "-Xclang", "-fdebug-pass-manager"];
+        let log = log::read(
+            &driver.expect(input, &[&self.checking(), &telling, options].concat())?.stderr,
+        )?;
+        let exported = export::read(&path)?;
+        let failed: Vec<_> = (0..).zip(&log.checks).filter(|(_, check)| check.failed).collect();
+        if !failed.iter().map(|(_, check)| &check.pass).eq(exported.iter().map(|(pass, _)| pass)) {
+            return Err(Error::Unsupported(format!(
+                "the check's messages and its export disagree, with {} and {} failures",
+                failed.len(),
+                exported.len()
+            )));
+        }
+        let failures =
+            failed.iter().zip(exported).map(|((n, _), (_, found))| (*n, found)).collect();
+        Ok(CheckOutput { log, failures })
+    }
 }
 
-fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
+fn gather(tracking: Tracking, CheckOutput { log, failures }: CheckOutput) -> Checked {
     let symbols = log.checks.iter().filter_map(|check| check.function.as_deref());
     let mut namesakes: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for symbol in symbols.collect::<BTreeSet<_>>() {
@@ -99,7 +107,7 @@ fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
         for finding in findings {
             let (function, symbol) = function_of(&finding, check, &namesakes);
             let unchecked = check.unchecked_on(symbol.as_deref());
-            let Finding { lost, kind, origin, .. } = finding;
+            let ExportedLoss { lost, kind, origin, .. } = finding;
             let pass = check.pass.clone();
             let key = (function.clone(), symbol.clone(), pass.clone(), lost.clone(), kind);
             let same = reported.entry(key).or_insert_with(|| {
@@ -129,8 +137,8 @@ fn gather(tracking: Tracking, Run { log, failures }: Run) -> Checked {
 /// A name that stays when lines move, and the symbol. For a variable LLVM gives only its function's
 /// name in the source, but a pass on one function says which that is.
 fn function_of(
-    finding: &Finding,
-    check: &Check,
+    finding: &ExportedLoss,
+    check: &LoggedCheck,
     namesakes: &BTreeMap<String, Vec<&str>>,
 ) -> (String, Option<String>) {
     let symbol = match (&finding.lost, &check.function) {

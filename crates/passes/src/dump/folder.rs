@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Error;
+use super::DumpError;
 
 const LEGEND: &str = "legend.tsv";
 const PAGE: &str = "report.html";
@@ -29,9 +29,9 @@ pub(super) fn safe(name: &str) -> String {
 
 /// Gives each symbol its own directory, even where the file system ignores case.
 #[derive(Default)]
-pub(super) struct Names(HashSet<String>);
+pub(super) struct FolderNames(HashSet<String>);
 
-impl Names {
+impl FolderNames {
     /// No symbol gets a name with `@`.
     pub const MODULE: &str = "@module";
 
@@ -47,23 +47,23 @@ impl Names {
 }
 
 /// A file being written.
-pub(super) struct Entry {
+pub(super) struct LegendEntry {
     file: File,
     name: String,
     path: PathBuf,
 }
 
-impl Entry {
-    pub fn write(&mut self, text: &[u8]) -> Result<(), Error> {
-        self.file.write_all(text).map_err(Error::at(&self.path))
+impl LegendEntry {
+    pub fn write(&mut self, text: &[u8]) -> Result<(), DumpError> {
+        self.file.write_all(text).map_err(DumpError::at(&self.path))
     }
 
-    pub fn discard(self) -> Result<(), Error> {
-        fs::remove_file(&self.path).map_err(Error::at(&self.path))
+    pub fn discard(self) -> Result<(), DumpError> {
+        fs::remove_file(&self.path).map_err(DumpError::at(&self.path))
     }
 }
 
-pub(super) struct Folder {
+pub(super) struct DumpFolder {
     root: PathBuf,
     legend_path: PathBuf,
     legend: Option<BufWriter<File>>,
@@ -72,31 +72,31 @@ pub(super) struct Folder {
     bytes: u64,
 }
 
-impl Folder {
+impl DumpFolder {
     pub fn new(root: &Path) -> Self {
         let (root, legend_path) = (root.to_owned(), root.join(LEGEND));
         Self { root, legend_path, legend: None, directories: HashSet::new(), files: 0, bytes: 0 }
     }
 
     /// `name` is `directory/file`.
-    pub fn create(&mut self, name: String) -> Result<Entry, Error> {
+    pub fn create(&mut self, name: String) -> Result<LegendEntry, DumpError> {
         self.legend()?;
         let directory = name.split('/').next().unwrap_or_default();
         if !self.directories.contains(directory) {
             let path = self.root.join(directory);
             if !is_directory(&path) {
-                fs::create_dir(&path).map_err(Error::at(&path))?;
+                fs::create_dir(&path).map_err(DumpError::at(&path))?;
             }
             self.directories.insert(directory.to_owned());
         }
         let path = self.root.join(&name);
-        let file = File::create_new(&path).map_err(Error::at(&path))?;
-        Ok(Entry { file, name, path })
+        let file = File::create_new(&path).map_err(DumpError::at(&path))?;
+        Ok(LegendEntry { file, name, path })
     }
 
     /// `about` holds the legend's columns from `function` to `note`.
-    pub fn record(&mut self, entry: Entry, about: [&str; 4]) -> Result<(), Error> {
-        let metadata = entry.file.metadata().map_err(Error::at(&entry.path))?;
+    pub fn record(&mut self, entry: LegendEntry, about: [&str; 4]) -> Result<(), DumpError> {
+        let metadata = entry.file.metadata().map_err(DumpError::at(&entry.path))?;
         self.files += 1;
         self.bytes += metadata.len();
         let about = about.map(|cell| cell.replace(char::is_control, " ")).join("\t");
@@ -104,7 +104,7 @@ impl Folder {
         let legend = self.legend()?;
         writeln!(legend, "{}\t{about}\t{}", entry.name, stamp(&metadata))
             .and_then(|()| legend.flush())
-            .map_err(Error::at(&self.legend_path))
+            .map_err(DumpError::at(&self.legend_path))
     }
 
     /// The legend's path, and the number and size of the files in it.
@@ -112,16 +112,17 @@ impl Folder {
         (self.legend_path, self.files, self.bytes)
     }
 
-    fn legend(&mut self) -> Result<&mut BufWriter<File>, Error> {
+    fn legend(&mut self) -> Result<&mut BufWriter<File>, DumpError> {
         let legend = match self.legend.take() {
             Some(legend) => legend,
             None => {
-                fs::create_dir_all(&self.root).map_err(Error::at(&self.root))?;
+                fs::create_dir_all(&self.root).map_err(DumpError::at(&self.root))?;
                 self.remove_earlier_dump()?;
                 let mut legend = BufWriter::new(
-                    File::create_new(&self.legend_path).map_err(Error::at(&self.legend_path))?,
+                    File::create_new(&self.legend_path)
+                        .map_err(DumpError::at(&self.legend_path))?,
                 );
-                writeln!(legend, "{HEADER}").map_err(Error::at(&self.legend_path))?;
+                writeln!(legend, "{HEADER}").map_err(DumpError::at(&self.legend_path))?;
                 legend
             }
         };
@@ -129,27 +130,28 @@ impl Folder {
     }
 
     /// All or nothing: an edited file would otherwise end up among dumps of another compile.
-    fn remove_earlier_dump(&self) -> Result<(), Error> {
+    fn remove_earlier_dump(&self) -> Result<(), DumpError> {
         if fs::symlink_metadata(&self.legend_path).is_err() {
             return Ok(());
         }
-        self.each_listed(
-            |path, untouched| {
-                if untouched { Ok(()) } else { Err(Error::InTheWay(path.to_owned())) }
-            },
-        )?;
+        self.each_listed(|path, untouched| {
+            if untouched { Ok(()) } else { Err(DumpError::InTheWay(path.to_owned())) }
+        })?;
         self.each_listed(|path, _| {
-            fs::remove_file(path).map_err(Error::at(path))?;
+            fs::remove_file(path).map_err(DumpError::at(path))?;
             // Fails, as it should, while anything else is in there.
             let _ = path.parent().map(fs::remove_dir);
             Ok(())
         })?;
-        fs::remove_file(&self.legend_path).map_err(Error::at(&self.legend_path))
+        fs::remove_file(&self.legend_path).map_err(DumpError::at(&self.legend_path))
     }
 
     /// Visits the files of the legend that still exist, and says whether each is as it was written.
-    fn each_listed(&self, visit: impl Fn(&Path, bool) -> Result<(), Error>) -> Result<(), Error> {
-        let foreign = || Error::InTheWay(self.legend_path.clone());
+    fn each_listed(
+        &self,
+        visit: impl Fn(&Path, bool) -> Result<(), DumpError>,
+    ) -> Result<(), DumpError> {
+        let foreign = || DumpError::InTheWay(self.legend_path.clone());
         let mut rows =
             BufReader::new(File::open(&self.legend_path).map_err(|_| foreign())?).lines();
         if rows.next().and_then(io::Result::ok).as_deref() != Some(HEADER) {
@@ -176,7 +178,7 @@ impl Folder {
 }
 
 /// What the legend says of one file.
-pub(super) struct Row {
+pub(super) struct LegendRow {
     pub file: String,
     pub function: String,
     pub pass: String,
@@ -184,7 +186,7 @@ pub(super) struct Row {
     pub bytes: u64,
 }
 
-impl Row {
+impl LegendRow {
     fn parse(line: &str) -> Option<Self> {
         let [file, function, _, pass, note, stamp] = line.split('\t').collect::<Vec<_>>()[..]
         else {
@@ -200,22 +202,24 @@ impl Row {
     }
 }
 
-pub(super) fn rows(legend: &Path) -> Result<impl Iterator<Item = Result<Row, Error>>, Error> {
-    let lines = BufReader::new(File::open(legend).map_err(Error::at(legend))?).lines().skip(1);
+pub(super) fn rows(
+    legend: &Path,
+) -> Result<impl Iterator<Item = Result<LegendRow, DumpError>>, DumpError> {
+    let lines = BufReader::new(File::open(legend).map_err(DumpError::at(legend))?).lines().skip(1);
     Ok(lines.map(|line| {
-        let row = Row::parse(&line.map_err(Error::at(legend))?);
-        row.ok_or_else(|| Error::InTheWay(legend.to_owned()))
+        let row = LegendRow::parse(&line.map_err(DumpError::at(legend))?);
+        row.ok_or_else(|| DumpError::InTheWay(legend.to_owned()))
     }))
 }
 
 /// Writes the page into a finished dump and lists it, so that the next dump replaces it.
-pub(super) fn add_page(root: &Path, text: &str) -> Result<PathBuf, Error> {
+pub(super) fn add_page(root: &Path, text: &str) -> Result<PathBuf, DumpError> {
     let (path, legend) = (root.join(PAGE), root.join(LEGEND));
-    let mut file = File::create_new(&path).map_err(Error::at(&path))?;
-    file.write_all(text.as_bytes()).map_err(Error::at(&path))?;
-    let stamp = stamp(&file.metadata().map_err(Error::at(&path))?);
+    let mut file = File::create_new(&path).map_err(DumpError::at(&path))?;
+    file.write_all(text.as_bytes()).map_err(DumpError::at(&path))?;
+    let stamp = stamp(&file.metadata().map_err(DumpError::at(&path))?);
     let list = |mut legend: File| writeln!(legend, "{PAGE}\t\t\t\t\t{stamp}");
-    File::options().append(true).open(&legend).and_then(list).map_err(Error::at(&legend))?;
+    File::options().append(true).open(&legend).and_then(list).map_err(DumpError::at(&legend))?;
     Ok(path)
 }
 
@@ -238,8 +242,8 @@ mod tests {
         #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn directories_are_safe_and_distinct(symbols in prop::collection::hash_set(r"[aA./\\\x00é -]{0,3}|x{300}[ab]|legend\.tsv|report\.html|@module", 1..30)) {
-            let mut names = Names::default();
-            let mut seen = HashSet::from([LEGEND.to_owned(), PAGE.to_owned(), Names::MODULE.to_owned()]);
+            let mut names = FolderNames::default();
+            let mut seen = HashSet::from([LEGEND.to_owned(), PAGE.to_owned(), FolderNames::MODULE.to_owned()]);
             for symbol in symbols {
                 let name = names.directory(&symbol);
                 prop_assert!(name.len() < 128 && !name.starts_with(['.', '-']) && !name.contains(['/', '\\', '\0', ' ']));

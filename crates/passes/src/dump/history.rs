@@ -5,18 +5,18 @@ use std::collections::HashSet;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Event, Form, Piece};
+use super::{Piece, PieceForm, SightingKind};
 
 /// Hashes of a piece and of each of its blocks. The numbers of metadata and attribute groups are
 /// left out, since they shift when some other function changes.
 #[derive(Default)]
-pub(super) struct Digest {
+pub(super) struct TextHash {
     whole: Xxh3,
     block: Option<Xxh3>,
     blocks: Vec<u64>,
 }
 
-impl Digest {
+impl TextHash {
     pub fn add(&mut self, text: &[u8]) {
         let mut kept = Vec::new();
         for line in text.split_inclusive(|&byte| byte == b'\n') {
@@ -42,7 +42,7 @@ impl Digest {
 }
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct FunctionHistory {
     whole: Option<u64>,
     blocks: HashSet<u64>,
     /// Loop passes have been dumped, or seen to change something, since the last whole dump.
@@ -52,11 +52,11 @@ pub(super) struct History {
     disappeared: bool,
 }
 
-impl History {
+impl FunctionHistory {
     /// Whether the piece differs from what was last seen of the function.
-    pub fn changed(&mut self, piece: &Piece, mut digest: Digest) -> bool {
+    pub fn changed(&mut self, piece: &Piece, mut digest: TextHash) -> bool {
         digest.end_block();
-        if piece.form == Form::Loop {
+        if piece.form == PieceForm::Loop {
             let known = self.blocks.len();
             self.blocks.extend(digest.blocks);
             return piece.known_change || self.blocks.len() > known;
@@ -67,20 +67,20 @@ impl History {
     }
 
     /// Notes a piece that is kept. True if what is new in it may be the work of a loop pass.
-    pub fn follows_loops(&mut self, form: Form) -> bool {
-        std::mem::replace(&mut self.loops, form == Form::Loop) && form != Form::Loop
+    pub fn follows_loops(&mut self, form: PieceForm) -> bool {
+        std::mem::replace(&mut self.loops, form == PieceForm::Loop) && form != PieceForm::Loop
     }
 
     /// The first appearance and the first disappearance are events.
-    pub fn sighting(&mut self, form: Form, matches: bool) -> Option<Event> {
+    pub fn sighting(&mut self, form: PieceForm, matches: bool) -> Option<SightingKind> {
         // A pattern that is not in one loop may be elsewhere in the function.
-        if form == Form::Loop && !matches {
+        if form == PieceForm::Loop && !matches {
             return None;
         }
         let (event, reported) = match (self.matches.replace(matches), matches) {
-            (None, true) => (Event::Present, &mut self.appeared),
-            (Some(false), true) => (Event::Appears, &mut self.appeared),
-            (Some(true), false) => (Event::Disappears, &mut self.disappeared),
+            (None, true) => (SightingKind::Present, &mut self.appeared),
+            (Some(false), true) => (SightingKind::Appears, &mut self.appeared),
+            (Some(true), false) => (SightingKind::Disappears, &mut self.disappeared),
             _ => return None,
         };
         (!std::mem::replace(reported, true)).then_some(event)

@@ -1,16 +1,14 @@
 //! `perfsect dump`: the code after each pass, in numbered files with a folder for each function.
 //!
-//! `capture` runs a compile and `split` reads an LLVM log; both hand pieces to `tree`, which
+//! A compile or an LLVM log hands [pieces](crate::pieces) to `tree`, which
 //! chooses among them and writes through `folder`. Logs are streamed, never held in memory.
 //! `pipeline` compares one function's pieces, for the page that `overview` adds and for reports.
 
-mod capture;
 mod folder;
 mod graph;
 mod history;
 mod overview;
 mod pipeline;
-mod split;
 mod tree;
 
 use std::ffi::OsString;
@@ -22,12 +20,20 @@ use std::path::{Path, PathBuf};
 use regex::bytes::RegexBuilder;
 use serde::Serialize;
 
-pub(crate) use capture::follow;
 pub use overview::add_page;
-use tree::Tree;
+pub use pipeline::follow;
+use tree::{DumpTree, require_functions};
+
+use crate::llvm::split;
+pub use crate::pieces::DumpError;
+use crate::pieces::{DumpRequest, Piece, PieceEnd, PieceForm, Sink};
+use crate::{ControlledCompile, symbol};
+
+/// The legend's note on a piece that the log does not hold in full.
+const CUT_SHORT: &str = "cut short";
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Options {
+pub struct DumpOptions {
     /// Folder to write to; an earlier dump in it is replaced, and nothing else is touched
     #[arg(long, value_name = "DIR", default_value = "passes")]
     pub out: PathBuf,
@@ -54,35 +60,8 @@ pub struct Options {
     pub command: Vec<OsString>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The request cannot work as given. The text ends with what to do instead.
-    #[error("{0}")]
-    Usage(String),
-    #[error("the compile failed; make it work without perfsect first:\n{0}")]
-    Compile(String),
-    #[error("{} is in the way, and is not as perfsect wrote it; move it, or choose another --out", .0.display())]
-    InTheWay(PathBuf),
-    #[error("cannot use {}: {source}; check the path, its permissions and the free space", path.display())]
-    Io { path: PathBuf, source: io::Error },
-}
-
-impl Error {
-    /// Whether the command line is at fault, rather than the compile or the system.
-    pub fn is_usage(&self) -> bool {
-        matches!(self, Self::Usage(_) | Self::InTheWay(_))
-    }
-
-    fn at(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |source| match source.kind() {
-            io::ErrorKind::AlreadyExists => Self::InTheWay(path.to_owned()),
-            _ => Self::Io { path: path.to_owned(), source },
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Summary {
+pub struct DumpSummary {
     pub out: PathBuf,
     pub legend: PathBuf,
     /// Once [`add_page`] has written it.
@@ -99,24 +78,24 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Sighting {
     pub function: String,
-    pub event: Event,
+    pub event: SightingKind,
     pub pass: String,
     /// Loop passes print only their loop, so one that ran just before `pass` may be the cause.
     pub after_loop_passes: bool,
-    /// Relative to [`Summary::out`].
+    /// Relative to [`DumpSummary::out`].
     pub file: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Event {
+pub enum SightingKind {
     /// In the function's first dump.
     Present,
     Appears,
     Disappears,
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for DumpSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
         let (files, functions) = (count(self.files, "file"), count(self.functions, "function"));
@@ -143,105 +122,61 @@ impl Sighting {
     fn sentence(&self, out: &Path) -> String {
         let Self { function, event, pass, after_loop_passes, file } = self;
         let what = match event {
-            Event::Present => "is there from the start".to_owned(),
-            Event::Appears => format!("appears at {pass}"),
-            Event::Disappears => format!("disappears at {pass}"),
+            SightingKind::Present => "is there from the start".to_owned(),
+            SightingKind::Appears => format!("appears at {pass}"),
+            SightingKind::Disappears => format!("disappears at {pass}"),
         };
         let doubt = if *after_loop_passes { ", or at a loop pass just before it" } else { "" };
         format!("{function}: the pattern {what}{doubt}: {}", out.join(file).display())
     }
 }
 
-pub fn run(options: Options) -> Result<Summary, Error> {
+/// `compile` is that of [`DumpOptions::command`], if there is one.
+pub fn run(
+    options: &DumpOptions,
+    compile: Option<&ControlledCompile>,
+) -> Result<DumpSummary, DumpError> {
     let pattern = options
         .find
         .as_deref()
         .map(|find| RegexBuilder::new(find).multi_line(true).build())
         .transpose();
     let pattern = pattern
-        .map_err(|error| Error::Usage(format!("--find needs a regular expression: {error}")))?;
-    let mut tree = Tree::new(&options, pattern);
-    match (&options.log, &options.command[..]) {
-        (Some(path), []) if path == Path::new("-") => {
+        .map_err(|error| DumpError::Usage(format!("--find needs a regular expression: {error}")))?;
+    let mut tree = DumpTree::new(options, pattern);
+    match (&options.log, compile) {
+        (Some(path), None) if path == Path::new("-") => {
             split::split(io::stdin().lock(), path, options.modules, &mut tree)?
         }
-        (Some(path), []) => {
+        (Some(path), None) => {
             let log = File::open(path).map_err(|error| {
-                Error::Usage(format!(
+                DumpError::Usage(format!(
                     "cannot open {}: {error}; give --log a file, or - for stdin",
                     path.display()
                 ))
             })?;
             split::split(log, path, options.modules, &mut tree)?;
         }
-        (None, [_, ..]) => capture::capture(&options, &mut tree)?,
+        (None, Some(compile)) => compile.control.dump(&request(options, compile)?, &mut tree)?,
         _ => {
             let advice =
                 "give either a compile, as in `perfsect dump -- clang -O2 -c x.c`, or --log FILE";
-            return Err(Error::Usage(advice.into()));
+            return Err(DumpError::Usage(advice.into()));
         }
     }
     tree.finish()
 }
 
-/// The language of a piece.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
-    Ir,
-    /// Only the blocks in and around one loop.
-    Loop,
-    Module,
-    Machine,
-    Gimple,
-    Rtl,
-}
-
-impl Form {
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Ir | Self::Module => "ll",
-            Self::Loop => "loop.ll",
-            Self::Machine => "mir",
-            Self::Gimple => "gimple",
-            Self::Rtl => "rtl",
-        }
+fn request(options: &DumpOptions, compile: &ControlledCompile) -> Result<DumpRequest, DumpError> {
+    let DumpOptions { changed, modules, cfg, ref functions, .. } = *options;
+    let mut request = DumpRequest { changed, modules, blocks: cfg, ..DumpRequest::default() };
+    // Compilers filter by symbol, and users give names.
+    if !functions.is_empty()
+        && let Some(symbols) = compile.control.symbols()?
+    {
+        require_functions(functions, symbols.iter().map(String::as_str))?;
+        let is_wanted = |own: &String| functions.iter().any(|name| symbol::is_called(own, name));
+        request.symbols = symbols.into_iter().filter(is_wanted).collect();
     }
-
-    /// A file's name without its extension, and its form. A module passes for [`Form::Ir`].
-    fn of_file(name: &str) -> Option<(&str, Self)> {
-        [Self::Loop, Self::Ir, Self::Machine, Self::Gimple, Self::Rtl]
-            .into_iter()
-            .find_map(|form| Some((name.strip_suffix(form.extension())?.strip_suffix('.')?, form)))
-    }
-}
-
-/// What one text is a dump of.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Piece {
-    /// `None` for a whole module after a pass on the module.
-    function: Option<String>,
-    /// As the compiler prints it.
-    pass: String,
-    /// For the file name.
-    label: String,
-    form: Form,
-    /// The compiler itself says that this pass changed this code.
-    known_change: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
-    Whole,
-    /// The log stops, or goes on to another dump, in the middle of the piece.
-    CutShort,
-}
-
-/// The legend's note on such a piece.
-const CUT_SHORT: &str = "cut short";
-
-/// Takes pieces one at a time, each in any number of parts.
-trait Sink {
-    fn begin(&mut self, piece: Piece);
-    fn part(&mut self, text: &[u8]) -> Result<(), Error>;
-    fn end(&mut self, ending: Ending) -> Result<(), Error>;
+    Ok(request)
 }

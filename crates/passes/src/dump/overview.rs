@@ -8,31 +8,31 @@ use std::path::Path;
 use perfsect_model::pipeline::{Dump, Pipeline};
 use perfsect_model::shell_line;
 
-use super::folder::{self, Row};
+use super::folder::{self, LegendRow};
 use super::pipeline::{LARGEST, Recorder, WORK};
-use super::{CUT_SHORT, Error, Form, Options, Piece, Summary};
+use super::{CUT_SHORT, DumpError, DumpOptions, DumpSummary, Piece, PieceForm};
 
-const MOST_FUNCTIONS: usize = 30;
+const MAX_FUNCTIONS: usize = 30;
 
 /// Adds `report.html` to the dump that `summary` describes.
 pub fn add_page(
-    options: &Options,
-    summary: &mut Summary,
+    options: &DumpOptions,
+    summary: &mut DumpSummary,
     render: impl FnOnce(&Dump) -> String,
-) -> Result<(), Error> {
-    let mut folders: BTreeMap<String, Vec<Row>> = BTreeMap::new();
+) -> Result<(), DumpError> {
+    let mut folders: BTreeMap<String, Vec<LegendRow>> = BTreeMap::new();
     for row in folder::rows(&summary.legend)? {
         let row = row?;
         folders.entry(row.directory().to_owned()).or_default().push(row);
     }
-    let bytes = |rows: &[Row]| rows.iter().map(|row| row.bytes).sum::<u64>();
+    let bytes = |rows: &[LegendRow]| rows.iter().map(|row| row.bytes).sum::<u64>();
     let sightings = summary.sightings.as_deref().unwrap_or_default();
     let is_sighted = |directory: &str| {
-        sightings.iter().take(MOST_FUNCTIONS).any(|sighting| sighting.file.starts_with(directory))
+        sightings.iter().take(MAX_FUNCTIONS).any(|sighting| sighting.file.starts_with(directory))
     };
     let mut chosen = Vec::from_iter(folders);
     chosen.sort_by_cached_key(|(directory, rows)| Reverse((is_sighted(directory), bytes(rows))));
-    chosen.truncate(MOST_FUNCTIONS);
+    chosen.truncate(MAX_FUNCTIONS);
 
     // The smallest go first, and leave to the larger what they do not need of their share.
     let (mut work, mut pipelines) = (WORK, Vec::new());
@@ -59,17 +59,17 @@ pub fn add_page(
 }
 
 /// A function's pipeline, and how much of `work` is left.
-fn read(out: &Path, rows: &[Row], work: usize) -> Result<(Pipeline, usize), Error> {
+fn read(out: &Path, rows: &[LegendRow], work: usize) -> Result<(Pipeline, usize), DumpError> {
     let mut recorder = Recorder::new(work);
     for row in rows {
-        let Some((stem, form)) = Form::of_file(&row.file) else { continue };
+        let Some((stem, form)) = PieceForm::of_file(&row.file) else { continue };
         if row.bytes > LARGEST as u64 || row.note == CUT_SHORT {
             recorder.pass_over();
             continue;
         }
         let path = out.join(&row.file);
-        let dump = fs::read(&path).map_err(Error::at(&path))?;
-        let form = if dump.starts_with(b"; ModuleID") { Form::Module } else { form };
+        let dump = fs::read(&path).map_err(DumpError::at(&path))?;
+        let form = if dump.starts_with(b"; ModuleID") { PieceForm::Module } else { form };
         let name = stem.rsplit('/').next().and_then(|name| name.split_once('-'));
         let (pass, label) = (row.pass.clone(), name.unwrap_or_default().1.to_owned());
         let piece = Piece { function: None, pass, label, form, known_change: false };
@@ -79,11 +79,11 @@ fn read(out: &Path, rows: &[Row], work: usize) -> Result<(Pipeline, usize), Erro
     Ok((recorder.finish().abridged(), unused))
 }
 
-fn compile(options: &Options) -> Vec<String> {
+fn compile(options: &DumpOptions) -> Vec<String> {
     options.command.iter().map(|word| word.display().to_string()).collect()
 }
 
-fn command(options: &Options) -> String {
+fn command(options: &DumpOptions) -> String {
     let mut words = vec!["perfsect".to_owned(), "dump".to_owned()];
     let switches =
         [("--changed", options.changed), ("--modules", options.modules), ("--cfg", options.cfg)];

@@ -2,12 +2,14 @@
 
 use perfsect_model::pipeline::{Pipeline, Stage, View};
 
-use super::history::{Digest, History};
-use super::{Ending, Error, Form, Piece, Sink, graph};
+use super::history::{FunctionHistory, TextHash};
+use super::{DumpError, Piece, PieceEnd, PieceForm, Sink, graph};
 use crate::code::Keyed;
+use crate::controlled::ControlledCompile;
 use crate::gcc::dumps;
+use crate::pieces::DumpRequest;
 
-const MOST_STAGES: usize = 600;
+const MAX_STAGES: usize = 600;
 /// No dump that is larger is looked at.
 pub(super) const LARGEST: usize = 16 << 20;
 /// How many bytes of dumps are compared, unless the caller has less to spare.
@@ -17,9 +19,9 @@ const KEPT: (usize, usize) = (1 << 20, 24 << 20);
 
 pub(super) struct Recorder {
     pipeline: Pipeline,
-    history: History,
+    history: FunctionHistory,
     /// The latest dump that showed the whole function.
-    last: Option<(Form, Keyed)>,
+    last: Option<(PieceForm, Keyed)>,
     /// The latest dump of any kind, to pass over its repeats quickly.
     latest: Vec<u8>,
     /// Each block's successors at the latest stage.
@@ -34,7 +36,7 @@ impl Recorder {
     pub fn new(work: usize) -> Self {
         Self {
             pipeline: Pipeline::default(),
-            history: History::default(),
+            history: FunctionHistory::default(),
             last: None,
             latest: Vec::new(),
             edges: Vec::new(),
@@ -48,19 +50,19 @@ impl Recorder {
         if dump == self.latest {
             return;
         }
-        if dump.len() > self.work_left.min(LARGEST) || self.pipeline.stages.len() == MOST_STAGES {
+        if dump.len() > self.work_left.min(LARGEST) || self.pipeline.stages.len() == MAX_STAGES {
             return self.pass_over();
         }
         self.work_left -= dump.len();
         self.latest = dump;
         let raw = String::from_utf8_lossy(&self.latest);
         let code = code(&raw, piece.form);
-        let mut digest = Digest::default();
+        let mut digest = TextHash::default();
         digest.add(code.as_bytes());
         if !self.history.changed(piece, digest) {
             return;
         }
-        let (view, text, flow) = if piece.form == Form::Loop {
+        let (view, text, flow) = if piece.form == PieceForm::Loop {
             (View::Loop, code, None)
         } else {
             let after = Keyed::new(code);
@@ -102,13 +104,15 @@ impl Recorder {
 }
 
 /// Without what comes and goes with no change to the code: GCC's notes, and LLVM's slot numbers.
-fn code(dump: &str, form: Form) -> String {
+fn code(dump: &str, form: PieceForm) -> String {
     let is_code =
         |line: &&str| dumps::statements(line).next().is_some() || dumps::starts_block(line);
     match form {
-        Form::Gimple | Form::Rtl => dump.lines().filter(is_code).flat_map(|l| [l, "\n"]).collect(),
-        Form::Machine => dump.lines().flat_map(|line| [without_slot(line), "\n"]).collect(),
-        Form::Ir | Form::Loop | Form::Module => dump.to_owned(),
+        PieceForm::Gimple | PieceForm::Rtl => {
+            dump.lines().filter(is_code).flat_map(|l| [l, "\n"]).collect()
+        }
+        PieceForm::Machine => dump.lines().flat_map(|line| [without_slot(line), "\n"]).collect(),
+        PieceForm::Ir | PieceForm::Loop | PieceForm::Module => dump.to_owned(),
     }
 }
 
@@ -123,17 +127,21 @@ fn difference(before: &Keyed, after: &Keyed) -> (View, String) {
     (View::Diff { added: count('+'), removed: count('-') }, diff)
 }
 
-/// Records the pieces of one symbol as a compile gives them.
-pub(super) struct Follower<'a> {
-    symbol: &'a str,
-    current: Option<(Piece, Vec<u8>)>,
-    pub recorder: Recorder,
+/// What each pass does to the function with this symbol.
+pub fn follow(compile: &ControlledCompile, symbol: &str) -> Result<Pipeline, DumpError> {
+    let symbols = vec![symbol.to_owned()];
+    let request =
+        DumpRequest { changed: true, modules: false, blocks: true, symbols, is_controlled: true };
+    let mut follower = Follower { symbol, current: None, recorder: Recorder::new(WORK) };
+    compile.control.dump(&request, &mut follower)?;
+    Ok(follower.recorder.finish())
 }
 
-impl<'a> Follower<'a> {
-    pub fn new(symbol: &'a str) -> Self {
-        Self { symbol, current: None, recorder: Recorder::new(WORK) }
-    }
+/// Records the pieces of one symbol as a compile gives them.
+struct Follower<'a> {
+    symbol: &'a str,
+    current: Option<(Piece, Vec<u8>)>,
+    recorder: Recorder,
 }
 
 impl Sink for Follower<'_> {
@@ -142,17 +150,17 @@ impl Sink for Follower<'_> {
             (piece.function.as_deref() == Some(self.symbol)).then(|| (piece, Vec::new()));
     }
 
-    fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+    fn part(&mut self, text: &[u8]) -> Result<(), DumpError> {
         if let Some((_, dump)) = self.current.as_mut().filter(|(_, dump)| dump.len() <= LARGEST) {
             dump.extend(text);
         }
         Ok(())
     }
 
-    fn end(&mut self, ending: Ending) -> Result<(), Error> {
+    fn end(&mut self, ending: PieceEnd) -> Result<(), DumpError> {
         match (self.current.take(), ending) {
-            (Some((piece, dump)), Ending::Whole) => self.recorder.add(&piece, dump, None),
-            (Some(_), Ending::CutShort) => self.recorder.pass_over(),
+            (Some((piece, dump)), PieceEnd::Whole) => self.recorder.add(&piece, dump, None),
+            (Some(_), PieceEnd::CutShort) => self.recorder.pass_over(),
             (None, _) => {}
         }
         Ok(())
@@ -163,7 +171,7 @@ impl Sink for Follower<'_> {
 mod tests {
     use super::*;
 
-    fn record(work: usize, dumps: &[(&str, Form, &str)]) -> Pipeline {
+    fn record(work: usize, dumps: &[(&str, PieceForm, &str)]) -> Pipeline {
         let mut recorder = Recorder::new(work);
         for &(pass, form, text) in dumps {
             let (pass, label) = (pass.to_owned(), String::new());
@@ -173,13 +181,13 @@ mod tests {
         recorder.finish()
     }
 
-    const DUMPS: [(&str, Form, &str); 6] = [
-        ("start", Form::Ir, "f {\n  add !dbg !1\n}\n"),
-        ("idle", Form::Ir, "f {\n  add !dbg !2\n}\n"),
-        ("licm", Form::Loop, "1:\n  mul\n"),
-        ("gvn", Form::Ir, "f {\n  mul\n  ret\n}\n"),
-        ("isel", Form::Machine, "bb.0:\n  RET\n"),
-        ("slots", Form::Machine, "0B\tbb.0:\n16B\t  RET\n"),
+    const DUMPS: [(&str, PieceForm, &str); 6] = [
+        ("start", PieceForm::Ir, "f {\n  add !dbg !1\n}\n"),
+        ("idle", PieceForm::Ir, "f {\n  add !dbg !2\n}\n"),
+        ("licm", PieceForm::Loop, "1:\n  mul\n"),
+        ("gvn", PieceForm::Ir, "f {\n  mul\n  ret\n}\n"),
+        ("isel", PieceForm::Machine, "bb.0:\n  RET\n"),
+        ("slots", PieceForm::Machine, "0B\tbb.0:\n16B\t  RET\n"),
     ];
 
     #[test]

@@ -6,40 +6,42 @@ use std::path::PathBuf;
 
 use regex::bytes::Regex;
 
-use super::folder::{Entry, Folder, Names, safe};
-use super::history::{Digest, History};
-use super::{CUT_SHORT, Ending, Error, Options, Piece, Sighting, Sink, Summary, graph};
+use super::folder::{DumpFolder, FolderNames, LegendEntry, safe};
+use super::history::{FunctionHistory, TextHash};
+use super::{
+    CUT_SHORT, DumpError, DumpOptions, DumpSummary, Piece, PieceEnd, Sighting, Sink, graph,
+};
 use crate::symbol;
 
 /// With `--changed`, a piece waits in memory up to this size for the verdict on it.
 const HELD: usize = 8 << 20;
 
-pub(super) struct Tree<'a> {
-    options: &'a Options,
+pub(super) struct DumpTree<'a> {
+    options: &'a DumpOptions,
     pattern: Option<Regex>,
-    folder: Folder,
-    names: Names,
+    folder: DumpFolder,
+    names: FolderNames,
     /// `None` for a function that was not asked for.
-    functions: HashMap<Option<String>, Option<Function>>,
+    functions: HashMap<Option<String>, Option<DumpedFunction>>,
     current: Option<Current>,
     held: Vec<u8>,
     sightings: Vec<Sighting>,
     cut_short: Vec<PathBuf>,
 }
 
-struct Function {
+struct DumpedFunction {
     readable: String,
     directory: String,
     written: usize,
-    history: History,
+    history: FunctionHistory,
 }
 
 struct Current {
     piece: Piece,
     /// The path without its extension.
     stem: String,
-    file: Option<Entry>,
-    digest: Option<Box<Digest>>,
+    file: Option<LegendEntry>,
+    digest: Option<Box<TextHash>>,
     matches: bool,
 }
 
@@ -48,7 +50,7 @@ impl Current {
         format!("{}.{}", self.stem, self.piece.form.extension())
     }
 
-    fn write(&mut self, folder: &mut Folder, text: &[u8]) -> Result<Entry, Error> {
+    fn write(&mut self, folder: &mut DumpFolder, text: &[u8]) -> Result<LegendEntry, DumpError> {
         let mut file = match self.file.take() {
             Some(file) => file,
             None => folder.create(self.path())?,
@@ -58,13 +60,13 @@ impl Current {
     }
 }
 
-impl<'a> Tree<'a> {
-    pub fn new(options: &'a Options, pattern: Option<Regex>) -> Self {
+impl<'a> DumpTree<'a> {
+    pub fn new(options: &'a DumpOptions, pattern: Option<Regex>) -> Self {
         Self {
             options,
             pattern,
-            folder: Folder::new(&options.out),
-            names: Names::default(),
+            folder: DumpFolder::new(&options.out),
+            names: FolderNames::default(),
             functions: HashMap::new(),
             current: None,
             held: Vec::new(),
@@ -73,9 +75,9 @@ impl<'a> Tree<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<Summary, Error> {
+    pub fn finish(self) -> Result<DumpSummary, DumpError> {
         if self.functions.is_empty() {
-            return Err(Error::Usage(match self.options.log {
+            return Err(DumpError::Usage(match self.options.log {
                 Some(_) => {
                     "the log holds no dump; make one with `clang -mllvm -print-after-all … 2>LOG`"
                         .into()
@@ -86,7 +88,7 @@ impl<'a> Tree<'a> {
         let symbols = || self.functions.keys().flatten().map(String::as_str);
         let (legend, files, bytes) = self.folder.finish();
         require_functions(&self.options.functions, symbols())?;
-        Ok(Summary {
+        Ok(DumpSummary {
             out: self.options.out.clone(),
             legend,
             page: None,
@@ -107,7 +109,7 @@ impl<'a> Tree<'a> {
 pub(super) fn require_functions<'s>(
     names: &[String],
     symbols: impl Iterator<Item = &'s str> + Clone,
-) -> Result<(), Error> {
+) -> Result<(), DumpError> {
     const SHOWN: usize = 20;
     let Some(missing) =
         names.iter().find(|name| !symbols.clone().any(|symbol| symbol::is_called(symbol, name)))
@@ -119,13 +121,13 @@ pub(super) fn require_functions<'s>(
     known.dedup();
     let more = if known.len() > SHOWN { ", …" } else { "" };
     known.truncate(SHOWN);
-    Err(Error::Usage(format!(
+    Err(DumpError::Usage(format!(
         "no function is called `{missing}`; give --function one of: {}{more}",
         known.join(", ")
     )))
 }
 
-impl Sink for Tree<'_> {
+impl Sink for DumpTree<'_> {
     fn begin(&mut self, piece: Piece) {
         let wanted = &self.options.functions;
         let function = self.functions.entry(piece.function.clone()).or_insert_with(|| {
@@ -137,9 +139,14 @@ impl Sink for Tree<'_> {
                     (symbol::readable(symbol), self.names.directory(symbol))
                 }
                 Some(_) => return None,
-                None => ("[module]".to_owned(), Names::MODULE.to_owned()),
+                None => ("[module]".to_owned(), FolderNames::MODULE.to_owned()),
             };
-            Some(Function { readable, directory, written: 0, history: History::default() })
+            Some(DumpedFunction {
+                readable,
+                directory,
+                written: 0,
+                history: FunctionHistory::default(),
+            })
         });
         self.held.clear();
         self.current = function.as_ref().map(|function| Current {
@@ -151,7 +158,7 @@ impl Sink for Tree<'_> {
         });
     }
 
-    fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+    fn part(&mut self, text: &[u8]) -> Result<(), DumpError> {
         let Some(current) = &mut self.current else { return Ok(()) };
         current.matches =
             current.matches || self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(text));
@@ -168,15 +175,15 @@ impl Sink for Tree<'_> {
         Ok(())
     }
 
-    fn end(&mut self, ending: Ending) -> Result<(), Error> {
+    fn end(&mut self, ending: PieceEnd) -> Result<(), DumpError> {
         let Some(mut current) = self.current.take() else { return Ok(()) };
         let Some(Some(function)) = self.functions.get_mut(&current.piece.function) else {
             return Ok(());
         };
         // What is missing from a piece is no change to the function.
-        let digest = current.digest.take().filter(|_| ending == Ending::Whole);
+        let digest = current.digest.take().filter(|_| ending == PieceEnd::Whole);
         if digest.is_some_and(|digest| !function.history.changed(&current.piece, *digest)) {
-            return current.file.map_or(Ok(()), Entry::discard);
+            return current.file.map_or(Ok(()), LegendEntry::discard);
         }
         function.written += 1;
         let file = current.write(&mut self.folder, &self.held)?;
@@ -184,16 +191,16 @@ impl Sink for Tree<'_> {
         let after_loop_passes = function.history.follows_loops(*form);
         let doubtful = self.options.changed && after_loop_passes && !known_change;
         let note = match ending {
-            Ending::CutShort => CUT_SHORT,
-            Ending::Whole if doubtful => "the change may be that of the loop pass before",
-            Ending::Whole => "",
+            PieceEnd::CutShort => CUT_SHORT,
+            PieceEnd::Whole if doubtful => "the change may be that of the loop pass before",
+            PieceEnd::Whole => "",
         };
         let symbol = current.piece.function.as_deref().unwrap_or_default();
         let about = [&function.readable, symbol, pass, note];
         self.folder.record(file, about)?;
 
-        self.cut_short.extend((ending == Ending::CutShort).then(|| current.path().into()));
-        if (current.matches || ending == Ending::Whole)
+        self.cut_short.extend((ending == PieceEnd::CutShort).then(|| current.path().into()));
+        if (current.matches || ending == PieceEnd::Whole)
             && let Some(event) = function.history.sighting(*form, current.matches)
         {
             let (function, pass, file) =
@@ -202,7 +209,7 @@ impl Sink for Tree<'_> {
         }
         if self.options.cfg {
             let path = self.options.out.join(current.path());
-            let text = fs::read(&path).map_err(Error::at(&path))?;
+            let text = fs::read(&path).map_err(DumpError::at(&path))?;
             let mut file = self.folder.create(format!("{}.dot", current.stem))?;
             file.write(graph::dot(&String::from_utf8_lossy(&text), *form).as_bytes())?;
             self.folder.record(file, about)?;

@@ -1,20 +1,30 @@
 //! GCC's debug counters, whose own syntax counts from 1.
 
-use super::Gcc;
+use std::ops::Range;
+
+use super::GccPasses;
 use super::dumps::{Detail, Dumps};
-use crate::compile::{args, read_text};
-use crate::{Counter, Error, ExecutionId, Input, Outcome, Ticks, Unit, symbol};
+use crate::compile::read_text;
+use crate::{
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, TickSyntax, Ticks, Unit, args, symbol,
+};
 
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
 const MAX_TRACED_TICKS: u32 = 8000;
 
-pub(crate) fn option(
-    counter: &str,
-    allowed: impl IntoIterator<Item = std::ops::Range<u32>>,
-) -> String {
-    let ranges: Vec<_> =
-        allowed.into_iter().map(|range| format!("{}-{}", range.start + 1, range.end)).collect();
-    format!("-fdbg-cnt={counter}:{}", if ranges.is_empty() { "0".into() } else { ranges.join(":") })
+pub(super) fn syntax() -> TickSyntax {
+    // A number alone would allow all ticks up to it.
+    TickSyntax {
+        option: args!["-fdbg-cnt="],
+        after_name: ':',
+        first: 1,
+        has_lone_ticks: false,
+        nothing: 0,
+    }
+}
+
+pub(super) fn option(counter: &str, allowed: impl IntoIterator<Item = Range<u32>>) -> String {
+    syntax().options(counter, allowed).concat()
 }
 
 /// The counters with a total above zero in the table of `-fdbg-cnt-list`.
@@ -28,7 +38,7 @@ pub(super) fn totals(report: &str) -> Vec<Counter> {
     .collect()
 }
 
-impl Gcc<'_> {
+impl GccPasses<'_> {
     /// GCC notes in the current dump where an interval starts, so one interval for each tick
     /// places them all. Ticks in the gate of a pass fall in no dump.
     pub(super) fn count(
@@ -38,7 +48,8 @@ impl Gcc<'_> {
     ) -> Result<Vec<Counter>, Error> {
         let mut options = args!["-fdbg-cnt-list"];
         options.extend(setting.map(|ticks| option(&ticks.counter, ticks.allowed())));
-        let mut counters = totals(&read_text(&self.driver.expect(Input::Own, &options)?.stderr)?);
+        let mut counters =
+            totals(&read_text(&self.driver.expect(CallInput::Own, &options)?.stderr)?);
         counters.retain(|counter| setting.is_none_or(|ticks| ticks.counter == counter.name));
         counters.sort_by_key(|counter| counter.total);
 
@@ -76,18 +87,19 @@ impl Gcc<'_> {
         Ok(counters)
     }
 
-    pub(super) fn suppress(&self, ticks: &Ticks) -> Result<Outcome, Error> {
-        let finished = self
-            .driver
-            .run(Input::Own, &args!["-fdbg-cnt-list", option(&ticks.counter, ticks.allowed())])?;
+    pub(super) fn suppress(&self, ticks: &Ticks) -> Result<CompileOutcome, Error> {
+        let finished = self.driver.run(
+            CallInput::Own,
+            &args!["-fdbg-cnt-list", option(&ticks.counter, ticks.allowed())],
+        )?;
         let counters = totals(&read_text(&finished.stderr)?);
         let total = counters
             .iter()
             .find(|counter| counter.name == ticks.counter)
             .map_or(0, |counter| counter.total);
         let suppressed = ticks.skip.iter().any(|range| !range.is_empty() && range.start < total);
-        Ok(match Outcome::of(finished)? {
-            Outcome::Built(_) if !suppressed => Outcome::NoEffect,
+        Ok(match CompileOutcome::of(finished)? {
+            CompileOutcome::Built(_) if !suppressed => CompileOutcome::NoEffect,
             outcome => outcome,
         })
     }

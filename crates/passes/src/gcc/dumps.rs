@@ -8,22 +8,22 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::code::{Code, Shape};
-use crate::compile::{Driver, args, each_line, read_text};
-use crate::{Error, Input, SourceLine, symbol};
+use crate::code::{Code, OperationHash};
+use crate::compile::{CompileDriver, each_line, read_text};
+use crate::{CallInput, Error, SourceLine, args, symbol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum PassKind {
     Tree,
     Ipa,
     Rtl,
 }
 
 /// The dump of one instance of a pass.
-pub(crate) struct Dump {
+pub(crate) struct PassDump {
     /// As `-fdump-passes` prints it and `-fdisable-` takes it.
     pub pass: String,
-    pub kind: Kind,
+    pub kind: PassKind,
     path: PathBuf,
 }
 
@@ -38,7 +38,7 @@ pub(crate) enum Detail {
 /// The files go with it, since those of a large source take gigabytes.
 pub(crate) struct Dumps {
     /// In the order of the pipeline.
-    pub passes: Vec<Dump>,
+    pub passes: Vec<PassDump>,
     directory: PathBuf,
 }
 
@@ -59,7 +59,11 @@ impl Drop for Dumps {
 }
 
 impl Dumps {
-    pub fn make(driver: Driver<'_>, detail: Detail, extra: &[String]) -> Result<Self, Error> {
+    pub fn make(
+        driver: CompileDriver<'_>,
+        detail: Detail,
+        extra: &[String],
+    ) -> Result<Self, Error> {
         let suffix = match detail {
             Detail::None => "",
             Detail::Blocks => "-blocks",
@@ -69,12 +73,13 @@ impl Dumps {
         let all = ["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}"));
         let mut options = all.to_vec();
         options.extend(args!["-fdump-ipa-clones", "-fdump-noaddr", "-fdump-passes"]);
-        let stderr = driver.expect(Input::Dumped(&directory), &[&options, extra].concat())?.stderr;
+        let stderr =
+            driver.expect(CallInput::Dumped(&directory), &[&options, extra].concat())?.stderr;
         let report = read_text(&stderr)?;
         let known: Vec<_> = pass_states(&report).map(|(name, _)| name).collect();
         let mut passes = Vec::new();
         for entry in fs::read_dir(&directory)? {
-            passes.extend(Dump::of(entry?.path(), &known));
+            passes.extend(PassDump::of(entry?.path(), &known));
         }
         passes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Self { passes, directory })
@@ -101,14 +106,14 @@ pub(super) fn scope(directory: &Path, function: &str) -> io::Result<BTreeSet<Str
     Ok(symbol::contributors(symbol::origin(function), &edges))
 }
 
-impl Dump {
+impl PassDump {
     /// From a name like `d.112t.fre3`. Some such files belong to no pass.
     fn of(path: PathBuf, known: &[&str]) -> Option<Self> {
         let (number, name) = path.file_name()?.to_str()?.strip_prefix("d.")?.split_once('.')?;
         let (kind, prefix) = match number.trim_start_matches(|c: char| c.is_ascii_digit()) {
-            "t" => (Kind::Tree, "tree-"),
-            "i" => (Kind::Ipa, "ipa-"),
-            "r" => (Kind::Rtl, "rtl-"),
+            "t" => (PassKind::Tree, "tree-"),
+            "i" => (PassKind::Ipa, "ipa-"),
+            "r" => (PassKind::Rtl, "rtl-"),
             _ => return None,
         };
         // Files take the last word of a name like `rtl-rtl pre`.
@@ -139,7 +144,7 @@ impl Dump {
 
     /// The function as the pass left it: the last listing in its section.
     pub fn body<'a>(&self, section: &'a str) -> Option<&'a str> {
-        if self.kind == Kind::Rtl {
+        if self.kind == PassKind::Rtl {
             // The first instruction is the one whose predecessor is 0.
             static FIRST: LazyLock<Regex> =
                 LazyLock::new(|| Regex::new(r"(?m)^\([a-z_]+\S* \d+ 0 ").unwrap());
@@ -178,18 +183,18 @@ pub(crate) fn starts_block(line: &str) -> bool {
     line.strip_prefix(";;").is_some_and(|rest| rest.trim_start().starts_with("basic block "))
 }
 
-pub(super) fn shape(body: &str, kind: Kind) -> u64 {
+pub(super) fn shape(body: &str, kind: PassKind) -> u64 {
     // For RTL, the codes of its expressions; for GIMPLE, operators and keywords.
     static RTL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\([a-z_]+").unwrap());
     static GIMPLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r" [-+*/%&|^<>=!]+ |[A-Z_]+_EXPR|PHI|\bif |\bswitch |\breturn\b| \.[A-Z_]+ ")
             .unwrap()
     });
-    let operations = if kind == Kind::Rtl { &RTL } else { &GIMPLE };
-    let mut shape = Shape::default();
+    let operations = if kind == PassKind::Rtl { &RTL } else { &GIMPLE };
+    let mut shape = OperationHash::default();
     // Declarations also have a `*`, and releases differ in the clobbers that they keep.
     let is_code = |line: &&str| {
-        kind == Kind::Rtl
+        kind == PassKind::Rtl
             || !line.contains("CLOBBER") && (line.contains(['=', '(']) || line.contains("return"))
     };
     for line in statements(body).skip(1).filter(is_code) {
@@ -261,7 +266,7 @@ int f (int a)
 
         #[test]
         fn the_body_is_the_last_listing(notes in r"([a-z =;]{0,9}\n|f \(\)\n\{\n  old;\n\}\n){0,5}", code in r"(  [a-z{}]{1,5};\n){1,4}") {
-            let dump = Dump { pass: String::new(), kind: Kind::Tree, path: PathBuf::new() };
+            let dump = PassDump { pass: String::new(), kind: PassKind::Tree, path: PathBuf::new() };
             let body = format!("f ()\n{{\n{code}}}");
             let section = format!("{notes}{body}\n\n");
             prop_assert_eq!(dump.body(&section), Some(&*body));
@@ -270,11 +275,11 @@ int f (int a)
         #[test]
         fn a_damaged_dump_has_a_whole_body_or_none(text in damaged(DUMP)) {
             let file = file(&text);
-            for kind in [Kind::Tree, Kind::Rtl] {
-                let dump = Dump { pass: String::new(), kind, path: file.path().to_owned() };
+            for kind in [PassKind::Tree, PassKind::Rtl] {
+                let dump = PassDump { pass: String::new(), kind, path: file.path().to_owned() };
                 dump.sections(|_, section| {
                     let Some(body) = dump.body(section) else { return };
-                    assert!(if kind == Kind::Rtl { body.starts_with('(') } else { body.ends_with("\n}") });
+                    assert!(if kind == PassKind::Rtl { body.starts_with('(') } else { body.ends_with("\n}") });
                     assert_eq!(located(body).0.len(), statements(body).count());
                     shape(body, kind);
                 }).unwrap();

@@ -1,54 +1,35 @@
-//! The adapter for GCC. Each instance of a pass has its own name and runs once on a function.
+//! Pass control for GCC. Each instance of a pass has its own name and runs once on a function.
 
-pub(crate) mod counters;
+mod counters;
 pub(crate) mod dumps;
 mod options;
 mod remarks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::code::Code;
-use crate::compile::{Driver, args, read_text};
-use crate::compiler::Adapter;
+use crate::compile::{CompileDriver, read_text};
+use crate::control::{PassControl, SmallFunction};
+use crate::pieces::{DumpError, DumpRequest, Piece, PieceEnd, PieceForm, Sink};
 use crate::{
-    Counter, Effect, Error, Execution, ExecutionId, Family, Input, Listing, Outcome, Point, Remark,
-    Skip, Stage, Support, Ticks, Unit, Workaround, symbol,
+    CallInput, CompileOutcome, Counter, Effect, Error, Execution, ExecutionId, Listing, Point,
+    Remark, Skip, Stage, Support, TickSyntax, Ticks, Unit, Workaround, args, symbol,
 };
-use dumps::{Detail, Dumps, Kind};
+use dumps::{Detail, Dumps, PassKind};
 
-const SMALL_FUNCTION: &str = "int scale(int a, int b) { return a * 3 + b; }\n";
-
-pub(crate) struct Gcc<'a> {
-    pub driver: Driver<'a>,
+pub struct GccPasses<'a> {
+    pub driver: CompileDriver<'a>,
+    pub support: Support,
+    pub small_function: &'static SmallFunction,
 }
 
-impl Gcc<'_> {
-    pub fn probe(&self) -> Result<Support, Error> {
-        let source = self.driver.write("probe.c", SMALL_FUNCTION)?;
-        let assembly = source.with_extension("s");
-        let options = args![
-            "-O2",
-            "-S",
-            "-fdbg-cnt-list",
-            "-x",
-            "c",
-            source.display(),
-            "-o",
-            assembly.display()
-        ];
-        let counters =
-            !counters::totals(&read_text(&self.driver.run(Input::Bare, &options)?.stderr)?)
-                .is_empty();
-        Ok(Support {
-            family: Family::Gcc,
-            gate: false,
-            intervals: false,
-            opt_disable: false,
-            counters,
-        })
+impl GccPasses<'_> {
+    fn write_small_function(&self) -> io::Result<PathBuf> {
+        self.driver.write(self.small_function.file, self.small_function.text)
     }
 }
 
@@ -75,7 +56,30 @@ fn no_stages() -> Error {
     Error::Unsupported("GCC cannot read the intermediate code of another release".into())
 }
 
-impl Adapter for Gcc<'_> {
+impl PassControl for GccPasses<'_> {
+    fn probe(&self) -> Result<Support, Error> {
+        let source = self.write_small_function()?;
+        let files = args![source.display(), "-o", source.with_extension("s").display()];
+        let said = |question: &str| {
+            let options = self.small_function.options.iter().copied().chain(["-S", question]);
+            let options = Vec::from_iter(options.map(str::to_owned).chain(files.clone()));
+            read_text(&self.driver.run(CallInput::Bare, &options)?.stderr)
+        };
+        Ok(Support {
+            disables_instances: dumps::pass_states(&said("-fdump-passes")?).next().is_some(),
+            counters: !counters::totals(&said("-fdbg-cnt-list")?).is_empty(),
+            ..self.support
+        })
+    }
+
+    fn small_function(&self) -> &'static SmallFunction {
+        self.small_function
+    }
+
+    fn tick_syntax(&self) -> TickSyntax {
+        counters::syntax()
+    }
+
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
         let dumps = Dumps::make(self.driver, Detail::None, &disabling(skips))?;
         let scope = dumps.scope(function)?;
@@ -84,7 +88,7 @@ impl Adapter for Gcc<'_> {
             let execution = |unit, effect, shape| Execution {
                 id: ExecutionId { pass: dump.pass.clone(), unit, occurrence: 1 },
                 canonical: dumps::canonical(&dump.pass),
-                stage: if dump.kind == Kind::Rtl { Stage::Back } else { Stage::Middle },
+                stage: if dump.kind == PassKind::Rtl { Stage::Back } else { Stage::Middle },
                 optional: true,
                 on_loop: false,
                 effect,
@@ -109,7 +113,7 @@ impl Adapter for Gcc<'_> {
                 executions.push(execution(Unit::Function(name.to_owned()), effect, Some(shape)));
             })?;
             // An IPA pass is on or off for the whole file, and its dump rarely shows a function.
-            if dump.kind == Kind::Ipa {
+            if dump.kind == PassKind::Ipa {
                 let changed =
                     executions.drain(first..).any(|execution| execution.effect == Effect::Changed);
                 executions.push(execution(
@@ -122,15 +126,15 @@ impl Adapter for Gcc<'_> {
         Ok(Listing { function: function.to_owned(), executions })
     }
 
-    fn skip(&self, skips: &[Skip]) -> Result<Outcome, Error> {
-        Ok(Outcome::of(self.driver.run(Input::Own, &disabling(skips))?)?)
+    fn skip(&self, skips: &[Skip]) -> Result<CompileOutcome, Error> {
+        Ok(CompileOutcome::of(self.driver.run(CallInput::Own, &disabling(skips))?)?)
     }
 
-    fn stop_at(&self, _: &Point) -> Result<Outcome, Error> {
+    fn stop_at(&self, _: &Point) -> Result<CompileOutcome, Error> {
         Err(no_stages())
     }
 
-    fn resume(&self, _: &Path, _: &Point) -> Result<Outcome, Error> {
+    fn resume(&self, _: &Path, _: &Point) -> Result<CompileOutcome, Error> {
         Err(no_stages())
     }
 
@@ -138,7 +142,7 @@ impl Adapter for Gcc<'_> {
         self.count(function, setting)
     }
 
-    fn ticks(&self, ticks: &Ticks) -> Result<Outcome, Error> {
+    fn ticks(&self, ticks: &Ticks) -> Result<CompileOutcome, Error> {
         self.suppress(ticks)
     }
 
@@ -173,7 +177,7 @@ impl Adapter for Gcc<'_> {
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error> {
         let directory = self.driver.directory()?;
         let options = args!["-fsave-optimization-record", "-fdump-ipa-clones"];
-        self.driver.expect(Input::Dumped(&directory), &options)?;
+        self.driver.expect(CallInput::Dumped(&directory), &options)?;
         remarks::read(&directory.join("d.opt-record.json.gz"), &dumps::scope(&directory, function)?)
     }
 
@@ -189,6 +193,41 @@ impl Adapter for Gcc<'_> {
         skips: &[Skip],
     ) -> Result<Vec<Workaround>, Error> {
         self.candidates(function, pass, skips)
+    }
+
+    fn dump(&self, request: &DumpRequest, sink: &mut dyn Sink) -> Result<(), DumpError> {
+        if request.modules {
+            let advice = "GCC has no text for a whole module; drop --modules";
+            return Err(DumpError::Usage(advice.into()));
+        }
+        let detail = if request.blocks { Detail::Blocks } else { Detail::None };
+        let options = if request.is_controlled { args!["-g0"] } else { Vec::new() };
+        for dump in &Dumps::make(self.driver, detail, &options)?.passes {
+            let mut sent = Ok(());
+            let read = dump.sections(|function, section| {
+                if let (Ok(()), Some(body)) = (&sent, dump.body(section)) {
+                    sink.begin(Piece {
+                        function: Some(function.to_owned()),
+                        pass: dump.pass.clone(),
+                        label: dump.pass.clone(),
+                        form: if dump.kind == PassKind::Rtl {
+                            PieceForm::Rtl
+                        } else {
+                            PieceForm::Gimple
+                        },
+                        known_change: false,
+                    });
+                    let text = format!("{body}\n");
+                    sent = sink.part(text.as_bytes()).and_then(|()| sink.end(PieceEnd::Whole));
+                }
+            });
+            read.map_err(DumpError::at(self.driver.scratch)).and(sent)?;
+        }
+        Ok(())
+    }
+
+    fn symbols(&self) -> Result<Option<BTreeSet<String>>, Error> {
+        Ok(None)
     }
 
     fn common(&self) -> Vec<String> {

@@ -7,24 +7,24 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::dumps::{canonical, pass_states};
-use super::{Gcc, SMALL_FUNCTION, disabling};
-use crate::compile::{args, read_text};
+use super::{GccPasses, disabling};
+use crate::compile::read_text;
 use crate::workaround::{mentions, words};
-use crate::{Edit, Error, Input, Reach, Skip, Workaround};
+use crate::{CallInput, Edit, Error, Reach, Skip, Workaround, args};
 
 /// Each is tried with two values, and every candidate costs a compile.
 const MAX_PARAMETERS: usize = 10;
 
-impl Gcc<'_> {
+impl GccPasses<'_> {
     pub(super) fn candidates(
         &self,
         function: &str,
         pass: &str,
         skips: &[Skip],
     ) -> Result<Vec<Workaround>, Error> {
-        let source = self.driver.write("small.c", SMALL_FUNCTION)?;
+        let source = self.write_small_function()?;
         let query = args!["-w", "-Q", "--help=optimizers", "--help=params"];
-        let help = read_text(&self.driver.expect(Input::Instead(&source), &query)?.stdout)?;
+        let help = read_text(&self.driver.expect(CallInput::Instead(&source), &query)?.stdout)?;
         let rows: Vec<_> = help
             .lines()
             .filter_map(|line| {
@@ -94,7 +94,7 @@ impl Gcc<'_> {
     ) -> Result<Option<usize>, Error> {
         let mut options = args!["-w", "-S", "-fdump-passes"];
         options.extend(flags.iter().map(|flag| format!("-fno-{flag}")));
-        let finished = self.driver.run(Input::Instead(source), &options)?;
+        let finished = self.driver.run(CallInput::Instead(source), &options)?;
         let report = read_text(&finished.stderr)?;
         let on = pass_states(&report).filter(|&(name, on)| on && canonical(name) == pass).count();
         Ok(finished.status.success().then_some(on))

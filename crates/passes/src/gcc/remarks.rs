@@ -20,19 +20,19 @@ struct Pass {
 }
 
 #[derive(Deserialize)]
-struct Record {
+struct JsonRecord {
     kind: String,
     pass: Option<String>,
     function: Option<String>,
     location: Option<SourceLine>,
-    message: Vec<Part>,
+    message: Vec<MessagePart>,
     #[serde(default)]
-    children: Vec<Record>,
+    children: Vec<JsonRecord>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Part {
+enum MessagePart {
     Text(String),
     Item {
         #[serde(alias = "stmt", alias = "symtab_node")]
@@ -43,7 +43,7 @@ enum Part {
 /// Notes are left out: the vectoriser writes thousands for one loop.
 pub(super) fn read(path: &Path, scope: &BTreeSet<String>) -> Result<Vec<Remark>, Error> {
     let json = BufReader::new(GzDecoder::new(File::open(path)?));
-    let (_, mut passes, mut records): (IgnoredAny, Vec<Pass>, Vec<Record>) =
+    let (_, mut passes, mut records): (IgnoredAny, Vec<Pass>, Vec<JsonRecord>) =
         serde_json::from_reader(json).map_err(|error| Error::Record(error.to_string()))?;
     let mut names = HashMap::new();
     while let Some(pass) = passes.pop() {
@@ -62,7 +62,7 @@ pub(super) fn read(path: &Path, scope: &BTreeSet<String>) -> Result<Vec<Remark>,
             let message: String = record
                 .message
                 .into_iter()
-                .map(|(Part::Text(text) | Part::Item { expr: text })| text)
+                .map(|(MessagePart::Text(text) | MessagePart::Item { expr: text })| text)
                 .collect();
             let pass = record.pass.and_then(|id| names.get(&id).cloned()).unwrap_or_default();
             remarks.push(Remark {

@@ -23,7 +23,7 @@ int dladdr(const void *, struct origin *);
 
 /* An empty unit and a zero occurrence match any. The list ends with a null pass. */
 static struct rule { const char *pass, *unit; int occurrence, seen; } *rules;
-/* Numbers of runs to skip, ascending. The list ends with zero. */
+/* Numbers of executions to skip, ascending. The list ends with zero. */
 static int *skipped;
 
 static const char *field(void *file) {
@@ -61,7 +61,7 @@ static int starts(string_ref s, const char *text) {
   return s.size >= strlen(text) && !memcmp(s.data, text, strlen(text));
 }
 
-static string_ref cut(string_ref s, size_t front, size_t back) {
+static string_ref trimmed(string_ref s, size_t front, size_t back) {
   return (string_ref){s.data + front, s.size - front - back};
 }
 
@@ -70,14 +70,14 @@ static string_ref units(string_ref pass, string_ref target) {
   static char last[1 << 14];
   static size_t last_size;
   const char *in = memmem(target.data, target.size, " in function ", 13);
-  if (in) return cut(target, in + 13 - target.data, 0);
-  if (starts(target, "function (")) return cut(target, 10, 1);
+  if (in) return trimmed(target, in + 13 - target.data, 0);
+  if (starts(target, "function (")) return trimmed(target, 10, 1);
   if (starts(target, "module (") || equals(target, "[module]") ||
       memmem(target.data, target.size, ", ..., ", 7))
     return (string_ref){"[module]", 8};
-  if (starts(target, "(")) return cut(target, 1, 1);
+  if (starts(target, "(")) return trimmed(target, 1, 1);
   /* The code generator names the function only after its loop passes have run. */
-  if (equals(target, "loop") && memmem(pass.data, pass.size, " ", 1)) return cut(target, 0, 4);
+  if (equals(target, "loop") && memmem(pass.data, pass.size, " ", 1)) return trimmed(target, 0, 4);
   if (starts(target, "Loop at depth") || starts(target, "Parallel Loop at depth") ||
       starts(target, "<unnamed loop>"))
     return (string_ref){last, last_size};
@@ -90,7 +90,7 @@ static int includes(string_ref list, const char *unit) {
   const char *comma;
   while ((comma = memmem(list.data, list.size, ", ", 2))) {
     if (equals((string_ref){list.data, comma - list.data}, unit)) return 1;
-    list = cut(list, comma + 2 - list.data, 0);
+    list = trimmed(list, comma + 2 - list.data, 0);
   }
   return equals(list, unit);
 }

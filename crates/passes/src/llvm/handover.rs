@@ -1,16 +1,15 @@
-//! Stops one clang in its middle end, and lets another finish the IR from there.
+//! Stops one compiler in its middle end, and lets another finish the IR from there.
 
 use std::path::Path;
 
-use super::Llvm;
 use super::log::{self, Gated};
 use super::skip::is_scaffolding;
-use crate::compile::args;
-use crate::{Error, Family, Input, Outcome, Point, Stage};
+use super::{LlvmPasses, words};
+use crate::{CallInput, CompileOutcome, Error, Point, Stage, args};
 
-impl Llvm<'_> {
-    pub(super) fn export(&self, point: &Point) -> Result<Outcome, Error> {
-        self.require_clang()?;
+impl LlvmPasses<'_> {
+    pub(super) fn export(&self, point: &Point) -> Result<CompileOutcome, Error> {
+        let without_middle_end = self.without_middle_end()?;
         let limit = |id, back: u32| match self.middle_number(id, &[])? {
             Some(number) => Ok(self.llvm([format!("-opt-bisect-limit={}", number - back)])),
             None => Err(Error::Unsupported(format!(
@@ -18,24 +17,22 @@ impl Llvm<'_> {
             ))),
         };
         let stop = match point {
-            Point::Start => args!["-Xclang", "-disable-llvm-passes"],
+            Point::Start => without_middle_end,
             Point::Before(id) => limit(id, 1)?,
             Point::After(id) => limit(id, 0)?,
             Point::End => Vec::new(),
         };
-        Ok(Outcome::of(self.run(Input::Own, &[stop, args!["-emit-llvm"]].concat())?)?)
+        Ok(CompileOutcome::of(self.run(CallInput::Own, &[stop, args!["-emit-llvm"]].concat())?)?)
     }
 
-    pub(super) fn import(&self, ir: &Path, from: &Point) -> Result<Outcome, Error> {
-        self.require_clang()?;
+    pub(super) fn import(&self, ir: &Path, from: &Point) -> Result<CompileOutcome, Error> {
+        let without_middle_end = self.without_middle_end()?;
         let ir = self.driver.write("input.bc", std::fs::read(ir)?)?;
-        let input = Input::Instead(&ir);
+        let input = CallInput::Instead(&ir);
         let (anchor, inclusive) = match from {
-            Point::Start => return Ok(Outcome::of(self.run(input, &[])?)?),
+            Point::Start => return Ok(CompileOutcome::of(self.run(input, &[])?)?),
             Point::End => {
-                return Ok(Outcome::of(
-                    self.run(input, &args!["-Xclang", "-disable-llvm-passes"])?,
-                )?);
+                return Ok(CompileOutcome::of(self.run(input, &without_middle_end)?)?);
             }
             Point::Before(id) => (id, false),
             Point::After(id) => (id, true),
@@ -53,13 +50,12 @@ impl Llvm<'_> {
         {
             return Err(Error::Unsupported(format!("{anchor} does not occur on this IR")));
         }
-        Ok(Outcome::of(settled.finished)?)
+        Ok(CompileOutcome::of(settled.finished)?)
     }
 
-    fn require_clang(&self) -> Result<(), Error> {
-        match self.support.family {
-            Family::Clang => Ok(()),
-            _ => Err(Error::Unsupported("rustc cannot take IR as its input".into())),
-        }
+    fn without_middle_end(&self) -> Result<Vec<String>, Error> {
+        let options = self.front_end.without_middle_end.map(words);
+        options
+            .ok_or_else(|| Error::Unsupported("this compiler cannot take IR as its input".into()))
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use regex::bytes::{self, Captures};
 
 use crate::SourceLine;
-use crate::code::{Code, Shape};
+use crate::code::{Code, OperationHash};
 
 /// The function whose text starts on this line.
 pub(crate) fn defined(line: &str) -> Option<String> {
@@ -34,7 +34,7 @@ pub(crate) fn ends_function(line: &[u8]) -> bool {
 
 /// Adds the operation on one line of a function, unless it is one whose use differs between
 /// releases without a difference in the code: pointer casts, addressing, markers and copies.
-pub(super) fn add_operation(shape: &mut Shape, line: &str, machine: bool) {
+pub(super) fn add_operation(shape: &mut OperationHash, line: &str, machine: bool) {
     const NOISE: [&str; 9] = [
         "bitcast",
         "getelementptr",
@@ -81,10 +81,10 @@ impl<'a> Metadata<'a> {
         Self(nodes.filter_map(|line| line.split_once(" = ")).collect())
     }
 
-    /// The value that follows `lead` in a node. For a string, `lead` includes the first quote.
-    pub fn field(&self, node: &str, lead: &str) -> Option<&'a str> {
-        let (_, value) = self.0.get(node)?.split_once(lead)?;
-        value.split(if lead.ends_with('"') { &['"'][..] } else { &[',', ')'] }).next()
+    /// The value that follows `prefix` in a node. For a string, `prefix` includes the first quote.
+    pub fn field(&self, node: &str, prefix: &str) -> Option<&'a str> {
+        let (_, value) = self.0.get(node)?.split_once(prefix)?;
+        value.split(if prefix.ends_with('"') { &['"'][..] } else { &[',', ')'] }).next()
     }
 }
 
@@ -107,7 +107,7 @@ pub(super) fn located(lines: &[&str], metadata: &Metadata) -> Code {
         Regex::new(r",? (?:!dbg|debug-location) (!\d+)|; ([^ ;]+?):(\d+)(?::\d+)?(?: @\[.*)?$")
             .unwrap()
     });
-    let field = |node: &str, lead| metadata.field(node, lead);
+    let field = |node: &str, prefix| metadata.field(node, prefix);
     let resolve = |node: &str| {
         let file = field(field(field(node, "scope: ")?, "file: ")?, "filename: \"")?;
         SourceLine::new(file, field(node, "line: ")?)
@@ -143,7 +143,7 @@ mod tests {
     }
 
     fn shape(lines: &[&str]) -> u64 {
-        let mut shape = Shape::default();
+        let mut shape = OperationHash::default();
         lines.iter().for_each(|line| add_operation(&mut shape, line, false));
         shape.0
     }

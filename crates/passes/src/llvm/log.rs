@@ -9,7 +9,7 @@ use crate::{ExecutionId, Stage, Unit};
 
 /// What a line says that a pass ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Target<'a> {
+pub(crate) enum PassTarget<'a> {
     Module,
     Function(&'a str),
     /// A strongly connected component of the call graph.
@@ -20,7 +20,7 @@ pub(crate) enum Target<'a> {
     Loop(Option<&'a str>),
 }
 
-impl<'a> Target<'a> {
+impl<'a> PassTarget<'a> {
     /// In the syntax of the middle end.
     pub fn parse(text: &'a str) -> Self {
         const LOOPS: [&str; 3] = ["Loop at depth", "Parallel Loop at depth", "<unnamed loop>"];
@@ -79,7 +79,7 @@ pub(crate) struct Banner<'a> {
     pub pass: &'a str,
     /// The option that names a pass of the code generator.
     pub argument: Option<&'a str>,
-    pub target: Option<Target<'a>>,
+    pub target: Option<PassTarget<'a>>,
 }
 
 impl<'a> Banner<'a> {
@@ -104,9 +104,9 @@ impl<'a> Banner<'a> {
             .find_map(|(start, end, kind)| Some((kind, enclosed(text, start, end)?)))?
         };
         let (name, target) = match text.split_once(" on ") {
-            Some((name, target)) => (name, Some(Target::parse(target))),
-            None if suffix.starts_with(" (loop: ") => (text, Some(Target::Loop(None))),
-            None => (text, enclosed(suffix, " (function: ", ")").map(Target::Function)),
+            Some((name, target)) => (name, Some(PassTarget::parse(target))),
+            None if suffix.starts_with(" (loop: ") => (text, Some(PassTarget::Loop(None))),
+            None => (text, enclosed(suffix, " (function: ", ")").map(PassTarget::Function)),
         };
         let (pass, argument) = match name.strip_suffix(')').and_then(|name| name.rsplit_once(" ("))
         {
@@ -120,14 +120,14 @@ impl<'a> Banner<'a> {
 }
 
 /// A line of `-opt-bisect-limit`.
-pub(super) struct Bisect<'a> {
+pub(super) struct BisectLine<'a> {
     ran: bool,
     number: u32,
     pass: &'a str,
     target: &'a str,
 }
 
-impl<'a> Bisect<'a> {
+impl<'a> BisectLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let line = line.strip_prefix("BISECT: ")?;
         let skipped = line.strip_prefix("NOT ");
@@ -157,18 +157,18 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
     // next in the code generator, whose first optional passes are loop passes.
     let (mut last, mut waiting) = (String::new(), Vec::<usize>::new());
     each_line(log, |line| {
-        let Some(line) = Bisect::parse(line) else { return };
-        let (target, stage) = Target::with_stage(line.pass, line.target);
+        let Some(line) = BisectLine::parse(line) else { return };
+        let (target, stage) = PassTarget::with_stage(line.pass, line.target);
         let function = |name: &str| Unit::Function(name.to_owned());
         let units = match &target {
-            Target::Module | Target::LargeCycle => vec![Unit::Module],
-            Target::Cycle(members) => members.iter().map(|name| function(name)).collect(),
-            Target::Loop(Some(name)) => vec![function(name)],
-            Target::Loop(None) => {
+            PassTarget::Module | PassTarget::LargeCycle => vec![Unit::Module],
+            PassTarget::Cycle(members) => members.iter().map(|name| function(name)).collect(),
+            PassTarget::Loop(Some(name)) => vec![function(name)],
+            PassTarget::Loop(None) => {
                 waiting.extend((stage == Stage::Back).then_some(found.len()));
                 vec![function(&last)]
             }
-            Target::Function(name) => {
+            PassTarget::Function(name) => {
                 last = (*name).to_owned();
                 for index in waiting.drain(..) {
                     found[index].ids[0].unit = function(name);
@@ -181,7 +181,7 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
             number: line.number,
             ran: line.ran,
             stage,
-            on_loop: matches!(target, Target::Loop(_)),
+            on_loop: matches!(target, PassTarget::Loop(_)),
             ids: units.into_iter().map(id).collect(),
         });
     })?;
@@ -208,7 +208,7 @@ pub(super) struct CodegenLine<'a> {
     /// The pass has finished and claims a change; otherwise it is starting.
     pub modified: bool,
     pub title: &'a str,
-    pub target: Target<'a>,
+    pub target: PassTarget<'a>,
 }
 
 impl<'a> CodegenLine<'a> {
@@ -218,9 +218,9 @@ impl<'a> CodegenLine<'a> {
         let (title, on) =
             rest.split_once("' on ").filter(|_| modified || verb.ends_with("Executing Pass"))?;
         let target = match enclosed(on, "Function '", "'...") {
-            Some(function) => Target::Function(function),
-            None if on.starts_with("Loop ") => Target::Loop(None),
-            None => Target::Module,
+            Some(function) => PassTarget::Function(function),
+            None if on.starts_with("Loop ") => PassTarget::Loop(None),
+            None => PassTarget::Module,
         };
         Some(Self { modified, title, target })
     }
@@ -254,26 +254,26 @@ mod tests {
         #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn banners_round_trip(
-            lead in "(|; |# )",
+            prefix in "(|; |# )",
             pass in "[A-Z][a-z]{2,6}( [A-Z>/-][a-z]{0,5}){0,3}",
             argument in prop::option::of("[a-z][a-z0-9-]{1,9}"),
             function in prop::option::of("[a-zA-Z_$.][a-zA-Z0-9_$.]{0,20}"),
         ) {
             let in_brackets = argument.as_ref().map(|a| format!(" ({a})")).unwrap_or_default();
             let on = function.as_ref().map(|f| format!(" on {f}")).unwrap_or_default();
-            let line = format!("{lead}*** IR Dump After {pass}{in_brackets}{on} ***:");
-            let target = function.as_deref().map(Target::Function);
+            let line = format!("{prefix}*** IR Dump After {pass}{in_brackets}{on} ***:");
+            let target = function.as_deref().map(PassTarget::Function);
             let expected = Banner { kind: BannerKind::After, pass: &pass, argument: argument.as_deref(), target };
             prop_assert_eq!(Banner::parse(&line), Some(expected));
         }
 
         #[test]
         fn damaged_lines_never_panic(line in r"(\*\*\* IR |BISECT: |\[|DebugCounter )(Dump After |running pass \(| on |\(|\)| \*\*\*| '|' on |=|é|1| ){0,9}") {
-            let _ = (Banner::parse(&line), Bisect::parse(&line), CodegenLine::parse(&line), query(&line));
+            let _ = (Banner::parse(&line), BisectLine::parse(&line), CodegenLine::parse(&line), query(&line));
         }
     }
 
-    fn runs(lines: &[&str]) -> Vec<String> {
+    fn executions(lines: &[&str]) -> Vec<String> {
         let line = |line: &&str| format!("BISECT: running pass (1) {line}\n");
         let log = gated(file(String::from_iter(lines.iter().map(line))).path()).unwrap();
         log.iter().flat_map(|gated| &gated.ids).map(ExecutionId::to_string).collect()
@@ -289,7 +289,7 @@ mod tests {
             "CodeGen Prepare on function (g)",
         ];
         assert_eq!(
-            runs(&lines)[2..4],
+            executions(&lines)[2..4],
             ["execution 2 of LICMPass on loop", "execution 1 of Loop Strength Reduction on g"]
         );
     }
@@ -297,7 +297,7 @@ mod tests {
     #[test]
     fn a_cycle_that_is_not_listed_in_full_counts_for_the_module() {
         assert_eq!(
-            runs(&["inline on (a, b)", "inline on (c, d, ..., z)"]),
+            executions(&["inline on (a, b)", "inline on (c, d, ..., z)"]),
             [
                 "execution 1 of inline on a",
                 "execution 1 of inline on b",

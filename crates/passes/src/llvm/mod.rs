@@ -1,14 +1,17 @@
-//! The adapter for clang and rustc, which differ only in how options reach LLVM.
+//! Pass control for any compiler that is built on LLVM, given its [`FrontEnd`].
 
+mod front_end;
 mod handover;
 pub(crate) mod ir;
 pub(crate) mod log;
 pub(crate) mod names;
 mod options;
 mod plugin;
+mod printing;
 mod probe;
 mod remarks;
 mod skip;
+pub(crate) mod split;
 mod trace;
 
 use std::collections::BTreeSet;
@@ -16,112 +19,66 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+pub use front_end::{FrontEnd, IrText};
+use front_end::{with_value, words};
 pub use plugin::GATE;
-pub(crate) use probe::probe;
 
 use crate::code::Code;
-use crate::compile::{Driver, Finished, args, each_line, read_text};
-use crate::compiler::Adapter;
+use crate::compile::{CompileDriver, FinishedCall, each_line, read_text};
+use crate::control::{PassControl, SmallFunction};
+use crate::pieces::{DumpError, DumpRequest, Sink};
 use crate::{
-    Counter, Error, ExecutionId, Family, Input, Listing, Outcome, Point, Remark, Skip, Support,
-    Ticks, Workaround, symbol,
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, Point, Remark, Skip, Support,
+    TickSyntax, Ticks, Workaround, args, symbol,
 };
 use log::{Banner, BannerKind};
-use names::Arguments;
+pub use names::CodegenNames;
 
 /// Lists every optional execution and skips none.
-pub(crate) const LIST_RUNS: &str = "-opt-bisect-limit=-1";
+pub(crate) const LIST_EXECUTIONS: &str = "-opt-bisect-limit=-1";
 const LIST_CODEGEN: &str = "-debug-pass=Executions";
 /// LLVM walks the whole module each time that it prints a function, which `-print-changed` does
 /// around every pass. This bounds functions to compare times executions in the file, at a minute or
 /// two.
-const MOST_COMPARING: usize = 2_000_000;
+const MAX_COMPARING: usize = 2_000_000;
 
-/// The arguments that hand options to LLVM.
-pub(crate) fn pass_on(
-    family: Family,
-    options: impl IntoIterator<Item = impl Display>,
-) -> Vec<String> {
-    let wrap = |option: String| match family {
-        Family::Rust => args![format!("-Cllvm-args={option}")],
-        _ => args!["-mllvm", option],
-    };
-    options.into_iter().flat_map(|option| wrap(option.to_string())).collect()
-}
-
-/// See [`Adapter::common`].
-pub(crate) fn common(family: Family) -> Vec<String> {
-    match family {
-        // Several units would be optimised in parallel, on one stderr and one counter.
-        Family::Rust => args!["-Ccodegen-units=1"],
-        // A named loop cannot be told from a function in some releases' lines.
-        _ => args![
-            "-Wno-unused-command-line-argument",
-            "-fdiscard-value-names",
-            "-fno-crash-diagnostics",
-            "-fno-color-diagnostics"
-        ],
-    }
-}
-
-/// What makes a bare driver start LLVM, and so read its options, without compiling anything.
-pub(crate) fn no_input(family: Family) -> Vec<String> {
-    match family {
-        Family::Rust => args!["--print=target-cpus"],
-        _ => args!["-fsyntax-only", "-x", "c", "/dev/null"],
-    }
-}
-
-pub(crate) fn counter_option(ticks: &Ticks) -> String {
-    let chunk = |range: std::ops::Range<u32>| match range.len() {
-        1 => range.start.to_string(),
-        _ => format!("{}-{}", range.start, range.end - 1),
-    };
-    let chunks: Vec<_> = ticks.allowed().into_iter().map(chunk).collect();
-    // An empty list is an error, so it gets a tick that never comes.
-    let chunks = if chunks.is_empty() { u32::MAX.to_string() } else { chunks.join(":") };
-    format!("-debug-counter={}={chunks}", ticks.counter)
-}
-
-/// From the log of a compile with [`Llvm::telling_inlining`].
+/// From the log of a compile with [`FrontEnd::inlining_remarks`].
 fn scope_in(log: &Path, function: &str) -> io::Result<BTreeSet<String>> {
     let mut edges = Vec::new();
     each_line(log, |line| edges.extend(log::inlining(line)))?;
     Ok(symbol::contributors(function, &edges))
 }
 
-pub(crate) struct Llvm<'a> {
-    pub driver: Driver<'a>,
+pub struct LlvmPasses<'a> {
+    pub driver: CompileDriver<'a>,
     pub support: Support,
+    pub front_end: &'static FrontEnd,
 }
 
-impl Llvm<'_> {
+impl LlvmPasses<'_> {
     fn llvm(&self, options: impl IntoIterator<Item = impl Display>) -> Vec<String> {
-        pass_on(self.support.family, options)
+        self.front_end.pass_on(options)
     }
 
-    fn run(&self, input: Input<'_>, options: &[String]) -> io::Result<Finished> {
+    fn run(&self, input: CallInput<'_>, options: &[String]) -> io::Result<FinishedCall> {
         self.driver.run(input, &[&self.common(), options].concat())
     }
 
-    fn observe(&self, options: &[&[String]]) -> Result<Finished, Error> {
-        self.run(Input::Own, &options.concat())?.succeeded()
+    fn observe(&self, options: &[&[String]]) -> Result<FinishedCall, Error> {
+        self.run(CallInput::Own, &options.concat())?.succeeded()
     }
 
     /// The function and all that is inlined into it. Much of their optimisation precedes that.
     fn scope(&self, function: &str) -> Result<BTreeSet<String>, Error> {
-        Ok(scope_in(&self.observe(&[&self.telling_inlining()])?.stderr, function)?)
+        Ok(scope_in(&self.observe(&[&words(self.front_end.inlining_remarks)])?.stderr, function)?)
     }
 
-    fn telling_inlining(&self) -> Vec<String> {
-        match self.support.family {
-            Family::Rust => args!["-Cremark=inline"],
-            _ => args!["-Rpass=inline", "-fno-caret-diagnostics", "-fmessage-length=0"],
-        }
+    fn start_with(&self, options: Vec<String>) -> io::Result<FinishedCall> {
+        self.run(CallInput::Bare, &[options, words(self.front_end.no_input)].concat())
     }
 
-    fn arguments(&self) -> io::Result<Arguments> {
-        Arguments::ask(self.driver, self.support.family)
+    fn arguments(&self) -> io::Result<CodegenNames> {
+        CodegenNames::ask(self.driver, self.front_end)
     }
 
     fn require_counters(&self) -> Result<(), Error> {
@@ -135,20 +92,21 @@ impl Llvm<'_> {
 
     /// The options that apply these settings and print each tick.
     fn counting(&self, settings: &[Ticks]) -> Vec<String> {
-        self.llvm(
-            settings.iter().map(counter_option).chain(["-print-debug-counter-queries".into()]),
-        )
+        let syntax = self.tick_syntax();
+        let settings = settings.iter().flat_map(|one| syntax.options(&one.counter, one.allowed()));
+        settings.chain(self.llvm(["-print-debug-counter-queries"])).collect()
     }
 
     /// A function as it stands once the executions up to `limit` are done.
     fn function_at(&self, function: &str, limit: u32, options: &[String]) -> Result<Code, Error> {
         let limit = self.llvm([format!("-opt-bisect-limit={limit}")]);
-        let module = if self.support.family == Family::Rust {
-            let path = self.driver.directory()?.join("module.ll");
-            self.observe(&[options, &limit, &args![format!("--emit=llvm-ir={}", path.display())]])?;
-            path
-        } else {
-            self.observe(&[options, &limit, &args!["-S", "-emit-llvm"]])?.output
+        let module = match self.front_end.ir_text {
+            IrText::InsteadOfObject(emit) => self.observe(&[options, &limit, &words(emit)])?.output,
+            IrText::ToFile(emit) => {
+                let path = self.driver.directory()?.join("module.ll");
+                self.observe(&[options, &limit, &with_value(&[emit], path.display())])?;
+                path
+            }
         };
         Ok(ir::function(&read_text(&module)?, function))
     }
@@ -190,15 +148,34 @@ impl Llvm<'_> {
     }
 }
 
-impl Adapter for Llvm<'_> {
+impl PassControl for LlvmPasses<'_> {
+    fn probe(&self) -> Result<Support, Error> {
+        self.try_features()
+    }
+
+    fn small_function(&self) -> &'static SmallFunction {
+        self.front_end.small_function
+    }
+
+    fn tick_syntax(&self) -> TickSyntax {
+        TickSyntax {
+            option: self.llvm(["-debug-counter="]),
+            after_name: '=',
+            first: 0,
+            has_lone_ticks: true,
+            // An empty list is an error, so it gets a tick that never comes.
+            nothing: u32::MAX,
+        }
+    }
+
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
         let options = match skips {
-            [] => self.llvm([LIST_RUNS]),
+            [] => self.llvm([LIST_EXECUTIONS]),
             skips => self.settle_skips(skips)?.options,
         };
-        let survey = self.observe(&[&options, &self.telling_inlining()])?.stderr;
+        let survey = self.observe(&[&options, &words(self.front_end.inlining_remarks)])?.stderr;
         let scope = scope_in(&survey, function)?;
-        let compares_all = scope.len() * log::gated(&survey)?.len() <= MOST_COMPARING;
+        let compares_all = scope.len() * log::gated(&survey)?.len() <= MAX_COMPARING;
         let compared = scope.iter().filter(|other| compares_all || *other == function);
         let filters = compared.map(|function| format!("-filter-print-funcs={function}"));
         let log = self
@@ -216,15 +193,15 @@ impl Adapter for Llvm<'_> {
         Ok(Listing { function: function.to_owned(), executions })
     }
 
-    fn skip(&self, skips: &[Skip]) -> Result<Outcome, Error> {
+    fn skip(&self, skips: &[Skip]) -> Result<CompileOutcome, Error> {
         self.settle_skips(skips)?.outcome()
     }
 
-    fn stop_at(&self, point: &Point) -> Result<Outcome, Error> {
+    fn stop_at(&self, point: &Point) -> Result<CompileOutcome, Error> {
         self.export(point)
     }
 
-    fn resume(&self, ir: &Path, from: &Point) -> Result<Outcome, Error> {
+    fn resume(&self, ir: &Path, from: &Point) -> Result<CompileOutcome, Error> {
         self.import(ir, from)
     }
 
@@ -235,14 +212,14 @@ impl Adapter for Llvm<'_> {
             None => self.counter_names()?.iter().map(|name| Ticks::none_skipped(name)).collect(),
         };
         let log = self
-            .observe(&[&self.counting(&settings), &self.llvm([LIST_RUNS, LIST_CODEGEN])])?
+            .observe(&[&self.counting(&settings), &self.llvm([LIST_EXECUTIONS, LIST_CODEGEN])])?
             .stderr;
-        Ok(trace::read(&log, function, &self.scope(function)?, &Arguments::default())?.counters)
+        Ok(trace::read(&log, function, &self.scope(function)?, &CodegenNames::default())?.counters)
     }
 
-    fn ticks(&self, ticks: &Ticks) -> Result<Outcome, Error> {
+    fn ticks(&self, ticks: &Ticks) -> Result<CompileOutcome, Error> {
         self.require_counters()?;
-        let finished = self.run(Input::Own, &self.counting(std::slice::from_ref(ticks)))?;
+        let finished = self.run(CallInput::Own, &self.counting(std::slice::from_ref(ticks)))?;
         let (mut suppressed, mut refused) = (false, false);
         each_line(&finished.stderr, |line| {
             suppressed |= log::query(line).is_some() && line.ends_with(" skip");
@@ -250,10 +227,10 @@ impl Adapter for Llvm<'_> {
         })?;
         // LLVM reports an unknown counter and then exits with success.
         if refused {
-            return Ok(Outcome::Rejected(finished.complaint()?));
+            return Ok(CompileOutcome::Rejected(finished.complaint()?));
         }
-        Ok(match Outcome::of(finished)? {
-            Outcome::Built(_) if !suppressed => Outcome::NoEffect,
+        Ok(match CompileOutcome::of(finished)? {
+            CompileOutcome::Built(_) if !suppressed => CompileOutcome::NoEffect,
             outcome => outcome,
         })
     }
@@ -264,10 +241,7 @@ impl Adapter for Llvm<'_> {
         id: &ExecutionId,
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error> {
-        let mut options = match self.support.family {
-            Family::Rust => args!["-Cdebuginfo=line-tables-only"],
-            _ => args!["-gline-tables-only"],
-        };
+        let mut options = args![self.front_end.line_tables];
         options.extend(
             setting.into_iter().flat_map(|setting| self.counting(std::slice::from_ref(setting))),
         );
@@ -281,14 +255,11 @@ impl Adapter for Llvm<'_> {
     }
 
     fn remarks(&self, function: &str) -> Result<Vec<Remark>, Error> {
-        if self.support.family == Family::Rust {
-            return Err(Error::Unsupported("stable rustc writes no optimisation record".into()));
-        }
+        let Some(option) = self.front_end.record_file else {
+            return Err(Error::Unsupported("this compiler writes no optimisation record".into()));
+        };
         let record = self.driver.directory()?.join("remarks.yaml");
-        self.observe(&[&args![
-            "-fsave-optimization-record",
-            format!("-foptimization-record-file={}", record.display())
-        ]])?;
+        self.observe(&[&with_value(option, record.display())])?;
         remarks::parse(&read_text(&record)?, &self.scope(function)?)
     }
 
@@ -305,7 +276,15 @@ impl Adapter for Llvm<'_> {
         self.candidates(function, pass, skips)
     }
 
+    fn dump(&self, request: &DumpRequest, sink: &mut dyn Sink) -> Result<(), DumpError> {
+        self.print(request, sink)
+    }
+
+    fn symbols(&self) -> Result<Option<BTreeSet<String>>, Error> {
+        self.optimised_symbols().map(Some)
+    }
+
     fn common(&self) -> Vec<String> {
-        common(self.support.family)
+        self.front_end.controlled()
     }
 }

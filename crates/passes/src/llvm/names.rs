@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::log::Banner;
-use super::{common, pass_on};
-use crate::compile::{Driver, args, each_line};
-use crate::{Family, Input};
+use super::{FrontEnd, words};
+use crate::compile::{CompileDriver, each_line};
+use crate::{CallInput, args};
 
 /// Classes that LLVM's pass registry does not spell word by word. Clang before 22 prints only the
 /// class; a test compares the result with the pairs that a newer one prints.
@@ -91,23 +91,24 @@ const ANY_FUNCTION: &str = "define i32 @f(i32 %n) {\ne:\n br label %l\nl:\n %i =
 
 /// The option for each title of a code generator pass, as the compiler's banners give it.
 #[derive(Default)]
-pub(crate) struct Arguments(BTreeMap<String, String>);
+pub struct CodegenNames(BTreeMap<String, String>);
 
-impl Arguments {
+impl CodegenNames {
     /// The pipeline depends on the target and the options but not on the input, so a tiny one will
-    /// do. rustc cannot take it, and leaves the table empty.
-    pub fn ask(driver: Driver<'_>, family: Family) -> io::Result<Self> {
-        if family == Family::Rust {
+    /// do. The table stays empty for a driver that takes no IR.
+    pub fn ask(driver: CompileDriver<'_>, front_end: &FrontEnd) -> io::Result<Self> {
+        let Some(without_middle_end) = front_end.without_middle_end else {
             return Ok(Self::default());
-        }
+        };
         let ir = driver.write("names.ll", ANY_FUNCTION)?;
         let options = [
-            common(family),
-            args!["-w", "-Xclang", "-disable-llvm-passes"],
-            pass_on(family, ["-print-after-all"]),
+            front_end.controlled(),
+            args!["-w"],
+            words(without_middle_end),
+            front_end.pass_on(["-print-after-all"]),
         ];
         let mut found = BTreeMap::new();
-        each_line(&driver.run(Input::Instead(&ir), &options.concat())?.stderr, |line| {
+        each_line(&driver.run(CallInput::Instead(&ir), &options.concat())?.stderr, |line| {
             if let Some(Banner { pass, argument: Some(argument), .. }) = Banner::parse(line) {
                 found.insert(pass.to_owned(), argument.to_owned());
             }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Llvm, no_input, plugin};
-use crate::compile::{Finished, args, read_text};
+use super::{LlvmPasses, plugin};
+use crate::compile::read_text;
 use crate::workaround::{alike, mentions, related, words};
-use crate::{Edit, Error, Family, Input, Reach, Skip, Workaround};
+use crate::{CallInput, Edit, Error, Reach, Skip, Workaround, args};
 
 /// Each is tried with two values, and every candidate costs a compile.
 const MAX_SETTINGS: usize = 20;
@@ -39,12 +39,12 @@ const UNRELATED: &[&str] = &[
 /// The options of `#pragma clang loop` that take `disable`.
 const LOOP_HINTS: [&str; 4] = ["vectorize", "interleave", "unroll", "distribute"];
 
-struct Setting<'a> {
+struct LlvmOption<'a> {
     name: &'a str,
     numeric: bool,
 }
 
-impl Setting<'_> {
+impl LlvmOption<'_> {
     /// Whether it may change the code for this target. A word in the name of `pass`, such as `x86`,
     /// does not count against it.
     fn is_relevant(&self, pass: Option<&str>) -> bool {
@@ -65,33 +65,29 @@ impl Setting<'_> {
 }
 
 /// The boolean and integer options in `--help-hidden`.
-fn settings(help: &str) -> Vec<Setting<'_>> {
+fn settings(help: &str) -> Vec<LlvmOption<'_>> {
     let names = help
         .lines()
         .filter_map(|line| line.strip_prefix("  --")?.split("  ").next()?.split(" - ").next());
     names
         .filter(|name| !name.contains(' ') && name.starts_with(char::is_alphanumeric))
         .filter_map(|name| match name.split_once('=') {
-            None => Some(Setting { name, numeric: false }),
+            None => Some(LlvmOption { name, numeric: false }),
             Some((name, "<uint>" | "<int>" | "<ulong>" | "<long>" | "<N>")) => {
-                Some(Setting { name, numeric: true })
+                Some(LlvmOption { name, numeric: true })
             }
             Some(_) => None,
         })
         .collect()
 }
 
-impl Llvm<'_> {
-    fn start_with(&self, options: Vec<String>) -> std::io::Result<Finished> {
-        self.run(Input::Bare, &[options, no_input(self.support.family)].concat())
-    }
-
+impl LlvmPasses<'_> {
     fn help(&self) -> Result<String, Error> {
         Ok(read_text(&self.start_with(self.llvm(["--help-hidden"]))?.stdout)?)
     }
 
     /// The `disable-` options for a pass that the compiler accepts although its help omits them.
-    fn unlisted(&self, listed: &[Setting<'_>], pass: &str) -> Result<Vec<String>, Error> {
+    fn unlisted(&self, listed: &[LlvmOption<'_>], pass: &str) -> Result<Vec<String>, Error> {
         if !self.support.gate {
             return Ok(Vec::new());
         }
@@ -138,8 +134,9 @@ impl Llvm<'_> {
         let mut printed: Vec<_> = skips.iter().map(|skip| skip.pattern().0).collect();
         printed.dedup();
         let mut found = Vec::new();
-        if self.support.family == Family::Clang {
-            found.extend(self.driver_candidates(function, pass)?);
+        found.extend(self.pragma_candidates(function, pass));
+        if self.front_end.completes_flags {
+            found.extend(self.flag_candidates(pass)?);
         }
         // Options also go by the capitals of a title, as `lsr` does.
         let initials = printed.iter().filter(|name| name.contains(' ')).map(|name| {
@@ -148,7 +145,7 @@ impl Llvm<'_> {
         let help = self.help()?;
         let mut settings = settings(&help);
         let unlisted = self.unlisted(&settings, pass)?;
-        settings.extend(unlisted.iter().map(|name| Setting { name, numeric: false }));
+        settings.extend(unlisted.iter().map(|name| LlvmOption { name, numeric: false }));
         settings.retain(|setting| setting.is_relevant(Some(pass)));
         for name in
             [pass.to_owned()].into_iter().chain(initials.filter(|initials| initials.len() >= 3))
@@ -164,17 +161,19 @@ impl Llvm<'_> {
         Ok(found)
     }
 
-    fn driver_candidates(&self, function: &str, pass: &str) -> Result<Vec<Workaround>, Error> {
+    fn pragma_candidates(&self, function: &str, pass: &str) -> Vec<Workaround> {
         let hints =
             LOOP_HINTS.iter().filter(|hint| pass.starts_with("loop-") && mentions(pass, hint));
         let pragma = |hint| {
-            Workaround::edit(
-                function,
-                Edit::LoopPragma(format!("#pragma clang loop {hint}(disable)")),
-            )
+            let text = format!("{} {hint}(disable)", self.front_end.loop_pragma?);
+            Some(Workaround::edit(function, Edit::LoopPragma(text)))
         };
+        hints.filter_map(pragma).collect()
+    }
+
+    fn flag_candidates(&self, pass: &str) -> Result<Vec<Workaround>, Error> {
         let completions =
-            read_text(&self.driver.run(Input::Bare, &args!["--autocomplete=-fno-"])?.stdout)?;
+            read_text(&self.driver.run(CallInput::Bare, &args!["--autocomplete=-fno-"])?.stdout)?;
         let flags =
             completions.lines().filter_map(|line| line.split('\t').next()?.strip_prefix("-fno-"));
         // The driver has hundreds of flags on other matters, so at most one word may be foreign.
@@ -182,10 +181,10 @@ impl Llvm<'_> {
             flags.filter(|flag| !flag.contains('=') && foreign_words(flag, pass) <= 1).collect();
         let chosen = related(&flags, pass);
         let flag = |&i: &usize| Workaround::flags(Reach::Pass, args![format!("-fno-{}", flags[i])]);
-        Ok(hints.map(pragma).chain(chosen.iter().take(3).map(flag)).collect())
+        Ok(chosen.iter().take(3).map(flag).collect())
     }
 
-    fn setting_candidates(&self, settings: &[Setting<'_>], pass: &str) -> Vec<Workaround> {
+    fn setting_candidates(&self, settings: &[LlvmOption<'_>], pass: &str) -> Vec<Workaround> {
         let names: Vec<_> = settings.iter().map(|setting| setting.name).collect();
         let mut found = Vec::new();
         for index in related(&names, pass).into_iter().take(MAX_SETTINGS) {
@@ -233,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_setting_knows_its_extremes_and_its_target() {
-        let switch = |name| Setting { name, numeric: false };
+        let switch = |name| LlvmOption { name, numeric: false };
         let first = |name| switch(name).extremes().next().unwrap();
         assert_eq!(
             [first("disable-lsr"), first("enable-pre")],
@@ -248,7 +247,7 @@ mod tests {
         #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_setting_is_one_word_of_the_help(help in damaged(HELP)) {
-            for Setting { name, .. } in settings(&help) {
+            for LlvmOption { name, .. } in settings(&help) {
                 prop_assert!(help.contains(name) && !name.is_empty() && !name.contains(' '));
             }
         }

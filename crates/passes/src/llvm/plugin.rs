@@ -3,15 +3,19 @@
 
 use std::fs;
 
-use crate::compile::{Driver, args};
-use crate::{Error, Skip, Unit};
+use crate::compile::CompileDriver;
+use crate::{Error, Skip, Unit, args};
 
 /// The gate's name in the scratch directory. Building it takes longer than a small compile, so a
 /// caller may carry this file from one scratch directory to the next.
 pub const GATE: &str = "gate.so";
 
 /// A gate that skips what `rules` cover, and the executions with these ascending `numbers`.
-pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
+pub(super) fn gate(
+    driver: CompileDriver<'_>,
+    rules: &[Skip],
+    numbers: &[u32],
+) -> Result<String, Error> {
     let built = std::path::absolute(driver.scratch.join(GATE))?;
     if !built.exists() {
         driver.build_library(include_str!("gate.c"), &built)?;
@@ -34,7 +38,7 @@ pub(super) fn gate(driver: Driver<'_>, rules: &[Skip], numbers: &[u32]) -> Resul
 }
 
 /// Prints the names of options that no help lists.
-pub(super) fn hidden_options(driver: Driver<'_>) -> Result<String, Error> {
+pub(super) fn hidden_options(driver: CompileDriver<'_>) -> Result<String, Error> {
     let library = driver.directory()?.join("hidden.so");
     driver.build_library(include_str!("hidden.c"), &library)?;
     Ok(format!("-fplugin={}", library.display()))

@@ -13,7 +13,7 @@ const STATISTICS: [&str; 5] =
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Record {
+struct YamlRecord {
     pass: String,
     debug_loc: Option<Location>,
     #[serde(default)]
@@ -47,7 +47,7 @@ pub(super) fn parse(yaml: &str, scope: &BTreeSet<String>) -> Result<Vec<Remark>,
         }
         // LLVM does not quote a function that is called `n` or `on`.
         let options = serde_saphyr::options! { strict_booleans: true };
-        let record: Record = serde_saphyr::from_str_with_options(body, options)
+        let record: YamlRecord = serde_saphyr::from_str_with_options(body, options)
             .map_err(|error| Error::Record(error.to_string()))?;
         if STATISTICS.contains(&&*record.pass) {
             continue;

@@ -6,31 +6,31 @@
 //! Each round makes a longer prefix right.
 
 use super::log::{self, Gated};
-use super::{LIST_RUNS, Llvm, plugin};
-use crate::compile::{Finished, args};
-use crate::{Error, ExecutionId, Input, Outcome, Skip, Stage};
+use super::{LIST_EXECUTIONS, LlvmPasses, plugin};
+use crate::compile::FinishedCall;
+use crate::{CallInput, CompileOutcome, Error, ExecutionId, Skip, Stage, args};
 
 const MAX_ROUNDS: usize = 64;
 
 /// The last compile of a search for the options that skip the wanted executions.
-pub(super) struct Settled {
+pub(super) struct SettledCompile {
     pub options: Vec<String>,
-    pub finished: Finished,
+    pub finished: FinishedCall,
     pub skipped: usize,
 }
 
-impl Settled {
-    pub fn outcome(self) -> Result<Outcome, Error> {
-        Ok(match Outcome::of(self.finished)? {
-            Outcome::Built(_) if self.skipped == 0 => Outcome::NoEffect,
+impl SettledCompile {
+    pub fn outcome(self) -> Result<CompileOutcome, Error> {
+        Ok(match CompileOutcome::of(self.finished)? {
+            CompileOutcome::Built(_) if self.skipped == 0 => CompileOutcome::NoEffect,
             outcome => outcome,
         })
     }
 }
 
-impl Llvm<'_> {
-    pub(super) fn settle_skips(&self, skips: &[Skip]) -> Result<Settled, Error> {
-        self.settle(Input::Own, skips, |listing| {
+impl LlvmPasses<'_> {
+    pub(super) fn settle_skips(&self, skips: &[Skip]) -> Result<SettledCompile, Error> {
+        self.settle(CallInput::Own, skips, |listing| {
             let covered = |gated: &&Gated| {
                 gated.ids.iter().any(|id| skips.iter().any(|skip| skip.covers(id)))
             };
@@ -41,10 +41,10 @@ impl Llvm<'_> {
     /// `wanted` gives the numbers to skip in a listing; `rules` are the gate's first guess at them.
     pub(super) fn settle(
         &self,
-        input: Input<'_>,
+        input: CallInput<'_>,
         rules: &[Skip],
         wanted: impl Fn(&[Gated]) -> Vec<u32>,
-    ) -> Result<Settled, Error> {
+    ) -> Result<SettledCompile, Error> {
         if !self.support.can_skip() {
             return Err(Error::Unsupported(
                 "this compiler has no -opt-bisect= and does not load the pass gate".into(),
@@ -59,7 +59,7 @@ impl Llvm<'_> {
             let wanted = wanted(&listing);
             // A crash after a wrong guess says nothing about the executions that were asked for.
             if skipped == wanted {
-                return Ok(Settled { options, finished, skipped: skipped.len() });
+                return Ok(SettledCompile { options, finished, skipped: skipped.len() });
             }
             if !wanted.is_sorted_by(|a, b| a < b) {
                 let why = "the compile starts LLVM more than once, so an execution has no number of its own";
@@ -75,10 +75,17 @@ impl Llvm<'_> {
     fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
         if self.support.gate && !rules.is_empty() || !self.support.intervals && !numbers.is_empty()
         {
-            return Ok([args![plugin::gate(self.driver, rules, numbers)?], self.llvm([LIST_RUNS])]
-                .concat());
+            return Ok([
+                args![plugin::gate(self.driver, rules, numbers)?],
+                self.llvm([LIST_EXECUTIONS]),
+            ]
+            .concat());
         }
-        Ok(if numbers.is_empty() { self.llvm([LIST_RUNS]) } else { self.llvm([all_but(numbers)]) })
+        Ok(if numbers.is_empty() {
+            self.llvm([LIST_EXECUTIONS])
+        } else {
+            self.llvm([all_but(numbers)])
+        })
     }
 
     /// The number of an optional execution of the middle end, in a compile with these options.
@@ -87,8 +94,9 @@ impl Llvm<'_> {
         id: &ExecutionId,
         options: &[String],
     ) -> Result<Option<u32>, Error> {
-        let finished =
-            self.run(Input::Own, &[options, &self.llvm([LIST_RUNS])].concat())?.succeeded()?;
+        let finished = self
+            .run(CallInput::Own, &[options, &self.llvm([LIST_EXECUTIONS])].concat())?
+            .succeeded()?;
         let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.ids.contains(id);
         Ok(log::gated(&finished.stderr)?.into_iter().find(is_it).map(|gated| gated.number))
     }

@@ -11,13 +11,15 @@ use std::path::Path;
 use std::vec;
 
 use super::ir;
-use super::log::{self, Banner, BannerKind, Bisect, CodegenLine, Gated, Occurrences, Target};
-use super::names::{self, Arguments};
-use crate::code::Shape;
+use super::log::{
+    self, Banner, BannerKind, BisectLine, CodegenLine, Gated, Occurrences, PassTarget,
+};
+use super::names::{self, CodegenNames};
+use crate::code::OperationHash;
 use crate::compile::each_line;
 use crate::{Counter, Effect, Execution, ExecutionId, Stage, Unit};
 
-pub(super) struct Trace {
+pub(super) struct ExecutionTrace {
     pub executions: Vec<Execution>,
     pub counters: Vec<Counter>,
 }
@@ -27,9 +29,9 @@ pub(super) fn read(
     log: &Path,
     function: &str,
     scope: &BTreeSet<String>,
-    arguments: &Arguments,
-) -> io::Result<Trace> {
-    let mut reader = Reader {
+    arguments: &CodegenNames,
+) -> io::Result<ExecutionTrace> {
+    let mut reader = LogReader {
         function,
         scope,
         arguments,
@@ -44,7 +46,10 @@ pub(super) fn read(
     };
     each_line(log, |line| reader.line(line))?;
     reader.close();
-    Ok(Trace { executions: reader.executions, counters: reader.counters.into_values().collect() })
+    Ok(ExecutionTrace {
+        executions: reader.executions,
+        counters: reader.counters.into_values().collect(),
+    })
 }
 
 /// For a log in which only `function` was compared: any other execution of the middle end may have
@@ -68,23 +73,23 @@ struct Open {
     compared: bool,
 }
 
-struct Reader<'a> {
+struct LogReader<'a> {
     function: &'a str,
     scope: &'a BTreeSet<String>,
-    arguments: &'a Arguments,
+    arguments: &'a CodegenNames,
     gated: vec::IntoIter<Gated>,
     required: Occurrences,
     /// The function that the code generator is working on.
     generating: Option<String>,
     open: Option<Open>,
     /// The function being printed, whether in machine IR, and its shape so far.
-    body: Option<(String, bool, Shape)>,
+    body: Option<(String, bool, OperationHash)>,
     shapes: HashMap<String, u64>,
     executions: Vec<Execution>,
     counters: BTreeMap<String, Counter>,
 }
 
-impl Reader<'_> {
+impl LogReader<'_> {
     fn line(&mut self, line: &str) {
         if let Some((function, machine, mut shape)) = self.body.take() {
             if ir::ends_function(line.as_bytes()) {
@@ -93,7 +98,7 @@ impl Reader<'_> {
                 ir::add_operation(&mut shape, line, machine);
                 self.body = Some((function, machine, shape));
             }
-        } else if Bisect::parse(line).is_some() {
+        } else if BisectLine::parse(line).is_some() {
             if let Some(gated) = self.gated.next() {
                 self.gate(gated);
             }
@@ -111,7 +116,7 @@ impl Reader<'_> {
         } else if let Some(function) =
             ir::defined(line).filter(|function| self.scope.contains(function))
         {
-            self.body = Some((function, line.starts_with('#'), Shape::default()));
+            self.body = Some((function, line.starts_with('#'), OperationHash::default()));
         }
     }
 
@@ -170,15 +175,17 @@ impl Reader<'_> {
         }
         self.close();
         match line.target {
-            Target::Function(function) => self.generating = Some(function.to_owned()),
-            Target::Loop(_) => {}
-            Target::Module | Target::Cycle(_) | Target::LargeCycle => self.generating = None,
+            PassTarget::Function(function) => self.generating = Some(function.to_owned()),
+            PassTarget::Loop(_) => {}
+            PassTarget::Module | PassTarget::Cycle(_) | PassTarget::LargeCycle => {
+                self.generating = None
+            }
         }
         if let Some(unit) =
             self.generating.clone().map(Unit::Function).filter(|unit| self.concerns(unit))
         {
             let id = self.required.next(line.title, unit);
-            let on_loop = matches!(line.target, Target::Loop(_));
+            let on_loop = matches!(line.target, PassTarget::Loop(_));
             self.begin(id, Stage::Back, false, on_loop, Some(line.title.to_owned()));
         }
     }
@@ -188,8 +195,8 @@ impl Reader<'_> {
             self.close();
             // Nothing announced this execution, so it is a required pass of the middle end.
             let unit = match banner.target {
-                Some(Target::Module) => Unit::Module,
-                Some(Target::Function(function)) => Unit::Function(function.to_owned()),
+                Some(PassTarget::Module) => Unit::Module,
+                Some(PassTarget::Function(function)) => Unit::Function(function.to_owned()),
                 _ => return,
             };
             if self.generating.is_some() || !self.concerns(&unit) {
@@ -257,15 +264,16 @@ BISECT: running pass (5) Machine LICM on function (f)
 [2026-01-01] 0x1     Made Modification 'Machine LICM' on Function 'f'...
 ";
 
-    fn trace(log: &str) -> Trace {
-        read(file(log).path(), "f", &BTreeSet::from(["f".into()]), &Arguments::default()).unwrap()
+    fn trace(log: &str) -> ExecutionTrace {
+        read(file(log).path(), "f", &BTreeSet::from(["f".into()]), &CodegenNames::default())
+            .unwrap()
     }
 
     #[test]
     fn a_run_that_was_not_compared_stays_a_candidate() {
         let scope = BTreeSet::from(["f".into(), "g".into()]);
         let mut executions =
-            read(file(LOG).path(), "f", &scope, &Arguments::default()).unwrap().executions;
+            read(file(LOG).path(), "f", &scope, &CodegenNames::default()).unwrap().executions;
         doubt_all_but("f", &mut executions);
         let effects = Vec::from_iter(executions.iter().map(|execution| execution.effect));
         assert_eq!(effects, [Effect::Unknown, Effect::Changed, Effect::Unchanged, Effect::Claimed]);
@@ -273,7 +281,7 @@ BISECT: running pass (5) Machine LICM on function (f)
 
     #[test]
     fn the_reports_on_one_run_make_one_step() {
-        let Trace { executions, counters } = trace(LOG);
+        let ExecutionTrace { executions, counters } = trace(LOG);
         let seen = Vec::from_iter(
             executions.iter().map(|execution| (&*execution.canonical, execution.effect)),
         );
@@ -290,7 +298,7 @@ BISECT: running pass (5) Machine LICM on function (f)
         #![proptest_config(perfsect_testing::seeded(256))]
         #[test]
         fn a_damaged_log_gives_only_steps_in_scope(log in damaged(LOG)) {
-            let Trace { executions, counters } = trace(&log);
+            let ExecutionTrace { executions, counters } = trace(&log);
             let units = [Unit::Module, Unit::Function("f".into())];
             prop_assert!(executions.iter().all(|execution| units.contains(&execution.id.unit) && execution.id.occurrence > 0));
             prop_assert!(counters.iter().flat_map(|counter| &counter.spans).all(|span| !span.ticks.is_empty()));

@@ -4,21 +4,22 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::ledger::{BETWEEN_PASSES, INSTANTIATION, Ledger, PARSING, Subject};
-use crate::compile::{Driver, args, each_line, read_text};
+use super::ledger::{BETWEEN_PASSES, ChargedPart, INSTANTIATION, Ledger, PARSING};
+use crate::compile::{CompileDriver, each_line, read_text};
 use crate::gcc::dumps::canonical;
-use crate::{Error, Input};
+use crate::{CallInput, Error, args};
 
-pub(super) fn divide(driver: Driver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
+/// Runs a compile by GCC, as its last call, and charges its time.
+pub fn divide_gcc(driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
     match plugin(driver)? {
         Some(plugin) => {
             let times = driver.directory()?.join("times");
-            driver.expect(Input::Own, &loading(&plugin, &times))?;
+            driver.expect(CallInput::Own, &loading(&plugin, &times))?;
             let mut files = HashMap::new();
             each_line(&times, |line| _ = charge_line(line, &mut files, ledger))?;
         }
         None => {
-            let report = driver.expect(Input::Own, &args!["-ftime-report"])?.stderr;
+            let report = driver.expect(CallInput::Own, &args!["-ftime-report"])?.stderr;
             each_line(&report, |line| _ = charge_timer(line, ledger))?;
         }
     }
@@ -31,7 +32,7 @@ fn loading(plugin: &Path, times: &Path) -> Vec<String> {
 }
 
 /// None for a cross compiler, one without plugins, or one whose layouts are not the known ones.
-fn plugin(driver: Driver<'_>) -> Result<Option<PathBuf>, Error> {
+fn plugin(driver: CompileDriver<'_>) -> Result<Option<PathBuf>, Error> {
     let probe = driver.write("probe.c", "int known_symbol(int a) { return a * 3; }\n")?;
     let [plugin, times] = ["timer.so", "times"].map(|name| probe.with_file_name(name));
     let trial = [loading(&plugin, &times), args!["-S", "-x", "c", probe.display(), "-o", "-"]];
@@ -40,7 +41,7 @@ fn plugin(driver: Driver<'_>) -> Result<Option<PathBuf>, Error> {
         built => built.map(|()| true)?,
     };
     let works = is_built
-        && driver.run(Input::Bare, &trial.concat())?.status.success()
+        && driver.run(CallInput::Bare, &trial.concat())?.status.success()
         && read_text(&times).is_ok_and(|times| times.contains("\trtl\texpand\tknown_symbol\n"));
     Ok(works.then_some(plugin))
 }
@@ -48,7 +49,7 @@ fn plugin(driver: Driver<'_>) -> Result<Option<PathBuf>, Error> {
 /// `files` remembers what each path is.
 fn charge_line(
     line: &str,
-    files: &mut HashMap<String, Subject>,
+    files: &mut HashMap<String, ChargedPart>,
     ledger: &mut Ledger,
 ) -> Option<()> {
     let [nanoseconds, kind, name, symbol] = line.split('\t').collect::<Vec<_>>()[..] else {
@@ -56,13 +57,13 @@ fn charge_line(
     };
     let seconds = Duration::from_nanos(nanoseconds.parse().ok()?).as_secs_f64();
     let mut file = || match name {
-        "" | "<built-in>" | "<command-line>" => Subject::File,
+        "" | "<built-in>" | "<command-line>" => ChargedPart::File,
         path => files.entry(path.to_owned()).or_insert_with(|| ledger.file(path)).clone(),
     };
     // A star marks a name that the assembler takes as it is, and a pass that has no dump.
     let function = match symbol.trim_start_matches('*') {
-        "" => Subject::File,
-        symbol => Subject::Symbol(symbol.to_owned()),
+        "" => ChargedPart::File,
+        symbol => ChargedPart::Symbol(symbol.to_owned()),
     };
     match kind {
         "parse" => {
@@ -71,8 +72,8 @@ fn charge_line(
         }
         "template" => {
             let file =
-                if let Subject::Header(name) = file() { name } else { ledger.source().into() };
-            ledger.charge(Subject::Template(format!("in {file}")), [INSTANTIATION; 2], seconds);
+                if let ChargedPart::Header(name) = file() { name } else { ledger.source().into() };
+            ledger.charge(ChargedPart::Template(format!("in {file}")), [INSTANTIATION; 2], seconds);
         }
         "between" => ledger.charge(function, [BETWEEN_PASSES; 2], seconds),
         _ => {
@@ -95,7 +96,7 @@ fn charge_timer(line: &str, ledger: &mut Ledger) -> Option<()> {
     let name = name.trim();
     if !SUMS.iter().any(|sum| name.starts_with(sum)) {
         let canonical = name.to_lowercase().replace(' ', "-");
-        ledger.charge(Subject::File, [&canonical, name], seconds);
+        ledger.charge(ChargedPart::File, [&canonical, name], seconds);
     }
     Some(())
 }

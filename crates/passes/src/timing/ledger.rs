@@ -18,7 +18,7 @@ const OUTSIDE: &str = "(start-up and output)";
 const LISTED: f64 = 0.002;
 
 /// How a user knows the things that a compiler names.
-pub trait Names {
+pub trait UserNames {
     fn function(&self, symbol: &str) -> String;
 
     /// None for a file that is not the user's.
@@ -26,7 +26,7 @@ pub trait Names {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Subject {
+pub(super) enum ChargedPart {
     File,
     Symbol(String),
     /// A function as a front end prints it: qualified, and without parameters.
@@ -36,10 +36,10 @@ pub(super) enum Subject {
 }
 
 pub struct Ledger<'n> {
-    names: &'n dyn Names,
+    names: &'n dyn UserNames,
     source: String,
     /// By subject and canonical pass.
-    charges: BTreeMap<Subject, BTreeMap<String, f64>>,
+    charges: BTreeMap<ChargedPart, BTreeMap<String, f64>>,
     passes: BTreeMap<String, String>,
     /// The charges include any time that the compiler waited for a core.
     pub(super) is_wall_time: bool,
@@ -47,7 +47,7 @@ pub struct Ledger<'n> {
 }
 
 impl<'n> Ledger<'n> {
-    pub(super) fn new(names: &'n dyn Names, source: &str) -> Self {
+    pub fn new(names: &'n dyn UserNames, source: &str) -> Self {
         let source = names.file(source).unwrap_or_else(|| system_name(source));
         let (charges, passes) = Default::default();
         Self { names, source, charges, passes, is_wall_time: false, named: None }
@@ -61,7 +61,7 @@ impl<'n> Ledger<'n> {
 
     pub(super) fn charge(
         &mut self,
-        subject: Subject,
+        subject: ChargedPart,
         [canonical, printed]: [&str; 2],
         seconds: f64,
     ) {
@@ -75,10 +75,10 @@ impl<'n> Ledger<'n> {
     }
 
     /// The header at this path, or the file itself.
-    pub(super) fn file(&self, path: &str) -> Subject {
+    pub(super) fn file(&self, path: &str) -> ChargedPart {
         match self.names.file(path).unwrap_or_else(|| system_name(path)) {
-            name if name == self.source => Subject::File,
-            name => Subject::Header(name),
+            name if name == self.source => ChargedPart::File,
+            name => ChargedPart::Header(name),
         }
     }
 
@@ -91,10 +91,10 @@ impl<'n> Ledger<'n> {
         let cpu = cpu.as_secs_f64();
         let scale = if self.is_wall_time { (cpu / wall.as_secs_f64()).min(1.0) } else { 1.0 };
         let charged: f64 = self.charges.values().flat_map(BTreeMap::values).sum();
-        self.charge(Subject::File, [OUTSIDE; 2], (cpu / scale - charged).max(0.0));
+        self.charge(ChargedPart::File, [OUTSIDE; 2], (cpu / scale - charged).max(0.0));
 
         let symbols = self.charges.keys().filter_map(|subject| match subject {
-            Subject::Symbol(symbol) => Some(symbol),
+            ChargedPart::Symbol(symbol) => Some(symbol),
             _ => None,
         });
         // An overloaded name could mean several, and so means none.
@@ -109,13 +109,15 @@ impl<'n> Ledger<'n> {
                 (PartKind::Function, self.names.function(symbol), Some(symbol.clone()))
             };
             let (kind, name, symbol) = match subject {
-                Subject::Symbol(symbol) => function(symbol),
-                Subject::Declaration(name) if let Some(Some(symbol)) = declared.get(name) => {
+                ChargedPart::Symbol(symbol) => function(symbol),
+                ChargedPart::Declaration(name) if let Some(Some(symbol)) = declared.get(name) => {
                     function(symbol)
                 }
-                Subject::File | Subject::Declaration(_) => (PartKind::File, String::new(), None),
-                Subject::Header(name) => (PartKind::Header, name.clone(), None),
-                Subject::Template(name) => (PartKind::Template, name.clone(), None),
+                ChargedPart::File | ChargedPart::Declaration(_) => {
+                    (PartKind::File, String::new(), None)
+                }
+                ChargedPart::Header(name) => (PartKind::Header, name.clone(), None),
+                ChargedPart::Template(name) => (PartKind::Template, name.clone(), None),
             };
             let part = parts.of(kind, name);
             // The shortest is the original's, and not a clone's.
@@ -176,7 +178,7 @@ pub(super) mod tests {
 
     pub struct Plain;
 
-    impl Names for Plain {
+    impl UserNames for Plain {
         fn function(&self, symbol: &str) -> String {
             symbol::origin(symbol).to_owned()
         }
@@ -207,9 +209,10 @@ pub(super) mod tests {
     fn clones_count_for_their_original_and_small_parts_are_lumped() {
         let mut ledger = Ledger::new(&Plain, "a.c");
         for symbol in ["f", "f.isra.0"] {
-            ledger.charge(Subject::Symbol(symbol.into()), ["gvn"; 2], 0.2);
+            ledger.charge(ChargedPart::Symbol(symbol.into()), ["gvn"; 2], 0.2);
         }
-        (0..1000).for_each(|n| ledger.charge(Subject::Symbol(format!("g{n}")), ["gvn"; 2], 1e-4));
+        (0..1000)
+            .for_each(|n| ledger.charge(ChargedPart::Symbol(format!("g{n}")), ["gvn"; 2], 1e-4));
         assert_eq!(rows(ledger), ["f gvn 400", " (start-up and output) 500", " gvn 100"]);
     }
 
@@ -217,7 +220,7 @@ pub(super) mod tests {
     fn a_named_part_is_listed_however_small() {
         let mut ledger = Ledger::new(&Plain, "a.c").listing(Some("f".into()));
         for symbol in ["f", "g"] {
-            ledger.charge(Subject::Symbol(symbol.into()), ["gvn"; 2], 0.001);
+            ledger.charge(ChargedPart::Symbol(symbol.into()), ["gvn"; 2], 0.001);
         }
         assert_eq!(rows(ledger), ["f gvn 1", " (start-up and output) 998", " gvn 1"]);
     }

@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 use crate::tokens::Tokens;
 
 /// From a source and a count. None if there is nothing to copy.
-pub(super) type Way = fn(&[u8], u32) -> Option<Vec<u8>>;
+pub(super) type CopyMethod = fn(&[u8], u32) -> Option<Vec<u8>>;
 
 /// Puts each copy in a namespace, after the system's headers. That copies classes and templates too.
 pub(super) fn in_namespaces(source: &[u8], count: u32) -> Option<Vec<u8>> {
@@ -40,7 +40,7 @@ pub(super) fn of_functions(source: &[u8], count: u32) -> Option<Vec<u8>> {
     };
     let mut copies = source.to_vec();
     for copy in 1..count {
-        let write = |copies: &mut Vec<u8>, function: &Function, end: usize, close: &str| {
+        let write = |copies: &mut Vec<u8>, function: &Definition, end: usize, close: &str| {
             copies.extend(function.scopes.iter().flatten());
             // A table of the original's may be all that keeps a static function alive.
             if items.in_tables.contains(tokens.text(function.name)) {
@@ -85,7 +85,7 @@ fn stretches(source: &[u8]) -> impl Iterator<Item = (bool, &[u8])> {
 }
 
 /// A definition, by the places of its tokens.
-struct Function {
+struct Definition {
     start: usize,
     name: usize,
     body: usize,
@@ -96,7 +96,7 @@ struct Function {
 
 #[derive(Default)]
 struct Items<'t> {
-    functions: Vec<Function>,
+    functions: Vec<Definition>,
     /// The words in the initial values of variables.
     in_tables: HashSet<&'t [u8]>,
 }
@@ -128,7 +128,7 @@ impl<'t> Items<'t> {
                         // A member would have to be declared in its class.
                         if name == 0 || tokens.text(name - 1) != b"::" {
                             let scopes = scopes.clone();
-                            items.functions.push(Function {
+                            items.functions.push(Definition {
                                 start,
                                 name,
                                 body: at,
@@ -190,7 +190,7 @@ mod tests {
 
     const SYSTEM: &str = "# 1 \"/s.h\" 1 3 4\nint s(void) { return 0; }\n# 2 \"a.c\" 2\n";
 
-    fn added(way: Way, own: &str) -> String {
+    fn added(way: CopyMethod, own: &str) -> String {
         let source = format!("{SYSTEM}{own}\n");
         let copies = String::from_utf8(way(source.as_bytes(), 2).unwrap()).unwrap();
         copies.strip_prefix(&source).unwrap_or(&copies).to_owned()

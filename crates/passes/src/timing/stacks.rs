@@ -40,7 +40,7 @@ const ROOTS: [&str; 9] = [
 ];
 
 #[derive(Default)]
-struct Folder {
+struct StackCounter {
     frames: Vec<CompilerFrame>,
     indices: HashMap<(String, String), usize>,
     samples: BTreeMap<Vec<usize>, u32>,
@@ -48,7 +48,7 @@ struct Folder {
     current: Vec<usize>,
 }
 
-impl Folder {
+impl StackCounter {
     fn frame(&mut self, function: &str, path: &str) {
         let index =
             self.indices.entry((function.to_owned(), path.to_owned())).or_insert_with(|| {
@@ -88,7 +88,7 @@ impl Folder {
 pub fn read_perf(script: &str, seconds_per_sample: f64) -> Stacks {
     static FRAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^\t *[0-9a-f]+ (.+?) \((.*)\)$").unwrap());
-    let mut folder = Folder::default();
+    let mut folder = StackCounter::default();
     for line in script.lines() {
         match FRAME.captures(line) {
             Some(frame) => folder.frame(&frame[1], &frame[2]),
@@ -116,7 +116,7 @@ pub fn read_gdb(log: &str, program: &str, seconds_per_sample: f64) -> Stacks {
         .captures_iter(log)
         .map(|row| (address(&row[1]), address(&row[2]), row[3].to_owned()))
         .collect();
-    let mut folder = Folder::default();
+    let mut folder = StackCounter::default();
     for line in log.lines() {
         if line.ends_with("@sample") {
             folder.end_sample();
@@ -149,10 +149,11 @@ pub fn unwound_share(stacks: &Stacks) -> f64 {
     f64::from(whole.map(|(_, count)| count).sum::<u32>()) / f64::from(all.max(1))
 }
 
-/// The command that does the compiling, from what a driver prints for `-###`.
-pub fn compiler_proper(jobs: &str) -> Option<Vec<String>> {
+/// The command that does the compiling, from what a driver prints for `-###`. One of its
+/// first two words has the `mark`.
+pub fn compiler_proper(jobs: &str, mark: &str) -> Option<Vec<String>> {
     let mut commands = jobs.lines().filter(|line| line.starts_with(' ')).filter_map(shlex::split);
-    commands.find(|words| words.iter().take(2).any(|word| word.contains("cc1")))
+    commands.find(|words| words.iter().take(2).any(|word| word.contains(mark)))
 }
 
 #[cfg(test)]

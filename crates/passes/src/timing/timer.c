@@ -27,8 +27,8 @@ static struct place (*expand)(unsigned long location);
 static void *location;
 static int location_is_wide;
 
-enum { MOST_TICKS = 1 << 20 };
-static struct { unsigned long location; unsigned spent, instantiating; } ticks[MOST_TICKS];
+enum { MAX_TICKS = 1 << 20 };
+static struct { unsigned long location; unsigned spent, instantiating; } ticks[MAX_TICKS];
 static volatile int tick_count, busy, parsed;
 static volatile long last, in_pass, between;
 static const struct pass *pass;
@@ -45,7 +45,7 @@ static long elapsed(void) {
 
 /* No event marks the end of a pass, and none follows the parser, so a timer looks in. */
 static void tick(int signal) {
-  if (busy || (!parsed && tick_count == MOST_TICKS)) return;
+  if (busy || (!parsed && tick_count == MAX_TICKS)) return;
   long spent = elapsed();
   if (current_pass && pass) {
     in_pass += spent;

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::ledger::{BETWEEN_PASSES, INSTANTIATION, Ledger, PARSING, Subject};
-use crate::llvm::names::Arguments;
+use super::ledger::{BETWEEN_PASSES, ChargedPart, INSTANTIATION, Ledger, PARSING};
+use crate::llvm::names::CodegenNames;
 use crate::{Error, symbol};
 
 /// Words in the names of passes that only run others.
@@ -17,13 +17,13 @@ const MANAGERS: [&str; 5] =
     ["PassManager", "Pass Manager", "PassAdaptor", "InlinerWrapperPass", "RepeatedPass"];
 
 #[derive(Deserialize)]
-struct Trace {
+struct TimeTrace {
     #[serde(rename = "traceEvents")]
-    events: Vec<Event>,
+    events: Vec<TraceEvent>,
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct TraceEvent {
     ph: char,
     name: String,
     /// In microseconds.
@@ -43,15 +43,15 @@ struct Details {
 /// What an event's time is charged to, and hands on to the events within it.
 #[derive(Clone)]
 struct Account {
-    subject: Subject,
+    subject: ChargedPart,
     /// As printed. None between passes.
     pass: Option<String>,
-    scope: Scope,
+    scope: TraceScope,
 }
 
 /// What the events within one are about.
 #[derive(Clone, PartialEq)]
-enum Scope {
+enum TraceScope {
     FrontEnd,
     /// Outside any pass manager.
     Top,
@@ -61,28 +61,28 @@ enum Scope {
     Function,
 }
 
-pub(super) fn read(path: &Path, arguments: &Arguments, ledger: &mut Ledger) -> Result<(), Error> {
+pub fn read_trace(path: &Path, arguments: &CodegenNames, ledger: &mut Ledger) -> Result<(), Error> {
     let unreadable = |why: String| Error::Unsupported(format!("the compiler's time trace {why}"));
     let file = File::open(path).map_err(|_| unreadable("was not written".into()))?;
-    let trace: Trace = serde_json::from_reader(BufReader::new(file))
+    let trace: TimeTrace = serde_json::from_reader(BufReader::new(file))
         .map_err(|error| unreadable(format!("cannot be read ({error})")))?;
     charge(trace.events, arguments, ledger);
     Ok(())
 }
 
-fn charge(events: Vec<Event>, arguments: &Arguments, ledger: &mut Ledger) {
+fn charge(events: Vec<TraceEvent>, arguments: &CodegenNames, ledger: &mut Ledger) {
     ledger.is_wall_time = true;
     // Each with its end, and the time that no event within it has taken.
     let mut open: Vec<(Account, u64, u64)> = Vec::new();
     let settle = |ledger: &mut Ledger, (account, _, own): (Account, u64, u64)| {
         let printed = account.pass.as_deref().unwrap_or(BETWEEN_PASSES);
-        let canonical = match account.scope == Scope::FrontEnd || account.pass.is_none() {
+        let canonical = match account.scope == TraceScope::FrontEnd || account.pass.is_none() {
             true => printed.to_owned(),
             false => arguments.canonical(printed),
         };
         ledger.charge(account.subject, [&canonical, printed], own as f64 / 1e6);
     };
-    let top = Account { subject: Subject::File, pass: None, scope: Scope::Top };
+    let top = Account { subject: ChargedPart::File, pass: None, scope: TraceScope::Top };
     for event in outermost_first(events) {
         while let Some(closed) = open.pop_if(|(_, end, _)| *end <= event.ts) {
             settle(ledger, closed);
@@ -103,8 +103,8 @@ fn charge(events: Vec<Event>, arguments: &Arguments, ledger: &mut Ledger) {
     open.into_iter().for_each(|closed| settle(ledger, closed));
 }
 
-fn outermost_first(events: Vec<Event>) -> Vec<Event> {
-    let mut spans: Vec<Event> = Vec::new();
+fn outermost_first(events: Vec<TraceEvent>) -> Vec<TraceEvent> {
+    let mut spans: Vec<TraceEvent> = Vec::new();
     for event in events {
         match (event.ph, spans.last_mut()) {
             // Since LLVM 19 a header is two events in a row.
@@ -121,41 +121,43 @@ fn outermost_first(events: Vec<Event>) -> Vec<Event> {
 
 impl Account {
     /// The account of an event within this one. None if its time is this one's own.
-    fn within(&self, event: &Event, ledger: &Ledger) -> Option<Self> {
+    fn within(&self, event: &TraceEvent, ledger: &Ledger) -> Option<Self> {
         let (name, detail) = (event.name.as_str(), event.args.detail.as_str());
         let front_end = |subject, pass: &str| {
-            Some(Self { subject, pass: Some(pass.to_owned()), scope: Scope::FrontEnd })
+            Some(Self { subject, pass: Some(pass.to_owned()), scope: TraceScope::FrontEnd })
         };
         let manager = |subject, scope| Some(Self { subject, pass: None, scope });
-        let is_system = matches!(&self.subject, Subject::Header(name) if name.starts_with('<'));
+        let is_system = matches!(&self.subject, ChargedPart::Header(name) if name.starts_with('<'));
         match name {
             "ExecuteCompiler" => None,
-            "Frontend" => front_end(Subject::File, PARSING),
+            "Frontend" => front_end(ChargedPart::File, PARSING),
             // What a system header includes is no choice of the user's.
             "Source" if is_system => None,
             "Source" => front_end(ledger.file(detail), PARSING),
             "InstantiateClass" | "InstantiateFunction" => {
-                front_end(Subject::Template(symbol::without_arguments(detail)), INSTANTIATION)
+                front_end(ChargedPart::Template(symbol::without_arguments(detail)), INSTANTIATION)
             }
-            "CodeGen Function" => front_end(Subject::Declaration(detail.into()), "IR generation"),
+            "CodeGen Function" => {
+                front_end(ChargedPart::Declaration(detail.into()), "IR generation")
+            }
             "Backend" | "Optimizer" | "CodeGenPasses" | "OptModule" => {
-                manager(Subject::File, Scope::Top)
+                manager(ChargedPart::File, TraceScope::Top)
             }
             // Releases differ in which other events their front ends have.
-            _ if self.scope == Scope::FrontEnd => None,
-            "OptFunction" => manager(Subject::Symbol(detail.into()), Scope::Function),
+            _ if self.scope == TraceScope::FrontEnd => None,
+            "OptFunction" => manager(ChargedPart::Symbol(detail.into()), TraceScope::Function),
             "RunPass" | "RunLoopPass" => self.run(detail, self.subject.clone(), self.scope.clone()),
             _ => {
                 let cycle = detail.strip_prefix('(').and_then(|list| list.split([',', ')']).next());
                 let (subject, scope) = match (&self.scope, cycle) {
-                    (Scope::Top, _) => (Subject::File, Scope::Module(detail.into())),
-                    (Scope::Module(_), Some(first)) => {
-                        (Subject::Symbol(first.into()), self.scope.clone())
+                    (TraceScope::Top, _) => (ChargedPart::File, TraceScope::Module(detail.into())),
+                    (TraceScope::Module(_), Some(first)) => {
+                        (ChargedPart::Symbol(first.into()), self.scope.clone())
                     }
-                    (Scope::Module(module), None)
+                    (TraceScope::Module(module), None)
                         if !["", "[module]", module].contains(&detail) =>
                     {
-                        (Subject::Symbol(detail.into()), Scope::Function)
+                        (ChargedPart::Symbol(detail.into()), TraceScope::Function)
                     }
                     _ => (self.subject.clone(), self.scope.clone()),
                 };
@@ -164,7 +166,7 @@ impl Account {
         }
     }
 
-    fn run(&self, name: &str, subject: Subject, scope: Scope) -> Option<Self> {
+    fn run(&self, name: &str, subject: ChargedPart, scope: TraceScope) -> Option<Self> {
         let name = name.trim_start_matches("(anonymous namespace)::");
         let name = name.trim_start_matches("{anonymous}::");
         let pass = match &self.pass {
@@ -193,7 +195,7 @@ mod tests {
 
     fn ledger(trace: &str) -> Result<Ledger<'static>, Error> {
         let mut ledger = Ledger::new(&Plain, "a.c");
-        read(file(trace).path(), &Arguments::default(), &mut ledger).map(|()| ledger)
+        read_trace(file(trace).path(), &CodegenNames::default(), &mut ledger).map(|()| ledger)
     }
 
     #[test]
@@ -203,7 +205,7 @@ mod tests {
 
     /// Events are `name`, `detail`, and start and end in milliseconds.
     fn check(events: &[(&str, &str, u64, u64)], expected: &[&str]) {
-        let event = |&(name, detail, start, end): &(&str, &str, u64, u64)| Event {
+        let event = |&(name, detail, start, end): &(&str, &str, u64, u64)| TraceEvent {
             ph: 'X',
             name: name.into(),
             ts: start * 1000,
@@ -211,7 +213,7 @@ mod tests {
             args: Details { detail: detail.into() },
         };
         let mut ledger = Ledger::new(&Plain, "a.c");
-        charge(events.iter().rev().map(event).collect(), &Arguments::default(), &mut ledger);
+        charge(events.iter().rev().map(event).collect(), &CodegenNames::default(), &mut ledger);
         assert_eq!(rows(ledger), expected);
     }
 

@@ -11,11 +11,11 @@ use perfsect_client::{
     snapshot::{SnapshotPurpose, TreeOrigin, Uploads},
     words,
 };
+use perfsect_families::CompileProcess;
 use perfsect_model::{
     compile_time::{Inquiry, Sampler},
     spec::{Compiler, Metric, Question, Spec},
 };
-use perfsect_passes::Process;
 
 use crate::{
     arguments::{
@@ -94,18 +94,13 @@ pub async fn run(options: CompileTimeCommand) -> Result<Ending, Error> {
 }
 
 fn inquiry(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<Inquiry> {
-    let typed: Vec<_> = options.command.iter().map(Into::into).collect();
-    let process = Process::typed(&typed, &origin.path)
+    let (typed_program, arguments) = CompileProcess::split_typed(&options.command);
+    let source = CompileProcess::source_among(arguments, &origin.path)
         .context("give one compile after `--`, such as clang -O2 -c x.c")?;
-    let exists =
-        [Path::new("."), &origin.path].iter().any(|base| base.join(process.source()).is_file());
-    ensure!(
-        exists || options.generator.is_some(),
-        "there is no file {}",
-        process.source().display()
-    );
+    let exists = [Path::new("."), &origin.path].iter().any(|base| base.join(&source).is_file());
+    ensure!(exists || options.generator.is_some(), "there is no file {}", source.display());
     let mut program = words::relocated(&options.command, origin);
-    let arguments = program.split_off(process.program().len());
+    let arguments = program.split_off(typed_program.len());
     let mut sizes = options.sizes.clone();
     sizes.sort_unstable();
     sizes.dedup();

@@ -10,14 +10,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use perfsect_client::{Ending, Error, output, words};
+use perfsect_families::{CompileProcess, DriverName, language::CXX};
 use perfsect_model::{
     host::{CompilerSupport, Diagnosis, Effort, Resolution},
     pass::Support,
 };
-use perfsect_passes::{Compiler, Process};
+use perfsect_passes::CompileDriver;
 use perfsect_search::{Layouts, Noise, Settings, pairs_to_decide};
 use perfsect_worker::{Cpus, Examination};
-use regex::Regex;
 
 use crate::arguments::{
     hosting::NoiseLimits,
@@ -95,20 +95,18 @@ fn resolution(examination: &Examination, effect: f64, confidence: f64) -> Resolu
 
 /// Each under its shortest name.
 fn installed_compilers() -> Vec<String> {
-    let compiler =
-        Regex::new(r"^(cc|rustc|(\w+-){0,4}(gcc|clang)(-[0-9.]+)?)$").expect("a pattern");
+    let is_driver = |name: &str| DriverName::parse(name).is_some_and(|name| *name.language != CXX);
     let path = env::var_os("PATH").unwrap_or_default();
     let files = env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten();
     let names = files.filter_map(|file| file.file_name().into_string().ok());
-    let is_wanted =
-        |name: &String| compiler.is_match(name) && !["c89-gcc", "c99-gcc"].contains(&&**name);
-    let names: BTreeSet<_> = names.filter(is_wanted).map(|name| (name.len(), name)).collect();
+    let names: BTreeSet<_> =
+        names.filter(|name| is_driver(name)).map(|name| (name.len(), name)).collect();
     let mut seen = HashSet::new();
     let is_new = |name: &String| {
         let file = env::split_paths(&path).find_map(|place| place.join(name).canonicalize().ok());
         // A wrapper such as ccache is one file for many compilers.
         let is_compiler =
-            |file: &Path| file.file_name().is_some_and(|n| compiler.is_match(&n.to_string_lossy()));
+            |file: &Path| file.file_name().is_some_and(|n| is_driver(&n.to_string_lossy()));
         file.is_some_and(|file| !is_compiler(&file) || seen.insert(file))
     };
     let mut names: Vec<String> = names.into_iter().map(|(_, name)| name).filter(is_new).collect();
@@ -131,8 +129,11 @@ fn probe(command: &str) -> Result<(String, Support)> {
     let words = words.context("expected a compiler with optional flags")?;
     let scratch = tempfile::tempdir().context("cannot make a scratch directory; check TMPDIR")?;
     let failed = |error: perfsect_passes::Error| anyhow!("{error}");
+    let family = CompileProcess::detect(&words, Path::new(".")).map_err(failed)?;
     // Probing brings its own sources, so this one is never read.
-    let process = Process::new(&words, &["unused.c".into()], Path::new(".")).map_err(failed)?;
-    let support = perfsect_passes::probe(&process, scratch.path()).map_err(failed)?;
-    Ok((Compiler::new(&process, scratch.path(), support).version().map_err(failed)?, support))
+    let process = CompileProcess::new(family, &words, &["unused.c".into()], Path::new("."));
+    let driver = CompileDriver { compile: &process.map_err(failed)?, scratch: scratch.path() };
+    let support = family.probe(driver).map_err(failed)?;
+    let version = family.control(driver, support).and_then(|compile| compile.version());
+    Ok((version.map_err(failed)?, support))
 }

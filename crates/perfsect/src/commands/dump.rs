@@ -6,14 +6,14 @@ use perfsect_passes::dump;
 #[derive(clap::Args)]
 pub struct DumpCommand {
     #[command(flatten)]
-    options: dump::Options,
+    options: dump::DumpOptions,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(DumpCommand { options, json }: DumpCommand) -> Result<Ending, Error> {
-    let dumped = dump::run(options.clone()).and_then(|mut summary| {
+    let dumped = perfsect_families::dump(&options).and_then(|mut summary| {
         dump::add_page(&options, &mut summary, perfsect_report::dump_html)?;
         Ok(summary)
     });

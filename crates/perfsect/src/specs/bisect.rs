@@ -8,6 +8,7 @@ use perfsect_client::{
     snapshot::{SnapshotPurpose, TreeOrigin, Uploads},
     words::{self, compiler},
 };
+use perfsect_families::language::Language;
 use perfsect_model::{
     Side, Sides,
     history::{Commits, Content, History, PREFIX, Release},
@@ -114,12 +115,12 @@ fn of_releases(options: &Bisection, origin: TreeOrigin) -> Result<ResolvedEnds> 
     Ok(ResolvedEnds { origin, purpose: SnapshotPurpose::Build, compilers, history })
 }
 
-/// What the user's own build takes for `cc` or for `rustc`, which their variables may say.
-fn usual(name: &str, origin: &TreeOrigin) -> Result<Compiler> {
+/// What the user's own build compiles a language with, which its variable may say.
+fn usual(language: &Language, origin: &TreeOrigin) -> Result<Compiler> {
     let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let own = name.to_uppercase();
-    let driver = compiler(&own, variable(&own).as_deref().unwrap_or(name), origin)?;
-    let cxx = variable("CXX").filter(|_| name == "cc");
+    let (own, name) = (language.variable, language.drivers[0]);
+    let driver = compiler(own, variable(own).as_deref().unwrap_or(name), origin)?;
+    let cxx = variable("CXX").filter(|_| language.is_c_or_cxx());
     let cxx = cxx.map(|cxx| words::split("CXX", &cxx, origin)).transpose()?;
     Ok(Compiler { cxx, ..driver })
 }

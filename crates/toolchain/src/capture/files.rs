@@ -12,16 +12,16 @@ use perfsect_model::{Entry, Tree, shown};
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use crate::{Slot, observe::MOST_SYMLINKS, trace::Accesses};
+use crate::{Slot, observe::MAX_SYMLINKS, trace::Accesses};
 
-pub struct Files<'a> {
+pub struct StepFiles<'a> {
     root: &'a Root,
     store: &'a Store,
     pub inside: Tree,
     pub outside: BTreeSet<PathBuf>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> StepFiles<'a> {
     pub fn new(root: &'a Root, store: &'a Store) -> Self {
         Self { root, store, inside: Tree::new(), outside: BTreeSet::new() }
     }
@@ -68,7 +68,7 @@ impl<'a> Files<'a> {
                 let Some(entry) = self.root.store_entry(self.store, &at)? else { break };
                 self.inside.insert(relative.to_owned(), entry);
             }
-            if matches!(self.inside[relative], Entry::Symlink(_)) && symlinks < MOST_SYMLINKS {
+            if matches!(self.inside[relative], Entry::Symlink(_)) && symlinks < MAX_SYMLINKS {
                 symlinks += 1;
                 rest.extend(reversed(&at.read_link()?));
                 at.pop();

@@ -1,17 +1,18 @@
 //! Captures a user's unmodified build.
 //!
-//! [`install`] puts shims where the build will look for compilers, and the tracer in
-//! [`crate::observe`] sends it to them if it finds one elsewhere. Each shim runs [`wrap`], which
+//! [`install`] puts shims where the build will look for compilers, and the tracer that
+//! [`observe`] runs sends it to them if it finds one elsewhere. Each shim runs [`wrap`], which
 //! runs the side's compiler and leaves a record of the step. [`assemble`] then joins the records
 //! into a graph. Steps are joined by the contents of files, not their names, so a build may move,
 //! copy, archive and unpack its objects with any tool.
 
 mod files;
 mod graph;
-pub(crate) mod libtool;
+mod libtool;
 mod lto;
+mod observer;
 mod precompiled;
-mod rustc;
+mod serving;
 mod shims;
 mod wrapper;
 
@@ -22,18 +23,17 @@ use std::{
 };
 
 pub use graph::{Assembled, assemble};
-use perfsect_model::{
-    Digest,
-    spec::{Compiler, Driver},
-};
+pub use observer::{BuildAccesses, observe};
+use perfsect_families::Identity;
+use perfsect_model::{Digest, spec::Compiler};
 use perfsect_store::Root;
-pub use rustc::join_replayed_crate;
 use serde::{Deserialize, Serialize};
-pub(crate) use shims::Shim;
-pub use shims::{Mode, collect_blobs, install, listed_compiles_script, serve};
+pub use serving::serve;
+use shims::Shim;
+pub use shims::{Mode, collect_blobs, install, listed_compiles_script};
 pub use wrapper::wrap;
 
-use crate::{Identity, Recipe, environment::Inherited, observe::View};
+use crate::{Recipe, environment::Inherited, observe::View};
 
 /// The directories that a capture adds to its sandbox.
 const RECORDS: &str = "records";
@@ -60,16 +60,16 @@ pub struct Config {
 
 /// What one call of a compiler left behind.
 #[derive(Default, Serialize, Deserialize)]
-struct Record {
+struct StepRecord {
     host_read: BTreeSet<PathBuf>,
     host_written: BTreeSet<PathBuf>,
     /// It compiled for the host's own processor.
     is_native: bool,
-    step: Option<Step>,
+    step: Option<BuildStep>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Step {
+enum BuildStep {
     Compile {
         source: String,
         recipe: Recipe,
@@ -96,7 +96,7 @@ enum Step {
 }
 
 impl Config {
-    pub(crate) fn read(path: &Path) -> io::Result<Self> {
+    fn read(path: &Path) -> io::Result<Self> {
         Ok(serde_json::from_slice(&fs::read(path)?)?)
     }
 
@@ -112,15 +112,5 @@ impl Config {
     /// The files in which the shims have recorded their commands.
     pub fn records(&self) -> io::Result<Vec<PathBuf>> {
         fs::read_dir(self.root().join(RECORDS))?.map(|entry| Ok(entry?.path())).collect()
-    }
-
-    /// Which program a shim of this name stands for.
-    fn driver(&self, name: &str) -> Driver {
-        match self.identity.family {
-            perfsect_model::build::Family::Rust if name == "rustc" => Driver::Rust,
-            perfsect_model::build::Family::Rust => Driver::Host(name.to_owned()),
-            _ if name.contains("++") => Driver::Cxx,
-            _ => Driver::C,
-        }
     }
 }

@@ -10,9 +10,9 @@ use crate::Recipe;
 
 /// By the contents of the precompiled file.
 #[derive(Default)]
-pub struct Precompiled(HashMap<Digest, Header>);
+pub struct Precompiled(HashMap<Digest, PrecompiledHeader>);
 
-struct Header {
+struct PrecompiledHeader {
     /// Absolute, in its stored form.
     path: String,
     inputs: Tree,
@@ -27,7 +27,7 @@ impl Precompiled {
         product: Digest,
     ) -> io::Result<()> {
         self.remove_from(store, &mut recipe)?;
-        self.0.insert(product, Header { path, inputs: store.get_value(recipe.inputs)? });
+        self.0.insert(product, PrecompiledHeader { path, inputs: store.get_value(recipe.inputs)? });
         Ok(())
     }
 

@@ -8,31 +8,27 @@ use std::{
 };
 
 use anyhow::Result;
+use perfsect_families::{DriverName, Identity};
 use perfsect_model::{
-    Digest, Entry,
-    build::Family,
+    Digest,
     spec::{Driver, Environment, ListedCompile},
-    task::{Layout, Served},
+    task::Layout,
 };
 use perfsect_store::{Root, Store};
 use serde::{Deserialize, Serialize};
 
 use super::{BLOBS, COMPILERS, Config, RECORDS, SERVED, SHIMS};
-use crate::{
-    Identity, Recipe,
-    observe::compilers::{Program, driver_named},
-};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
     Record,
-    /// Hand out the objects given to [`serve`] instead of compiling them.
+    /// Hand out the objects given to [`super::serve`] instead of compiling them.
     Serve(Layout),
 }
 
 /// A script that a build runs in place of a program.
-pub(crate) enum Shim {
-    /// For the compiler of this name, or in a Rust build the host's at this path.
+pub(super) enum Shim {
+    /// For the compiler of this name, or for the host's at this path.
     Compiler(String),
     /// For ccache and its like. It runs the command that it is given.
     Launcher,
@@ -61,21 +57,20 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
     for (name, value) in WITHOUT_LAUNCHERS {
         set(name, value.into());
     }
-    if config.identity.family == Family::Rust {
-        set("RUSTC", shim("rustc")?);
-        set("RUSTC_WRAPPER", String::new());
-    } else {
-        set("CC", shim("cc")?);
-        set("CXX", shim("c++")?);
+    for name in config.identity.family.launcher_variables() {
+        set(name, String::new());
+    }
+    for language in config.identity.family.languages() {
+        let name = language.drivers[0];
+        environment.insert(language.variable.into(), shim(name)?);
         // Tools that run during the build are no part of the program, and may not run if
         // cross-compiled.
-        for (variables, name) in
-            [(["CC_FOR_BUILD", "HOSTCC"], "cc"), (["CXX_FOR_BUILD", "HOSTCXX"], "c++")]
+        if !language.host_variables.is_empty()
+            && let Ok(host) = which::which_in(name, Some(&path), "/")
         {
-            let Ok(host) = which::which_in(name, Some(&path), "/") else { continue };
             let script = root.join(COMPILERS).join(format!("{HOST}{name}"));
             write_script(&script, vec![host.display().to_string()])?;
-            for variable in variables {
+            for &variable in language.host_variables {
                 environment.entry(variable.into()).or_insert(script.display().to_string());
             }
         }
@@ -95,7 +90,7 @@ const WITHOUT_LAUNCHERS: [(&str, &str); 5] = [
 
 impl Config {
     /// Returns its path.
-    pub(crate) fn write_shim(&self, shim: &Shim) -> Result<PathBuf> {
+    pub(super) fn write_shim(&self, shim: &Shim) -> Result<PathBuf> {
         let (name, words) = match shim {
             Shim::Compiler(path) if path.contains('/') => {
                 (format!("{:?}", Digest::of(path.as_bytes())), self.wrapping(path))
@@ -115,12 +110,12 @@ impl Config {
     }
 
     /// The name of the shim that started a process, from its arguments with a zero after each.
-    pub(crate) fn shim_in<'a>(&self, command_line: &'a [u8]) -> Option<&'a [u8]> {
+    pub(super) fn shim_in<'a>(&self, command_line: &'a [u8]) -> Option<&'a [u8]> {
         let mut words = command_line.split(|byte| *byte == 0).skip(self.wrapper.len());
         (words.next()? == self.path().as_os_str().as_encoded_bytes()).then(|| words.next())?
     }
 
-    pub(crate) fn is_host_shim(&self, path: &Path) -> bool {
+    pub(super) fn is_host_shim(&self, path: &Path) -> bool {
         let name = self.view.inside(path).and_then(|path| path.to_str()?.strip_prefix(COMPILERS));
         name.is_some_and(|name| name.strip_prefix('/').is_some_and(|name| name.starts_with(HOST)))
     }
@@ -138,45 +133,18 @@ fn write_script(path: &Path, words: Vec<String>) -> Result<()> {
 fn driver_names(path: &str, identity: Identity) -> BTreeSet<String> {
     let installed = env::split_paths(path).flat_map(fs::read_dir).flatten().flatten();
     let installed = installed.filter_map(|entry| entry.file_name().into_string().ok());
-    let usual = ["cc", "c++", "gcc", "g++", "clang", "clang++"].map(str::to_owned);
-    let usual = if identity.family == Family::Rust { Vec::new() } else { usual.into() };
-    let wanted = Some(Program::Driver { is_for_host: !identity.cross });
-    let drivers = installed.chain(usual).filter(|name| driver_named(name) == wanted);
-    drivers.chain((identity.family == Family::Rust).then(|| "rustc".into())).collect()
-}
-
-/// Tells the shims which object to hand out for each compile.
-pub fn serve(root: &Root, store: &Store, objects: &[Served]) -> io::Result<()> {
-    let theirs = Store::open(&root.join(BLOBS))?;
-    for served in objects {
-        let recipe: Recipe = store.get_value(served.recipe)?;
-        let byproducts = recipe.byproducts.values().filter_map(Entry::digest);
-        for blob in byproducts.chain([served.recipe, served.object]) {
-            theirs.copy_from(store, blob)?;
-        }
-        for path in served_paths(root, &served.name, &served.output, &recipe.arguments) {
-            fs::write(path, serde_json::to_vec(served)?)?;
-        }
-    }
-    Ok(())
+    let usual = identity.family.languages().iter().flat_map(|language| language.drivers);
+    let is_wanted = |name: &String| {
+        DriverName::parse(name)
+            .is_some_and(|name| identity.replaces(name) || identity.records(name))
+    };
+    installed.chain(usual.map(ToString::to_string)).filter(is_wanted).collect()
 }
 
 /// Takes in what the shims have stored.
 pub fn collect_blobs(root: &Root, store: &Store) -> io::Result<()> {
     let theirs = Store::open(&root.join(BLOBS))?;
     theirs.list()?.into_iter().try_for_each(|(blob, _)| store.copy_from(&theirs, blob))
-}
-
-/// From the closest match down. A build may write one object twice with other options, as for
-/// profile-guided optimisation, or give its objects other names each time.
-pub(super) fn served_paths(
-    root: &Root,
-    source: &str,
-    output: &str,
-    arguments: &[String],
-) -> [PathBuf; 3] {
-    [(source, output, arguments), (source, output, &[]), (source, "", &[])]
-        .map(|key| root.join(SERVED).join(Digest::of_value(&key).to_string()))
 }
 
 /// A shell command that runs the entries of a compile_commands.json on several cores.
@@ -199,8 +167,8 @@ pub fn listed_compiles_script(
         fs::create_dir_all(&directory)?;
         let driver = match &compile.driver {
             Driver::Host(program) => shlex::try_quote(&root.to_local(program))?.into_owned(),
-            Driver::Cxx => "$CXX".to_owned(),
-            Driver::C | Driver::Rust => "$CC".to_owned(),
+            Driver::Cxx => "${CXX:-c++}".to_owned(),
+            Driver::Main => "${CC:-cc}".to_owned(),
         };
         let directory = directory.to_string_lossy();
         let words = shlex::try_join(arguments.iter().map(String::as_str))?;

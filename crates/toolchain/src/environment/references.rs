@@ -12,22 +12,18 @@ use std::{
 };
 
 use memchr::memmem;
+use perfsect_families::{DriverName, classify, language::FileKind};
 use serde::{Deserialize, Serialize};
 
-/// A compiler reads no variable for these. If they become a program that the build runs, that is
-/// searched.
-const COMPILED: [&str; 22] = [
-    "c", "h", "cc", "cp", "cpp", "cxx", "c++", "C", "hh", "hpp", "hxx", "tcc", "ipp", "inl", "i",
-    "ii", "s", "S", "o", "a", "rlib", "rmeta",
-];
+/// The extensions of objects and libraries, which are not run as they are.
+const LINKED: [&str; 4] = ["o", "a", "rlib", "rmeta"];
 
-/// The programs here, and those with these names, mention hundreds of variables. The ones that
+/// The programs here, compilers and those with these names mention hundreds of variables. The ones that
 /// change what they build are public.
 const SYSTEM: [&str; 7] =
     ["/bin", "/sbin", "/lib", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec"];
-const TOOLS: &str = "sh bash make cmake ninja git python perl cargo rustc rustup gcc g++ cc c++ \
-    cc1plus lto collect clang clang++ ld lld as ar perfsect libLLVM libclang librustc_driver libstd \
-    libc libstdc++";
+const TOOLS: &str = "sh bash make cmake ninja git python perl cargo rustup cc1plus lto collect ld \
+    lld as ar perfsect libLLVM libclang librustc_driver libstd libc libstdc++";
 const NO_SCRIPTS: [&str; 6] =
     ["/proc", "/sys", "/dev", "/usr/include", "/usr/lib/gcc", "/usr/lib/locale"];
 
@@ -73,7 +69,12 @@ impl<'n> Names<'n> {
         let is_library = name.contains(".so");
         // The C++ library's headers have no extension.
         let is_header = extension.is_empty() && path.iter().any(|part| part == "include");
-        let is_compiled = is_header || COMPILED.contains(&extension);
+        // Octave's scripts end in `.m` too.
+        let class =
+            classify(path).filter(|(_, kind)| *kind != FileKind::MaybeIncluded && extension != "m");
+        let lookups = class.map(|(language, _)| language.variable_lookups);
+        // If such a file becomes a program that the build runs, that is searched.
+        let is_compiled = is_header || LINKED.contains(&extension) || lookups == Some(&[]);
         if self.0.is_empty()
             || is_compiled
             || is_under(&NO_SCRIPTS)
@@ -87,13 +88,15 @@ impl<'n> Names<'n> {
         if start.contains(&0) {
             let stem = name.split(['-', '.']).next()?.trim_end_matches(|c: char| c.is_numeric());
             let is_run = how == Used::Executed || is_library;
-            let is_known = is_under(&SYSTEM) || TOOLS.split_whitespace().any(|tool| tool == stem);
+            let is_known = is_under(&SYSTEM)
+                || TOOLS.split_whitespace().any(|tool| tool == stem)
+                || DriverName::parse(stem).is_some();
             let program = (is_run && !is_known).then(|| fs::read(path).ok())??;
             return Some(self.in_program(&program));
         }
         let text = (length <= LONGEST_TEXT).then(|| fs::read(path).ok())??;
         Some(match extension {
-            "rs" => self.after(&text, &["env!("]),
+            _ if let Some(lookups) = lookups => self.after(&text, lookups),
             "pm" => self.after(&text, &["ENV{"]),
             _ if extension == "cmake" || name == "CMakeLists.txt" => self.in_cmake(&text),
             _ => self.in_script(&text),
@@ -187,6 +190,7 @@ mod tests {
             ("Lib.pm", "$ENV{'APP_MODE'}", Used::Read, true),
             ("Lib.pm", "$options{APP_MODE}", Used::Read, false),
             ("main.c", "getenv(\"APP_MODE\")", Used::Read, false),
+            ("rules.inc", "ifdef APP_MODE\n", Used::Read, true),
             ("main.o", "\0APP_MODE\0", Used::Read, false),
             ("generate", "\0usageAPP_MODEerror", Used::Executed, true),
             ("plugin.so", "\0APP_MODE\0", Used::Read, true),

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     View,
-    compilers::{Program, Programs},
+    compilers::{ProgramKind, Programs},
     guard,
 };
 use crate::{
     Aliases,
-    products::is_c_source,
+    products::is_source,
     trace::{self, Access, Observer, Request, Ruling, Scope, Tracee},
 };
 
@@ -82,7 +82,7 @@ impl Observer for DependencyObserver {
             self.found
                 .executed
                 .extend([text].into_iter().chain(request.path.to_str()).map(PathBuf::from));
-            if self.programs.recognise(&request.path, &real) != Program::Other {
+            if self.programs.recognise(&request.path, &real) != ProgramKind::Other {
                 *role = Role::Compiler(None);
             }
         }
@@ -95,13 +95,13 @@ impl Observer for DependencyObserver {
             }
             (_, None) => self.found.host.extend(request.path.to_str().map(PathBuf::from)),
             (_, Some(_)) if real.is_file() => {
-                let is_source = is_c_source(text);
+                let is_compiled = is_source(text);
                 let place = *self.places.entry(real).or_insert_with_key(|path| {
                     self.found.files.push(path.clone());
                     self.found.files.len() - 1
                 });
                 if let Role::Compiler(source) = role {
-                    *source = source.or(is_source.then_some(place));
+                    *source = source.or(is_compiled.then_some(place));
                     source
                         .iter()
                         .for_each(|s| _ = self.found.compiles.entry(*s).or_default().insert(place));

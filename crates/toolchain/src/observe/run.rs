@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     View,
-    compilers::{Program, Programs},
+    compilers::{ProgramKind, Programs},
 };
 use crate::{
     Aliases,
@@ -84,7 +84,7 @@ impl Observer for RunObserver {
                 let real = self.host.resolve(request).real;
                 let program = self.programs.recognise(&request.path, &real);
                 // A compiler in the sandbox is the program that is measured.
-                if program != Program::Other && self.host.inside(&real).is_none() {
+                if program != ProgramKind::Other && self.host.inside(&real).is_none() {
                     *role = Role::Compiler;
                 }
             }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use perfsect_model::TREE;
+use perfsect_model::options::TAKE_A_DIRECTORY;
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use crate::{
 };
 
 /// Linux gives up on a path after this many symlinks.
-pub const MOST_SYMLINKS: usize = 40;
+pub const MAX_SYMLINKS: usize = 40;
 
 /// Stands in for the directories above the tree, on a worker that lacks them.
 const ABOVE: &str = "above";
@@ -125,7 +126,7 @@ impl View {
                 break;
             }
             if (request.follows || !rest.is_empty())
-                && symlinks < MOST_SYMLINKS
+                && symlinks < MAX_SYMLINKS
                 && let Some(target) = self.target(&at, writes)
             {
                 if let Some(link) = self.inside(&at).and_then(OsStr::to_str) {
@@ -159,8 +160,7 @@ impl View {
             let is_above = moved.starts_with(self.root.join(ABOVE));
             (!is_above && (self.inside(&moved).is_some() || moved.exists())).then_some(moved)
         };
-        let option =
-            ["-I", "-L", "-B", "-isystem", "-iquote"].iter().find(|o| word.starts_with(*o));
+        let option = TAKE_A_DIRECTORY.iter().find(|o| word.starts_with(*o));
         let (option, path) = word.split_at(option.map_or(0, |option| option.len()));
         if !path.starts_with('-') {
             let moved = (path.starts_with('/') || path.contains("../")).then(|| moved(path));
@@ -334,6 +334,7 @@ mod tests {
         for (word, expected) in [
             ("-Wl,-rpath,~/link/a:/lib:~/mine", "-Wl,-rpath,@/tree/a:/lib:@/tree"),
             ("-I../include", "-I~/include"),
+            ("-idirafter../include", "-idirafter~/include"),
             ("~/link/a.c", "@/tree/a.c"),
             ("-DDATA=\"../include\"", "-DDATA=\"../include\""),
             ("../new.o", "../new.o"),

@@ -110,7 +110,7 @@ pub fn run<O: Observer>(mut command: Command, observer: &mut O) -> io::Result<Ex
     let options = env::var("LSAN_OPTIONS").unwrap_or_default();
     command.env("LSAN_OPTIONS", format!("{options}:detect_leaks=0"));
     let first = tracee::spawn(command, calls::filter(O::SCOPE))?;
-    let mut family = Family::<O> {
+    let mut tracer = Tracer::<O> {
         roles: HashMap::from([(first, O::Role::default())]),
         early: HashSet::new(),
         redirected: HashMap::new(),
@@ -120,17 +120,17 @@ pub fn run<O: Observer>(mut command: Command, observer: &mut O) -> io::Result<Ex
     loop {
         let (tracee, status) = tracee::wait()?;
         if libc::WIFSTOPPED(status) {
-            family.attend(tracee, status);
+            tracer.attend(tracee, status);
         } else if tracee == first {
             return Ok(ExitStatus::from_raw(status));
         } else {
-            family.forget(tracee);
+            tracer.forget(tracee);
         }
     }
 }
 
 /// The processes and threads under the tracer.
-struct Family<'o, O: Observer> {
+struct Tracer<'o, O: Observer> {
     roles: HashMap<Tracee, O::Role>,
     /// Those that stopped before their parent told of them. They wait for their role.
     early: HashSet<Tracee>,
@@ -140,7 +140,7 @@ struct Family<'o, O: Observer> {
     observer: &'o mut O,
 }
 
-impl<O: Observer> Family<'_, O> {
+impl<O: Observer> Tracer<'_, O> {
     /// A request to a tracee fails only if it was killed meanwhile, and then nothing is left to do.
     fn attend(&mut self, tracee: Tracee, status: c_int) {
         let Some(role) = self.roles.get_mut(&tracee) else {

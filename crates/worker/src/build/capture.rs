@@ -1,6 +1,5 @@
 //! Runs the user's whole build in a copy of their tree, under the tracer and the shims.
 
-mod identify;
 mod leftovers;
 mod plan;
 mod refusals;
@@ -8,21 +7,23 @@ mod refusals;
 use std::{collections::BTreeSet, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
+use perfsect_families::Family;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
-    build::{Build, Family, Origins},
+    build::{Build, Origins},
+    spec::environment::names_a_home,
     task::{Capture, Failure, Fault, Rebuild, Reply, Served},
 };
 use perfsect_toolchain::{
     Fingerprint, Recipe, Surroundings,
-    capture::{self, Assembled, Config, Mode},
+    capture::{self, Assembled, BuildAccesses, Config, Mode},
     environment::Inherited,
-    observe::{View, build::Observed},
+    observe::View,
 };
 pub use plan::UNTRACKED;
 
-use self::{identify::identify, plan::Plan, refusals::WritesThrough};
-use super::{NO_TIMEOUT, must_succeed};
+use self::{plan::BuildTree, refusals::WritesThrough};
+use super::{NO_TIMEOUT, identify::identify, must_succeed, own_directories};
 use crate::{
     context::{Context, tail},
     environment::{self, References},
@@ -36,7 +37,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     {
         return Ok(build);
     }
-    let (began, mut plan) = (SystemTime::now(), Plan::new(context, task.source)?);
+    let (began, mut plan) = (SystemTime::now(), BuildTree::new(context, task.source)?);
     plan.relocate_sources(context)?;
     let recorded = loop {
         let recorded = leftovers::build_without(context, task, &mut plan);
@@ -46,7 +47,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         }
     };
     let Recorded {
-        built: Built { family, after, observed, references, disclosed },
+        built: FinishedBuild { family, after, observed, references, disclosed },
         assembled,
         log,
     } = recorded;
@@ -58,7 +59,6 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         };
         return Err(Failure::broken(Fault::NoCompilerCalled, what, log).into());
     }
-    // A compiler that was built here is named by its digest in every task, wherever it lies.
     let scratch = own_directories(context);
     let of_host = |mut paths: BTreeSet<PathBuf>| {
         paths.retain(|path| !scratch.iter().any(|directory| path.starts_with(directory)));
@@ -89,7 +89,8 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         disclosed,
     };
     let tree = plan.publish_for_runs(context, &after)?;
-    Ok(Build { family, tree, toolchain, units, links, origins: Box::new(origins) })
+    let (family, conventions) = (family.stored_name(), Box::new(family.conventions()));
+    Ok(Build { family, conventions, tree, toolchain, units, links, origins: Box::new(origins) })
 }
 
 pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
@@ -98,7 +99,7 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
         let recipe: Recipe = context.get_value(served.recipe)?;
         context.fetch(recipe.byproducts.values().filter_map(Entry::digest))?;
     }
-    let plan = Plan::new(context, task.capture.source)?;
+    let plan = BuildTree::new(context, task.capture.source)?;
     let built = build(context, &task.capture, &plan, Mode::Serve(task.layout), &task.objects);
     let built = built.map_err(|error| match error.downcast::<WritesThrough>() {
         Ok(refused) => {
@@ -112,10 +113,10 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
 }
 
 /// A build that succeeded.
-struct Built {
-    family: Family,
+struct FinishedBuild {
+    family: &'static dyn Family,
     after: Tree,
-    observed: Observed,
+    observed: BuildAccesses,
     references: References,
     /// The withheld variables whose values are in its commands or its files.
     disclosed: BTreeSet<String>,
@@ -123,13 +124,13 @@ struct Built {
 
 /// One whose compiles and links were recorded.
 struct Recorded {
-    built: Built,
+    built: FinishedBuild,
     assembled: Assembled,
     /// The end of its output.
     log: String,
 }
 
-fn record(context: &mut Context, task: &Capture, plan: &Plan) -> Result<Recorded> {
+fn record(context: &mut Context, task: &Capture, plan: &BuildTree) -> Result<Recorded> {
     let built = build(context, task, plan, Mode::Record, &[])?;
     let (root, store) = (context.core.building.root(), &context.worker.store);
     capture::collect_blobs(root, store)?;
@@ -143,10 +144,10 @@ fn record(context: &mut Context, task: &Capture, plan: &Plan) -> Result<Recorded
 fn build(
     context: &mut Context,
     task: &Capture,
-    plan: &Plan,
+    plan: &BuildTree,
     mode: Mode,
     served: &[Served],
-) -> Result<Built> {
+) -> Result<FinishedBuild> {
     plan.lay_out(context)?;
     let (root, store) = (context.core.building.root().clone(), &context.worker.store);
     let stored = &task.build.environment;
@@ -158,7 +159,7 @@ fn build(
         (&commands, stored),
         environment::named(&root, &compiler.program),
     )?;
-    let identity = identify(context, task)?;
+    let identity = identify(context, &task.compiler, stored)?;
     let mut command = root.to_local(&task.build.command);
     if !task.build.compiles.is_empty() {
         let compiles =
@@ -166,8 +167,7 @@ fn build(
         command = format!("{compiles} || exit\n{command}");
     }
     let mut launch = context.command(&root, Vec::new(), stored, NO_TIMEOUT);
-    // The tree may hold the home directory's caches and toolchains, which are better left in place.
-    let homes = launch.environment.iter().filter(|(name, _)| name.ends_with("HOME"));
+    let homes = launch.environment.iter().filter(|(name, _)| names_a_home(name));
     let kept = homes.map(|(_, path)| PathBuf::from(path)).filter(|path| path.is_absolute());
     let kept = kept.chain(own_directories(context)).collect();
     let config = Config {
@@ -184,7 +184,7 @@ fn build(
     launch.words = context.helper("observe");
     launch.words.extend([config.path().display().to_string(), command]);
     let ended = must_succeed(context, launch, "the build");
-    let observed = Observed::of_sandbox(&root)?;
+    let observed = BuildAccesses::of_sandbox(&root)?;
     let references =
         environment::check_build(context, &root, (&commands, stored), observed.used.clone());
     // The lack of a variable explains a failure, but what the build left outside must go first.
@@ -199,11 +199,5 @@ fn build(
         config.records()?,
     )?;
     let after = context.core.building.scan(store, TREE)?;
-    Ok(Built { family: identity.family, after, observed, references, disclosed })
-}
-
-/// The worker's own, whose names differ each time that it starts.
-fn own_directories(context: &Context) -> [PathBuf; 2] {
-    let root = context.core.building.root().path();
-    [root, context.worker.compilers.directory()].map(|path| path.parent().unwrap_or(path).into())
+    Ok(FinishedBuild { family: identity.family, after, observed, references, disclosed })
 }

@@ -8,23 +8,23 @@ use perfsect_model::{
 };
 use perfsect_passes::{
     Error,
-    debuglocs::{self, Shown},
+    debuglocs::{self, LossCheck, Shown},
 };
 
 use super::{
     NO_TIMEOUT,
-    passes::{Replay, keep_text},
+    passes::{StagedCompile, keep_text},
 };
 use crate::context::Context;
 
 pub fn check_losses(context: &mut Context, task: &CheckLosses) -> Result<Checked> {
-    let mut replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
+    let mut replay = StagedCompile::stage(context, &task.compile, NO_TIMEOUT)?;
     if task.rigour == Rigour::Thorough
         && let Some(checked) = thoroughly(&mut replay)
     {
         return Ok(checked);
     }
-    match debuglocs::check(&replay, replay.scratch.path()) {
+    match loss_check(&replay).and_then(LossCheck::check) {
         Err(Error::Unsupported(why)) => {
             Err(Failure::broken(Fault::NoCheck, why, String::new()).into())
         }
@@ -32,25 +32,29 @@ pub fn check_losses(context: &mut Context, task: &CheckLosses) -> Result<Checked
     }
 }
 
+fn loss_check<'r>(replay: &'r StagedCompile) -> Result<LossCheck<'r>, Error> {
+    replay.process.family().loss_check(replay.driver())
+}
+
 /// None if the library cannot be built, or the check fails with it.
-fn thoroughly(replay: &mut Replay) -> Option<Checked> {
-    let library = debuglocs::quarantine(replay, replay.scratch.path()).ok()?;
+fn thoroughly(replay: &mut StagedCompile) -> Option<Checked> {
+    let library = loss_check(replay).and_then(LossCheck::quarantine).ok()?;
     // The loader would split such a path, and go on without the library.
     let library = library.to_str().filter(|path| !path.contains([' ', ':']))?;
     let own = replay.recipe.environment.clone();
     let preload = replay.recipe.environment.entry("LD_PRELOAD".into()).or_default();
     *preload = format!("{library} {preload}");
-    let checked = debuglocs::check(replay, replay.scratch.path());
+    let checked = loss_check(replay).and_then(LossCheck::check);
     replay.recipe.environment = own;
     Some(Checked { rigour: Rigour::Thorough, ..checked.ok()? })
 }
 
 pub fn explain_losses(context: &mut Context, task: &ExplainLosses) -> Result<Vec<Cause>> {
-    let replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
-    let causes = debuglocs::explain(&replay, replay.scratch.path(), &task.symbol, &task.reported);
+    let replay = StagedCompile::stage(context, &task.compile, NO_TIMEOUT)?;
+    let causes = loss_check(&replay).and_then(|check| check.explain(&task.symbol, &task.reported));
     let causes = replay.settle(causes)?;
     drop(replay);
-    let keep = |debuglocs::Cause { reported, pass, count, shown }| {
+    let keep = |debuglocs::LossCause { reported, pass, count, shown }| {
         let shown = shown.map(|shown| keep_shown(context, shown)).transpose()?;
         Ok(Cause { reported, pass, count, shown })
     };

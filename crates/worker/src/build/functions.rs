@@ -12,14 +12,14 @@ use perfsect_objects::{Compilation, Mixer};
 use crate::context::Context;
 
 pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec<FunctionGroup>> {
-    let functions = |functions: &[perfsect_objects::Function]| {
+    let functions = |functions: &[perfsect_objects::MixedFunction]| {
         functions
             .iter()
             .map(|f| Function { is_unchanged: f.is_unchanged, ..function(f.symbol.clone()) })
             .collect()
     };
     with_mixer(context, task, |mixer| {
-        let group = |group: &perfsect_objects::Group| FunctionGroup {
+        let group = |group: &perfsect_objects::MixGroup| FunctionGroup {
             functions: functions(&group.functions),
             private: functions(&group.private),
             only_padding_differs: group.only_padding_differs,

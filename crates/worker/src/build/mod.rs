@@ -7,10 +7,11 @@ mod check_replay;
 pub mod compile_time;
 mod debuglocs;
 mod functions;
+mod identify;
 mod passes;
 mod replay;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 pub use assembly::count_opcodes;
@@ -33,6 +34,13 @@ use crate::{
 
 /// The investigation's budget is what really ends a build that hangs.
 pub const NO_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The worker's own, whose names differ each time that it starts. Their files are not the host's: a
+/// compiler that was built here is named by its digest in every task, wherever it lies.
+pub fn own_directories(context: &Context) -> [PathBuf; 2] {
+    let root = context.core.building.root().path();
+    [root, context.worker.compilers.directory()].map(|path| path.parent().unwrap_or(path).into())
+}
 
 /// Runs a command that must succeed. `what` is the subject of the message if it does not.
 fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()> {

@@ -12,27 +12,28 @@ use std::{
 };
 
 use anyhow::Result;
+use perfsect_families::CompileProcess;
 use perfsect_model::{
     Digest, Tree,
-    build::Family,
     pass::{Alteration, Counter, Listing, SourceLine, Workaround},
     pipeline::Pipeline,
     relative, shown,
+    spec::{self, Driver},
     task::{
         Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
         Fault, ListCounters, ListPasses, ListSwitches, ListWorkarounds, Preprocessed, ShowChange,
         ShownChange, StoredPipeline, TakeControl,
     },
 };
-use perfsect_passes::{Call, Compiler, Error, GATE, Input, Outcome, Process};
+use perfsect_passes::{
+    CallInput, CompileDriver, CompileOutcome, CompilerCall, ControlledCompile, Error, GATE,
+    RunCompiler, dump,
+};
 use perfsect_store::Root;
 use perfsect_toolchain::Recipe;
 use tempfile::TempDir;
 
-use super::{
-    NO_TIMEOUT, assembly, defined_functions,
-    replay::{emit_flags, stage_compile},
-};
+use super::{NO_TIMEOUT, assembly, defined_functions, identify::identify, replay::stage_compile};
 use crate::{context::Context, launcher::Termination};
 
 /// An altered compile may take this many times the plain one, and this much longer still.
@@ -40,14 +41,16 @@ const PATIENCE: (u32, Duration) = (20, Duration::from_secs(20));
 const EXCERPT_LINES: usize = 60;
 
 pub fn take_control(context: &mut Context, task: &TakeControl) -> Result<Controlled> {
-    let replay = Replay::stage(context, &task.compile, NO_TIMEOUT)?;
-    let support = replay.settle(perfsect_passes::probe(&replay, replay.scratch.path()))?;
-    let compiler = Compiler::new(&replay, replay.scratch.path(), support);
+    let replay = StagedCompile::stage(context, &task.compile, NO_TIMEOUT)?;
+    let family = replay.process.family();
+    let support = replay.settle(family.probe(replay.driver()))?;
+    let compiler = replay.settle(family.control(replay.driver(), support))?;
     let version = replay.settle(compiler.version())?;
     replay.built(compiler.build(&Alteration::Skip(Vec::new())))?;
     let patience = Duration::from_secs((PATIENCE.0 * replay.last.get() + PATIENCE.1).as_secs());
     let gate = support.gate.then(|| replay.keep(&replay.scratch.path().join(GATE))).transpose()?;
-    Ok(Controlled { compile: task.compile.clone(), support, gate, version, patience })
+    let tick_syntax = compiler.tick_syntax();
+    Ok(Controlled { compile: task.compile.clone(), support, tick_syntax, gate, version, patience })
 }
 
 pub fn list_passes(context: &mut Context, task: &ListPasses) -> Result<Listing> {
@@ -68,14 +71,14 @@ pub fn list_switches(context: &mut Context, task: &ListSwitches) -> Result<Vec<V
 }
 
 pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
-    let replay = Replay::stage(context, &task.controlled.compile, task.controlled.patience)?;
+    let replay = StagedCompile::stage(context, &task.controlled.compile, task.controlled.patience)?;
     if let Alteration::Resume { ir: input, .. } | Alteration::Source(input) = task.alteration {
         replay.place(input, &input.to_string())?;
     }
     let compiler = replay.compiler(&task.controlled)?;
     let path = replay.built(match (compiler.build(&task.alteration), &task.alteration) {
         // Runs and ticks that do not happen anyway are off, which is no failure.
-        (Ok(Outcome::NoEffect), Alteration::Skip(_) | Alteration::Ticks(_)) => {
+        (Ok(CompileOutcome::NoEffect), Alteration::Skip(_) | Alteration::Ticks(_)) => {
             compiler.build(&Alteration::Skip(Vec::new()))
         }
         (outcome, _) => outcome,
@@ -107,7 +110,7 @@ pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChan
 
 pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     let as_built = Compile { emit: Emit::Object, ..task.controlled.compile.clone() };
-    let replay = Replay::stage(context, &as_built, NO_TIMEOUT)?;
+    let replay = StagedCompile::stage(context, &as_built, NO_TIMEOUT)?;
     let compiler = replay.compiler(&task.controlled)?;
     let source = compiler.preprocess().ok().map(|path| {
         let (words, files) = replay.standing_alone()?;
@@ -124,10 +127,10 @@ pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     for remark in remarks.iter_mut().flatten() {
         remark.at = remark.at.take().map(|at| in_tree(&replay.root, &replay.recipe, at));
     }
-    let pipeline = compiler.pipeline(&task.function).ok();
+    let pipeline = dump::follow(&compiler, &task.function).ok();
     replay.settle(Ok(()))?;
     drop(compiler);
-    let Replay { recipe, root, .. } = replay;
+    let StagedCompile { recipe, root, .. } = replay;
     let pipeline = pipeline.map(|pipeline| keep_pipeline(context, &root, pipeline)).transpose()?;
     let assembly = assembly::annotated(context, &recipe, task)?;
     let assembly = assembly.map(|text| keep_text(context, &text)).transpose()?;
@@ -149,9 +152,9 @@ fn keep_pipeline(
 fn ask<T>(
     context: &mut Context,
     controlled: &Controlled,
-    question: impl FnOnce(&Compiler) -> Result<T, Error>,
+    question: impl FnOnce(&ControlledCompile) -> Result<T, Error>,
 ) -> Result<T> {
-    let replay = Replay::stage(context, &controlled.compile, NO_TIMEOUT)?;
+    let replay = StagedCompile::stage(context, &controlled.compile, NO_TIMEOUT)?;
     replay.settle(question(&replay.compiler(controlled)?))
 }
 
@@ -170,11 +173,11 @@ fn in_tree(root: &Root, recipe: &Recipe, line: SourceLine) -> SourceLine {
 }
 
 /// One compile, laid out in the sandbox and ready to be run any number of times.
-pub(super) struct Replay<'c, 'w> {
+pub(super) struct StagedCompile<'c, 'w> {
     pub context: RefCell<&'c mut Context<'w>>,
     pub recipe: Recipe,
     pub root: Root,
-    pub process: Process,
+    pub process: CompileProcess,
     pub scratch: TempDir,
     timeout: Duration,
     /// How long the latest call took.
@@ -184,7 +187,7 @@ pub(super) struct Replay<'c, 'w> {
     ours: RefCell<Option<anyhow::Error>>,
 }
 
-impl<'c, 'w> Replay<'c, 'w> {
+impl<'c, 'w> StagedCompile<'c, 'w> {
     pub fn stage(
         context: &'c mut Context<'w>,
         compile: &Compile,
@@ -192,14 +195,22 @@ impl<'c, 'w> Replay<'c, 'w> {
     ) -> Result<Self> {
         let recipe: Recipe = context.get_value(compile.recipe)?;
         let root = stage_compile(context, &recipe)?;
-        let compiler = compile.tools.compiler.with(&emit_flags(compile.emit, recipe.family));
+        let compiler = compile.tools.compiler.with(&recipe.family.emit_flags(compile.emit));
         let call = recipe.compile_call(&compiler, &root);
         let directory = root.to_local(&recipe.directory);
-        let mut process = Process::new(&call.program, &call.arguments, directory.as_ref())
-            .map_err(|error| unbuildable(error.to_string()))?;
-        if recipe.family == Family::Gcc {
-            process = process.in_place();
-        }
+        let family = match (&recipe.driver, &compiler.cxx) {
+            (Driver::Main, _) | (Driver::Cxx, None) => recipe.family,
+            // It need not be of the same family as the side's own program.
+            (Driver::Cxx | Driver::Host(_), _) => {
+                let program = call.program.clone();
+                let alone = spec::Compiler { program, cxx: None, flags: Vec::new() };
+                identify(context, &alone, &recipe.environment)?.family
+            }
+        };
+        let process =
+            CompileProcess::new(family, &call.program, &call.arguments, directory.as_ref())
+                .map_err(|error| unbuildable(error.to_string()))?
+                .in_sandbox();
         Ok(Self {
             scratch: tempfile::tempdir_in(&context.core.directory)?,
             context: RefCell::new(context),
@@ -213,9 +224,13 @@ impl<'c, 'w> Replay<'c, 'w> {
         })
     }
 
-    pub fn compiler(&self, controlled: &Controlled) -> Result<Compiler<'_>> {
+    pub fn compiler(&self, controlled: &Controlled) -> Result<ControlledCompile<'_>> {
         controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
-        Ok(Compiler::new(self, self.scratch.path(), controlled.support))
+        self.settle(self.process.family().control(self.driver(), controlled.support))
+    }
+
+    pub fn driver(&self) -> CompileDriver<'_> {
+        CompileDriver { compile: self, scratch: self.scratch.path() }
     }
 
     /// The options with which the preprocessed source compiles at the top of the tree, and the files
@@ -267,13 +282,13 @@ impl<'c, 'w> Replay<'c, 'w> {
         }
     }
 
-    pub fn built(&self, outcome: Result<Outcome, Error>) -> Result<std::path::PathBuf> {
+    pub fn built(&self, outcome: Result<CompileOutcome, Error>) -> Result<std::path::PathBuf> {
         match self.settle(outcome)? {
-            Outcome::Built(path) => Ok(path),
-            Outcome::NoEffect => Err(unbuildable("the compiler ignored the switch".into())),
-            Outcome::Crashed(log) => Err(self.broken("the compiler crashed", &log)),
-            Outcome::Rejected(log) => Err(self.broken("the compiler refused", &log)),
-            Outcome::Unsupported(why) => Err(unbuildable(why)),
+            CompileOutcome::Built(path) => Ok(path),
+            CompileOutcome::NoEffect => Err(unbuildable("the compiler ignored the switch".into())),
+            CompileOutcome::Crashed(log) => Err(self.broken("the compiler crashed", &log)),
+            CompileOutcome::Rejected(log) => Err(self.broken("the compiler refused", &log)),
+            CompileOutcome::Unsupported(why) => Err(unbuildable(why)),
         }
     }
 
@@ -293,23 +308,23 @@ fn unbuildable(what: String) -> anyhow::Error {
     Failure::Broken(Breakage::unbuildable(what)).into()
 }
 
-impl perfsect_passes::Compile for Replay<'_, '_> {
-    fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
+impl RunCompiler for StagedCompile<'_, '_> {
+    fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         self.process.run_with(call, |words| self.launch(call, &words))
     }
 }
 
-impl Replay<'_, '_> {
-    fn launch(&self, call: &Call<'_>, words: &[OsString]) -> io::Result<ExitStatus> {
+impl StagedCompile<'_, '_> {
+    fn launch(&self, call: &CompilerCall<'_>, words: &[OsString]) -> io::Result<ExitStatus> {
         let mut context = self.context.borrow_mut();
         let mut program = Vec::from_iter(words.iter().map(|word| word.display().to_string()));
         let arguments = program.split_off(self.process.program().len());
         let words = self.recipe.command(program, arguments, &self.root)?;
         let mut launch = context.command(&self.root, words, &self.recipe.environment, self.timeout);
         launch.directory = self.root.to_local(&self.recipe.directory).into();
-        launch.environment.insert(Process::LOCALE.0.into(), Process::LOCALE.1.into());
+        launch.environment.insert(CompileProcess::LOCALE.0.into(), CompileProcess::LOCALE.1.into());
         (launch.stdout, launch.stderr) = (call.stdout.to_owned(), call.stderr.to_owned());
-        context.cost.compiles += u64::from(!matches!(call.input, Input::Bare));
+        context.cost.compiles += u64::from(!matches!(call.input, CallInput::Bare));
         let finished = context.core.launcher.run(launch).map_err(|error| {
             self.ours.replace(Some(error));
             io::Error::other("the worker failed")

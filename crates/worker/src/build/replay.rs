@@ -9,8 +9,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     Digest, ROOT, TREE, Tree,
-    build::{Family, Object},
-    spec::Driver,
+    build::Object,
     task::{AddInputs, Compile, Emit, Failure, Fault, Layout, ListOptions, Options, Relink},
 };
 use perfsect_store::Root;
@@ -22,16 +21,14 @@ use crate::context::{Context, skeleton};
 pub fn compile(context: &mut Context, task: &Compile) -> Result<Object> {
     let mut recipe: Recipe = context.get_value(task.recipe)?;
     let root = stage_compile(context, &recipe)?;
-    let compiler = task.tools.compiler.with(&emit_flags(task.emit, recipe.family));
+    let compiler = task.tools.compiler.with(&recipe.family.emit_flags(task.emit));
     if task.emit == Emit::MixableIr {
         // A build that leaves the name of its object to the compiler would get an `.ll` file.
         recipe.arguments.extend(["-o".into(), format!("{ROOT}/{}", recipe.output)]);
     }
     run(context, &recipe, recipe.compile_command(&compiler, &root)?, "the compile")?;
     context.cost.compiles += 1;
-    if recipe.driver == Driver::Rust {
-        perfsect_toolchain::capture::join_replayed_crate(&root)?;
-    }
+    recipe.join_replayed_crate(&root)?;
     if !root.join(&recipe.output).exists() {
         let what = format!("{compiler} wrote no object");
         return Err(Failure::broken(Fault::Build, what, String::new()).into());
@@ -53,26 +50,18 @@ pub fn add_inputs(context: &mut Context, task: &AddInputs) -> Result<Digest> {
     Ok(recipe)
 }
 
-pub(super) fn emit_flags(emit: Emit, family: Family) -> Vec<&'static str> {
-    let mixing = if emit == Emit::Object { &[] } else { perfsect_objects::mixing_flags(family) };
-    let ir = ["-S", "-emit-llvm", "-fno-discard-value-names", "-Qunused-arguments"];
-    [mixing, if emit == Emit::MixableIr { &ir[..] } else { &[] }].concat()
-}
-
 pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options> {
     let mut recipe: Recipe = context.get_value(task.compile.recipe)?;
     // GCC translates `[enabled]`.
     recipe.environment.insert("LC_ALL".into(), "C".into());
-    let root = stage_compile(context, &recipe)?;
+    let root = context.core.building.root().clone();
     let Some(call) = recipe.options_call(&task.compile.tools.compiler, &root) else {
         return Ok(Options::new());
     };
+    stage_compile(context, &recipe)?;
     let command = recipe.command(call.program, call.arguments, &root)?;
     run(context, &recipe, command, "the compiler")?;
-    Ok(perfsect_toolchain::parse_options(
-        recipe.family,
-        &String::from_utf8_lossy(&fs::read(context.log())?),
-    ))
+    Ok(recipe.family.parse_options(&String::from_utf8_lossy(&fs::read(context.log())?)))
 }
 
 pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
@@ -124,15 +113,15 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     Ok(product)
 }
 
-/// The swapped objects of a Rust program by their slots, with the symbols that the others know.
+/// The swapped crates of a program by their slots, with the symbols that the others know.
 fn with_matching_names(
     context: &Context,
     task: &Relink,
     recipe: &Recipe,
 ) -> Result<BTreeMap<usize, Vec<u8>>> {
-    if recipe.family != Family::Rust || task.swaps.is_empty() {
+    let Some(crates) = recipe.family.crates().filter(|_| !task.swaps.is_empty()) else {
         return Ok(BTreeMap::new());
-    }
+    };
     context.fetch(recipe.slots.iter().map(|slot| slot.blob))?;
     let built = recipe.slots.iter().map(|slot| context.get(slot.blob));
     let mut built = built.collect::<Result<Vec<_>, _>>()?;
@@ -145,9 +134,10 @@ fn with_matching_names(
     let mut slots = Vec::new();
     for (index, built) in built.iter().enumerate() {
         let replacement = task.swaps.get(&index).map(|blob| context.get(*blob)).transpose()?;
-        slots.push(perfsect_objects::Slot { built, replacement });
+        slots.push(perfsect_objects::LinkSlot { built, replacement });
     }
-    perfsect_objects::match_rust_names(&mut slots)
+    crates
+        .match_names(&mut slots)
         .map_err(|error| Failure::broken(Fault::Build, error.to_string(), String::new()))?;
     Ok((0..).zip(slots).filter_map(|(index, slot)| Some((index, slot.replacement?))).collect())
 }

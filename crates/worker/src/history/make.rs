@@ -20,6 +20,7 @@ use perfsect_toolchain::{environment::Used, observe::dependencies::Dependencies}
 
 use super::workshop::{SOURCE, Workshop, Workshops};
 use crate::{
+    build::own_directories,
     context::{Context, shell},
     environment,
     launcher::remove_tree,
@@ -110,8 +111,8 @@ fn build(
     let Ok(mut read) = serde_json::from_slice::<Dependencies>(&fs::read(report)?) else {
         return Err(ran.err().unwrap_or_else(|| anyhow!("the tracer left no report")));
     };
-    let own = context.worker.compilers.directory().parent();
-    read.host.retain(|path| own.is_none_or(|own| !path.starts_with(own)));
+    let own = own_directories(context);
+    read.host.retain(|path| !own.iter().any(|directory| path.starts_with(directory)));
     let how =
         |path: &PathBuf| if read.executed.contains(path) { Used::Executed } else { Used::Read };
     let used =

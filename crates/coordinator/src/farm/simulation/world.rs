@@ -7,7 +7,7 @@ use std::{
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{self, Build, Family, Form, Link, Object, Unit},
+    build::{self, Build, FamilyName, Form, Link, Object, Unit},
     finding::Commit,
     history::{History, INSTALLED},
     spec::*,
@@ -72,7 +72,8 @@ impl World {
         let units = blobs.iter().enumerate().map(unit).collect();
         self.recipes.insert(recipe, blobs);
         Build {
-            family: Family::Clang,
+            family: FamilyName::new("clang"),
+            conventions: Default::default(),
             tree: recipe,
             toolchain: recipe,
             units,

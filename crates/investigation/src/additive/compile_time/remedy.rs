@@ -3,7 +3,6 @@
 use futures::{StreamExt, stream};
 use perfsect_model::{
     Activity, Sides,
-    build::Family,
     evidence::{Place, Remedy},
     finding::ProvenWorkaround,
     pass::{Alteration, Reach, Skip},
@@ -74,13 +73,15 @@ async fn candidates(
     function: Option<&str>,
     canonical: &str,
 ) -> Vec<(String, Vec<String>)> {
-    let is_llvm = controlled.support.family != Family::Gcc;
+    let skips_by_name = !controlled.support.disables_instances;
     let task = ListWorkarounds {
         controlled: controlled.clone(),
         function: function.unwrap_or_default().to_owned(),
         canonical: canonical.to_owned(),
         // GCC's switch wants the number of each instance, which only an expensive listing would give.
-        skips: Vec::from_iter(is_llvm.then(|| Skip::Everywhere { pass: canonical.to_owned() })),
+        skips: Vec::from_iter(
+            skips_by_name.then(|| Skip::Everywhere { pass: canonical.to_owned() }),
+        ),
     };
     let mut all = ends.timing.lab.run(task).await.unwrap_or_default();
     // Options for a whole pass are the ones that are documented, and that outlive a release.

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Family, Form, Input, Unit},
+    build::{Form, Input, Unit},
     experiment::{LinkPlan, Making, PlannedLink},
     finding::{Note, Stopped},
     spec::{Benchmark, Compiler},
@@ -103,7 +103,7 @@ impl Linker<'_> {
         if has(Form::Intermediate) && !good.has_same_drivers(bad) {
             return Some(Stopped::IntermediateCodeDiffers);
         }
-        let cannot_serve = has(Form::LinkTime) || self.ends.good.build.family == Family::Rust;
+        let cannot_serve = has(Form::LinkTime) || self.ends.good.build.conventions.compiles_crates;
         (self.method == Method::Rebuild && cannot_serve).then_some(Stopped::ChangedAfterLink)
     }
 

@@ -61,7 +61,7 @@ impl Bench<'_> {
         let (mut rebuilt, mut twins) = (Vec::new(), Vec::new());
         if replayed.contains(&None) {
             let end = &self.linker.ends[side];
-            let mixing = perfsect_objects::mixing_flags(end.build.family);
+            let mixing = &end.build.conventions.mixing_flags[..];
             let compiler = compiler.with(if emit == Emit::Object { &[] } else { mixing });
             let capture = Capture { compiler, ..end.capture.clone() };
             rebuilt = ends::capture(self.lab, capture).await?.reply.units;

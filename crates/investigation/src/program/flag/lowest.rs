@@ -1,6 +1,6 @@
 //! The lowest optimisation level at which a slowdown still shows.
 
-use perfsect_model::{Side, Sides, build::Family};
+use perfsect_model::{Side, Sides};
 
 use super::choices;
 use crate::{
@@ -25,10 +25,7 @@ pub async fn find(bench: &Bench<'_>, scope: &Scope) -> Option<String> {
     let floor = if levels.differ() { rank(&levels.good) + 1 } else { 0 };
     let mut lowest = levels.bad.clone();
     for rank in (floor..rank(&levels.bad)).rev() {
-        let flag = match bench.linker.ends.bad.build.family {
-            Family::Rust => format!("-Copt-level={rank}"),
-            Family::Gcc | Family::Clang => format!("-O{rank}"),
-        };
+        let flag = format!("{}{rank}", bench.linker.ends.bad.build.conventions.level_option);
         let lowered = on_both(async |side| {
             let more = if side == Side::Good && levels.differ() { &[][..] } else { &[&flag] };
             bench.recompiled(scope, side, &compilers[side].with(more)).await

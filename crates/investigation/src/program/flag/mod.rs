@@ -13,7 +13,6 @@ use futures::future;
 pub use nesting::{attach, credit_only_difference, divide};
 use perfsect_model::{
     Side, Sides,
-    build::Family,
     finding::{Culprit, Detail, FlagDetail, Stopped, Warning},
     options::choose_other_link_inputs,
     spec::{Compiler, Level},
@@ -246,9 +245,7 @@ async fn is_misreported(bench: &Bench<'_>, scope: &Scope, choice: &FlagChoice) -
 
 async fn implied_choices(bench: &Bench<'_>, scope: &Scope) -> Result<Vec<FlagChoice>, Trouble> {
     let families = bench.linker.ends.as_ref().map(|end| end.build.family);
-    let Some(&unit) =
-        scope.units.first().filter(|_| !families.differ() && families.bad != Family::Rust)
-    else {
+    let Some(&unit) = scope.units.first().filter(|_| !families.differ()) else {
         return Ok(Vec::new());
     };
     let Sides { good, bad } = on_both(async |side| {

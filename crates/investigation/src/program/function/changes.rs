@@ -7,7 +7,7 @@ use std::{
 
 use futures::future;
 use perfsect_model::{
-    build::{Family, Form},
+    build::Form,
     finding::{Detail, FunctionDetail, Stopped},
     spec::Start,
     task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
@@ -54,14 +54,14 @@ impl<'a> Functions<'a> {
     ) -> Result<Self, Trouble> {
         let compiled = on_both(async |side| {
             let compiler = scope.compilers[side].with(inlining.flags());
-            let family = bench.linker.ends[side].build.family;
+            let gives_ir = !bench.linker.ends[side].build.conventions.ir_flags.is_empty();
             // lld gives each function a section of its own anyway.
             let (to_split, as_built): (Vec<UnitId>, Vec<UnitId>) =
                 scope.units.iter().partition(|id| {
                     bench.linker.unit(**id, side).form == Form::Compiled
                         && inlining != Inlining::WithinCodegenUnits
                 });
-            let with_ir = if family == Family::Clang { &to_split[..] } else { &[] };
+            let with_ir = if gives_ir { &to_split[..] } else { &[] };
             let compile = async |units: &[UnitId], emit| {
                 let blobs = bench.compile_all(units, side, &compiler, emit).await?;
                 Ok::<_, Trouble>(BTreeMap::from_iter(units.iter().copied().zip(blobs)))

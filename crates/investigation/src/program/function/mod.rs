@@ -7,7 +7,7 @@ mod naming;
 use changes::Functions;
 use perfsect_model::{
     Side, Sides,
-    build::{Family, Form},
+    build::Form,
     finding::{Culprit, Stopped},
     spec::Level,
     task::Grain,
@@ -71,7 +71,7 @@ pub async fn search<'a>(
     let mut searched = search_with(bench, scope, profiles, Inlining::AsBuilt).await;
     let share = searched.as_ref().map_or(0.0, |searched| searched.narrowed.share);
     let was_joined = |id: &UnitId| bench.linker.unit(*id, Side::Bad).form == Form::Compiled;
-    if bench.linker.ends.bad.build.family == Family::Rust
+    if bench.linker.ends.bad.build.conventions.compiles_crates
         && scope.units.iter().any(was_joined)
         && share < ENOUGH * scope.share
     {
@@ -163,7 +163,9 @@ fn why_impossible(bench: &Bench, scope: &Scope, inlining: Inlining) -> Option<St
         Some(Stopped::CodeMadeInLink)
     } else if forms.iter().all(|form| *form == Form::Assembled) {
         Some(Stopped::Assembly)
-    } else if inlining == Inlining::Off && bench.linker.ends.bad.build.family == Family::Rust {
+    } else if inlining == Inlining::Off
+        && !bench.linker.ends.bad.build.conventions.can_disable_inlining
+    {
         Some(Stopped::CannotDisableInlining)
     } else {
         None

@@ -8,7 +8,6 @@ use std::fmt;
 
 use perfsect_model::{
     Activity, Side, Sides,
-    build::Family,
     pass::{Alteration, Execution, ExecutionId},
 };
 use perfsect_passes::{Crossing, crossings};
@@ -70,7 +69,7 @@ impl fmt::Display for Parting {
 
 pub async fn find(subject: &Subject<'_>) -> Option<Parting> {
     let controlled = &subject.site.controlled;
-    if controlled.bad.support.family != Family::Clang {
+    if !controlled.bad.support.resumes {
         return None;
     }
     let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));

@@ -5,11 +5,10 @@ use std::ops::Range;
 use perfsect_model::{
     Side,
     finding::{Culprit, Stopped, TransformationDetail},
-    pass::{Alteration, Counter, Ticks},
+    pass::{Alteration, Counter, Spelling, Ticks},
     spec::Level,
     task::{Changer, ListCounters},
 };
-use perfsect_passes::Spelling;
 
 use super::{
     cut::distinct,
@@ -97,7 +96,7 @@ impl Search<'_> {
     }
 
     fn spelling(&self, setting: &Ticks) -> Spelling {
-        Spelling::of(self.subject.site.controlled[self.side()].support.family, setting)
+        self.subject.site.controlled[self.side()].tick_syntax.spell(setting)
     }
 
     async fn without(&self, ticks: &[u32]) -> Option<Trial> {

@@ -18,5 +18,11 @@ pub fn forget_session(environment: &mut super::Environment) {
     }
 }
 
+/// Whether a variable's directory stays where it is, even inside the user's tree. The tree may hold
+/// the home directory, with caches and toolchains that are better not copied.
+pub fn names_a_home(name: &str) -> bool {
+    name.ends_with("HOME")
+}
+
 /// In each message about a withheld value that an investigation needs and no longer has.
 pub const NOT_STORED: &str = "may be a secret, so it was not stored";

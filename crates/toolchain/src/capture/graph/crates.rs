@@ -1,22 +1,17 @@
-//! Makes one unit of the objects that rustc gave for a crate.
+//! Makes one unit of the objects that a compiler gave for a crate.
 
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
+use perfsect_families::{CrateOwner, Crates};
 use perfsect_model::build::{Form, Input};
 use perfsect_objects::Promoted;
 
-use super::{Graph, file_name};
-use crate::{
-    Recipe,
-    capture::{
-        lto,
-        rustc::{self, Owner},
-    },
-};
+use super::{BuildGraph, file_name};
+use crate::{Recipe, capture::lto};
 
 /// One crate's objects in a link.
-struct Objects {
+struct CrateObjects {
     name: String,
     /// None where the crate's own command does not give them.
     recipe: Option<Recipe>,
@@ -24,18 +19,19 @@ struct Objects {
     bytes: Vec<Vec<u8>>,
 }
 
-impl Graph<'_> {
+impl BuildGraph<'_> {
     /// What fills each slot of a link that holds a crate's code. The crate's unit stands in the first
     /// of its slots, and the others become parts of that one.
     pub(super) fn adopt_crates(&mut self, link: &mut Recipe) -> Result<HashMap<usize, Input>> {
-        let mut crates = self.crates_in(link)?;
+        let Some(naming) = link.family.crates() else { return Ok(HashMap::new()) };
+        let mut crates = self.crates_in(link, naming)?;
         let is_thin_lto = crates.iter().any(|objects| objects.recipe.is_none());
         if is_thin_lto {
             self.rename_promoted_symbols(link, &mut crates)?;
         }
         let promoted = if is_thin_lto { Promoted::ToOthers } else { Promoted::AmongThese };
         let mut inputs = HashMap::new();
-        for Objects { name, recipe, slots, bytes } in crates {
+        for CrateObjects { name, recipe, slots, bytes } in crates {
             let Ok(joined) = perfsect_objects::merge(&bytes, promoted) else {
                 // Objects of another format can only be swapped one by one.
                 for index in slots {
@@ -47,7 +43,7 @@ impl Graph<'_> {
                 }
                 continue;
             };
-            // With ThinLTO, rustc generates the code of every crate while it builds the program.
+            // With ThinLTO, the code of every crate is generated while the program is built.
             let mut recipe = recipe.filter(|_| !is_thin_lto);
             if let Some(recipe) = &mut recipe {
                 recipe.inputs = self.store.put_value(self.after)?;
@@ -68,28 +64,25 @@ impl Graph<'_> {
     }
 
     /// Each crate's objects are in the order of their names, as a replay has them.
-    fn crates_in(&self, link: &Recipe) -> Result<Vec<Objects>> {
+    fn crates_in(&self, link: &Recipe, naming: &dyn Crates) -> Result<Vec<CrateObjects>> {
         let named = link.slots.iter().enumerate();
         let named = named.map(|(at, s)| (s.member.as_deref().unwrap_or(file_name(&s.path)), at));
-        let mut named = Vec::from_iter(named.filter(|(name, _)| name.ends_with(".rcgu.o")));
+        let mut named = Vec::from_iter(named.filter(|(name, _)| naming.is_object(name)));
         named.sort();
         let mut crates = BTreeMap::new();
         for (name, index) in named {
             let slot = &link.slots[index];
             let bytes = self.store.get(slot.blob)?;
-            let Some(owner) = rustc::owner(name, &bytes) else { continue };
+            let Some(owner) = naming.owner(name, &bytes) else { continue };
             let (key, name, recipe) = match owner {
-                Owner::Own(stem) => match self.crates.get(stem) {
+                CrateOwner::Own(stem) => match self.crates.get(stem) {
                     Some((name, recipe)) => (stem, name.as_str(), Some(recipe)),
                     None => continue,
                 },
-                // Two versions of a crate have one name, and two stems.
-                Owner::Dependency(dependency) => {
-                    (name.split('.').nth(1).unwrap_or(name), dependency, None)
-                }
+                CrateOwner::Dependency { name, stem } => (stem, name, None),
             };
             let archive = slot.member.as_ref().map(|_| &slot.path);
-            let objects = crates.entry((archive, key)).or_insert_with(|| Objects {
+            let objects = crates.entry((archive, key)).or_insert_with(|| CrateObjects {
                 name: name.to_owned(),
                 recipe: recipe.cloned(),
                 slots: Vec::new(),
@@ -101,9 +94,13 @@ impl Graph<'_> {
         Ok(crates.into_values().collect())
     }
 
-    fn rename_promoted_symbols(&self, link: &mut Recipe, crates: &mut [Objects]) -> Result<()> {
+    fn rename_promoted_symbols(
+        &self,
+        link: &mut Recipe,
+        crates: &mut [CrateObjects],
+    ) -> Result<()> {
         let mut modules = Vec::new();
-        for Objects { name, bytes, .. } in crates.iter_mut() {
+        for CrateObjects { name, bytes, .. } in crates.iter_mut() {
             let numbered = bytes.drain(..).enumerate();
             modules.extend(numbered.map(|(number, bytes)| (format!("{name}.{number}"), bytes)));
         }

@@ -6,13 +6,13 @@ use anyhow::Result;
 use perfsect_model::{Digest, Entry, ROOT, Tree, build::Form, shown};
 use perfsect_objects::Kind;
 
-use super::{Graph, file_name};
+use super::{BuildGraph, file_name};
 use crate::{
     Recipe, Slot,
     capture::{files::EMPTY_ARCHIVE, lto},
 };
 
-impl Graph<'_> {
+impl BuildGraph<'_> {
     /// Turns a link of bitcode into a link of the native objects that it gave.
     pub(super) fn replace_bitcode(
         &mut self,

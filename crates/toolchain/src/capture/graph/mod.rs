@@ -11,16 +11,17 @@ use std::{
 };
 
 use anyhow::Result;
+use perfsect_families::{Family, classify, language::FileKind};
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
-    build::{Family, Form, Input, Link, Object, Unbuilt, Unit},
+    build::{Form, Input, Link, Object, Unbuilt, Unit},
     shown,
 };
 use perfsect_objects::Kind;
 use perfsect_store::{Root, Store};
 
-use super::{RECORDS, Record, Step, lto, precompiled::Precompiled};
-use crate::{Recipe, Slot, command_line::is_assembly, describe};
+use super::{BuildStep, RECORDS, StepRecord, lto, precompiled::Precompiled};
+use crate::{Recipe, Slot, describe};
 
 #[derive(Default)]
 pub struct Assembled {
@@ -46,7 +47,7 @@ pub struct Assembled {
 
 /// `before` and `after` are the user's tree on either side of the build.
 pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Result<Assembled> {
-    let mut graph = Graph {
+    let mut graph = BuildGraph {
         store,
         before,
         after,
@@ -64,7 +65,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
     records.sort();
     let mut host_written = BTreeSet::new();
     for path in records {
-        let record: Record = serde_json::from_slice(&fs::read(path)?)?;
+        let record: StepRecord = serde_json::from_slice(&fs::read(path)?)?;
         graph.assembled.host_files.extend(record.host_read);
         graph.assembled.is_native |= record.is_native;
         host_written.extend(record.host_written);
@@ -105,7 +106,7 @@ fn is_probe(output: &str) -> bool {
         || output.starts_with("tmp/")
 }
 
-struct Graph<'a> {
+struct BuildGraph<'a> {
     store: &'a Store,
     before: &'a Tree,
     after: &'a Tree,
@@ -118,14 +119,14 @@ struct Graph<'a> {
     products: HashMap<Digest, usize>,
     /// None once adopted.
     links: Vec<Option<RecordedLink>>,
-    adopted: HashMap<Origin, usize>,
+    adopted: HashMap<Adoption, usize>,
     /// The inputs of links that no compile made, each with its name.
     strangers: Vec<(String, Slot)>,
     assembled: Assembled,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Origin {
+enum Adoption {
     Unit { output: String, object: Digest },
     Link(usize),
 }
@@ -136,28 +137,28 @@ struct RecordedLink {
     natives: Vec<lto::Native>,
 }
 
-impl Graph<'_> {
-    fn add(&mut self, step: Step) -> Result<()> {
+impl BuildGraph<'_> {
+    fn add(&mut self, step: BuildStep) -> Result<()> {
         match step {
-            Step::Precompile { header, recipe, product } => {
+            BuildStep::Precompile { header, recipe, product } => {
                 self.precompiled.add(self.store, header, recipe, product)?;
             }
-            Step::Compile { source, mut recipe, object } => {
+            BuildStep::Compile { source, mut recipe, object } => {
                 self.precompiled.remove_from(self.store, &mut recipe)?;
                 self.assembled.compiles += 1;
                 self.compiles.entry(object).or_default().push((source, recipe));
             }
-            Step::Crate { name, stem, recipe } => {
+            BuildStep::Crate { name, stem, recipe } => {
                 self.assembled.compiles += 1;
                 self.crates.insert(stem, (name, recipe));
             }
-            Step::Link { recipe, product, natives } => {
+            BuildStep::Link { recipe, product, natives } => {
                 self.products.insert(product, self.links.len());
                 self.links.push(Some(RecordedLink { recipe, product, natives }));
             }
             // Hand-written configure scripts often probe in /tmp, and remove what they made.
-            Step::Outside(path) if path.exists() => self.assembled.outside = Some(path),
-            Step::Outside(_) => {}
+            BuildStep::Outside(path) if path.exists() => self.assembled.outside = Some(path),
+            BuildStep::Outside(_) => {}
         }
         Ok(())
     }
@@ -166,7 +167,7 @@ impl Graph<'_> {
     fn adopt_link(&mut self, recorded: usize) -> Result<usize> {
         let Some(RecordedLink { mut recipe, product, natives }) = self.links[recorded].take()
         else {
-            return Ok(self.adopted[&Origin::Link(recorded)]);
+            return Ok(self.adopted[&Adoption::Link(recorded)]);
         };
         let mut inputs = Vec::new();
         if !natives.is_empty() {
@@ -187,7 +188,7 @@ impl Graph<'_> {
         let recipe = self.keep_recipe(&recipe)?;
         let product = describe(self.store, product)?;
         self.assembled.blobs.insert(product.blob);
-        self.adopted.insert(Origin::Link(recorded), self.assembled.links.len());
+        self.adopted.insert(Adoption::Link(recorded), self.assembled.links.len());
         self.assembled.links.push(Link { paths: Vec::new(), product, recipe, inputs });
         Ok(self.assembled.links.len() - 1)
     }
@@ -210,7 +211,7 @@ impl Graph<'_> {
                 && (self.after.contains_key(&output) || !is_probe(&output))
                 && !self
                     .adopted
-                    .contains_key(&Origin::Unit { output: output.clone(), object: blob })
+                    .contains_key(&Adoption::Unit { output: output.clone(), object: blob })
                 && is_object(&output, &self.store.get(blob)?)
             {
                 let form = form_of(&name);
@@ -225,10 +226,10 @@ impl Graph<'_> {
         &mut self,
         slot: &Slot,
         link: usize,
-        family: Family,
+        family: &dyn Family,
         taken: &HashSet<usize>,
     ) -> Result<Input> {
-        let native = Origin::Unit { output: slot.path.clone(), object: slot.blob };
+        let native = Adoption::Unit { output: slot.path.clone(), object: slot.blob };
         if let Some(unit) = self.adopted.get(&native) {
             return Ok(Input::Unit(*unit));
         }
@@ -245,8 +246,8 @@ impl Graph<'_> {
         };
         self.strangers.push((name.clone(), slot.clone()));
         Ok(match self.before.get(&slot.path) {
-            // Metadata, and the glue that rustc generates for each link.
-            _ if family == Family::Rust => Input::Fixed,
+            // Metadata, and the glue that a crate's compiler generates for each link.
+            _ if family.crates().is_some() => Input::Fixed,
             Some(old) if self.after.get(&slot.path) == Some(old) => Input::Prebuilt(name),
             _ => Input::Foreign { name, code: describe(self.store, slot.blob)?.code },
         })
@@ -257,7 +258,8 @@ impl Graph<'_> {
     fn compile_of(&self, slot: &Slot, taken: &HashSet<usize>) -> Option<&(String, Recipe)> {
         let name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
         let likeness = |output: &str| {
-            let unit = self.adopted.get(&Origin::Unit { output: output.into(), object: slot.blob });
+            let unit =
+                self.adopted.get(&Adoption::Unit { output: output.into(), object: slot.blob });
             let is_free = unit.is_none_or(|unit| !taken.contains(unit));
             let nearness = output.split('/').zip(slot.path.split('/')).take_while(|(a, b)| a == b);
             (output == slot.path, file_name(output) == name, is_free, nearness.count())
@@ -273,7 +275,7 @@ impl Graph<'_> {
         form: Form,
         recipe: Option<Recipe>,
     ) -> Result<Input> {
-        let origin = Origin::Unit { output: output.clone(), object: blob };
+        let origin = Adoption::Unit { output: output.clone(), object: blob };
         if let Some(unit) = self.adopted.get(&origin) {
             return Ok(Input::Unit(*unit));
         }
@@ -289,7 +291,7 @@ impl Graph<'_> {
             output,
             object,
             form,
-            optimisation: recipe.as_ref().and_then(optimisation),
+            optimisation: recipe.as_ref().and_then(|r| r.family.optimisation_level(&r.arguments)),
             generated: recipe.as_ref().map(|r| self.generated(r)).transpose()?.unwrap_or_default(),
             recipe: recipe.map(|recipe| self.keep_recipe(&recipe)).transpose()?,
         };
@@ -299,9 +301,10 @@ impl Graph<'_> {
     }
 
     fn generated(&self, recipe: &Recipe) -> Result<BTreeMap<String, Digest>> {
-        let inputs = match recipe.family {
-            Family::Rust => Tree::new(),
-            _ => self.store.get_value(recipe.inputs)?,
+        let inputs = match recipe.family.crates() {
+            // A crate's recipe has the whole built tree, and not only what it read.
+            Some(_) => Tree::new(),
+            None => self.store.get_value(recipe.inputs)?,
         };
         let generated = inputs.iter().filter(|(path, entry)| self.before.get(*path) != Some(entry));
         Ok(generated
@@ -333,16 +336,12 @@ fn is_object(path: &str, bytes: &[u8]) -> bool {
 }
 
 fn form_of(source: &str) -> Form {
-    if is_assembly(source) { Form::Assembled } else { Form::Compiled }
+    match classify(source) {
+        Some((_, FileKind::Assembly)) => Form::Assembled,
+        _ => Form::Compiled,
+    }
 }
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
-}
-
-fn optimisation(recipe: &Recipe) -> Option<String> {
-    recipe.arguments.iter().rev().find_map(|word| match word.strip_prefix("opt-level=") {
-        Some(level) => Some(format!("-Copt-level={level}")),
-        None => word.starts_with("-O").then(|| word.clone()),
-    })
 }

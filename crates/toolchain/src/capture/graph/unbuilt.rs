@@ -12,12 +12,12 @@ use perfsect_model::{
 use perfsect_objects::Kind;
 use perfsect_store::Root;
 
-use super::{Graph, file_name};
-use crate::products::{self, is_c_source, source_names};
+use super::{BuildGraph, file_name};
+use crate::products::{self, is_source, source_names};
 
-impl Graph<'_> {
+impl BuildGraph<'_> {
     pub(super) fn find_unbuilt(&mut self, root: &Root) -> Result<()> {
-        let sources = self.before.iter().filter(|(path, _)| is_c_source(path));
+        let sources = self.before.iter().filter(|(path, _)| is_source(path));
         let sources: HashMap<&str, (&String, Digest)> = sources
             .filter_map(|(path, entry)| Some((file_name(path), (path, entry.digest()?))))
             .collect();

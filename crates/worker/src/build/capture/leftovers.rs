@@ -19,9 +19,9 @@ use perfsect_model::{
     build::Input,
     task::{Breakage, Capture, Failure, Fault},
 };
-use perfsect_toolchain::{observe::build::Observed, products};
+use perfsect_toolchain::{capture::BuildAccesses, products};
 
-use super::{Plan, Recorded, record};
+use super::{BuildTree, Recorded, record};
 use crate::context::Context;
 
 /// Each failure shows one file to be prebuilt. After this many the rest stay too, and any that came
@@ -32,13 +32,17 @@ const MAX_FAILURES: usize = 4;
 const INSTALLED: [&str; 4] = ["/usr", "/lib", "/lib64", "/nix"];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-enum Suspect {
+enum Leftover {
     InTree(String),
     Outside(PathBuf),
 }
 
 /// Builds, and takes out of the plan what the build can make for itself.
-pub fn build_without(context: &mut Context, task: &Capture, plan: &mut Plan) -> Result<Recorded> {
+pub fn build_without(
+    context: &mut Context,
+    task: &Capture,
+    plan: &mut BuildTree,
+) -> Result<Recorded> {
     let mut best = record(context, task, plan)?;
     let mut suspects = suspects_of(context, plan, &best)?;
     let (mut cleared, mut failures) = (BTreeSet::new(), 0);
@@ -81,15 +85,19 @@ fn prebuilt<'c>(context: &'c Context) -> MutexGuard<'c, HashSet<Digest>> {
     context.worker.prebuilt.lock().expect("no panic under this lock")
 }
 
-fn key(context: &Context, plan: &Plan, suspect: &Suspect) -> Digest {
-    let entry = if let Suspect::InTree(path) = suspect { plan.tree.get(path) } else { None };
+fn key(context: &Context, plan: &BuildTree, suspect: &Leftover) -> Digest {
+    let entry = if let Leftover::InTree(path) = suspect { plan.tree.get(path) } else { None };
     Digest::of_value(&(&context.investigation, suspect, entry))
 }
 
 /// The sandbox must be as this build left it.
-fn suspects_of(context: &Context, plan: &Plan, recorded: &Recorded) -> Result<BTreeSet<Suspect>> {
+fn suspects_of(
+    context: &Context,
+    plan: &BuildTree,
+    recorded: &Recorded,
+) -> Result<BTreeSet<Leftover>> {
     let Recorded { built, assembled, .. } = recorded;
-    let (root, Observed { considered, considered_outside, .. }) =
+    let (root, BuildAccesses { considered, considered_outside, .. }) =
         (context.core.building.root(), &built.observed);
     let is_kept = |path: &&String| context.core.building.is_untouched(path);
     let products =
@@ -105,19 +113,19 @@ fn suspects_of(context: &Context, plan: &Plan, recorded: &Recorded) -> Result<BT
     let unbuilt = assembled.unbuilt.iter().filter(|code| !assembled.inherited.contains(&code.path));
     let in_tree = products.chain(generated).chain(unbuilt.map(|code| &code.path)).cloned();
     let is_file = |path: &String| plan.tree.get(path).is_some_and(|entry| entry.digest().is_some());
-    let in_tree = in_tree.chain(archives).filter(is_file).map(Suspect::InTree);
+    let in_tree = in_tree.chain(archives).filter(is_file).map(Leftover::InTree);
     let outside = considered_outside.iter().filter(|path| {
         !INSTALLED.iter().any(|top| path.starts_with(top)) && products::is_product(path)
     });
-    Ok(in_tree.chain(outside.cloned().map(Suspect::Outside)).collect())
+    Ok(in_tree.chain(outside.cloned().map(Leftover::Outside)).collect())
 }
 
-fn without(plan: &Plan, suspects: &BTreeSet<Suspect>, last: &Recorded) -> Plan {
+fn without(plan: &BuildTree, suspects: &BTreeSet<Leftover>, last: &Recorded) -> BuildTree {
     let mut plan = plan.clone();
     for suspect in suspects {
         match suspect {
-            Suspect::InTree(path) => _ = plan.tree.remove(path),
-            Suspect::Outside(path) => _ = plan.hidden.insert(path.clone()),
+            Leftover::InTree(path) => _ = plan.tree.remove(path),
+            Leftover::Outside(path) => _ = plan.hidden.insert(path.clone()),
         }
     }
     // A stamp file may stand for the product, and only a newer source makes that stale.
@@ -130,8 +138,8 @@ fn without(plan: &Plan, suspects: &BTreeSet<Suspect>, last: &Recorded) -> Plan {
 }
 
 /// Those that a build which succeeded without them did not make again.
-fn not_made(plan: &Plan, suspects: &BTreeSet<Suspect>, trial: &Recorded) -> Vec<Suspect> {
-    let is_other = |path: &&String| !suspects.contains(&Suspect::InTree((*path).clone()));
+fn not_made(plan: &BuildTree, suspects: &BTreeSet<Leftover>, trial: &Recorded) -> Vec<Leftover> {
+    let is_other = |path: &&String| !suspects.contains(&Leftover::InTree((*path).clone()));
     let others = plan.tree.iter().filter(|(path, _)| is_other(path));
     let others: HashSet<Digest> = others.filter_map(|(_, entry)| entry.digest()).collect();
     // A copy of a template, such as config.def.h, is no match for what the user has made of it.
@@ -139,19 +147,18 @@ fn not_made(plan: &Plan, suspects: &BTreeSet<Suspect>, trial: &Recorded) -> Vec<
         let made = trial.built.after.get(path).and_then(|entry| entry.digest());
         made.is_some_and(|blob| !others.contains(&blob))
     };
-    let lacks = |suspect: &&Suspect| !matches!(suspect, Suspect::InTree(path) if is_made(path));
+    let lacks = |suspect: &&Leftover| !matches!(suspect, Leftover::InTree(path) if is_made(path));
     suspects.iter().filter(lacks).cloned().collect()
 }
 
 /// Those that a build which has just failed seems to have lacked. It is never none.
-fn missed(context: &Context, suspects: &BTreeSet<Suspect>) -> Result<Vec<Suspect>> {
+fn missed(context: &Context, suspects: &BTreeSet<Leftover>) -> Result<Vec<Leftover>> {
     let root = context.core.building.root();
-    let is_absent =
-        |suspect: &&Suspect| !matches!(suspect, Suspect::InTree(path) if root.join(path).exists());
-    let name = |suspect: &Suspect| {
+    let is_absent = |suspect: &&Leftover| !matches!(suspect, Leftover::InTree(path) if root.join(path).exists());
+    let name = |suspect: &Leftover| {
         let path = match suspect {
-            Suspect::InTree(path) => Path::new(path),
-            Suspect::Outside(path) => path,
+            Leftover::InTree(path) => Path::new(path),
+            Leftover::Outside(path) => path,
         };
         path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     };
@@ -168,7 +175,8 @@ fn missed(context: &Context, suspects: &BTreeSet<Suspect>) -> Result<Vec<Suspect
         });
         spellings.into_iter().find(|word| names.contains(word))
     });
-    let is_meant = |suspect: &&&Suspect| named.as_ref().is_none_or(|named| *named == name(suspect));
+    let is_meant =
+        |suspect: &&&Leftover| named.as_ref().is_none_or(|named| *named == name(suspect));
     let missed = Vec::from_iter(absent.iter().filter(is_meant).map(|suspect| (*suspect).clone()));
     Ok(if missed.is_empty() { suspects.iter().cloned().collect() } else { missed })
 }

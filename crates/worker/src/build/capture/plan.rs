@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
 use anyhow::Result;
+use perfsect_families::{classify, language::FileKind};
 use perfsect_model::{
     Digest, Entry, Tree, shown,
     spec::Source,
@@ -26,11 +27,8 @@ const STALE: Duration = Duration::from_secs(1000);
 /// The files and the bytes of a directory outside the tree that is still worth copying in.
 const LARGEST_COPIED: (usize, u64) = (100_000, 10 << 30);
 
-/// A path in one of these may be compiled into the program.
-const SOURCE_EXTENSIONS: &str = "c cc cp cpp cxx c++ C h hh hpp hxx h++ H inc def m mm rs";
-
 #[derive(Clone)]
-pub struct Plan {
+pub struct BuildTree {
     pub tree: Tree,
     pub modified: BTreeMap<String, SystemTime>,
     pub aliases: Aliases,
@@ -40,7 +38,7 @@ pub struct Plan {
     pub copied: BTreeSet<PathBuf>,
 }
 
-impl Plan {
+impl BuildTree {
     pub fn new(context: &Context, source: Source) -> Result<Self> {
         let tree = context.get_tree(source.tree)?;
         Ok(Self {
@@ -55,9 +53,10 @@ impl Plan {
     /// Makefiles and scripts stay as they are, since the tracer leads their paths to the copy. The
     /// program that is made from the sources will run without it.
     pub fn relocate_sources(&mut self, context: &Context) -> Result<()> {
+        // A path in one of these may be compiled into the program.
         let is_source = |path: &str| {
-            let extension = Path::new(path).extension().unwrap_or_default();
-            SOURCE_EXTENSIONS.split(' ').any(|known| extension == known)
+            use FileKind::{Included, MaybeIncluded, Source};
+            matches!(classify(path), Some((_, Source | Included | MaybeIncluded)))
         };
         self.tree = self.aliases.relocate_files(&self.tree, &context.worker.store, is_source)?;
         Ok(())

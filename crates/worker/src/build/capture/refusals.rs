@@ -8,7 +8,7 @@ use perfsect_model::{
     task::{Failure, Fault},
 };
 use perfsect_store::Root;
-use perfsect_toolchain::{Aliases, observe::build::Observed, products};
+use perfsect_toolchain::{Aliases, capture::BuildAccesses, products};
 use walkdir::WalkDir;
 
 /// The build tried to write through this symlink of its tree.
@@ -24,7 +24,12 @@ impl fmt::Display for WritesThrough {
 impl std::error::Error for WritesThrough {}
 
 /// `ended` is how the build itself ended. A better reason takes the place of its failure.
-pub fn check(root: &Root, aliases: &Aliases, observed: &Observed, ended: Result<()>) -> Result<()> {
+pub fn check(
+    root: &Root,
+    aliases: &Aliases,
+    observed: &BuildAccesses,
+    ended: Result<()>,
+) -> Result<()> {
     // Python tries to cache each module beside its source, and does as well without.
     let is_cache = |path: &Path| path.iter().any(|part| part == "__pycache__");
     let refused = Vec::from_iter(observed.refused.iter().filter(|write| !is_cache(&write.path)));

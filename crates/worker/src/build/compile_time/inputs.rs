@@ -3,20 +3,20 @@
 use std::{ffi::OsString, fs, path::Path};
 
 use anyhow::Result;
+use perfsect_families::CompileProcess;
 use perfsect_model::{
     Digest, Entry, ROOT, TREE, Tree,
-    build::Family,
     compile_time::Enlargement,
     spec::{Compiler, Driver, environment::Withheld},
     task::{Adopt, Breakage, Compile, Emit, Enlarge, Enlarged, Failure, Fault, Tools},
 };
-use perfsect_passes::{Call, Input, Process};
+use perfsect_passes::{CallInput, CompilerCall};
 use perfsect_store::Root;
 use perfsect_toolchain::{Fingerprint, Recipe, trace::Accesses};
 
-use super::{staged, timer};
+use super::staged;
 use crate::{
-    build::{NO_TIMEOUT, passes::Replay, replay::stage},
+    build::{NO_TIMEOUT, identify::identify, passes::StagedCompile, replay::stage},
     context::{Context, shell, tail},
     environment,
     launcher::Termination,
@@ -29,30 +29,20 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
     let local = |words: &[String]| words.iter().map(|word| root.to_local(word)).collect::<Vec<_>>();
     let program = local(&task.compiler.program);
     let arguments = local(&[&task.arguments[..], &task.compiler.flags].concat());
-    let process = Process::new(&program, &arguments, &root.tree())
+    let compiler = Compiler { flags: Vec::new(), ..task.compiler.clone() };
+    let family = identify(context, &compiler, &task.environment)?.family;
+    let process = CompileProcess::new(family, &program, &arguments, &root.tree())
         .map_err(|error| Failure::Broken(Breakage::unbuildable(error.to_string())))?;
-    let helper = context.helper("trace");
-    let mut run = |words: Vec<String>| {
-        let launch = context.command(&root, words, &task.environment, NO_TIMEOUT);
-        let end = context.core.launcher.run(launch)?.end;
-        anyhow::Ok((end, String::from_utf8_lossy(&fs::read(context.log())?).into_owned()))
-    };
-    let (end, version) = run([&program[..], &["--version".into()]].concat())?;
-    if end != Termination::SUCCESS {
-        let name = root.to_shown(&program.join(" "));
-        let why = format!("the compiler `{name}` {end}; install it, or give its path");
-        return Err(Failure::Unfit(why).into());
-    }
-    let family =
-        if process.is_opt() { Family::Clang } else { perfsect_toolchain::family_of(&version) };
 
     // An empty input shows the compiler's own files, in no time. Whether it compiles is no matter.
     let empty =
         root.join("tmp/empty").with_extension(process.source().extension().unwrap_or_default());
     let report = root.join("tmp/accesses.json");
     fs::write(&empty, "")?;
-    let tracer = [helper, vec![report.display().to_string()]].concat();
-    run([tracer, words(&process, Input::Instead(&empty), &[], &root)].concat())?;
+    let tracer = [context.helper("trace"), vec![report.display().to_string()]].concat();
+    let traced = [tracer, words(&process, CallInput::Instead(&empty), &[], &root)].concat();
+    let launch = context.command(&root, traced, &task.environment, NO_TIMEOUT);
+    context.core.launcher.run(launch)?;
     let accesses: Accesses = serde_json::from_slice(&fs::read(report).unwrap_or_default())
         .map_err(|_| Failure::Unfit("cannot trace the compiler; perfsect needs ptrace".into()))?;
     let command = [&program[..], &arguments].concat().join(" ");
@@ -71,9 +61,9 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
     let toolchain = keep(context, &fingerprint)?;
 
     let recipe = Recipe {
-        driver: Driver::C,
+        driver: Driver::Main,
         family,
-        arguments: arguments_for(&process, Input::Own, &[], &root),
+        arguments: arguments_for(&process, CallInput::Own, &[], &root),
         directory: format!("{ROOT}/{TREE}"),
         environment,
         inputs: task.tree,
@@ -81,7 +71,6 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
         byproducts: Tree::new(),
         slots: Vec::new(),
     };
-    let compiler = Compiler { flags: Vec::new(), ..task.compiler.clone() };
     let tools = Tools { compiler, toolchain };
     Ok(Compile { recipe: keep(context, &recipe)?, tools, emit: Emit::Object })
 }
@@ -94,13 +83,14 @@ pub fn enlarge(context: &mut Context, task: &Enlarge) -> Result<Enlarged> {
             (file, options, Enlargement::Generator)
         }
         None => {
-            let copies = replay.settle(timer(&replay)?.copies(task.size))?;
+            let (family, source) = (replay.process.family(), replay.process.source());
+            let copies = replay.settle(family.copies(replay.driver(), source, task.size))?;
             (copies.file, copies.options, copies.by)
         }
     };
     let path = format!("tmp/{}", file.file_name().unwrap_or_default().display());
-    let Replay { root, process, recipe, .. } = &replay;
-    let arguments = arguments_for(process, Input::Instead(&root.join(&path)), &options, root);
+    let StagedCompile { root, process, recipe, .. } = &replay;
+    let arguments = arguments_for(process, CallInput::Instead(&root.join(&path)), &options, root);
     let context = &mut replay.context.borrow_mut();
     let input = root.store_file(&context.worker.store, &file)?;
     let mut inputs: Tree = context.get_value(recipe.inputs)?;
@@ -114,11 +104,11 @@ pub fn enlarge(context: &mut Context, task: &Enlarge) -> Result<Enlarged> {
 
 /// The generator's output, and the options that make it stand in for the compile's own source.
 fn generate(
-    replay: &Replay,
+    replay: &StagedCompile,
     command: &str,
     task: &Enlarge,
 ) -> Result<(std::path::PathBuf, Vec<String>)> {
-    let (Replay { root, process, recipe, .. }, context) =
+    let (StagedCompile { root, process, recipe, .. }, context) =
         (replay, &mut replay.context.borrow_mut());
     let file = replay.scratch.path().join(process.source().file_name().unwrap_or_default());
     let command = root.to_local(command);
@@ -133,7 +123,8 @@ fn generate(
         Termination::SUCCESS if fs::metadata(&file)?.len() > 0 => {
             let home = root.tree().join(process.source()).with_file_name("");
             let search = ["-iquote".to_owned(), home.display().to_string()];
-            return Ok((file, if process.is_opt() { Vec::new() } else { search.into() }));
+            let is_driver = process.family().compiler_proper().is_some();
+            return Ok((file, if is_driver { search.into() } else { Vec::new() }));
         }
         Termination::SUCCESS => "--generator printed nothing; it must print the source".into(),
         end => format!("--generator {end}"),
@@ -142,13 +133,24 @@ fn generate(
 }
 
 /// The whole command, with its output in the sandbox.
-pub(super) fn words(process: &Process, input: Input, extra: &[String], root: &Root) -> Vec<String> {
+pub(super) fn words(
+    process: &CompileProcess,
+    input: CallInput,
+    extra: &[String],
+    root: &Root,
+) -> Vec<String> {
     let (output, unused) = (&root.join(OUTPUT), Path::new(""));
-    let words = process.words(&Call { input, extra, output, stdout: unused, stderr: unused });
+    let words =
+        process.words(&CompilerCall { input, extra, output, stdout: unused, stderr: unused });
     words.iter().map(|word: &OsString| word.to_string_lossy().into_owned()).collect()
 }
 
-fn arguments_for(process: &Process, input: Input, extra: &[String], root: &Root) -> Vec<String> {
+fn arguments_for(
+    process: &CompileProcess,
+    input: CallInput,
+    extra: &[String],
+    root: &Root,
+) -> Vec<String> {
     let words = words(process, input, extra, root);
     words[process.program().len()..].iter().map(|word| root.to_stored(word)).collect()
 }

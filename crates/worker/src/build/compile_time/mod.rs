@@ -14,11 +14,11 @@ use perfsect_model::{
     shown,
     task::{Compile, CompilePair, DivideCompiles, Failure, Fault, TimeCompiles, TimeSkipping},
 };
-use perfsect_passes::timing::{Names, Timer};
+use perfsect_passes::timing::{Ledger, UserNames};
 use perfsect_toolchain::{Fingerprint, Recipe};
 pub use sampling::{run_ticking, sample};
 
-use super::{NO_TIMEOUT, function_name, passes::Replay, replay::stage_compile};
+use super::{NO_TIMEOUT, function_name, passes::StagedCompile, replay::stage_compile};
 use crate::{
     context::{Context, tail},
     launcher::{FinishedCommand, Termination},
@@ -49,13 +49,14 @@ pub fn time(context: &mut Context, task: &TimeCompiles) -> Result<Sides<f64>> {
 pub fn divide(context: &mut Context, task: &DivideCompiles) -> Result<Sides<Breakdown>> {
     on_each(context, &task.pair, |context, compile, timeout| {
         let replay = staged(context, compile, timeout)?;
-        let ledger = timer(&replay)?.divide(&replay);
-        if ledger.is_err() && replay.last.get() >= timeout {
+        let mut ledger = Ledger::new(&replay, &replay.process.source().to_string_lossy());
+        let divided = replay.process.family().divide_time(replay.driver(), &mut ledger);
+        if divided.is_err() && replay.last.get() >= timeout {
             let what = format!("the compile {}", Termination::TimedOut(timeout));
             return Err(Failure::broken(Fault::Timeout, what, String::new()).into());
         }
-        let ledger = replay.settle(ledger)?.listing(task.named.clone());
-        Ok(ledger.close(replay.last_cpu.get(), replay.last.get()))
+        replay.settle(divided)?;
+        Ok(ledger.listing(task.named.clone()).close(replay.last_cpu.get(), replay.last.get()))
     })
 }
 
@@ -109,17 +110,13 @@ fn staged<'c, 'w>(
     context: &'c mut Context<'w>,
     compile: &Compile,
     timeout: Duration,
-) -> Result<Replay<'c, 'w>> {
-    let mut replay = Replay::stage(context, compile, timeout)?;
+) -> Result<StagedCompile<'c, 'w>> {
+    let mut replay = StagedCompile::stage(context, compile, timeout)?;
     without_caches(&mut replay.recipe);
     Ok(replay)
 }
 
-fn timer<'r>(replay: &'r Replay) -> Result<Timer<'r>> {
-    replay.settle(Timer::new(replay, &replay.process, replay.scratch.path(), replay.recipe.family))
-}
-
-impl Names for Replay<'_, '_> {
+impl UserNames for StagedCompile<'_, '_> {
     fn function(&self, symbol: &str) -> String {
         function_name(symbol)
     }

@@ -8,11 +8,11 @@ use perfsect_model::{
     shell_line,
     task::{Breakage, Failure, SampleCompiler, Sampled, Stacks},
 };
-use perfsect_passes::{Input, timing};
+use perfsect_passes::{CallInput, timing};
 
 use super::{inputs::words, staged};
 use crate::{
-    build::{NO_TIMEOUT, passes::Replay},
+    build::{NO_TIMEOUT, passes::StagedCompile},
     context::{Context, tail},
     host::System,
     launcher::Termination,
@@ -29,7 +29,7 @@ const STACK_BYTES: u32 = 32 << 10;
 const LEAST_UNWOUND: f64 = 0.6;
 
 /// The stacks, or the end of a sentence that says why there are none.
-type Attempt = std::result::Result<Stacks, String>;
+type StacksOrReason = std::result::Result<Stacks, String>;
 
 pub fn sample(context: &mut Context, task: &SampleCompiler) -> Result<Sampled> {
     let replay = staged(context, &task.compile, NO_TIMEOUT)?;
@@ -66,7 +66,7 @@ pub fn sample(context: &mut Context, task: &SampleCompiler) -> Result<Sampled> {
     Ok(Sampled { sampler, caveat: Some(caveat), stacks })
 }
 
-fn with_perf(replay: &Replay, seconds: f64) -> Result<Attempt> {
+fn with_perf(replay: &StagedCompile, seconds: f64) -> Result<StacksOrReason> {
     let data = replay.scratch.path().join("perf.data").display().to_string();
     let wanted = (PERF_SAMPLES / seconds).min(500.0).round() as u64;
     let rate = System::from_environment().sample_rate(wanted) as f64;
@@ -74,7 +74,7 @@ fn with_perf(replay: &Replay, seconds: f64) -> Result<Attempt> {
     let options = format!(
         "perf record -q -B -N -e cpu-clock:u -F {rate} --call-graph dwarf,{STACK_BYTES} -o"
     );
-    let compile = words(&replay.process, Input::Own, &[], &replay.root);
+    let compile = words(&replay.process, CallInput::Own, &[], &replay.root);
     replay.context.borrow_mut().cost.compiles += 1;
     if let Err(why) =
         run(replay, [split(&options), vec![data.clone(), "--".into()], compile].concat())?
@@ -88,14 +88,14 @@ fn with_perf(replay: &Replay, seconds: f64) -> Result<Attempt> {
 }
 
 /// gdb starts the compiler itself, since attaching is often forbidden where perf is.
-fn with_gdb(replay: &Replay, seconds: f64) -> Result<Attempt> {
-    let compile = |extra: &[String]| words(&replay.process, Input::Own, extra, &replay.root);
-    let program = match replay.process.is_opt() {
-        true => Some(compile(&[])),
+fn with_gdb(replay: &StagedCompile, seconds: f64) -> Result<StacksOrReason> {
+    let compile = |extra: &[String]| words(&replay.process, CallInput::Own, extra, &replay.root);
+    let program = match replay.process.family().compiler_proper() {
+        None => Some(compile(&[])),
         // gdb would stay with the driver.
-        false => {
+        Some(mark) => {
             let jobs = run(replay, compile(&["-###".into()]))?.ok();
-            jobs.and_then(|[_, jobs]| timing::compiler_proper(&jobs))
+            jobs.and_then(|[_, jobs]| timing::compiler_proper(&jobs, mark))
         }
     };
     let Some(program) = program else {
@@ -122,8 +122,11 @@ fn with_gdb(replay: &Replay, seconds: f64) -> Result<Attempt> {
 }
 
 /// What a command prints on stdout and on stderr, or how it failed.
-fn run(replay: &Replay, words: Vec<String>) -> Result<std::result::Result<[String; 2], String>> {
-    let (Replay { root, recipe, .. }, context) = (replay, &mut replay.context.borrow_mut());
+fn run(
+    replay: &StagedCompile,
+    words: Vec<String>,
+) -> Result<std::result::Result<[String; 2], String>> {
+    let (StagedCompile { root, recipe, .. }, context) = (replay, &mut replay.context.borrow_mut());
     let mut launch = context.command(root, words, &recipe.environment, NO_TIMEOUT);
     launch.directory = root.to_local(&recipe.directory).into();
     launch.stdout = replay.scratch.path().join("stdout");

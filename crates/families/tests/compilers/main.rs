@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object::{Object, ObjectSection, ObjectSymbol};
+use perfsect_families::CompileProcess;
 use perfsect_model::{
     Digest,
     pass::{Alteration, Listing, Point, Support},
 };
-use perfsect_passes::{Compiler, Outcome, Process, probe};
+use perfsect_passes::{CompileDriver, CompileOutcome, ControlledCompile};
 use tempfile::TempDir;
 
 const CLANGS: [&str; 4] = ["clang-14", "clang-16", "clang-19", "clang-22"];
@@ -30,7 +31,7 @@ fn kernel(name: &str) -> PathBuf {
 
 /// One source file and one compiler, with optimisation on.
 struct Subject {
-    process: Process,
+    process: CompileProcess,
     scratch: TempDir,
     support: Support,
 }
@@ -44,28 +45,31 @@ impl Subject {
         };
         let scratch = tempfile::tempdir().unwrap();
         let arguments = [options, &[source.to_str().unwrap()]].concat();
-        let process = Process::new(&[driver], &arguments, scratch.path()).unwrap();
-        let support =
-            probe(&process, scratch.path()).unwrap_or_else(|error| panic!("{driver}: {error}"));
+        let family = CompileProcess::detect(&[driver], scratch.path()).unwrap();
+        let process = CompileProcess::new(family, &[driver], &arguments, scratch.path()).unwrap();
+        let support = family
+            .probe(CompileDriver { compile: &process, scratch: scratch.path() })
+            .unwrap_or_else(|error| panic!("{driver}: {error}"));
         Self { process, scratch, support }
     }
 
-    fn compiler(&self) -> Compiler<'_> {
-        Compiler::new(&self.process, self.scratch.path(), self.support)
+    fn compiler(&self) -> ControlledCompile<'_> {
+        let driver = CompileDriver { compile: &self.process, scratch: self.scratch.path() };
+        self.process.family().control(driver, self.support).unwrap()
     }
 
     fn list(&self, function: &str) -> Listing {
         self.compiler().list(function, &[]).unwrap()
     }
 
-    fn outcome(&self, alteration: &Alteration) -> Outcome {
+    fn outcome(&self, alteration: &Alteration) -> CompileOutcome {
         self.compiler().build(alteration).unwrap()
     }
 
     #[track_caller]
     fn build(&self, alteration: &Alteration) -> PathBuf {
         match self.outcome(alteration) {
-            Outcome::Built(path) => path,
+            CompileOutcome::Built(path) => path,
             other => panic!("{alteration:?} gave {other:?}"),
         }
     }

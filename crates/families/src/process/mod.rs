@@ -1,29 +1,30 @@
-//! A [`Compile`] made from a command line and run as a child process.
+//! The compile of one source file, taken from a command line so that it can be repeated with changes.
 //!
 //! Options that name output files are dropped, so that a repeated compile never writes over the
 //! results of the user's own build.
 
-use std::collections::BTreeSet;
+mod auxiliary;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use perfsect_model::option_groups;
+use auxiliary::AuxiliaryFiles;
 use perfsect_model::options::{without_dependency_options, without_double_dash};
+use perfsect_passes::{CallInput, CompilerCall, Error, RunCompiler};
 
-use crate::{Call, Compile, Error, Input};
-
-const SOURCES: &str = "c cc cp cpp cxx c++ C CPP i ii m mm cppm ccm cxxm c++m iim pcm ll bc rs";
-/// How the options start that name an output or ask for more files.
-const OUTPUTS: &str = "-o --emit --out-dir --serialize-diagnostics --error-format --json \
-    -aux-info -fmodule-output -save-temps -Csave-temps -Cincremental=";
-/// Options that choose the kind of output.
-const MODES: &[&str] = &["-c", "-S", "-E", "-emit-llvm"];
+use crate::{
+    command_line::{Argument, InputFile},
+    family::Family,
+    language::FileKind,
+    registry::{self, FAMILIES},
+};
 
 #[derive(Clone, Debug)]
-pub struct Process {
+pub struct CompileProcess {
+    family: &'static dyn Family,
     /// The driver, after any wrappers.
     program: Vec<OsString>,
     options: Vec<OsString>,
@@ -37,44 +38,43 @@ pub struct Process {
     directory: PathBuf,
 }
 
-impl Process {
+impl CompileProcess {
     /// Messages are parsed, and GCC translates them.
     pub const LOCALE: (&str, &str) = ("LC_ALL", "C");
 
     /// `arguments` name one source file. `program` runs in `directory`.
     pub fn new<S: AsRef<OsStr>>(
+        family: &'static dyn Family,
         program: &[S],
         arguments: &[S],
         directory: &Path,
     ) -> Result<Self, Error> {
         let owned = |word: &S| word.as_ref().to_owned();
         let program: Vec<OsString> = program.iter().map(owned).collect();
-        let is_opt = is_opt(&program);
         let texts =
             Vec::from_iter(arguments.iter().map(|word| word.as_ref().display().to_string()));
         // A word that is not UTF-8 is put back as it came.
-        let original = |text: &String| match texts.iter().position(|other| other == text) {
+        let original = |text: &str| match texts.iter().position(|other| other == text) {
             Some(at) => owned(&arguments[at]),
             None => OsString::from(text),
         };
         let plain = without_dependency_options(&without_double_dash(&texts));
-        let (mut options, mut sources, mut language) = (Vec::new(), Vec::new(), None);
-        let mut output = None;
-        for group in option_groups(&plain) {
-            let (text, words) = (group.concat(), group.iter().map(original));
-            // Many of opt's options start as a driver's outputs do.
-            if is_opt && text.starts_with('-') && group[0] != "-o" && !text.starts_with("-o=") {
-                options.extend(words);
-            } else if let Some(path) = text.strip_prefix("-o") {
-                output = Some(PathBuf::from(path));
-            } else if let Some(name) = text.strip_prefix("-x") {
-                language = (name != "none").then(|| OsString::from(name));
-            } else if !text.starts_with('-')
-                && is_source(&original(&text), language.is_some(), directory)
-            {
-                sources.push((original(&text), language.clone()));
-            } else if !MODES.contains(&&*text) && !OUTPUTS.split(' ').any(|o| text.starts_with(o)) {
-                options.extend(words);
+        let (mut options, mut sources, mut output) = (Vec::new(), Vec::new(), None);
+        for argument in family.parse(&plain) {
+            match argument {
+                Argument::Output(path) => output = Some(PathBuf::from(path)),
+                Argument::Option(group) if family.is_output_option(&group.concat()) => {}
+                Argument::Option(group) => options.extend(group.iter().map(|word| original(word))),
+                Argument::Input(InputFile { path, named_language, .. }) => {
+                    // After `-x`, the value of an unknown option would pass for a source too.
+                    let word = original(path);
+                    match is_source(&word)
+                        || named_language.is_some() && directory.join(&word).is_file()
+                    {
+                        true => sources.push((word, named_language.map(OsString::from))),
+                        false => options.push(word),
+                    }
+                }
             }
         }
         let [(source, language)] = <[_; 1]>::try_from(sources).map_err(|sources| {
@@ -84,24 +84,60 @@ impl Process {
         let name = Path::new(Path::new(&source).file_name().unwrap_or_default());
         let output = output.unwrap_or_else(|| name.with_extension("o"));
         let directory = directory.to_owned();
-        Ok(Self { program, options, language, source, output, is_in_place: false, directory })
+        Ok(Self {
+            family,
+            program,
+            options,
+            language,
+            source,
+            output,
+            is_in_place: false,
+            directory,
+        })
     }
 
-    /// For a compile by GCC in a directory that is ours to write to. Its code then cannot change
-    /// with the name of its output, because that stays the same.
-    pub fn in_place(self) -> Self {
-        Self { is_in_place: true, ..self }
+    /// For a compile in a directory that is ours to write to. Where the name of the output can change
+    /// the code, it then stays the same.
+    pub fn in_sandbox(self) -> Self {
+        Self { is_in_place: self.family.hashes_output_name(), ..self }
     }
 
-    /// Parses a command as a user types it: wrappers such as `ccache` may precede the driver.
-    pub fn typed(command: &[OsString], directory: &Path) -> Result<Self, Error> {
-        let is_argument = |word: &OsString| {
-            matches!(word.as_encoded_bytes(), [b'-' | b'@', ..])
-                || is_source(word, false, directory)
+    /// The program and the arguments of a command as a user types it: wrappers such as `ccache` may
+    /// precede the driver.
+    pub fn split_typed<S: AsRef<OsStr>>(command: &[S]) -> (&[S], &[S]) {
+        let is_argument = |word: &S| {
+            matches!(word.as_ref().as_encoded_bytes(), [b'-' | b'@', ..])
+                || is_source(word.as_ref())
         };
         let first = command.iter().skip(1).position(is_argument).map_or(1, |at| at + 1);
-        let (program, arguments) = command.split_at(first.min(command.len()));
-        Self::new(program, arguments, directory)
+        command.split_at(first.min(command.len()))
+    }
+
+    /// The one source that these arguments name, where the compiler is not at hand to tell its family.
+    pub fn source_among(arguments: &[String], directory: &Path) -> Result<PathBuf, Error> {
+        let read = |family: &&'static dyn Family| Self::new(*family, &[], arguments, directory);
+        let process = FAMILIES.iter().map(read).reduce(Result::or).expect("there are families")?;
+        Ok(process.source.into())
+    }
+
+    /// Runs a compiler on this host, to tell its family.
+    pub fn detect<S: AsRef<OsStr>>(
+        program: &[S],
+        directory: &Path,
+    ) -> Result<&'static dyn Family, Error> {
+        let ask = |arguments: &[&str]| {
+            let words = program.iter().map(AsRef::as_ref).chain(arguments.iter().map(OsStr::new));
+            let output = command(words, directory).output()?;
+            io::Result::Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        };
+        registry::detect(&ask(&["--version"])?, ask)?.ok_or_else(|| {
+            let names = Vec::from_iter(FAMILIES.iter().map(|family| family.name())).join(", ");
+            Error::Unsupported(format!("the compiler is of no known family ({names})"))
+        })
+    }
+
+    pub fn family(&self) -> &'static dyn Family {
+        self.family
     }
 
     pub fn program(&self) -> &[OsString] {
@@ -112,18 +148,13 @@ impl Process {
         Path::new(&self.source)
     }
 
-    /// Whether the program is LLVM's `opt`, which takes no driver's options.
-    pub fn is_opt(&self) -> bool {
-        is_opt(&self.program)
-    }
-
     /// The program and its options, without input and output.
     pub fn bare(&self) -> Vec<OsString> {
         [&self.program[..], &self.options].concat()
     }
 
     /// Whether the compile is guided by counts that GCC would look for by [`Self::auxiliary_name`].
-    pub fn reads_profile(&self) -> bool {
+    fn reads_profile(&self) -> bool {
         let options = ["-fprofile-use", "-fbranch-probabilities"];
         let is_it = |word: &OsString| options.iter().any(|o| word.to_string_lossy().starts_with(o));
         self.options.iter().any(is_it)
@@ -149,14 +180,14 @@ impl Process {
     /// Carries out a call. `execute` runs words in the compile's directory, with [`Self::LOCALE`].
     pub fn run_with(
         &self,
-        call: &Call<'_>,
+        call: &CompilerCall<'_>,
         execute: impl FnOnce(Vec<OsString>) -> io::Result<ExitStatus>,
     ) -> io::Result<ExitStatus> {
-        let is_in_place = self.is_in_place && !matches!(call.input, Input::Bare);
+        let is_in_place = self.is_in_place && !matches!(call.input, CallInput::Bare);
         let output = if is_in_place { &self.output } else { call.output };
-        let mut words = self.words(&Call { output, ..*call });
+        let mut words = self.words(&CompilerCall { output, ..*call });
         let mut beside = None;
-        if let Input::Dumped(dumps) = call.input {
+        if let CallInput::Dumped(dumps) = call.input {
             let mut name = format!("{}/d", dumps.display());
             if is_in_place || self.reads_profile() {
                 name = self.auxiliary_name();
@@ -175,82 +206,39 @@ impl Process {
     }
 
     /// The words of a call that asks for no dumps.
-    pub fn words(&self, call: &Call<'_>) -> Vec<OsString> {
+    pub fn words(&self, call: &CompilerCall<'_>) -> Vec<OsString> {
         let extra = call.extra.iter().map(OsString::from);
         let mut words = self.program.clone();
         let (source, language) = match call.input {
-            Input::Own | Input::Dumped(_) => (&*self.source, self.language.as_ref()),
-            Input::Instead(path) => (path.as_os_str(), None),
-            Input::Bare => return words.into_iter().chain(extra).collect(),
+            CallInput::Own | CallInput::Dumped(_) => (&*self.source, self.language.as_ref()),
+            CallInput::Instead(path) => (path.as_os_str(), None),
+            CallInput::Bare => return words.into_iter().chain(extra).collect(),
         };
         words.extend(self.options.iter().cloned().chain(extra));
         words.extend(language.into_iter().flat_map(|language| ["-x".into(), language.clone()]));
         words.push(source.to_owned());
-        if Path::new(&self.source).extension() == Some("rs".as_ref()) {
-            let mut emit = OsString::from("--emit=obj=");
-            emit.push(call.output);
-            words.extend([emit, "--out-dir".into(), call.output.with_file_name("").into()]);
-        } else {
-            words.extend((!self.is_opt()).then(|| "-c".into()));
-            words.extend(["-o".into(), call.output.into()]);
-        }
+        words.extend(self.family.output_options(call.output));
         words
     }
 }
 
-/// The files whose names GCC derives from one auxiliary name.
-struct AuxiliaryFiles {
-    directory: PathBuf,
-    start: String,
-    /// How the names end of those that were there before the compile.
-    old: BTreeSet<String>,
+/// An assembly source has no passes to look into.
+fn is_source(word: &OsStr) -> bool {
+    matches!(registry::classify(word), Some((_, FileKind::Source | FileKind::Intermediate)))
 }
 
-impl AuxiliaryFiles {
-    fn before(compile_directory: &Path, name: &str) -> io::Result<Self> {
-        let (directory, stem) = name.split_at(name.rfind('/').map_or(0, |at| at + 1));
-        let directory = compile_directory.join(directory);
-        fs::create_dir_all(&directory)?;
-        let files = Self { directory, start: format!("{stem}."), old: BTreeSet::new() };
-        Ok(Self { old: files.endings()?, ..files })
-    }
-
-    fn endings(&self) -> io::Result<BTreeSet<String>> {
-        let names = fs::read_dir(&self.directory)?.flatten().map(|entry| entry.file_name());
-        let ending = |name: OsString| Some(name.to_str()?.strip_prefix(&self.start)?.to_owned());
-        Ok(names.filter_map(ending).collect())
-    }
-
-    fn move_new_ones(self, dumps: &Path) -> io::Result<()> {
-        for ending in self.endings()?.difference(&self.old) {
-            let from = self.directory.join(format!("{}{ending}", self.start));
-            let to = dumps.join(format!("d.{ending}"));
-            // The two directories may be on different file systems.
-            fs::rename(&from, &to).or_else(|_| fs::copy(&from, &to).and(fs::remove_file(&from)))?;
-        }
-        Ok(())
-    }
+fn command(words: impl IntoIterator<Item = impl AsRef<OsStr>>, directory: &Path) -> Command {
+    let mut words = words.into_iter();
+    let mut command = Command::new(words.next().as_ref().map_or(OsStr::new(""), AsRef::as_ref));
+    command.args(words).current_dir(directory).envs([CompileProcess::LOCALE]).stdin(Stdio::null());
+    command
 }
 
-fn is_opt(program: &[OsString]) -> bool {
-    let name = program.last().and_then(|word| Path::new(word).file_name()?.to_str());
-    name.is_some_and(|name| name == "opt" || name.starts_with("opt-"))
-}
-
-fn is_source(word: &OsStr, language_given: bool, directory: &Path) -> bool {
-    let extension = Path::new(word).extension().and_then(OsStr::to_str);
-    extension.is_some_and(|extension| SOURCES.split(' ').any(|source| source == extension))
-        || language_given && directory.join(word).is_file()
-}
-
-impl Compile for Process {
-    fn run(&self, call: &Call<'_>) -> io::Result<ExitStatus> {
+/// Runs it as a child of this process.
+impl RunCompiler for CompileProcess {
+    fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         self.run_with(call, |words| {
-            Command::new(&words[0])
-                .args(&words[1..])
-                .current_dir(&self.directory)
-                .envs([Self::LOCALE])
-                .stdin(Stdio::null())
+            command(words, &self.directory)
                 .stdout(File::create(call.stdout)?)
                 .stderr(File::create(call.stderr)?)
                 .status()
@@ -260,12 +248,21 @@ impl Compile for Process {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_model::build::FamilyName;
     use proptest::prelude::*;
 
     use super::*;
 
-    fn parse(line: &str) -> Result<Process, Error> {
-        Process::typed(&line.split(' ').map(OsString::from).collect::<Vec<_>>(), Path::new("/"))
+    fn parse(line: &str) -> Result<CompileProcess, Error> {
+        let words = Vec::from_iter(line.split(' '));
+        let (program, arguments) = CompileProcess::split_typed(&words);
+        let family = match words[0] {
+            "rustc" => "rust",
+            "opt" => "opt",
+            _ => "gcc",
+        };
+        let family = registry::named(FamilyName::new(family)).unwrap();
+        CompileProcess::new(family, program, arguments, Path::new("/"))
     }
 
     #[test]
@@ -306,7 +303,7 @@ mod tests {
     fn exactly_one_source_is_required() {
         assert!(parse("cc -c a.c b.c").is_err());
         assert!(parse("cc a.o -o a.c").is_err());
-        assert!(Process::typed(&[], Path::new("/")).is_err());
+        assert!(CompileProcess::source_among(&[], Path::new("/")).is_err());
     }
 
     proptest! {

@@ -11,26 +11,26 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use perfsect_model::build::Family;
+use perfsect_families::DriverName;
+use perfsect_model::spec::Driver;
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    View,
-    compilers::{Program, Programs, driver_named},
-    guard::{self, Guard},
-    view::Resolved,
-};
+use super::{Config, Shim, libtool};
 use crate::{
-    capture::{Config, Shim, libtool},
     environment::Used,
     fingerprint::is_among_devices,
+    observe::{
+        Resolved, View,
+        compilers::{ProgramKind, Programs},
+        guard::{self, Guard},
+    },
     trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee},
 };
 
 /// What the build did, beside what the shims record of its compiles and links.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Observed {
+pub struct BuildAccesses {
     /// The host's files that it read or executed, and did not write.
     pub read: BTreeSet<PathBuf>,
     /// Those that it only asked about.
@@ -63,18 +63,18 @@ pub struct Refused {
 
 /// What one compile or link did.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct StepAccesses {
+pub(super) struct StepAccesses {
     pub accesses: Accesses,
     /// It named a file by the user's own path for it.
     pub was_redirected: bool,
 }
 
 /// Where a shim asks for the accesses of the programs that it has run since it last asked.
-pub(crate) fn mailbox(config: &Config, shim: u32) -> PathBuf {
+pub(super) fn mailbox(config: &Config, shim: u32) -> PathBuf {
     config.view.root().join(format!("tmp/accesses-{shim}"))
 }
 
-impl Observed {
+impl BuildAccesses {
     fn path(root: &Root) -> PathBuf {
         root.join("observed.json")
     }
@@ -88,7 +88,7 @@ impl Observed {
     }
 }
 
-/// Runs a shell command in a sandbox that [`crate::capture::install`] has set up.
+/// Runs a shell command in a sandbox that [`super::install`] has set up.
 pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
     let config = Config::read(config)?;
     let ours = fs::metadata("/proc/self/exe")?;
@@ -103,7 +103,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
         written: HashSet::new(),
         used: HashMap::new(),
         linked: HashSet::new(),
-        observed: Observed::default(),
+        observed: BuildAccesses::default(),
         config,
     };
     let mut shell = Command::new("/bin/sh");
@@ -117,7 +117,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
             trace::run(link, &mut observer)?;
         }
     }
-    let path = Observed::path(observer.view.root());
+    let path = BuildAccesses::path(observer.view.root());
     fs::write(path, serde_json::to_vec(&observer.conclude())?)?;
     Ok(status)
 }
@@ -142,7 +142,7 @@ struct BuildObserver {
     linked: HashSet<PathBuf>,
     /// Without symlinks.
     used: HashMap<OsString, Used>,
-    observed: Observed,
+    observed: BuildAccesses,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -173,7 +173,7 @@ enum Role {
     /// The host's compiler, making a tool for the build to run.
     HostCompiler,
     /// Our own wrapper, and the compiler that it runs, which is told from it by `shim`.
-    Step { shim: u32, is_rustc: bool, has_reached_compiler: bool },
+    Step { shim: u32, calls_linker: bool, has_reached_compiler: bool },
 }
 
 impl Observer for BuildObserver {
@@ -232,7 +232,7 @@ impl Observer for BuildObserver {
     }
 
     fn started(&mut self, role: &mut Role, tracee: Tracee, program: &Path) {
-        let may_wrap = !matches!(role, Role::Step { is_rustc: false, .. });
+        let may_wrap = !matches!(role, Role::Step { calls_linker: false, .. });
         let is_ours = || {
             let running = fs::metadata(format!("/proc/{}/exe", tracee.id()));
             running.is_ok_and(|file| (file.dev(), file.ino()) == self.ours)
@@ -241,8 +241,10 @@ impl Observer for BuildObserver {
             && is_ours()
             && let Some(name) = self.config.shim_in(&tracee.command_line().unwrap_or_default())
         {
-            let is_rustc = name == b"rustc";
-            *role = Role::Step { shim: tracee.id(), is_rustc, has_reached_compiler: false };
+            let identity = self.config.identity;
+            let driver = identity.driver(&String::from_utf8_lossy(name));
+            let calls_linker = driver == Driver::Main && identity.family.crates().is_some();
+            *role = Role::Step { shim: tracee.id(), calls_linker, has_reached_compiler: false };
             self.steps.remove(&tracee.id());
             return;
         }
@@ -323,24 +325,27 @@ impl BuildObserver {
             return None;
         }
         let name = request.path.file_name()?.to_str()?;
-        let (family, cross) = (self.config.identity.family, self.config.identity.cross);
+        let identity = self.config.identity;
         let program = match found.real.exists() {
             true => self.programs.recognise(&request.path, &found.real),
             // rustc looks for its linker in a directory of its own first, and must not find it there.
-            false if *role != Role::Build || family == Family::Rust => return None,
+            false if *role != Role::Build => return None,
             // A configured tree may name a compiler that this worker lacks. A search of PATH finds
             // the shims first, so it comes here only for a name that they leave alone.
-            false => driver_named(name).filter(|_| !is_on_path(&request.path))?,
+            false => ProgramKind::Driver(
+                DriverName::parse(name)
+                    .filter(|driver| identity.replaces(*driver) && !is_on_path(&request.path))?,
+            ),
         };
         let is_query =
             || tracee.argument(arguments, 1).is_none_or(|w| w.as_bytes().starts_with(b"-"));
         match (program, role) {
-            (Program::Other, _) => None,
-            (Program::Launcher, _) => (!is_query()).then_some(Shim::Launcher),
+            (ProgramKind::Other, _) => None,
+            (ProgramKind::Launcher, _) => (!is_query()).then_some(Shim::Launcher),
             (_, Role::HostCompiler) => None,
-            // The linker of a Rust build, or the C compiler of its build scripts.
-            (Program::Driver { .. }, Role::Build | Role::Step { is_rustc: true, .. })
-                if family == Family::Rust =>
+            // Such as the linker of a Rust build, or the C compiler of its build scripts.
+            (ProgramKind::Driver(driver), Role::Build | Role::Step { calls_linker: true, .. })
+                if identity.records(driver) =>
             {
                 Some(Shim::Compiler(request.path.to_str()?.to_owned()))
             }
@@ -348,11 +353,8 @@ impl BuildObserver {
                 *has_reached_compiler = true;
                 None
             }
-            (Program::Driver { is_for_host }, Role::Build) => {
-                (is_for_host != cross).then(|| Shim::Compiler(name.to_owned()))
-            }
-            (Program::Rustc, Role::Build) => {
-                (family == Family::Rust).then(|| Shim::Compiler("rustc".into()))
+            (ProgramKind::Driver(driver), Role::Build) => {
+                identity.replaces(driver).then(|| Shim::Compiler(name.to_owned()))
             }
         }
     }
@@ -426,7 +428,7 @@ impl BuildObserver {
         }
     }
 
-    fn conclude(self) -> Observed {
+    fn conclude(self) -> BuildAccesses {
         let Self { mut observed, host, written, used, guard, view, .. } = self;
         let is_text = |path: &PathBuf| path.to_str().is_some();
         let used = used.into_iter().map(|(path, how)| (PathBuf::from(path), how));

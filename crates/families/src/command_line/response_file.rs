@@ -2,21 +2,16 @@
 
 use std::fs;
 
-use perfsect_model::spec::Driver;
-
+/// The syntax of such a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Syntax {
+pub enum ResponseFiles {
     /// GCC's and clang's: words with quotes and backslashes. Files may name other files.
     Quoted,
     /// rustc's: each line is one argument, as it stands.
     Lines,
 }
 
-impl Syntax {
-    pub fn of(driver: &Driver) -> Self {
-        if *driver == Driver::Rust { Self::Lines } else { Self::Quoted }
-    }
-
+impl ResponseFiles {
     /// Replaces each `@FILE` by the words in it. One that cannot be read stays as it is.
     pub fn expand(self, arguments: &[String]) -> Vec<String> {
         let lines = |word: &String| match word.strip_prefix('@').map(fs::read_to_string) {
@@ -102,12 +97,12 @@ mod tests {
     fn rustc_reads_back_what_was_written_for_it() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let words = ["--print=cfg", "--cfg", r#"feature="a b\\c""#].map(str::to_owned);
-        fs::write(&file, Syntax::Lines.join(&words).unwrap()).unwrap();
+        fs::write(&file, ResponseFiles::Lines.join(&words).unwrap()).unwrap();
         let at = [format!("@{}", file.path().display())];
         let printed = std::process::Command::new("rustc").args(&at).output().unwrap().stdout;
         assert!(String::from_utf8(printed).unwrap().contains("feature=\"a b"));
-        assert_eq!(Syntax::Lines.expand(&at), words);
-        assert_eq!(Syntax::Lines.join(&["two\nlines".into()]), None);
+        assert_eq!(ResponseFiles::Lines.expand(&at), words);
+        assert_eq!(ResponseFiles::Lines.join(&["two\nlines".into()]), None);
     }
 
     proptest! {
@@ -115,7 +110,7 @@ mod tests {
 
         #[test]
         fn words_round_trip(words in prop::collection::vec("[a'\"\\\\ \n#é]{0,5}", 0..6)) {
-            prop_assert_eq!(split(&Syntax::Quoted.join(&words).unwrap()), words);
+            prop_assert_eq!(split(&ResponseFiles::Quoted.join(&words).unwrap()), words);
         }
     }
 }

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::{Ending, Error, Form, Piece, Sink};
-use crate::llvm::log::{Banner, BannerKind, Target};
-use crate::llvm::{ir, names};
+use super::log::{Banner, BannerKind, PassTarget};
+use super::{ir, names};
+use crate::pieces::{DumpError, Piece, PieceEnd, PieceForm, Sink};
 
 /// Small enough to stay in the processor's cache between reading and writing.
 const BUFFER: usize = 256 << 10;
@@ -18,12 +18,12 @@ const BUFFER: usize = 256 << 10;
 const MAX_LINE: usize = 8 << 20;
 
 /// With `modules`, a whole module in the log stays one piece.
-pub(super) fn split(
+pub(crate) fn split(
     mut log: impl Read,
     path: &Path,
     modules: bool,
-    sink: &mut impl Sink,
-) -> Result<(), Error> {
+    sink: &mut (impl Sink + ?Sized),
+) -> Result<(), DumpError> {
     let mut splitter =
         Splitter { sink, modules, section: None, open: None, function: None, only_changes: false };
     let mut buffer = vec![0; BUFFER];
@@ -31,7 +31,7 @@ pub(super) fn split(
     loop {
         let read = match log.read(&mut buffer[filled..]) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            read => read.map_err(Error::at(path))?,
+            read => read.map_err(DumpError::at(path))?,
         };
         let newline = memrchr(b'\n', &buffer[filled..filled + read]).map(|at| filled + at + 1);
         filled += read;
@@ -70,7 +70,7 @@ fn drop_carriage_returns(text: &mut [u8]) -> usize {
 }
 
 /// The text under one banner.
-struct Section {
+struct BannerSection {
     pass: String,
     label: String,
     /// The functions that the pass ran on; none for the module, or if the banner does not say.
@@ -81,19 +81,19 @@ struct Section {
     shows_module: bool,
 }
 
-struct Splitter<'a, S> {
+struct Splitter<'a, S: ?Sized> {
     sink: &'a mut S,
     modules: bool,
-    section: Option<Section>,
-    open: Option<Form>,
+    section: Option<BannerSection>,
+    open: Option<PieceForm>,
     /// The function last worked on, which owns any nameless loop.
     function: Option<String>,
     /// The log comes from `-print-changed`.
     only_changes: bool,
 }
 
-impl<S: Sink> Splitter<'_, S> {
-    fn lines(&mut self, text: &[u8], mid_line: bool) -> Result<(), Error> {
+impl<S: Sink + ?Sized> Splitter<'_, S> {
+    fn lines(&mut self, text: &[u8], mid_line: bool) -> Result<(), DumpError> {
         // The open piece owns `text[unsent..]`.
         let (mut unsent, mut next) = (0, 0);
         for end in memchr_iter(b'\n', text).chain([text.len()]) {
@@ -114,9 +114,10 @@ impl<S: Sink> Splitter<'_, S> {
             } else if self.open.is_none() {
                 self.try_begin(&decoded);
                 unsent = start;
-            } else if matches!(self.open, Some(Form::Ir | Form::Machine)) && ir::ends_function(line)
+            } else if matches!(self.open, Some(PieceForm::Ir | PieceForm::Machine))
+                && ir::ends_function(line)
             {
-                self.close(&text[unsent..next.min(text.len())], Ending::Whole)?;
+                self.close(&text[unsent..next.min(text.len())], PieceEnd::Whole)?;
             }
         }
         if self.open.is_some() {
@@ -127,12 +128,12 @@ impl<S: Sink> Splitter<'_, S> {
 
     /// Ends the open piece at a banner or at the end of the log. Only a function has a last line of
     /// its own.
-    fn interrupt(&mut self, rest: &[u8], mid_line: bool) -> Result<(), Error> {
-        let is_cut = mid_line || matches!(self.open, Some(Form::Ir | Form::Machine));
-        self.close(rest, if is_cut { Ending::CutShort } else { Ending::Whole })
+    fn interrupt(&mut self, rest: &[u8], mid_line: bool) -> Result<(), DumpError> {
+        let is_cut = mid_line || matches!(self.open, Some(PieceForm::Ir | PieceForm::Machine));
+        self.close(rest, if is_cut { PieceEnd::CutShort } else { PieceEnd::Whole })
     }
 
-    fn close(&mut self, rest: &[u8], ending: Ending) -> Result<(), Error> {
+    fn close(&mut self, rest: &[u8], ending: PieceEnd) -> Result<(), DumpError> {
         if self.open.take().is_some() {
             self.sink.part(rest)?;
             self.sink.end(ending)?;
@@ -144,19 +145,21 @@ impl<S: Sink> Splitter<'_, S> {
         // Some releases give a named loop in the place of a function.
         let maybe_loop = ["Loop", "LICM", "IndVar"].iter().any(|word| banner.pass.contains(word));
         match banner.target {
-            Some(Target::Function(_)) if maybe_loop && self.function.is_some() => {}
-            Some(Target::Function(name) | Target::Loop(Some(name))) => {
+            Some(PassTarget::Function(_)) if maybe_loop && self.function.is_some() => {}
+            Some(PassTarget::Function(name) | PassTarget::Loop(Some(name))) => {
                 self.function = Some(name.to_owned())
             }
             _ => {}
         }
         let functions = match &banner.target {
-            None | Some(Target::Module | Target::LargeCycle) => Vec::new(),
-            Some(Target::Cycle(members)) => members.iter().map(|name| (*name).to_owned()).collect(),
-            Some(Target::Function(name)) => {
+            None | Some(PassTarget::Module | PassTarget::LargeCycle) => Vec::new(),
+            Some(PassTarget::Cycle(members)) => {
+                members.iter().map(|name| (*name).to_owned()).collect()
+            }
+            Some(PassTarget::Function(name)) => {
                 [(*name).to_owned()].into_iter().chain(self.function.clone()).collect()
             }
-            Some(Target::Loop(_)) => self.function.iter().cloned().collect(),
+            Some(PassTarget::Loop(_)) => self.function.iter().cloned().collect(),
         };
         let name = names::of_banner(banner.pass, banner.argument);
         let (pass, label) = match banner.kind {
@@ -169,13 +172,13 @@ impl<S: Sink> Splitter<'_, S> {
             }
         };
         self.only_changes |= banner.kind == BannerKind::Start;
-        self.section = Some(Section {
+        self.section = Some(BannerSection {
             pass,
             label,
             functions,
-            on_loop: matches!(banner.target, Some(Target::Loop(_))),
+            on_loop: matches!(banner.target, Some(PassTarget::Loop(_))),
             known_change: self.only_changes
-                && matches!(banner.target, Some(Target::Function(_) | Target::Loop(_))),
+                && matches!(banner.target, Some(PassTarget::Function(_) | PassTarget::Loop(_))),
             shows_module: false,
         });
     }
@@ -187,7 +190,7 @@ impl<S: Sink> Splitter<'_, S> {
             if !self.modules {
                 return;
             }
-            (section.functions.last().cloned(), Form::Module)
+            (section.functions.last().cloned(), PieceForm::Module)
         } else if let Some(function) = ir::defined(line) {
             if section.shows_module
                 && !section.functions.is_empty()
@@ -198,11 +201,14 @@ impl<S: Sink> Splitter<'_, S> {
             // What follows the function is not part of a loop.
             section.on_loop = false;
             self.function = Some(function);
-            (self.function.clone(), if line.starts_with('#') { Form::Machine } else { Form::Ir })
+            (
+                self.function.clone(),
+                if line.starts_with('#') { PieceForm::Machine } else { PieceForm::Ir },
+            )
         } else if line == "; Preheader:"
             || section.on_loop && !section.shows_module && !line.starts_with("; Function Attrs")
         {
-            (self.function.clone(), Form::Loop)
+            (self.function.clone(), PieceForm::Loop)
         } else {
             return;
         };
@@ -217,7 +223,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::dump::graph;
     use perfsect_testing::{cut, damaged};
 
     const LOG: &str = "*** IR Dump After GVNPass on f ***
@@ -242,13 +247,13 @@ define void @f() {
             self.push((piece.function, piece.label, String::new()));
         }
 
-        fn part(&mut self, text: &[u8]) -> Result<(), Error> {
+        fn part(&mut self, text: &[u8]) -> Result<(), DumpError> {
             self.last_mut().unwrap().2.push_str(&String::from_utf8_lossy(text));
             Ok(())
         }
 
-        fn end(&mut self, ending: Ending) -> Result<(), Error> {
-            self.last_mut().unwrap().2.extend((ending == Ending::CutShort).then_some('…'));
+        fn end(&mut self, ending: PieceEnd) -> Result<(), DumpError> {
+            self.last_mut().unwrap().2.extend((ending == PieceEnd::CutShort).then_some('…'));
             Ok(())
         }
     }
@@ -303,14 +308,10 @@ define void @f() {
         }
 
         #[test]
-        fn a_damaged_log_gives_only_its_own_text_and_sound_graphs(log in damaged(LOG)) {
+        fn a_damaged_log_gives_only_its_own_text(log in damaged(LOG)) {
             for (.., text) in pieces(&log, usize::MAX) {
                 let own = text.trim_end_matches('…').replace('\r', "");
                 prop_assert!(log.replace('\r', "").contains(&own));
-                for form in [Form::Ir, Form::Machine, Form::Gimple] {
-                    let blocks = graph::blocks(&text, form);
-                    prop_assert!(blocks.iter().flat_map(|block| &block.successors).all(|to| *to < blocks.len()));
-                }
             }
         }
     }

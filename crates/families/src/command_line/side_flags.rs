@@ -1,4 +1,4 @@
-//! Adds a side's flags to a command of GCC or clang so that they win.
+//! Adds a side's flags to the command of a C driver so that they win.
 //!
 //! For most options the last one counts. A search path or a library counts if it comes first, and
 //! a macro may not be defined twice.
@@ -8,10 +8,14 @@ use perfsect_model::{
     options::{retain_in_list, without_double_dash},
 };
 
-use crate::command_line::{
-    ALLOW_UNUSED, Language, Stage, language_of, links_unsplit, makes_warnings_fatal, options_for,
-    prefixed,
+use super::{
+    Argument, DriverPhase, listed,
+    options::{allow_unused, options_for},
+    parse, prefixed,
 };
+use crate::language::{C, CXX, Language};
+
+const STOP_BEFORE_LINKING: &str = "-c -E -S -M -MM -fsyntax-only --precompile";
 
 const SEARCH_PATHS: &str = "-I -L -B -F -iquote -isystem -idirafter -iprefix -iwith -cxx-isystem \
     -stdlib++-isystem --include-directory --library-directory --prefix -fprebuilt-module-path= \
@@ -34,16 +38,15 @@ const ONLY_CXX: &str = "-std=c++ -std=gnu++ -nostdinc++ -fabi-compat-version -fa
 /// The same for C. Any `-std=` that is not for C++ is among them.
 const ONLY_C: &str = "-std= -fgnu89-inline -fhosted -fplan9-extensions -fsso-struct=";
 
-/// `is_cxx_driver` says whether the driver compiles `.c` files as C++.
 pub fn with_flags(
     arguments: &[String],
     flags: &[String],
-    stage: Stage,
-    is_cxx_driver: bool,
+    phase: DriverPhase,
+    language: Option<&Language>,
 ) -> Vec<String> {
     let mut flags =
-        if links_unsplit(arguments) { flags.to_vec() } else { options_for(flags, stage) };
-    if let Some(language) = language_of(arguments, is_cxx_driver) {
+        if links_unsplit(arguments) { flags.to_vec() } else { options_for(flags, phase) };
+    if let Some(language) = language {
         flags = keep(&flags, |option| suits(option, language));
     }
     // The compiler proper takes `-cc1` only as its first argument, and knows none of this.
@@ -60,20 +63,31 @@ pub fn with_flags(
     }
     let mut combined = [first, own, last].concat();
     // The side's flags reach every step, and some steps have no use for them.
-    combined.extend(makes_warnings_fatal(&combined).then(|| ALLOW_UNUSED.to_owned()));
+    allow_unused(&mut combined);
     combined
+}
+
+/// Whether a command that is run as it stands both compiles and links, as a build's probes do.
+fn links_unsplit(words: &[String]) -> bool {
+    let is_unsplit = |argument: &Argument| match argument {
+        Argument::Input(input) => input.path == "-",
+        Argument::Output(path) => path.starts_with("/dev/"),
+        Argument::Option(_) => false,
+    };
+    parse(words, &[]).iter().any(is_unsplit)
+        && !option_groups(words).iter().any(|option| listed(STOP_BEFORE_LINKING, &option[0]))
 }
 
 fn keep(words: &[String], mut is_kept: impl FnMut(&[String]) -> bool) -> Vec<String> {
     option_groups(words).into_iter().filter(|group| is_kept(group)).flatten().cloned().collect()
 }
 
-fn suits(option: &[String], language: Language) -> bool {
+fn suits(option: &[String], language: &Language) -> bool {
     let name = option[0].replacen("-fno-", "-f", 1).replacen("--std=", "-std=", 1);
     let is_for_cxx = prefixed(ONLY_CXX, &name);
-    match language {
-        Language::C => !is_for_cxx,
-        Language::Cxx => is_for_cxx || !prefixed(ONLY_C, &name),
+    match is_for_cxx {
+        true => *language != C,
+        false => *language != CXX || !prefixed(ONLY_C, &name),
     }
 }
 
@@ -156,13 +170,17 @@ fn put_libraries_first(arguments: &mut Vec<String>, flags: &[String]) {
 mod tests {
     use std::process::Command;
 
-    use super::*;
+    use perfsect_model::spec::Driver;
+
+    use super::{super::language_of, *};
 
     #[track_caller]
     fn check(build: &str, side: &str, expected: &str) {
         let words = |text| shlex::split(text).unwrap();
-        let stage = if build.contains("-c ") { Stage::Compile } else { Stage::Link };
-        assert_eq!(with_flags(&words(build), &words(side), stage, false).join(" "), expected);
+        let phase = if build.contains("-c ") { DriverPhase::Compile } else { DriverPhase::Link };
+        let build = words(build);
+        let language = language_of(&parse(&build, &[]), &Driver::Main);
+        assert_eq!(with_flags(&build, &words(side), phase, language).join(" "), expected);
     }
 
     #[test]
@@ -217,7 +235,7 @@ mod tests {
         let help = String::from_utf8(help.stdout).unwrap();
         let options = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
         let options = Vec::from_iter(options.filter(|option| option.starts_with('-')));
-        let held_back = options.iter().filter(|option| !suits(&[option.to_string()], Language::C));
+        let held_back = options.iter().filter(|option| !suits(&[option.to_string()], &C));
         assert_eq!(Vec::from_iter(held_back), [&""; 0]);
         assert!(options.contains(&"-fgnu89-inline"));
     }

@@ -5,25 +5,27 @@ use std::path::Path;
 use std::process::Command;
 
 use clap::Parser;
-use perfsect_passes::dump::{self, Error, Event, Summary};
+use perfsect_passes::dump::{DumpError, DumpOptions, DumpSummary, SightingKind};
 
 use crate::{CLANGS, kernel};
 
 #[derive(Parser)]
 struct Line {
     #[command(flatten)]
-    options: dump::Options,
+    options: DumpOptions,
 }
 
 /// In `line`, `C` and `RUST` stand for the kernels and `TMP` for the parent of `out`.
-fn dump(out: &Path, line: &str) -> Result<Summary, Error> {
+fn dump(out: &Path, line: &str) -> Result<DumpSummary, DumpError> {
     let word = |word: &str| match word {
         "C" => kernel("kernel.c").display().to_string(),
         "RUST" => kernel("kernel.rs").display().to_string(),
         _ => word.replace("TMP", out.parent().unwrap().to_str().unwrap()),
     };
     let start = ["dump", "--out", out.to_str().unwrap()].map(String::from);
-    dump::run(Line::parse_from(start.into_iter().chain(line.split_whitespace().map(word))).options)
+    perfsect_families::dump(
+        &Line::parse_from(start.into_iter().chain(line.split_whitespace().map(word))).options,
+    )
 }
 
 fn names(directory: &Path) -> Vec<String> {
@@ -78,7 +80,11 @@ fn every_compiler_gives_changes_graphs_and_sightings() {
         let sightings = summary.sightings.unwrap();
         let seen: Vec<_> =
             sightings.iter().map(|sighting| (&*sighting.function, sighting.event)).collect();
-        assert_eq!(seen, [("pair", Event::Appears), ("pair", Event::Disappears)], "{driver}");
+        assert_eq!(
+            seen,
+            [("pair", SightingKind::Appears), ("pair", SightingKind::Disappears)],
+            "{driver}"
+        );
         assert_eq!(sightings[0].pass, culprit);
         assert_eq!(fs::read_to_string(summary.legend).unwrap().lines().count(), summary.files + 1);
     }
@@ -154,11 +160,11 @@ fn only_its_own_files_are_replaced() {
 
     for mine in ["g/00000-gvn.ll", "legend.tsv"] {
         fs::write(out.join(mine), "mine").unwrap();
-        assert!(matches!(split("g"), Err(Error::InTheWay(path)) if path == out.join(mine)));
+        assert!(matches!(split("g"), Err(DumpError::InTheWay(path)) if path == out.join(mine)));
         assert_eq!(fs::read_to_string(out.join(mine)).unwrap(), "mine");
     }
     fs::remove_file(out.join("legend.tsv")).unwrap();
-    assert!(matches!(split("g"), Err(Error::InTheWay(_))));
+    assert!(matches!(split("g"), Err(DumpError::InTheWay(_))));
     assert_eq!(fs::read_to_string(out.join("g/00000-gvn.ll")).unwrap(), "mine");
 }
 
@@ -196,5 +202,5 @@ fn a_log_that_is_cut_short_says_so_and_loses_no_pattern() {
     assert!(summary.to_string().contains("only a part of 1 dump"), "{summary}");
     assert_eq!(summary.cut_short, [Path::new("f/00001-gvn.ll")]);
     let events = summary.sightings.unwrap().into_iter().map(|sighting| sighting.event);
-    assert_eq!(Vec::from_iter(events), [Event::Present]);
+    assert_eq!(Vec::from_iter(events), [SightingKind::Present]);
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use perfsect_model::pass::{Alteration, Effect, Point, Skip, Stage, Support, Ticks, Unit};
-use perfsect_passes::{Error, Outcome};
+use perfsect_model::pass::{
+    Alteration, Effect, Point, Skip, Spelling, Stage, Support, Ticks, Unit,
+};
+use perfsect_passes::{CompileOutcome, Error};
 
 use crate::{CLANGS, GCCS, Subject, code, fixture, kernel};
 
@@ -109,11 +111,14 @@ fn crashes_and_refusals_are_outcomes() {
     let gcc = Subject::new("gcc-12", &kernel("kernel.c"));
     let everywhere =
         |pass: &str| gcc.outcome(&Alteration::Skip(vec![Skip::Everywhere { pass: pass.into() }]));
-    assert!(matches!(everywhere("rtl-ira"), Outcome::Crashed(_)));
-    assert!(matches!(everywhere("tree-nonsense"), Outcome::Rejected(_)));
-    assert!(matches!(gcc.outcome(&Alteration::StopAt(Point::End)), Outcome::Unsupported(_)));
+    assert!(matches!(everywhere("rtl-ira"), CompileOutcome::Crashed(_)));
+    assert!(matches!(everywhere("tree-nonsense"), CompileOutcome::Rejected(_)));
+    assert!(matches!(gcc.outcome(&Alteration::StopAt(Point::End)), CompileOutcome::Unsupported(_)));
     let clang = Subject::new("clang-19", &kernel("kernel.c"));
-    assert!(matches!(clang.outcome(&skip_ticks("dagcombine", 0..9)), Outcome::Unsupported(_)));
+    assert!(matches!(
+        clang.outcome(&skip_ticks("dagcombine", 0..9)),
+        CompileOutcome::Unsupported(_)
+    ));
 }
 
 #[test]
@@ -151,9 +156,12 @@ fn ticks_are_placed_and_suppressed() {
             code(&subject.build(&skip_ticks(name, 0..u32::MAX)), "pair"),
             code(&plain, "pair")
         );
-        assert_eq!(subject.outcome(&skip_ticks(name, counter.total..u32::MAX)), Outcome::NoEffect);
+        assert_eq!(
+            subject.outcome(&skip_ticks(name, counter.total..u32::MAX)),
+            CompileOutcome::NoEffect
+        );
         assert!(
-            matches!(subject.outcome(&skip_ticks("nonsense", 0..1)), Outcome::Rejected(_)),
+            matches!(subject.outcome(&skip_ticks("nonsense", 0..1)), CompileOutcome::Rejected(_)),
             "{driver}"
         );
 
@@ -245,4 +253,16 @@ fn the_inliner_is_found_and_skipped_anywhere_in_a_large_cycle() {
             assert_ne!(code(&skipped, function), code(&subject.plain(), function));
         }
     }
+}
+
+#[test]
+fn each_compiler_counts_ticks_in_its_own_way() {
+    let ticks = Ticks { counter: "c".into(), skip: vec![1..3, 6..7] };
+    let spelt = |driver| {
+        let syntax = Subject::new(driver, &kernel("kernel.c")).compiler().tick_syntax();
+        let Spelling { ticks, options } = syntax.spell(&ticks);
+        [ticks, options]
+    };
+    assert_eq!(spelt("gcc-12"), ["c:2-3:7", "-fdbg-cnt=c:1-1:4-6:8-2147483647"]);
+    assert_eq!(spelt("clang-22"), ["c:1-2:6", "-mllvm -debug-counter=c=0:3-5:7-2147483646"]);
 }

@@ -1,0 +1,149 @@
+//! rustc, with its LLVM back end.
+
+mod crates;
+mod side_flags;
+
+use std::{ffi::OsString, path::Path};
+
+use perfsect_model::{build::Conventions, pass::Support};
+use perfsect_passes::{
+    CompileDriver, Error, PassControl, SmallFunction, args,
+    llvm::{FrontEnd, IrText, LlvmPasses},
+};
+
+use crate::{
+    command_line::{DriverPhase, Invocation, ResponseFiles, prefixed},
+    family::{Crates, Family},
+    language::{FileKind, Language},
+};
+
+pub struct Rustc;
+
+static RUST: Language = Language {
+    name: "rust",
+    drivers: &["rustc"],
+    variable: "RUSTC",
+    host_variables: &[],
+    build_tools: &["cargo"],
+    files: &[(FileKind::Source, "rs")],
+    variable_lookups: &["env!("],
+};
+
+static LANGUAGES: [&Language; 1] = [&RUST];
+
+/// Several units would be optimised in parallel, on one stderr and one counter, and each would have
+/// its own copy of some functions.
+const ONE_CODEGEN_UNIT: &str = "-Ccodegen-units=1";
+
+const LEVEL: &str = "-Copt-level=";
+
+/// How the options start that say what to write, where, and for whom.
+const OUTPUTS: &str = "--emit --out-dir --json --error-format";
+
+static FRONT_END: FrontEnd = FrontEnd {
+    to_llvm: &["-Cllvm-args="],
+    common: &[ONE_CODEGEN_UNIT],
+    unnamed_values: &[],
+    no_input: &["--print=target-cpus"],
+    small_function: &SmallFunction {
+        file: "small.rs",
+        text: "#[inline(never)] pub fn scale(a: u32, b: u32) -> u32 { a.wrapping_mul(3) ^ b }\n",
+        options: &["-O", "--crate-type=lib", "--emit=obj"],
+    },
+    inlining_remarks: &["-Cremark=inline"],
+    line_tables: "-Cdebuginfo=line-tables-only",
+    no_debug_info: "-Cdebuginfo=0",
+    ir_text: IrText::ToFile("--emit=llvm-ir="),
+    without_middle_end: None,
+    // Only a nightly rustc writes one.
+    record_file: None,
+    loads_plugins: false,
+    completes_flags: false,
+    loop_pragma: None,
+};
+
+impl Family for Rustc {
+    fn name(&self) -> &'static str {
+        "rust"
+    }
+
+    fn recognises(&self, said: &str) -> bool {
+        said.lines().any(|line| line.starts_with("rustc "))
+    }
+
+    fn languages(&self) -> &'static [&'static Language] {
+        &LANGUAGES
+    }
+
+    fn target_option(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn launcher_variables(&self) -> &'static [&'static str] {
+        &["RUSTC_WRAPPER"]
+    }
+
+    fn response_files(&self) -> ResponseFiles {
+        ResponseFiles::Lines
+    }
+
+    fn invocation(&self, arguments: &[String], _: &dyn Fn(&str, usize) -> String) -> Invocation {
+        crates::command(arguments).map_or(Invocation::Other, Invocation::Crate)
+    }
+
+    fn with_flags(
+        &self,
+        arguments: &[String],
+        flags: &[String],
+        _: DriverPhase,
+        _: Option<&Language>,
+    ) -> Vec<String> {
+        side_flags::with_flags(arguments, flags)
+    }
+
+    fn is_output_option(&self, option: &str) -> bool {
+        prefixed(OUTPUTS, option) || prefixed("-Csave-temps -Cincremental=", option)
+    }
+
+    fn output_options(&self, object: &Path) -> Vec<OsString> {
+        let mut emit = OsString::from("--emit=obj=");
+        emit.push(object);
+        vec![emit, "--out-dir".into(), object.with_file_name("").into()]
+    }
+
+    fn optimisation_level(&self, arguments: &[String]) -> Option<String> {
+        arguments.iter().rev().find_map(|word| {
+            match word.trim_start_matches("-C").strip_prefix("opt-level=") {
+                Some(level) => Some(format!("{LEVEL}{level}")),
+                None => word.starts_with("-O").then(|| word.clone()),
+            }
+        })
+    }
+
+    fn conventions(&self) -> Conventions {
+        Conventions {
+            level_option: LEVEL.into(),
+            // It gives each function a section of its own anyway.
+            mixing_flags: args![ONE_CODEGEN_UNIT],
+            ir_flags: Vec::new(),
+            can_disable_inlining: false,
+            compiles_crates: true,
+        }
+    }
+
+    fn crates(&self) -> Option<&dyn Crates> {
+        Some(self)
+    }
+
+    fn pass_control<'a>(
+        &self,
+        driver: CompileDriver<'a>,
+        support: Support,
+    ) -> Result<Box<dyn PassControl + 'a>, Error> {
+        Ok(Box::new(LlvmPasses { driver, support, front_end: &FRONT_END }))
+    }
+
+    fn compiler_proper(&self) -> Option<&'static str> {
+        None
+    }
+}

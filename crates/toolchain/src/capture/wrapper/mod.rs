@@ -1,0 +1,174 @@
+//! What runs when a build calls a shim. It splits the command into steps, and runs and records each.
+
+mod launch;
+mod record;
+
+use std::{
+    env, fs,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use anyhow::{Context, Result};
+use perfsect_families::{
+    Identity,
+    command_line::{CompileCommand, CrateCommand, DriverPhase, Invocation, LinkCommand},
+};
+use perfsect_model::{
+    Digest, shown,
+    spec::{Driver, Environment},
+};
+use perfsect_store::Store;
+
+use super::{BLOBS, BuildStep, Config, Mode, SHIMS, lto, serving};
+use crate::Recipe;
+
+/// Where a replay puts the one object that it makes of a crate's.
+const JOINED_CRATE: &str = "tmp/crate.o";
+
+/// Set for the real compiler, in case it is a script that calls a shim by its path.
+const INSIDE: &str = "PERFSECT_INSIDE_COMPILER";
+
+/// Runs a compiler for a shim called `name`, and returns its exit status.
+pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatus> {
+    if env::var_os(INSIDE).is_some() {
+        return Err(Command::new(name).args(arguments).exec())
+            .context(format!("cannot run {name}"));
+    }
+    let config = Config::read(config)?;
+    let shims = config.root().join(SHIMS);
+    let path = env::var("PATH").unwrap_or_default();
+    let path =
+        path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
+    let wrapper = Wrapper {
+        store: Store::open(&config.root().join(BLOBS))?,
+        driver: config.identity.driver(name),
+        directory: env::current_dir()?,
+        path,
+        relocated_variables: launch::relocated_variables(&config.view),
+        config,
+    };
+    wrapper.call(arguments)
+}
+
+struct Wrapper {
+    config: Config,
+    store: Store,
+    driver: Driver,
+    directory: PathBuf,
+    /// The build's PATH without the shims.
+    path: String,
+    relocated_variables: Environment,
+}
+
+impl Wrapper {
+    fn call(&self, arguments: &[String]) -> Result<ExitStatus> {
+        let root = self.config.root();
+        let scratch = |output: &str, index| {
+            let name =
+                Digest::of_value(&root.to_stored(&self.directory.join(output).to_string_lossy()));
+            root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
+        };
+        let Identity { family, release, .. } = self.config.identity;
+        let expanded = self.relocated(&family.response_files_of(&self.driver).expand(arguments));
+        let (mut compiles, link) = match family.invocation_of(&self.driver, &expanded, &scratch) {
+            Invocation::Builds { compiles, link } => (compiles, link),
+            Invocation::Precompiles(header) => return self.precompile(&header),
+            Invocation::Crate(compiled) => return self.compile_crate(&expanded, compiled),
+            Invocation::Other => {
+                return self.record(self.run(arguments, DriverPhase::Compile)?, None);
+            }
+        };
+        if link.is_some() && !matches!(self.driver, Driver::Host(_)) {
+            let whole = [&expanded[..], &self.config.compiler.flags].concat();
+            family.name_other_files(&mut compiles, &whole, release);
+        }
+        for compile in &compiles {
+            let status = self.compile(compile)?;
+            if !status.success() {
+                return Ok(status);
+            }
+        }
+        link.map_or(Ok(ExitStatus::default()), |link| self.link(&link))
+    }
+
+    fn compile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
+        let source = self.source_name(&compile.source);
+        if let Mode::Serve(layout) = self.config.mode
+            && serving::hand_out(
+                self.config.root(),
+                &self.store,
+                (&source, &self.resolve(&compile.output)),
+                &compile.arguments,
+                layout,
+            )?
+        {
+            return Ok(ExitStatus::default());
+        }
+        let mut ran = self.run(&compile.arguments, DriverPhase::Compile)?;
+        let step = self.step(&mut ran, &compile.output, |ran, output, object| {
+            Ok(BuildStep::Compile {
+                source,
+                recipe: self.recipe(&compile.arguments, ran, output)?,
+                object,
+            })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn precompile(&self, compile: &CompileCommand) -> Result<ExitStatus> {
+        let header = self.config.root().to_stored(&self.resolve(&compile.source).to_string_lossy());
+        let mut ran = self.run(&compile.arguments, DriverPhase::Compile)?;
+        let step = self.step(&mut ran, &compile.output, |ran, output, product| {
+            let recipe = self.recipe(&compile.arguments, ran, output)?;
+            Ok(BuildStep::Precompile { header, recipe, product })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn link(&self, link: &LinkCommand) -> Result<ExitStatus> {
+        let keeps_natives = self.config.mode == Mode::Record
+            && lto::uses_lld(link.arguments.iter().chain(&self.config.compiler.flags));
+        let mut arguments = link.arguments.clone();
+        arguments.extend(keeps_natives.then(|| lto::KEEP_NATIVE_OBJECTS.to_owned()));
+        let mut ran = self.run(&arguments, DriverPhase::Link)?;
+        let step = self.step(&mut ran, &link.output, |ran, output, product| {
+            let natives =
+                lto::take_natives(self.config.root(), &self.store, &mut ran.written.inside)?;
+            let slots = ran.inputs.take_slots()?;
+            let recipe = Recipe { slots, ..self.recipe(&link.arguments, ran, output)? };
+            Ok(BuildStep::Link { recipe, product, natives })
+        })?;
+        self.record(ran, step)
+    }
+
+    fn compile_crate(&self, arguments: &[String], compiled: CrateCommand) -> Result<ExitStatus> {
+        let CrateCommand { name, stem, links, replay } = compiled;
+        let ran = match links {
+            // It must find the linker's shim on the build's own PATH.
+            true => self.observed(self.command(arguments, DriverPhase::Compile)?)?,
+            false => self.run(arguments, DriverPhase::Compile)?,
+        };
+        let recipe = ran.status.success().then(|| self.recipe(&replay, &ran, JOINED_CRATE.into()));
+        let step = recipe.transpose()?.map(|recipe| BuildStep::Crate { name, stem, recipe });
+        self.record(ran, step)
+    }
+
+    fn source_name(&self, source: &str) -> String {
+        let path = self.resolve(source);
+        self.config
+            .root()
+            .relative(&path)
+            .map_or(path.display().to_string(), |p| shown(p).to_owned())
+    }
+
+    /// Resolves the directory only: the file may not exist yet, or be known by a symlink's name.
+    fn resolve(&self, path: &str) -> PathBuf {
+        let path = self.directory.join(path);
+        match (path.parent().map(fs::canonicalize), path.file_name()) {
+            (Some(Ok(directory)), Some(name)) => directory.join(name),
+            _ => path,
+        }
+    }
+}
