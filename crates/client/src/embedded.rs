@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use perfsect_coordinator::{BLOBS, Coordinator, Kind};
+use perfsect_coordinator::{BLOBS, Coordinator, FarmKind};
 use perfsect_proto::{Address, Client, Dialer, Socket, wire::Empty};
 use perfsect_worker::HostPolicy;
 use tokio::{sync::Notify, time::sleep};
@@ -51,7 +51,7 @@ pub async fn serve(state: &Path, policy: HostPolicy, mut signals: Signals) -> Re
     std::mem::forget(claim);
     tokio::spawn(handover::receive(handover::socket(state).listen().await?));
     let mut options =
-        perfsect_coordinator::CoordinatorOptions::new(vec![listen], state.into(), Kind::Embedded);
+        perfsect_coordinator::CoordinatorOptions::new(vec![listen], state.into(), FarmKind::Embedded);
     options.max_bytes = policy.cache_bytes;
     let coordinator = Coordinator::open(options).await?;
     let options = perfsect_worker::WorkerOptions {

@@ -42,20 +42,20 @@ pub struct CoordinatorOptions {
     pub credentials: Credentials,
     /// After how long without an answer it gives a connection up.
     pub silence: Duration,
-    pub kind: Kind,
+    pub kind: FarmKind,
     /// Beyond this size, the working data of the oldest investigations is deleted.
     pub max_bytes: u64,
 }
 
 impl CoordinatorOptions {
-    pub fn new(listen: Vec<Address>, state: PathBuf, kind: Kind) -> Self {
+    pub fn new(listen: Vec<Address>, state: PathBuf, kind: FarmKind) -> Self {
         let (credentials, silence) = (Credentials::of_state(&state), perfsect_proto::SILENCE);
         Self { listen, state, credentials, silence, kind, max_bytes: perfsect_store::USUAL_LIMIT }
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum FarmKind {
     /// Runs until it is stopped. Workers come and go.
     Pool,
     /// Has one worker and expects no other. Ends when its last client leaves.
@@ -138,11 +138,11 @@ const TICK: Duration = Duration::from_millis(250);
 fn run(mut farm: Farm, inbox: &mpsc::Receiver<Message>) -> Result<()> {
     let (born, mut next_tick) = (Instant::now(), TICK);
     loop {
-        let wait = next_tick.checked_sub(born.elapsed()).filter(|_| !farm.is_deserted());
+        let wait = next_tick.checked_sub(born.elapsed()).filter(|_| !farm.has_no_clients());
         let message = match wait.map(|wait| inbox.recv_timeout(wait)) {
             Some(Ok(message)) => message,
             Some(Err(mpsc::RecvTimeoutError::Disconnected)) => Message::Shutdown,
-            _ if farm.is_deserted() => Message::Shutdown,
+            _ if farm.has_no_clients() => Message::Shutdown,
             _ => Message::Tick,
         };
         let (is_tick, is_last) =

@@ -35,8 +35,8 @@ pub struct Host {
     #[serde(flatten)]
     pub steadiness: Option<Steadiness>,
     /// Why it should not measure, as a clause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unwell: Option<String>,
+    #[serde(rename = "unwell", skip_serializing_if = "Option::is_none")]
+    pub why_unsteady: Option<String>,
 }
 
 /// How a program compares with itself. Both are fractions of a run's time.
@@ -56,7 +56,7 @@ impl Host {
             || *self
                 == Self {
                     steadiness: self.steadiness,
-                    unwell: self.unwell.clone(),
+                    why_unsteady: self.why_unsteady.clone(),
                     ..other.clone()
                 }
     }

@@ -32,8 +32,8 @@ pub struct Summary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<Tasks>,
     /// It is one of a watch's many measurements, and is listed only while it runs.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_gauge: bool,
+    #[serde(rename = "is_gauge", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watch_comparison: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -64,8 +64,8 @@ pub struct WorkerStatus {
     #[serde(default)]
     pub draining: bool,
     /// Why it measures only where no other worker can, as a clause.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resting: Option<String>,
+    #[serde(rename = "resting", default, skip_serializing_if = "Option::is_none")]
+    pub quarantined: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<Host>,
 }

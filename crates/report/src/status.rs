@@ -26,14 +26,14 @@ pub fn status(status: &Status, now: SystemTime) -> String {
     lines.extend(status.workers.iter().map(|worker| {
         let labels: String =
             worker.labels.iter().map(|label| format!(" [{}]", name(label))).collect();
-        let resting =
-            worker.resting.as_ref().map(|why| format!("; resting, because {}", name(why)));
+        let quarantined =
+            worker.quarantined.as_ref().map(|why| format!("; quarantined, because {}", name(why)));
         format!(
             "worker {}{labels}: {} of {} cores busy{}",
             name(&worker.name),
             worker.busy,
             worker.cores,
-            resting.unwrap_or_default()
+            quarantined.unwrap_or_default()
         )
     }));
     printable(lines.join("\n").trim_end()) + "\n"

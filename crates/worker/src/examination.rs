@@ -52,8 +52,8 @@ pub fn examine(
     };
     // It pins its thread.
     let pairs = std::thread::scope(|scope| scope.spawn(measure).join().expect("no panic"))?;
-    let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.problem(tolerance));
-    let host = Host { steadiness, unwell, ..conditions(&system, &topology) };
+    let (steadiness, why_unsteady) = (Some(pairs.steadiness()), pairs.problem(tolerance));
+    let host = Host { steadiness, why_unsteady, ..conditions(&system, &topology) };
     let facilities = Facilities {
         instruction_counter: std::thread::scope(|scope| {
             let try_it = || host::pin(&last).is_ok() && run::has_instruction_counter(&last);

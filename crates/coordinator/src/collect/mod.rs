@@ -85,14 +85,14 @@ impl CollectionPlan {
 
     fn choose(&mut self, journal: &Journal, limit: SizeLimit, max_bytes: u64) -> Result<()> {
         let summaries = journal.summaries()?;
-        let latest = summaries.iter().find(|one| one.state != State::Running && !one.is_gauge);
+        let latest = summaries.iter().find(|one| one.state != State::Running && !one.is_watch_comparison);
         let is_spared = |one: &&Summary| match limit {
             _ if one.state == State::Running => true,
             SizeLimit::Asked(_) => false,
             SizeLimit::Automatic(_) => {
                 let is_recent = one.submitted + TIME_TO_RESUME > SystemTime::now();
                 latest.is_some_and(|latest| latest.id == one.id)
-                    || one.state == State::Stopped && is_recent && !one.is_gauge
+                    || one.state == State::Stopped && is_recent && !one.is_watch_comparison
                     || one.submitted >= self.held_since
             }
         };
@@ -127,9 +127,9 @@ impl CollectionPlan {
     /// None of the investigations to trim may be running or stopped any more.
     pub fn carry_out(self, (journal, store): (&Journal, &Store)) -> Result<Collected> {
         let Self { trimmed, in_use, mut marks, sizes, held_since } = self;
-        for Summary { id, is_gauge, .. } in &trimmed {
+        for Summary { id, is_watch_comparison, .. } in &trimmed {
             journal.remove_entries(id)?;
-            if *is_gauge {
+            if *is_watch_comparison {
                 journal.remove_comparison(id)?;
             }
         }

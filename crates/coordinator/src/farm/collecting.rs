@@ -66,7 +66,7 @@ impl Farm {
     }
 
     /// Starts a collection that is due, or goes on to its next phase if the last one has ended.
-    pub(super) fn tend_collection(&mut self) -> Result<()> {
+    pub(super) fn advance_collection(&mut self) -> Result<()> {
         let Collector { automatic_limit, has_grown, next_check, ref step, .. } = self.collector;
         match step {
             Some(CollectionStep::Planning(thread)) if thread.is_finished() => self.await_step()?,

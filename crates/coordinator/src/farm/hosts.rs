@@ -27,7 +27,7 @@ impl Hosts {
 
     /// The entry to journal before a result from this host. None if its conditions are on record.
     pub fn news(&self, host: &Host) -> Option<News> {
-        let trouble = |host: &Host| (host.unwell.is_some(), host.steadiness.map(|s| s.noise));
+        let trouble = |host: &Host| (host.why_unsteady.is_some(), host.steadiness.map(|s| s.noise));
         let mut known = self.0.get(&host.worker).into_iter().flatten();
         let is_known =
             known.any(|known| known.is_set_up_like(host) && trouble(known) >= trouble(host));
@@ -37,7 +37,7 @@ impl Hosts {
 
 impl Farm {
     pub(super) fn note_conditions(&mut self, worker: WorkerId, host: Host) {
-        let has_changed = self.scheduler.set_quarantined(worker, host.unwell.is_some());
+        let has_changed = self.scheduler.set_quarantined(worker, host.why_unsteady.is_some());
         self.conditions.insert(worker, host);
         if has_changed {
             let owners = Vec::from_iter(self.running.keys().copied());

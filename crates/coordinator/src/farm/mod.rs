@@ -39,7 +39,7 @@ use running::{Halt, Happening, Running};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    Kind,
+    FarmKind,
     backup::Snapshot,
     collect::SizeLimit,
     journal::{self, Journal},
@@ -54,7 +54,7 @@ const RETURN_PATIENCE: Duration = Duration::from_secs(60);
 pub struct Farm {
     journal: Journal,
     store: Store,
-    kind: Kind,
+    kind: FarmKind,
     now: Duration,
     scheduler: Scheduler,
     running: BTreeMap<OwnerId, Running>,
@@ -81,7 +81,7 @@ pub struct Farm {
 
 impl Farm {
     /// Carries on with whatever the journal has as running.
-    pub fn new(journal: Journal, store: Store, kind: Kind, metrics: Arc<Metrics>) -> Result<Self> {
+    pub fn new(journal: Journal, store: Store, kind: FarmKind, metrics: Arc<Metrics>) -> Result<Self> {
         let (now, scheduler, running, workers, happenings, spent) = Default::default();
         let summaries = journal.summaries()?.into_iter().rev();
         let dormant =
@@ -126,7 +126,7 @@ impl Farm {
             Message::Submit(submission, answer) => {
                 let submitted = self.submit(&submission).map_err(unreadable);
                 self.acknowledge(answer, submitted)?;
-                self.tend_collection()?;
+                self.advance_collection()?;
             }
             Message::Watch(name, watcher, answer) => {
                 let watched = found(&self.journal, &name)
@@ -187,7 +187,7 @@ impl Farm {
 
     fn shut_down(&mut self) -> Result<()> {
         // A pool's investigations carry on when it is started again.
-        if self.kind == Kind::Embedded {
+        if self.kind == FarmKind::Embedded {
             for owner in Vec::from_iter(self.running.keys().copied()) {
                 self.stop_now(owner);
             }

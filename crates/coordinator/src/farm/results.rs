@@ -14,8 +14,8 @@ use super::{
     running::{Happening, hash},
 };
 use crate::{
-    journal::{News, Outcome},
-    scheduler::{LeaseId, MOST_LOSSES, OwnerId, WorkerId},
+    journal::{News, StoredOutcome},
+    scheduler::{LeaseId, MAX_LOSSES, OwnerId, WorkerId},
 };
 
 /// An investigation is stopped once more than this many of its tasks have killed their workers.
@@ -41,7 +41,7 @@ impl Farm {
             && let Some(blob) = self.journal.recall_any(&keys)?
         {
             let (worker, cost) = Default::default();
-            let outcome = Outcome::Cached(blob);
+            let outcome = StoredOutcome::Cached(blob);
             let news = News::Completed { ticket: ticket.0, job: hash(&job), worker, outcome, cost };
             self.happenings.push_back((owner, Happening::News(news)));
         } else {
@@ -88,10 +88,10 @@ impl Farm {
                 {
                     self.journal.remember(other, &reply)?;
                 }
-                Outcome::Cached(self.journal.remember(key, &reply)?)
+                StoredOutcome::Cached(self.journal.remember(key, &reply)?)
             }
-            (Ok(reply), Reuse::Never) => Outcome::Reply(Box::new(reply)),
-            (Err(broken @ Failure::Broken(_)), _) => Outcome::Failure(broken),
+            (Ok(reply), Reuse::Never) => StoredOutcome::Reply(Box::new(reply)),
+            (Err(broken @ Failure::Broken(_)), _) => StoredOutcome::Failure(broken),
             (Err(Failure::Unfit(why)), _) => {
                 self.scheduler.retry_elsewhere(lease, why);
                 return Ok(());
@@ -166,11 +166,11 @@ impl Farm {
             return self.fail(owner, why);
         }
         let why = format!(
-            "it failed or lost its worker {MOST_LOSSES} times, the last time alone on {worker}"
+            "it failed or lost its worker {MAX_LOSSES} times, the last time alone on {worker}"
         );
         let warning = News::Warning(Warning::TaskSetAside(why.clone()));
         let what = format!("a task was set aside: {why}");
-        let outcome = Outcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
+        let outcome = StoredOutcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
         let (worker, cost) = Default::default();
         let broken = News::Completed { ticket: ticket.0, job, worker, outcome, cost };
         self.happenings.extend([warning, broken].map(|news| (owner, Happening::News(news))));

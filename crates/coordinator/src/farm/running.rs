@@ -25,7 +25,7 @@ use super::{
     salvage::{JournalMismatch, salvage},
 };
 use crate::{
-    journal::{Entry, Journal, News, Outcome},
+    journal::{JournalEntry, Journal, News, StoredOutcome},
     scheduler::WorkerId,
 };
 
@@ -138,7 +138,7 @@ impl Running {
     ) -> Result<Result<Vec<Command>, JournalMismatch>> {
         let (mut wanted, mut commands) = (BTreeMap::new(), Vec::new());
         for entry in journal.entries(&self.id.clone())? {
-            if let Ok(Entry { news: News::Completed { ticket, job, .. }, .. }) = &entry
+            if let Ok(JournalEntry { news: News::Completed { ticket, job, .. }, .. }) = &entry
                 && wanted.remove(&Ticket(*ticket)).as_ref().map(hash) != Some(*job)
             {
                 return Ok(Err(JournalMismatch::OtherTask));
@@ -170,7 +170,7 @@ impl Running {
     }
 
     /// Whether nobody is waiting for its result.
-    pub fn is_forsaken(&self) -> bool {
+    pub fn is_unwatched(&self) -> bool {
         self.watchers.is_empty() && !self.is_detached
     }
 
@@ -196,7 +196,7 @@ impl Running {
             Happening::News(news) => {
                 let input = self.input(news.clone(), store);
                 if self.is_within_budget(now) && !self.is_halted && input.is_ok() {
-                    self.append(journal, Entry { at, news })?;
+                    self.append(journal, JournalEntry { at, news })?;
                 }
                 input.unwrap_or_else(|error| Input::Fault(error.to_string()))
             }
@@ -213,10 +213,10 @@ impl Running {
     /// inputs.
     pub fn note(&mut self, news: News, journal: &Journal) -> Result<()> {
         // A later time could be past the budget, and halt it again when it is resumed.
-        self.append(journal, Entry { at: self.last_entry, news })
+        self.append(journal, JournalEntry { at: self.last_entry, news })
     }
 
-    fn append(&mut self, journal: &Journal, entry: Entry) -> Result<()> {
+    fn append(&mut self, journal: &Journal, entry: JournalEntry) -> Result<()> {
         self.last_entry = entry.at;
         journal.append(&self.id, self.entries, &entry)?;
         self.entries += 1;
@@ -227,9 +227,9 @@ impl Running {
         Ok(match news {
             News::Completed { ticket, worker, outcome, cost, .. } => {
                 let outcome: Result<_, Failure> = match outcome {
-                    Outcome::Reply(reply) => Ok(*reply),
-                    Outcome::Cached(blob) => Ok(store.get_value(blob)?),
-                    Outcome::Failure(failure) => Err(failure),
+                    StoredOutcome::Reply(reply) => Ok(*reply),
+                    StoredOutcome::Cached(blob) => Ok(store.get_value(blob)?),
+                    StoredOutcome::Failure(failure) => Err(failure),
                 };
                 let worker = Digest::of(worker.as_bytes()).seed();
                 Input::Completed {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use perfsect_investigation::Checkpoint;
 use perfsect_model::finding::{Cost, Warning};
 
-use crate::journal::{self, Entry, Journal, News};
+use crate::journal::{self, JournalEntry, Journal, News};
 
 /// Why an entry cannot be followed.
 pub enum JournalMismatch {
@@ -65,7 +65,7 @@ impl SalvagedEntries {
         let mut remains = Self::default();
         for entry in journal.entries(id)?.skip(from as usize) {
             match entry {
-                Ok(Entry { news, .. }) => remains.add(news),
+                Ok(JournalEntry { news, .. }) => remains.add(news),
                 Err(error) if journal::is_transient(&error) => return Err(error),
                 Err(_) => remains.results += 1,
             }

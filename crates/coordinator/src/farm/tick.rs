@@ -10,7 +10,7 @@ use super::{
     running::{Halt, Happening},
 };
 use crate::{
-    Kind,
+    FarmKind,
     journal::News,
     scheduler::{OwnerId, Stuck},
 };
@@ -26,15 +26,15 @@ const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Farm {
     /// Whether an embedded farm has nobody left to serve.
-    pub fn is_deserted(&self) -> bool {
-        self.kind == Kind::Embedded
+    pub fn has_no_clients(&self) -> bool {
+        self.kind == FarmKind::Embedded
             && self.clients.map_or(self.now > CLIENT_PATIENCE, |count| count == 0)
             && !self.running.values().any(|running| running.is_detached)
     }
 
     pub(super) fn tell_capacity(&mut self, owner: OwnerId) {
         let Some(running) = self.running.get_mut(&owner) else { return };
-        self.scheduler.review_resting(owner, running.cores);
+        self.scheduler.review_quarantine(owner, running.cores);
         let capacity = self.scheduler.capacity(owner, running.cores);
         let is_news = running.capacity.replace(capacity) != Some(capacity);
         self.happenings.push_back((
@@ -46,7 +46,7 @@ impl Farm {
     pub(super) fn tick(&mut self) -> Result<()> {
         self.wake_some()?;
         self.flush_in_background()?;
-        self.tend_collection()?;
+        self.advance_collection()?;
         self.scheduler.reconsider();
         let (room, mut unserved) = (self.store.check_room(0), 0);
         for owner in Vec::from_iter(self.running.keys().copied()) {
@@ -56,7 +56,7 @@ impl Farm {
             let happening = match &room {
                 // Stopping now leaves the journal the room to say so.
                 Err(full) => Some(Happening::Halt(Halt::Fault(full.to_string()))),
-                Ok(()) => self.lose_patience(owner, stuck),
+                Ok(()) => self.check_waiting(owner, stuck),
             };
             self.happenings.extend(happening.map(|happening| (owner, happening)));
         }
@@ -65,7 +65,7 @@ impl Farm {
     }
 
     /// What becomes of an investigation that has waited too long for a watcher or for a worker.
-    fn lose_patience(&mut self, owner: OwnerId, stuck: Option<Stuck>) -> Option<Happening> {
+    fn check_waiting(&mut self, owner: OwnerId, stuck: Option<Stuck>) -> Option<Happening> {
         let running = self.running.get_mut(&owner)?;
         // A watcher that has gone since the last tick may have gone just now.
         if !running.watchers.is_empty() {
@@ -73,9 +73,9 @@ impl Farm {
         }
         running.watchers.retain(|watcher| !watcher.is_closed());
         // After Ctrl-C a client has no watcher for a moment, and must still get its evidence.
-        let (is_embedded, alone) = (self.kind == Kind::Embedded, self.now - running.watched_at);
+        let (is_embedded, alone) = (self.kind == FarmKind::Embedded, self.now - running.watched_at);
         let patience = if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };
-        if is_embedded && running.is_forsaken() && alone > patience {
+        if is_embedded && running.is_unwatched() && alone > patience {
             return Some(Happening::Halt(Halt::Interrupted));
         }
         let fault = |why| Some(Happening::Halt(Halt::Fault(why)));

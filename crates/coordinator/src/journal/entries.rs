@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Journal, key, lock};
 
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     /// On the investigation's own clock, which stands still while it is not running.
     pub at: Duration,
     pub news: News,
@@ -31,7 +31,7 @@ pub enum News {
         job: u64,
         /// Empty for a reply from the cache.
         worker: String,
-        outcome: Outcome,
+        outcome: StoredOutcome,
         cost: Cost,
     },
     /// The cost of a task that was cancelled.
@@ -55,7 +55,7 @@ pub enum News {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum StoredOutcome {
     Reply(Box<Reply>),
     /// The reply is in this blob, which the cache refers to as well.
     Cached(Digest),
@@ -63,13 +63,13 @@ pub enum Outcome {
 }
 
 impl Journal {
-    pub fn append(&self, id: &str, position: u64, entry: &Entry) -> Result<()> {
+    pub fn append(&self, id: &str, position: u64, entry: &JournalEntry) -> Result<()> {
         let record = self.record(entry)?;
         lock(&self.queue).entries.push((key(id, position), record));
         Ok(())
     }
 
-    pub fn entries(&self, id: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
+    pub fn entries(&self, id: &str) -> Result<impl Iterator<Item = Result<JournalEntry>>> {
         self.write_queued()?;
         Ok(self.entries.scan_prefix(id).values().map(|record| self.read(&record?)))
     }
@@ -77,7 +77,7 @@ impl Journal {
     /// The latest [`News::Replay`] of an investigation that has ended.
     pub fn replay(&self, id: &str) -> Result<Option<Digest>> {
         for record in self.entries.scan_prefix(id).values().rev() {
-            if let Entry { news: News::Replay(blob), .. } = self.read(&record?)? {
+            if let JournalEntry { news: News::Replay(blob), .. } = self.read(&record?)? {
                 return Ok(Some(blob));
             }
         }
@@ -96,7 +96,7 @@ impl Journal {
         let blob = self.store.put(&records)?;
         self.store.sync_later([blob]);
         for (position, news) in (from..).zip([News::SetAside(blob)].into_iter().chain(news)) {
-            batch.insert(key(id, position), self.record(&Entry { at, news })?);
+            batch.insert(key(id, position), self.record(&JournalEntry { at, news })?);
         }
         self.write_queued()?;
         Ok(self.entries.apply_batch(batch)?)

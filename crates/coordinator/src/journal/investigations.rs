@@ -50,7 +50,7 @@ impl Journal {
             progress: None,
             waiting_for: None,
             tasks: None,
-            is_gauge: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
+            is_watch_comparison: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
         };
         // The key is stored first. After a crash a key without a summary is ignored, but a summary
         // without its key would let the investigation start twice.
@@ -60,7 +60,7 @@ impl Journal {
     }
 
     fn put_summary(&self, summary: &Summary) -> Result<()> {
-        let tree = if summary.is_gauge { &self.comparisons } else { &self.summaries };
+        let tree = if summary.is_watch_comparison { &self.comparisons } else { &self.summaries };
         self.put(tree, summary.id.as_bytes(), summary)
     }
 

@@ -26,7 +26,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use disk::DatabaseFiles;
-pub use entries::{Entry, News, Outcome};
+pub use entries::{JournalEntry, News, StoredOutcome};
 use perfsect_model::Digest;
 use perfsect_store::Store;
 pub use pushes::Push;

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::VecDeque};
 use perfsect_model::task::{Role, Sharing};
 
 use super::{
-    Lease, LeaseId, MOST_LOSSES, OwnerId, Scheduler, WorkerId,
+    Lease, LeaseId, MAX_LOSSES, OwnerId, Scheduler, WorkerId,
     owner::{OwnerTasks, TaskQueue, cores_for},
 };
 
@@ -62,7 +62,7 @@ impl Scheduler {
         // Whether the worker gets this task or must wait for it, it is considered again next time.
         self.to_reconsider.insert(id);
         let TaskQueue { class, tasks, .. } = &mut owner.waiting[place];
-        let is_last_try = tasks.first_key_value()?.1.losses + 1 >= MOST_LOSSES;
+        let is_last_try = tasks.first_key_value()?.1.losses + 1 >= MAX_LOSSES;
         if is_last_try && !worker.leases.is_empty() {
             return None;
         }

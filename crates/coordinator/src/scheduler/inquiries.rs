@@ -59,7 +59,7 @@ impl Scheduler {
                     cores: cores.len(),
                     busy: cores.len() - free.count(),
                     draining: worker.is_draining(),
-                    resting: conditions.get(id).and_then(|host| host.unwell.clone()),
+                    quarantined: conditions.get(id).and_then(|host| host.why_unsteady.clone()),
                     host: conditions.get(id).cloned(),
                 }
             };

@@ -24,7 +24,7 @@ use perfsect_model::task::{Cores, Needs, Role, Sharing};
 
 /// A task that has lost this many workers is taken to be what kills them. It has its last try alone
 /// on a worker, so that its neighbours are not blamed with it.
-pub const MOST_LOSSES: u32 = 3;
+pub const MAX_LOSSES: u32 = 3;
 
 /// When a cluster ends many jobs at once, a task can go from one stopping worker to the next. It is
 /// not blamed for that, unless it happens so often that the task itself must be stopping them.
@@ -215,7 +215,7 @@ impl Scheduler {
     /// Puts a finished lease's task back in line, unless it has gone wrong too often.
     pub fn retry(&mut self, lease: Lease) -> bool {
         let loss_counts = LossCounts { losses: lease.loss_counts.losses + 1, ..lease.loss_counts };
-        let owner = self.owners.get_mut(&lease.owner).filter(|_| loss_counts.losses < MOST_LOSSES);
+        let owner = self.owners.get_mut(&lease.owner).filter(|_| loss_counts.losses < MAX_LOSSES);
         owner.map(|owner| owner.queue(&lease.class).insert(lease.ticket, loss_counts)).is_some()
     }
 

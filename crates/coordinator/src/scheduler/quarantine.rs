@@ -19,7 +19,7 @@ impl Scheduler {
     /// Decides whether an investigation, whose runs take `cores` each, can do without the
     /// quarantined workers, and finds the most cores that any worker left to it has. This is done
     /// on each tick, so that a lease only has to test a flag.
-    pub fn review_resting(&mut self, id: OwnerId, cores: usize) {
+    pub fn review_quarantine(&mut self, id: OwnerId, cores: usize) {
         let Some(owner) = self.owners.get_mut(&id) else { return };
         let before = (std::mem::take(&mut owner.widest), owner.avoids_quarantined);
         let cores = owner.run_needs.map_or(cores, |(cores, _)| cores);
@@ -56,7 +56,7 @@ mod tests {
     fn with_the_first_quarantined() -> Scheduler {
         let mut scheduler = pool(&[offer(2, "a"), offer(1, "a")]);
         assert!(scheduler.set_quarantined(WorkerId(0), true));
-        scheduler.review_resting(OWNER, 1);
+        scheduler.review_quarantine(OWNER, 1);
         scheduler
     }
 
@@ -85,7 +85,7 @@ mod tests {
             scheduler.submit(OWNER, Ticket(1), needs(Role::Measure, cores));
             mishap(&mut scheduler);
             assert_eq!(assign(&mut scheduler), []);
-            scheduler.review_resting(OWNER, cores);
+            scheduler.review_quarantine(OWNER, cores);
             assert_eq!(scheduler.stuck(OWNER), None);
             assert_eq!(assign(&mut scheduler), [(0, 1)]);
         }

@@ -128,7 +128,7 @@ fn a_task_is_not_blamed_for_workers_that_were_told_to_stop_unless_all_are() {
         scheduler.drain(WorkerId(*worker));
         !scheduler.leave(WorkerId(*worker)).is_empty()
     };
-    assert_eq!((1..).find(is_given_up), Some(u64::from(EXCUSED_LOSSES + MOST_LOSSES)));
+    assert_eq!((1..).find(is_given_up), Some(u64::from(EXCUSED_LOSSES + MAX_LOSSES)));
 }
 
 #[test]
@@ -227,13 +227,13 @@ fn runs_that_share_something_take_turns_on_a_host_or_in_the_whole_pool() {
 fn a_first_run_gets_all_the_large_cores_of_the_widest_worker_that_is_fit() {
     let hybrid = Offer { building_cores: vec![3, 4, 5], ..offer(6, "a") };
     let mut scheduler = pool(&[offer(1, "a"), hybrid, offer(4, "a")]);
-    scheduler.review_resting(OWNER, 1);
+    scheduler.review_quarantine(OWNER, 1);
     scheduler.submit(OWNER, Ticket(1), Needs { cores: Cores::All, ..needs(Role::Measure, 1) });
     for (worker, cores) in [(2, vec![3, 2, 1, 0]), (1, vec![2, 1, 0])] {
         let (id, lease) = scheduler.assign().remove(0);
         assert_eq!((lease.worker, &lease.cores), (WorkerId(worker), &cores));
         let lease = scheduler.finish(lease.worker, id).unwrap();
         scheduler.retry_elsewhere(lease, "no data".into());
-        scheduler.review_resting(OWNER, 1);
+        scheduler.review_quarantine(OWNER, 1);
     }
 }

@@ -15,7 +15,7 @@ use tonic_reflection::pb::v1::{
 };
 
 use super::*;
-use crate::{Coordinator, CoordinatorOptions, Kind, TokenRole, farm::simulation::plain_spec};
+use crate::{Coordinator, CoordinatorOptions, FarmKind, TokenRole, farm::simulation::plain_spec};
 
 struct Farm {
     state: tempfile::TempDir,
@@ -32,7 +32,7 @@ impl Farm {
         let socket = Socket::new(state.path().join("socket/farm"));
         let listen = vec!["https://127.0.0.1:0".parse().unwrap(), Address::Unix(socket.clone())];
         let coordinator =
-            Coordinator::open(CoordinatorOptions::new(listen, state.path().into(), Kind::Pool));
+            Coordinator::open(CoordinatorOptions::new(listen, state.path().into(), FarmKind::Pool));
         let coordinator = coordinator.await.unwrap();
         let address = coordinator.addresses()[0].clone();
         tokio::spawn(coordinator.serve(std::future::pending()));

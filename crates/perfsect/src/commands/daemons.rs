@@ -11,7 +11,7 @@ use perfsect_client::{
     Ending, Error, Signals, embedded,
     state::{self, Claim},
 };
-use perfsect_coordinator::{BLOBS, Credentials, Kind};
+use perfsect_coordinator::{BLOBS, Credentials, FarmKind};
 use perfsect_proto::{Address, Socket};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinSet;
@@ -113,7 +113,7 @@ pub async fn coordinator(cli: clap::Command, options: CoordinatorCommand) -> Res
         let mut settings = perfsect_coordinator::CoordinatorOptions::new(
             listen.collect(),
             state.clone(),
-            Kind::Pool,
+            FarmKind::Pool,
         );
         settings.credentials = options.credentials.map_or(settings.credentials, Credentials::new);
         settings.max_bytes = options.room.max_bytes();

@@ -1,4 +1,4 @@
-//! Cores, tuning, checkups and `doctor`. Every `/sys` here is the project's own, of plain files.
+//! Cores, tuning, noise checks and `doctor`. Every `/sys` here is the project's own, of plain files.
 
 use std::{collections::BTreeSet, fs};
 
@@ -132,13 +132,13 @@ fn a_noisy_worker_rests_unless_it_is_the_only_one() {
     let _coordinator = coordinator(&project);
     let _noisy = worker(&project, "noisy", "--max-noise 0% --label odd");
     let _steady = worker(&project, "steady", "");
-    eventually("both checkups", || {
+    eventually("both noise checks", || {
         workers(&project).iter().filter(|worker| worker["host"]["noise"].is_f64()).count() == 2
     });
     let status = project.perfsect(&format!("status --farm {FARM}")).stdout;
-    let resting: Vec<&str> =
-        status.lines().filter(|line| line.contains("resting, because equal")).collect();
-    assert!(resting.len() == 1 && resting[0].starts_with("worker noisy"), "{status}");
+    let quarantined: Vec<&str> =
+        status.lines().filter(|line| line.contains("quarantined, because equal")).collect();
+    assert!(quarantined.len() == 1 && quarantined[0].starts_with("worker noisy"), "{status}");
 
     assert_eq!(Vec::from_iter(measured_on(&compare_on_the_pool(&project, ""))), ["steady"]);
     let result = compare_on_the_pool(&project, "--run-on odd");

@@ -100,7 +100,7 @@ fn identity(summary: &Summary) -> Markup {
     html! {
         td {
             a href={ "investigations/" (summary.id) } { (summary.id) }
-            @if summary.is_gauge { " " (badge(Tone::Plain, "watch")) }
+            @if summary.is_watch_comparison { " " (badge(Tone::Plain, "watch")) }
         }
         td.wraps { (code(&ends(summary))) }
     }
@@ -119,9 +119,9 @@ fn worker(worker: &WorkerStatus) -> Markup {
         td.wraps { (text(&name(&worker.cpu_model))) }
         td.figure { (bar(Tone::Accent, worker.busy as f64 / worker.cores as f64)) " " (worker.busy) " of " (worker.cores) }
         (steadiness(worker.host.as_ref().and_then(|host| host.steadiness)))
-        td.wraps { @match &worker.resting {
+        td.wraps { @match &worker.quarantined {
             _ if worker.draining => (badge(Tone::Warning, "draining")),
-            Some(why) => { (badge(Tone::Warning, "resting")) " " (text(why)) }
+            Some(why) => { (badge(Tone::Warning, "quarantined")) " " (text(why)) }
             None => (badge(Tone::Good, "ready")),
         } }
     } }

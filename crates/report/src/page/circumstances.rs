@@ -48,7 +48,7 @@ fn host(host: &Host) -> Markup {
             @for condition in conditions.iter().flatten() {
                 (badge(Tone::Plain, &clip(condition, 60))) " "
             }
-            @if let Some(why) = &host.unwell { .note { (badge(Tone::Warning, "unsteady")) " " (room::plain(why)) } }
+            @if let Some(why) = &host.why_unsteady { .note { (badge(Tone::Warning, "unsteady")) " " (room::plain(why)) } }
         }
         (steadiness(host.steadiness))
     } }

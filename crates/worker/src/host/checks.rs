@@ -169,7 +169,7 @@ fn ptrace(system: &System) -> Assessment {
 fn noise(host: &Host) -> Assessment {
     let noise = host.steadiness.map_or(0.0, |steadiness| steadiness.noise);
     let finding = format!("equal runs differ by {:.2}%", 100.0 * noise);
-    match &host.unwell {
+    match &host.why_unsteady {
         Some(why) => {
             problem(why, "A pool would quarantine this host. Stop whatever else runs on it.")
         }

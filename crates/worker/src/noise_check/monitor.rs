@@ -64,14 +64,14 @@ impl Monitor {
                         continue;
                     }
                 };
-                let (steadiness, unwell) = (Some(pairs.steadiness()), pairs.problem(tolerance));
-                match (&unwell, publish.borrow().unwell.is_some()) {
+                let (steadiness, why_unsteady) = (Some(pairs.steadiness()), pairs.problem(tolerance));
+                match (&why_unsteady, publish.borrow().why_unsteady.is_some()) {
                     (Some(why), false) => tracing::warn!("quarantined, because {why}"),
                     (None, true) => tracing::info!("steady again"),
                     _ => {}
                 }
-                pause = if unwell.is_some() { every.min(WHILE_QUARANTINED) } else { every };
-                publish.send_replace(Host { steadiness, unwell, ..read() });
+                pause = if why_unsteady.is_some() { every.min(WHILE_QUARANTINED) } else { every };
+                publish.send_replace(Host { steadiness, why_unsteady, ..read() });
             }
             launcher
         });

@@ -25,7 +25,7 @@ use world::{World, spec};
 use super::Message;
 use crate::{
     journal::{Journal, News},
-    scheduler::MOST_LOSSES,
+    scheduler::MAX_LOSSES,
 };
 
 const CANDIDATES: usize = 1024;
@@ -122,7 +122,7 @@ fn a_search_goes_around_a_task_that_kills_its_workers() {
     while pool.tally.search_began.is_none() || !pool.is_measuring() {
         pool.advance();
     }
-    (0..MOST_LOSSES).for_each(|_| _ = pool.replace_worker());
+    (0..MAX_LOSSES).for_each(|_| _ = pool.replace_worker());
     while pool.report.is_none() {
         pool.advance();
     }

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::world::World;
 use crate::{
-    Kind,
+    FarmKind,
     farm::{Farm, Message},
     journal::Journal,
     scheduler::{WorkerId, tests::offer},
@@ -62,7 +62,7 @@ impl Pool {
     pub fn new(spec: Spec, world: World, workers: usize, journal: Journal, store: Store) -> Self {
         let (id, farm) = (
             journal.begin(&spec, None).unwrap(),
-            Farm::new(journal.clone(), store.clone(), Kind::Pool, Default::default()).unwrap(),
+            Farm::new(journal.clone(), store.clone(), FarmKind::Pool, Default::default()).unwrap(),
         );
         let (now, born, tally, connected, running) = Default::default();
         let events = mpsc::unbounded_channel().1;
@@ -105,7 +105,7 @@ impl Pool {
     /// Drops all that is not in the journal, as killing the coordinator does.
     pub fn restart(&mut self) {
         self.farm =
-            Farm::new(self.journal.clone(), self.store.clone(), Kind::Pool, Default::default())
+            Farm::new(self.journal.clone(), self.store.clone(), FarmKind::Pool, Default::default())
                 .unwrap();
         self.born = self.now;
         self.running.clear();

@@ -3,16 +3,16 @@
 use perfsect_model::spec::Question;
 
 use super::*;
-use crate::journal::{Entry, Outcome};
+use crate::journal::{JournalEntry, StoredOutcome};
 
-fn entries(pool: &Pool) -> Vec<Entry> {
+fn entries(pool: &Pool) -> Vec<JournalEntry> {
     pool.journal.entries(&pool.id).unwrap().map(Result::unwrap).collect()
 }
 
 /// The blobs of the replies that the journal names.
 fn cached(pool: &Pool) -> Vec<Digest> {
-    let blob = |entry: Entry| match entry.news {
-        News::Completed { outcome: Outcome::Cached(blob), .. } => Some(blob),
+    let blob = |entry: JournalEntry| match entry.news {
+        News::Completed { outcome: StoredOutcome::Cached(blob), .. } => Some(blob),
         _ => None,
     };
     entries(pool).into_iter().filter_map(blob).collect()
