@@ -47,13 +47,13 @@ pub enum View {
 #[serde(rename_all = "kebab-case")]
 pub enum Flow {
     Blocks(Vec<Block>),
-    /// It has this many blocks, which is more than [`Flow::MOST_BLOCKS`].
+    /// It has this many blocks, which is more than [`Flow::MAX_BLOCKS`].
     Large(usize),
 }
 
 impl Flow {
     /// Nobody can follow a larger drawing, and laying it out is slow.
-    pub const MOST_BLOCKS: usize = 40;
+    pub const MAX_BLOCKS: usize = 40;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use crate::{
     Sides,
     as_text::stored_as_text,
     compile_time::Inquiry,
-    finding::Report,
+    finding::{Report, Warning},
     history::{Content, History},
 };
 pub use crate::{inputs::*, level::Level};
@@ -29,7 +29,7 @@ pub struct Spec {
     #[serde(default)]
     pub priority: i32,
     /// What the client noticed while preparing this, for the report.
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Spec {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use perfsect_model::{
+    Sides,
     finding::{
         BrokenTask, Doubt, Halt, NoReply, Note, RebuildCause, RestCause, SeenInstead, SizeCause,
         Stopped, Unconfirmed, Unexplained, UnfaithfulReplay, Warning,
@@ -235,6 +236,24 @@ pub fn warning(warning: &Warning) -> String {
             "{HOT}: this host forbids sampling; set kernel.perf_event_paranoid to 2 or less."
         ),
         HotCodeNotSampled(why) => &format!("{HOT}: {}.", no_reply(why)),
+        OutputOutsideTree { variable } => &format!(
+            "{variable} lies outside the tree, where each side would overwrite your own build, so \
+             the build did not get it."
+        ),
+        NotAnAncestor(Sides { good, bad }) => &format!(
+            "{bad} does not descend from {good}, so the search also goes back through the commits \
+             that only {good} has."
+        ),
+        SubmoduleNotFetched(path) => &format!(
+            "The submodule {path} was never fetched, so it stays empty. If the build needs it, run \
+             `git submodule update --init --recursive`."
+        ),
+        TreeUsedInPlace(path) => &format!(
+            "{path} is too large to copy for each run, so the commands use its files in place."
+        ),
+        FilesLeftOut { count, first } => {
+            &format!("{count} files were left out of the tree, such as {first}.")
+        }
         WaitedForWorker(kind) => {
             &format!("It had to wait for {kind}. `perfsect worker` starts one.")
         }

@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 use perfsect_model::{
     ROOT,
+    finding::Warning,
     spec::{
         Benchmark, Environment, Spec,
         environment::{
@@ -60,7 +61,7 @@ pub fn fill(
     given: &[(String, String)],
     origin: &TreeOrigin,
     to: &Destination,
-) -> Vec<String> {
+) -> Vec<Warning> {
     let for_build = |name: &str, value: &str, relocated: String| match to {
         _ if is_public(name, &relocated) => relocated,
         Destination::Embedded(key) => VALUES.withhold(key, name, value, &relocated).to_string(),
@@ -99,10 +100,7 @@ pub fn fill(
         if !is_target || !value.starts_with('/') || in_copy.starts_with(ROOT) {
             program.insert(name.clone(), for_build(&name, &value, in_copy));
         } else if origin.path.join("Cargo.toml").exists() {
-            warnings.push(format!(
-                "{name} lies outside the tree, where each side would overwrite your own build, so \
-                 the build did not get it."
-            ));
+            warnings.push(Warning::OutputOutsideTree { variable: name.to_string() });
         }
     }
     spec.benchmark.environment.extend(spec.benchmark.metric.environment());

@@ -22,6 +22,7 @@ pub use make_compiler::recipe;
 use packs::{lines, pack, pack_submodules, packed, submodules_of};
 use perfsect_model::{
     Side, Sides,
+    finding::Warning,
     history::{CommitId, Commits, Content, Repository},
 };
 pub use untracked::untracked;
@@ -134,10 +135,9 @@ pub fn read(
         "a branch between {good} and {bad} is cut off: {UNSHALLOW}"
     );
     if base != ends.good {
-        files.warnings.push(format!(
-            "{bad} does not descend from {good}, so the search also goes back through the commits \
-             that only {good} has."
-        ));
+        files
+            .warnings
+            .push(Warning::NotAnAncestor(Sides { good: good.to_string(), bad: bad.to_string() }));
     }
     let likely = match paths {
         [] => None,

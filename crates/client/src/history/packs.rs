@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use perfsect_model::{
     Digest,
+    finding::Warning,
     history::{CommitId, Repository},
 };
 
@@ -73,10 +74,7 @@ pub fn pack_submodules(
         let at_its_path = places.iter().find(|place| place.exists()).and_then(|p| p.parent());
         let inner = at_its_path.map(|place| git.inner(place.to_owned())).transpose()?;
         let Some(inner) = inner.or_else(|| holder(git, &kept, commits.first()?)) else {
-            files.warnings.push(format!(
-                "The submodule {shown} was never fetched, so it stays empty. If the build needs it, \
-                 run `git submodule update --init --recursive`."
-            ));
+            files.warnings.push(Warning::SubmoduleNotFetched(shown.to_string()));
             continue;
         };
         let packed = submodules_of(&inner, &commits)

@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 pub use origin::TreeOrigin;
 use perfsect_coordinator::Credentials;
-use perfsect_model::{Digest, Entry, TREE, Tree, spec::Source};
+use perfsect_model::{Digest, Entry, TREE, Tree, finding::Warning, spec::Source};
 use perfsect_proto::Token;
 use perfsect_store::Store;
 use walkdir::{DirEntry, WalkDir};
@@ -55,7 +55,7 @@ pub struct Uploads {
     excluded: Vec<PathBuf>,
     /// What the coordinator must have.
     pub blobs: Vec<Digest>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Uploads {
@@ -86,10 +86,7 @@ impl Uploads {
         let found = match self.list(origin, data, purpose, limit) {
             Some(found) => found,
             None if *purpose == SnapshotPurpose::Compare => {
-                self.warnings.push(format!(
-                    "{} is too large to copy for each run, so the commands use its files in place.",
-                    origin.path.display()
-                ));
+                self.warnings.push(Warning::TreeUsedInPlace(origin.path.display().to_string()));
                 in_place =
                     fs::read_dir(&origin.path)?.flatten().map(|entry| entry.path()).collect();
                 Vec::new()
@@ -128,10 +125,8 @@ impl Uploads {
             modified.insert(name, found.metadata()?.modified()?.max(SystemTime::UNIX_EPOCH));
         }
         if let Some(first) = left_out.first() {
-            self.warnings.push(format!(
-                "{} files were left out of the tree, such as {first}.",
-                left_out.len()
-            ));
+            self.warnings
+                .push(Warning::FilesLeftOut { count: left_out.len(), first: first.to_string() });
         }
         for path in
             in_place.iter().filter(|path| !data.iter().any(|d| d != *path && path.starts_with(d)))

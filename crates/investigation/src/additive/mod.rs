@@ -14,7 +14,6 @@ mod inside;
 mod named;
 mod object;
 mod proof;
-
 mod suspects;
 mod totals;
 

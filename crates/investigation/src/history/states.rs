@@ -36,8 +36,8 @@ impl<'a> States<'a> {
         }
     }
 
-    /// Whether going from one neighbour to the other takes a commit away, as it does on the way back from
-    /// a good end that the bad one does not descend from.
+    /// Whether going from one neighbour to the other takes a commit away, as it does on the way
+    /// back from a good end that the bad one does not descend from.
     pub fn goes_back(&self, neighbours: Sides<StateName>) -> bool {
         matches!(self.history, History::Git(git)
             if CommitGraph(&git.parents).parents(neighbours.good).iter().any(|parent| parent == neighbours.bad))
@@ -53,7 +53,8 @@ impl<'a> States<'a> {
         if self.goes_back(neighbours) { neighbours.bad } else { neighbours.good }
     }
 
-    /// Whether two neighbours on a branch differ only by what `mainlines` had before they merged it.
+    /// Whether two neighbours on a branch differ only by what `mainlines` had before they merged
+    /// it.
     pub fn is_inherited(
         &self,
         neighbours: Sides<StateName<'a>>,

@@ -9,7 +9,7 @@ mod replay;
 
 use perfsect_model::{
     Event, Sides,
-    finding::{Asked, Halt, Report, Stopped, Verdict, Warning},
+    finding::{Asked, Halt, Report, Stopped, Verdict},
     spec::{Question, Spec},
 };
 
@@ -20,7 +20,7 @@ use crate::{
 
 /// Answers a spec, and ends with its report or with why there is none.
 pub async fn investigate(lab: Lab, id: String, spec: Spec) {
-    spec.warnings.iter().for_each(|warning| lab.warn(Warning::Text(warning.clone())));
+    spec.warnings.iter().for_each(|warning| lab.warn(warning.clone()));
     let answer = match &spec.question {
         Question::Bisect(bisect) => bisect::run(&lab, &spec, bisect).await,
         Question::Compare(commands) => compare::run(&lab, &spec, commands).await,

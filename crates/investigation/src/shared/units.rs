@@ -31,8 +31,8 @@ pub fn twins(units: &[&Unit], others: &[&Unit]) -> Vec<Option<usize>> {
     twins
 }
 
-/// Tells the sources that `--from object:NAME` means: the one with that very path, or else all whose
-/// paths end in it.
+/// Tells the sources that `--from object:NAME` means: the one with that very path, or else all
+/// whose paths end in it.
 pub fn meant_by<'s>(name: &str, mut all: impl Iterator<Item = &'s str>) -> impl Fn(&str) -> bool {
     let is_whole_path = all.any(|source| source == name);
     let end = format!("/{name}");

@@ -8,9 +8,9 @@ const MAX_PROOFS: usize = 3;
 
 /// The first candidate that `prove` accepts, with its proof.
 ///
-/// `screening` gives each candidate with the part of the slowdown that it seems to win back, or None
-/// for one that does not help. One with at least `good_enough` is tried at once. The others wait
-/// until all are screened, and are then tried from the best down.
+/// `screening` gives each candidate with the part of the slowdown that it seems to win back, or
+/// None for one that does not help. One with at least `good_enough` is tried at once. The others
+/// wait until all are screened, and are then tried from the best down.
 pub async fn first_proven<C, P>(
     mut screening: impl Stream<Item = Option<(f64, C)>> + Unpin,
     good_enough: f64,

@@ -128,19 +128,17 @@ impl World {
                 let mut time = |off| self.divide(Some(&task.controlled.compile), off).total();
                 Reply::TimeSkipping(Sides { good: time(&skipped), bad: time(&[]) })
             }
-            Job::TakeControl(task) => {
-                Reply::TakeControl(Box::new(Controlled {
-                    compile: task.compile,
-                    support: Support {
-                        disables_instances: true,
-                        ..Support::none(FamilyName::new("gcc"))
-                    },
-                    tick_syntax: Default::default(),
-                    gate: None,
-                    version: String::new(),
-                    patience: Duration::from_secs(60),
-                }))
-            }
+            Job::TakeControl(task) => Reply::TakeControl(Box::new(Controlled {
+                compile: task.compile,
+                support: Support {
+                    disables_instances: true,
+                    ..Support::none(FamilyName::new("gcc"))
+                },
+                tick_syntax: Default::default(),
+                gate: None,
+                version: String::new(),
+                patience: Duration::from_secs(60),
+            })),
             Job::ListPasses(task) => {
                 Reply::ListPasses(self.listing(side_of(&task.controlled.compile), task.function))
             }

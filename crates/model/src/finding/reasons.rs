@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Side, debuglocs::Class, level::Level, task::ReplayDifference};
+use crate::{Side, Sides, debuglocs::Class, level::Level, task::ReplayDifference};
 
 /// Why a level names nothing, or not everything.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,6 +163,18 @@ pub enum Warning {
     SamplingForbidden,
     HotCodeNotSampled(NoReply),
 
+    // From the client, as it prepared the spec.
+    OutputOutsideTree {
+        variable: String,
+    },
+    NotAnAncestor(Sides<String>),
+    SubmoduleNotFetched(String),
+    TreeUsedInPlace(String),
+    FilesLeftOut {
+        count: usize,
+        first: String,
+    },
+
     // From the coordinator. `damage` is None where another release began the journal.
     WaitedForWorker(String),
     WaitedForCores {
@@ -175,7 +187,7 @@ pub enum Warning {
         keeps_levels: bool,
     },
 
-    // As the client, a worker or an earlier release worded it.
+    // As a worker or an earlier release worded it.
     #[serde(untagged)]
     Text(String),
 }

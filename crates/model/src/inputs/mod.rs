@@ -1,4 +1,5 @@
-//! The parts of a spec that tasks carry too: the source, the compilers, the build and the benchmark.
+//! The parts of a spec that tasks carry too: the source, the compilers, the build and the
+//! benchmark.
 
 pub mod environment;
 mod metric;

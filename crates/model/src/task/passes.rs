@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{Compile, Tools};
 use crate::{
     Digest, Sides,
+    inputs::Benchmark,
     pass::{Alteration, ExecutionId, Remark, Skip, SourceLine, Support, TickSyntax, Ticks},
-    spec::Benchmark,
 };
 
 /// Finds out how far a compile can be altered.

@@ -90,7 +90,7 @@ pub(super) fn blocks(text: &str, form: PieceForm) -> Vec<Block> {
 /// None where there is nothing to draw.
 pub(super) fn flow(blocks: Vec<Block>) -> Option<Flow> {
     match blocks.len() {
-        many if many > Flow::MOST_BLOCKS => Some(Flow::Large(many)),
+        many if many > Flow::MAX_BLOCKS => Some(Flow::Large(many)),
         _ if blocks.iter().all(|block| block.successors.is_empty()) => None,
         _ => Some(Flow::Blocks(blocks)),
     }

@@ -61,7 +61,7 @@ pub fn view(id: &str, text: &str, room: usize, file: &str) -> AssemblyView {
     let mut by_heat = Vec::from_iter(0..blocks.len());
     by_heat.sort_by_key(|index| Reverse(blocks[*index].samples));
     // A tangle is too slow to lay out, but its hottest part may not be.
-    let mut sizes = [1, 2, 4].into_iter().map(|part| Flow::MOST_BLOCKS / part);
+    let mut sizes = [1, 2, 4].into_iter().map(|part| Flow::MAX_BLOCKS / part);
     let graph = sizes
         .find_map(|max| graph(id, &blocks, &by_heat, max).filter(|svg| svg.0.len() < room / 2));
 

@@ -19,7 +19,7 @@ use crate::text::{clip, printable};
 
 /// The layout puts a hidden node in each row that an edge crosses, and its time grows with about
 /// the cube of those.
-const MAX_CROSSINGS: usize = 4 * Flow::MOST_BLOCKS;
+const MAX_CROSSINGS: usize = 4 * Flow::MAX_BLOCKS;
 const LONGEST_LABEL: usize = 32;
 
 /// In pixels.
@@ -52,7 +52,7 @@ pub fn draw(nodes: &[DrawnBlock]) -> Option<Markup> {
     });
     let (loops, edges): (BTreeSet<_>, BTreeSet<_>) = edges.partition(|(_, from, to)| from == to);
     if nodes.is_empty()
-        || nodes.len() > Flow::MOST_BLOCKS
+        || nodes.len() > Flow::MAX_BLOCKS
         || crossings(nodes.len(), &edges) > MAX_CROSSINGS
     {
         return None;
@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn odd_graphs_are_drawn_with_every_edge() {
-        let max = Flow::MOST_BLOCKS;
+        let max = Flow::MAX_BLOCKS;
         let drawn = |svg: Option<Markup>| {
             let svg = svg.unwrap().0;
             assert!(!svg.contains("NaN"), "{svg}");
@@ -241,8 +241,8 @@ mod tests {
 
     #[test]
     fn a_large_graph_is_refused() {
-        assert!(graph(Flow::MOST_BLOCKS + 1, |_| vec![]).is_none());
-        assert!(graph(Flow::MOST_BLOCKS, |at| vec![at + 1, 0]).is_none());
+        assert!(graph(Flow::MAX_BLOCKS + 1, |_| vec![]).is_none());
+        assert!(graph(Flow::MAX_BLOCKS, |at| vec![at + 1, 0]).is_none());
         assert!(graph(10, |_| (0..10).collect()).is_none());
     }
 }

@@ -110,7 +110,8 @@ pub async fn shared_helpers<'a>(
     }
 }
 
-/// Searches fine groups of functions, and coarse ones where mixing the fine ones breaks the program.
+/// Searches fine groups of functions, and coarse ones where mixing the fine ones breaks the
+/// program.
 async fn search_with<'a>(
     bench: &'a Bench<'a>,
     scope: &'a Scope,
