@@ -50,8 +50,11 @@ pub async fn serve(state: &Path, policy: HostPolicy, mut signals: Signals) -> Re
     // The claim is kept until exit, since that is how clients see that this process has ended.
     std::mem::forget(claim);
     tokio::spawn(handover::receive(handover::socket(state).listen().await?));
-    let mut options =
-        perfsect_coordinator::CoordinatorOptions::new(vec![listen], state.into(), FarmKind::Embedded);
+    let mut options = perfsect_coordinator::CoordinatorOptions::new(
+        vec![listen],
+        state.into(),
+        FarmKind::Embedded,
+    );
     options.max_bytes = policy.cache_bytes;
     let coordinator = Coordinator::open(options).await?;
     let options = perfsect_worker::WorkerOptions {

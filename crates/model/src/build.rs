@@ -148,12 +148,12 @@ pub struct Link {
     pub product: Object,
     pub recipe: Digest,
     /// What fills each slot of the recipe.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<LinkInput>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Input {
+pub enum LinkInput {
     Unit(usize),
     Link(usize),
     /// Something that the compiler adds to each link.

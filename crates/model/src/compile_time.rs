@@ -60,12 +60,12 @@ pub struct Study {
     /// With a generator, the size that `seconds` and `passes` are of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<u32>,
-    /// Dearest first.
+    /// The most expensive first.
     pub passes: Vec<PassShare>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub growth: Option<Growth>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub profile: Option<Profile>,
+    pub profile: Option<CompilerProfile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +77,7 @@ pub struct PassShare {
     pub good: Option<f64>,
     /// Of the whole compile.
     pub share: f64,
-    /// Dearest first.
+    /// The most expensive first.
     pub parts: Vec<PartShare>,
 }
 
@@ -97,7 +97,7 @@ pub struct Growth {
     /// Those that were measured. Each series has a time for each.
     pub sizes: Vec<u32>,
     pub total: Series,
-    /// Those that are worse than linear first, then the dearest at the largest size.
+    /// Those that are worse than linear first, then the most expensive at the largest size.
     pub passes: Vec<Curve>,
 }
 
@@ -158,7 +158,7 @@ impl fmt::Display for Sampler {
 
 /// Where the compiler itself spends the time of one pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Profile {
+pub struct CompilerProfile {
     pub pass: String,
     /// Of the input, if it was enlarged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -170,11 +170,11 @@ pub struct Profile {
     pub starts_at_pass: bool,
     /// The nodes of the call graph, by their own time, most first. The rest refers to them by index.
     pub functions: Vec<CompilerFunction>,
-    /// Its edges, dearest first.
+    /// Its edges, the most expensive first.
     pub calls: Vec<Call>,
     /// Folded, for a flame graph.
     pub stacks: Vec<Stack>,
-    /// The dearest call by which the pass's own code leaves it, as an index into `calls`.
+    /// The most expensive call by which the pass's own code leaves it, as an index into `calls`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub costly_call: Option<usize>,
     pub time: Time,

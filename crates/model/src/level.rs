@@ -9,7 +9,7 @@ use crate::{
     Sides,
     as_text::one_of,
     breakdown::PartKind,
-    compile_time::Profile,
+    compile_time::CompilerProfile,
     debuglocs::Example,
     evidence::{Change, Evidence, Kind, Remedy},
     history::Commit,
@@ -150,7 +150,7 @@ pub struct PassDetail {
     pub workaround: Option<ProvenWorkaround>,
     pub change: Option<Change>,
     /// Where the compiler spends its time, if the pass slows the compile.
-    pub profile: Option<Profile>,
+    pub profile: Option<CompilerProfile>,
     /// One loss, if the pass loses debug information.
     pub example: Option<Example>,
 }

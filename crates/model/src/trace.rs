@@ -49,11 +49,11 @@ pub struct Narrowing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Line {
     /// Those that were tried, in order.
-    pub states: Vec<State>,
+    pub states: Vec<HistoryState>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct State {
+pub struct HistoryState {
     /// How many changes lie between the start of the line and it.
     pub position: usize,
     /// A commit's full hash, or a release as given.

@@ -15,7 +15,7 @@ use crate::{
 pub const MOST_POINTS: usize = 2000;
 
 /// For a receiver that stays away, only the latest are kept.
-const MOST_NOTICES: usize = 100;
+const MAX_NOTICES: usize = 100;
 
 /// The result of `perfsect watch`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -180,7 +180,7 @@ impl Track {
 
     pub fn announce(&mut self, about: Topic) {
         self.notices.push(Notice { about, told: Vec::new() });
-        self.notices.drain(..self.notices.len().saturating_sub(MOST_NOTICES));
+        self.notices.drain(..self.notices.len().saturating_sub(MAX_NOTICES));
     }
 
     pub fn open_gaps(&self) -> impl Iterator<Item = &Gap> {
@@ -194,7 +194,7 @@ impl Track {
             || self.open_gaps().next().is_some()
     }
 
-    /// The slowdowns that nobody has accepted or mended.
+    /// The slowdowns that nobody has accepted or fixed.
     pub fn open_shifts(&self) -> impl Iterator<Item = &Shift> {
         self.shifts.iter().filter(|shift| shift.is_open())
     }

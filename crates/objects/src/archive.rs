@@ -6,7 +6,7 @@ use ar_archive_writer::{ArchiveKind, NewArchiveMember, ObjectReader, write_archi
 use object::read::archive::ArchiveFile;
 
 use crate::elf::{ElfObject, SymbolPlace};
-use crate::{Error, Kind, kind};
+use crate::{Error, LinkerFileKind, kind};
 
 /// One file in an archive.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,8 +73,8 @@ pub fn write_archive(members: &[(String, Vec<u8>)]) -> Result<Vec<u8>, Error> {
 
 /// Stands in for the writer's own reader, which panics on a damaged name and misses GIMPLE.
 fn index_member(member: &[u8], add: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<bool> {
-    if kind(member) != Some(Kind::Relocatable) {
-        return Ok(kind(member) == Some(Kind::Bitcode));
+    if kind(member) != Some(LinkerFileKind::Relocatable) {
+        return Ok(kind(member) == Some(LinkerFileKind::Bitcode));
     }
     let object = ElfObject::parse(member).map_err(io::Error::other)?;
     for symbol in &object.symbols {

@@ -6,7 +6,7 @@ use object::{Endianness, elf};
 use crate::Error;
 use crate::archive::embedded_members;
 use crate::elf::{ElfObject, is_elf64};
-use crate::kind::{Kind, kind};
+use crate::kind::{LinkerFileKind, kind};
 
 /// The prefix of the sections in which GCC keeps its intermediate code.
 pub(crate) const GIMPLE_PREFIX: &[u8] = b".gnu.lto_";
@@ -14,7 +14,7 @@ pub(crate) const GIMPLE_PREFIX: &[u8] = b".gnu.lto_";
 /// The bytes of allocated, file-backed sections: text plus data, as `size` counts them.
 /// For an archive, the sum over its members.
 pub fn loaded_size(file: &[u8]) -> Result<u64, Error> {
-    if kind(file) == Some(Kind::Archive) {
+    if kind(file) == Some(LinkerFileKind::Archive) {
         embedded_members(file)?
             .into_iter()
             .try_fold(0u64, |sum, member| Ok(sum.saturating_add(elf_size(member)?)))
@@ -36,10 +36,10 @@ fn elf_size(file: &[u8]) -> Result<u64, Error> {
         Ok(total)
     }
     match kind(file) {
-        Some(Kind::Relocatable | Kind::Linked) if is_elf64(file) => {
+        Some(LinkerFileKind::Relocatable | LinkerFileKind::Linked) if is_elf64(file) => {
             sum::<elf::FileHeader64<Endianness>>(file).map_err(Error::parsing)
         }
-        Some(Kind::Relocatable | Kind::Linked) => {
+        Some(LinkerFileKind::Relocatable | LinkerFileKind::Linked) => {
             sum::<elf::FileHeader32<Endianness>>(file).map_err(Error::parsing)
         }
         _ => Err(Error::unsupported("the file holds no machine code, so it has no loaded size")),

@@ -11,7 +11,7 @@ use crate::elf::{ElfObject, ElfSection, Symbol, SymbolPlace, is_elf64};
 use crate::file::GIMPLE_PREFIX;
 use crate::hash::{ContentHash, Fields};
 use crate::names::unnumbered;
-use crate::{Error, Kind, kind};
+use crate::{Error, LinkerFileKind, kind};
 
 /// Identifies what a file contributes to a running program.
 ///
@@ -23,23 +23,25 @@ use crate::{Error, Kind, kind};
 /// - LLVM bitcode and GIMPLE: every byte, since the code does not exist yet.
 pub fn code_identity(file: &[u8]) -> Result<[u8; 32], Error> {
     match kind(file) {
-        Some(Kind::Archive) => {
+        Some(LinkerFileKind::Archive) => {
             let mut fields = Fields::default();
             for member in embedded_members(file)? {
                 fields.bytes(&member_identity(member)?);
             }
             Ok(fields.finish())
         }
-        Some(Kind::Linked) if is_elf64(file) => linked::<elf::FileHeader64<Endianness>>(file),
-        Some(Kind::Linked) => linked::<elf::FileHeader32<Endianness>>(file),
-        Some(Kind::Relocatable | Kind::Bitcode) => member_identity(file),
+        Some(LinkerFileKind::Linked) if is_elf64(file) => {
+            linked::<elf::FileHeader64<Endianness>>(file)
+        }
+        Some(LinkerFileKind::Linked) => linked::<elf::FileHeader32<Endianness>>(file),
+        Some(LinkerFileKind::Relocatable | LinkerFileKind::Bitcode) => member_identity(file),
         None => Err(Error::unsupported("the file is not an object, a library or an executable")),
     }
 }
 
 fn member_identity(file: &[u8]) -> Result<ContentHash, Error> {
     Ok(match kind(file) {
-        Some(Kind::Relocatable) => relocatable(&ElfObject::parse(file)?),
+        Some(LinkerFileKind::Relocatable) => relocatable(&ElfObject::parse(file)?),
         _ => blake3::hash(file).into(),
     })
 }

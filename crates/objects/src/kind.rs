@@ -4,7 +4,7 @@ use object::{archive, elf};
 
 /// What a linker would take a file for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum LinkerFileKind {
     Relocatable,
     /// An executable or a shared library.
     Linked,
@@ -15,13 +15,13 @@ pub enum Kind {
 }
 
 /// Recognises a file from its first 64 bytes.
-pub fn kind(head: &[u8]) -> Option<Kind> {
+pub fn kind(head: &[u8]) -> Option<LinkerFileKind> {
     if head.starts_with(&archive::MAGIC) || head.starts_with(&archive::THIN_MAGIC) {
-        return Some(Kind::Archive);
+        return Some(LinkerFileKind::Archive);
     }
     // Bare, or in the wrapper that some targets put around it.
     if head.starts_with(b"BC\xc0\xde") || head.starts_with(b"\xde\xc0\x17\x0b") {
-        return Some(Kind::Bitcode);
+        return Some(LinkerFileKind::Bitcode);
     }
     if !head.starts_with(&elf::ELFMAG) {
         return None;
@@ -33,8 +33,8 @@ pub fn kind(head: &[u8]) -> Option<Kind> {
         _ => return None,
     };
     match elf::FileType(file_type) {
-        elf::ET_REL => Some(Kind::Relocatable),
-        elf::ET_EXEC | elf::ET_DYN => Some(Kind::Linked),
+        elf::ET_REL => Some(LinkerFileKind::Relocatable),
+        elf::ET_EXEC | elf::ET_DYN => Some(LinkerFileKind::Linked),
         _ => None,
     }
 }

@@ -25,7 +25,7 @@ pub use archive::{Member, archive_members, write_archive};
 pub use error::Error;
 pub use file::{is_gcc_lto, loaded_size};
 pub use identity::code_identity;
-pub use kind::{Kind, kind};
+pub use kind::{LinkerFileKind, kind};
 pub use layout::lay_out;
 pub use lines::{LineCoverage, line_coverage};
 pub use merge::{Promoted, merge};

@@ -8,7 +8,7 @@ use std::ops::Not;
 use perfsect_model::{
     Sides,
     breakdown::PartKind,
-    compile_time::{Profile, Study},
+    compile_time::{CompilerProfile, Study},
     debuglocs::{Example, Survey},
     evidence::{Change, Evidence, Kind, Remedy},
     finding::{
@@ -212,7 +212,7 @@ struct JsonCulprit<'r> {
     change: Option<&'r Change>,
     /// Of a pass that slows the compile: where the compiler spends that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    profile: Option<&'r Profile>,
+    profile: Option<&'r CompilerProfile>,
     /// Of a pass that loses debug information.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     example: Option<&'r Example>,

@@ -135,7 +135,8 @@ pub fn remarks(report: &Report) -> Vec<String> {
         report.warnings.iter().map(|warning| format!("Warning: {}", reasons::warning(warning))),
     );
     let is_timing = matches!(report.asked.metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
-    let why_unsteady = report.hosts.iter().find_map(|host| Some((&host.worker, host.why_unsteady.as_ref()?)));
+    let why_unsteady =
+        report.hosts.iter().find_map(|host| Some((&host.worker, host.why_unsteady.as_ref()?)));
     if let Some((worker, why)) = why_unsteady.filter(|_| is_timing) {
         let (worker, why) = (name(worker), name(why));
         let note =

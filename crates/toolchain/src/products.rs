@@ -5,7 +5,7 @@ use std::{fs::File, io::Read, path::Path};
 use memchr::memmem;
 use object::{Object, ObjectSymbol, SymbolKind};
 use perfsect_families::language::FileKind;
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 
 /// Made by libtool, or by a compiler in a form of its own.
 const EXTENSIONS: [&str; 6] = ["lo", "la", "gch", "pch", "pcm", "gcm"];
@@ -27,7 +27,7 @@ fn head(path: &Path) -> Vec<u8> {
     head
 }
 
-pub fn kind(path: &Path) -> Option<Kind> {
+pub fn kind(path: &Path) -> Option<LinkerFileKind> {
     perfsect_objects::kind(&head(path))
 }
 

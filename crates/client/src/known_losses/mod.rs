@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use perfsect_model::debuglocs::{Class, Entry, Survey};
+use perfsect_model::debuglocs::{Class, KnownLoss, Survey};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -32,11 +32,11 @@ const HEADER: &str = "\
 #[serde(deny_unknown_fields)]
 struct KnownFile {
     #[serde(default)]
-    loss: Vec<Spanned<Entry>>,
+    loss: Vec<Spanned<KnownLoss>>,
 }
 
 /// A file that `will_be_written` may be missing so far.
-pub fn read(file: &Path, will_be_written: bool) -> Result<Vec<Entry>> {
+pub fn read(file: &Path, will_be_written: bool) -> Result<Vec<KnownLoss>> {
     if will_be_written {
         draft_beside(&target(file)).context("its directory cannot be written to")?;
     } else if !file.exists() {
@@ -81,10 +81,10 @@ fn draft_beside(file: &Path) -> std::io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(directory)
 }
 
-fn parse(text: &str) -> Result<Vec<Entry>> {
+fn parse(text: &str) -> Result<Vec<KnownLoss>> {
     // A string of several lines must not depend on how the file was saved.
     let text = &text.replace("\r\n", "\n");
-    let checked = |entry: Spanned<Entry>| {
+    let checked = |entry: Spanned<KnownLoss>| {
         let start = entry.span().start;
         let entry = entry.into_inner();
         check(&entry).map_err(|why| {
@@ -95,7 +95,7 @@ fn parse(text: &str) -> Result<Vec<Entry>> {
     toml::from_str::<KnownFile>(text)?.loss.into_iter().map(checked).collect()
 }
 
-fn check(entry: &Entry) -> Result<()> {
+fn check(entry: &KnownLoss) -> Result<()> {
     ensure!(!entry.reason.trim().is_empty(), "its `reason` is empty; say why it is accepted");
     ensure!(!entry.pass.is_empty(), "its `pass` is empty");
     ensure!(

@@ -16,7 +16,8 @@ pub const ARGUMENT: &str = "coordinator";
 /// Prints its address, and serves until its standard input closes.
 pub async fn serve(state: PathBuf) -> Result<()> {
     let listen = vec!["https://127.0.0.1:0".parse().map_err(anyhow::Error::msg)?];
-    let coordinator = Coordinator::open(CoordinatorOptions::new(listen, state, FarmKind::Pool)).await?;
+    let coordinator =
+        Coordinator::open(CoordinatorOptions::new(listen, state, FarmKind::Pool)).await?;
     println!("{}", coordinator.addresses()[0]);
     let orphaned = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
     coordinator.serve(async { _ = orphaned.await }).await

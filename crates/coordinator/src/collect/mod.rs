@@ -85,7 +85,8 @@ impl CollectionPlan {
 
     fn choose(&mut self, journal: &Journal, limit: SizeLimit, max_bytes: u64) -> Result<()> {
         let summaries = journal.summaries()?;
-        let latest = summaries.iter().find(|one| one.state != State::Running && !one.is_watch_comparison);
+        let latest =
+            summaries.iter().find(|one| one.state != State::Running && !one.is_watch_comparison);
         let is_spared = |one: &&Summary| match limit {
             _ if one.state == State::Running => true,
             SizeLimit::Asked(_) => false,

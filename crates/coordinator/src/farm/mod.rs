@@ -35,7 +35,7 @@ use perfsect_model::{
 };
 use perfsect_proto::wire::{self, ToWorker, to_worker};
 use perfsect_store::Store;
-use running::{Halt, Happening, Running};
+use running::{HaltCause, Happening, Running};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
@@ -81,7 +81,12 @@ pub struct Farm {
 
 impl Farm {
     /// Carries on with whatever the journal has as running.
-    pub fn new(journal: Journal, store: Store, kind: FarmKind, metrics: Arc<Metrics>) -> Result<Self> {
+    pub fn new(
+        journal: Journal,
+        store: Store,
+        kind: FarmKind,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self> {
         let (now, scheduler, running, workers, happenings, spent) = Default::default();
         let summaries = journal.summaries()?.into_iter().rev();
         let dormant =
@@ -135,7 +140,7 @@ impl Farm {
             }
             Message::Cancel(name, answer) => {
                 let owner = found(&self.journal, &name).map(|found| self.owner(&found.id));
-                let halt = |owner: &OwnerId| (*owner, Happening::Halt(Halt::Interrupted));
+                let halt = |owner: &OwnerId| (*owner, Happening::Halt(HaltCause::Interrupted));
                 self.happenings.extend(owner.iter().flatten().map(halt));
                 self.acknowledge(answer, owner.map(drop))?;
             }
@@ -215,11 +220,11 @@ impl Farm {
 
     /// The second interruption ends the gathering of evidence.
     fn stop_now(&mut self, owner: OwnerId) {
-        self.happenings.extend([(); 2].map(|()| (owner, Happening::Halt(Halt::Interrupted))));
+        self.happenings.extend([(); 2].map(|()| (owner, Happening::Halt(HaltCause::Interrupted))));
     }
 
     fn fail(&mut self, owner: OwnerId, why: String) {
-        self.happenings.push_back((owner, Happening::Halt(Halt::Fault(why))));
+        self.happenings.push_back((owner, Happening::Halt(HaltCause::Fault(why))));
     }
 
     fn order(&self, worker: WorkerId, message: to_worker::Message) {

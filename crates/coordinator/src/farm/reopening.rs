@@ -70,7 +70,8 @@ mod tests {
     #[test]
     fn a_dormant_investigation_wakes_for_a_request_or_else_at_a_tick() {
         let (_directory, journal, store) = storage();
-        let mut farm = Farm::new(journal.clone(), store, FarmKind::Pool, Default::default()).unwrap();
+        let mut farm =
+            Farm::new(journal.clone(), store, FarmKind::Pool, Default::default()).unwrap();
         farm.dormant = [(); 2].map(|()| journal.begin(&plain_spec(), None).unwrap()).into();
         farm.handle(Duration::ZERO, Message::Cancel("2".into(), oneshot::channel().0)).unwrap();
         assert_eq!(journal.summary("2").unwrap().unwrap().state, State::Stopped);

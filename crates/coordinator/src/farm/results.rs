@@ -170,7 +170,8 @@ impl Farm {
         );
         let warning = News::Warning(Warning::TaskSetAside(why.clone()));
         let what = format!("a task was set aside: {why}");
-        let outcome = StoredOutcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
+        let outcome =
+            StoredOutcome::Failure(Failure::broken(Fault::LostWorkers, what, String::new()));
         let (worker, cost) = Default::default();
         let broken = News::Completed { ticket: ticket.0, job, worker, outcome, cost };
         self.happenings.extend([warning, broken].map(|news| (owner, Happening::News(news))));

@@ -25,7 +25,7 @@ use super::{
     salvage::{JournalMismatch, salvage},
 };
 use crate::{
-    journal::{JournalEntry, Journal, News, StoredOutcome},
+    journal::{Journal, JournalEntry, News, StoredOutcome},
     scheduler::WorkerId,
 };
 
@@ -34,10 +34,10 @@ pub enum Happening {
     News(News),
     /// Only time has passed.
     Tick,
-    Halt(Halt),
+    Halt(HaltCause),
 }
 
-pub enum Halt {
+pub enum HaltCause {
     Interrupted,
     Fault(String),
 }
@@ -201,8 +201,8 @@ impl Running {
                 input.unwrap_or_else(|error| Input::Fault(error.to_string()))
             }
             Happening::Tick => Input::Tick,
-            Happening::Halt(Halt::Interrupted) => Input::Interrupted,
-            Happening::Halt(Halt::Fault(why)) => Input::Fault(why),
+            Happening::Halt(HaltCause::Interrupted) => Input::Interrupted,
+            Happening::Halt(HaltCause::Fault(why)) => Input::Fault(why),
         };
         self.is_halted |=
             !self.is_within_budget(now) || matches!(input, Input::Interrupted | Input::Fault(_));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use perfsect_investigation::Checkpoint;
 use perfsect_model::finding::{Cost, Warning};
 
-use crate::journal::{self, JournalEntry, Journal, News};
+use crate::journal::{self, Journal, JournalEntry, News};
 
 /// Why an entry cannot be followed.
 pub enum JournalMismatch {

@@ -7,7 +7,7 @@ use perfsect_model::{Event, finding::Warning};
 
 use super::{
     Farm,
-    running::{Halt, Happening},
+    running::{HaltCause, Happening},
 };
 use crate::{
     FarmKind,
@@ -55,7 +55,7 @@ impl Farm {
             unserved += usize::from(stuck.is_some());
             let happening = match &room {
                 // Stopping now leaves the journal the room to say so.
-                Err(full) => Some(Happening::Halt(Halt::Fault(full.to_string()))),
+                Err(full) => Some(Happening::Halt(HaltCause::Fault(full.to_string()))),
                 Ok(()) => self.check_waiting(owner, stuck),
             };
             self.happenings.extend(happening.map(|happening| (owner, happening)));
@@ -76,9 +76,9 @@ impl Farm {
         let (is_embedded, alone) = (self.kind == FarmKind::Embedded, self.now - running.watched_at);
         let patience = if running.has_been_watched { WATCHER_PATIENCE } else { CLIENT_PATIENCE };
         if is_embedded && running.is_unwatched() && alone > patience {
-            return Some(Happening::Halt(Halt::Interrupted));
+            return Some(Happening::Halt(HaltCause::Interrupted));
         }
-        let fault = |why| Some(Happening::Halt(Halt::Fault(why)));
+        let fault = |why| Some(Happening::Halt(HaltCause::Fault(why)));
         match stuck? {
             Stuck::Unfit(_) if !is_embedded && self.now < self.awaits_workers_until => None,
             Stuck::Unfit(why) => fault(why),

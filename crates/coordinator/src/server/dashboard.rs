@@ -52,7 +52,7 @@ async fn watch(State(service): State<Service>, Path(name): Path<String>) -> Resp
         if tracks.is_empty() {
             return Err(Status::not_found("there is no watch of this name"));
         }
-        Ok(move || dashboard::watch(&tracks, dashboard::Served::ByCoordinator))
+        Ok(move || dashboard::watch(&tracks, dashboard::PageOrigin::ByCoordinator))
     })
     .await
 }

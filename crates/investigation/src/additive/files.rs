@@ -7,7 +7,7 @@ use std::{
 
 use perfsect_model::{
     Sides,
-    build::{Build, Form, Input, Unit},
+    build::{Build, Form, LinkInput, Unit},
     finding::{Doubt, Warning},
     spec::Start,
     task::{Compile, Emit},
@@ -111,8 +111,8 @@ pub fn check(
 pub fn warn_of_unmade(lab: &Lab, builds: &[&Build]) {
     let inputs = builds.iter().flat_map(|build| &build.links).flat_map(|link| &link.inputs);
     let unmade = inputs.filter_map(|input| match input {
-        Input::Prebuilt(name) | Input::Foreign { name, .. } => Some(name),
-        Input::Unit(_) | Input::Link(_) | Input::Fixed => None,
+        LinkInput::Prebuilt(name) | LinkInput::Foreign { name, .. } => Some(name),
+        LinkInput::Unit(_) | LinkInput::Link(_) | LinkInput::Fixed => None,
     });
     let unmade = Vec::from_iter(BTreeSet::from_iter(unmade.cloned()));
     if !unmade.is_empty() {

@@ -38,7 +38,7 @@ fn next_step(fault: Fault) -> &'static str {
             "The command runs at the top of a copy of --dir, with what --build made; name a \
              program there as ./NAME."
         }
-        Fault::Decoy => {
+        Fault::WrongFile => {
             "perfsect runs each variant in a copy of --dir, so name the program from the top of \
              that, as ./NAME. For a library there, give --env LD_LIBRARY_PATH=DIRECTORY."
         }

@@ -36,7 +36,7 @@ pub struct Tried {
     pub exact: bool,
     /// None where nothing ran, or its files could not be seen.
     pub opened: Option<Sides<BTreeMap<String, Opened>>>,
-    pub decoys: Sides<BTreeMap<String, String>>,
+    pub shadowed: Sides<BTreeMap<String, String>>,
     /// How long one run of each end takes, if they ran.
     pub pair: Option<Duration>,
     /// Why the verdict cannot be `no-change`, whatever is measured.
@@ -168,8 +168,8 @@ pub async fn try_out(
     // A bad end that hung or crashed may not have shown its files.
     let bad_opened = bad.opened.or_else(|| good.opened.clone());
     let opened = good.opened.zip(bad_opened).map(|(good, bad)| Sides { good, bad });
-    let decoys = Sides { good: good.decoys, bad: bad.decoys };
-    Ok(Tried { setup, exact, opened, decoys, pair: Some(good.duration + bad.duration), doubt })
+    let shadowed = Sides { good: good.shadowed, bad: bad.shadowed };
+    Ok(Tried { setup, exact, opened, shadowed, pair: Some(good.duration + bad.duration), doubt })
 }
 
 /// Every variant gets what either end needs, so that one which has lost its threads loses time.
@@ -202,7 +202,14 @@ impl Tried {
         let mut setup =
             Setup { sharing: Sharing::Nothing, ..Setup::new(&spec.benchmark, spec.budget) };
         setup.benchmark.cores = Some(1);
-        Self { setup, exact: true, opened: None, decoys: Sides::default(), pair: None, doubt: None }
+        Self {
+            setup,
+            exact: true,
+            opened: None,
+            shadowed: Sides::default(),
+            pair: None,
+            doubt: None,
+        }
     }
 
     /// The programs and libraries of its tree that an end used.

@@ -46,7 +46,7 @@ impl Heights {
         ratios.sort_by_key(|(at, ratio)| (*at != 0 && *at != line.len() - 1, ratio.is_none()));
         ratios.truncate(MAX_STATES);
         ratios.sort_by_key(|(position, _)| *position);
-        let state = |(position, ratio): (usize, _)| trace::State {
+        let state = |(position, ratio): (usize, _)| trace::HistoryState {
             position,
             name: line[position].to_owned(),
             ratio,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use perfsect_model::{
     Side, Sides,
-    build::{Build, Input, Unbuilt},
+    build::{Build, LinkInput, Unbuilt},
     finding::{Doubt, Warning},
     shown,
     spec::Metric,
@@ -35,7 +35,8 @@ pub fn check(
             .map(|copy| format!("uses {}, not the {} that the build made", copy.used, copy.made));
         if let Some(what) = wrong.or_else(|| nothing_built(ends, tried, side)) {
             let what = format!("the benchmark {what}");
-            let breakage = Breakage { fault: Fault::Decoy, side: None, what, log: String::new() };
+            let breakage =
+                Breakage { fault: Fault::WrongFile, side: None, what, log: String::new() };
             return Err(advice::explain(&names[side], Trouble::Broken(breakage)));
         }
     }
@@ -60,7 +61,7 @@ fn wrong_copies(build: &Build, tried: &Tried, side: Side) -> impl Iterator<Item 
     let opened = tried.code_opened(side);
     let made = || build.links.iter().flat_map(|link| &link.paths);
     let uses_any = made().any(|path| opened.contains(path));
-    let outside = tried.decoys[side].iter().filter(|(path, _)| made().any(|made| made == *path));
+    let outside = tried.shadowed[side].iter().filter(|(path, _)| made().any(|made| made == *path));
     let outside = outside.map(|(path, other)| (path, other.as_str()));
     let name = |path: &str| path.rsplit('/').next().map(str::to_owned);
     let inherited = opened.iter().filter(|path| build.origins.inherited.contains(*path));
@@ -130,9 +131,9 @@ pub fn doubt(linker: &Linker, tried: &Tried) -> Option<Doubt> {
     let is_used = |code: &Unbuilt| match build.origins.inherited.contains(&code.path) {
         true => tried.opened.is_none() || opened.contains(&code.path),
         false => linker.inputs(Side::Bad).any(|input| match input {
-            Input::Prebuilt(name) | Input::Foreign { name, .. } => *name == code.name,
-            Input::Unit(unit) => build.units[*unit].name == code.name,
-            Input::Link(_) | Input::Fixed => false,
+            LinkInput::Prebuilt(name) | LinkInput::Foreign { name, .. } => *name == code.name,
+            LinkInput::Unit(unit) => build.units[*unit].name == code.name,
+            LinkInput::Link(_) | LinkInput::Fixed => false,
         }),
     };
     let Unbuilt { name, source, .. } =

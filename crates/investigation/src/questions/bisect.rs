@@ -76,7 +76,7 @@ async fn gauge(ends: &impl Levels, extent: Gauge) -> Result<Answered, Stop> {
     let (timing, build) = (ends.timing(), async |side, layout| ends.end(side, layout).await);
     let mut comparing =
         Comparing::of_ends(timing.settings(ends.layouts(), Stake::Claim), ends.names());
-    let is_enough = |blocks| matches!(extent, Gauge::Glance(most) if blocks >= most);
+    let is_enough = |blocks| matches!(extent, Gauge::Glance(max) if blocks >= max);
     comparing.run_until(timing, &build, |_, seen| is_enough(seen.blocks)).await;
     let mut answer = comparing.judge(timing, ends.names())?.without_search();
     answer.ends.estimate = comparing.comparison.estimate();

@@ -111,9 +111,9 @@ pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
     let (mut units, mut inputs, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for name in files {
         if name.ends_with(".o") {
-            inputs.push(build::Input::Prebuilt(name.into()));
+            inputs.push(build::LinkInput::Prebuilt(name.into()));
         } else if seen.insert(name) {
-            inputs.push(build::Input::Unit(units.len()));
+            inputs.push(build::LinkInput::Unit(units.len()));
             units.push(Unit {
                 name: name.into(),
                 output: format!("{name}.o"),

@@ -2,10 +2,10 @@
 
 use perfsect_model::{
     Side,
-    debuglocs::{Audit, Kind, Lost, Rigour, Tracking},
+    debuglocs::{Audit, LossKind, Lost, Rigour, Tracking},
     finding::{Report, Stopped, Verdict, Warning},
     spec::{Metric, Question, Spec},
-    task::{Checked, Fault, Job, Reply, Reported},
+    task::{Checked, Fault, Job, Reply, ReportedLoss},
 };
 
 use crate::farm::{bisection, broken, build, chains, compiler, digest, investigate, make, side_of};
@@ -25,12 +25,12 @@ fn run(spec: Spec, files: &[&str], losses: &[Losses]) -> Result<Report, String> 
         Job::CheckLosses(task) => {
             let report = |&(file, symbol, [good, bad]): &Losses| {
                 let count = if side_of(&task.compile) == Side::Good { good } else { bad };
-                (digest(file) == task.compile.recipe && count > 0).then(|| Reported {
+                (digest(file) == task.compile.recipe && count > 0).then(|| ReportedLoss {
                     function: symbol.split('/').next().unwrap().into(),
                     symbol: Some(symbol.into()),
                     pass: "GVNPass".into(),
                     lost: Lost::Location { instruction: "add".into() },
-                    kind: Kind::Dropped,
+                    kind: LossKind::Dropped,
                     checks: vec![0; count],
                     unchecked_passes: Vec::new(),
                     origins: Vec::new(),

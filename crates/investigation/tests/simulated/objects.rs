@@ -86,7 +86,7 @@ impl World {
                 opened: Some(
                     [(PROGRAM.into(), Opened::Code(self.code_in(task.program.tree)))].into(),
                 ),
-                decoys: Default::default(),
+                shadowed: Default::default(),
             })),
             Job::Relink(task) => {
                 let (own, bad) = (&self.builds[side(&task.tools.compiler)], &self.builds.bad.units);

@@ -8,12 +8,12 @@ use super::{Class, Lost, Site};
 pub struct Known {
     /// The file, as the user named it.
     pub name: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<KnownLoss>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct KnownLoss {
     pub lost: Class,
     pub pass: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,12 +21,12 @@ pub struct Entry {
     pub reason: String,
     /// None accepts any number, anywhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub places: Option<Vec<Place>>,
+    pub places: Option<Vec<KnownPlace>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Place {
+pub struct KnownPlace {
     pub file: String,
     pub function: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,9 +39,9 @@ fn one() -> u32 {
     1
 }
 
-impl Entry {
+impl KnownLoss {
     /// What one of its places stands for, or else what is wrong with that place.
-    pub fn site(&self, place: &Place) -> Result<Site, &'static str> {
+    pub fn site(&self, place: &KnownPlace) -> Result<Site, &'static str> {
         let lost = match (self.lost, self.instruction.clone(), place.variable.clone()) {
             (Class::Location, Some(instruction), None) => Lost::Location { instruction },
             (Class::Location, None, _) => return Err("it lists places, so give its `instruction`"),

@@ -4,7 +4,7 @@ mod known;
 
 use std::{cmp::Reverse, collections::BTreeMap, fmt};
 
-pub use known::{Entry, Known, Place};
+pub use known::{Known, KnownLoss, KnownPlace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -111,14 +111,14 @@ impl fmt::Display for Lost {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum LossKind {
     /// It was there before the pass.
     Dropped,
     /// The pass made something new without it.
     NotGenerated,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for LossKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
             Self::Dropped => "dropped",
@@ -154,7 +154,7 @@ pub enum Rigour {
     Thorough,
 }
 
-/// Which loss it is, from one run to the next. It has no line, since lines move, and no [`Kind`],
+/// Which loss it is, from one run to the next. It has no line, since lines move, and no [`LossKind`],
 /// which LLVM tells by an instruction's address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Site {
@@ -170,7 +170,7 @@ pub struct Site {
 pub struct Loss {
     #[serde(flatten)]
     pub site: Site,
-    pub kind: Kind,
+    pub kind: LossKind,
     pub count: u64,
     /// How many of them the known losses do not cover; in a bisection, how many the good end lacks.
     pub new: u64,
@@ -263,7 +263,7 @@ impl Unlined {
 pub struct Group<'a> {
     pub class: Class,
     pub pass: &'a str,
-    pub kind: Kind,
+    pub kind: LossKind,
     pub instruction: Option<&'a str>,
     pub count: u64,
     /// Largest first.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Compile, Program, Setup};
 use crate::{
     Digest,
-    debuglocs::{Kind, Lost, Origin, Rigour, Site, Tracking},
+    debuglocs::{LossKind, Lost, Origin, Rigour, Site, Tracking},
 };
 
 /// Replays one compile under LLVM's check. A check that does nothing is a breakage.
@@ -20,7 +20,7 @@ pub struct Checked {
     pub tracking: Tracking,
     /// Less than was asked for, if the compiler does not allow that.
     pub rigour: Rigour,
-    pub reported: Vec<Reported>,
+    pub reported: Vec<ReportedLoss>,
     pub origins: Vec<Origin>,
     /// How often the check ran, which is a measure of the file's size.
     pub checks: u32,
@@ -31,13 +31,13 @@ pub struct Checked {
 
 /// The reports of one compile that say the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reported {
+pub struct ReportedLoss {
     pub function: String,
     /// None where the check gave only a name from the source, and several functions have it.
     pub symbol: Option<String>,
     pub pass: String,
     pub lost: Lost,
-    pub kind: Kind,
+    pub kind: LossKind,
     /// For each report, the number of the check that made it, from 0.
     pub checks: Vec<u32>,
     pub unchecked_passes: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Reported {
     pub origins: Vec<usize>,
 }
 
-impl Reported {
+impl ReportedLoss {
     pub fn site(&self, file: &str) -> Site {
         let Self { function, pass, lost, .. } = self.clone();
         Site { file: file.into(), function, pass, lost }
@@ -57,7 +57,7 @@ impl Reported {
 pub struct ExplainLosses {
     pub compile: Compile,
     pub symbol: String,
-    pub reported: Vec<Reported>,
+    pub reported: Vec<ReportedLoss>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -315,7 +315,9 @@ pub enum Fault {
     BuiltOutsideTree,
     Prepare,
     NotFound,
-    Decoy,
+    /// The benchmark uses or writes a file outside its sandbox in place of the one that was built.
+    #[serde(rename = "decoy")]
+    WrongFile,
     BuildsInRun,
     Crash,
     Status,

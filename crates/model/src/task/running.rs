@@ -120,9 +120,10 @@ pub struct Probed {
     pub exact: bool,
     /// The tree's files that it opened; None where that could not be seen.
     pub opened: Option<BTreeMap<String, Opened>>,
-    /// For a program or library of the tree that it left alone, the one of that name which it used.
-    #[serde(default)]
-    pub decoys: BTreeMap<String, String>,
+    /// Programs and libraries of the tree that it did not use, each with the file of the same name
+    /// outside the tree that it used instead.
+    #[serde(rename = "decoys", default)]
+    pub shadowed: BTreeMap<String, String>,
     #[serde(default)]
     pub usage: Usage,
     /// Runs that failed, and passed when they were repeated.
@@ -247,7 +248,7 @@ pub struct Profiled {
     pub objects: Vec<f64>,
     /// By [`Function::name`](super::Function::name), since the sides clone functions differently.
     pub functions: BTreeMap<String, f64>,
-    pub places: Vec<Place>,
+    pub places: Vec<ProfiledPlace>,
     /// For each symbol in focus, the number of samples at each offset.
     #[serde(default)]
     pub samples: BTreeMap<String, BTreeMap<u64, u64>>,
@@ -257,7 +258,7 @@ pub struct Profiled {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Place {
+pub struct ProfiledPlace {
     /// From the innermost inlined helper out to the function that holds it.
     pub frames: Vec<Frame>,
     pub seconds: f64,

@@ -8,7 +8,7 @@ use object::{Endianness, SectionIndex, elf};
 use super::{
     ElfHeader, ElfObject, ElfSection, Relocation, SectionGroup, SectionLink, Symbol, SymbolPlace,
 };
-use crate::{Error, Kind, kind};
+use crate::{Error, LinkerFileKind, kind};
 
 /// More than any address space holds, and little enough that sums of sizes cannot overflow.
 const MAX_SIZE: u64 = 1 << 48;
@@ -20,13 +20,13 @@ pub(crate) fn is_elf64(file: &[u8]) -> bool {
 impl<'a> ElfObject<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self, Error> {
         match kind(file) {
-            Some(Kind::Relocatable) if is_elf64(file) => {
+            Some(LinkerFileKind::Relocatable) if is_elf64(file) => {
                 ElfReader::<elf::FileHeader64<Endianness>>::open(file)?.object()
             }
-            Some(Kind::Relocatable) => {
+            Some(LinkerFileKind::Relocatable) => {
                 ElfReader::<elf::FileHeader32<Endianness>>::open(file)?.object()
             }
-            Some(Kind::Bitcode) => {
+            Some(LinkerFileKind::Bitcode) => {
                 Err(Error::unsupported("the object is LLVM bitcode, not machine code"))
             }
             _ => Err(Error::unsupported("the file is not a relocatable ELF object")),

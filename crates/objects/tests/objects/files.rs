@@ -3,7 +3,8 @@
 use std::fs;
 
 use perfsect_objects::{
-    Kind, Member, archive_members, code_identity, is_gcc_lto, kind, loaded_size, write_archive,
+    LinkerFileKind, Member, archive_members, code_identity, is_gcc_lto, kind, loaded_size,
+    write_archive,
 };
 
 use crate::tools::{Scratch, command, fixture, succeed};
@@ -24,10 +25,10 @@ fn link(linker: &str, inputs: &[&[u8]]) -> Vec<u8> {
 fn kinds() {
     let object = compile("gcc-12 -fPIC", SEVEN);
     let lto = compile("gcc-12 -flto", SEVEN);
-    assert_eq!(kind(&object[..64]), Some(Kind::Relocatable));
-    assert_eq!(kind(&link("gcc-12 -shared", &[&object])[..64]), Some(Kind::Linked));
-    assert_eq!(kind(&compile("clang-22 -flto", SEVEN)[..64]), Some(Kind::Bitcode));
-    assert_eq!(kind(&write_archive(&[]).unwrap()), Some(Kind::Archive));
+    assert_eq!(kind(&object[..64]), Some(LinkerFileKind::Relocatable));
+    assert_eq!(kind(&link("gcc-12 -shared", &[&object])[..64]), Some(LinkerFileKind::Linked));
+    assert_eq!(kind(&compile("clang-22 -flto", SEVEN)[..64]), Some(LinkerFileKind::Bitcode));
+    assert_eq!(kind(&write_archive(&[]).unwrap()), Some(LinkerFileKind::Archive));
     assert_eq!(kind(b"GROUP ( libc.so.6 )"), None);
     assert!(is_gcc_lto(&lto) && !is_gcc_lto(&object));
 }

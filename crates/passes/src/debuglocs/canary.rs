@@ -1,6 +1,6 @@
 //! Proves that the check works, and finds what it tracks, on an input whose losses are known.
 
-use perfsect_model::debuglocs::{Kind, Lost, Tracking};
+use perfsect_model::debuglocs::{LossKind, Lost, Tracking};
 
 use super::LossCheck;
 use super::export::ExportedLoss;
@@ -38,7 +38,7 @@ fn judge(findings: &[ExportedLoss]) -> Result<Tracking, &'static str> {
     let not_generated = |function: &str, instruction: &str| {
         let is_it = |found: &&ExportedLoss| {
             (&*found.function, found.lost.instruction(), found.kind)
-                == (function, Some(instruction), Kind::NotGenerated)
+                == (function, Some(instruction), LossKind::NotGenerated)
         };
         findings.iter().filter(is_it).count()
     };
@@ -59,7 +59,7 @@ mod tests {
 
     fn found(function: &str, instruction: &str) -> ExportedLoss {
         let lost = Lost::Location { instruction: instruction.into() };
-        ExportedLoss { function: function.into(), lost, kind: Kind::NotGenerated, origin: None }
+        ExportedLoss { function: function.into(), lost, kind: LossKind::NotGenerated, origin: None }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::mem;
 use std::rc::Rc;
 
 use perfsect_model::debuglocs::Lost;
-use perfsect_model::task::Reported;
+use perfsect_model::task::ReportedLoss;
 
 use super::body::Body;
 use super::{LossCheck, log};
@@ -37,7 +37,7 @@ pub struct Shown {
 
 impl LossCheck<'_> {
     /// `reported` is what [`Self::check`] gave for this compile and this symbol.
-    pub fn explain(self, symbol: &str, reported: &[Reported]) -> Result<Vec<LossCause>, Error> {
+    pub fn explain(self, symbol: &str, reported: &[ReportedLoss]) -> Result<Vec<LossCause>, Error> {
         let Self { driver, front_end } = self;
         let suspects: BTreeSet<&str> = reported
             .iter()
@@ -84,7 +84,7 @@ impl LossCheck<'_> {
 #[derive(Default)]
 struct ChangeReader<'a> {
     symbol: &'a str,
-    reported: &'a [Reported],
+    reported: &'a [ReportedLoss],
     /// By check, how often it made each of those reports.
     counts: BTreeMap<u32, BTreeMap<usize, u64>>,
     /// The number of the next check.
@@ -167,7 +167,7 @@ impl ChangeReader<'_> {
 /// seen to cause are left out, unless only one pass can have.
 fn blame<'a>(
     changes: &'a [ComparedChange],
-    report: &Reported,
+    report: &ReportedLoss,
     mut left: u64,
 ) -> Vec<(&'a ComparedChange, u64)> {
     let is_suspect = |pass: &String| *pass == report.pass || report.unchecked_passes.contains(pass);

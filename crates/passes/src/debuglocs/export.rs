@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use perfsect_model::debuglocs::{Kind, Lost, Origin};
+use perfsect_model::debuglocs::{LossKind, Lost, Origin};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ pub(super) struct ExportedLoss {
     /// A symbol, but for a variable the function's name in the source.
     pub function: String,
     pub lost: Lost,
-    pub kind: Kind,
+    pub kind: LossKind,
     pub origin: Option<Origin>,
 }
 
@@ -71,8 +71,8 @@ fn finding(bug: Bug) -> ExportedLoss {
         Bug::Subprogram { action, name } => (action, name, Lost::Subprogram, None),
     };
     let kind = match action {
-        ExportedAction::Drop => Kind::Dropped,
-        ExportedAction::NotGenerate => Kind::NotGenerated,
+        ExportedAction::Drop => LossKind::Dropped,
+        ExportedAction::NotGenerate => LossKind::NotGenerated,
     };
     ExportedLoss { function, lost, kind, origin: origin.as_deref().and_then(stacks) }
 }
@@ -117,9 +117,9 @@ mod tests {
             origin: None,
         };
         let expected = vec![
-            found("_Z1fv", Lost::Location { instruction: "zext".into() }, Kind::NotGenerated),
-            found("f", Lost::Variable { variable: "i".into() }, Kind::Dropped),
-            found("g", Lost::Subprogram, Kind::Dropped),
+            found("_Z1fv", Lost::Location { instruction: "zext".into() }, LossKind::NotGenerated),
+            found("f", Lost::Variable { variable: "i".into() }, LossKind::Dropped),
+            found("g", Lost::Subprogram, LossKind::Dropped),
         ];
         let expected = Ok(("GVNPass".to_owned(), expected));
         assert_eq!(parse(&line(r#"a"\q.c"#, json!([bugs]))), expected);

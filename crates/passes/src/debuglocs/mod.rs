@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 pub use explain::{LossCause, Shown};
 use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking, add_missing};
-use perfsect_model::task::{Checked, Reported};
+use perfsect_model::task::{Checked, ReportedLoss};
 
 use crate::compile::CompileDriver;
 use crate::llvm::FrontEnd;
@@ -112,7 +112,16 @@ fn gather(tracking: Tracking, CheckOutput { log, failures }: CheckOutput) -> Che
             let key = (function.clone(), symbol.clone(), pass.clone(), lost.clone(), kind);
             let same = reported.entry(key).or_insert_with(|| {
                 let (checks, unchecked_passes, origins) = Default::default();
-                Reported { function, symbol, pass, lost, kind, checks, unchecked_passes, origins }
+                ReportedLoss {
+                    function,
+                    symbol,
+                    pass,
+                    lost,
+                    kind,
+                    checks,
+                    unchecked_passes,
+                    origins,
+                }
             });
             same.checks.push(number);
             add_missing(&mut same.unchecked_passes, unchecked);

@@ -16,7 +16,7 @@ use perfsect_model::{
 };
 use perfsect_report::{
     ci::Outcome,
-    dashboard::{self, Served},
+    dashboard::{self, PageOrigin},
 };
 use perfsect_watch::{CommitPair, WatchSettings, WatchedBenchmark};
 
@@ -138,7 +138,7 @@ fn publish(output: &OutputOptions, tracks: &[Track]) -> Result<()> {
         output::print(&if output.json { json.clone() } else { dashboard::terminal(tracks) });
     let save = |out: &Path| {
         output::write(&out.join(RESULT), &json)?;
-        output::write(&out.join(PAGE), &dashboard::watch(tracks, Served::AsFile))?;
+        output::write(&out.join(PAGE), &dashboard::watch(tracks, PageOrigin::AsFile))?;
         delivery::write(Outcome::Tracks(tracks), out)
     };
     output.out.as_deref().map_or(Ok(()), save).and(printed)

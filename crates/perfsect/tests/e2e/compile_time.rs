@@ -112,8 +112,11 @@ fn a_generator_sets_the_sizes_and_its_mistakes_are_named() {
     };
     // A pass is flagged only from 0.1 s on, which a fast host barely takes at 13.
     let result = study("--json --gate --generator ./generate --sizes 10,12,14").json(1);
-    let dearest = &result["compile_time"]["passes"][0];
-    assert!(dearest["name"] == "template instantiation" && dearest["parts"][0]["name"] == "Tree");
+    let most_expensive = &result["compile_time"]["passes"][0];
+    assert!(
+        most_expensive["name"] == "template instantiation"
+            && most_expensive["parts"][0]["name"] == "Tree"
+    );
     assert_eq!(result["compile_time"]["growth"]["passes"][0]["name"], "template instantiation");
 
     study("").fails(2, &["there is no file src/x.cpp"]);

@@ -161,11 +161,11 @@ fn corrupt_blobs_are_an_error_or_a_rebuild() {
     project
         .shell("grep -rl ELF ../state/perfsect/blobs | while read -r blob; do echo >> $blob; done");
     let mut runs = (0..3).map(|_| project.perfsect(&bisect("")));
-    let mended = runs.find(|run| {
+    let fixed = runs.find(|run| {
         assert!(run.status == 0 || run.stderr.contains("blob"), "{run}");
         run.status == 0
     });
-    assert_found(&mended.expect("it mends itself").json(0), &["hot.c"]);
+    assert_found(&fixed.expect("it fixes itself").json(0), &["hot.c"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use perfsect_model::compile_time::{Profile, Time};
+use perfsect_model::compile_time::{CompilerProfile, Time};
 
 use super::{share, time};
 use crate::text::{for_xml, name};
@@ -46,13 +46,13 @@ struct FlameFrame {
 }
 
 /// The graph within so many bytes, and how many frames it leaves out.
-pub fn embedded(profile: &Profile, colouring: Colouring, room: usize) -> (Markup, usize) {
+pub fn embedded(profile: &CompilerProfile, colouring: Colouring, room: usize) -> (Markup, usize) {
     let (frames, height, hidden) = draw(profile, colouring, room);
     (html! { svg width="100%" height=(height) { (frames) } }, hidden)
 }
 
 /// A document of its own.
-pub fn file(profile: &Profile, colouring: Colouring) -> String {
+pub fn file(profile: &CompilerProfile, colouring: Colouring) -> String {
     let (frames, height, _) = draw(profile, colouring, usize::MAX);
     let what = if profile.starts_at_pass { &profile.pass } else { "The whole compile" };
     let svg = html! {
@@ -71,7 +71,7 @@ fn shown(text: &str) -> String {
 }
 
 /// The widest frames that fit, their height, and how many others there are.
-fn draw(profile: &Profile, colouring: Colouring, room: usize) -> (Markup, usize, usize) {
+fn draw(profile: &CompilerProfile, colouring: Colouring, room: usize) -> (Markup, usize, usize) {
     let mut frames = frames(profile);
     let whole = frames[0].total.seconds;
     frames.retain(|frame| frame.total.seconds > 0.0);
@@ -90,7 +90,7 @@ fn draw(profile: &Profile, colouring: Colouring, room: usize) -> (Markup, usize,
 }
 
 /// Each frame comes after its caller, and the first is the whole profile.
-fn frames(profile: &Profile) -> Vec<FlameFrame> {
+fn frames(profile: &CompilerProfile) -> Vec<FlameFrame> {
     let mut frames = vec![FlameFrame::default()];
     for stack in &profile.stacks {
         let mut path = vec![0];
@@ -125,7 +125,7 @@ fn frames(profile: &Profile) -> Vec<FlameFrame> {
 
 impl FlameFrame {
     /// An `svg` of its own clips its label.
-    fn markup(&self, profile: &Profile, colouring: Colouring, whole: f64) -> Markup {
+    fn markup(&self, profile: &CompilerProfile, colouring: Colouring, whole: f64) -> Markup {
         let function = self.function.and_then(|index| profile.functions.get(index));
         let label = shown(function.map_or("all", |function| &function.name));
         let (from, width) = (100.0 * self.start / whole, 100.0 * self.total.seconds / whole);

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use perfsect_model::{
-    compile_time::{Profile, Stack, Time},
+    compile_time::{CompilerProfile, Stack, Time},
     finding::{Culprit, Report},
 };
 
@@ -14,7 +14,7 @@ use crate::printable;
 const DRAWN: f64 = 0.02;
 
 /// Each profile of a report that has samples, with its folder under `--out`.
-pub fn profiles(report: &Report) -> Vec<(String, &Profile)> {
+pub fn profiles(report: &Report) -> Vec<(String, &CompilerProfile)> {
     let mut profiles = Vec::from_iter(report.study().and_then(|study| study.profile.as_ref()));
     let culprits = report.findings.culprits.iter().flat_map(Culprit::walk);
     profiles.extend(culprits.filter_map(|culprit| culprit.pass()?.profile.as_ref()));
@@ -39,7 +39,7 @@ pub fn profile_files(report: &Report) -> Vec<(String, String)> {
 }
 
 /// A line for each stack, with its microseconds.
-fn folded(profile: &Profile) -> String {
+fn folded(profile: &CompilerProfile) -> String {
     let frame = |at: &usize| one_line(&profile.functions[*at].name).replace(';', ",");
     let line = |Stack { functions, time }: &Stack| {
         let frames: Vec<String> = functions.iter().map(frame).collect();
@@ -49,7 +49,7 @@ fn folded(profile: &Profile) -> String {
 }
 
 /// In Graphviz's language. The costly call is red.
-fn call_graph(profile: &Profile) -> String {
+fn call_graph(profile: &CompilerProfile) -> String {
     let is_drawn =
         |time: Time| time.seconds.max(time.good.unwrap_or(0.0)) >= DRAWN * profile.time.seconds;
     let mut graph = String::from("digraph calls {\n  node [shape=box, style=filled];\n");
@@ -88,7 +88,7 @@ mod tests {
     fn a_functions_name_stays_text() {
         let time = Time { seconds: 1.0, good: Some(0.5) };
         let name = "<script>\"];x;\n".to_owned();
-        let profile = Profile {
+        let profile = CompilerProfile {
             pass: name.clone(),
             size: None,
             sampler: Sampler::Perf,

@@ -8,7 +8,7 @@ pub use graphs::{profile_files, profiles};
 use perfsect_model::{
     breakdown::PartKind,
     compile_time::{
-        Curve, Enlargement, Growth, PartShare, PassShare, Profile, Series, Study, Time,
+        CompilerProfile, Curve, Enlargement, Growth, PartShare, PassShare, Series, Study, Time,
     },
     finding::{Report, Verdict},
     spec::Metric,
@@ -107,13 +107,13 @@ fn growth(growth: &Growth) -> Vec<String> {
     [vec![String::new()], aligned(&rows)].concat()
 }
 
-fn profile(profile: &Profile) -> Vec<String> {
+fn profile(profile: &CompilerProfile) -> Vec<String> {
     let size = profile.size.map(|size| format!(" at size {size}")).unwrap_or_default();
     let what = match profile.starts_at_pass {
         true => name(&profile.pass),
         false => format!("The whole compile (no frame is named after {})", name(&profile.pass)),
     };
-    let Profile { samples, sampler, .. } = profile;
+    let CompilerProfile { samples, sampler, .. } = profile;
     let mut lines = vec![
         String::new(),
         format!("{what}{size}: {}, in {samples} samples by {sampler}.", time(profile.time)),
@@ -142,14 +142,14 @@ fn profile(profile: &Profile) -> Vec<String> {
 }
 
 /// As `f calls g (80% of the pass)`.
-pub fn costly_call(profile: &Profile) -> Option<String> {
+pub fn costly_call(profile: &CompilerProfile) -> Option<String> {
     let call = profile.calls.get(profile.costly_call?)?;
     let [caller, callee] = [call.caller, call.callee].map(|at| name(&profile.functions[at].name));
     Some(format!("{caller} calls {callee} ({} of the pass)", share(profile, call.time)))
 }
 
 /// The heavy calls below `path`, a line each.
-fn tree(profile: &Profile, path: &mut Vec<usize>, lines: &mut Vec<String>) {
+fn tree(profile: &CompilerProfile, path: &mut Vec<usize>, lines: &mut Vec<String>) {
     let mut callees = std::collections::BTreeMap::<usize, Time>::new();
     for stack in &profile.stacks {
         if let Some([callee, ..]) = stack.functions.strip_prefix(&path[..]) {
@@ -171,7 +171,7 @@ fn tree(profile: &Profile, path: &mut Vec<usize>, lines: &mut Vec<String>) {
     }
 }
 
-fn share(profile: &Profile, time: Time) -> String {
+fn share(profile: &CompilerProfile, time: Time) -> String {
     figures::share(time.seconds / profile.time.seconds)
 }
 

@@ -8,7 +8,7 @@ pub(crate) mod words;
 
 pub use farm::{investigation, overview};
 use maud::{Markup, html};
-pub use tracks::{Served, watch};
+pub use tracks::{PageOrigin, watch};
 pub use words::{gap, progress, terminal};
 
 use crate::html::{self, Extras};

@@ -23,13 +23,13 @@ const MAX_SHIFTS: usize = 50;
 
 /// Decides where the reports of investigations are.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Served {
+pub enum PageOrigin {
     ByCoordinator,
     /// From `--out`, where reports of earlier rounds may be missing.
     AsFile,
 }
 
-pub fn watch(tracks: &[Track], served: Served) -> String {
+pub fn watch(tracks: &[Track], served: PageOrigin) -> String {
     let main = html! {
         h1 { (prose(&words::headline(tracks))) }
         p.note { "Each point is a commit against the first one watched, and higher is worse. Its bar is two standard errors each way. Only the marked shifts are proven." }
@@ -47,8 +47,8 @@ pub fn watch(tracks: &[Track], served: Served) -> String {
     };
     let title = format!("perfsect watch {}", tracks.first().map_or("", |track| &track.watch));
     match served {
-        Served::ByCoordinator => live(&title, "../", main),
-        Served::AsFile => html::page(&title, html! { main { (main) } }),
+        PageOrigin::ByCoordinator => live(&title, "../", main),
+        PageOrigin::AsFile => html::page(&title, html! { main { (main) } }),
     }
 }
 
@@ -68,15 +68,15 @@ fn tone(standing: Standing) -> Tone {
     }
 }
 
-fn shift(shift: &Shift, served: Served) -> Markup {
+fn shift(shift: &Shift, served: PageOrigin) -> Markup {
     html! { tr {
         td { (badge(tone(shift.standing), words::standing(shift.standing))) }
         td { (code(&format!("{}..{}", short(&shift.good), short(&shift.bad)))) }
         td.figure { (figures::effect(shift.effect)) }
         td.wraps { (prose(&words::cause(shift))) }
         td { @if let Some(investigated) = &shift.investigation { @match served {
-            Served::ByCoordinator => a href={ "../investigations/" (investigated.id) } { (investigated.id) },
-            Served::AsFile => (code(&investigated.id)),
+            PageOrigin::ByCoordinator => a href={ "../investigations/" (investigated.id) } { (investigated.id) },
+            PageOrigin::AsFile => (code(&investigated.id)),
         } } }
     } }
 }

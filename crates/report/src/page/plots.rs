@@ -5,7 +5,7 @@ use perfsect_model::{
     Side,
     finding::{Culprit, Report},
     spec::Metric,
-    trace::{Line, Narrowing, Pairs, State},
+    trace::{HistoryState, Line, Narrowing, Pairs},
 };
 
 use super::{PageSection, chain, room, tone};
@@ -109,11 +109,11 @@ fn ratios(report: &Report, pairs: &Pairs) -> Markup {
 }
 
 fn history(report: &Report, line: &Line) -> Markup {
-    let point = |state: &State| {
+    let point = |state: &HistoryState| {
         let (ratio, name) = (state.ratio?, text::name(&chain::state(&state.name)));
         Some(PlotPoint::new(state.position as f64, ratio, format!("{name}: about {ratio:.3}×")))
     };
-    let mark = |state: &State| {
+    let mark = |state: &HistoryState| {
         let at = At::X(state.position as f64);
         // A range is named after its two ends.
         let names_it = |name: &str| name.rsplit("..").next() == Some(&state.name);
@@ -164,8 +164,8 @@ fn searches(searches: &[Narrowing]) -> Markup {
         marks.push(PlotMark { at: At::X(before), label: String::new(), tone: Tone::Plain });
         before += search.pairs.last().copied().unwrap_or(0) as f64;
     }
-    let most = searches.iter().flat_map(|search| &search.candidates).max();
-    let scale = if most > Some(&20) { Scale::Logarithmic } else { Scale::Whole };
+    let max = searches.iter().flat_map(|search| &search.candidates).max();
+    let scale = if max > Some(&20) { Scale::Logarithmic } else { Scale::Whole };
     let chart = Chart {
         description: "How many changes were still suspected as pairs came in".into(),
         x: Axis::new("pairs measured", Scale::Whole, figures::brief),

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use perfsect_model::{
     compile_time::{
-        CompilerFunction, Curve, Growth, PassShare, Profile, Series as Times, Study, Time,
+        CompilerFunction, CompilerProfile, Curve, Growth, PassShare, Series as Times, Study, Time,
     },
     finding::Report,
     spec::Metric,
@@ -119,7 +119,7 @@ fn curve(growth: &Growth, curve: &Curve) -> Markup {
     plots::card(&printable(&name(&curve.name)), &chart, note)
 }
 
-fn profile(folder: &str, profile: &Profile) -> Markup {
+fn profile(folder: &str, profile: &CompilerProfile) -> Markup {
     let colouring =
         if profile.time.good.is_some() { Colouring::Difference } else { Colouring::Own };
     let (frames, hidden) = flame::embedded(profile, colouring, FLAME_ROOM);

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use perfsect_model::{Entry, Tree, shown};
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 use perfsect_store::{Root, Store};
 
 use crate::{Slot, observe::MAX_SYMLINKS, trace::Accesses};
@@ -83,7 +83,7 @@ impl<'a> StepFiles<'a> {
         for (path, entry) in std::mem::take(&mut self.inside) {
             let bytes = entry.digest().map(|blob| self.store.get(blob)).transpose()?;
             match (entry.digest(), bytes.as_deref().and_then(perfsect_objects::kind)) {
-                (_, Some(Kind::Archive)) => {
+                (_, Some(LinkerFileKind::Archive)) => {
                     // Stands in for the archive if it turns out to have no members.
                     self.inside.insert(path.clone(), Entry::File(self.store.put(EMPTY_ARCHIVE)?));
                     let members = perfsect_objects::archive_members(&bytes.unwrap_or_default());

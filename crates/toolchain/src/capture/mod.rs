@@ -33,7 +33,7 @@ use shims::Shim;
 pub use shims::{Mode, collect_blobs, install, listed_compiles_script};
 pub use wrapper::wrap;
 
-use crate::{Recipe, environment::Inherited, observe::View};
+use crate::{Recipe, environment::Inherited, observe::SandboxView};
 
 /// The directories that a capture adds to its sandbox.
 const RECORDS: &str = "records";
@@ -46,7 +46,7 @@ const BLOBS: &str = "blobs";
 /// What the tracer and each shim read first.
 #[derive(Serialize, Deserialize)]
 pub struct Config {
-    pub view: View,
+    pub view: SandboxView,
     /// The command that ends up in [`wrap`].
     pub wrapper: Vec<String>,
     /// With this sandbox's paths.

@@ -21,11 +21,11 @@ use crate::{
     environment::Used,
     fingerprint::is_among_devices,
     observe::{
-        Resolved, View,
+        Resolved, SandboxView,
         compilers::{ProgramKind, Programs},
         guard::{self, Guard},
     },
-    trace::{self, Access, Accesses, Observer, Request, Ruling, Scope, Tracee},
+    trace::{self, Access, Accesses, Observer, Request, Ruling, TracedCalls, Tracee},
 };
 
 /// What the build did, beside what the shims record of its compiles and links.
@@ -124,7 +124,7 @@ pub fn observe(config: &Path, command: &str) -> io::Result<ExitStatus> {
 
 struct BuildObserver {
     config: Config,
-    view: View,
+    view: SandboxView,
     guard: Guard,
     programs: Programs,
     /// The device and inode of this program, which the shims run.
@@ -166,7 +166,7 @@ impl Settled {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Role {
+enum BuildRole {
     /// make, a script or any other tool of the build.
     #[default]
     Build,
@@ -177,13 +177,13 @@ enum Role {
 }
 
 impl Observer for BuildObserver {
-    type Role = Role;
+    type Role = BuildRole;
 
-    const SCOPE: Scope = Scope::UsesAndLooks;
+    const SCOPE: TracedCalls = TracedCalls::UsesAndLooks;
 
-    fn rule(&mut self, role: &mut Role, tracee: Tracee, request: &Request) -> Ruling {
+    fn rule(&mut self, role: &mut BuildRole, tracee: Tracee, request: &Request) -> Ruling {
         if self.is_settled(request) {
-            if let Role::Step { shim, .. } = *role
+            if let BuildRole::Step { shim, .. } = *role
                 && request.access == Access::Read
                 && shim != tracee.id()
             {
@@ -195,7 +195,7 @@ impl Observer for BuildObserver {
         if matches!(request.access, Access::Write(_)) && self.may_change_host(&found.real) {
             self.settled.clear();
         }
-        if let Role::Step { shim, .. } = *role
+        if let BuildRole::Step { shim, .. } = *role
             && shim == tracee.id()
         {
             self.answer_shim(shim, request);
@@ -208,7 +208,8 @@ impl Observer for BuildObserver {
             Access::Write(writing) => {
                 self.note_output(*role, &found.real, writing);
                 self.written.insert(found.real.clone().into());
-                self.linked.extend(matches!(role, Role::Step { .. }).then(|| found.real.clone()));
+                self.linked
+                    .extend(matches!(role, BuildRole::Step { .. }).then(|| found.real.clone()));
             }
             Access::Execute { arguments } => {
                 if let Some(shim) = self.substitute(role, request, &found, (tracee, arguments)) {
@@ -231,8 +232,8 @@ impl Observer for BuildObserver {
         found.moved.map_or(Ruling::Allow, Ruling::Redirect)
     }
 
-    fn started(&mut self, role: &mut Role, tracee: Tracee, program: &Path) {
-        let may_wrap = !matches!(role, Role::Step { calls_linker: false, .. });
+    fn started(&mut self, role: &mut BuildRole, tracee: Tracee, program: &Path) {
+        let may_wrap = !matches!(role, BuildRole::Step { calls_linker: false, .. });
         let is_ours = || {
             let running = fs::metadata(format!("/proc/{}/exe", tracee.id()));
             running.is_ok_and(|file| (file.dev(), file.ino()) == self.ours)
@@ -244,7 +245,8 @@ impl Observer for BuildObserver {
             let identity = self.config.identity;
             let driver = identity.driver(&String::from_utf8_lossy(name));
             let calls_linker = driver == Driver::Main && identity.family.crates().is_some();
-            *role = Role::Step { shim: tracee.id(), calls_linker, has_reached_compiler: false };
+            *role =
+                BuildRole::Step { shim: tracee.id(), calls_linker, has_reached_compiler: false };
             self.steps.remove(&tracee.id());
             return;
         }
@@ -283,7 +285,7 @@ impl BuildObserver {
         }
     }
 
-    fn permits(&mut self, role: Role, request: &Request, found: &Resolved) -> bool {
+    fn permits(&mut self, role: BuildRole, request: &Request, found: &Resolved) -> bool {
         let Access::Write(writing) = request.access else { return true };
         if self.view.inside(&found.real).is_some() {
             return true;
@@ -298,7 +300,7 @@ impl BuildObserver {
                     || !exists && writing == trace::Writing::Remove
             }
             // The user's script around their compiler may keep a log. Replays run it too.
-            (None, Role::Step { has_reached_compiler: false, .. }) => true,
+            (None, BuildRole::Step { has_reached_compiler: false, .. }) => true,
             (None, _) => self.guard.permits(&found.real, writing),
         };
         if !is_permitted {
@@ -312,13 +314,13 @@ impl BuildObserver {
     /// The shim to run in place of a program, if that is a compiler which the side's must replace.
     fn substitute(
         &mut self,
-        role: &mut Role,
+        role: &mut BuildRole,
         request: &Request,
         found: &Resolved,
         (tracee, arguments): (Tracee, u64),
     ) -> Option<Shim> {
-        if self.config.is_host_shim(&found.real) && *role == Role::Build {
-            *role = Role::HostCompiler;
+        if self.config.is_host_shim(&found.real) && *role == BuildRole::Build {
+            *role = BuildRole::HostCompiler;
         }
         // A compiler that the build has made is the program under test, or a stage of it.
         if self.linked.contains(&found.real) {
@@ -329,7 +331,7 @@ impl BuildObserver {
         let program = match found.real.exists() {
             true => self.programs.recognise(&request.path, &found.real),
             // rustc looks for its linker in a directory of its own first, and must not find it there.
-            false if *role != Role::Build => return None,
+            false if *role != BuildRole::Build => return None,
             // A configured tree may name a compiler that this worker lacks. A search of PATH finds
             // the shims first, so it comes here only for a name that they leave alone.
             false => ProgramKind::Driver(
@@ -342,28 +344,29 @@ impl BuildObserver {
         match (program, role) {
             (ProgramKind::Other, _) => None,
             (ProgramKind::Launcher, _) => (!is_query()).then_some(Shim::Launcher),
-            (_, Role::HostCompiler) => None,
+            (_, BuildRole::HostCompiler) => None,
             // Such as the linker of a Rust build, or the C compiler of its build scripts.
-            (ProgramKind::Driver(driver), Role::Build | Role::Step { calls_linker: true, .. })
-                if identity.records(driver) =>
-            {
+            (
+                ProgramKind::Driver(driver),
+                BuildRole::Build | BuildRole::Step { calls_linker: true, .. },
+            ) if identity.records(driver) => {
                 Some(Shim::Compiler(request.path.to_str()?.to_owned()))
             }
-            (_, Role::Step { has_reached_compiler, .. }) => {
+            (_, BuildRole::Step { has_reached_compiler, .. }) => {
                 *has_reached_compiler = true;
                 None
             }
-            (ProgramKind::Driver(driver), Role::Build) => {
+            (ProgramKind::Driver(driver), BuildRole::Build) => {
                 identity.replaces(driver).then(|| Shim::Compiler(name.to_owned()))
             }
         }
     }
 
-    fn note_output(&mut self, role: Role, path: &Path, writing: trace::Writing) {
+    fn note_output(&mut self, role: BuildRole, path: &Path, writing: trace::Writing) {
         if writing == trace::Writing::Remove {
             self.observed.compiled_to.remove(path);
         } else if writing == trace::Writing::Overwrite
-            && matches!(role, Role::Step { has_reached_compiler: true, .. })
+            && matches!(role, BuildRole::Step { has_reached_compiler: true, .. })
             && self.view.inside(path).is_none()
             && guard::is_temporary(path)
         {
@@ -371,10 +374,10 @@ impl BuildObserver {
         }
     }
 
-    fn note(&mut self, role: Role, request: &Request, found: &Resolved) {
+    fn note(&mut self, role: BuildRole, request: &Request, found: &Resolved) {
         let path = found.moved.as_deref().unwrap_or(&request.path);
-        let is_considered = role == Role::Build && !matches!(request.access, Access::Write(_));
-        if let Role::Step { shim, .. } = role {
+        let is_considered = role == BuildRole::Build && !matches!(request.access, Access::Write(_));
+        if let BuildRole::Step { shim, .. } = role {
             let step = self.steps.entry(shim).or_default();
             step.was_redirected |= found.moved.is_some() && request.access == Access::Read;
             step.accesses.note(path, request.access);
@@ -386,7 +389,7 @@ impl BuildObserver {
                 step.accesses.note(&request.path, request.access);
             }
             if request.access == Access::Read
-                && matches!(role, Role::Step { has_reached_compiler: true, .. })
+                && matches!(role, BuildRole::Step { has_reached_compiler: true, .. })
                 && self.guard.has_created(&found.real)
             {
                 self.observed.compiled_from.extend(found.real.to_str().map(PathBuf::from));

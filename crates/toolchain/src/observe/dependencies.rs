@@ -11,14 +11,14 @@ use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    View,
+    SandboxView,
     compilers::{ProgramKind, Programs},
     guard,
 };
 use crate::{
     Aliases,
     products::is_source,
-    trace::{self, Access, Observer, Request, Ruling, Scope, Tracee},
+    trace::{self, Access, Observer, Request, Ruling, TracedCalls, Tracee},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub struct Dependencies {
 
 pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Dependencies)> {
     let mut observer = DependencyObserver {
-        view: View::new(root.clone(), Aliases::default(), Vec::new()),
+        view: SandboxView::new(root.clone(), Aliases::default(), Vec::new()),
         programs: Programs::default(),
         places: HashMap::new(),
         written: BTreeSet::new(),
@@ -54,7 +54,7 @@ pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Depende
 }
 
 struct DependencyObserver {
-    view: View,
+    view: SandboxView,
     programs: Programs,
     places: HashMap<PathBuf, usize>,
     /// Outside the sandbox.
@@ -63,7 +63,7 @@ struct DependencyObserver {
 }
 
 #[derive(Clone, Copy, Default)]
-enum Role {
+enum DependencyRole {
     #[default]
     Build,
     /// With the first source that it has opened.
@@ -71,11 +71,11 @@ enum Role {
 }
 
 impl Observer for DependencyObserver {
-    type Role = Role;
+    type Role = DependencyRole;
 
-    const SCOPE: Scope = Scope::Uses;
+    const SCOPE: TracedCalls = TracedCalls::Uses;
 
-    fn rule(&mut self, role: &mut Role, _: Tracee, request: &Request) -> Ruling {
+    fn rule(&mut self, role: &mut DependencyRole, _: Tracee, request: &Request) -> Ruling {
         let real = self.view.resolve(request).real;
         let Some(text) = real.to_str() else { return Ruling::Allow };
         if matches!(request.access, Access::Execute { .. }) {
@@ -83,7 +83,7 @@ impl Observer for DependencyObserver {
                 .executed
                 .extend([text].into_iter().chain(request.path.to_str()).map(PathBuf::from));
             if self.programs.recognise(&request.path, &real) != ProgramKind::Other {
-                *role = Role::Compiler(None);
+                *role = DependencyRole::Compiler(None);
             }
         }
         match (request.access, self.view.inside(&real)) {
@@ -100,7 +100,7 @@ impl Observer for DependencyObserver {
                     self.found.files.push(path.clone());
                     self.found.files.len() - 1
                 });
-                if let Role::Compiler(source) = role {
+                if let DependencyRole::Compiler(source) = role {
                     *source = source.or(is_compiled.then_some(place));
                     source
                         .iter()
@@ -112,7 +112,7 @@ impl Observer for DependencyObserver {
         Ruling::Allow
     }
 
-    fn started(&mut self, _: &mut Role, _: Tracee, program: &Path) {
+    fn started(&mut self, _: &mut DependencyRole, _: Tracee, program: &Path) {
         if self.view.inside(program).is_none() {
             self.found.host.extend(program.to_str().map(PathBuf::from));
         }

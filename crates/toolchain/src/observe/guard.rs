@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 use regex::Regex;
 
 use crate::{products::kind, trace::Writing};
@@ -78,7 +78,10 @@ impl Guard {
         if self.caches.iter().any(|c| path.starts_with(c) && !path.starts_with(c.join("bin"))) {
             // Some keep their build directory there.
             return matches!(writing, Writing::Create | Writing::Metadata)
-                || !matches!(kind(path), Some(Kind::Linked | Kind::Relocatable));
+                || !matches!(
+                    kind(path),
+                    Some(LinkerFileKind::Linked | LinkerFileKind::Relocatable)
+                );
         }
         let is_log = writing == Writing::Append
             || writing == Writing::Overwrite && self.logs.iter().any(|log| log == path);

@@ -10,5 +10,5 @@ pub(crate) mod guard;
 pub mod run;
 mod view;
 
-pub use view::View;
+pub use view::SandboxView;
 pub(crate) use view::{MAX_SYMLINKS, Resolved};

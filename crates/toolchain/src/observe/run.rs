@@ -12,12 +12,14 @@ use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    View,
+    SandboxView,
     compilers::{ProgramKind, Programs},
 };
 use crate::{
     Aliases,
-    trace::{self, Access, Accesses, Endpoint, Observer, Request, Ruling, Scope, Tracee, Writing},
+    trace::{
+        self, Access, Accesses, Endpoint, Observer, Request, Ruling, TracedCalls, Tracee, Writing,
+    },
 };
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,8 +34,8 @@ pub struct Observed {
 
 pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Observed)> {
     let mut observer = RunObserver {
-        view: View::new(root.clone(), Aliases::of_sandbox(root)?, Vec::new()),
-        host: View::new(root.clone(), Aliases::default(), Vec::new()),
+        view: SandboxView::new(root.clone(), Aliases::of_sandbox(root)?, Vec::new()),
+        host: SandboxView::new(root.clone(), Aliases::default(), Vec::new()),
         programs: Programs::default(),
         observed: Observed::default(),
     };
@@ -42,25 +44,25 @@ pub fn observe(root: &Root, command: Command) -> io::Result<(ExitStatus, Observe
 
 struct RunObserver {
     /// As a build would see the files, and as the run does.
-    view: View,
-    host: View,
+    view: SandboxView,
+    host: SandboxView,
     programs: Programs,
     observed: Observed,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Role {
+enum RunRole {
     #[default]
     Benchmark,
     Compiler,
 }
 
 impl Observer for RunObserver {
-    type Role = Role;
+    type Role = RunRole;
 
-    const SCOPE: Scope = Scope::Uses;
+    const SCOPE: TracedCalls = TracedCalls::Uses;
 
-    fn rule(&mut self, role: &mut Role, _: Tracee, request: &Request) -> Ruling {
+    fn rule(&mut self, role: &mut RunRole, _: Tracee, request: &Request) -> Ruling {
         match request.access {
             Access::Write(writing) => {
                 let real = self.host.resolve(request).real;
@@ -76,7 +78,7 @@ impl Observer for RunObserver {
                     self.observed.refused.get_or_insert(real.to_string_lossy().into_owned().into());
                     return Ruling::Refuse;
                 }
-                if *role == Role::Compiler && real.to_str().is_some() {
+                if *role == RunRole::Compiler && real.to_str().is_some() {
                     self.observed.compiled.insert(real);
                 }
             }
@@ -85,7 +87,7 @@ impl Observer for RunObserver {
                 let program = self.programs.recognise(&request.path, &real);
                 // A compiler in the sandbox is the program that is measured.
                 if program != ProgramKind::Other && self.host.inside(&real).is_none() {
-                    *role = Role::Compiler;
+                    *role = RunRole::Compiler;
                 }
             }
             Access::Look | Access::Read => {}
@@ -94,7 +96,7 @@ impl Observer for RunObserver {
         Ruling::Allow
     }
 
-    fn started(&mut self, _: &mut Role, _: Tracee, program: &Path) {
+    fn started(&mut self, _: &mut RunRole, _: Tracee, program: &Path) {
         self.observed.accesses.note(program, Access::Read);
     }
 

@@ -25,7 +25,7 @@ pub const MAX_SYMLINKS: usize = 40;
 const ABOVE: &str = "above";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct View {
+pub struct SandboxView {
     root: Root,
     aliases: Aliases,
     /// Directories that stay where they are even if they lie in the tree. The last holds the sandbox.
@@ -50,7 +50,7 @@ pub struct Resolved {
     pub met_sandbox: bool,
 }
 
-impl View {
+impl SandboxView {
     pub fn new(root: Root, aliases: Aliases, mut kept: Vec<PathBuf>) -> Self {
         // Each shim reads the view, and has no use for what may be a long list.
         let aliases = Aliases { varying: Default::default(), ..aliases };
@@ -263,7 +263,7 @@ mod tests {
 
     struct Host {
         home: PathBuf,
-        view: View,
+        view: SandboxView,
         _directory: tempfile::TempDir,
     }
 
@@ -276,7 +276,7 @@ mod tests {
         fs::create_dir(root.tree()).unwrap();
         let mut aliases = Aliases::default();
         aliases.add(&home.join(tree), TREE, None);
-        let view = View::new(root, aliases, vec![home.join("mine/.cargo")]);
+        let view = SandboxView::new(root, aliases, vec![home.join("mine/.cargo")]);
         Host { home, view, _directory: directory }
     }
 

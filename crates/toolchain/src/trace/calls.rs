@@ -6,7 +6,7 @@ use super::{Access, Request, Tracee, Writing, endpoints};
 
 /// Which calls an observer is asked about.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum TracedCalls {
     /// Those that open, execute or change a file, or name an [`Endpoint`](super::Endpoint).
     Uses,
     /// Of files alone, also those that only look at one, which are several times as many.
@@ -133,7 +133,7 @@ const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
 const ARGUMENTS: u32 = 16;
 
-pub fn filter(scope: Scope) -> Vec<sock_filter> {
+pub fn filter(scope: TracedCalls) -> Vec<sock_filter> {
     let code = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
     let load = |offset| code(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0);
     let give = |action| code(libc::BPF_RET, action, 0);
@@ -146,14 +146,14 @@ pub fn filter(scope: Scope) -> Vec<sock_filter> {
     program
         .extend([sock_filter { jt: 1, ..code(libc::BPF_JMP | libc::BPF_JEQ, NATIVE, 0) }, allow]);
     program.push(load(NUMBER));
-    if scope == Scope::UsesAndLooks {
+    if scope == TracedCalls::UsesAndLooks {
         // A ring would open files unseen. Programs fall back to the plain calls.
         let missing = give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
         program.extend(when(libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, &[missing]));
     }
     for (number, operands) in CALLS.iter().chain(OLDER_CALLS) {
         let block = match operands[0] {
-            Operand { action: LOOKS, .. } if scope == Scope::Uses => continue,
+            Operand { action: LOOKS, .. } if scope == TracedCalls::Uses => continue,
             // The C library's `fstat` is such a call with an empty path.
             Operand { action: LOOKS, follows: ByFlags(flags), .. } => [
                 vec![load(ARGUMENTS + 8 * flags as u32)],
@@ -165,7 +165,7 @@ pub fn filter(scope: Scope) -> Vec<sock_filter> {
         };
         program.extend(when(libc::BPF_JEQ, *number as u32, &block));
     }
-    for number in endpoints::CALLS.into_iter().filter(|_| scope == Scope::Uses) {
+    for number in endpoints::CALLS.into_iter().filter(|_| scope == TracedCalls::Uses) {
         program.extend(when(libc::BPF_JEQ, number as u32, &[stop]));
     }
     program.push(allow);

@@ -17,7 +17,7 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-pub use calls::Scope;
+pub use calls::TracedCalls;
 pub use endpoints::Endpoint;
 use libc::c_int;
 use serde::{Deserialize, Serialize};
@@ -67,14 +67,14 @@ pub trait Observer {
     /// What is known of a process. Its children start with a copy.
     type Role: Clone + Default;
 
-    const SCOPE: Scope;
+    const SCOPE: TracedCalls;
 
     fn rule(&mut self, role: &mut Self::Role, tracee: Tracee, request: &Request) -> Ruling;
 
     /// The process has become this program, which for a script is its interpreter.
     fn started(&mut self, role: &mut Self::Role, tracee: Tracee, program: &Path);
 
-    /// Only for [`Scope::Uses`].
+    /// Only for [`TracedCalls::Uses`].
     fn meets(&mut self, _endpoint: Endpoint) {}
 }
 

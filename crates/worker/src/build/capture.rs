@@ -18,7 +18,7 @@ use perfsect_toolchain::{
     Fingerprint, Recipe, Surroundings,
     capture::{self, Assembled, BuildAccesses, Config, Mode},
     environment::Inherited,
-    observe::View,
+    observe::SandboxView,
 };
 pub use plan::UNTRACKED;
 
@@ -171,7 +171,7 @@ fn build(
     let kept = homes.map(|(_, path)| PathBuf::from(path)).filter(|path| path.is_absolute());
     let kept = kept.chain(own_directories(context)).collect();
     let config = Config {
-        view: View::new(root.clone(), plan.aliases.clone(), kept),
+        view: SandboxView::new(root.clone(), plan.aliases.clone(), kept),
         wrapper: context.helper("wrap"),
         compiler,
         identity,

@@ -64,7 +64,8 @@ impl Monitor {
                         continue;
                     }
                 };
-                let (steadiness, why_unsteady) = (Some(pairs.steadiness()), pairs.problem(tolerance));
+                let (steadiness, why_unsteady) =
+                    (Some(pairs.steadiness()), pairs.problem(tolerance));
                 match (&why_unsteady, publish.borrow().why_unsteady.is_some()) {
                     (Some(why), false) => tracing::warn!("quarantined, because {why}"),
                     (None, true) => tracing::info!("steady again"),

@@ -16,7 +16,7 @@ pub fn check(root: &Root, store: &Store, tree: &Tree, observed: &Observed) -> Re
     let refuse = |fault, what| Err(Failure::broken(fault, what, String::new()).into());
     if let Some(path) = &observed.refused {
         let what = format!("the benchmark tried to write {}, in your own tree", path.display());
-        return refuse(Fault::Decoy, what);
+        return refuse(Fault::WrongFile, what);
     }
     let aliases = Aliases::of_tree(tree, store)?;
     let blob_at = |place: &str| tree.get(place).and_then(Entry::digest);
@@ -29,7 +29,7 @@ pub fn check(root: &Root, store: &Store, tree: &Tree, observed: &Observed) -> Re
         {
             let (theirs, ours) = (path.display(), shown(place));
             let what = format!("the benchmark uses {theirs}, not the {ours} that the build made");
-            return refuse(Fault::Decoy, what);
+            return refuse(Fault::WrongFile, what);
         }
     }
     // Two commands that are compared have no build, and may well be builds themselves.

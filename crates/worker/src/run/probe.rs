@@ -12,7 +12,7 @@ use perfsect_model::{
     spec::Metric,
     task::{Breakage, Expected, Failure, Fault, Layout, Opened, Probe, Probed, Sharing, Usage},
 };
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 use perfsect_store::Root;
 use perfsect_toolchain::{Aliases, observe::run::Observed, trace::Accesses};
 
@@ -59,8 +59,9 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     let accesses = accesses.filter(|_| second.is_some() || prober.may_fail());
     let Prober { runner, variant, .. } = &prober;
     let opened = accesses.as_ref().map(|seen| opened_files(runner, variant, seen)).transpose()?;
-    let mut decoys = accesses.map(|seen| decoys(&runner.root, variant, &seen)).unwrap_or_default();
-    decoys.retain(|path, _| opened.as_ref().is_some_and(|opened| !opened.contains_key(path)));
+    let mut shadowed =
+        accesses.map(|seen| shadowed_files(&runner.root, variant, &seen)).unwrap_or_default();
+    shadowed.retain(|path, _| opened.as_ref().is_some_and(|opened| !opened.contains_key(path)));
 
     let cpus = runner.context.cpus.len();
     let mut exact = false;
@@ -81,7 +82,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     let at_once = parallelism.map_or(0, |seen| seen.often);
     let processes = prober.runner.meter.processes();
     let usage = Usage { cores: cpus.min(physical), cpus, at_once, sharing, processes };
-    Ok(Probed { behaviour, duration, exact, opened, decoys, usage, failures: prober.failures })
+    Ok(Probed { behaviour, duration, exact, opened, shadowed, usage, failures: prober.failures })
 }
 
 struct Prober<'a, 'c> {
@@ -140,7 +141,7 @@ impl Prober<'_, '_> {
         };
         // The untraced run that follows gives a better message for any other failure.
         let is_final = match breakage.fault {
-            Fault::Decoy | Fault::BuildsInRun => true,
+            Fault::WrongFile | Fault::BuildsInRun => true,
             // Only a limit that the user set can be so tight that the tracer is to blame.
             Fault::Timeout => !self.may_fail() && self.task.setup.benchmark.timeout.is_none(),
             _ => false,
@@ -267,23 +268,28 @@ impl Prober<'_, '_> {
 }
 
 /// The tree's files that have the name of a program or library which was used from outside it.
-fn decoys(root: &Root, variant: &LoadedProgram, accesses: &Accesses) -> BTreeMap<String, String> {
+fn shadowed_files(
+    root: &Root,
+    variant: &LoadedProgram,
+    accesses: &Accesses,
+) -> BTreeMap<String, String> {
     let is_outside = |path: &Path| {
         fs::canonicalize(path).is_ok_and(|real| real.is_file() && root.relative(&real).is_none())
     };
     let used = accesses.read.iter().chain(&accesses.executed).filter(|path| is_outside(path));
     let used: HashMap<_, _> = used.filter_map(|path| Some((path.file_name()?, path))).collect();
-    let decoy = |path: &String| {
+    let shadowed_by = |path: &String| {
         let (theirs, ours) = (used.get(Path::new(path).file_name()?)?, root.join(path));
         // A library is asked for by the name of a symlink.
         let ours = fs::canonicalize(ours).ok()?;
-        let code =
-            fs::read(&ours).ok().filter(|b| perfsect_objects::kind(b) == Some(Kind::Linked))?;
+        let code = fs::read(&ours)
+            .ok()
+            .filter(|b| perfsect_objects::kind(b) == Some(LinkerFileKind::Linked))?;
         // An equal file may be a copy that the benchmark has just installed.
         (fs::read(theirs).ok()? != code).then_some(())?;
         Some((root.relative(&ours)?.to_owned(), theirs.display().to_string()))
     };
-    variant.tree.keys().filter_map(decoy).collect()
+    variant.tree.keys().filter_map(shadowed_by).collect()
 }
 
 fn opened_files(
@@ -304,9 +310,9 @@ fn opened_files(
         let mut head = Vec::new();
         std::io::copy(&mut std::io::Read::take(store.reader(blob)?, 1024), &mut head)?;
         let file = match perfsect_objects::kind(&head) {
-            Some(Kind::Linked | Kind::Relocatable | Kind::Archive) => {
-                Opened::Code(perfsect_toolchain::describe(store, blob)?.code)
-            }
+            Some(
+                LinkerFileKind::Linked | LinkerFileKind::Relocatable | LinkerFileKind::Archive,
+            ) => Opened::Code(perfsect_toolchain::describe(store, blob)?.code),
             _ if head.contains(&0) => Opened::Binary(blob),
             _ => Opened::Data(blob),
         };

@@ -12,7 +12,7 @@ use anyhow::Result;
 use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use perfsect_model::{
     shown,
-    task::{Frame, Layout, Place, Processes, Profile, Profiled, Profiler},
+    task::{Frame, Layout, Processes, Profile, Profiled, ProfiledPlace, Profiler},
 };
 use perfsect_objects::original_symbol;
 use perfsect_store::Root;
@@ -122,7 +122,11 @@ pub(super) fn sample(
     Ok(Some((samples, spent / runs)))
 }
 
-fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -> Vec<Place> {
+fn places(
+    root: &Root,
+    samples: &Samples,
+    focused: HashMap<(usize, u64), f64>,
+) -> Vec<ProfiledPlace> {
     let mut loaders = HashMap::new();
     let mut places: BTreeMap<Vec<Frame>, f64> = BTreeMap::new();
     for ((file, address), seconds) in focused {
@@ -148,7 +152,7 @@ fn places(root: &Root, samples: &Samples, focused: HashMap<(usize, u64), f64>) -
         }
         *places.entry(frames).or_default() += seconds;
     }
-    places.into_iter().map(|(frames, seconds)| Place { frames, seconds }).collect()
+    places.into_iter().map(|(frames, seconds)| ProfiledPlace { frames, seconds }).collect()
 }
 
 pub(super) struct Binary {

@@ -11,7 +11,8 @@ use crate::{FarmKind, farm::Farm};
 fn an_investigation_is_interrupted_only_after_some_time_without_a_watcher() {
     let (_directory, journal, store) = storage();
     let id = journal.begin(&plain_spec(), None).unwrap();
-    let mut farm = Farm::new(journal.clone(), store, FarmKind::Embedded, Default::default()).unwrap();
+    let mut farm =
+        Farm::new(journal.clone(), store, FarmKind::Embedded, Default::default()).unwrap();
     let (watcher, events) = mpsc::unbounded_channel();
     farm.handle(Duration::ZERO, Message::Watch(id.clone(), watcher, oneshot::channel().0)).unwrap();
     let mut state_at = |seconds| {

@@ -66,7 +66,7 @@ impl World {
             generated: BTreeMap::new(),
         };
         let (recipe, inputs) =
-            (Digest::of_value(&position), (0..self.units).map(build::Input::Unit).collect());
+            (Digest::of_value(&position), (0..self.units).map(build::LinkInput::Unit).collect());
         let links =
             vec![Link { paths: vec!["b".into()], product: self.link(&blobs), recipe, inputs }];
         let units = blobs.iter().enumerate().map(unit).collect();
@@ -118,7 +118,7 @@ impl World {
                         duration,
                         exact: false,
                         opened: Some([("b".into(), Opened::Code(task.program.tree))].into()),
-                        decoys: BTreeMap::new(),
+                        shadowed: BTreeMap::new(),
                     })),
                     2.0 * self.run_seconds,
                 )

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_model::{
     Activity, Side, Sides,
-    compile_time::{Call, CompilerFunction, Profile, Sampler, Stack, Time},
+    compile_time::{Call, CompilerFunction, CompilerProfile, Sampler, Stack, Time},
     finding::{BrokenTask, NoReply, Warning},
     task::{SampleCompiler, Stacks},
 };
@@ -35,7 +35,7 @@ pub struct ProfileRequest<'a> {
     pub sampler: Option<Sampler>,
 }
 
-pub async fn take(lab: &Lab, request: ProfileRequest<'_>) -> Result<Profile, NoReply> {
+pub async fn take(lab: &Lab, request: ProfileRequest<'_>) -> Result<CompilerProfile, NoReply> {
     lab.report(Activity::Profiling, None);
     let ProfileRequest { compiles, seconds, pass, sampler } = request;
     let sampled = on_both(async |side| match compiles[side].cloned() {
@@ -133,7 +133,7 @@ fn stacks_below<'s>(stacks: &'s Stacks, pass: Option<&PassMarks>) -> Vec<(Vec<Na
     stacks.samples.iter().filter_map(one).collect()
 }
 
-fn of(pass: &str, sampler: Sampler, bad: &Stacks, good: Option<&Stacks>) -> Profile {
+fn of(pass: &str, sampler: Sampler, bad: &Stacks, good: Option<&Stacks>) -> CompilerProfile {
     let marks = PassMarks::of(pass);
     let root = Some(&marks).filter(|marks| !stacks_below(bad, Some(marks)).is_empty());
     let (mut binaries, mut samples) = (BTreeMap::new(), 0);
@@ -192,7 +192,7 @@ fn of(pass: &str, sampler: Sampler, bad: &Stacks, good: Option<&Stacks>) -> Prof
     let costly_call = exit
         .filter(|(_, seconds)| *seconds >= COSTLY * whole.bad)
         .and_then(|(edge, _)| calls.iter().position(|call| (call.caller, call.callee) == edge));
-    Profile {
+    CompilerProfile {
         pass: pass.to_owned(),
         size: None,
         sampler,
@@ -233,7 +233,7 @@ mod tests {
         stacks
     }
 
-    fn costly(profile: &Profile) -> [&str; 2] {
+    fn costly(profile: &CompilerProfile) -> [&str; 2] {
         let call = &profile.calls[profile.costly_call.unwrap()];
         [call.caller, call.callee].map(|function| profile.functions[function].name.as_str())
     }

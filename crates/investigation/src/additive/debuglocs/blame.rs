@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use perfsect_model::{
     Sides,
     debuglocs::Lost,
-    task::{Compile, ExplainLosses, Reported},
+    task::{Compile, ExplainLosses, ReportedLoss},
 };
 
 use super::{
@@ -21,8 +21,8 @@ use crate::{
 pub const UNDECIDED: &str = " or ";
 
 /// A task for each symbol, since overloads and clones share their function's name.
-pub fn explanations(compile: &Compile, reported: &[&Reported]) -> Vec<ExplainLosses> {
-    let mut by_symbol: BTreeMap<&String, Vec<Reported>> = BTreeMap::new();
+pub fn explanations(compile: &Compile, reported: &[&ReportedLoss]) -> Vec<ExplainLosses> {
+    let mut by_symbol: BTreeMap<&String, Vec<ReportedLoss>> = BTreeMap::new();
     for (symbol, one) in reported.iter().filter_map(|one| Some((one.symbol.as_ref()?, *one))) {
         by_symbol.entry(symbol).or_default().push(one.clone());
     }
@@ -60,9 +60,9 @@ pub async fn passes(
 async fn causes(
     lab: &Lab,
     compile: Option<&Compile>,
-    reported: &[&Reported],
+    reported: &[&ReportedLoss],
 ) -> Result<BTreeMap<(Lost, String), u64>, Trouble> {
-    let key = |reported: &Reported| {
+    let key = |reported: &ReportedLoss| {
         let passes = reported.unchecked_passes.iter().chain([&reported.pass]);
         (reported.lost.clone(), Vec::from_iter(passes.map(String::as_str)).join(UNDECIDED))
     };

@@ -2,19 +2,19 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use perfsect_model::{Sides, debuglocs::Lost, task::Reported};
+use perfsect_model::{Sides, debuglocs::Lost, task::ReportedLoss};
 
 /// How often each function loses each thing, by whichever pass.
 type Counts<'r> = BTreeMap<(&'r str, &'r Lost), u64>;
 
 pub struct Gains<'r> {
-    reported: &'r Sides<Vec<Reported>>,
+    reported: &'r Sides<Vec<ReportedLoss>>,
     good: Counts<'r>,
     gained: Counts<'r>,
 }
 
 impl<'r> Gains<'r> {
-    pub fn new(reported: &'r Sides<Vec<Reported>>) -> Self {
+    pub fn new(reported: &'r Sides<Vec<ReportedLoss>>) -> Self {
         let good = counts(&reported.good);
         Self { reported, gained: excess(counts(&reported.bad), &good), good }
     }
@@ -24,7 +24,7 @@ impl<'r> Gains<'r> {
     }
 
     /// How many of them a state between the two sides has.
-    pub fn count_in(&self, state: &[Reported]) -> u64 {
+    pub fn count_in(&self, state: &[ReportedLoss]) -> u64 {
         let own = excess(counts(state), &self.good);
         own.iter().filter_map(|(key, count)| Some(*count.min(self.gained.get(key)?))).sum()
     }
@@ -46,20 +46,20 @@ impl<'r> Gains<'r> {
     }
 
     /// The reports about what a function loses more often, but for those that both sides make alike.
-    pub fn changed(&self, function: &str) -> Sides<Vec<&'r Reported>> {
+    pub fn changed(&self, function: &str) -> Sides<Vec<&'r ReportedLoss>> {
         let gained = self.of(function);
-        let is_gained = |r: &&Reported| r.function == function && gained.contains_key(&r.lost);
+        let is_gained = |r: &&ReportedLoss| r.function == function && gained.contains_key(&r.lost);
         let own = self.reported.as_ref().map(|all| Vec::from_iter(all.iter().filter(is_gained)));
-        let key = |reported: &'r Reported| (&reported.lost, &reported.pass);
+        let key = |reported: &'r ReportedLoss| (&reported.lost, &reported.pass);
         let by_pass = own.as_ref().map(|own| tally(own.iter().copied(), key));
         let differs =
-            |r: &&'r Reported| by_pass.as_ref().map(|counts| counts.get(&key(r))).differ();
+            |r: &&'r ReportedLoss| by_pass.as_ref().map(|counts| counts.get(&key(r))).differ();
         own.map(|own| own.into_iter().filter(differs).collect())
     }
 
     /// Of the overloads and clones that share each function's name, the one that gains the most.
     pub fn worst_symbols(&self) -> BTreeMap<&'r str, &'r str> {
-        let key = |one: &'r Reported| (one.function.as_str(), one.symbol.as_deref(), &one.lost);
+        let key = |one: &'r ReportedLoss| (one.function.as_str(), one.symbol.as_deref(), &one.lost);
         let Sides { good, bad } = self.reported.as_ref().map(|all| tally(all, key));
         let mut by_symbol: BTreeMap<(&str, &str), u64> = BTreeMap::new();
         for ((function, symbol, _), count) in excess(bad, &good) {
@@ -76,8 +76,8 @@ impl<'r> Gains<'r> {
 }
 
 pub fn tally<'r, K: Ord>(
-    reported: impl IntoIterator<Item = &'r Reported>,
-    key: impl Fn(&'r Reported) -> K,
+    reported: impl IntoIterator<Item = &'r ReportedLoss>,
+    key: impl Fn(&'r ReportedLoss) -> K,
 ) -> BTreeMap<K, u64> {
     let mut counts = BTreeMap::new();
     for reported in reported {
@@ -86,7 +86,7 @@ pub fn tally<'r, K: Ord>(
     counts
 }
 
-fn counts(reported: &[Reported]) -> Counts<'_> {
+fn counts(reported: &[ReportedLoss]) -> Counts<'_> {
     tally(reported, |reported| (reported.function.as_str(), &reported.lost))
 }
 

@@ -17,9 +17,9 @@ use perfsect_model::{
     Side, Sides,
     breakdown::{Breakdown, Part, PartKind},
     build::{Form, Unit},
-    debuglocs::{Example, Kind, Lines, Rigour, for_checking},
+    debuglocs::{Example, Lines, LossKind, Rigour, for_checking},
     finding::{Appendix, Culprit, Note, Verdict, Warning},
-    task::{Breakage, Capture, CheckLosses, Compile, Reported},
+    task::{Breakage, Capture, CheckLosses, Compile, ReportedLoss},
 };
 use perfsect_passes::debuglocs::canonical;
 use survey::File;
@@ -111,11 +111,12 @@ impl CompileMetric for Debuglocs {
         else {
             return;
         };
-        let is_its = |r: &&Reported| r.pass == pass.name || r.unchecked_passes.contains(&pass.name);
+        let is_its =
+            |r: &&ReportedLoss| r.pass == pass.name || r.unchecked_passes.contains(&pass.name);
         let (suspects, others): (Vec<_>, Vec<_>) =
             Gains::new(&reported).changed(&own.function).bad.into_iter().partition(is_its);
-        let may_be_copy = |own: &&Reported| {
-            own.kind == Kind::NotGenerated
+        let may_be_copy = |own: &&ReportedLoss| {
+            own.kind == LossKind::NotGenerated
                 && others
                     .iter()
                     .any(|r| r.lost == own.lost && r.checks.first() < own.checks.first())
@@ -179,7 +180,10 @@ fn check(compile: &Compile) -> CheckLosses {
     CheckLosses { compile: checking(compile), rigour: Rigour::Thorough }
 }
 
-async fn reported(lab: &Lab, pair: FilePair<'_>) -> Result<Done<Sides<Vec<Reported>>>, Trouble> {
+async fn reported(
+    lab: &Lab,
+    pair: FilePair<'_>,
+) -> Result<Done<Sides<Vec<ReportedLoss>>>, Trouble> {
     let one = async |side: Side| {
         let Some(compile) = pair[side] else { return Ok((Vec::new(), 0.0)) };
         match lab.run_timed(check(compile)).await {

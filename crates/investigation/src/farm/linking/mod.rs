@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Form, Input, Unit},
+    build::{Form, LinkInput, Unit},
     experiment::{LinkPlan, Making, PlannedLink},
     finding::{Note, Stopped},
     spec::{Benchmark, Compiler},
@@ -162,11 +162,13 @@ impl Linker<'_> {
             let (mut swapped, mut products) = (BTreeMap::new(), BTreeMap::new());
             for (slot, input) in link.inputs.iter().enumerate() {
                 match input {
-                    Input::Unit(unit) => swapped.extend(objects.get(unit).map(|new| (slot, *new))),
-                    Input::Link(earlier) => {
+                    LinkInput::Unit(unit) => {
+                        swapped.extend(objects.get(unit).map(|new| (slot, *new)))
+                    }
+                    LinkInput::Link(earlier) => {
                         products.extend(order.binary_search(earlier).map(|at| (slot, at)));
                     }
-                    Input::Fixed | Input::Prebuilt(_) | Input::Foreign { .. } => {}
+                    LinkInput::Fixed | LinkInput::Prebuilt(_) | LinkInput::Foreign { .. } => {}
                 }
             }
             let paths = link.paths.clone();
@@ -191,7 +193,7 @@ impl Linker<'_> {
         let replay = |(index, planned): (&usize, PlannedLink)| {
             let PlannedLink { recipe, paths, objects: swaps, .. } = planned;
             let inputs = &build.links[*index].inputs;
-            let culprit = (0..inputs.len()).filter(|slot| inputs[*slot] == Input::Unit(own));
+            let culprit = (0..inputs.len()).filter(|slot| inputs[*slot] == LinkInput::Unit(own));
             ReplayedLink { recipe, paths, culprit: culprit.collect(), swaps }
         };
         (self.method == Method::Relink).then(|| Reproducer {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use perfsect_model::{
     Digest, Side, Sides,
-    build::{Build, Form, Input},
+    build::{Build, Form, LinkInput},
     finding::{Note, RebuildCause, Warning},
     shown,
     task::{Layout, Opened},
@@ -61,14 +61,14 @@ impl<'a> Linker<'a> {
     }
 
     /// Of the links that the benchmark depends on.
-    pub fn inputs(&self, side: Side) -> impl Iterator<Item = &Input> {
+    pub fn inputs(&self, side: Side) -> impl Iterator<Item = &LinkInput> {
         self.links[side].iter().flat_map(move |link| &self.ends[side].build.links[*link].inputs)
     }
 
     /// The name and code of each linked object that some other tool made.
     fn foreign(&self, side: Side) -> impl Iterator<Item = (&String, &Digest)> {
         self.inputs(side).filter_map(|input| match input {
-            Input::Foreign { name, code } => Some((name, code)),
+            LinkInput::Foreign { name, code } => Some((name, code)),
             _ => None,
         })
     }
@@ -117,8 +117,9 @@ impl<'a> Linker<'a> {
     /// Matches the units that the benchmark depends on, and notes those that only one side has.
     fn pair_units(&mut self) {
         let used = Sides::from_fn(|side| {
-            let unit =
-                |input: &Input| if let Input::Unit(unit) = input { Some(*unit) } else { None };
+            let unit = |input: &LinkInput| {
+                if let LinkInput::Unit(unit) = input { Some(*unit) } else { None }
+            };
             match self.method {
                 Method::Relink => self.inputs(side).filter_map(unit).collect::<BTreeSet<usize>>(),
                 Method::Rebuild => (0..self.ends[side].build.units.len()).collect(),
@@ -155,8 +156,8 @@ impl<'a> Linker<'a> {
         }
         let bad: HashSet<_> = self.foreign(Side::Bad).collect();
         let prebuilt = self.inputs(Side::Good).filter_map(|input| match input {
-            Input::Prebuilt(name) => Some(name),
-            Input::Foreign { name, code } if bad.contains(&(name, code)) => Some(name),
+            LinkInput::Prebuilt(name) => Some(name),
+            LinkInput::Foreign { name, code } if bad.contains(&(name, code)) => Some(name),
             _ => None,
         });
         let prebuilt = Vec::from_iter(prebuilt.cloned());
@@ -180,7 +181,7 @@ fn links_behind<'b>(build: &'b Build, wanted: impl Fn(&'b String) -> bool) -> BT
         if links.contains(&index) || link.paths.iter().any(&wanted) {
             links.insert(index);
             links.extend(link.inputs.iter().filter_map(|input| match input {
-                Input::Link(earlier) => Some(*earlier),
+                LinkInput::Link(earlier) => Some(*earlier),
                 _ => None,
             }));
         }

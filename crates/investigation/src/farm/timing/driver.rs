@@ -109,7 +109,7 @@ impl Timing<'_> {
             unwanted.for_each(|(_, task)| task.abort());
         }
         moments.end_at(seen.values.len() as u64);
-        self.experience.update(|most| most.max(seen.blocks));
+        self.experience.update(|max| max.max(seen.blocks));
     }
 
     async fn time<V: Measurable>(

@@ -20,9 +20,9 @@ use super::{
     triage::Trial,
 };
 
-const MOST_TESTS: usize = 64;
+const MAX_TESTS: usize = 64;
 /// More ticks than this say no more than the name of their pass does.
-const MOST_TICKS: usize = 32;
+const MAX_TICKS: usize = 32;
 
 /// The ticks behind a finding, or why there are none to name. `share` is the function's.
 pub async fn descend(
@@ -65,8 +65,8 @@ pub async fn descend(
                 continue;
             }
             let holds = async |ticks: Vec<u32>| search.sufficient(&ticks).await.is_some();
-            let ticks = minimise(ticks, MOST_TESTS, holds).await;
-            if ticks.len() > MOST_TICKS {
+            let ticks = minimise(ticks, MAX_TESTS, holds).await;
+            if ticks.len() > MAX_TICKS {
                 why = Stopped::ManyTicks(counter.clone());
             } else if let Some(culprit) = search.confirm(&ticks, share, changes).await {
                 return Ok(culprit);

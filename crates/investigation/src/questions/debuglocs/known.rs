@@ -46,12 +46,17 @@ pub fn apply(known: &Known, survey: &mut Survey) -> Vec<Warning> {
 
 #[cfg(test)]
 mod tests {
-    use perfsect_model::debuglocs::{Class, Entry, Kind, Loss, Lost, Place, Unchecked};
+    use perfsect_model::debuglocs::{
+        Class, KnownLoss, KnownPlace, Loss, LossKind, Lost, Unchecked,
+    };
 
     use super::*;
 
     /// Holds `(file, kind, count)` against `(file, count)`, and gives what is new and what is fixed.
-    fn check(found: &[(&str, Kind, u64)], places: Option<&[(&str, u32)]>) -> (u64, Vec<String>) {
+    fn check(
+        found: &[(&str, LossKind, u64)],
+        places: Option<&[(&str, u32)]>,
+    ) -> (u64, Vec<String>) {
         let unchecked = vec![Unchecked { file: "skipped.c".into(), why: String::new() }];
         let mut survey = survey::of(&[], unchecked);
         let (function, pass) = (String::from("f"), String::from("GVNPass"));
@@ -70,7 +75,7 @@ mod tests {
                 origins,
             });
         }
-        let place = |&(file, count): &(&str, u32)| Place {
+        let place = |&(file, count): &(&str, u32)| KnownPlace {
             file: file.into(),
             function: function.clone(),
             variable: None,
@@ -78,7 +83,7 @@ mod tests {
         };
         let places = places.map(|places| places.iter().map(place).collect());
         let (instruction, reason) = (Some("add".into()), "Hoisted.".into());
-        let entry = Entry { lost: Class::Location, pass, instruction, reason, places };
+        let entry = KnownLoss { lost: Class::Location, pass, instruction, reason, places };
         apply(&Known { name: "known.toml".into(), entries: vec![entry] }, &mut survey);
         let fixed = survey.fixed.iter().map(|fixed| format!("{} {}", fixed.count, fixed.site.file));
         (survey.total_new(), fixed.collect())
@@ -86,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_place_accepts_its_count_of_either_kind_and_no_more() {
-        let found = [("a.c", Kind::Dropped, 2), ("a.c", Kind::NotGenerated, 1)];
+        let found = [("a.c", LossKind::Dropped, 2), ("a.c", LossKind::NotGenerated, 1)];
         assert_eq!(check(&found, Some(&[("a.c", 3)])), (0, vec![]));
         assert_eq!(check(&found, Some(&[("a.c", 1), ("a.c", 1)])), (1, vec![]));
         assert_eq!(check(&found, Some(&[("a.c", 4)])), (0, vec!["1 a.c".into()]));

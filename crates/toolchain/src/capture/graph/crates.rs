@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use perfsect_families::{CrateOwner, Crates};
-use perfsect_model::build::{Form, Input};
+use perfsect_model::build::{Form, LinkInput};
 use perfsect_objects::Promoted;
 
 use super::{BuildGraph, file_name};
@@ -22,7 +22,7 @@ struct CrateObjects {
 impl BuildGraph<'_> {
     /// What fills each slot of a link that holds a crate's code. The crate's unit stands in the first
     /// of its slots, and the others become parts of that one.
-    pub(super) fn adopt_crates(&mut self, link: &mut Recipe) -> Result<HashMap<usize, Input>> {
+    pub(super) fn adopt_crates(&mut self, link: &mut Recipe) -> Result<HashMap<usize, LinkInput>> {
         let Some(naming) = link.family.crates() else { return Ok(HashMap::new()) };
         let mut crates = self.crates_in(link, naming)?;
         let is_thin_lto = crates.iter().any(|objects| objects.recipe.is_none());
@@ -57,7 +57,7 @@ impl BuildGraph<'_> {
             inputs.insert(slots[0], self.adopt_unit(name, output, blob, form, recipe)?);
             for &part in &slots[1..] {
                 link.slots[part].part_of = Some(slots[0]);
-                inputs.insert(part, Input::Fixed);
+                inputs.insert(part, LinkInput::Fixed);
             }
         }
         Ok(inputs)

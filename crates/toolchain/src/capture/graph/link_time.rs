@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use perfsect_model::{Digest, Entry, ROOT, Tree, build::Form, shown};
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 
 use super::{BuildGraph, file_name};
 use crate::{
@@ -23,7 +23,8 @@ impl BuildGraph<'_> {
         // The sources of each name, with the paths of their bitcode.
         let mut sources: HashMap<String, Vec<(String, String)>> = HashMap::new();
         for slot in std::mem::take(&mut recipe.slots) {
-            if perfsect_objects::kind(&self.store.get(slot.blob)?) != Some(Kind::Bitcode) {
+            if perfsect_objects::kind(&self.store.get(slot.blob)?) != Some(LinkerFileKind::Bitcode)
+            {
                 recipe.slots.push(slot);
                 continue;
             }

@@ -14,10 +14,10 @@ use anyhow::Result;
 use perfsect_families::{Family, classify, language::FileKind};
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
-    build::{Form, Input, Link, Object, Unbuilt, Unit},
+    build::{Form, Link, LinkInput, Object, Unbuilt, Unit},
     shown,
 };
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 use perfsect_store::{Root, Store};
 
 use super::{BuildStep, RECORDS, StepRecord, lto, precompiled::Precompiled};
@@ -180,7 +180,7 @@ impl BuildGraph<'_> {
                 Some(input) => input,
                 None => self.input(slot, recorded, recipe.family, &taken)?,
             };
-            if let Input::Unit(unit) = input {
+            if let LinkInput::Unit(unit) = input {
                 taken.insert(unit);
             }
             inputs.push(input);
@@ -228,17 +228,17 @@ impl BuildGraph<'_> {
         link: usize,
         family: &dyn Family,
         taken: &HashSet<usize>,
-    ) -> Result<Input> {
+    ) -> Result<LinkInput> {
         let native = Adoption::Unit { output: slot.path.clone(), object: slot.blob };
         if let Some(unit) = self.adopted.get(&native) {
-            return Ok(Input::Unit(*unit));
+            return Ok(LinkInput::Unit(*unit));
         }
         if let Some((name, recipe)) = self.compile_of(slot, taken).cloned() {
             let form = form_of(&name);
             return self.adopt_unit(name, recipe.output.clone(), slot.blob, form, Some(recipe));
         }
         if let Some(&maker) = self.products.get(&slot.blob).filter(|maker| **maker < link) {
-            return Ok(Input::Link(self.adopt_link(maker)?));
+            return Ok(LinkInput::Link(self.adopt_link(maker)?));
         }
         let name = match &slot.member {
             Some(member) => format!("{}({member})", shown(&slot.path)),
@@ -247,9 +247,9 @@ impl BuildGraph<'_> {
         self.strangers.push((name.clone(), slot.clone()));
         Ok(match self.before.get(&slot.path) {
             // Metadata, and the glue that a crate's compiler generates for each link.
-            _ if family.crates().is_some() => Input::Fixed,
-            Some(old) if self.after.get(&slot.path) == Some(old) => Input::Prebuilt(name),
-            _ => Input::Foreign { name, code: describe(self.store, slot.blob)?.code },
+            _ if family.crates().is_some() => LinkInput::Fixed,
+            Some(old) if self.after.get(&slot.path) == Some(old) => LinkInput::Prebuilt(name),
+            _ => LinkInput::Foreign { name, code: describe(self.store, slot.blob)?.code },
         })
     }
 
@@ -274,13 +274,13 @@ impl BuildGraph<'_> {
         blob: Digest,
         form: Form,
         recipe: Option<Recipe>,
-    ) -> Result<Input> {
+    ) -> Result<LinkInput> {
         let origin = Adoption::Unit { output: output.clone(), object: blob };
         if let Some(unit) = self.adopted.get(&origin) {
-            return Ok(Input::Unit(*unit));
+            return Ok(LinkInput::Unit(*unit));
         }
         let bytes = self.store.get(blob)?;
-        let intermediate = perfsect_objects::kind(&bytes) == Some(Kind::Bitcode)
+        let intermediate = perfsect_objects::kind(&bytes) == Some(LinkerFileKind::Bitcode)
             || perfsect_objects::is_gcc_lto(&bytes);
         let (form, object) = match intermediate {
             true => (Form::Intermediate, Object { blob, code: blob }),
@@ -297,7 +297,7 @@ impl BuildGraph<'_> {
         };
         self.adopted.insert(origin, self.assembled.units.len());
         self.assembled.units.push(unit);
-        Ok(Input::Unit(self.assembled.units.len() - 1))
+        Ok(LinkInput::Unit(self.assembled.units.len() - 1))
     }
 
     fn generated(&self, recipe: &Recipe) -> Result<BTreeMap<String, Digest>> {
@@ -330,7 +330,7 @@ impl BuildGraph<'_> {
 /// One in another format than ELF is known by its name. Only its compile can be looked into.
 fn is_object(path: &str, bytes: &[u8]) -> bool {
     match perfsect_objects::kind(bytes) {
-        Some(kind) => kind == Kind::Relocatable,
+        Some(kind) => kind == LinkerFileKind::Relocatable,
         None => path.ends_with(".o") || path.ends_with(".obj"),
     }
 }

@@ -9,7 +9,7 @@ use perfsect_model::{
     build::{Form, Unbuilt},
     shown,
 };
-use perfsect_objects::Kind;
+use perfsect_objects::LinkerFileKind;
 use perfsect_store::Root;
 
 use super::{BuildGraph, file_name};
@@ -53,7 +53,7 @@ impl BuildGraph<'_> {
             if let Some(blob) = entry.digest()
                 && old.contains(&blob)
                 && !self.products.contains_key(&blob)
-                && products::kind(&root.join(path)) == Some(Kind::Linked)
+                && products::kind(&root.join(path)) == Some(LinkerFileKind::Linked)
             {
                 examine(shown(path), path, blob)?;
                 self.assembled.inherited.insert(path.clone());

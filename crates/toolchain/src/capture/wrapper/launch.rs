@@ -19,7 +19,7 @@ use crate::{
         files::StepFiles,
         observer::{StepAccesses, mailbox},
     },
-    observe::View,
+    observe::SandboxView,
     processor, recipe,
 };
 
@@ -93,7 +93,7 @@ impl Wrapper {
 }
 
 /// The variables that name the user's tree, such as `PWD` after a `cd` to it.
-pub(super) fn relocated_variables(view: &View) -> Environment {
+pub(super) fn relocated_variables(view: &SandboxView) -> Environment {
     let relocated = env::vars_os().filter_map(|(name, value)| {
         let (name, value) = (name.into_string().ok()?, value.into_string().ok()?);
         let moved = view.root().to_local(&view.aliases().relocate(&value));

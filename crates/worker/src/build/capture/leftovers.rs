@@ -16,7 +16,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     Digest, TREE,
-    build::Input,
+    build::LinkInput,
     task::{Breakage, Capture, Failure, Fault},
 };
 use perfsect_toolchain::{capture::BuildAccesses, products};
@@ -107,7 +107,7 @@ fn suspects_of(
     // `ar` adds to the archive that it finds, so an old member can outlive its source.
     let inputs = assembled.links.iter().flat_map(|link| &link.inputs);
     let archives = inputs.filter_map(|input| match input {
-        Input::Foreign { name, .. } => Some(format!("{TREE}/{}", name.rsplit_once('(')?.0)),
+        LinkInput::Foreign { name, .. } => Some(format!("{TREE}/{}", name.rsplit_once('(')?.0)),
         _ => None,
     });
     let unbuilt = assembled.unbuilt.iter().filter(|code| !assembled.inherited.contains(&code.path));
