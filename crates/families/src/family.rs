@@ -241,7 +241,20 @@ impl dyn Family {
         }
     }
 
-    /// The same for [`Family::invocation`].
+    /// A build's arguments as all other code expects them: with response files read, and with each of
+    /// a language's own options in one word.
+    pub fn expand(&self, driver: &Driver, arguments: &[String]) -> Vec<String> {
+        let is_own =
+            |word: &str| self.languages().iter().any(|own| own.value_options.contains(&word));
+        let mut words = self.response_files_of(driver).expand(arguments).into_iter();
+        let joined = || match words.next()? {
+            option if is_own(&option) => Some(option + &words.next().unwrap_or_default()),
+            word => Some(word),
+        };
+        std::iter::from_fn(joined).collect()
+    }
+
+    /// What a call does in a build of this family. The host's driver is called as `cc` is.
     pub fn invocation_of(
         &self,
         driver: &Driver,
@@ -333,6 +346,18 @@ mod tests {
         fn recognises(&self, _: &str) -> bool {
             false
         }
+
+        fn languages(&self) -> &'static [&'static Language] {
+            static OWN: [&Language; 1] = [&Language { name: "own", value_options: &["-J"], ..C }];
+            &OWN
+        }
+    }
+
+    #[test]
+    fn the_value_of_a_languages_own_option_is_no_input() {
+        let family: &dyn Family = &AnyCompiler;
+        let words = family.expand(&Driver::Main, &shlex::split("-J a -Jb x.c -I c").unwrap());
+        assert_eq!(words, ["-Ja", "-Jb", "x.c", "-I", "c"]);
     }
 
     fn check(program: &str, flags: &str, phase: DriverPhase, expected: &str) {

@@ -16,6 +16,8 @@ pub struct Language {
     pub host_variables: &'static [&'static str],
     /// Build tools that compile only this language.
     pub build_tools: &'static [&'static str],
+    /// Options of its drivers alone whose value may be joined to them or be the next word.
+    pub value_options: &'static [&'static str],
     /// The extensions of each kind of file, with spaces between them.
     pub files: &'static [(FileKind, &'static str)],
     /// The text before a variable's name where a source reads that variable as it is compiled.
@@ -41,6 +43,7 @@ pub static C: Language = Language {
     variable: "CC",
     host_variables: &["CC_FOR_BUILD", "HOSTCC"],
     build_tools: &[],
+    value_options: &[],
     files: &[
         (FileKind::Source, "c m"),
         (FileKind::Included, "h"),
@@ -57,6 +60,7 @@ pub static CXX: Language = Language {
     variable: "CXX",
     host_variables: &["CXX_FOR_BUILD", "HOSTCXX"],
     build_tools: &[],
+    value_options: &[],
     files: &[
         (FileKind::Source, "cc cp cpp CPP cxx c++ C mm cppm ccm cxxm c++m"),
         (FileKind::Included, "hh hpp hxx h++ H tcc ipp inl"),

@@ -25,6 +25,7 @@ static RUST: Language = Language {
     variable: "RUSTC",
     host_variables: &[],
     build_tools: &["cargo"],
+    value_options: &[],
     files: &[(FileKind::Source, "rs")],
     variable_lookups: &["env!("],
 };

@@ -71,7 +71,7 @@ impl Wrapper {
             root.join(format!("tmp/{name:?}-{index}.o")).display().to_string()
         };
         let Identity { family, release, .. } = self.config.identity;
-        let expanded = self.relocated(&family.response_files_of(&self.driver).expand(arguments));
+        let expanded = self.relocated(&family.expand(&self.driver, arguments));
         let (mut compiles, link) = match family.invocation_of(&self.driver, &expanded, &scratch) {
             Invocation::Builds { compiles, link } => (compiles, link),
             Invocation::Precompiles(header) => return self.precompile(&header),
