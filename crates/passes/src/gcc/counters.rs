@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::GccPasses;
-use super::dumps::{Detail, Dumps};
+use super::dumps::{DumpDetail, Dumps};
 use crate::compile::read_text;
 use crate::{
     CallInput, CompileOutcome, Counter, Error, ExecutionId, TickSyntax, Ticks, Unit, args, symbol,
@@ -64,7 +64,7 @@ impl GccPasses<'_> {
                 options.push(option(&counter.name, ticks.map(|tick| tick..tick + 1)));
             }
         }
-        let dumps = Dumps::make(self.driver, Detail::None, &options)?;
+        let dumps = Dumps::make(self.driver, DumpDetail::None, &options)?;
         let scope = dumps.scope(function)?;
         for dump in &dumps.passes {
             dump.sections(|name, section| {

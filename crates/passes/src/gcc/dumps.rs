@@ -29,7 +29,7 @@ pub(crate) struct PassDump {
 
 /// What dumps show besides the code.
 #[derive(Clone, Copy)]
-pub(crate) enum Detail {
+pub(crate) enum DumpDetail {
     None,
     Blocks,
     Lines,
@@ -61,13 +61,13 @@ impl Drop for Dumps {
 impl Dumps {
     pub fn make(
         driver: CompileDriver<'_>,
-        detail: Detail,
+        detail: DumpDetail,
         extra: &[String],
     ) -> Result<Self, Error> {
         let suffix = match detail {
-            Detail::None => "",
-            Detail::Blocks => "-blocks",
-            Detail::Lines => "-lineno",
+            DumpDetail::None => "",
+            DumpDetail::Blocks => "-blocks",
+            DumpDetail::Lines => "-lineno",
         };
         let directory = driver.directory()?;
         let all = ["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}"));

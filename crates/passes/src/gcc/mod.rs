@@ -19,7 +19,7 @@ use crate::{
     CallInput, CompileOutcome, Counter, Effect, Error, Execution, ExecutionId, Listing, Point,
     Remark, Skip, Stage, Support, TickSyntax, Ticks, Unit, Workaround, args, symbol,
 };
-use dumps::{Detail, Dumps, PassKind};
+use dumps::{DumpDetail, Dumps, PassKind};
 
 pub struct GccPasses<'a> {
     pub driver: CompileDriver<'a>,
@@ -81,7 +81,7 @@ impl PassControl for GccPasses<'_> {
     }
 
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
-        let dumps = Dumps::make(self.driver, Detail::None, &disabling(skips))?;
+        let dumps = Dumps::make(self.driver, DumpDetail::None, &disabling(skips))?;
         let scope = dumps.scope(function)?;
         let (mut executions, mut last) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
@@ -154,7 +154,7 @@ impl PassControl for GccPasses<'_> {
     ) -> Result<[Code; 2], Error> {
         let options =
             Vec::from_iter(setting.map(|ticks| counters::option(&ticks.counter, ticks.allowed())));
-        let dumps = Dumps::make(self.driver, Detail::Lines, &options)?;
+        let dumps = Dumps::make(self.driver, DumpDetail::Lines, &options)?;
         let mut latest_first =
             dumps.passes.iter().rev().skip_while(|dump| dump.pass != id.pass).map(|dump| {
                 let mut code = None;
@@ -200,7 +200,7 @@ impl PassControl for GccPasses<'_> {
             let advice = "GCC has no text for a whole module; drop --modules";
             return Err(DumpError::Usage(advice.into()));
         }
-        let detail = if request.blocks { Detail::Blocks } else { Detail::None };
+        let detail = if request.blocks { DumpDetail::Blocks } else { DumpDetail::None };
         let options = if request.is_controlled { args!["-g0"] } else { Vec::new() };
         for dump in &Dumps::make(self.driver, detail, &options)?.passes {
             let mut sent = Ok(());

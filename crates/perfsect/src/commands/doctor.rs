@@ -95,7 +95,13 @@ fn resolution(examination: &Examination, effect: f64, confidence: f64) -> Resolu
 
 /// Each under its shortest name.
 fn installed_compilers() -> Vec<String> {
-    let is_driver = |name: &str| DriverName::parse(name).is_some_and(|name| *name.language != CXX);
+    // A target may be one word, as in `avr-gcc`. `c99-gcc` is only a script around `gcc`.
+    let is_driver = |name: &str| {
+        let after_target =
+            name.split_once('-').filter(|(first, _)| !["c89", "c99"].contains(first));
+        let driver = DriverName::parse(name).or_else(|| DriverName::parse(after_target?.1));
+        driver.is_some_and(|driver| *driver.language != CXX)
+    };
     let path = env::var_os("PATH").unwrap_or_default();
     let files = env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten();
     let names = files.filter_map(|file| file.file_name().into_string().ok());
