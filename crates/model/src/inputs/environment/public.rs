@@ -88,7 +88,7 @@ pub fn is_distinct(name: &str, value: &str) -> bool {
 }
 
 fn is_listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|entry| match (entry.strip_prefix('*'), entry.strip_suffix('*')) {
+    list.split(' ').any(|entry| match (entry.strip_prefix('*'), entry.strip_suffix('*')) {
         (Some(end), _) => name.ends_with(end),
         (_, Some(start)) => name.starts_with(start),
         _ => name == entry,
