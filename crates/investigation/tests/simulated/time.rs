@@ -243,6 +243,17 @@ fn a_uniform_slowdown_blames_no_file_and_names_its_pass() {
 }
 
 #[test]
+fn a_uniform_slowdown_has_no_culprit_above_the_pass_level() {
+    let (mut spec, mut world) = (bisection(Metric::CompileTime, None), uniform());
+    let Question::Bisect(bisect) = &mut spec.question else { unreachable!() };
+    bisect.until = Level::Function;
+    let report = investigate(spec, |job| world.answer(job)).unwrap();
+    assert!(report.verdict == Verdict::Found && report.findings.spread);
+    assert!(report.findings.culprits.is_empty(), "{report:#?}");
+    assert_near(report.findings.uniform.unwrap(), 2.0);
+}
+
+#[test]
 fn slow_assembly_stops_at_its_file() {
     let report = World::of(&[charge("x.s x as", 1.0, 5.0), charge("a.c f tree-pre", 1.0, 1.0)]);
     let report = report.bisect(None);

@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command};
 
 use crate::{
-    farm::{bisect, project},
+    farm::{bisect, bisect_size, project},
     history::{SUBJECT, program, save},
     processes::{eventually, leftovers},
     project::{Project, Run, assert_found, workspace},
@@ -34,7 +34,7 @@ pub fn job(project: &Project, script: &str, variables: &[(&str, &str)]) -> Run {
 fn a_detached_investigation_goes_on_alone_and_its_farm_then_leaves() {
     let project = project();
     project.shell("touch ../hold");
-    let started = project.perfsect(&bisect("--detach")).json(0);
+    let started = project.perfsect(&bisect_size("--detach")).json(0);
     eventually("the benchmark to begin", || project.beside("begun").exists());
     // Longer than an embedded farm keeps an investigation that nobody watches.
     project.shell("sleep 2.5; rm ../hold");

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    farm::{FARM, bisect, coordinator, held_client, project, worker},
+    farm::{FARM, bisect, bisect_size, coordinator, held_client, project, worker},
     processes::{Background, eventually},
-    project::{Project, assert_found},
+    project::{Project, SIZE, assert_found},
 };
 
 fn status(project: &Project, farm: &str) -> Value {
@@ -60,7 +60,7 @@ fn a_client_attaches_again_to_an_investigation_that_is_still_running() {
     let (project, farm) = (project(), format!("--farm {FARM}"));
     let _coordinator = coordinator(&project);
     let _worker = worker(&project, "worker", "");
-    held_client(&project, &farm).signal("KILL");
+    held_client(&project, &format!("{SIZE} {farm}")).signal("KILL");
     let again = Background::start(&project, "again", &format!("resume 1 --json {farm}"));
     assert_eq!(status(&project, &farm)["investigations"][0]["state"], "running");
     project.shell("rm ../hold");
@@ -85,7 +85,7 @@ fn a_task_that_kills_its_workers_is_set_aside_and_the_pool_goes_on() {
     client.finish().fails(1, &["a task was set aside", "alone on worker-2", "memory"]);
     assert!(!project.beside("begun").exists());
     project.shell("rm ../hold");
-    assert_found(&project.perfsect(&bisect(&farm)).json(0), &["hot.c"]);
+    assert_found(&project.perfsect(&bisect_size(&farm)).json(0), &["hot.c"]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_backup_of_a_running_farm_carries_on_elsewhere_and_a_damaged_one_is_refused(
     let _coordinator = coordinator(&project);
     let _worker = worker(&project, "worker", "");
     project.write("empty", "");
-    let result = project.perfsect(&bisect(&farm)).json(0);
+    let result = project.perfsect(&bisect_size(&farm)).json(0);
     let _client = held_client(&project, &farm);
     assert_eq!(project.perfsect(&format!("export ../backup.tar {farm}")).status, 0);
     project.shell("rm ../hold");
@@ -142,7 +142,8 @@ fn more_budget_carries_on_from_where_it_ran_out() {
 #[test]
 fn gc_frees_the_oldest_work_first_and_keeps_every_result() {
     let project = project();
-    let compiles = |more: &str| project.perfsect(&bisect(more)).json(0)["cost"]["compiles"].clone();
+    let compiles =
+        |more: &str| project.perfsect(&bisect_size(more)).json(0)["cost"]["compiles"].clone();
     project.write("big", &"old".repeat(1 << 20));
     assert_eq!(compiles(""), 6);
     project.write("big", "new");

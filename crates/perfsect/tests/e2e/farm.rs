@@ -2,7 +2,7 @@
 
 use crate::{
     processes::{Background, assert_nothing_left, eventually, leftovers},
-    project::{COST, Project, Run, assert_found},
+    project::{COST, Project, Run, SIZE, assert_found},
 };
 
 pub const FARM: &str = "unix:../socket/farm";
@@ -11,7 +11,8 @@ pub const FARM: &str = "unix:../socket/farm";
 pub fn project() -> Project {
     let source = |name: &str, extra: u32| {
         format!(
-            "int {name}(void) {{\n#ifdef SLOW\nvolatile int x = {extra}; return x;\n#endif\nreturn 0; }}"
+            "int {name}(void) {{\n#ifdef SLOW\n__asm__(\".skip {extra}, 0x90\");\n\
+             volatile int x = {extra}; return x;\n#endif\nreturn 0; }}"
         )
     };
     let main = r#"#include <stdio.h>
@@ -35,6 +36,11 @@ pub fn bisect(more: &str) -> String {
         "bisect --json --seed 1 {COST} --good gcc --bad ../slow-gcc --build '$CC *.c -o bench' \
          --run ./gated --timeout 5m --until object {more}"
     )
+}
+
+/// The same at half the cost, for a test that needs no more than the first runs of each end.
+pub fn bisect_size(more: &str) -> String {
+    bisect(&format!("{SIZE} {more}"))
 }
 
 /// Starts a client, and returns once its benchmark is running and held.
@@ -127,8 +133,8 @@ fn a_socket_that_others_could_reach_is_refused() {
 #[test]
 fn two_clients_share_an_embedded_farm_that_outlives_the_one_that_started_it() {
     let project = project();
-    let first = held_client(&project, "");
-    let second = Background::start(&project, "second", &bisect("--seed 2"));
+    let first = held_client(&project, SIZE);
+    let second = Background::start(&project, "second", &bisect_size("--seed 2"));
     second.wait_to_hear("ends:");
     let farms = leftovers(&project).into_iter().filter(|left| left.contains("\0embedded\0"));
     assert_eq!(farms.count(), 1);

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs};
 use serde_json::Value;
 
 use crate::{
-    farm::{FARM, bisect, project, worker},
+    farm::{FARM, bisect_size, project, worker},
     processes::{Background, eventually},
     project::{COST, Project, assert_found, chains},
 };
@@ -73,8 +73,11 @@ fn gc_spares_a_snapshot_that_is_not_yet_submitted() {
     coordinator.wait_to_hear("listening");
     let _worker = worker(&project, "worker", "");
     coordinator.signal("STOP");
-    let client =
-        Background::start(&project, "client", &bisect(&format!("--farm {FARM} --state ../client")));
+    let client = Background::start(
+        &project,
+        "client",
+        &bisect_size(&format!("--farm {FARM} --state ../client")),
+    );
     eventually("the snapshot", || {
         !project.shell("grep -rls 'tree/hot.c' ../client || true").is_empty()
     });

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::{
-    farm::{bisect, held_client, project},
+    farm::{bisect_size, held_client, project},
     processes::{Background, eventually},
     project::{COST, Project},
 };
@@ -80,7 +80,7 @@ fn nothing_of_an_earlier_run_passes_for_this_ones() {
     let project = project();
     let read = |name: &str| fs::read_to_string(project.beside("out").join(name)).unwrap();
     let listing = || project.shell("cd ../out; find . -type f | LC_ALL=C sort | xargs");
-    assert_eq!(project.perfsect(&bisect("--out ../out")).status, 0);
+    assert_eq!(project.perfsect(&bisect_size("--out ../out")).status, 0);
     for name in ["losses.txt", "evidence/old/summary.md", "evidence/mine/notes"] {
         project.write(&format!("../out/{name}"), "");
     }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::{
-    farm::{FARM, bisect, coordinator, project, worker},
+    farm::{FARM, bisect, bisect_size, coordinator, project, worker},
     processes::{assert_nothing_left, leftovers},
     project::{COST, Project, Run, assert_found},
 };
@@ -77,7 +77,7 @@ fn what_is_closed_to_the_task_user_stays_closed_and_is_named() {
     assert!(!linked.stderr.contains("hush"), "{linked}");
     assert_found(&on_pool("").json(0), &["hot.c"]);
     // Root's own farm is root's.
-    assert_found(&project.perfsect(&bisect("--bad ../private/slow-gcc")).json(0), &["hot.c"]);
+    assert_found(&project.perfsect(&bisect_size("--bad ../private/slow-gcc")).json(0), &["hot.c"]);
 
     let refused = |more: &str| project.perfsect(&format!("worker --farm {FARM} {more}"));
     refused("--state ../w --task-user nemo").fails(2, &["no user nemo"]);
