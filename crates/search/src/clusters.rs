@@ -8,7 +8,7 @@
 use crate::Subset;
 use crate::random::Random;
 
-const MOST_STRIKES: u32 = 7;
+const MAX_STRIKES: u32 = 7;
 
 /// Every cut of a cluster up to this size is tried before it is sealed.
 const SMALL: usize = 5;
@@ -141,7 +141,7 @@ impl Clusters {
     /// `half` or its complement broke. `aim` is the size that the cluster it was aimed at had then.
     pub(crate) fn broke(&mut self, half: &Subset, aim: Option<usize>) {
         for cluster in self.0.iter_mut().filter(|cluster| cluster.is_cut_by(half)) {
-            cluster.strikes = (cluster.strikes + 1).min(MOST_STRIKES);
+            cluster.strikes = (cluster.strikes + 1).min(MAX_STRIKES);
             cluster.refusals += usize::from(aim == Some(cluster.changes.len()));
         }
     }

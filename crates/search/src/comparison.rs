@@ -18,6 +18,11 @@ const WATERSHED: f64 = (TINY + 1.0) / 2.0;
 /// One broken block is forgiven for this many timed ones: a machine may stall into a time-out.
 const TIMED_PER_BROKEN: usize = 10;
 
+/// Whether a pair of variants has broken too often to go on with.
+pub(crate) fn is_broken(broken: usize, timed: usize) -> bool {
+    broken * TIMED_PER_BROKEN > timed
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Worse,
@@ -128,7 +133,7 @@ impl Search for Comparison {
             }
             Outcome::Broken(side) => {
                 self.broken += 1;
-                if self.broken * TIMED_PER_BROKEN > self.timed {
+                if is_broken(self.broken, self.timed) {
                     self.answer = Answer::Broken(side);
                 }
             }

@@ -6,7 +6,7 @@ use std::f64::consts::LN_2;
 use perfsect_model::finding::Estimate;
 use perfsect_stats::{Series, centre};
 
-use crate::planner::{Planner, Unit};
+use crate::planner::{Planner, SampleUnit};
 use crate::{Block, Noise, Request, RequestId, Settings, Subset};
 
 /// A proven effect is measured on, up to this many samples, until its interval is worth showing.
@@ -23,7 +23,7 @@ pub(crate) struct Contrast {
     baseline: Subset,
     candidate: Subset,
     noise: Noise,
-    unit: Unit,
+    unit: SampleUnit,
     outstanding: HashSet<RequestId>,
     layout_range: Option<(f64, f64)>,
 }
@@ -35,7 +35,7 @@ impl Contrast {
             baseline,
             candidate,
             noise: settings.noise,
-            unit: Unit::of(settings),
+            unit: SampleUnit::of(settings),
             outstanding: HashSet::new(),
             layout_range: None,
         }
@@ -71,7 +71,7 @@ impl Contrast {
 
     pub(crate) fn add(&mut self, planner: &mut Planner, block: &Block) {
         let values = planner.accept(block);
-        if self.unit == Unit::Pair {
+        if self.unit == SampleUnit::Pair {
             values.into_iter().for_each(|value| self.series.push(block.worker, value));
         } else if let Some(value) = centre(self.noise, &values) {
             self.series.push(block.worker, value);
@@ -132,8 +132,8 @@ impl Contrast {
         let by_noise = error.map_or(0.0, |e| 2.0 * evidence * samples * (e / distance).powi(2));
         let more = (by_noise.max(evidence / LN_2) - samples).max(1.0);
         let pairs = match self.unit {
-            Unit::Block => planner.pairs(self.unit, self.series.len()),
-            Unit::Pair => 1,
+            SampleUnit::Block => planner.pairs(self.unit, self.series.len()),
+            SampleUnit::Pair => 1,
         };
         (more * f64::from(pairs)).min(1e12) as u64
     }

@@ -6,7 +6,7 @@ use crate::{Block, Comparison, Outcome, Search, Settings};
 const TRIALS: u64 = 9;
 
 /// A comparison that is still open after this many pairs is asked for its own forecast.
-const MOST_SIMULATED: u64 = 500;
+const MAX_SIMULATED: u64 = 500;
 
 /// The median number of pairs to an answer, where the truth is the log ratio `effect`. `noise` are
 /// the log ratios of at least one pair of equal programs, whose runs took `run_seconds` each.
@@ -24,7 +24,7 @@ pub fn pairs_to_decide(noise: &[f64], run_seconds: f64, effect: f64, settings: S
     };
     let trial = |_| {
         let (mut comparison, mut pairs) = (Comparison::new(settings), 0);
-        while pairs < MOST_SIMULATED
+        while pairs < MAX_SIMULATED
             && let Some(request) = comparison.request()
         {
             pairs += u64::from(request.pairs);
@@ -48,12 +48,8 @@ mod tests {
     /// From a few seconds of a recording, against comparisons on all the rest of it.
     #[test]
     fn a_forecast_is_within_a_factor_of_three_of_what_then_happens() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/noise/calm.csv");
-        let text = std::fs::read_to_string(path).unwrap();
-        let runs =
-            text.lines().skip(1).map(|line| line.split(',').next().unwrap().parse().unwrap());
-        let runs: Vec<f64> = runs.collect();
-        let ratios: Vec<f64> = runs.chunks_exact(2).map(|pair| (pair[1] / pair[0]).ln()).collect();
+        let runs = &perfsect_testing::noise::CALM;
+        let ratios: Vec<f64> = runs.chunks_exact(2).map(|pair| pair[1] - pair[0]).collect();
         let (sample, rest) = ratios.split_at(75);
         for (min_effect, effect) in [(0.05, 0.05), (0.01, 0.01), (0.01, 0.0)] {
             let (noise, layouts) = (Noise::Continuous, Layouts::Free);

@@ -9,12 +9,12 @@ use std::collections::HashMap;
 use perfsect_stats::centre;
 
 use crate::clusters::Clusters;
-use crate::planner::{Planner, Unit};
+use crate::planner::{Planner, SampleUnit};
 use crate::posterior::Posterior;
 use crate::random::Random;
 use crate::{Outcome, Request, RequestId, Subset};
 
-/// A leader goes to trial at this probability, or else at these odds.
+/// A leader is tested at this probability, or else at these odds.
 const LEADING_MASS: f64 = 0.9;
 const LEADING_ODDS: f64 = 50.0;
 
@@ -24,13 +24,13 @@ const NOBODY: f64 = 0.998;
 /// The most even of this many splits is timed, while a lone culprit is likely.
 const DRAWS: usize = 6;
 
-/// Samples needed after a failed trial before the next.
+/// Samples needed after a failed test before the next.
 const COOLING: usize = 4;
 
 /// This many broken splits in a row end the hunt.
-const MOST_BREAKS: usize = 200;
+const MAX_BREAKS: usize = 200;
 
-pub(crate) enum Lead {
+pub(crate) enum HuntResult {
     Suspect { changes: Subset, effect: f64 },
     Nobody,
     Unbuildable,
@@ -77,7 +77,7 @@ impl Hunt {
         };
         let (baseline, candidate) =
             (self.pool.without(&half).with(&self.base), half.with(&self.base));
-        let request = planner.request(baseline, candidate, Unit::Block, self.samples);
+        let request = planner.request(baseline, candidate, SampleUnit::Block, self.samples);
         let aim = aimed.then(|| clusters.list()[leader].changes.len());
         self.outstanding.insert(request.id, Split { half, aim });
         request
@@ -125,25 +125,25 @@ impl Hunt {
     }
 
     /// What the hunt has found, if anything yet.
-    pub(crate) fn lead(&self, clusters: &Clusters) -> Option<Lead> {
+    pub(crate) fn result(&self, clusters: &Clusters) -> Option<HuntResult> {
         let (leader, mass) = self.leader(clusters);
         let cluster = &clusters.list()[leader];
-        let leads = mass >= LEADING_MASS || self.posterior.odds(mass) >= LEADING_ODDS;
-        let ready = leads && self.samples >= self.cool_at || clusters.list().len() == 1;
+        let is_ahead = mass >= LEADING_MASS || self.posterior.odds(mass) >= LEADING_ODDS;
+        let ready = is_ahead && self.samples >= self.cool_at || clusters.list().len() == 1;
         // Breaking is quicker than being timed, so the cut that works is the last to come back.
         let may_yet_split =
             || self.outstanding.values().any(|split| cluster.is_cut_by(&split.half));
         if ready && cluster.is_sealed() && !may_yet_split() {
             let changes = cluster.changes.iter().copied().collect();
-            Some(Lead::Suspect { changes, effect: self.posterior.effect(&cluster.changes) })
+            Some(HuntResult::Suspect { changes, effect: self.posterior.effect(&cluster.changes) })
         } else if self.posterior.nobody() >= NOBODY {
-            Some(Lead::Nobody)
+            Some(HuntResult::Nobody)
         } else {
-            (self.breaks_in_a_row >= MOST_BREAKS).then_some(Lead::Unbuildable)
+            (self.breaks_in_a_row >= MAX_BREAKS).then_some(HuntResult::Unbuildable)
         }
     }
 
-    /// Goes on after a trial dismissed the suspect.
+    /// Goes on after a test dismissed the suspect.
     pub(crate) fn resume(&mut self, dismissed: &Subset) {
         self.outstanding.clear();
         self.posterior.doubt(dismissed);
@@ -164,14 +164,14 @@ impl Hunt {
         (self.posterior.entropy().exp().round() as usize).clamp(1, self.pool.len())
     }
 
-    /// Extrapolates the rate of learning so far to the end of the hunt and its trial.
+    /// Extrapolates the rate of learning so far to the end of the hunt and its test.
     pub(crate) fn forecast(&self, planner: &Planner) -> u64 {
         let entropy = self.posterior.entropy();
         // As if two samples had already been seen, each teaching half a nat.
         let rate = ((self.first_entropy - entropy).max(0.0) + 1.0) / (self.samples as f64 + 2.0);
-        let trial = 2.7 * (4.0 / planner.settings.alpha).ln();
-        let pairs = f64::from(planner.pairs(Unit::Block, self.samples));
-        ((entropy + trial) / rate.min(2f64.ln()) * pairs) as u64
+        let test = 2.7 * (4.0 / planner.settings.alpha).ln();
+        let pairs = f64::from(planner.pairs(SampleUnit::Block, self.samples));
+        ((entropy + test) / rate.min(2f64.ln()) * pairs) as u64
     }
 
     /// The likeliest cluster, and its probability.

@@ -7,20 +7,20 @@ use crate::{Block, Layouts, Noise, Request, RequestId, Settings, Subset};
 /// Where no build has to be paid off, a block lasts at most about this many seconds.
 const BATCH_SECONDS: f64 = 0.5;
 
-const MOST_PAIRS: f64 = 255.0;
+const MAX_PAIRS: f64 = 255.0;
 
 /// What counts as one independent sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Unit {
+pub(crate) enum SampleUnit {
     /// Each block has binaries of its own, with their own bias and their own cost.
     Block,
     Pair,
 }
 
-impl Unit {
+impl SampleUnit {
     /// The unit for two fixed variants that are timed again and again.
     pub(crate) fn of(settings: &Settings) -> Self {
-        if settings.layouts == Layouts::Varied { Unit::Block } else { Unit::Pair }
+        if settings.layouts == Layouts::Varied { SampleUnit::Block } else { SampleUnit::Pair }
     }
 }
 
@@ -44,7 +44,7 @@ impl Planner {
         &mut self,
         baseline: Subset,
         candidate: Subset,
-        unit: Unit,
+        unit: SampleUnit,
         samples: usize,
     ) -> Request {
         self.issued += 1;
@@ -65,23 +65,23 @@ impl Planner {
         block.log_ratios.iter().filter(|x| !x.is_nan()).map(|x| x.clamp(-50.0, 50.0)).collect()
     }
 
-    pub(crate) fn pairs(&self, unit: Unit, samples: usize) -> u32 {
+    pub(crate) fn pairs(&self, unit: SampleUnit, samples: usize) -> u32 {
         let Some(pair_seconds) = self.pair_seconds else { return 1 };
         let patience = samples as f64 / 8.0;
         let pairs = match (self.settings.noise, unit) {
             // A bet on a block's failure rate wins hardly more than a bet on one pair.
-            (Noise::Exact, _) | (Noise::PassFail, Unit::Block) => 1.0,
-            (_, Unit::Pair) => patience.min(BATCH_SECONDS / pair_seconds),
+            (Noise::Exact, _) | (Noise::PassFail, SampleUnit::Block) => 1.0,
+            (_, SampleUnit::Pair) => patience.min(BATCH_SECONDS / pair_seconds),
             // The best size in two-stage sampling grows as the root of the cost ratio (Cochran,
             // "Sampling Techniques", ch. 10). Harder questions get more, until the runs cost as
             // much as the builds.
-            (Noise::Continuous, Unit::Block) => {
+            (Noise::Continuous, SampleUnit::Block) => {
                 let ratio = self.build_seconds.unwrap_or(0.0) / pair_seconds;
                 (ratio.sqrt() / 2.0 * patience.max(1.0)).min(ratio)
             }
         };
         // An odd number, because two pairs cannot outvote an outlier.
-        (pairs.clamp(1.0, MOST_PAIRS) as u32 - 1) | 1
+        (pairs.clamp(1.0, MAX_PAIRS) as u32 - 1) | 1
     }
 }
 

@@ -28,7 +28,7 @@ const EXPLANATIONS: [(f64, f64, f64); 12] = [
 const NOBODY: f64 = 0.05;
 
 /// Weights stay above this, which keeps the arithmetic clear of slow subnormal numbers.
-const LEAST_WEIGHT: f64 = 1e-150;
+const MIN_WEIGHT: f64 = 1e-150;
 
 struct Row {
     explanation: Explanation,
@@ -75,9 +75,9 @@ impl Posterior {
             let (part, total) = (row.weights.iter().zip(&inside))
                 .fold((0.0, 0.0), |(part, total), (w, inside)| (part + w * inside, total + w));
             let likelihood = row.explanation.observe(worker, value, part / total);
-            let step = likelihood.candidate - likelihood.baseline;
+            let difference = likelihood.candidate - likelihood.baseline;
             for (weight, inside) in row.weights.iter_mut().zip(&inside) {
-                *weight *= likelihood.baseline + step * inside;
+                *weight *= likelihood.baseline + difference * inside;
             }
             row.by_chance *= likelihood.candidate.midpoint(likelihood.baseline);
         }
@@ -85,7 +85,7 @@ impl Posterior {
         self.normalise();
     }
 
-    /// Takes away the lead of changes that failed their trial. Fresh evidence can restore it.
+    /// Takes away the advantage of changes that failed their test. Fresh evidence can restore it.
     pub(crate) fn doubt(&mut self, changes: &Subset) {
         for row in &mut self.rows {
             for change in changes.iter() {
@@ -142,7 +142,7 @@ impl Posterior {
             self.masses.iter_mut().zip(&row.weights).for_each(|(mass, weight)| *mass += weight);
         }
         let scale = 1.0 / (self.nobody + self.masses.iter().sum::<f64>());
-        let rescale = |weight: &mut f64| *weight = (*weight * scale).max(LEAST_WEIGHT);
+        let rescale = |weight: &mut f64| *weight = (*weight * scale).max(MIN_WEIGHT);
         self.masses.iter_mut().for_each(rescale);
         for row in &mut self.rows {
             row.weights.iter_mut().for_each(rescale);

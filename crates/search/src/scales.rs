@@ -30,9 +30,19 @@ impl Scales {
             Noise::PassFail => (0.002, 0.9),
             Noise::Exact | Noise::Continuous => (finest, (8.0 * gap).max(0.3)),
         };
-        let step = |index| (highest / lowest).powf(index as f64 / (SCALES - 1) as f64);
-        let scales = std::array::from_fn(|index| lowest * step(index));
+        let factor = |index| (highest / lowest).powf(index as f64 / (SCALES - 1) as f64);
+        let scales = std::array::from_fn(|index| lowest * factor(index));
         Self { noise, scales, pooled: [1.0 / SCALES as f64; SCALES], workers: HashMap::new() }
+    }
+
+    /// A pair's results are the same whether failures or passes are the rare event. Where the size
+    /// of an effect is wanted, and not just its sign, rates over a half only give it a second
+    /// reading.
+    pub(crate) fn with_rare_failures(mut self) -> Self {
+        if self.noise == Noise::PassFail {
+            self.scales = self.scales.map(|rate| rate.min(0.5));
+        }
+        self
     }
 
     /// The density of `value` about `effect` at each scale, none taken to be under `blur`.

@@ -1,14 +1,14 @@
 //! Finds the culprits among changes of which any subset can be asked for.
 //!
-//! A hunt picks a suspect, a trial confirms it, the rest is weighed, and if enough is left the
+//! A hunt picks a suspect, a test confirms it, the rest is weighed, and if enough is left the
 //! next hunt starts without the culprit. A suspect that shows only one way is held while the next
-//! hunt looks for its partners, and then they stand trial together.
+//! hunt looks for its partners, and then they are tested together.
 
 use crate::clusters::Clusters;
-use crate::hunt::{Hunt, Lead};
+use crate::hunt::{Hunt, HuntResult};
 use crate::planner::Planner;
 use crate::posterior::Posterior;
-use crate::trial::{MOST_DISMISSALS, Remainder, Sizes, Trial, Verdict};
+use crate::suspect_test::{MAX_DISMISSALS, Remainder, Sizes, SuspectTest, TestResult};
 use crate::{
     Bond, Conclusion, Culprit, Interval, Outcome, Phase, Progress, Request, RequestId, Rest,
     Search, Settings, Subset,
@@ -21,26 +21,26 @@ const NEGLIGIBLE_SHARE: f64 = 0.13;
 const DISTRUST: f64 = 0.3;
 
 /// When this many suspects have proved too small to name, the slowdown is spread.
-const MOST_SLIGHT: usize = 2;
+const MAX_SLIGHT: usize = 2;
 
 /// A larger group of inseparable changes says too little to be called a culprit.
-const MOST_INSEPARABLE: usize = 4;
+const MAX_INSEPARABLE: usize = 4;
 
 /// This part of a later hunt's requests time the rest again, in case it was only noise.
 const RECHECKS: f64 = 0.2;
 
-enum Stage {
+enum SubsetStage {
     Hunting(Hunt),
-    /// With the hunt to go back to, unless a held group is on trial.
-    Trying(Box<Trial>, Bond, Option<Hunt>),
-    /// The latest finding's trial goes on for the rest alone.
+    /// With the hunt to go back to, unless a held group is under test.
+    Testing(Box<SuspectTest>, Bond, Option<Hunt>),
+    /// The latest finding's test goes on for the rest alone.
     Weighing,
     Finished(Rest),
 }
 
-struct Finding {
+struct ProvenCulprit {
     culprit: Culprit,
-    trial: Box<Trial>,
+    test: Box<SuspectTest>,
     /// The part it explains of what was unexplained before it.
     fraction: f64,
 }
@@ -50,8 +50,8 @@ pub struct SubsetSearch {
     prior: Vec<f64>,
     whole: Interval,
     clusters: Clusters,
-    stage: Stage,
-    findings: Vec<Finding>,
+    stage: SubsetStage,
+    findings: Vec<ProvenCulprit>,
     /// The changes of no finding, and their slowdown as last measured.
     unexplained: Subset,
     gap: f64,
@@ -59,7 +59,7 @@ pub struct SubsetSearch {
     needy: Subset,
     /// Held changes that another covers for. Hunts put them in neither.
     covered: Subset,
-    /// Suspects whose trial could not be built.
+    /// Suspects whose test could not be built.
     untried: Subset,
     dismissals: usize,
     slight: usize,
@@ -78,7 +78,7 @@ impl SubsetSearch {
                 .collect(),
             whole,
             clusters: Clusters::new(changes),
-            stage: Stage::Finished(Rest::Unfinished),
+            stage: SubsetStage::Finished(Rest::Unfinished),
             findings: Vec::new(),
             unexplained: Subset::all(changes),
             gap: whole.estimate.max(settings.margin() / 2.0).max(1e-9),
@@ -97,7 +97,7 @@ impl SubsetSearch {
         let mut culprits = Vec::new();
         let mut suspects: Vec<usize> = self.held().with(&self.untried).iter().collect();
         let mut left = 1.0;
-        for Finding { culprit, fraction, .. } in &self.findings {
+        for ProvenCulprit { culprit, fraction, .. } in &self.findings {
             if self.is_nameable(culprit) {
                 culprits.push(Culprit { share: left * fraction, ..culprit.clone() });
             } else if culprit.changes.len() < self.prior.len() {
@@ -108,11 +108,13 @@ impl SubsetSearch {
         culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
         let unexplained = (1.0 - culprits.iter().map(|c| c.share).sum::<f64>()).max(0.0);
         match &self.stage {
-            Stage::Hunting(hunt) => suspects.extend(hunt.suspects()),
-            Stage::Trying(trial, _, Some(_)) => suspects.extend(trial.changes.iter()),
-            Stage::Trying(_, _, None) | Stage::Weighing | Stage::Finished(_) => {}
+            SubsetStage::Hunting(hunt) => suspects.extend(hunt.suspects()),
+            SubsetStage::Testing(test, _, Some(_)) => suspects.extend(test.changes.iter()),
+            SubsetStage::Testing(_, _, None) | SubsetStage::Weighing | SubsetStage::Finished(_) => {
+            }
         }
-        let rest = if let Stage::Finished(rest) = self.stage { rest } else { Rest::Unfinished };
+        let rest =
+            if let SubsetStage::Finished(rest) = self.stage { rest } else { Rest::Unfinished };
         Conclusion { whole: self.whole, culprits, unexplained, rest, suspects }
     }
 
@@ -120,7 +122,7 @@ impl SubsetSearch {
         let size = culprit.changes.len();
         culprit.bond != Bond::Inseparable
             || size == 2
-            || size <= MOST_INSEPARABLE && size < self.prior.len()
+            || size <= MAX_INSEPARABLE && size < self.prior.len()
     }
 
     fn held(&self) -> Subset {
@@ -130,7 +132,7 @@ impl SubsetSearch {
     /// The whole slowdown, by which crumbs are judged. The ends may have drawn lucky layouts, so
     /// the first culprit's effect corrects them upwards.
     fn slowdown(&self) -> f64 {
-        let first = self.findings.first().map_or(0.0, |finding| finding.trial.effect());
+        let first = self.findings.first().map_or(0.0, |finding| finding.test.effect());
         self.whole.estimate.max(first)
     }
 
@@ -146,7 +148,7 @@ impl SubsetSearch {
     }
 
     /// Starts a hunt for a slowdown of about `gap`.
-    fn hunt(&mut self, gap: f64) -> Stage {
+    fn hunt(&mut self, gap: f64) -> SubsetStage {
         let pool = self.clusters.changes();
         if pool.is_empty() {
             return self.finish(Rest::Unfinished);
@@ -162,69 +164,71 @@ impl SubsetSearch {
         self.follow(Hunt::new(self.needy.clone(), pool, posterior))
     }
 
-    fn follow(&mut self, hunt: Hunt) -> Stage {
-        match hunt.lead(&self.clusters) {
-            None => Stage::Hunting(hunt),
-            Some(Lead::Nobody) => self.finish(Rest::Spread),
-            Some(Lead::Unbuildable) => self.finish(Rest::Unbuildable),
-            Some(Lead::Suspect { changes, effect }) => {
+    fn follow(&mut self, hunt: Hunt) -> SubsetStage {
+        match hunt.result(&self.clusters) {
+            None => SubsetStage::Hunting(hunt),
+            Some(HuntResult::Nobody) => self.finish(Rest::Spread),
+            Some(HuntResult::Unbuildable) => self.finish(Rest::Unbuildable),
+            Some(HuntResult::Suspect { changes, effect }) => {
                 let bond = if changes.len() == 1 { Bond::Alone } else { Bond::Inseparable };
-                Stage::Trying(self.trial(changes, effect), bond, Some(hunt))
+                SubsetStage::Testing(self.test(changes, effect), bond, Some(hunt))
             }
         }
     }
 
-    fn trial(&self, changes: Subset, expected: f64) -> Box<Trial> {
+    fn test(&self, changes: Subset, expected: f64) -> Box<SuspectTest> {
         let sizes = Sizes { expected, least: self.least_worth_naming() };
         let all = Subset::all(self.prior.len());
-        Box::new(Trial::new(&self.planner.settings, &all, &self.unexplained, changes, sizes))
+        Box::new(SuspectTest::new(&self.planner.settings, &all, &self.unexplained, changes, sizes))
     }
 
-    fn judge(&mut self, trial: Box<Trial>, bond: Bond, hunt: Option<Hunt>) -> Stage {
-        let Some(verdict) = trial.verdict() else { return Stage::Trying(trial, bond, hunt) };
-        let changes = &trial.changes;
+    fn judge(&mut self, test: Box<SuspectTest>, bond: Bond, hunt: Option<Hunt>) -> SubsetStage {
+        let Some(verdict) = test.verdict() else { return SubsetStage::Testing(test, bond, hunt) };
+        let changes = &test.changes;
 
-        if !matches!(verdict, Verdict::Dismissed | Verdict::Slight) {
+        if !matches!(verdict, TestResult::Dismissed | TestResult::Slight) {
             self.clusters.remove(changes);
         }
         match (verdict, hunt) {
-            (Verdict::Confirmed { added, removed }, _) => {
+            (TestResult::Confirmed { added, removed }, _) => {
                 self.unexplained = self.unexplained.without(changes);
                 self.needy = self.needy.without(changes);
                 self.covered = self.covered.without(changes);
-                let (changes, layout_range) = (changes.iter().collect(), trial.layout_range());
+                let (changes, layout_range) = (changes.iter().collect(), test.layout_range());
                 let culprit = Culprit { changes, bond, added, removed, share: 0.0, layout_range };
-                self.findings.push(Finding { culprit, trial, fraction: 0.0 });
+                self.findings.push(ProvenCulprit { culprit, test, fraction: 0.0 });
                 self.weigh(None)
             }
             // A held group still lacks a member.
-            (Verdict::NeedsPartner(effect) | Verdict::Covered(effect), None) => self.hunt(effect),
-            (Verdict::Unbuildable, None) => self.finish(Rest::Unbuildable),
-            // A trial of every change has only one way, and has spent all of alpha.
-            (Verdict::Slight | Verdict::Dismissed, Some(_))
+            (TestResult::NeedsPartner(effect) | TestResult::Covered(effect), None) => {
+                self.hunt(effect)
+            }
+            (TestResult::Unbuildable, None) => self.finish(Rest::Unbuildable),
+            // A test of every change has only one way, and has spent all of alpha.
+            (TestResult::Slight | TestResult::Dismissed, Some(_))
                 if changes.len() == self.prior.len() =>
             {
                 self.finish(Rest::Unfinished)
             }
             // Each member of the group is proven, so this was bad luck.
-            (Verdict::Slight | Verdict::Dismissed, None) => self.retry(|search| {
-                Stage::Trying(search.trial(changes.clone(), search.gap), bond, None)
+            (TestResult::Slight | TestResult::Dismissed, None) => self.retry(|search| {
+                SubsetStage::Testing(search.test(changes.clone(), search.gap), bond, None)
             }),
-            (Verdict::NeedsPartner(effect), Some(_)) => {
+            (TestResult::NeedsPartner(effect), Some(_)) => {
                 self.needy = self.needy.with(changes);
                 self.regroup(changes, self.needy.clone(), Bond::SlowOnlyTogether, effect)
             }
-            (Verdict::Covered(effect), Some(_)) => {
+            (TestResult::Covered(effect), Some(_)) => {
                 self.covered = self.covered.with(changes);
                 self.regroup(changes, self.covered.clone(), Bond::Redundant, effect)
             }
-            (Verdict::Unbuildable, Some(_)) => {
+            (TestResult::Unbuildable, Some(_)) => {
                 self.untried = self.untried.with(changes);
                 self.retry(|search| search.hunt(search.gap))
             }
-            (verdict @ (Verdict::Slight | Verdict::Dismissed), Some(mut hunt)) => {
-                self.slight += usize::from(matches!(verdict, Verdict::Slight));
-                if self.slight == MOST_SLIGHT {
+            (verdict @ (TestResult::Slight | TestResult::Dismissed), Some(mut hunt)) => {
+                self.slight += usize::from(matches!(verdict, TestResult::Slight));
+                if self.slight == MAX_SLIGHT {
                     return self.finish(Rest::Spread);
                 }
                 hunt.resume(changes);
@@ -233,36 +237,43 @@ impl SubsetSearch {
         }
     }
 
-    /// Counts a trial that came to nothing, and goes on if the error budget allows another.
-    fn retry(&mut self, next: impl FnOnce(&mut Self) -> Stage) -> Stage {
+    /// Counts a test that came to nothing, and goes on if the error budget allows another.
+    fn retry(&mut self, next: impl FnOnce(&mut Self) -> SubsetStage) -> SubsetStage {
         self.dismissals += 1;
-        if self.dismissals < MOST_DISMISSALS { next(self) } else { self.finish(Rest::Unfinished) }
+        if self.dismissals < MAX_DISMISSALS { next(self) } else { self.finish(Rest::Unfinished) }
     }
 
     /// Tries the held group that `newcomer` has joined, or hunts on if it is the first member.
-    fn regroup(&mut self, newcomer: &Subset, group: Subset, bond: Bond, effect: f64) -> Stage {
+    fn regroup(
+        &mut self,
+        newcomer: &Subset,
+        group: Subset,
+        bond: Bond,
+        effect: f64,
+    ) -> SubsetStage {
         if group == *newcomer {
             self.hunt(effect)
         } else {
-            Stage::Trying(self.trial(group, effect), bond, None)
+            SubsetStage::Testing(self.test(group, effect), bond, None)
         }
     }
 
     /// Updates the latest finding's share, and decides about the rest. `hunt` is the one already
     /// looking into it, if any.
-    fn weigh(&mut self, hunt: Option<Hunt>) -> Stage {
+    fn weigh(&mut self, hunt: Option<Hunt>) -> SubsetStage {
         let negligible = self.negligible();
         let gap = match &self.findings[..] {
-            [.., earlier, _] => earlier.trial.rough_rest(),
+            [.., earlier, _] => earlier.test.rough_rest(),
             _ => Some(self.whole.rough()),
         };
-        let Finding { trial, fraction, .. } = self.findings.last_mut().expect("a finding to weigh");
-        let rest = trial.rest().unwrap_or((self.gap - trial.effect()).max(0.0));
-        *fraction = trial.effect() / (trial.effect() + rest);
-        match (trial.remainder(negligible, gap), hunt) {
+        let ProvenCulprit { test, fraction, .. } =
+            self.findings.last_mut().expect("a finding to weigh");
+        let rest = test.rest().unwrap_or((self.gap - test.effect()).max(0.0));
+        *fraction = test.effect() / (test.effect() + rest);
+        match (test.remainder(negligible, gap), hunt) {
             (Some(Remainder::Negligible), _) => self.finish(Rest::Negligible),
-            (_, Some(hunt)) => Stage::Hunting(hunt),
-            (None, None) => Stage::Weighing,
+            (_, Some(hunt)) => SubsetStage::Hunting(hunt),
+            (None, None) => SubsetStage::Weighing,
             (Some(Remainder::Unbuildable), None) if rest < negligible => {
                 self.finish(Rest::Negligible)
             }
@@ -274,9 +285,9 @@ impl SubsetSearch {
     }
 
     /// Ends with `rest`, unless something set aside on the way accounts for it better.
-    fn finish(&self, rest: Rest) -> Stage {
+    fn finish(&self, rest: Rest) -> SubsetStage {
         let hidden = self.findings.iter().any(|finding| !self.is_nameable(&finding.culprit));
-        Stage::Finished(if hidden || rest != Rest::Negligible && !self.untried.is_empty() {
+        SubsetStage::Finished(if hidden || rest != Rest::Negligible && !self.untried.is_empty() {
             Rest::Unbuildable
         } else if rest == Rest::Spread && !self.held().is_empty() {
             Rest::Unfinished
@@ -289,15 +300,15 @@ impl SubsetSearch {
 impl Search for SubsetSearch {
     fn request(&mut self) -> Option<Request> {
         let planner = &mut self.planner;
-        let latest = self.findings.last_mut().map(|finding| &mut finding.trial);
+        let latest = self.findings.last_mut().map(|finding| &mut finding.test);
         match &mut self.stage {
-            Stage::Hunting(hunt) => latest
+            SubsetStage::Hunting(hunt) => latest
                 .filter(|_| planner.random.chance(RECHECKS))
-                .and_then(|trial| trial.request_rest(planner))
+                .and_then(|test| test.request_rest(planner))
                 .or_else(|| Some(hunt.request(planner, &mut self.clusters))),
-            Stage::Trying(trial, ..) => trial.request(planner),
-            Stage::Weighing => latest?.request_rest(planner),
-            Stage::Finished(_) => None,
+            SubsetStage::Testing(test, ..) => test.request(planner),
+            SubsetStage::Weighing => latest?.request_rest(planner),
+            SubsetStage::Finished(_) => None,
         }
     }
 
@@ -306,53 +317,53 @@ impl Search for SubsetSearch {
             return;
         }
         let (planner, clusters) = (&mut self.planner, &mut self.clusters);
-        let stage = std::mem::replace(&mut self.stage, Stage::Finished(Rest::Unfinished));
-        let weighed = self.findings.last_mut().filter(|finding| finding.trial.wants_for_rest(id));
+        let stage = std::mem::replace(&mut self.stage, SubsetStage::Finished(Rest::Unfinished));
+        let weighed = self.findings.last_mut().filter(|finding| finding.test.wants_for_rest(id));
         self.stage = match (weighed, stage) {
             (Some(finding), stage) => {
-                finding.trial.record(planner, clusters, id, &outcome);
+                finding.test.record(planner, clusters, id, &outcome);
                 match stage {
-                    Stage::Hunting(hunt) => self.weigh(Some(hunt)),
-                    Stage::Weighing => self.weigh(None),
-                    Stage::Trying(..) | Stage::Finished(_) => stage,
+                    SubsetStage::Hunting(hunt) => self.weigh(Some(hunt)),
+                    SubsetStage::Weighing => self.weigh(None),
+                    SubsetStage::Testing(..) | SubsetStage::Finished(_) => stage,
                 }
             }
-            (None, Stage::Hunting(mut hunt)) => {
+            (None, SubsetStage::Hunting(mut hunt)) => {
                 hunt.record(planner, clusters, id, &outcome);
                 self.follow(hunt)
             }
-            (None, Stage::Trying(mut trial, bond, hunt)) => {
-                trial.record(planner, clusters, id, &outcome);
-                self.judge(trial, bond, hunt)
+            (None, SubsetStage::Testing(mut test, bond, hunt)) => {
+                test.record(planner, clusters, id, &outcome);
+                self.judge(test, bond, hunt)
             }
-            (None, stage @ (Stage::Weighing | Stage::Finished(_))) => stage,
+            (None, stage @ (SubsetStage::Weighing | SubsetStage::Finished(_))) => stage,
         };
     }
 
     fn wants(&self, id: RequestId) -> bool {
-        let for_rest = self.findings.last().is_some_and(|finding| finding.trial.wants_for_rest(id));
+        let for_rest = self.findings.last().is_some_and(|finding| finding.test.wants_for_rest(id));
         match &self.stage {
-            Stage::Hunting(hunt) => for_rest || hunt.wants(id),
-            Stage::Trying(trial, ..) => for_rest || trial.wants(id),
-            Stage::Weighing => for_rest,
-            Stage::Finished(_) => false,
+            SubsetStage::Hunting(hunt) => for_rest || hunt.wants(id),
+            SubsetStage::Testing(test, ..) => for_rest || test.wants(id),
+            SubsetStage::Weighing => for_rest,
+            SubsetStage::Finished(_) => false,
         }
     }
 
     fn is_finished(&self) -> bool {
-        matches!(self.stage, Stage::Finished(_))
+        matches!(self.stage, SubsetStage::Finished(_))
     }
 
     fn progress(&self) -> Progress {
         let (candidates_left, phase, pairs) = match &self.stage {
-            Stage::Hunting(hunt) => {
+            SubsetStage::Hunting(hunt) => {
                 (hunt.candidates_left(), Phase::Narrowing, hunt.forecast(&self.planner))
             }
-            Stage::Trying(trial, ..) => {
-                (trial.changes.len(), Phase::Confirming, trial.forecast(&self.planner))
+            SubsetStage::Testing(test, ..) => {
+                (test.changes.len(), Phase::Confirming, test.forecast(&self.planner))
             }
-            Stage::Weighing => (0, Phase::Confirming, 1),
-            Stage::Finished(_) => (0, Phase::Confirming, 0),
+            SubsetStage::Weighing => (0, Phase::Confirming, 1),
+            SubsetStage::Finished(_) => (0, Phase::Confirming, 0),
         };
         Progress { candidates_left, phase, pairs_needed: Some(pairs) }
     }

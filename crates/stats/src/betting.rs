@@ -27,16 +27,16 @@ const CHUNK: usize = 256;
 
 /// The side of a threshold that is bet on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Side {
+pub(crate) enum Direction {
     Above,
     Below,
 }
 
-impl Side {
+impl Direction {
     pub(crate) fn sign(self) -> f64 {
         match self {
-            Side::Above => 1.0,
-            Side::Below => -1.0,
+            Direction::Above => 1.0,
+            Direction::Below => -1.0,
         }
     }
 }
@@ -63,7 +63,7 @@ impl Bet {
 }
 
 /// The wealth from betting that symmetric samples are centred on `side` of `threshold`.
-pub(crate) fn on_centre(bets: &[Bet], side: Side, threshold: f64) -> f64 {
+pub(crate) fn on_centre(bets: &[Bet], side: Direction, threshold: f64) -> f64 {
     wealth(bets, |bet| {
         let distance = side.sign() * (bet.value - threshold);
         std::array::from_fn(|i| bet.stakes[i] * (distance * bet.slopes[i]).clamp(-1.0, 1.0))
@@ -71,7 +71,7 @@ pub(crate) fn on_centre(bets: &[Bet], side: Side, threshold: f64) -> f64 {
 }
 
 /// The wealth from betting that samples within ±ln 2 have their mean on `side` of `threshold`.
-pub(crate) fn on_mean(bets: &[Bet], side: Side, threshold: f64) -> f64 {
+pub(crate) fn on_mean(bets: &[Bet], side: Direction, threshold: f64) -> f64 {
     let worst_loss = LN_2 + side.sign() * threshold;
     if worst_loss <= 0.0 {
         return f64::INFINITY;

@@ -6,7 +6,9 @@
 
 mod betting;
 mod estimate;
+mod noise;
 mod series;
 
 pub use estimate::{centre, median};
-pub use series::{Interval, Noise, Series};
+pub use noise::Noise;
+pub use series::{Interval, Series};

@@ -5,8 +5,9 @@ use std::f64::consts::LN_2;
 
 use perfsect_model::finding::Estimate;
 
-use crate::betting::{self, Bet, Side};
+use crate::betting::{self, Bet, Direction};
 use crate::estimate::trimmed_mean;
+use crate::noise::Noise;
 
 /// Noise comes in spells, so a worker is judged by this many of its latest samples.
 const MEMORY: usize = 16;
@@ -15,22 +16,10 @@ const MEMORY: usize = 16;
 const FADING: f64 = 0.8;
 
 /// This part of the pooled scale is added to each deviation, since a sample may hit the median.
-const LEAST_DEVIATION: f64 = 0.1;
+const MIN_DEVIATION: f64 = 0.1;
 
 /// An interval reaches about this many standard errors each way when its test has just ended.
 const REACH: f64 = 5.0;
-
-/// How a metric varies from run to run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Noise {
-    /// One pair tells the truth, as for code size.
-    Exact,
-    /// Log ratios lie symmetrically about the truth, as random order within a pair makes them.
-    Continuous,
-    /// A run is worth 1 if it passes and 2 if it fails. The truth is the mean log ratio: ln 2
-    /// times the difference in failure rates.
-    PassFail,
-}
 
 /// Bounds on a log ratio that hold whenever they are looked at.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,24 +78,24 @@ impl Series {
     /// Whether the truth is proven to be above `threshold`. If it is not above, the chance that
     /// this ever says so is at most `alpha`.
     pub fn is_above(&self, threshold: f64, alpha: f64) -> bool {
-        self.proves(Side::Above, threshold, alpha)
+        self.proves(Direction::Above, threshold, alpha)
     }
 
     /// The mirror image of [`Series::is_above`].
     pub fn is_below(&self, threshold: f64, alpha: f64) -> bool {
-        self.proves(Side::Below, threshold, alpha)
+        self.proves(Direction::Below, threshold, alpha)
     }
 
     /// The values that neither test rules out, so *each end* is wrong with probability at most
     /// `alpha`. `None` while there are too few samples to rule out anything.
     pub fn interval(&self, alpha: f64) -> Option<Interval> {
         let estimate = self.estimate?.value;
-        let low = self.bound(Side::Above, estimate, alpha)?;
-        let high = self.bound(Side::Below, estimate, alpha)?;
+        let low = self.bound(Direction::Above, estimate, alpha)?;
+        let high = self.bound(Direction::Below, estimate, alpha)?;
         Some(Interval { estimate, low, high })
     }
 
-    fn proves(&self, side: Side, threshold: f64, alpha: f64) -> bool {
+    fn proves(&self, side: Direction, threshold: f64, alpha: f64) -> bool {
         // Asking the estimate first keeps it inside the interval, and saves most of the work.
         self.estimate.is_some_and(|estimate| side.sign() * (estimate.value - threshold) > 0.0)
             && match self.noise {
@@ -118,7 +107,7 @@ impl Series {
 
     /// The nearest threshold that the truth is proven to be on `side` of. Wealth is monotone in
     /// the threshold, so bisection finds it.
-    fn bound(&self, side: Side, estimate: f64, alpha: f64) -> Option<f64> {
+    fn bound(&self, side: Direction, estimate: f64, alpha: f64) -> Option<f64> {
         let range = self.sorted.last()? - self.sorted.first()?;
         let mut proven = match self.noise {
             Noise::Exact => return Some(estimate),
@@ -155,7 +144,7 @@ impl Series {
         // A geometric mean, which one outlier hardly moves. The pool counts as one fresh sample.
         let (mut weight, mut total, mut sum) = (1.0, 1.0, 0.0);
         for value in latest {
-            sum += weight * ((value - median).abs() / pooled + LEAST_DEVIATION).ln();
+            sum += weight * ((value - median).abs() / pooled + MIN_DEVIATION).ln();
             total += weight;
             weight *= FADING;
         }

@@ -1,4 +1,6 @@
-//! What the property tests of parsers share. Only tests depend on it.
+//! What property tests and simulations share. Only tests and benchmarks depend on it.
+
+pub mod noise;
 
 use proptest::{
     prelude::*,

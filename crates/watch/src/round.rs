@@ -187,7 +187,8 @@ fn track_for(
     Ok(Track { higher_is_better: *higher_is_better, ..track })
 }
 
-/// History can be rewritten, and a track whose anchor is gone then goes back to a commit that is not.
+/// History can be rewritten, and a track whose anchor is gone then goes back to a commit that is
+/// not.
 fn commits_to_measure(
     settings: &WatchSettings,
     branch: &Branch,
@@ -218,6 +219,6 @@ fn policy(settings: &WatchSettings, benchmark: &WatchedBenchmark, suite: f64) ->
     Policy {
         min_effect: benchmark.metric.min_effect(benchmark.min_effect),
         alpha: (1.0 - benchmark.confidence) / suite,
-        glance: settings.quick_check_layouts,
+        quick_check_layouts: settings.quick_check_layouts,
     }
 }

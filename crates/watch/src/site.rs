@@ -15,7 +15,7 @@ use perfsect_model::{
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
 use perfsect_report::ci::Outcome;
-use perfsect_search::watch::{self, Gauged};
+use perfsect_search::watch::{self, CommitComparison};
 use tonic::Code;
 
 use crate::{CommitPair, WatchSettings, WatchedBenchmark, branch::Branch};
@@ -101,13 +101,14 @@ impl<'a, 'c> FarmSite<'a, 'c> {
 impl watch::Site for FarmSite<'_, '_> {
     type Error = RoundError;
 
-    async fn gauge(
+    async fn compare(
         &mut self,
         ends: Sides<&str>,
         gauge: Gauge,
         alpha: f64,
-    ) -> Result<Gauged, RoundError> {
-        let broken = |why: String| Gauged::Broken(why.chars().take(LONGEST_REASON).collect());
+    ) -> Result<CommitComparison, RoundError> {
+        let broken =
+            |why: String| CommitComparison::Broken(why.chars().take(LONGEST_REASON).collect());
         let report = match self.start(ends, Some((gauge, 1.0 - alpha)), String::new()).await? {
             Ok(id) => self.result(id, ProgressDisplay::brief()).await?,
             Err(why) => Err(why),
@@ -120,9 +121,11 @@ impl watch::Site for FarmSite<'_, '_> {
         let certain =
             report.ends.effect.map(|effect| Estimate { value: effect.ratio.ln(), error: 0.0 });
         Ok(match report.ends.estimate.or(certain) {
-            Some(estimate) => {
-                Gauged::Measured { verdict: report.verdict, effect: report.ends.effect, estimate }
-            }
+            Some(estimate) => CommitComparison::Measured {
+                verdict: report.verdict,
+                effect: report.ends.effect,
+                estimate,
+            },
             None => broken(
                 report
                     .findings
@@ -161,7 +164,8 @@ impl watch::Site for FarmSite<'_, '_> {
             };
             match self.result(InvestigationId { id: id.clone() }, ProgressDisplay::default()).await
             {
-                // An earlier round began it with a value that has changed since, as a CI job's token does.
+                // An earlier round began it with a value that has changed since, as a CI job's
+                // token does.
                 Err(Error::Stopped(why))
                     if renewed.is_none() && why.to_string().contains(NOT_STORED) =>
                 {

@@ -43,15 +43,15 @@ pub async fn regressions(
     conclusion
 }
 
-fn named(line: &[&str], regression: &perfsect_search::Step) -> ProvenRegression {
-    let perfsect_search::Step { span, effect, share, layout_range } = *regression;
+fn named(line: &[&str], regression: &perfsect_search::SpanRegression) -> ProvenRegression {
+    let perfsect_search::SpanRegression { span, effect, share, layout_range } = *regression;
     let states = [span.good, span.bad].map(|position| line[position].to_owned());
     ProvenRegression { states, effect: effect.into(), share, layout_range }
 }
 
-fn placed(line: &[&str], regression: ProvenRegression) -> Option<perfsect_search::Step> {
+fn placed(line: &[&str], regression: ProvenRegression) -> Option<perfsect_search::SpanRegression> {
     let ProvenRegression { states, effect, share, layout_range } = regression;
     let [good, bad] = states.map(|name| line.iter().position(|state| *state == name));
     let span = Span { good: good?, bad: bad? };
-    Some(perfsect_search::Step { span, effect: effect.into(), share, layout_range })
+    Some(perfsect_search::SpanRegression { span, effect: effect.into(), share, layout_range })
 }

@@ -5,7 +5,7 @@ use perfsect_model::{
     finding::{Note, Stopped, Warning},
     spec::Level,
 };
-use perfsect_search::{HistoryConclusion, Rest, Span, Step};
+use perfsect_search::{HistoryConclusion, Rest, Span, SpanRegression};
 
 use super::{
     checkpoint,
@@ -29,7 +29,8 @@ const MAX_TRIMMED: usize = 4;
 
 /// A proven slowdown between two states.
 pub struct Regression<'a> {
-    /// From the fast state to the slow one. In a regression, those between could not be built or run.
+    /// From the fast state to the slow one. In a regression, those between could not be built or
+    /// run.
     pub states: Vec<StateName<'a>>,
     pub slowdown: Slowdown,
     pub share: f64,
@@ -45,7 +46,7 @@ impl<'a> Regression<'a> {
         Sides { good: self.states[0], bad: self.states[self.states.len() - 1] }
     }
 
-    fn part(&self, regression: &Step) -> Self {
+    fn part(&self, regression: &SpanRegression) -> Self {
         let slowdown =
             Slowdown { interval: regression.effect, layout_range: regression.layout_range };
         let states = self.states[regression.span.good..=regression.span.bad].to_vec();
@@ -73,7 +74,8 @@ pub struct Regressions<'a, L: Levels> {
 }
 
 impl<'a, L: Levels> Regressions<'a, L> {
-    /// The regressions of a range. `mainlines` are the states that it was merged into, if it is a branch.
+    /// The regressions of a range. `mainlines` are the states that it was merged into, if it is a
+    /// branch.
     pub async fn of(
         &mut self,
         range: Regression<'a>,
@@ -122,8 +124,9 @@ impl<'a, L: Levels> Regressions<'a, L> {
         regressions
     }
 
-    /// The position of a later commit that takes a regression back. Bisection may never have looked there.
-    async fn revert(&self, range: &Regression<'a>, regression: &Step) -> Option<usize> {
+    /// The position of a later commit that takes a regression back. Bisection may never have looked
+    /// there.
+    async fn revert(&self, range: &Regression<'a>, regression: &SpanRegression) -> Option<usize> {
         let reverts = self.states.reverts(&range.states, regression.span);
         for position in reverts.into_iter().take(MAX_REVERTS) {
             let backwards = [range.states[position], range.states[position - 1]];
@@ -148,7 +151,8 @@ impl<'a, L: Levels> Regressions<'a, L> {
         Vec::new()
     }
 
-    /// For a merge, the regressions of its branches if they have any. Otherwise the regression itself.
+    /// For a merge, the regressions of its branches if they have any. Otherwise the regression
+    /// itself.
     async fn within(
         &mut self,
         mut regression: Regression<'a>,
@@ -222,7 +226,7 @@ impl<'a, L: Levels> Regressions<'a, L> {
         }
     }
 
-    fn warn_of_undone(&self, range: &Regression<'a>, regression: &Step) {
+    fn warn_of_undone(&self, range: &Regression<'a>, regression: &SpanRegression) {
         let (change, ratio) = (self.name(range, regression.span), regression.effect.estimate.exp());
         self.states.lab.warn(Warning::UndoneLater { change, ratio });
     }

@@ -77,11 +77,11 @@ pub struct Passes {
     /// The evidence that shows what they change.
     pub files: BTreeMap<String, Digest>,
     /// What the search for a transformation starts from, until that has ended.
-    pub pending: Option<ProvenCut>,
+    pub pending: Option<ProvenSkips>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ProvenCut {
+pub struct ProvenSkips {
     pub side: Side,
     pub skips: Vec<Skip>,
     /// The object that it was proven with.

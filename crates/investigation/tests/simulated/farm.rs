@@ -1,11 +1,11 @@
 //! Drives an investigation to its end, and makes what it asks about and is told.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
-use perfsect_investigation::{Command, Input, Investigation};
+use perfsect_investigation::{Capacity, Command, Input, Investigation};
 use perfsect_model::{
     Digest, Event, Side, Sides,
     build::{self, Build, FamilyName, Form, Link, Object, Unit},
@@ -16,25 +16,45 @@ use perfsect_model::{
 
 pub type Outcome = Result<Reply, Failure>;
 
-/// The report, or why there is none.
+/// The report, or why there is none. Every task takes a tenth of a second, on one core.
 pub fn investigate(spec: Spec, mut answer: impl FnMut(Job) -> Outcome) -> Result<Report, String> {
+    let cost = Cost { seconds: 0.1, ..Cost::default() };
+    investigate_on(1, spec, |job| Completion { outcome: answer(job), cost })
+}
+
+/// Tasks start in order as cores come free. `perform` sees each as it starts, so it also sees those
+/// that are then cancelled.
+pub fn investigate_on(
+    cores: usize,
+    spec: Spec,
+    mut perform: impl FnMut(Job) -> Completion,
+) -> Result<Report, String> {
     let mut investigation = Investigation::new("made-up".into(), spec);
-    let (mut now, mut input, mut queue) = (Duration::ZERO, Input::Tick, VecDeque::new());
+    let (mut now, mut queue) = (Duration::ZERO, VecDeque::new());
+    let mut input = Input::Capacity(Capacity { runs: cores, builders: 1 });
+    let mut running = BTreeMap::new();
     loop {
         for command in investigation.step(now, input) {
             match command {
                 Command::Run(ticket, job) => queue.push_back((ticket, job)),
-                Command::Cancel(ticket) => queue.retain(|(own, _)| *own != ticket),
+                Command::Cancel(ticket) => {
+                    queue.retain(|(own, _)| *own != ticket);
+                    running.retain(|(_, own), _| *own != ticket);
+                }
                 Command::Emit(Event::Finished(report)) => return Ok(*report),
                 Command::Emit(Event::Failed(why)) => return Err(why),
                 Command::Emit(_) | Command::Keep(_) | Command::Checkpoint(_) => {}
             }
         }
-        let (ticket, job) = queue.pop_front().expect("it waits for a task");
-        let cost = Cost { seconds: 0.1, ..Cost::default() };
-        now += Duration::from_secs_f64(cost.seconds);
-        let completion = Completion { outcome: answer(job), cost };
-        input = Input::Completed { ticket, worker: 1, completion };
+        while running.len() < cores
+            && let Some((ticket, job)) = queue.pop_front()
+        {
+            let completion = perform(job);
+            let end = now + Duration::from_secs_f64(completion.cost.seconds);
+            running.insert((end, ticket), completion);
+        }
+        let ((end, ticket), completion) = running.pop_first().expect("it waits for a task");
+        (now, input) = (end, Input::Completed { ticket, worker: 1, completion });
     }
 }
 

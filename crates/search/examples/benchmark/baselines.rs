@@ -1,7 +1,9 @@
 //! The usual ways to bisect a slowdown, on one core that replays the same noise.
 
 use crate::CANDIDATES;
-use crate::farm::{Farm, uniform};
+use perfsect_testing::noise::uniform;
+
+use crate::farm::Farm;
 use crate::ranks::{mean, quantile};
 use crate::shipped::pick;
 use crate::tally::Trial;

@@ -14,8 +14,9 @@ mod shipped;
 mod tally;
 
 use baselines::Machine;
-use farm::{CALM, Farm, NOISY, slowed_by};
+use farm::{Farm, slowed_by};
 use perfsect_search::Subset;
+use perfsect_testing::noise::{CALM, NOISY};
 use shipped::{history, pick, subsets};
 use tally::{Tally, Trial};
 

@@ -9,8 +9,8 @@ use crate::tally::Trial;
 
 const PAIRS: usize = 30;
 const FEWEST_RUNS: usize = 20;
-const MOST_RUNS: usize = 160;
-const MOST_BUILDS: usize = 60;
+const MAX_RUNS: usize = 160;
+const MAX_BUILDS: usize = 60;
 const SIGNIFICANT: f64 = 0.05;
 
 enum Neighbours {
@@ -35,7 +35,7 @@ pub fn bisect(mut machine: Machine) -> Trial {
         };
         match verdict {
             Neighbours::Different if bad - good == 1 => culprits.push(good),
-            Neighbours::Different if times.len() < MOST_BUILDS => {
+            Neighbours::Different if times.len() < MAX_BUILDS => {
                 let middle = good.midpoint(bad);
                 times.insert(middle, machine.times(middle, FEWEST_RUNS));
                 spans.extend([(good, middle), (middle, bad)]);
@@ -43,7 +43,7 @@ pub fn bisect(mut machine: Machine) -> Trial {
             Neighbours::Unknown => {
                 let fewer = if times[&good].len() <= times[&bad].len() { good } else { bad };
                 let runs = times.entry(fewer).or_default();
-                if runs.len() < MOST_RUNS {
+                if runs.len() < MAX_RUNS {
                     runs.extend(machine.times(fewer, runs.len()));
                     spans.push_front((good, bad));
                 }

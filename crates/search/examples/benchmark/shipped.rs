@@ -1,9 +1,10 @@
 //! Runs the searches that ship, and scores them.
 
 use perfsect_search::Answer;
+use perfsect_testing::noise::uniform;
 
 use crate::CANDIDATES;
-use crate::farm::{Farm, Investigation, Program, uniform};
+use crate::farm::{Farm, Investigation, Program};
 use crate::tally::Trial;
 
 /// One change from each of `N` equal parts of the list.

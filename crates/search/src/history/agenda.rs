@@ -1,28 +1,28 @@
-//! Turns the leads of a profile into things to do: build, confirm, or measure more.
+//! Turns the candidates of a profile into things to do: build, confirm, or measure more.
 
 use super::Span;
 use super::positions::Positions;
-use super::profile::{Lead, Node, Profile};
+use super::profile::{CandidateSpan, Node, Profile};
 
 /// A span that cannot be cut is confirmed at this probability. No build is at stake.
 const WORTH_CONFIRMING: f64 = 0.8;
 
-/// Leads are left alone once fewer large jumps than this are expected of them.
+/// Candidates are left alone once fewer large jumps than this are expected of them.
 const WORTH_FOLLOWING: f64 = 0.25;
 
-/// Below this interest in every node, no sample would change a lead.
+/// Below this interest in every node, no sample would change a candidate.
 const SETTLED: f64 = 2e-5;
 
 /// After a culprit, no stretch over this part of the history goes unexamined.
 const LONGEST_UNSEEN: f64 = 1.0 / 3.0;
 
 /// Such a stretch is left alone once this many of its positions have proved broken.
-const MOST_BROKEN: usize = 3;
+const MAX_BROKEN: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Agenda {
-    /// Every lead, latest first.
-    pub(super) leads: Vec<Lead>,
+    /// Every candidate, latest first.
+    pub(super) candidates: Vec<CandidateSpan>,
     /// Spans to build in, latest first, since what they show may undo an earlier rise.
     pub(super) cut: Vec<Span>,
     pub(super) confirm: Option<Span>,
@@ -34,26 +34,26 @@ pub(super) struct Agenda {
 
 impl Agenda {
     /// `risk` is the chance of a wrong span at which a build is worth making, and `culprit` the
-    /// bad position of the latest confirmed step.
+    /// bad position of the latest confirmed regression.
     pub(super) fn new(
         profile: &mut Profile,
         positions: &Positions,
         risk: f64,
         culprit: Option<usize>,
     ) -> Self {
-        let mut agenda = Self { leads: profile.update(positions), ..Self::default() };
+        let mut agenda = Self { candidates: profile.update(positions), ..Self::default() };
         let mut doubtful = Vec::new();
-        for lead in agenda.leads.clone() {
-            let is_sealed = positions.is_sealed(lead.span);
+        for candidate in agenda.candidates.clone() {
+            let is_sealed = positions.is_sealed(candidate.span);
             let enough = if is_sealed { WORTH_CONFIRMING } else { 1.0 - risk };
-            if lead.likely >= enough && lead.large >= WORTH_FOLLOWING {
-                agenda.follow(&lead, positions);
-            } else if lead.rises || !is_sealed {
-                doubtful.push(lead);
+            if candidate.likely >= enough && candidate.large >= WORTH_FOLLOWING {
+                agenda.follow(&candidate, positions);
+            } else if candidate.rises || !is_sealed {
+                doubtful.push(candidate);
             }
         }
-        let large: f64 = doubtful.iter().map(|lead| lead.large).sum();
-        let grave: f64 = doubtful.iter().map(|lead| lead.grave).sum();
+        let large: f64 = doubtful.iter().map(|candidate| candidate.large).sum();
+        let grave: f64 = doubtful.iter().map(|candidate| candidate.grave).sum();
         // Grave doubts can wait for what the other work shows.
         let is_open = large >= WORTH_FOLLOWING || agenda.is_empty() && grave >= profile.oversight;
         let focus = doubtful.iter().max_by(|a, b| a.large.total_cmp(&b.large));
@@ -78,11 +78,11 @@ impl Agenda {
             && self.examine.is_none()
     }
 
-    fn follow(&mut self, lead: &Lead, positions: &Positions) {
-        if !positions.is_sealed(lead.span) {
-            self.cut.push(lead.span);
-        } else if lead.rises {
-            self.confirm.get_or_insert(lead.span);
+    fn follow(&mut self, candidate: &CandidateSpan, positions: &Positions) {
+        if !positions.is_sealed(candidate.span) {
+            self.cut.push(candidate.span);
+        } else if candidate.rises {
+            self.confirm.get_or_insert(candidate.span);
         }
     }
 
@@ -95,7 +95,7 @@ impl Agenda {
         let seen: Vec<usize> = [culprit].into_iter().chain(seen).chain([last]).collect();
         let unseen =
             seen.windows(2).map(|ends| Span { good: ends[0], bad: ends[1] }).rfind(|&span| {
-                is_too_long(span, positions) && positions.broken_in(span).count() < MOST_BROKEN
+                is_too_long(span, positions) && positions.broken_in(span).count() < MAX_BROKEN
             });
         let Some(span) = unseen else { return };
         let inside = later().map(|node| node.position).filter(|&p| span.good < p && p < span.bad);

@@ -6,10 +6,10 @@ use crate::{Interval, Rest};
 pub struct HistoryConclusion {
     /// The interval that the search was started with.
     pub whole: Interval,
-    /// Confirmed steps whose slowdown lasts to the bad end, largest share first.
-    pub culprits: Vec<Step>,
-    /// Confirmed steps that a later position was then seen to have undone. They have no share.
-    pub undone: Vec<Step>,
+    /// Confirmed regressions whose slowdown lasts to the bad end, largest share first.
+    pub culprits: Vec<SpanRegression>,
+    /// Confirmed regressions that a later position was then seen to have undone. They have no share.
+    pub undone: Vec<SpanRegression>,
     /// One minus the culprits' shares.
     pub unexplained: f64,
     pub rest: Rest,
@@ -26,7 +26,7 @@ pub struct Span {
 
 /// A slowdown that fresh pairs have confirmed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct SpanRegression {
     /// A commit's parent and the commit, or a wider span where broken positions hide it.
     pub span: Span,
     /// The span's bad position against its good one.

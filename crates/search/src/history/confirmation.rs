@@ -1,9 +1,9 @@
-//! Proves or dismisses a step on fresh pairs and fresh layouts. Adding a commit to its parent and
-//! removing it again are one contrast, so there is only one way to time.
+//! Proves or dismisses a regression on fresh pairs and fresh layouts. Adding a commit to its parent
+//! and removing it again are one contrast, so there is only one way to time.
 
 use perfsect_model::finding::Estimate;
 
-use super::{Span, Step};
+use super::{Span, SpanRegression};
 use crate::contrast::Contrast;
 use crate::planner::Planner;
 use crate::{Settings, Subset};
@@ -11,8 +11,8 @@ use crate::{Settings, Subset};
 /// Each dismissal leaves this much of alpha to the confirmations after it.
 const RESERVE: f64 = 0.2;
 
-pub(super) enum Verdict {
-    Confirmed(Step, Estimate),
+pub(super) enum SpanVerdict {
+    Confirmed(SpanRegression, Estimate),
     Dismissed,
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Confirmation {
     pub(super) span: Span,
     pub(super) contrast: Contrast,
     alpha: f64,
-    /// The log ratio that the step is thought to have, and the least that is worth naming.
+    /// The log ratio that the regression is thought to have, and the least that is worth naming.
     expected: f64,
     least: f64,
 }
@@ -41,7 +41,7 @@ impl Confirmation {
     }
 
     /// `None` while the evidence is not yet enough.
-    pub(super) fn verdict(&self) -> Option<Verdict> {
+    pub(super) fn verdict(&self) -> Option<SpanVerdict> {
         let (series, estimate) = (&self.contrast.series, self.contrast.rough()?);
         if estimate.value >= self.least
             && series.is_above(0.0, self.alpha)
@@ -49,14 +49,14 @@ impl Confirmation {
         {
             let (effect, layout_range) =
                 (series.interval(self.alpha)?, self.contrast.layout_range());
-            let step = Step { span: self.span, effect, share: 0.0, layout_range };
-            return Some(Verdict::Confirmed(step, estimate));
+            let regression = SpanRegression { span: self.span, effect, share: 0.0, layout_range };
+            return Some(SpanVerdict::Confirmed(regression, estimate));
         }
         // Dismissing a culprit costs only time, so an estimate is enough.
         let small = (0.7 * self.expected).max(1.4 * self.least);
         let is_small = estimate.value + 2.5 * estimate.error < small
             && estimate.value < self.least.max(self.expected / 4.0);
-        is_small.then_some(Verdict::Dismissed)
+        is_small.then_some(SpanVerdict::Dismissed)
     }
 
     pub(super) fn forecast(&self, planner: &Planner) -> u64 {

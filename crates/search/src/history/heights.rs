@@ -14,7 +14,7 @@ pub(super) const HEIGHTS: [f64; RUNGS] = [
 pub(super) const GROUND: usize = 12;
 
 /// Weights stay above this, so that evidence can always be outweighed.
-const LEAST_WEIGHT: f64 = 1e-40;
+const MIN_WEIGHT: f64 = 1e-40;
 
 /// A number for each rung.
 pub(super) type PerRung = [f64; RUNGS];
@@ -27,7 +27,7 @@ pub(super) fn blur(rung: usize) -> f64 {
 /// Certainty about the rung nearest to `height`.
 pub(super) fn exactly(height: f64) -> PerRung {
     let nearest = HEIGHTS.windows(2).filter(|pair| pair[0].midpoint(pair[1]) < height).count();
-    std::array::from_fn(|rung| if rung == nearest { 1.0 } else { LEAST_WEIGHT })
+    std::array::from_fn(|rung| if rung == nearest { 1.0 } else { MIN_WEIGHT })
 }
 
 /// The weight of a truth at `distance` from an estimate with this standard error: Student's t
@@ -40,7 +40,7 @@ pub(super) fn near(distance: f64, error: f64) -> f64 {
 pub(super) fn product(a: &PerRung, b: &PerRung) -> PerRung {
     let product: PerRung = std::array::from_fn(|rung| a[rung] * b[rung]);
     let scale = 1.0 / product.iter().sum::<f64>();
-    product.map(|weight| (weight * scale).max(LEAST_WEIGHT))
+    product.map(|weight| (weight * scale).max(MIN_WEIGHT))
 }
 
 pub(super) fn reversed(mut weights: PerRung) -> PerRung {

@@ -11,7 +11,7 @@ const FALL: f64 = 0.5;
 pub(super) enum Link<'a> {
     /// The height stays, but for this chance of a jump to each higher rung.
     Open(f64),
-    /// A confirmed step.
+    /// A confirmed regression.
     Measured(&'a Transitions),
 }
 
@@ -19,11 +19,11 @@ pub(super) enum Link<'a> {
 pub(super) struct Transitions(Box<[PerRung; RUNGS]>);
 
 impl Transitions {
-    /// `step` is in the units of the heights.
-    pub(super) fn new(step: Estimate) -> Self {
+    /// `jump` is in the units of the heights.
+    pub(super) fn new(jump: Estimate) -> Self {
         let weight = |from: usize, to: usize| {
-            let scale = step.error.max(blur(from)).max(blur(to));
-            near(HEIGHTS[to] - HEIGHTS[from] - step.value, scale) * blur(to)
+            let scale = jump.error.max(blur(from)).max(blur(to));
+            near(HEIGHTS[to] - HEIGHTS[from] - jump.value, scale) * blur(to)
         };
         Self(Box::new(std::array::from_fn(|from| std::array::from_fn(|to| weight(from, to)))))
     }
@@ -56,7 +56,7 @@ impl Link<'_> {
     }
 
     /// The rises and the falls of at least each of `sizes` rungs, given the weights on both
-    /// sides. `None` for a confirmed step.
+    /// sides. `None` for a confirmed regression.
     pub(super) fn jumps(
         &self,
         from: &PerRung,

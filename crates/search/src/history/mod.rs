@@ -19,13 +19,13 @@
 //! 7. Optionally, give spare builders [`HistorySearch::likely_builds`], and report every build
 //!    that no block accounts for, such as one found in a cache, to
 //!    [`HistorySearch::record_build`].
-//! 8. [`HistorySearch::conclusion`] may be read at any time. It names only steps that fresh pairs
-//!    have confirmed, each against its parent.
+//! 8. [`HistorySearch::conclusion`] may be read at any time. It names only regressions that fresh
+//!    pairs have confirmed, each against its parent.
 //!
-//! A slowdown may arrive in several steps, and each is named with its share. Where it comes, goes
-//! and returns, the return is the culprit, provided that a built position shows the recovery. The
-//! search builds one in any recovery that lasts over a third of the history. A shorter one may be
-//! missed, and then the first arrival is named.
+//! A slowdown may arrive in several regressions, and each is named with its share. Where it comes,
+//! goes and returns, the return is the culprit, provided that a built position shows the recovery.
+//! The search builds one in any recovery that lasts over a third of the history. A shorter one may
+//! be missed, and then the first arrival is named.
 
 mod agenda;
 mod conclusion;
@@ -37,7 +37,7 @@ mod prices;
 mod profile;
 mod search;
 
-pub use conclusion::{HistoryConclusion, Span, Step};
+pub use conclusion::{HistoryConclusion, Span, SpanRegression};
 pub use search::{Build, HistorySearch};
 
 #[cfg(doc)]

@@ -7,11 +7,11 @@ use super::Span;
 /// This much of the prior is spread evenly, so that a wrong one costs about three builds.
 const DISTRUST: f64 = 0.1;
 
-/// Breakage lasts until someone mends it, so a gap between two broken positions counts this much.
+/// Breakage lasts until someone fixes it, so a gap between two broken positions counts this much.
 const ENCLOSED: f64 = 0.25;
 
 /// With this many broken positions in a span, such gaps are taken to be broken throughout.
-const MOST_BROKEN: usize = 16;
+const MAX_BROKEN: usize = 16;
 
 pub(super) struct Positions {
     /// The prior probability of the changes before each position.
@@ -47,7 +47,7 @@ impl Positions {
     /// those in `building` bound them.
     pub(super) fn gaps(&self, span: Span, building: &BTreeSet<usize>) -> Vec<(Span, f64)> {
         let mut bounds: Vec<usize> = self.broken_in(span).collect();
-        let enclosed = if bounds.len() < MOST_BROKEN { ENCLOSED } else { 0.0 };
+        let enclosed = if bounds.len() < MAX_BROKEN { ENCLOSED } else { 0.0 };
         bounds.extend(building.range(span.good..span.bad).chain(&[span.good, span.bad]));
         bounds.sort_unstable();
         let weigh = |gap: Span| {

@@ -2,8 +2,8 @@
 
 /// One builder's chance of building in the wrong span is kept between these. Beyond them, one
 /// cost grows fast while the other hardly falls.
-const LEAST_RISK: f64 = 0.02;
-const MOST_RISK: f64 = 0.075;
+const MIN_RISK: f64 = 0.02;
+const MAX_RISK: f64 = 0.075;
 
 /// About this many nats of evidence are gathered for each build.
 const NATS_PER_BUILD: f64 = 6.0;
@@ -31,7 +31,7 @@ impl Prices {
     /// a wrong span wastes a build on each of the `builders`, so it is the price of a nat in those.
     pub(super) fn risk(&self, builders: usize) -> f64 {
         let nat = self.timing_seconds / NATS_PER_BUILD / self.build_seconds.max(f64::MIN_POSITIVE);
-        nat.clamp(LEAST_RISK, MOST_RISK) / builders as f64
+        nat.clamp(MIN_RISK, MAX_RISK) / builders as f64
     }
 
     pub(super) fn pairs_per_build(&self) -> f64 {

@@ -3,7 +3,7 @@
 //!
 //! The height is a hidden Markov chain that mostly stays and seldom jumps. Every sample times one
 //! position against position 0, so samples may come in any order, and one pass forward and one
-//! back weigh every number and size of steps at once.
+//! back weigh every number and size of regressions at once.
 
 use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
@@ -21,7 +21,7 @@ use crate::{Interval, Noise};
 const JUMPS: f64 = 0.3;
 
 /// Heights are multiples of a unit, so it is never quite zero.
-const LEAST_UNIT: f64 = 1e-9;
+const MIN_UNIT: f64 = 1e-9;
 
 /// A dismissed span keeps this much of its chance of a jump.
 const DISMISSED: f64 = 0.002;
@@ -73,7 +73,7 @@ impl Node {
 
 /// The likelier direction of a jump between two neighbouring nodes.
 #[derive(Clone, Copy)]
-pub(super) struct Lead {
+pub(super) struct CandidateSpan {
     pub(super) span: Span,
     pub(super) rises: bool,
     /// The probability of a jump worth naming, and of one too large to ignore. Between the two
@@ -90,7 +90,7 @@ pub(super) struct Profile {
     noise: Noise,
     /// The log ratio of a height of one.
     unit: f64,
-    /// The rungs in each of a lead's three sizes of jump.
+    /// The rungs in each of a candidate's three sizes of jump.
     sizes: [usize; 3],
     /// The chance of a grave jump that may be left unexamined.
     pub(super) oversight: f64,
@@ -105,7 +105,7 @@ pub(super) struct Profile {
 impl Profile {
     /// `margin` is the smallest log ratio that counts.
     pub(super) fn new(noise: Noise, last: usize, whole: Interval, margin: f64) -> Self {
-        let unit = whole.estimate.max(margin / 2.0).max(LEAST_UNIT);
+        let unit = whole.estimate.max(margin / 2.0).max(MIN_UNIT);
         let large = ((10.0 * margin / unit).ceil() as usize).clamp(2, 6);
         let mut profile = Self {
             noise,
@@ -137,7 +137,7 @@ impl Profile {
     pub(super) fn rescaled(&self, margin: f64) -> Option<Self> {
         let last = self.nodes.last()?.position;
         let estimate = self.effect(Span { good: 0, bad: last });
-        if self.unit <= margin.max(LEAST_UNIT) || estimate > self.unit / 2.0 {
+        if self.unit <= margin.max(MIN_UNIT) || estimate > self.unit / 2.0 {
             return None;
         }
         let estimate = estimate.max(self.unit / 5.0);
@@ -202,17 +202,17 @@ impl Profile {
         node.belief = product(&node.belief, &likelihood);
     }
 
-    pub(super) fn confirm(&mut self, span: Span, step: Estimate) {
-        let step = Estimate { value: step.value / self.unit, error: step.error / self.unit };
-        self.confirmed.insert(span, Transitions::new(step));
+    pub(super) fn confirm(&mut self, span: Span, jump: Estimate) {
+        let jump = Estimate { value: jump.value / self.unit, error: jump.error / self.unit };
+        self.confirmed.insert(span, Transitions::new(jump));
     }
 
     pub(super) fn dismiss(&mut self, span: Span) {
         self.dismissed.push(span);
     }
 
-    /// Updates every belief, and returns the leads that bear on the slowdown at the bad end.
-    pub(super) fn update(&mut self, positions: &Positions) -> Vec<Lead> {
+    /// Updates every belief, and returns the candidates that bear on the slowdown at the bad end.
+    pub(super) fn update(&mut self, positions: &Positions) -> Vec<CandidateSpan> {
         let spans: Vec<Span> = (self.nodes.windows(2))
             .map(|pair| Span { good: pair[0].position, bad: pair[1].position })
             .collect();
@@ -234,7 +234,7 @@ impl Profile {
         for (index, link) in links.iter().enumerate() {
             forward.push(product(&link.forward(&forward[index]), &self.nodes[index + 1].evidence));
         }
-        let (mut later, mut leads) = ([1.0; RUNGS], Vec::new());
+        let (mut later, mut candidates) = ([1.0; RUNGS], Vec::new());
         self.jumps = self.confirmed.len() as f64;
         for (index, link) in links.iter().enumerate().rev() {
             let node = &mut self.nodes[index + 1];
@@ -247,7 +247,7 @@ impl Profile {
             let rises = up[0].probability >= down[0].probability;
             let [likely, large, grave] = if rises { up } else { down };
             self.jumps += f64::from(likely.probability > 0.9);
-            leads.push(Lead {
+            candidates.push(CandidateSpan {
                 span: spans[index],
                 rises,
                 likely: likely.probability,
@@ -257,15 +257,15 @@ impl Profile {
             });
         }
         self.nodes[0].belief = self.nodes[0].evidence;
-        leads.retain(|lead| self.matters(lead));
-        leads
+        candidates.retain(|candidate| self.matters(candidate));
+        candidates
     }
 
     /// A fall matters while it may hide that an earlier rise was undone and another took over.
-    fn matters(&self, lead: &Lead) -> bool {
-        match lead.rises {
-            true => lead.likely < 0.5 || !self.is_undone(lead.span),
-            false => self.lowest_from(lead.span.bad) > (GROUND + self.sizes[1]) as f64,
+    fn matters(&self, candidate: &CandidateSpan) -> bool {
+        match candidate.rises {
+            true => candidate.likely < 0.5 || !self.is_undone(candidate.span),
+            false => self.lowest_from(candidate.span.bad) > (GROUND + self.sizes[1]) as f64,
         }
     }
 

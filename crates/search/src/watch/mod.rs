@@ -1,8 +1,9 @@
 //! Follows benchmarks along a branch: which commits to compare, for how long, and what that means.
 //!
-//! Each commit gets a glance against the anchor. Glances only raise a suspicion, alone or together.
-//! Fresh pairs then prove or dismiss it, and all those proofs share one allowance of error, however
-//! many benchmarks and commits there are. A proven shift moves the anchor, so it is never seen twice.
+//! Each commit gets a quick check against the anchor. Quick checks only raise a suspicion, alone or
+//! together. Fresh pairs then prove or dismiss it, and all those proofs share one allowance of
+//! error, however many benchmarks and commits there are. A proven shift moves the anchor, so it is
+//! never seen twice.
 //!
 //! All that it knows is in the [`Track`], which is stored after each decision. So a watch that is
 //! killed at any moment carries on from there.
@@ -23,32 +24,32 @@ use perfsect_model::{
 };
 pub use settling::accept;
 
-/// A commit that looks different, but not enough for a proof, gets up to this many glances.
-const MOST_GLANCES: usize = 3;
+/// A commit that looks different, but not enough for a proof, gets up to this many quick checks.
+const MAX_QUICK_CHECKS: usize = 3;
 
 /// After this many commits in a row that cannot be compared with the anchor, it may be the anchor
 /// that no longer fits: the program prints something else now, or builds in another way.
 const BROKEN_BEFORE_DOUBT: usize = 3;
 
 /// An improvement is held against this many of the latest open slowdowns.
-const MOST_RECOVERIES: usize = 4;
+const MAX_RECOVERIES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Policy {
     pub min_effect: f64,
     /// The chance that this track ever raises a false alarm.
     pub alpha: f64,
-    /// How many layouts a glance takes.
-    pub glance: usize,
+    /// How many layouts a quick check takes.
+    pub quick_check_layouts: usize,
 }
 
 /// How two commits compare.
-pub enum Gauged {
+pub enum CommitComparison {
     Measured { verdict: Verdict, effect: Option<Effect>, estimate: Estimate },
     Broken(String),
 }
 
-impl Gauged {
+impl CommitComparison {
     fn verdict(&self) -> Verdict {
         match self {
             Self::Measured { verdict, .. } => *verdict,
@@ -67,12 +68,12 @@ impl Gauged {
 pub trait Site {
     type Error;
 
-    async fn gauge(
+    async fn compare(
         &mut self,
         ends: Sides<&str>,
-        gauge: Gauge,
+        extent: Gauge,
         alpha: f64,
-    ) -> Result<Gauged, Self::Error>;
+    ) -> Result<CommitComparison, Self::Error>;
 
     /// Those of these commits that lie between the ends, oldest first, each after its first parent.
     fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<CommitId>>;
@@ -99,14 +100,14 @@ impl<S: Site> Lookout<'_, S> {
     /// Adds a point for the next commit, and a shift if one is proven there.
     pub async fn observe(&mut self, commit: CommitId, subject: String) -> Result<(), S::Error> {
         let failure = self.lasting_failure();
-        let reading = self.glance(&commit).await?;
+        let reading = self.quick_check(&commit).await?;
         let points = &mut self.track.points;
         let number = points.last().map_or(0, |last| last.number + 1);
         points.push(Point { number, commit: commit.clone(), subject, reading });
         points.drain(..points.len().saturating_sub(MOST_POINTS));
         self.leave_broken_anchor().await?;
         match failure {
-            Some(failure) => self.look_for_mend(failure, commit, number).await?,
+            Some(failure) => self.look_for_fix(failure, commit, number).await?,
             None if reading::is_suspicious(self.track, self.policy.min_effect) => {
                 self.examine(commit, number).await?;
             }
@@ -115,18 +116,21 @@ impl<S: Site> Lookout<'_, S> {
         self.site.store(self.track).await
     }
 
-    async fn glance(&mut self, commit: &str) -> Result<Reading, S::Error> {
+    async fn quick_check(&mut self, commit: &str) -> Result<Reading, S::Error> {
         let Anchor { commit: anchor, level, .. } = &self.track.anchor;
-        let (ends, gauge) =
-            (Sides { good: &**anchor, bad: commit }, Gauge::Glance(self.policy.glance));
-        let mut glances = Vec::new();
+        let (ends, extent) = (
+            Sides { good: &**anchor, bad: commit },
+            Gauge::Glance(self.policy.quick_check_layouts),
+        );
+        let mut checks = Vec::new();
         loop {
-            match self.site.gauge(ends, gauge, self.policy.alpha).await? {
-                Gauged::Measured { estimate, .. } => glances.push(estimate),
-                Gauged::Broken(why) => return Ok(Reading::Broken(why)),
+            match self.site.compare(ends, extent, self.policy.alpha).await? {
+                CommitComparison::Measured { estimate, .. } => checks.push(estimate),
+                CommitComparison::Broken(why) => return Ok(Reading::Broken(why)),
             }
-            let seen = reading::mean(&glances);
-            if glances.len() == MOST_GLANCES || !reading::is_doubtful(seen, self.policy.min_effect)
+            let seen = reading::mean(&checks);
+            if checks.len() == MAX_QUICK_CHECKS
+                || !reading::is_doubtful(seen, self.policy.min_effect)
             {
                 return Ok(Reading::Glanced(Estimate { value: level + seen.value, ..seen }));
             }
@@ -150,10 +154,13 @@ impl<S: Site> Lookout<'_, S> {
             .find_map(|point| Some((&point.commit, point.reading.estimate()?.value)));
         let (before, level) = measured.unwrap_or((&anchor.commit, anchor.level));
         for Point { commit, reading, .. } in earlier {
-            let (ends, gauge) =
-                (Sides { good: &**commit, bad: &*last.commit }, Gauge::Glance(self.policy.glance));
-            let gauged = self.site.gauge(ends, gauge, self.policy.alpha).await?;
-            let (Gauged::Measured { estimate, .. }, Reading::Broken(why)) = (gauged, reading)
+            let (ends, extent) = (
+                Sides { good: &**commit, bad: &*last.commit },
+                Gauge::Glance(self.policy.quick_check_layouts),
+            );
+            let compared = self.site.compare(ends, extent, self.policy.alpha).await?;
+            let (CommitComparison::Measured { estimate, .. }, Reading::Broken(why)) =
+                (compared, reading)
             else {
                 continue;
             };
@@ -174,12 +181,14 @@ impl<S: Site> Lookout<'_, S> {
     async fn examine(&mut self, commit: CommitId, number: u64) -> Result<(), S::Error> {
         let anchor = self.track.anchor.clone();
         let proven = self.prove(Sides { good: &anchor.commit, bad: &commit }).await?;
-        let glanced = self.track.points.last().and_then(|last| last.reading.estimate());
+        let checked = self.track.points.last().and_then(|last| last.reading.estimate());
         let (verdict, effect, seen) = match proven {
-            Gauged::Measured { verdict, effect, estimate } => {
+            CommitComparison::Measured { verdict, effect, estimate } => {
                 (verdict, effect, Estimate { value: anchor.level + estimate.value, ..estimate })
             }
-            Gauged::Broken(_) => (Verdict::Inconclusive, None, glanced.expect("it is suspicious")),
+            CommitComparison::Broken(_) => {
+                (Verdict::Inconclusive, None, checked.expect("it is suspicious"))
+            }
         };
         self.revise(if verdict == Verdict::Inconclusive {
             Reading::Unsettled(seen)
@@ -215,7 +224,7 @@ impl<S: Site> Lookout<'_, S> {
     async fn recover(&mut self, improvement: Effect, commit: &str) -> Result<(), S::Error> {
         let shifts = self.track.shifts.iter().enumerate().rev();
         let open =
-            shifts.filter(|(_, shift)| shift.standing == Standing::Open).take(MOST_RECOVERIES);
+            shifts.filter(|(_, shift)| shift.standing == Standing::Open).take(MAX_RECOVERIES);
         let mut gain = 1.0 / improvement.ratio;
         for (index, shift) in open.map(|(index, shift)| (index, shift.clone())).collect::<Vec<_>>()
         {
@@ -245,7 +254,7 @@ impl<S: Site> Lookout<'_, S> {
         shift.is_open().then_some(shifts.len() - 1)
     }
 
-    async fn look_for_mend(
+    async fn look_for_fix(
         &mut self,
         failure: usize,
         commit: CommitId,
@@ -264,9 +273,11 @@ impl<S: Site> Lookout<'_, S> {
     }
 
     /// The kth proof may err with probability α / k(k+1), and those add up to α.
-    async fn prove(&mut self, ends: Sides<&str>) -> Result<Gauged, S::Error> {
+    async fn prove(&mut self, ends: Sides<&str>) -> Result<CommitComparison, S::Error> {
         self.track.proofs += 1;
         let count = f64::from(self.track.proofs);
-        self.site.gauge(ends, Gauge::UntilProven, self.policy.alpha / (count * (count + 1.0))).await
+        self.site
+            .compare(ends, Gauge::UntilProven, self.policy.alpha / (count * (count + 1.0)))
+            .await
     }
 }

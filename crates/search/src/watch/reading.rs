@@ -8,13 +8,13 @@ use perfsect_model::{
 /// Creep is looked for in the mean of up to this many of the latest points.
 const LONGEST_WINDOW: usize = 64;
 
-/// A proof costs many glances, so a suspicion needs this many standard errors.
+/// A proof costs many quick checks, so a suspicion needs this many standard errors.
 const SUSPICIOUS: f64 = 3.0;
 
-/// From this many, another glance is worth its cost.
+/// From this many, another quick check is worth its cost.
 const DOUBTFUL: f64 = 1.5;
 
-/// A slope over fewer points than this is hard to tell from a step in noise.
+/// A slope over fewer points than this is hard to tell from a jump in noise.
 const LONG_SLOPE: usize = 8;
 
 pub(super) fn mean(estimates: &[Estimate]) -> Estimate {
@@ -52,7 +52,7 @@ pub(super) fn is_suspicious(track: &Track, min_effect: f64) -> bool {
     (1..=latest.len()).any(|count| exceeds(mean(&latest[..count]), min_effect, SUSPICIOUS))
 }
 
-/// Which fits the points since the anchor better: a step, or a slope that lasts to the end.
+/// Which fits the points since the anchor better: a jump, or a slope that lasts to the end.
 pub(super) fn shape(track: &Track) -> Shape {
     let (points, values): (Vec<&Point>, Vec<f64>) =
         since_anchor(track).map(|(point, seen)| (point, seen.value)).unzip();
@@ -66,14 +66,14 @@ pub(super) fn shape(track: &Track) -> Shape {
         let fits = (0..values.len()).map(|start| (start, explained(start, curve)));
         fits.max_by(|a, b| a.1.total_cmp(&b.1)).expect("the last point has just been measured")
     };
-    let ((step, by_step), (slope, by_slope)) = (best(|_| 1.0), best(|steps| steps as f64));
+    let ((jump, by_jump), (slope, by_slope)) = (best(|_| 1.0), best(|jumps| jumps as f64));
     let doubt = match values.len() - slope {
         ..LONG_SLOPE => (2.0 * usual_error(track)).powi(2),
         _ => 0.0,
     };
-    match values.len() - slope > 2 && by_slope > by_step + doubt {
+    match values.len() - slope > 2 && by_slope > by_jump + doubt {
         true => Shape::Creep(points[slope].commit.clone()),
-        false => Shape::Step(points[step].commit.clone()),
+        false => Shape::Step(points[jump].commit.clone()),
     }
 }
 
@@ -86,11 +86,11 @@ fn since_anchor(track: &Track) -> impl DoubleEndedIterator<Item = (&Point, Estim
     })
 }
 
-/// The median of the latest glances that had any.
+/// The median of the latest quick checks that had any.
 fn usual_error(track: &Track) -> f64 {
-    let glances = track.points.iter().rev().filter_map(|point| match point.reading {
+    let checks = track.points.iter().rev().filter_map(|point| match point.reading {
         Reading::Glanced(seen) if seen.error > 0.0 => Some(seen.error),
         _ => None,
     });
-    perfsect_stats::median(glances.take(LONGEST_WINDOW)).unwrap_or(0.0)
+    perfsect_stats::median(checks.take(LONGEST_WINDOW)).unwrap_or(0.0)
 }

@@ -10,7 +10,7 @@ use perfsect_model::{
 use super::{Lookout, Site};
 
 /// With more known commits than this in a shift, a bisection is the cheaper way.
-const MOST_EXPLANATIONS: usize = 4;
+const MAX_EXPLANATIONS: usize = 4;
 
 impl<S: Site> Lookout<'_, S> {
     /// Settles each new slowdown. `known` are the shifts of all benchmarks.
@@ -59,10 +59,10 @@ impl<S: Site> Lookout<'_, S> {
     async fn explain(&mut self, shift: &Shift, known: &[Shift]) -> Result<Vec<CommitId>, S::Error> {
         let commits = known.iter().flat_map(Shift::culprits).chain(&self.track.accepted);
         let commits = Vec::from_iter(commits.map(String::as_str));
-        let steps = self.site.within(&commits, Sides { good: &shift.good, bad: &shift.bad });
+        let jumps = self.site.within(&commits, Sides { good: &shift.good, bad: &shift.bad });
         let (mut culprits, mut stretches, mut from) = (Vec::new(), Vec::new(), &*shift.good);
         for Sides { good: parent, bad: commit } in
-            steps.iter().filter(|_| steps.len() <= MOST_EXPLANATIONS)
+            jumps.iter().filter(|_| jumps.len() <= MAX_EXPLANATIONS)
         {
             let is_the_whole = (parent, commit) == (&shift.good, &shift.bad);
             if is_the_whole

@@ -1,8 +1,9 @@
 //! The three answers of a comparison.
 
 use perfsect_search::{Answer, Broken, Interval, Layouts, Noise, Subset};
+use perfsect_testing::noise::{CALM, NOISY, uniform};
 
-use crate::farm::{CALM, Farm, NOISY, Program, slowed_by, uniform};
+use crate::farm::{Farm, Program, slowed_by};
 use crate::{assert_mostly, even, farm, mean, over_seeds};
 
 #[derive(Debug)]

@@ -1,8 +1,9 @@
 //! What a search costs, and how it adapts to the farm.
 
 use perfsect_search::Rest;
+use perfsect_testing::noise::{CALM, NOISY};
 
-use crate::farm::{CALM, Farm, NOISY, slowed_by};
+use crate::farm::{Farm, slowed_by};
 use crate::{assert_finds, conclusion, even, mean, over_seeds};
 
 #[test]
@@ -38,7 +39,7 @@ fn thirty_two_cores_are_twelve_times_as_fast() {
 }
 
 #[test]
-fn dear_links_are_traded_for_cheap_runs() {
+fn expensive_links_are_traded_for_cheap_runs() {
     let program = slowed_by(&[(9, 1.03)]);
     let costs = |run_seconds, link_seconds| {
         let results = over_seeds(20, |farm| {
@@ -48,9 +49,9 @@ fn dear_links_are_traded_for_cheap_runs() {
         assert_finds(&results, &[&[9]], Rest::Negligible);
         (mean(&results, |r| r.search.links as f64), mean(&results, |r| r.search.runs as f64))
     };
-    let (dear_runs, dear_links) = (costs(300.0, 1.0), costs(0.03, 60.0));
-    assert_eq!(dear_runs.0, dear_runs.1, "each layout gets one pair");
-    assert!(dear_links.0 < dear_runs.0 / 3.0);
+    let (expensive_runs, expensive_links) = (costs(300.0, 1.0), costs(0.03, 60.0));
+    assert_eq!(expensive_runs.0, expensive_runs.1, "each layout gets one pair");
+    assert!(expensive_links.0 < expensive_runs.0 / 3.0);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The shapes that a slowdown can have.
 
 use perfsect_search::{Bond, Interval, Layouts, Noise, Rest, Subset, SubsetSearch};
+use perfsect_testing::noise::uniform;
 
-use crate::farm::{Farm, Investigation, Program, slowed_by, uniform};
+use crate::farm::{Farm, Investigation, Program, slowed_by};
 use crate::{assert_finds, assert_mostly, conclusion, even, mean, over_seeds};
 
 fn share(result: &Investigation, change: usize) -> f64 {

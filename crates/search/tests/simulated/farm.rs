@@ -2,34 +2,12 @@
 //! results arrive as they finish, and a bias sticks to each binary.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::LazyLock;
 
 use perfsect_search::{
     Answer, Block, Broken, Comparison, Conclusion, HistoryConclusion, HistorySearch, Interval,
     Layouts, Noise, Outcome, Request, RequestId, Search, Settings, Subset, SubsetSearch,
 };
-
-pub static CALM: LazyLock<Vec<f64>> =
-    LazyLock::new(|| trace(include_str!("../../../../tests/fixtures/noise/calm.csv")));
-pub static NOISY: LazyLock<Vec<f64>> =
-    LazyLock::new(|| trace(include_str!("../../../../tests/fixtures/noise/noisy.csv")));
-
-/// The log of each wall time over the median.
-fn trace(csv: &str) -> Vec<f64> {
-    let wall = |line: &str| line.split(',').next().unwrap().parse::<f64>().unwrap().ln();
-    let logs: Vec<f64> = csv.lines().skip(1).map(wall).collect();
-    let mut sorted = logs.clone();
-    sorted.sort_by(f64::total_cmp);
-    logs.iter().map(|log| log - sorted[sorted.len() / 2]).collect()
-}
-
-/// A number in [0, 1) that depends on `key` alone.
-pub fn uniform(key: impl Hash) -> f64 {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    (hasher.finish() >> 11) as f64 / (1u64 << 53) as f64
-}
+use perfsect_testing::noise::{normal, uniform};
 
 /// For a variant and a layout: the log of its run time, or for pass and fail its failure rate.
 /// `None` is a broken variant.
@@ -97,7 +75,8 @@ impl Bisection {
     /// The good and bad position of each culprit, in ascending order.
     pub fn named(&self) -> Vec<(usize, usize)> {
         let culprits = self.conclusion.iter().flat_map(|conclusion| &conclusion.culprits);
-        let mut named: Vec<_> = culprits.map(|step| (step.span.good, step.span.bad)).collect();
+        let mut named: Vec<_> =
+            culprits.map(|regression| (regression.span.good, regression.span.bad)).collect();
         named.sort_unstable();
         named
     }
@@ -258,8 +237,7 @@ impl Farm {
     ) -> (Outcome, f64) {
         let seed = self.settings.seed;
         let truth = |variant: &Subset| {
-            let draws = [0, 1, 2].map(|draw| uniform((seed, variant, request.layout, draw)));
-            let bias = 2.0 * (draws.iter().sum::<f64>() - 1.5) * self.bias;
+            let bias = normal((seed, variant, request.layout)) * self.bias;
             Some(program(variant, request.layout)? + bias)
         };
         let truths = match (truth(&request.baseline), truth(&request.candidate)) {

@@ -3,8 +3,9 @@
 use perfsect_search::{
     Answer, HistoryConclusion, HistorySearch, Interval, Layouts, Noise, Rest, Subset,
 };
+use perfsect_testing::noise::{CALM, NOISY, uniform};
 
-use crate::farm::{Bisection, CALM, Farm, NOISY, Program, slowed_by, uniform};
+use crate::farm::{Bisection, Farm, Program, slowed_by};
 use crate::{assert_mostly, even, mean, over_seeds};
 
 /// Asserts that no other span is ever named, and that 95% end with just these and nothing left.
@@ -78,7 +79,7 @@ fn a_whole_that_is_far_off_does_not_mislead() {
 }
 
 #[test]
-fn several_steps_get_their_shares() {
+fn several_regressions_get_their_shares() {
     let ratios = [(20, 1.3), (21, 1.2), (150, 1.2)];
     let results = bisect(200, &slowed_by(&ratios));
     assert_finds(&results, &[(20, 21), (21, 22), (150, 151)]);
@@ -87,7 +88,7 @@ fn several_steps_get_their_shares() {
 }
 
 #[test]
-fn a_second_and_smaller_step_is_seldom_missed() {
+fn a_second_and_smaller_regression_is_seldom_missed() {
     let program = slowed_by(&[(40, 1.2), (150, 1.08)]);
     let results = over_seeds(100, |farm| farm.bisect(&even(200), &program));
     assert_mostly(88, &results, |r| r.named() == [(40, 41), (150, 151)]);
@@ -108,9 +109,9 @@ fn a_slowdown_that_came_and_went_is_blamed_on_its_return() {
 #[test]
 fn other_rises_and_falls_hide_nothing() {
     let reverted = slowed_by(&[(60, 3.0), (140, 1.0 / 3.0), (170, 1.3)]);
-    let half_mended = slowed_by(&[(30, 1.6), (120, 0.8)]);
+    let half_fixed = slowed_by(&[(30, 1.6), (120, 0.8)]);
     let after_a_gain = slowed_by(&[(40, 0.8), (160, 1.6)]);
-    for (program, culprit) in [(reverted, 170), (half_mended, 30), (after_a_gain, 160)] {
+    for (program, culprit) in [(reverted, 170), (half_fixed, 30), (after_a_gain, 160)] {
         assert_finds(&bisect(200, &program), &[(culprit, culprit + 1)]);
     }
 }
@@ -174,7 +175,7 @@ fn thirty_two_workers_need_three_rounds() {
 }
 
 #[test]
-fn dear_builds_are_traded_for_runs() {
+fn expensive_builds_are_traded_for_runs() {
     let costs = |build_seconds| {
         let results = over_seeds(150, |farm| {
             let program = slowed_by(&[(farm.settings.seed as usize, 1.04)]);
@@ -183,8 +184,8 @@ fn dear_builds_are_traded_for_runs() {
         });
         (builds(&results), mean(&results, |r| r.runs() as f64))
     };
-    let (dear, cheap) = (costs(1200.0), costs(0.1));
-    assert!(dear.0 < cheap.0 && dear.1 > cheap.1, "{dear:?} {cheap:?}");
+    let (expensive, cheap) = (costs(1200.0), costs(0.1));
+    assert!(expensive.0 < cheap.0 && expensive.1 > cheap.1, "{expensive:?} {cheap:?}");
 }
 
 #[test]

@@ -9,12 +9,14 @@ mod history;
 mod mixtures;
 mod obstacles;
 mod protocol;
+mod screening;
 mod watch;
 
 use std::fmt::Debug;
 
-use farm::{Farm, Investigation, NOISY};
+use farm::{Farm, Investigation};
 use perfsect_search::{Conclusion, Rest};
+use perfsect_testing::noise::NOISY;
 
 /// Two cores on the noisy trace, with a bias of 1% on each binary.
 fn farm(seed: u64) -> Farm {

@@ -1,8 +1,9 @@
 //! Random programs that mix every difficulty, on random farms.
 
 use perfsect_search::{Layouts, Noise, Rest, Subset};
+use perfsect_testing::noise::uniform;
 
-use crate::farm::{Farm, Investigation, uniform};
+use crate::farm::{Farm, Investigation};
 use crate::{assert_mostly, even, over_seeds};
 
 /// Changes that alter the run time when at least `needed` of them are taken.

@@ -1,8 +1,9 @@
 //! Broken variants.
 
 use perfsect_search::{Bond, Rest, Subset};
+use perfsect_testing::noise::uniform;
 
-use crate::farm::{Program, slowed_by, uniform};
+use crate::farm::{Program, slowed_by};
 use crate::{assert_finds, assert_mostly, conclusion, even, over_seeds};
 
 /// 30% slower with `culprit`, and broken whenever one of the `groups` is split.

@@ -11,12 +11,13 @@ use perfsect_model::{
 };
 use perfsect_search::{
     Answer, Comparison, Noise, Settings, Subset,
-    watch::{self, Gauged, Lookout, Policy, Site},
+    watch::{self, CommitComparison, Lookout, Policy, Site},
 };
+use perfsect_testing::noise::{CALM, NOISY, uniform};
 
-use crate::farm::{CALM, Farm, NOISY, uniform};
+use crate::farm::Farm;
 
-const GLANCE: usize = 10;
+const QUICK_CHECK: usize = 10;
 
 /// A benchmark on a branch whose commits are numbers.
 struct Branch {
@@ -49,20 +50,20 @@ impl Branch {
 impl Site for Branch {
     type Error = Infallible;
 
-    async fn gauge(
+    async fn compare(
         &mut self,
         ends: Sides<&str>,
-        gauge: Gauge,
+        extent: Gauge,
         alpha: f64,
-    ) -> Result<Gauged, Infallible> {
+    ) -> Result<CommitComparison, Infallible> {
         if ends.map(|commit| commit.parse::<usize>().unwrap() >= self.new_output).differ() {
-            return Ok(Gauged::Broken("other output".into()));
+            return Ok(CommitComparison::Broken("other output".into()));
         }
         let truth: f64 = self.between(ends).map(|(_, ratio)| ratio.ln()).sum();
         let seed = uniform((self.farm.settings.seed, self.runs)).to_bits();
         // An investigation's first claim gets half of its error.
         let settings = Settings { alpha: alpha / 2.0, seed, ..self.farm.settings };
-        let budget = match gauge {
+        let budget = match extent {
             Gauge::Glance(layouts) => 2 * layouts as u64,
             Gauge::UntilProven => 20_000,
         };
@@ -82,14 +83,14 @@ impl Site for Branch {
             high: interval.high.exp(),
         });
         let estimate = comparison.estimate().unwrap();
-        Ok(Gauged::Measured { verdict, effect, estimate })
+        Ok(CommitComparison::Measured { verdict, effect, estimate })
     }
 
     fn within(&self, commits: &[&str], ends: Sides<&str>) -> Vec<Sides<String>> {
         let Sides { good, bad } = ends.map(|commit| commit.parse::<usize>().unwrap());
-        let steps = (good..bad)
+        let jumps = (good..bad)
             .map(|parent| Sides { good: parent, bad: parent + 1 }.map(|n| n.to_string()));
-        steps.filter(|step| commits.contains(&&*step.bad)).collect()
+        jumps.filter(|jump| commits.contains(&&*jump.bad)).collect()
     }
 
     async fn investigate(
@@ -121,7 +122,11 @@ fn follow(
     mut tracks: Vec<Track>,
     commits: impl Iterator<Item = usize>,
 ) -> Vec<Track> {
-    let policy = Policy { min_effect: 0.01, alpha: 0.01 / tracks.len() as f64, glance: GLANCE };
+    let policy = Policy {
+        min_effect: 0.01,
+        alpha: 0.01 / tracks.len() as f64,
+        quick_check_layouts: QUICK_CHECK,
+    };
     for commit in commits {
         for (index, site) in branches.iter_mut().enumerate() {
             let known = Vec::from_iter(tracks.iter().flat_map(|track| track.shifts.clone()));
@@ -140,10 +145,10 @@ fn standings(track: &Track) -> Vec<(&str, Standing)> {
 /// Twenty benchmarks over 500 commits. Every other one gets 3% slower at two commits of its own.
 fn suite(trace: &'static [f64], seed: u64) {
     let branch = |number: u64| {
-        let step =
+        let jump =
             |half: usize| (1 + 240 * half + (uniform((seed, number, half)) * 220.0) as usize, 1.03);
-        let steps = if number.is_multiple_of(2) { vec![step(0), step(1)] } else { Vec::new() };
-        Branch::new(Farm { bias: 0.005, ..Farm::new(trace, 100 * seed + number) }, steps)
+        let jumps = if number.is_multiple_of(2) { vec![jump(0), jump(1)] } else { Vec::new() };
+        Branch::new(Farm { bias: 0.005, ..Farm::new(trace, 100 * seed + number) }, jumps)
     };
     let mut branches: Vec<Branch> = (0..20).map(branch).collect();
     let tracks = follow(&mut branches, vec![track(); 20], 1..=500);
@@ -151,18 +156,18 @@ fn suite(trace: &'static [f64], seed: u64) {
     for (branch, track) in branches.iter().zip(&tracks) {
         let mut found = Vec::new();
         for shift in &track.shifts {
-            let steps = branch.between(Sides { good: &shift.good, bad: &shift.bad });
-            let steps: Vec<usize> = steps.map(|(commit, _)| commit).collect();
-            false_alarms += usize::from(steps.is_empty());
-            delays.extend(steps.iter().map(|step| shift.point as usize - step));
-            found.extend(steps.into_iter().filter(|_| shift.is_open()));
+            let jumps = branch.between(Sides { good: &shift.good, bad: &shift.bad });
+            let jumps: Vec<usize> = jumps.map(|(commit, _)| commit).collect();
+            false_alarms += usize::from(jumps.is_empty());
+            delays.extend(jumps.iter().map(|jump| shift.point as usize - jump));
+            found.extend(jumps.into_iter().filter(|_| shift.is_open()));
         }
         assert_eq!(found, Vec::from_iter(branch.changes.iter().map(|(commit, _)| *commit)));
     }
     let total = |count: fn(&Branch) -> usize| branches.iter().map(count).sum::<usize>();
     delays.sort_unstable();
     println!(
-        "seed {seed}: {} steps found, {} commits late at the median and {} at most; {false_alarms} \
+        "seed {seed}: {} jumps found, {} commits late at the median and {} at most; {false_alarms} \
          false alarms; {} investigations; {} runs for each commit and benchmark",
         delays.len(),
         delays[delays.len() / 2],
@@ -175,7 +180,7 @@ fn suite(trace: &'static [f64], seed: u64) {
 }
 
 #[test]
-fn each_step_of_a_suite_is_found_once_and_little_else() {
+fn each_jump_of_a_suite_is_found_once_and_little_else() {
     suite(&CALM, 0);
     suite(&NOISY, 0);
 }

@@ -121,12 +121,12 @@ impl<'a> FunctionSearch<'a> {
         changes: &[usize],
         lead: &Function,
         sampled: Sides<Profiled>,
-    ) -> Option<pass::Suspect<'a>> {
+    ) -> Option<pass::SlowFunction<'a>> {
         let (functions, partners) = (&self.functions, self.partners(changes));
         let switched = changes.iter().copied().chain(partners.iter());
         let roots = switched.flat_map(|c| functions.groups(c)).flat_map(|group| &group.functions);
         let place = |unit: &Mixable| (unit.id, unit.sides.clone());
-        Some(pass::Suspect {
+        Some(pass::SlowFunction {
             bench: functions.bench,
             background: functions
                 .bench
@@ -135,7 +135,7 @@ impl<'a> FunctionSearch<'a> {
                 .await
                 .ok()?,
             places: functions.holders(changes[0]).into_iter().map(place).collect(),
-            lead: lead.symbol.clone(),
+            symbol: lead.symbol.clone(),
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
             compilers: functions.scope.compilers.as_ref().map(|c| c.with(self.inlining.flags())),

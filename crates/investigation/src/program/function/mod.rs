@@ -51,7 +51,7 @@ pub struct FoundFunction<'a> {
     /// A unit that holds it.
     pub unit: UnitId,
     /// None if its passes are not to be searched.
-    pub suspect: Option<pass::Suspect<'a>>,
+    pub suspect: Option<pass::SlowFunction<'a>>,
 }
 
 /// One way to divide a scope into functions, and what a search of those proved.

@@ -8,14 +8,14 @@ use std::fmt;
 
 use perfsect_model::{
     Activity, Side, Sides,
-    pass::{Alteration, Execution, ExecutionId},
+    pass::{Alteration, Execution, ExecutionId, Stage},
 };
 use perfsect_passes::{Crossing, crossings};
 
 use super::{
-    cut::{active_passes, distinct},
-    subject::{HALFWAY, Subject},
-    triage::Trial,
+    disabled::{active_passes, distinct},
+    screener::CodeVariant,
+    subject::PassSubject,
 };
 
 const FRONT_END: &str = "front end";
@@ -30,7 +30,7 @@ pub struct Parting {
     /// Its first execution in each listing. None if it is all in the back end.
     pub start: Sides<Option<ExecutionId>>,
     /// With each compiler doing that stretch, and all else equal.
-    pub trials: Sides<Trial>,
+    pub variants: Sides<CodeVariant>,
 }
 
 impl Parting {
@@ -44,8 +44,14 @@ impl Parting {
     }
 
     /// Its executions in the bad compiler, or in the good one if only that has any.
-    pub fn executions_of(&self) -> &[Execution] {
+    pub fn blamed_executions(&self) -> &[Execution] {
         if self.executions.bad.is_empty() { &self.executions.good } else { &self.executions.bad }
+    }
+
+    /// Whether an execution of either compiler belongs to one of its passes or stages.
+    pub fn holds(&self, execution: &Execution) -> bool {
+        self.passes().contains(&&*execution.canonical)
+            || self.back_end && execution.stage == Stage::Back
     }
 
     /// None unless it is one stage or one pass.
@@ -53,7 +59,7 @@ impl Parting {
         match (self.front_end, self.passes().len(), self.back_end) {
             (true, 0, false) => Some(FRONT_END),
             (false, 0, true) => Some(BACK_END),
-            (false, 1, false) => Some(&self.executions_of()[0].id.pass),
+            (false, 1, false) => Some(&self.blamed_executions()[0].id.pass),
             _ => None,
         }
     }
@@ -67,7 +73,7 @@ impl fmt::Display for Parting {
     }
 }
 
-pub async fn find(subject: &Subject<'_>) -> Option<Parting> {
+pub async fn find(subject: &PassSubject<'_>) -> Option<Parting> {
     let controlled = &subject.site.controlled;
     if !controlled.bad.support.resumes {
         return None;
@@ -89,7 +95,7 @@ fn numbers(version: &str) -> Vec<u32> {
 }
 
 /// None if the newer compiler can take no IR from this one.
-async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
+async fn bisect(subject: &PassSubject<'_>, older: Side) -> Option<Parting> {
     let newer = older.other();
     let crossings = crossings(&subject.listings[older], &subject.listings[newer]);
     // Position 0 is the newer end, position n + 1 is crossing n, and the last is the older end.
@@ -100,16 +106,16 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
     let mut next = open.last().copied();
     while let Some(position) = next {
         subject.bench.lab.report(Activity::Narrowing, Some(open.len() + 1));
-        let trial = crossed(subject, (older, newer), &crossings[position - 1]).await;
-        let is_like_older = match &trial {
-            Some(trial) if trial.code == low.1.code => Some(false),
-            Some(trial) if trial.code == high.1.code => Some(true),
-            Some(trial) => subject.moves(newer, trial, HALFWAY).await,
+        let variant = crossed(subject, (older, newer), &crossings[position - 1]).await;
+        let is_like_older = match &variant {
+            Some(variant) if variant.code == low.1.code => Some(false),
+            Some(variant) if variant.code == high.1.code => Some(true),
+            Some(variant) => subject.changes_sides(newer, variant).await,
             None => None,
         };
-        match trial.zip(is_like_older) {
-            Some((trial, true)) => high = (position, trial),
-            Some((trial, false)) => low = (position, trial),
+        match variant.zip(is_like_older) {
+            Some((variant, true)) => high = (position, variant),
+            Some((variant, false)) => low = (position, variant),
             None if position == crossings.len() => return None,
             None => {}
         }
@@ -127,41 +133,44 @@ async fn bisect(subject: &Subject<'_>, older: Side) -> Option<Parting> {
     let between = &crossings[low.0..high.0.min(crossings.len())];
     let all =
         |side| between.iter().flat_map(move |c| if side == older { &c.older } else { &c.newer });
-    let executions = |side| {
-        let active = active_passes(&subject.listings[side]);
-        all(side).filter(|execution| active.contains(&*execution.canonical)).cloned().collect()
-    };
+    let active = subject.listings.as_ref().map(active_passes);
+    let is_active = |side: Side, one: &Execution| active[side].contains(&*one.canonical);
+    // If none is active in a plain compile, one of them must be on the other compiler's IR.
+    let are_idle = Side::BOTH.into_iter().all(|side| all(side).all(|one| !is_active(side, one)));
+    let keeps_idle = are_idle && !at_front && !at_back;
+    let executions =
+        |side| all(side).filter(|one| keeps_idle || is_active(side, one)).cloned().collect();
     Some(Parting {
         front_end: low.0 == 0,
         executions: Sides::from_fn(executions),
         back_end: high.0 > crossings.len(),
         start: Sides::from_fn(|side| all(side).next().map(|execution| execution.id.clone())),
-        trials: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
+        variants: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
     })
 }
 
 /// Whether a compiler changes sides merely by being stopped and handed its own IR.
 async fn resuming_matters(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     side: Side,
     pick: fn(&[Crossing]) -> Option<&Crossing>,
 ) -> bool {
     let own = crossings(&subject.listings[side], &subject.listings[side]);
     let Some(crossing) = pick(&own) else { return false };
     let Some(control) = crossed(subject, (side, side), crossing).await else { return false };
-    subject.moves(side, &control, HALFWAY).await == Some(true)
+    subject.changes_sides(side, &control).await == Some(true)
 }
 
 async fn crossed(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     (starts, finishes): (Side, Side),
     crossing: &Crossing,
-) -> Option<Trial> {
+) -> Option<CodeVariant> {
     let stopped =
         subject.site.alter(starts, Alteration::StopAt(crossing.stop.clone())).await.ok()?;
     let resume = Alteration::Resume { ir: stopped.blob, from: crossing.resume.clone() };
     let what = format!("on the {starts} compiler's IR from {}", crossing.resume);
-    subject.trial(finishes, resume, what).await
+    subject.variant(finishes, resume, what).await
 }
 
 #[cfg(test)]

@@ -8,25 +8,25 @@ use perfsect_model::{
 };
 
 use super::{
-    cut::{distinct, is_active},
+    disabled::{distinct, is_active},
     preprocessor,
-    search::Finding,
-    subject::{Proof, Subject},
-    verdict::{Blame, Verdict},
+    search::ProvenCandidate,
+    subject::{PassProof, PassSubject},
+    verdict::{Blame, PassVerdict},
 };
 
 /// A pass cannot be added to the other compiler, so one measurement stands for both ways.
 pub fn proven(
     detail: impl Into<Detail>,
     name: String,
-    proof: &Proof,
+    proof: &PassProof,
     function_share: f64,
 ) -> Culprit {
     let culprit = Culprit::new(detail, name, function_share * proof.part, proof.slowdown.proof());
     Culprit { experiments: vec![proof.experiment.clone()], ..culprit }
 }
 
-/// What it means that a cut on this side closes the gap.
+/// What it means that disabling a pass on this side closes the gap.
 pub fn kind(side: Side) -> Kind {
     match side {
         Side::Good => Kind::Missed,
@@ -35,13 +35,19 @@ pub fn kind(side: Side) -> Kind {
 }
 
 /// The pass to blame, and then its partner. `share` is the function's.
-pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Culprit> {
+pub fn culprits(subject: &PassSubject<'_>, verdict: &PassVerdict, share: f64) -> Vec<Culprit> {
     let listings = &subject.listings;
     let mut first = match &verdict.blame {
-        Blame::Cut(finding) => of_cut(subject, finding, share),
+        Blame::Passes(finding) => of_candidate(subject, finding, share),
         Blame::Stage(parting, proof) => {
             let name = parting.name().unwrap_or_default().to_owned();
-            of_executions(name, Kind::Stage, &Vec::from_iter(parting.executions_of()), proof, share)
+            of_executions(
+                name,
+                Kind::Stage,
+                &Vec::from_iter(parting.blamed_executions()),
+                proof,
+                share,
+            )
         }
         Blame::Preprocessor(proof) => Culprit {
             notes: vec![Note::SourceDiffers],
@@ -51,15 +57,15 @@ pub fn culprits(subject: &Subject<'_>, verdict: &Verdict, share: f64) -> Vec<Cul
     let origin = verdict.origin.as_ref().and_then(|origin| origin.name());
     set_trigger(&mut first, origin);
 
-    let (leads, named) = (subject.leads.borrow(), verdict.passes(listings));
-    let others = leads.iter().map(|lead| lead.cut.passes(listings));
+    let (candidates, named) = (subject.candidates.borrow(), verdict.passes(listings));
+    let others = candidates.iter().map(|candidate| candidate.disabled.passes(listings));
     let others =
         distinct(others.filter(|passes| passes.iter().all(|p| !named.contains(p))).map(|p| p[0]));
     if !others.is_empty() {
         first.notes.push(Note::AlsoCloseGap(others.into_iter().map(str::to_owned).collect()));
     }
     let Some(partner) = &verdict.partner else { return vec![first] };
-    let mut second = of_cut(subject, partner, share);
+    let mut second = of_candidate(subject, partner, share);
     // Each explains the same slowdown, so their shares do not add up.
     second.share = second.share.min(first.share);
     (first.with, second.with) = (vec![second.name.clone()], vec![first.name.clone()]);
@@ -79,11 +85,11 @@ fn set_trigger(culprit: &mut Culprit, trigger: Option<&str>) {
     }
 }
 
-fn of_cut(subject: &Subject<'_>, finding: &Finding, share: f64) -> Culprit {
-    let mut executions = finding.lead.cut.executions(&subject.listings);
-    // An idle execution is in the cut only because it would take over.
+fn of_candidate(subject: &PassSubject<'_>, finding: &ProvenCandidate, share: f64) -> Culprit {
+    let mut executions = finding.candidate.disabled.executions(&subject.listings);
+    // An idle execution is disabled only because it would take over.
     executions.sort_by_key(|execution| !is_active(execution));
-    let (name, kind) = (executions[0].id.pass.clone(), kind(finding.lead.cut.side));
+    let (name, kind) = (executions[0].id.pass.clone(), kind(finding.candidate.disabled.side));
     of_executions(name, kind, &executions, &finding.proof, share)
 }
 
@@ -91,7 +97,7 @@ fn of_executions(
     name: String,
     kind: Kind,
     executions: &[&Execution],
-    proof: &Proof,
+    proof: &PassProof,
     share: f64,
 ) -> Culprit {
     let names = executions.iter().map(|execution| execution.id.pass.clone());

@@ -9,10 +9,11 @@ use perfsect_model::{
     task::{Bundle, Changer, Emit, Exhibit, Exhibited, ShowChange},
 };
 use perfsect_passes::{RemarkDiff, forks};
+use perfsect_search::Screened;
 
 use super::{
-    cut::distinct,
-    subject::{Attempt, Site, Subject},
+    disabled::distinct,
+    subject::{Attempt, CompileSite, PassSubject},
 };
 use crate::{farm::lab::on_both, shared::findings::listed};
 
@@ -32,7 +33,7 @@ impl Changes {
     /// `name` starts the names of the files.
     pub async fn show(
         &self,
-        subject: &Subject<'_>,
+        subject: &PassSubject<'_>,
         side: Side,
         by: Changer,
         name: &str,
@@ -53,7 +54,7 @@ impl Changes {
 }
 
 /// The source, assembly, remarks and pipeline of both sides.
-pub async fn exhibits(site: &Site<'_>) -> Option<Sides<Exhibited>> {
+pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
     let (suspect, bench) = (site.suspect, site.suspect.bench);
     let exhibit = async |side: Side| {
         let compiler = suspect.compilers[side].with(&["-g"]);
@@ -70,8 +71,8 @@ pub async fn exhibits(site: &Site<'_>) -> Option<Sides<Exhibited>> {
 
 /// `subject` is None where the passes could not be listed.
 pub async fn bundle(
-    site: &Site<'_>,
-    subject: Option<&Subject<'_>>,
+    site: &CompileSite<'_>,
+    subject: Option<&PassSubject<'_>>,
     exhibits: Sides<Exhibited>,
     changes: Changes,
 ) -> Option<Evidence> {
@@ -160,27 +161,26 @@ fn partings(listings: &Sides<Listing>) -> (String, Option<String>) {
 }
 
 /// What became of every variant. These are quick readings, with no stated confidence.
-fn variants(subject: &Subject<'_>) -> String {
+fn variants(subject: &PassSubject<'_>) -> String {
     let mut rows = vec!["compiler\tvariant\toutcome\tgap crossed\tsamples\tdistance\n".to_owned()];
-    let leads = subject.leads.borrow();
-    for Attempt { side, what, trial } in subject.attempts.take() {
-        let cells = match trial {
+    let candidates = subject.candidates.borrow();
+    for Attempt { side, what, variant } in subject.attempts.take() {
+        let cells = match variant {
             None => "does not build".to_owned(),
-            Some(trial) if trial.code == subject.ends[side].code => "same code".to_owned(),
-            Some(trial) => {
-                let pair = subject.against_end(side, &trial);
-                match subject.triage.reading(pair) {
-                    Some((ratio, samples)) => {
-                        format!("timed\t{:.0}%\t{samples}", 100.0 * ratio / subject.triage.gap)
-                    }
-                    None if subject.triage.is_broken(pair) => "broken".to_owned(),
-                    None => "not timed".to_owned(),
+            Some(variant) if variant.code == subject.ends[side].code => "same code".to_owned(),
+            Some(variant) => match subject.screener.seen(subject.against_end(side, &variant)) {
+                Screened::Timed { effect, samples } => {
+                    format!("timed\t{:.0}%\t{samples}", 100.0 * effect.value)
                 }
-            }
+                Screened::Broken => "broken".to_owned(),
+                Screened::Untimed => "not timed".to_owned(),
+            },
         };
-        let lead =
-            leads.iter().find(|l| l.cut.side == side && l.cut.describe(&subject.listings) == what);
-        let distance = lead.map(|lead| format!("\t{:.2}", lead.cost)).unwrap_or_default();
+        let candidate = candidates
+            .iter()
+            .find(|l| l.disabled.side == side && l.disabled.describe(&subject.listings) == what);
+        let distance =
+            candidate.map(|candidate| format!("\t{:.2}", candidate.cost)).unwrap_or_default();
         rows.push(format!("{side}\t{what}\t{cells}{distance}\n"));
     }
     distinct(rows).concat()

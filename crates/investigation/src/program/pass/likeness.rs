@@ -11,7 +11,7 @@ use perfsect_model::{
     task::{CountOpcodes, Opcodes},
 };
 
-use super::{subject::Subject, triage::Trial};
+use super::{screener::CodeVariant, subject::PassSubject};
 
 /// In units of the distance between the ends.
 #[derive(Clone, Copy)]
@@ -24,17 +24,17 @@ impl Likeness {
     /// Of a variant of `side`, to that side's end and to `other`: the other end, or a variant of
     /// it. None where instructions cannot be counted, or the ends have the same.
     pub async fn of(
-        subject: &Subject<'_>,
+        subject: &PassSubject<'_>,
         side: Side,
-        trial: &Trial,
-        other: &Trial,
+        variant: &CodeVariant,
+        other: &CodeVariant,
     ) -> Option<Self> {
-        let count = async |trial: &Trial| {
+        let count = async |variant: &CodeVariant| {
             let compile = subject.site.controlled.bad.compile.clone();
-            subject.bench.lab.run(CountOpcodes { object: subject.object(trial), compile }).await
+            subject.bench.lab.run(CountOpcodes { object: subject.object(variant), compile }).await
         };
-        let trials = [&subject.ends[side], &subject.ends[side.other()], trial, other];
-        let counts = future::try_join_all(trials.map(count)).await.ok()?;
+        let variants = [&subject.ends[side], &subject.ends[side.other()], variant, other];
+        let counts = future::try_join_all(variants.map(count)).await.ok()?;
         let ends = Some(distance(&counts[0], &counts[1])).filter(|ends| *ends > 0.0)?;
         let from = |other: &Opcodes| distance(&counts[2], other) / ends;
         Some(Self { from_own: from(&counts[0]), to_other: from(&counts[3]) })

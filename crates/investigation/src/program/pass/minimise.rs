@@ -3,13 +3,13 @@
 //! This is QuickXplain (Junker, 2004): about 2k log(n/k) tests for k needed elements among n,
 //! wherever they lie. Earlier elements are preferred.
 
-/// `holds` is true of all of `elements` and false of none of them. After `most_tests` the elements
-/// still in doubt are kept, so the result holds but may not be minimal.
-pub async fn minimise<T: Clone>(
-    elements: &[T],
-    most_tests: usize,
-    holds: impl AsyncFn(Vec<T>) -> bool,
-) -> Vec<T> {
+/// This many tests are allowed for each halving of the elements.
+const TESTS_PER_HALVING: u32 = 8;
+
+/// `holds` is true of all of `elements` and false of none of them. Where many are needed the tests
+/// run out, and those still in doubt are kept. The result then holds but may not be minimal.
+pub async fn minimise<T: Clone>(elements: &[T], holds: impl AsyncFn(Vec<T>) -> bool) -> Vec<T> {
+    let max_tests = TESTS_PER_HALVING * elements.len().next_power_of_two().ilog2();
     let pick = |indices: &[usize]| {
         let mut indices = indices.to_vec();
         indices.sort_unstable();
@@ -21,14 +21,14 @@ pub async fn minimise<T: Clone>(
     doubtful.push(0..elements.len());
     let (mut tests, mut is_whole) = (0, true);
     while let Some(stretch) = doubtful.pop() {
-        if tests == most_tests {
+        if tests == max_tests {
             needed.extend(stretch);
             continue;
         }
         if !std::mem::take(&mut is_whole) {
             let rest: Vec<usize> =
                 doubtful.iter().cloned().flatten().chain(needed.iter().copied()).collect();
-            tests += usize::from(!rest.is_empty());
+            tests += u32::from(!rest.is_empty());
             if !rest.is_empty() && holds(pick(&rest)).await {
                 continue;
             }
@@ -53,28 +53,29 @@ mod tests {
     use super::*;
 
     /// The result, and the number of tests that it took.
-    fn check(count: u32, wanted: &[u32], most_tests: usize) -> (Vec<u32>, usize) {
+    fn check(count: u32, wanted: &[u32]) -> (Vec<u32>, usize) {
         let tests = Cell::new(0);
         let holds = async |set: Vec<u32>| {
             tests.update(|tests| tests + 1);
             wanted.iter().all(|element| set.contains(element))
         };
-        (block_on(minimise(&Vec::from_iter(0..count), most_tests, holds)), tests.get())
+        (block_on(minimise(&Vec::from_iter(0..count), holds)), tests.get())
     }
 
     #[test]
     fn any_number_of_stretches_is_found() {
         for wanted in [&[0][..], &[999], &[3, 4, 5, 700], &[1, 250, 251, 600, 998]] {
-            let (found, tests) = check(1000, wanted, usize::MAX);
+            let (found, tests) = check(1000, wanted);
             assert_eq!(found, wanted);
             assert!(tests <= 20 * wanted.len(), "{tests} tests for {wanted:?}");
         }
-        assert_eq!(check(1, &[0], usize::MAX), (vec![0], 0));
+        assert_eq!(check(1, &[0]), (vec![0], 0));
     }
 
     #[test]
     fn running_out_of_tests_keeps_what_is_in_doubt() {
-        let (found, tests) = check(1000, &[7, 900], 5);
-        assert!(tests == 5 && found.contains(&7) && found.contains(&900) && found.len() < 1000);
+        let wanted = Vec::from_iter((7..1000).step_by(50));
+        let (found, tests) = check(1000, &wanted);
+        assert!(tests == 80 && wanted.iter().all(|one| found.contains(one)) && found.len() < 1000);
     }
 }

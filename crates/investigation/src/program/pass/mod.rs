@@ -2,23 +2,23 @@
 //!
 //! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
 //! way. Instead `preprocessor` and `crossing` find where the compilers part, `search` turns passes
-//! off from there on in both, fresh pairs confirm the best lead, and `verdict` tells cause from
+//! off from there on in both, fresh pairs confirm the best candidate, and `verdict` tells cause from
 //! trigger. `docs/internals/pass-search.md` has the reasons.
 
 mod crossing;
-mod cut;
 mod describe;
+mod disabled;
 mod evidence;
 mod likeness;
 mod minimise;
 mod preprocessor;
 mod progress;
+mod screener;
 mod search;
 mod subject;
 mod sweep;
 mod switches;
 mod transformation;
-mod triage;
 mod verdict;
 mod workaround;
 
@@ -32,9 +32,9 @@ use perfsect_model::{
     spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
 };
-use progress::Progress;
-use subject::{Site, Subject};
-use verdict::{Blame, Verdict};
+use progress::PassProgress;
+use subject::{CompileSite, PassSubject};
+use verdict::{Blame, PassVerdict};
 
 use crate::{
     farm::linking::{UnitId, Variant},
@@ -42,17 +42,17 @@ use crate::{
 };
 
 /// Of the files that each have a copy of the function, this many are tried.
-const MOST_PLACES: usize = 3;
+const MAX_PLACES: usize = 3;
 
 /// A function that the level above has confirmed.
-pub struct Suspect<'a> {
+pub struct SlowFunction<'a> {
     pub bench: &'a Bench<'a>,
     /// The rest of the program, with whatever the function is slow only together with.
     pub background: Variant,
     /// The units that have a copy of it, and how their functions are mixed.
     pub places: Vec<(UnitId, ListFunctions)>,
     /// The symbol that it is named after.
-    pub lead: String,
+    pub symbol: String,
     /// The symbols by which its group, and then those of its partners, are switched.
     pub roots: Vec<String>,
     /// All of its group.
@@ -63,15 +63,18 @@ pub struct Suspect<'a> {
 }
 
 /// The passes behind a function's slowdown, or why there are none to name, and the evidence.
-pub async fn descend(suspect: &Suspect<'_>, function: &Culprit) -> (Findings, Option<Evidence>) {
-    let Suspect { bench: bench @ Bench { lab, .. }, .. } = suspect;
+pub async fn descend(
+    suspect: &SlowFunction<'_>,
+    function: &Culprit,
+) -> (Findings, Option<Evidence>) {
+    let SlowFunction { bench: bench @ Bench { lab, .. }, .. } = suspect;
     lab.enter(Level::Pass);
     let [added, removed] = function.proof.ratios().map(f64::ln);
     let gap = added.midpoint(removed);
     let mut prepared = Err((None, Stopped::NoPass));
-    for place in 0..suspect.places.len().min(MOST_PLACES) {
-        prepared = match lab.for_evidence(Site::new(suspect, place)).await {
-            Ok(site) => Subject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
+    for place in 0..suspect.places.len().min(MAX_PLACES) {
+        prepared = match lab.for_evidence(CompileSite::new(suspect, place)).await {
+            Ok(site) => PassSubject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
             Err(why) => Err((None, why)),
         };
         if prepared.is_ok() || lab.halt().is_some() {
@@ -104,11 +107,11 @@ pub async fn descend(suspect: &Suspect<'_>, function: &Culprit) -> (Findings, Op
 
 /// The culprits at the pass level, the first with its workaround and transformation.
 async fn explain(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     share: f64,
     changes: &Changes,
 ) -> Result<Vec<Culprit>, Stopped> {
-    let mut progress = match Progress::resume(subject, share, changes).await {
+    let mut progress = match PassProgress::resume(subject, share, changes).await {
         Some(progress) => progress,
         None => {
             blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
@@ -125,7 +128,11 @@ async fn explain(
 }
 
 /// Searches for the passes, and for the first one's workaround.
-async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<Progress, Stopped> {
+async fn blame(
+    subject: &PassSubject<'_>,
+    share: f64,
+    changes: &Changes,
+) -> Result<PassProgress, Stopped> {
     let verdict = verdict::reach(subject).await?;
     let mut culprits = describe::culprits(subject, &verdict, share);
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
@@ -142,25 +149,29 @@ async fn blame(subject: &Subject<'_>, share: f64, changes: &Changes) -> Result<P
     }
     let pending = match verdict.blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,
-        Blame::Cut(finding) => Some(*finding),
+        Blame::Passes(finding) => Some(*finding),
         Blame::Stage(..) | Blame::Preprocessor(_) => {
             first.stopped = Some(Stopped::NothingSmaller);
             None
         }
     };
-    Ok(Progress { culprits, pending })
+    Ok(PassProgress { culprits, pending })
 }
 
 /// What the culprit's first execution does. A stage is shown in both compilers.
-async fn show(subject: &Subject<'_>, verdict: &Verdict, changes: &Changes) -> Option<Change> {
+async fn show(
+    subject: &PassSubject<'_>,
+    verdict: &PassVerdict,
+    changes: &Changes,
+) -> Option<Change> {
     let run = async |side, executions: Vec<&Execution>, name| {
-        let execution = executions.into_iter().find(|execution| cut::is_active(execution))?;
+        let execution = executions.into_iter().find(|execution| disabled::is_active(execution))?;
         changes.show(subject, side, Changer::Execution(execution.id.clone()), name).await
     };
     match &verdict.blame {
-        Blame::Cut(finding) => {
-            let cut = &finding.lead.cut;
-            run(cut.side, cut.executions(&subject.listings), "pass").await
+        Blame::Passes(finding) => {
+            let disabled = &finding.candidate.disabled;
+            run(disabled.side, disabled.executions(&subject.listings), "pass").await
         }
         Blame::Stage(parting, _) => {
             let of = |side, name| run(side, parting.executions[side].iter().collect(), name);

@@ -6,22 +6,22 @@
 use perfsect_model::{Side, pass::Alteration};
 
 use super::{
-    subject::{HALFWAY, Proof, Subject},
-    triage::Trial,
+    screener::CodeVariant,
+    subject::{PassProof, PassSubject},
 };
 
 pub const NAME: &str = "preprocessor";
 
 /// Proof that a compiler changes sides when it gets the other one's preprocessed source.
-pub async fn blame(subject: &Subject<'_>) -> Option<Proof> {
+pub async fn blame(subject: &PassSubject<'_>) -> Option<PassProof> {
     // One release may not be able to read the other's headers.
     for side in [Side::Bad, Side::Good] {
         let Some(swapped) = on_source_of(subject, side, side.other()).await else { continue };
-        if !subject.moves(side, &swapped, HALFWAY).await? {
+        if !subject.changes_sides(side, &swapped).await? {
             return None;
         }
         let control = on_source_of(subject, side, side).await?;
-        if subject.moves(side, &control, HALFWAY).await? {
+        if subject.changes_sides(side, &control).await? {
             return None;
         }
         return subject.prove(subject.against_end(side, &swapped)).await;
@@ -29,8 +29,12 @@ pub async fn blame(subject: &Subject<'_>) -> Option<Proof> {
     None
 }
 
-async fn on_source_of(subject: &Subject<'_>, compiler: Side, source: Side) -> Option<Trial> {
+async fn on_source_of(
+    subject: &PassSubject<'_>,
+    compiler: Side,
+    source: Side,
+) -> Option<CodeVariant> {
     let text = subject.site.alter(source, Alteration::Preprocess).await.ok()?.blob;
     let what = format!("on the {source} compiler's preprocessed source");
-    subject.trial(compiler, Alteration::Source(text), what).await
+    subject.variant(compiler, Alteration::Source(text), what).await
 }

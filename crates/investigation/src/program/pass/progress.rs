@@ -9,36 +9,37 @@ use perfsect_model::{
 use perfsect_search::Interval;
 
 use super::{
-    cut::Cut,
+    disabled::DisabledPasses,
     evidence::Changes,
-    search::Finding,
-    subject::{Proof, Subject},
-    sweep::Lead,
+    search::ProvenCandidate,
+    subject::{PassProof, PassSubject},
+    sweep::Candidate,
 };
 use crate::{
     farm::timing::Slowdown,
     shared::{
-        checkpoint::{Passes, Proven, ProvenCut},
+        checkpoint::{Passes, Proven, ProvenSkips},
         findings,
     },
 };
 
-pub struct Progress {
+pub struct PassProgress {
     pub culprits: Vec<Culprit>,
-    /// The first culprit's cut, while its transformation has yet to be searched for.
-    pub pending: Option<Finding>,
+    /// The first culprit's disabled passes, while its transformation has yet to be searched for.
+    pub pending: Option<ProvenCandidate>,
 }
 
-impl Progress {
+impl PassProgress {
     /// `share` is the function's.
-    pub fn record(&self, subject: &Subject, share: f64, changes: &Changes) {
-        let pending = self.pending.as_ref().map(|Finding { lead, proof }| ProvenCut {
-            side: lead.cut.side,
-            skips: lead.cut.skips.clone(),
-            object: subject.object(&lead.trial),
-            movement: lead.movement,
-            part: proof.part,
-        });
+    pub fn record(&self, subject: &PassSubject, share: f64, changes: &Changes) {
+        let pending =
+            self.pending.as_ref().map(|ProvenCandidate { candidate, proof }| ProvenSkips {
+                side: candidate.disabled.side,
+                skips: candidate.disabled.skips.clone(),
+                object: subject.object(&candidate.variant),
+                movement: candidate.movement,
+                part: proof.part,
+            });
         let passes =
             Passes { share, culprits: self.culprits.clone(), files: changes.files(), pending };
         let (about, whole) = question(subject);
@@ -46,12 +47,12 @@ impl Progress {
     }
 
     /// What an earlier release proved of the very same objects.
-    pub async fn resume(subject: &Subject<'_>, share: f64, changes: &Changes) -> Option<Self> {
+    pub async fn resume(subject: &PassSubject<'_>, share: f64, changes: &Changes) -> Option<Self> {
         let adopt = async |proven| {
             let Proven::Passes(passes) = proven else { return None };
             let Passes { share: then, mut culprits, files, pending } = *passes;
             let pending = match pending {
-                Some(cut) => Some(finding(subject, cut, culprits.first()?).await?),
+                Some(disabled) => Some(finding(subject, disabled, culprits.first()?).await?),
                 None => None,
             };
             findings::scale(&mut culprits, share / then);
@@ -69,28 +70,39 @@ impl Progress {
     }
 }
 
-fn question(subject: &Subject) -> (Digest, Interval) {
+fn question(subject: &PassSubject) -> (Digest, Interval) {
     let objects = subject.ends.as_ref().map(|end| subject.object(end));
     let compilers = subject.site.suspect.compilers.as_ref().map(ToString::to_string);
     // This level knows its slowdown only from a few quick runs.
-    let gap = subject.triage.gap;
+    let gap = subject.screener.gap();
     let about = Digest::of_value(&(Level::Pass, &subject.site.function, objects, compilers));
     (about, Interval { estimate: gap, low: gap / 1.5, high: gap * 1.5 })
 }
 
-/// None unless the cut still gives the object that it was proven with.
-async fn finding(subject: &Subject<'_>, cut: ProvenCut, pass: &Culprit) -> Option<Finding> {
-    let ProvenCut { side, skips, object, movement, part } = cut;
-    let trial = subject.site.trial(side, Alteration::Skip(skips.clone())).await;
-    let trial = trial.filter(|trial| subject.object(trial) == object)?;
+/// None unless disabling the passes still gives the object that they were proven with.
+async fn finding(
+    subject: &PassSubject<'_>,
+    proven: ProvenSkips,
+    pass: &Culprit,
+) -> Option<ProvenCandidate> {
+    let ProvenSkips { side, skips, object, movement, part } = proven;
+    let variant = subject.site.variant(side, Alteration::Skip(skips.clone())).await;
+    let variant = variant.filter(|variant| subject.object(variant) == object)?;
     let Intervals { effect, layout_range, .. } = pass.proof.intervals()?;
     let [estimate, low, high] = [effect.ratio, effect.low, effect.high].map(f64::ln);
     let layout_range = layout_range.map(|[low, high]| (low.ln(), high.ln()));
     let slowdown = Slowdown { interval: Interval { estimate, low, high }, layout_range };
-    let variants = subject.against_end(side, &trial).map(|trial| &trial.variant);
-    let proof = Proof { experiment: subject.bench.experiment_on(variants), slowdown, part };
-    let cut = Cut { side, skips };
+    let variants = subject.against_end(side, &variant).map(|variant| &variant.program);
+    let proof = PassProof { experiment: subject.bench.experiment_on(variants), slowdown, part };
+    let disabled = DisabledPasses { side, skips };
     // The last three only rank the candidates of a search.
-    let lead = Lead { cut, trial, movement, idle_on_other_side: false, mirror: None, cost: 0.0 };
-    Some(Finding { lead, proof })
+    let candidate = Candidate {
+        disabled,
+        variant,
+        movement,
+        is_partial: false,
+        idle_on_other_side: false,
+        cost: 0.0,
+    };
+    Some(ProvenCandidate { candidate, proof })
 }

@@ -1,277 +1,328 @@
-//! The order in which cuts are tried, from the likeliest and cheapest on, until one is proven.
+//! The order in which passes are disabled, from the likeliest and cheapest on, until some are
+//! proven.
 
 use futures::future;
 use perfsect_model::{
     Side, Sides,
-    pass::{Execution, Listing, Stage},
+    pass::{Execution, Stage},
 };
-use perfsect_search::Noise;
+use perfsect_search::{Care, Noise};
 
 use super::{
     crossing::Parting,
-    cut::{self, Cut, distinct, is_active},
+    disabled::{self, DisabledPasses, PassWork, distinct, is_active},
     minimise::minimise,
-    subject::{Proof, Subject},
-    sweep::{FULL, Lead, sweep},
+    subject::{HALFWAY, NEARLY_ALL, PassProof, PassSubject},
+    sweep::{Candidate, sweep},
 };
+use crate::farm::lab::on_both;
 
-/// Leads that may fail their proof before a wave is given up.
-const MOST_PROOFS: usize = 2;
-const MOST_SINGLE_RUNS: usize = 60;
-/// Each costs a listing, which is as dear as many compiles.
-const MOST_STAND_IN_SEARCHES: usize = 12;
-const MOST_STAND_INS: usize = 3;
-const MOST_TESTS_OF_RUNS: usize = 24;
-const SAMPLES_OF_AGREEMENT: usize = 12;
-/// The part of the gap that may be left when a pass is off in both compilers.
-const MOST_LEFT: f64 = 0.6;
-/// Fewer executions will do if they move this part of what the whole pass moves.
-pub const NEARLY_ALL: f64 = 0.7;
+/// Of a ranked list of candidates, this many may fail their proof before the list is given up.
+const MAX_PROOFS: usize = 2;
+const MAX_SINGLE_EXECUTIONS: usize = 60;
+/// Each costs a listing, which is as expensive as many compiles.
+const MAX_STAND_IN_SEARCHES: usize = 12;
+const MAX_STAND_INS: usize = 3;
 
-/// A cut that fresh pairs have confirmed.
-pub struct Finding {
-    pub lead: Lead,
-    pub proof: Proof,
+/// A candidate that fresh pairs have confirmed.
+pub struct ProvenCandidate {
+    pub candidate: Candidate,
+    pub proof: PassProof,
 }
 
-/// The passes of each side from some point of the pipeline on.
+/// The part of each side's pipeline in which the culprit is looked for.
 pub struct Zone<'s> {
-    subject: &'s Subject<'s>,
+    subject: &'s PassSubject<'s>,
     executions: Sides<Vec<&'s Execution>>,
+    /// Where the compilers part, if the zone is all from there on.
+    start: Option<&'s Parting>,
 }
 
 impl<'s> Zone<'s> {
-    pub fn whole(subject: &'s Subject<'s>) -> Self {
-        Self::new(subject, |_, listing| listing.executions.iter().collect())
+    pub fn whole(subject: &'s PassSubject<'s>) -> Self {
+        Self::new(subject, |side| subject.listings[side].executions.iter().collect())
     }
 
     /// Just the executions at which the compilers part.
-    pub fn at(subject: &'s Subject<'s>, parting: &Parting) -> Self {
-        Self::new(subject, |side, listing| {
-            listing
-                .executions
-                .iter()
-                .filter(|execution| parting.executions[side].contains(execution))
-                .collect()
-        })
+    pub fn at(subject: &'s PassSubject<'s>, parting: &'s Parting) -> Self {
+        Self::new(subject, |side| parting.executions[side].iter().collect())
     }
 
-    /// Before they part the compilers are as good as each other, so earlier passes can only
+    /// Before they part the compilers are as good as each other, so earlier executions can only
     /// prepare the ground.
-    pub fn from(subject: &'s Subject<'s>, parting: &Parting) -> Self {
-        Self::new(subject, |side, listing| {
+    pub fn from(subject: &'s PassSubject<'s>, parting: &'s Parting) -> Self {
+        let later = |side: Side| {
             let is_first = |execution: &Execution| match &parting.start[side] {
                 _ if parting.front_end => true,
                 Some(id) => execution.id == *id,
                 None => execution.stage == Stage::Back,
             };
-            let start = listing.executions.iter().position(is_first).unwrap_or(0);
-            listing.executions[start..].iter().collect()
-        })
+            let all = &subject.listings[side].executions;
+            all[all.iter().position(is_first).unwrap_or(0)..].iter().collect()
+        };
+        Self { start: Some(parting), ..Self::new(subject, later) }
     }
 
-    fn new(
-        subject: &'s Subject<'s>,
-        executions: impl Fn(Side, &'s Listing) -> Vec<&'s Execution>,
-    ) -> Self {
+    fn new(subject: &'s PassSubject<'s>, executions: impl Fn(Side) -> Vec<&'s Execution>) -> Self {
         let executions = Sides::from_fn(|side| {
             // A good side that is made to fail says nothing about why the bad one fails.
             let is_searched = subject.site.controlled[side].support.can_skip()
                 && (side == Side::Bad || subject.bench.timing.noise != Noise::PassFail);
-            let mut executions = executions(side, &subject.listings[side]);
-            let active = cut::active_passes(&subject.listings[side]);
-            executions.retain(|execution| {
-                is_searched && execution.optional && active.contains(&*execution.canonical)
-            });
+            let mut executions = executions(side);
+            let active = disabled::active_passes(&subject.listings[side]);
+            executions
+                .retain(|one| is_searched && one.optional && active.contains(&*one.canonical));
             executions
         });
-        Self { subject, executions }
+        Self { subject, executions, start: None }
     }
 
-    fn passes(&self, side: Side) -> Vec<&'s str> {
-        distinct(self.executions[side].iter().map(|execution| &*execution.canonical))
+    /// Those whose work in the two compilers compares in this way.
+    fn passes(&self, side: Side, work: PassWork) -> Vec<&'s str> {
+        let compared = disabled::compare_work(&self.subject.listings);
+        let passes = distinct(self.executions[side].iter().map(|one| &*one.canonical));
+        passes.into_iter().filter(|pass| compared.get(pass) == Some(&work)).collect()
     }
 
-    /// Each pass alone and with its kin, of those that do, or do not, differ between the sides.
-    fn whole_passes(&self, side: Side, differing: bool) -> Vec<Cut> {
-        let listings = &self.subject.listings;
-        let differ = cut::differing(listings);
-        let passes =
-            self.passes(side).into_iter().filter(|pass| differ.contains(pass) == differing);
-        let sets = passes.flat_map(|pass| [Some(vec![pass]), cut::kin(&listings[side], pass)]);
-        distinct(sets.flatten().map(|set| Cut::of(side, &listings[side], &set)))
+    /// Each of those passes alone, and with its kin.
+    fn whole_passes(&self, side: Side, work: PassWork) -> Vec<DisabledPasses> {
+        let (listing, passes) = (&self.subject.listings[side], self.passes(side, work));
+        let sets = passes.iter().flat_map(|pass| [Some(vec![*pass]), disabled::kin(listing, pass)]);
+        distinct(sets.flatten().map(|set| DisabledPasses::of(side, listing, &set)))
     }
 
     /// For a pass that is needed in one place and harmful in another.
-    fn single_runs(&self, side: Side) -> Vec<Cut> {
-        let listings = &self.subject.listings;
-        let differ = cut::differing(listings);
-        let has_siblings = |execution: &&&Execution| {
-            is_active(execution)
-                && differ.contains(&*execution.canonical)
-                && listings[side]
-                    .executions_of(&execution.canonical)
-                    .filter(|id| is_active(id))
-                    .count()
-                    > 1
+    fn single_executions(&self, side: Side) -> Vec<DisabledPasses> {
+        let (listing, differing) =
+            (&self.subject.listings[side], self.passes(side, PassWork::Differs));
+        let has_siblings = |one: &&&Execution| {
+            is_active(one)
+                && differing.contains(&&*one.canonical)
+                && listing.executions_of(&one.canonical).filter(|own| is_active(own)).count() > 1
         };
-        let executions = self.executions[side].iter().filter(has_siblings).take(MOST_SINGLE_RUNS);
-        executions.map(|execution| Cut::of_runs(side, [*execution])).collect()
+        let chosen = self.executions[side].iter().filter(has_siblings).take(MAX_SINGLE_EXECUTIONS);
+        chosen.map(|one| DisabledPasses::of_executions(side, [*one])).collect()
     }
 
     /// Passes whose loss another makes up for, each together with those others.
-    async fn with_stand_ins(&self, side: Side) -> Vec<Cut> {
-        let subject = self.subject;
-        let (listing, differ) = (&subject.listings[side], cut::differing(&subject.listings));
-        let is_covered = async |cut: &Cut| {
-            subject.without(cut).await.is_some_and(|t| t.code == subject.ends[side].code)
+    async fn with_stand_ins(&self, side: Side, passes: Vec<&str>) -> Vec<DisabledPasses> {
+        let (subject, listing) = (self.subject, &self.subject.listings[side]);
+        let is_covered = async |disabled: &DisabledPasses| {
+            subject.without(disabled).await.is_some_and(|v| v.code == subject.ends[side].code)
         };
         let mut covered = Vec::new();
-        for pass in self.passes(side).into_iter().filter(|pass| differ.contains(pass)) {
-            covered.extend(is_covered(&Cut::of(side, listing, &[pass])).await.then_some(pass));
+        for pass in passes {
+            let alone = DisabledPasses::of(side, listing, &[pass]);
+            covered.extend(is_covered(&alone).await.then_some(alone));
         }
-        let grow = async |pass: &str| {
-            let mut cut = Cut::of(side, listing, &[pass]);
-            for _ in 0..MOST_STAND_INS {
-                let without = subject.site.list(side, cut.skips.clone()).await.ok()?;
-                let more = Cut::of(side, listing, &cut::stand_ins(listing, &without)).skips;
-                cut.skips.extend(Some(more).filter(|more| !more.is_empty())?);
-                if !is_covered(&cut).await {
-                    return Some(cut);
+        let grow = async |mut disabled: DisabledPasses| {
+            for _ in 0..MAX_STAND_INS {
+                let without = subject.site.list(side, disabled.skips.clone()).await.ok()?;
+                let more =
+                    DisabledPasses::of(side, listing, &disabled::stand_ins(listing, &without));
+                disabled.skips.extend(Some(more.skips).filter(|more| !more.is_empty())?);
+                if !is_covered(&disabled).await {
+                    return Some(disabled);
                 }
             }
             None
         };
         let grown =
-            future::join_all(covered.into_iter().take(MOST_STAND_IN_SEARCHES).map(grow)).await;
+            future::join_all(covered.into_iter().take(MAX_STAND_IN_SEARCHES).map(grow)).await;
         distinct(grown.into_iter().flatten())
     }
 
     /// The two passes that came closest on their own, together.
-    async fn best_two(&self, side: Side) -> Option<Cut> {
-        let (subject, mut moved) = (self.subject, Vec::new());
-        for pass in self.passes(side) {
-            let trial = subject.without(&Cut::of(side, &subject.listings[side], &[pass])).await;
-            let reading = trial.and_then(|t| subject.triage.reading(subject.against_end(side, &t)));
-            let part = reading.map(|(ratio, _)| ratio / subject.triage.gap);
-            moved.extend(part.filter(|part| (0.2..FULL).contains(part)).map(|part| (part, pass)));
+    async fn best_two(&self, side: Side) -> Option<DisabledPasses> {
+        let (subject, listing, mut moved) =
+            (self.subject, &self.subject.listings[side], Vec::new());
+        for pass in self.passes(side, PassWork::Differs) {
+            let variant = subject.without(&DisabledPasses::of(side, listing, &[pass])).await;
+            let part =
+                variant.and_then(|v| subject.screener.estimate(subject.against_end(side, &v)));
+            let part = part.map(|part| part.value).filter(|part| (0.2..NEARLY_ALL).contains(part));
+            moved.extend(part.map(|part| (part, pass)));
         }
         moved.sort_by(|a, b| b.0.total_cmp(&a.0));
         let [(_, first), (_, second), ..] = moved[..] else { return None };
-        Some(Cut::of(side, &subject.listings[side], &[first, second]))
+        Some(DisabledPasses::of(side, listing, &[first, second]))
     }
 
     /// Another pass, later than that of `earlier` and on its side, that closes the gap as well and
     /// does nothing in the other compiler.
-    pub async fn one_sided(&self, earlier: &Lead) -> Option<Finding> {
-        let listings = &self.subject.listings;
-        let mut cuts = self.whole_passes(earlier.cut.side, true);
-        cuts.retain(|cut| {
-            cut.executions(listings).iter().all(|execution| !earlier.cut.covers(execution))
-        });
-        let mut leads = sweep(self.subject, cuts).await;
-        leads.retain(|lead| lead.idle_on_other_side && lead.movement >= FULL);
-        confirm(self.subject, leads).await
+    pub async fn one_sided(&self, earlier: &Candidate) -> Option<ProvenCandidate> {
+        let (side, listings) = (earlier.disabled.side, &self.subject.listings);
+        let mut sets = self.whole_passes(side, PassWork::Differs);
+        sets.retain(|set| set.executions(listings).iter().all(|one| !earlier.disabled.covers(one)));
+        let mut candidates = sweep(self.subject, side, sets).await;
+        candidates.retain(Candidate::is_conclusive);
+        self.confirm(candidates).await
     }
 
-    /// Looks for cuts that cure the bad side, which [`Subject::leads`] then has.
+    /// Looks for passes without which the bad side is fast, which [`PassSubject::candidates`] then
+    /// has.
     pub async fn gather_cures(&self) {
-        sweep(self.subject, self.whole_passes(Side::Bad, true)).await;
+        sweep(self.subject, Side::Bad, self.whole_passes(Side::Bad, PassWork::Differs)).await;
     }
 
     /// Whole passes that differ between the sides.
-    pub async fn likely(&self) -> Option<Finding> {
-        self.wave(async |side| self.whole_passes(side, true)).await
+    pub async fn likely(&self) -> Option<ProvenCandidate> {
+        self.wave(async |side| self.whole_passes(side, PassWork::Differs)).await
     }
 
-    pub async fn less_likely(&self) -> Option<Finding> {
-        let cuts = async |side| {
-            let two = self.best_two(side).await;
-            [self.whole_passes(side, false), self.single_runs(side), Vec::from_iter(two)].concat()
+    /// A pass that adds and removes the same operations in both compilers is never tried. Disabling
+    /// it may well close the gap, but only because the culprit then has nothing to work on.
+    pub async fn less_likely(&self) -> Option<ProvenCandidate> {
+        let sets = async |side| {
+            let two = Vec::from_iter(self.best_two(side).await);
+            [self.whole_passes(side, PassWork::Unseen), self.single_executions(side), two].concat()
         };
-        match self.wave(cuts).await {
-            None => self.wave(async |side| self.with_stand_ins(side).await).await,
+        match self.wave(sets).await {
+            None => {
+                let passes = |side| self.passes(side, PassWork::Differs);
+                self.wave(async |side| self.with_stand_ins(side, passes(side)).await).await
+            }
             found => found,
         }
     }
 
     /// The bad side comes first, because a cure is better evidence than a new way to be slow.
-    async fn wave(&self, cuts: impl AsyncFn(Side) -> Vec<Cut>) -> Option<Finding> {
+    async fn wave(
+        &self,
+        sets: impl AsyncFn(Side) -> Vec<DisabledPasses>,
+    ) -> Option<ProvenCandidate> {
         for side in [Side::Bad, Side::Good] {
-            let leads = sweep(self.subject, cuts(side).await).await;
-            if let Some(finding) = confirm(self.subject, leads).await {
-                return Some(finding);
+            let mut candidates = sweep(self.subject, side, sets(side).await).await;
+            candidates.retain(|candidate| !self.is_lookalike(candidate));
+            if let Some(proven) = self.confirm(candidates).await {
+                return Some(proven);
             }
         }
         None
     }
 
-    /// The later pass that a harmful one keeps from doing its job, if there is one: the good side
-    /// is slow without it, and so is the bad side once that is cured.
-    pub async fn lost_to(&self, harmful: &Lead) -> Option<Finding> {
-        let (subject, listings) = (self.subject, &self.subject.listings);
-        let mut cuts = self.whole_passes(Side::Good, true);
-        cuts.retain(|cut| {
-            let mirrored = cut.mirrored(listings);
-            let executions = mirrored.executions(listings);
-            let later = &listings.bad.executions[harmful.cut.position(listings)..];
-            !executions.is_empty()
-                && executions.iter().all(|s| later.contains(s) && !harmful.cut.covers(s))
-        });
-        let mut blocked = Vec::new();
-        for lead in sweep(subject, cuts).await {
-            let skips = [harmful.cut.skips.clone(), lead.cut.mirrored(listings).skips].concat();
-            let Some(neither) = subject.without(&Cut { side: Side::Bad, skips }).await else {
-                continue;
+    /// Whether the good compiler is slow without a pass that still works in the bad one, and that
+    /// is known not to be what changed. Disabling it is then just another way into the same trouble.
+    fn is_lookalike(&self, candidate: &Candidate) -> bool {
+        let Candidate { disabled, idle_on_other_side, .. } = candidate;
+        let executions = disabled.executions(&self.subject.listings);
+        let has_not_changed = |parting: &Parting| !executions.iter().any(|one| parting.holds(one));
+        disabled.side == Side::Good
+            && !idle_on_other_side
+            && self.start.is_some_and(has_not_changed)
+    }
+
+    /// A pass that works in both compilers may only prepare the ground for the culprit. Where no
+    /// IR can be handed over to show that, the listings are asked instead: without the pass, the
+    /// culprit does the same in both compilers. The result is what was found, or the later passes
+    /// that are proven in its place. The error names passes that may equally be to blame.
+    pub async fn look_past(&self, found: ProvenCandidate) -> Result<ProvenCandidate, Vec<&'s str>> {
+        let (subject, side) = (self.subject, found.candidate.disabled.side);
+        let Some(next) = self.first_dependent(&found.candidate).await else { return Ok(found) };
+        let listing = &subject.listings[side];
+        for passes in [Some(vec![next]), disabled::kin(listing, next)].into_iter().flatten() {
+            let sets =
+                Sides::from_fn(|side| DisabledPasses::of(side, &subject.listings[side], &passes));
+            let without = on_both(async |side| subject.without(&sets[side]).await.ok_or(())).await;
+            let closes_gap = match without {
+                Ok(both) if !(sets.good.skips.is_empty() && sets.bad.skips.is_empty()) => {
+                    subject.screener.exceeds(both.as_ref(), HALFWAY, Care::Thorough).await
+                        != Some(true)
+                }
+                // It cannot be turned off, so nothing can clear it.
+                _ => passes.len() == 1,
             };
-            let relapse = Sides { good: &harmful.trial, bad: &neither };
-            if subject.triage.exceeds(relapse, subject.triage.gap / 2.0).await == Some(true) {
-                blocked.push(lead);
+            if closes_gap && subject.bench.lab.halt().is_none() {
+                let suspects =
+                    [found.candidate.disabled.passes(&subject.listings), passes].concat();
+                return self.wave(async |side| vec![sets[side].clone()]).await.ok_or(suspects);
             }
         }
-        confirm(subject, blocked).await
+        let covered = sweep(subject, side, self.with_stand_ins(side, vec![next]).await).await;
+        Ok(self.confirm(covered).await.unwrap_or(found))
     }
-}
 
-async fn confirm(subject: &Subject<'_>, leads: Vec<Lead>) -> Option<Finding> {
-    for lead in leads.into_iter().take(MOST_PROOFS) {
-        if !still_agree(subject, &lead).await {
-            continue;
+    /// The first later pass that differs between the compilers in a way that depends on a
+    /// candidate's passes. None for a candidate that works in just one compiler.
+    async fn first_dependent(&self, candidate: &Candidate) -> Option<&'s str> {
+        let (PassSubject { site, listings, .. }, own) = (self.subject, &candidate.disabled);
+        if candidate.idle_on_other_side {
+            return None;
         }
-        let lead = fewest_runs(subject, &lead).await.unwrap_or(lead);
-        if let Some(proof) = subject.prove(subject.against_end(lead.cut.side, &lead.trial)).await {
-            return Some(Finding { lead, proof });
-        }
+        let mirrored = own.mirrored(listings);
+        let skips = |side| if side == own.side { &own.skips } else { &mirrored.skips }.clone();
+        let without = on_both(async |side| site.list(side, skips(side)).await).await.ok()?;
+        let (own_passes, later) = (own.passes(listings), own.position(listings));
+        let later = listings[own.side].executions[later..].iter().map(|one| &*one.canonical);
+        distinct(later).into_iter().filter(|pass| !own_passes.contains(pass)).find(|pass| {
+            let [before, after] =
+                [listings, &without].map(|all| disabled::difference_in_work(all, pass));
+            before.zip(after).is_some_and(|(before, after)| before != 0 && before != after)
+        })
     }
-    None
-}
 
-/// Whether the compilers agree without the pass on fresh samples too. Of many passes that harm
-/// both, one can pass the sweep's quick test by luck.
-async fn still_agree(subject: &Subject<'_>, lead: &Lead) -> bool {
-    let Some(mirror) = &lead.mirror else { return true };
-    let both = Sides::from_fn(|side| if side == lead.cut.side { &lead.trial } else { mirror });
-    let left = subject.triage.estimate_afresh(both, SAMPLES_OF_AGREEMENT).await;
-    left.is_some_and(|left| left < MOST_LEFT * subject.triage.gap)
-}
+    /// The later pass that a harmful one keeps from doing its job, if there is one: the good side
+    /// is slow without it, and so is the bad side once that is cured.
+    pub async fn lost_to(&self, harmful: &Candidate) -> Option<ProvenCandidate> {
+        let (subject, listings) = (self.subject, &self.subject.listings);
+        let later = &listings.bad.executions[harmful.disabled.position(listings)..];
+        let mut sets = self.whole_passes(Side::Good, PassWork::Differs);
+        sets.retain(|set| {
+            let executions = set.mirrored(listings).executions(listings);
+            !executions.is_empty()
+                && executions.iter().all(|one| later.contains(one) && !harmful.disabled.covers(one))
+        });
+        let mut blocked = Vec::new();
+        for candidate in sweep(subject, Side::Good, sets).await {
+            let mut both = candidate.disabled.mirrored(listings);
+            both.skips.extend_from_slice(&harmful.disabled.skips);
+            let Some(neither) = subject.without(&both).await else { continue };
+            let relapse = Sides { good: &harmful.variant, bad: &neither };
+            if subject.screener.exceeds(relapse, HALFWAY, Care::Thorough).await == Some(true) {
+                blocked.push(candidate);
+            }
+        }
+        self.confirm(blocked).await
+    }
 
-/// Narrows a lead from whole passes to the executions that matter. None if no list of executions
-/// has its effect.
-async fn fewest_runs(subject: &Subject<'_>, lead: &Lead) -> Option<Lead> {
-    let side = lead.cut.side;
-    let sufficient = async |executions: Vec<&Execution>| {
-        let trial = subject.without(&Cut::of_runs(side, executions)).await?;
-        let is_enough = trial.code == lead.trial.code
-            || subject.moves(side, &trial, NEARLY_ALL * lead.movement.min(1.0)).await?;
-        is_enough.then_some(trial)
-    };
-    let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
-    // Idle executions matter only if they take over when the others are off.
-    let all = lead.cut.executions(&subject.listings);
-    let active: Vec<&Execution> =
-        all.iter().copied().filter(|execution| is_active(execution)).collect();
-    let start = if holds(active.clone()).await { active } else { all };
-    let executions = minimise(&start, MOST_TESTS_OF_RUNS, holds).await;
-    let trial = sufficient(executions.clone()).await?;
-    Some(lead.narrowed(Cut::of_runs(side, executions), trial))
+    async fn confirm(&self, candidates: Vec<Candidate>) -> Option<ProvenCandidate> {
+        for candidate in candidates.into_iter().take(MAX_PROOFS) {
+            let Some(candidate) = self.fewest_executions(candidate).await else { continue };
+            let pair = self.subject.against_end(candidate.disabled.side, &candidate.variant);
+            if let Some(proof) = self.subject.prove(pair).await {
+                return Some(ProvenCandidate { candidate, proof });
+            }
+        }
+        None
+    }
+
+    /// Narrows a candidate from whole passes to the executions that matter, if any list of them has
+    /// its effect. None if it owes that effect to executions before the zone.
+    async fn fewest_executions(&self, candidate: Candidate) -> Option<Candidate> {
+        let (subject, side) = (self.subject, candidate.disabled.side);
+        let sufficient = async |executions: Vec<&Execution>| {
+            let disabled = DisabledPasses::of_executions(side, executions);
+            let variant = subject.without(&disabled).await?;
+            let is_enough = subject.does_as_much(&candidate, &variant).await;
+            is_enough.then(|| Candidate { disabled, variant, ..candidate.clone() })
+        };
+        let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
+        let mut all = candidate.disabled.executions(&subject.listings);
+        let is_inside = |one: &&Execution| self.start.is_none() || !self.is_before(side, one);
+        let reaches_back = !all.iter().all(is_inside);
+        all.retain(is_inside);
+        // Idle executions matter only if they take over when the others are off.
+        let active = Vec::from_iter(all.iter().copied().filter(|one| is_active(one)));
+        let start = if holds(active.clone()).await { active } else { all };
+        if reaches_back && !holds(start.clone()).await {
+            return None;
+        }
+        Some(sufficient(minimise(&start, holds).await).await.unwrap_or(candidate.clone()))
+    }
+
+    fn is_before(&self, side: Side, execution: &Execution) -> bool {
+        let mut earlier = (self.subject.listings[side].executions.iter())
+            .take_while(|one| Some(one) != self.executions[side].first());
+        earlier.any(|one| one == execution)
+    }
 }

@@ -2,7 +2,7 @@
 //! compiling it.
 //!
 //! Each altered compile gives up that one function, which is mixed into the good object. So any two
-//! trials differ in this function alone, whatever else the alteration did to the file.
+//! variants differ in this function alone, whatever else the alteration did to the file.
 
 use std::cell::RefCell;
 
@@ -17,44 +17,44 @@ use perfsect_model::{
         TakeControl,
     },
 };
-use perfsect_search::Interval;
+use perfsect_search::{Care, Interval};
 
 use super::{
-    Suspect,
-    sweep::Lead,
-    triage::{Pair, Triage, Trial},
+    SlowFunction,
+    screener::{CodeVariant, Pair, Screener},
+    sweep::Candidate,
 };
 use crate::{
     farm::{
         lab::{Trouble, on_both},
         linking::UnitId,
-        timing::{Compared, Slowdown, Stake},
+        timing::{Compared, Slowdown, Stake, VANISHED},
     },
     program::bench::Bench,
 };
 
 /// A variant counts as having changed sides once it has crossed this part of the gap.
 pub const HALFWAY: f64 = 0.5;
+/// Moving this part of the gap counts as moving all of it.
+pub const NEARLY_ALL: f64 = 0.7;
 /// Fresh pairs must show at least this part of the gap.
-const LEAST_PROVEN: f64 = 0.4;
-const SAMPLES_OF_ENDS: usize = 6;
-const SAMPLES_OF_REST: usize = 8;
+const MIN_PROVEN: f64 = 0.4;
 
-pub struct Subject<'a> {
+pub struct PassSubject<'a> {
     pub bench: &'a Bench<'a>,
-    pub site: Site<'a>,
+    pub site: CompileSite<'a>,
     pub listings: Sides<Listing>,
-    pub ends: Sides<Trial>,
-    pub triage: Triage<'a>,
+    pub ends: Sides<CodeVariant>,
+    pub screener: Screener<'a>,
     /// Every variant that was asked for, for the evidence.
     pub attempts: RefCell<Vec<Attempt>>,
-    /// Every cut that seemed to close the gap.
-    pub leads: RefCell<Vec<Lead>>,
+    /// All disabled passes that seemed to close the gap.
+    pub candidates: RefCell<Vec<Candidate>>,
 }
 
 /// The compile that holds the function.
-pub struct Site<'a> {
-    pub suspect: &'a Suspect<'a>,
+pub struct CompileSite<'a> {
+    pub suspect: &'a SlowFunction<'a>,
     pub unit: UnitId,
     pub controlled: Sides<Controlled>,
     /// The symbol whose passes are listed.
@@ -65,21 +65,21 @@ pub struct Site<'a> {
 pub struct Attempt {
     pub side: Side,
     pub what: String,
-    pub trial: Option<Trial>,
+    pub variant: Option<CodeVariant>,
 }
 
 /// What fresh pairs showed of a variant.
 #[derive(Clone)]
-pub struct Proof {
+pub struct PassProof {
     pub experiment: Experiment,
     pub slowdown: Slowdown,
     /// The part of the function's slowdown that this is.
     pub part: f64,
 }
 
-impl<'a> Site<'a> {
-    pub async fn new(suspect: &'a Suspect<'a>, place: usize) -> Result<Self, Stopped> {
-        let (Suspect { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
+impl<'a> CompileSite<'a> {
+    pub async fn new(suspect: &'a SlowFunction<'a>, place: usize) -> Result<Self, Stopped> {
+        let (SlowFunction { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
         let compiles = on_both(async |side| Self::compile(suspect, *unit, side).await).await?;
         let prepared = on_both(async |side| {
             let compile = compiles[side].clone();
@@ -90,17 +90,24 @@ impl<'a> Site<'a> {
         });
         let prepared = prepared.await.map_err(|trouble| bench.timing.why_no_reply(trouble))?;
         // A helper that one side inlines is part of its caller there.
-        let has_lead =
-            |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.lead));
-        let function =
-            if Side::BOTH.into_iter().all(has_lead) { &suspect.lead } else { &suspect.roots[0] };
+        let has_symbol =
+            |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.symbol));
+        let function = if Side::BOTH.into_iter().all(has_symbol) {
+            &suspect.symbol
+        } else {
+            &suspect.roots[0]
+        };
         let controlled = prepared.map(|(controlled, _)| controlled);
         Ok(Self { suspect, unit: *unit, controlled, function: function.clone(), mixing })
     }
 
     /// The compile of a unit, if its replays give the function as the build has it.
-    async fn compile(suspect: &Suspect<'_>, unit: UnitId, side: Side) -> Result<Compile, Stopped> {
-        let Suspect { bench, compilers, symbols, .. } = suspect;
+    async fn compile(
+        suspect: &SlowFunction<'_>,
+        unit: UnitId,
+        side: Side,
+    ) -> Result<Compile, Stopped> {
+        let SlowFunction { bench, compilers, symbols, .. } = suspect;
         let explain = |trouble| bench.timing.why_no_reply(trouble);
         let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
         let replay =
@@ -128,7 +135,8 @@ impl<'a> Site<'a> {
         let (controlled, function) = (self.controlled[side].clone(), self.function.clone());
         let mut listing =
             self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
-        // Inlining is over by then, so the back end's runs on a helper concern only its own copy.
+        // Inlining is over by then, so the back end's executions on a helper concern only its own
+        // copy.
         listing.executions.retain(|execution| match (execution.stage, &execution.id.unit) {
             (Stage::Back, Unit::Function(unit)) => origin(unit) == origin(&self.function),
             _ => true,
@@ -137,8 +145,8 @@ impl<'a> Site<'a> {
     }
 
     /// None if the compile fails, or leaves no function to take.
-    pub async fn trial(&self, side: Side, alteration: Alteration) -> Option<Trial> {
-        let Suspect { bench, roots, background, .. } = self.suspect;
+    pub async fn variant(&self, side: Side, alteration: Alteration) -> Option<CodeVariant> {
+        let SlowFunction { bench, roots, background, .. } = self.suspect;
         let (altered, plain) = future::try_join(
             self.alter(side, alteration),
             self.alter(side, Alteration::Skip(Vec::new())),
@@ -169,15 +177,15 @@ impl<'a> Site<'a> {
             from_bad => Mix { functions, from_bad },
         };
         let mixed = bench.lab.run(mix).await.ok()?;
-        Some(Trial { variant: background.with([(self.unit, mixed.blob)]), code: mixed.code })
+        Some(CodeVariant { program: background.with([(self.unit, mixed.blob)]), code: mixed.code })
     }
 }
 
-impl<'a> Subject<'a> {
+impl<'a> PassSubject<'a> {
     /// `gap` is the slowdown that the function level proved.
-    pub async fn new(site: Site<'a>, gap: f64) -> Result<Self, (Site<'a>, Stopped)> {
+    pub async fn new(site: CompileSite<'a>, gap: f64) -> Result<Self, (CompileSite<'a>, Stopped)> {
         let bench = site.suspect.bench;
-        let mut triage = Triage::new(bench, gap);
+        let screener = Screener::new(bench, gap);
         let prepared = async {
             let supports = site.controlled.as_ref().map(|controlled| controlled.support);
             if supports.map(|support| support.family).differ() {
@@ -186,84 +194,91 @@ impl<'a> Subject<'a> {
             if !supports.bad.can_skip() {
                 return Err(Stopped::CannotDisablePasses);
             }
-            let plain = async |side| site.trial(side, Alteration::Skip(Vec::new())).await.ok_or(());
+            let plain =
+                async |side| site.variant(side, Alteration::Skip(Vec::new())).await.ok_or(());
 
             let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
-            let measured = triage.estimate(ends.as_ref(), SAMPLES_OF_ENDS).await;
-            if triage.exceeds(ends.as_ref(), gap / 3.0).await != Some(true) {
+            screener.calibrate(ends.as_ref()).await;
+            if screener.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await != Some(true) {
                 return Err(Stopped::VanishesWhenRecompiled);
             }
             let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
-            Ok((ends, measured, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
+            Ok((ends, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
         };
         match prepared.await {
-            Ok((ends, measured, listings)) => {
-                triage.gap = gap.midpoint(measured.unwrap_or(gap).clamp(gap / 2.0, gap * 2.0));
-                Ok(Self {
-                    bench,
-                    site,
-                    listings,
-                    ends,
-                    triage,
-                    attempts: RefCell::default(),
-                    leads: RefCell::default(),
-                })
-            }
+            Ok((ends, listings)) => Ok(Self {
+                bench,
+                site,
+                listings,
+                ends,
+                screener,
+                attempts: RefCell::default(),
+                candidates: RefCell::default(),
+            }),
             Err(why) => Err((site, why)),
         }
     }
 
-    pub async fn trial(&self, side: Side, alteration: Alteration, what: String) -> Option<Trial> {
-        let trial = self.site.trial(side, alteration).await;
-        self.attempts.borrow_mut().push(Attempt { side, what, trial: trial.clone() });
-        trial
+    pub async fn variant(
+        &self,
+        side: Side,
+        alteration: Alteration,
+        what: String,
+    ) -> Option<CodeVariant> {
+        let variant = self.site.variant(side, alteration).await;
+        // After a halt every compile fails, which says nothing about the variant.
+        if variant.is_some() || self.bench.lab.halt().is_none() {
+            self.attempts.borrow_mut().push(Attempt { side, what, variant: variant.clone() });
+        }
+        variant
     }
 
     /// A variant of one side against that side's end, in the order that makes a move towards the
     /// other side positive.
-    pub fn against_end<'t>(&'t self, side: Side, trial: &'t Trial) -> Pair<'t> {
+    pub fn against_end<'t>(&'t self, side: Side, variant: &'t CodeVariant) -> Pair<'t> {
         match side {
-            Side::Good => Sides { good: &self.ends.good, bad: trial },
-            Side::Bad => Sides { good: trial, bad: &self.ends.bad },
+            Side::Good => Sides { good: &self.ends.good, bad: variant },
+            Side::Bad => Sides { good: variant, bad: &self.ends.bad },
         }
     }
 
-    /// Whether a variant of one side moves this part of the gap towards the other.
-    pub async fn moves(&self, side: Side, trial: &Trial, part: f64) -> Option<bool> {
-        self.triage.exceeds(self.against_end(side, trial), part * self.triage.gap).await
+    /// Whether a variant of one side is nearer to the other. None if it is broken.
+    pub async fn changes_sides(&self, side: Side, variant: &CodeVariant) -> Option<bool> {
+        self.screener.exceeds(self.against_end(side, variant), HALFWAY, Care::Thorough).await
     }
 
-    /// The part of the gap by which it moves.
-    pub async fn movement(&self, side: Side, trial: &Trial) -> Option<f64> {
-        let moved = self.triage.estimate(self.against_end(side, trial), SAMPLES_OF_REST).await?;
-        Some(moved / self.triage.gap)
+    /// Whether a variant with less turned off than a candidate has nearly all of its effect.
+    pub async fn does_as_much(&self, candidate: &Candidate, variant: &CodeVariant) -> bool {
+        let pair = self.against_end(candidate.disabled.side, variant);
+        let part = NEARLY_ALL * candidate.movement.min(1.0);
+        variant.code == candidate.variant.code
+            || self.screener.exceeds(pair, part, Care::Quick).await == Some(true)
     }
 
     /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
     /// weighed against the rest of it at the same time.
-    pub async fn prove(&self, pair: Pair<'_>) -> Option<Proof> {
-        let gap = self.triage.gap;
+    pub async fn prove(&self, pair: Pair<'_>) -> Option<PassProof> {
+        let gap = self.screener.gap();
         let expected = Interval { estimate: gap, low: gap, high: gap };
         let proving =
-            self.bench.compare(&pair.good.variant, &pair.bad.variant, expected, Stake::Claim);
+            self.bench.compare(&pair.good.program, &pair.bad.program, expected, Stake::Claim);
         let below = Sides { good: &self.ends.good, bad: pair.good };
         let above = Sides { good: pair.bad, bad: &self.ends.bad };
-        let rest =
-            future::join_all([below, above].map(|p| self.triage.estimate(p, SAMPLES_OF_REST)));
+        let rest = future::join_all([below, above].map(|p| self.screener.size(p)));
         let (Compared::Worse(slowdown), rest) = future::join(proving, rest).await else {
             return None;
         };
         let effect = slowdown.interval.estimate;
         // A rest that could not be timed is not a rest of nothing.
-        let rest = rest.into_iter().sum::<Option<f64>>().unwrap_or(gap - effect);
+        let rest = rest.into_iter().sum::<Option<f64>>().map_or(gap - effect, |rest| rest * gap);
         let part = effect / (effect + rest.max(0.0));
-        let experiment = self.bench.experiment_on(pair.map(|trial| &trial.variant));
-        let is_enough = effect >= LEAST_PROVEN * gap || part >= HALFWAY;
-        is_enough.then_some(Proof { experiment, slowdown, part })
+        let experiment = self.bench.experiment_on(pair.map(|variant| &variant.program));
+        let is_enough = effect >= MIN_PROVEN * gap || part >= HALFWAY;
+        is_enough.then_some(PassProof { experiment, slowdown, part })
     }
 
-    /// The object that a trial's program holds in place of the culprit's.
-    pub fn object(&self, trial: &Trial) -> Digest {
-        trial.variant.objects[&self.site.unit]
+    /// The object that a variant's program holds in place of the culprit's.
+    pub fn object(&self, variant: &CodeVariant) -> Digest {
+        variant.program.objects[&self.site.unit]
     }
 }

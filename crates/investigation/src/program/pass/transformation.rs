@@ -1,4 +1,5 @@
-//! The transformation level. A change is one tick of a debug counter within the culprit's runs.
+//! The transformation level. A change is one tick of a debug counter within the culprit's
+//! executions.
 
 use std::ops::Range;
 
@@ -9,32 +10,27 @@ use perfsect_model::{
     spec::Level,
     task::{Changer, ListCounters},
 };
+use perfsect_search::Care;
 
 use super::{
-    cut::distinct,
-    describe,
-    evidence::Changes,
-    minimise::minimise,
-    search::{Finding, NEARLY_ALL},
-    subject::Subject,
-    triage::Trial,
+    describe, disabled::distinct, evidence::Changes, minimise::minimise, screener::CodeVariant,
+    search::ProvenCandidate, subject::PassSubject,
 };
 
-const MAX_TESTS: usize = 64;
 /// More ticks than this say no more than the name of their pass does.
 const MAX_TICKS: usize = 32;
 
 /// The ticks behind a finding, or why there are none to name. `share` is the function's.
 pub async fn descend(
-    subject: &Subject<'_>,
-    finding: &Finding,
+    subject: &PassSubject<'_>,
+    finding: &ProvenCandidate,
     share: f64,
     changes: &Changes,
 ) -> Result<Culprit, Stopped> {
-    let (lab, cut) = (subject.bench.lab, &finding.lead.cut);
-    let controlled = subject.site.controlled[cut.side].clone();
+    let (lab, disabled) = (subject.bench.lab, &finding.candidate.disabled);
+    let controlled = subject.site.controlled[disabled.side].clone();
     if !controlled.support.counters {
-        return Err(Stopped::CountersDoNothing(cut.side));
+        return Err(Stopped::CountersDoNothing(disabled.side));
     }
     lab.enter(Level::Transformation);
     let counters =
@@ -42,7 +38,7 @@ pub async fn descend(
     let counters = counters.map_err(|trouble| subject.bench.timing.why_no_reply(trouble))?;
     let own = |counter: Counter| {
         let spans =
-            counter.spans.iter().filter(|span| cut.skips.iter().any(|s| s.covers(&span.id)));
+            counter.spans.iter().filter(|span| disabled.skips.iter().any(|s| s.covers(&span.id)));
         let ticks: Vec<u32> = spans.flat_map(|span| span.ticks.clone()).collect();
         let passes = distinct(counter.spans.iter().map(|span| &span.id.pass)).len();
         (!ticks.is_empty()).then_some(((passes, counter.total), counter.name, ticks))
@@ -60,12 +56,12 @@ pub async fn descend(
     for (_, counter, ticks) in &counters {
         for with_later in [false, true] {
             let later = with_later.then(|| ticks[ticks.len() - 1] + 1..u32::MAX);
-            let search = Search { subject, finding, counter, later };
+            let search = TickSearch { subject, finding, counter, later };
             if search.sufficient(ticks).await.is_none() {
                 continue;
             }
             let holds = async |ticks: Vec<u32>| search.sufficient(&ticks).await.is_some();
-            let ticks = minimise(ticks, MAX_TESTS, holds).await;
+            let ticks = minimise(ticks, holds).await;
             if ticks.len() > MAX_TICKS {
                 why = Stopped::ManyTicks(counter.clone());
             } else if let Some(culprit) = search.confirm(&ticks, share, changes).await {
@@ -77,17 +73,17 @@ pub async fn descend(
     Err(subject.bench.timing.why_halted().unwrap_or(why))
 }
 
-struct Search<'s> {
-    subject: &'s Subject<'s>,
-    finding: &'s Finding,
+struct TickSearch<'s> {
+    subject: &'s PassSubject<'s>,
+    finding: &'s ProvenCandidate,
     counter: &'s str,
     /// Suppressed in every variant.
     later: Option<Range<u32>>,
 }
 
-impl Search<'_> {
+impl TickSearch<'_> {
     fn side(&self) -> Side {
-        self.finding.lead.cut.side
+        self.finding.candidate.disabled.side
     }
 
     fn setting(&self, ticks: &[u32]) -> Ticks {
@@ -99,32 +95,34 @@ impl Search<'_> {
         self.subject.site.controlled[self.side()].tick_syntax.spell(setting)
     }
 
-    async fn without(&self, ticks: &[u32]) -> Option<Trial> {
+    async fn without(&self, ticks: &[u32]) -> Option<CodeVariant> {
         let setting = self.setting(ticks);
         let what = format!("with {}", self.spelling(&setting).options);
-        self.subject.trial(self.side(), Alteration::Ticks(setting), what).await
+        self.subject.variant(self.side(), Alteration::Ticks(setting), what).await
     }
 
-    async fn sufficient(&self, ticks: &[u32]) -> Option<Trial> {
-        let (trial, lead) = (self.without(ticks).await?, &self.finding.lead);
-        let is_enough = trial.code == lead.trial.code
-            || self.subject.moves(self.side(), &trial, NEARLY_ALL * lead.movement.min(1.0)).await?;
-        is_enough.then_some(trial)
+    async fn sufficient(&self, ticks: &[u32]) -> Option<CodeVariant> {
+        let variant = self.without(ticks).await?;
+        self.subject.does_as_much(&self.finding.candidate, &variant).await.then_some(variant)
     }
 
     async fn confirm(&self, ticks: &[u32], share: f64, changes: &Changes) -> Option<Culprit> {
         let Self { subject, finding, .. } = self;
-        let trial = self.sufficient(ticks).await?;
+        let variant = self.sufficient(ticks).await?;
         // The later ticks must not be the culprits themselves.
         if self.later.is_some() {
-            let (control, half) = (self.without(&[]).await?, finding.lead.movement.min(1.0) / 2.0);
-            if control.code == trial.code || subject.moves(self.side(), &control, half).await? {
+            let control = self.without(&[]).await?;
+            let (pair, whole) = (subject.against_end(self.side(), &control), &finding.candidate);
+            let half = whole.movement.min(1.0) / 2.0;
+            if control.code == variant.code
+                || subject.screener.exceeds(pair, half, Care::Thorough).await?
+            {
                 return None;
             }
         }
-        let proof = match trial.code == finding.lead.trial.code {
+        let proof = match variant.code == finding.candidate.variant.code {
             true => finding.proof.clone(),
-            false => subject.prove(subject.against_end(self.side(), &trial)).await?,
+            false => subject.prove(subject.against_end(self.side(), &variant)).await?,
         };
         let setting = self.setting(ticks);
         let own = Ticks { skip: stretches(ticks), ..setting.clone() };
@@ -140,6 +138,6 @@ impl Search<'_> {
 
 /// Ascending ticks as ranges.
 fn stretches(ticks: &[u32]) -> Vec<Range<u32>> {
-    let ids = ticks.chunk_by(|a, b| a + 1 == *b);
-    ids.map(|id| id[0]..id[id.len() - 1] + 1).collect()
+    let chunks = ticks.chunk_by(|a, b| a + 1 == *b);
+    chunks.map(|chunk| chunk[0]..chunk[chunk.len() - 1] + 1).collect()
 }

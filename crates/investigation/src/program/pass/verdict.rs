@@ -11,64 +11,68 @@ use perfsect_model::{
 
 use super::{
     crossing::{self, Parting},
-    cut::distinct,
+    disabled::distinct,
     preprocessor,
-    search::{Finding, Zone},
-    subject::{Proof, Subject},
-    sweep::Lead,
+    search::{ProvenCandidate, Zone},
+    subject::{PassProof, PassSubject},
+    sweep::Candidate,
 };
 
-pub struct Verdict {
+pub struct PassVerdict {
     pub blame: Blame,
     /// Another pass without which there is no slowdown either.
-    pub partner: Option<Finding>,
+    pub partner: Option<ProvenCandidate>,
     /// Where the compilers part, if that is proven to be at neither of those.
     pub origin: Option<Parting>,
 }
 
 pub enum Blame {
-    Cut(Box<Finding>),
-    /// One pass or one stage for which no cut was proven.
-    Stage(Box<Parting>, Proof),
-    Preprocessor(Proof),
+    Passes(Box<ProvenCandidate>),
+    /// One pass or one stage that disabling passes does not explain.
+    Stage(Box<Parting>, PassProof),
+    Preprocessor(PassProof),
 }
 
-impl Verdict {
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let blamed = if let Blame::Cut(finding) = &self.blame { Some(&**finding) } else { None };
+impl PassVerdict {
+    pub fn findings(&self) -> impl Iterator<Item = &ProvenCandidate> {
+        let blamed = if let Blame::Passes(finding) = &self.blame { Some(&**finding) } else { None };
         blamed.into_iter().chain(&self.partner)
     }
 
-    /// The cut that cures the bad side.
-    pub fn cure(&self) -> Option<&Lead> {
-        self.findings().map(|finding| &finding.lead).find(|lead| lead.cut.side == Side::Bad)
+    /// The candidate that cures the bad side.
+    pub fn cure(&self) -> Option<&Candidate> {
+        self.findings()
+            .map(|finding| &finding.candidate)
+            .find(|candidate| candidate.disabled.side == Side::Bad)
     }
 
     /// The canonical names of all that it involves.
     pub fn passes<'v>(&'v self, listings: &'v Sides<Listing>) -> Vec<&'v str> {
         let stage =
             if let Blame::Stage(parting, _) = &self.blame { Some(&**parting) } else { None };
-        let cut = self.findings().flat_map(|finding| finding.lead.cut.passes(listings));
-        distinct(cut.chain(stage.into_iter().chain(&self.origin).flat_map(Parting::passes)))
+        let disabled =
+            self.findings().flat_map(|finding| finding.candidate.disabled.passes(listings));
+        distinct(disabled.chain(stage.into_iter().chain(&self.origin).flat_map(Parting::passes)))
     }
 }
 
 /// A verdict, or why there is none.
-pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, Stopped> {
+pub async fn reach(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
     if let Some(proof) = preprocessor::blame(subject).await {
-        return Ok(Verdict { blame: Blame::Preprocessor(proof), partner: None, origin: None });
+        return Ok(PassVerdict { blame: Blame::Preprocessor(proof), partner: None, origin: None });
     }
-    let mut why = Stopped::NoPass;
+
     if let Some(parting) = crossing::find(subject).await {
         if let Some((finding, partner)) = search_from(subject, &parting).await {
             return Ok(weigh(subject, finding, partner, Some(parting)).await);
         }
-        match subject.prove(parting.trials.as_ref()).await {
+        match subject.prove(parting.variants.as_ref()).await {
             Some(proof) if parting.name().is_some() => {
                 let blame = Blame::Stage(Box::new(parting), proof);
-                return Ok(Verdict { blame, partner: None, origin: None });
+                return Ok(PassVerdict { blame, partner: None, origin: None });
             }
-            Some(_) => why = Stopped::PassesNotToldApart(parting.to_string()),
+            // All that comes before them is innocent, so there is nowhere else to look.
+            Some(_) => return Err(Stopped::PassesNotToldApart(parting.to_string())),
             None => {}
         }
     }
@@ -77,18 +81,20 @@ pub async fn reach(subject: &Subject<'_>) -> Result<Verdict, Stopped> {
         None => whole.less_likely().await,
         found => found,
     };
-    Ok(weigh(subject, finding.ok_or(why)?, None, None).await)
+    let finding = whole.look_past(finding.ok_or(Stopped::NoPass)?).await;
+    let finding = finding.map_err(|passes| Stopped::PassesNotToldApart(passes.join(", ")))?;
+    Ok(weigh(subject, finding, None, None).await)
 }
 
 /// A finding, and its trigger if that is known already.
 async fn search_from(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     parting: &Parting,
-) -> Option<(Finding, Option<Finding>)> {
+) -> Option<(ProvenCandidate, Option<ProvenCandidate>)> {
     let (at, from) = (Zone::at(subject, parting), Zone::from(subject, parting));
     if let Some(first) = at.likely().await {
-        let is_conclusive = first.lead.idle_on_other_side;
-        let later = if is_conclusive { None } else { from.one_sided(&first.lead).await };
+        let is_conclusive = first.candidate.idle_on_other_side;
+        let later = if is_conclusive { None } else { from.one_sided(&first.candidate).await };
         return Some(match later {
             Some(later) => (later, Some(first)),
             None => (first, None),
@@ -97,9 +103,7 @@ async fn search_from(
     let mut found = from.likely().await;
     // One pass of the middle end is an answer already, and a whole stage hardly is.
     let is_one_pass = parting.name().is_some() && !parting.passes().is_empty();
-    if found.is_none() && !is_one_pass && !parting.back_end {
-        found = Zone::whole(subject).likely().await;
-    }
+
     if found.is_none() {
         found = if is_one_pass { at } else { from }.less_likely().await;
     }
@@ -107,25 +111,28 @@ async fn search_from(
 }
 
 async fn weigh(
-    subject: &Subject<'_>,
-    mut finding: Finding,
-    mut partner: Option<Finding>,
+    subject: &PassSubject<'_>,
+    mut finding: ProvenCandidate,
+    mut partner: Option<ProvenCandidate>,
     parting: Option<Parting>,
-) -> Verdict {
-    let Lead { cut, idle_on_other_side, .. } = &finding.lead;
-    let is_early =
-        cut.executions(&subject.listings).iter().all(|execution| execution.stage == Stage::Middle);
-    if partner.is_none() && cut.side == Side::Bad && is_early {
+) -> PassVerdict {
+    let Candidate { disabled, idle_on_other_side, .. } = &finding.candidate;
+    let is_early = disabled
+        .executions(&subject.listings)
+        .iter()
+        .all(|execution| execution.stage == Stage::Middle);
+    if partner.is_none() && disabled.side == Side::Bad && is_early {
         let is_needed_by_both = !idle_on_other_side;
-        partner = Zone::whole(subject).lost_to(&finding.lead).await;
+        partner = Zone::whole(subject).lost_to(&finding.candidate).await;
         if let Some(lost) = partner.as_mut().filter(|_| is_needed_by_both) {
             std::mem::swap(&mut finding, lost);
         }
     }
-    let mut verdict = Verdict { blame: Blame::Cut(Box::new(finding)), partner, origin: None };
+    let mut verdict =
+        PassVerdict { blame: Blame::Passes(Box::new(finding)), partner, origin: None };
     if let Some(parting) = parting.filter(|parting| parting.name().is_some() && !parting.back_end)
         && parting.passes().iter().all(|pass| !verdict.passes(&subject.listings).contains(pass))
-        && subject.prove(parting.trials.as_ref()).await.is_some()
+        && subject.prove(parting.variants.as_ref()).await.is_some()
     {
         verdict.origin = Some(parting);
     }

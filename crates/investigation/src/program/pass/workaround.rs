@@ -12,15 +12,15 @@ use perfsect_model::{
     pass::{Alteration, Edit, Reach, Workaround},
     task::{Alter, Compile, Controlled, Emit, ListWorkarounds, Tools},
 };
-use perfsect_search::Interval;
+use perfsect_search::{Care, Interval};
 
 use super::{
-    cut::distinct,
+    disabled::distinct,
+    screener::CodeVariant,
     search::Zone,
-    subject::{HALFWAY, Subject},
-    sweep::Lead,
+    subject::{HALFWAY, PassSubject},
+    sweep::Candidate,
     switches,
-    triage::{Triage, Trial},
 };
 use crate::{
     farm::{
@@ -34,17 +34,17 @@ use crate::{
 const GOOD_ENOUGH: f64 = 0.9;
 
 /// In a larger program, options are measured on the culprit's file alone.
-const MOST_FILES: usize = 100;
-const SAMPLES_OF_REST: usize = 16;
-const MOST_OTHER_PASSES: usize = 3;
-const MOST_ALTERNATIVES: usize = 2;
+const MAX_FILES: usize = 100;
 
-/// The text to paste, and what it does. `cure` is the cut that is proven to cure the bad side, and
-/// `share` the function's part of the whole slowdown.
+const MAX_OTHER_PASSES: usize = 3;
+const MAX_ALTERNATIVES: usize = 2;
+
+/// The text to paste, and what it does. `cure` is the candidate that is proven to cure the bad
+/// side, and `share` the function's part of the whole slowdown.
 pub async fn find(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     passes: &[&str],
-    cure: Option<&Lead>,
+    cure: Option<&Candidate>,
     share: f64,
 ) -> Option<ProvenWorkaround> {
     let own = candidates(subject, passes, cure).await;
@@ -57,51 +57,54 @@ pub async fn find(
     }
     // A pass that is not to blame may still be the one that can be told to stop.
     Zone::whole(subject).gather_cures().await;
-    let leads = subject.leads.borrow().clone();
-    let cures = leads.iter().filter(|lead| lead.cut.side == Side::Bad);
-    let mut others = distinct(cures.flat_map(|lead| lead.cut.passes(&subject.listings)));
+    let found = subject.candidates.borrow().clone();
+    let cures = found.iter().filter(|candidate| candidate.disabled.side == Side::Bad);
+    let mut others =
+        distinct(cures.flat_map(|candidate| candidate.disabled.passes(&subject.listings)));
     others.retain(|pass| !passes.contains(pass));
-    others.truncate(MOST_OTHER_PASSES);
+    others.truncate(MAX_OTHER_PASSES);
     among(subject, candidates(subject, &others, None).await, None, share).await
 }
 
 async fn among(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     candidates: Vec<Workaround>,
-    cure: Option<&Lead>,
+    cure: Option<&Candidate>,
     share: f64,
 ) -> Option<ProvenWorkaround> {
     subject.bench.lab.report(Activity::Narrowing, Some(candidates.len()));
     let screening = stream::iter(&candidates)
-        .map(|workaround| screen(subject, workaround, cure.map(|lead| &lead.trial)))
+        .map(|workaround| screen(subject, workaround, cure.map(|candidate| &candidate.variant)))
         .buffered(subject.bench.lab.capacity());
-    let prove = async |_, (workaround, _): &(&Workaround, Trial)| {
+    let prove = async |_, (workaround, _): &(&Workaround, CodeVariant)| {
         on_whole_program(subject, workaround, share).await
     };
-    let ((workaround, trial), mut remedy) = first_proven(screening, GOOD_ENOUGH, prove).await?;
+    let ((workaround, variant), mut remedy) = first_proven(screening, GOOD_ENOUGH, prove).await?;
     // Options for a whole pass are the ones that are documented, and that outlive a release.
     let wide = candidates.iter().filter(|other| other.reach == Reach::Pass && *other != workaround);
     let same_code = wide.map(async |other| {
-        (build(subject, other).await?.code == trial.code).then(|| other.text.clone())
+        (build(subject, other).await?.code == variant.code).then(|| other.text.clone())
     });
     let same_code = future::join_all(same_code).await;
-    remedy.alternatives = same_code.into_iter().flatten().take(MOST_ALTERNATIVES).collect();
+    remedy.alternatives = same_code.into_iter().flatten().take(MAX_ALTERNATIVES).collect();
     Some(ProvenWorkaround { text: workaround.text.clone(), remedy })
 }
 
 async fn candidates(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     passes: &[&str],
-    cure: Option<&Lead>,
+    cure: Option<&Candidate>,
 ) -> Vec<Workaround> {
     let listings = &subject.listings;
     let list = async |pass: &&str| {
-        let cure = cure.map(|lead| &lead.cut).filter(|cut| cut.passes(listings).contains(pass));
+        let cure = cure
+            .map(|candidate| &candidate.disabled)
+            .filter(|disabled| disabled.passes(listings).contains(pass));
         let task = ListWorkarounds {
             controlled: subject.site.controlled.bad.clone(),
             function: subject.site.function.clone(),
             canonical: (*pass).to_owned(),
-            skips: cure.map_or_else(|| listings.bad.skips(pass), |cut| cut.skips.clone()),
+            skips: cure.map_or_else(|| listings.bad.skips(pass), |disabled| disabled.skips.clone()),
         };
         subject.bench.lab.run(task).await.unwrap_or_default()
     };
@@ -111,32 +114,31 @@ async fn candidates(
     all
 }
 
-async fn build(subject: &Subject<'_>, workaround: &Workaround) -> Option<Trial> {
+async fn build(subject: &PassSubject<'_>, workaround: &Workaround) -> Option<CodeVariant> {
     let what = format!("with {}", workaround.text);
-    subject.trial(Side::Bad, workaround.alteration.clone(), what).await
+    subject.variant(Side::Bad, workaround.alteration.clone(), what).await
 }
 
 /// The part of the gap that it seems to close, if that is much.
 async fn screen<'w>(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     workaround: &'w Workaround,
-    cured: Option<&Trial>,
-) -> Option<(f64, (&'w Workaround, Trial))> {
-    let trial = build(subject, workaround).await?;
+    cured: Option<&CodeVariant>,
+) -> Option<(f64, (&'w Workaround, CodeVariant))> {
+    let variant = build(subject, workaround).await?;
+    let (screener, pair) = (&subject.screener, subject.against_end(Side::Bad, &variant));
     let movement = match cured {
         // Nothing can be expected to do better than turning the pass off.
-        Some(cured) if cured.code == trial.code => 1.0,
-        _ if subject.moves(Side::Bad, &trial, HALFWAY).await? => {
-            subject.movement(Side::Bad, &trial).await?
-        }
+        Some(cured) if cured.code == variant.code => 1.0,
+        _ if screener.exceeds(pair, HALFWAY, Care::Quick).await? => screener.size(pair).await?,
         _ => return None,
     };
-    Some((movement, (workaround, trial)))
+    Some((movement, (workaround, variant)))
 }
 
 /// An option that helps this function may harm others, so it is tried on every file first.
 async fn on_whole_program(
-    subject: &Subject<'_>,
+    subject: &PassSubject<'_>,
     workaround: &Workaround,
     share: f64,
 ) -> Option<Remedy> {
@@ -144,7 +146,7 @@ async fn on_whole_program(
         Alteration::Edit { edit: Edit::Attribute(_), .. } => vec![Place::Function],
         Alteration::Edit { edit: Edit::LoopPragma(_), .. } => vec![Place::Loops],
         _ if matches!(workaround.reach, Reach::Function | Reach::Debugging) => vec![Place::File],
-        _ if subject.bench.linker.units().count() > MOST_FILES => vec![Place::File],
+        _ if subject.bench.linker.units().count() > MAX_FILES => vec![Place::File],
         _ => vec![Place::Build, Place::File],
     };
     let mut remedies = Vec::new();
@@ -159,7 +161,11 @@ async fn on_whole_program(
 }
 
 /// The bad build, as it would be with the workaround.
-async fn applied(subject: &Subject<'_>, workaround: &Workaround, place: Place) -> Option<Variant> {
+async fn applied(
+    subject: &PassSubject<'_>,
+    workaround: &Workaround,
+    place: Place,
+) -> Option<Variant> {
     let (bench, site) = (subject.bench, &subject.site);
     let tools: &Tools = &bench.linker.ends.bad.tools;
     let objects = match &workaround.alteration {
@@ -186,24 +192,25 @@ async fn applied(subject: &Subject<'_>, workaround: &Workaround, place: Place) -
 }
 
 /// Times it against both ends at once, because their ratio drifts.
-async fn measure(subject: &Subject<'_>, variant: Variant, place: Place) -> Option<Remedy> {
-    let (bench, gap) = (subject.bench, subject.triage.gap);
+async fn measure(subject: &PassSubject<'_>, variant: Variant, place: Place) -> Option<Remedy> {
+    let (bench, gap) = (subject.bench, subject.screener.gap());
     let as_built = async |variant: Variant| {
         let linked = bench.linker.link(&variant, perfsect_model::task::Layout::AS_BUILT).await;
-        Some(Trial { variant, code: linked.ok()?.code })
+        Some(CodeVariant { program: variant, code: linked.ok()?.code })
     };
     let (good, fixed) = (as_built(Variant::end(Side::Good)).await?, as_built(variant).await?);
     let (expected, bad) =
         (Interval { estimate: gap, low: gap, high: gap }, Variant::end(Side::Bad));
-    let triage = Triage::new(bench, gap);
+
     let (Compared::Worse(gain), Some(left)) = future::join(
-        bench.compare(&fixed.variant, &bad, expected, Stake::Claim),
-        triage.estimate(Sides { good: &good, bad: &fixed }, SAMPLES_OF_REST),
+        bench.compare(&fixed.program, &bad, expected, Stake::Claim),
+        subject.screener.size(Sides { good: &good, bad: &fixed }),
     )
     .await
     else {
         return None;
     };
+    let left = left * gap;
     Some(Remedy {
         place,
         recovers: gain.interval.estimate / (gain.interval.estimate + left.max(0.0)),

@@ -27,9 +27,11 @@ impl HistorySearch {
             return Vec::new();
         }
         let (building, mut gaps) = (self.building(), Vec::new());
-        for lead in self.agenda.leads.iter().filter(|lead| lead.large >= WORTH_BUILDING) {
-            let density = lead.large / self.positions.mass(lead.span);
-            let inside = self.positions.gaps(lead.span, &building);
+        for candidate in
+            self.agenda.candidates.iter().filter(|candidate| candidate.large >= WORTH_BUILDING)
+        {
+            let density = candidate.large / self.positions.mass(candidate.span);
+            let inside = self.positions.gaps(candidate.span, &building);
             gaps.extend(inside.into_iter().map(|(gap, weight)| (gap, density * weight)));
         }
         gaps.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -61,7 +63,10 @@ impl HistorySearch {
 
     /// The spans that are confirmed or being confirmed.
     fn held_spans(&self) -> impl Iterator<Item = Span> {
-        self.steps.iter().map(|step| step.span).chain(self.confirmation.iter().map(|c| c.span))
+        self.regressions
+            .iter()
+            .map(|regression| regression.span)
+            .chain(self.confirmation.iter().map(|c| c.span))
     }
 
     /// The positions that are planned or requested, and not yet known to work.
@@ -112,7 +117,8 @@ impl HistorySearch {
         if self.held_spans().any(holds) {
             return false;
         }
-        let mut likely = self.agenda.leads.iter().filter(|lead| lead.likely >= WORTH_BUILDING);
+        let mut likely =
+            self.agenda.candidates.iter().filter(|candidate| candidate.likely >= WORTH_BUILDING);
         // Without it, a stretch beyond the culprit would have to be examined later.
         let others =
             || self.profile.nodes().iter().map(|n| n.position).chain(builds.iter().copied());
@@ -123,6 +129,8 @@ impl HistorySearch {
         let is_lookout = is_too_long(around, &self.positions);
         !self.agenda.time.is_empty()
             || self.agenda.examine.is_some_and(holds)
-            || likely.any(|lead| holds(lead.span) || is_lookout && lead.span.bad < position)
+            || likely.any(|candidate| {
+                holds(candidate.span) || is_lookout && candidate.span.bad < position
+            })
     }
 }

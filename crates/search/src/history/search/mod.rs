@@ -8,27 +8,27 @@ pub use builds::Build;
 use perfsect_stats::centre;
 
 use super::agenda::Agenda;
-use super::confirmation::{Confirmation, Verdict};
+use super::confirmation::{Confirmation, SpanVerdict};
 use super::positions::Positions;
 use super::prices::Prices;
-use super::profile::{Lead, Profile};
-use super::{HistoryConclusion, Span, Step};
-use crate::planner::{Planner, Unit};
+use super::profile::{CandidateSpan, Profile};
+use super::{HistoryConclusion, Span, SpanRegression};
+use crate::planner::{Planner, SampleUnit};
 use crate::{
     Block, Broken, Interval, Noise, Outcome, Phase, Progress, Request, RequestId, Rest, Search,
     Settings, Subset,
 };
 
 /// The search gives up after this many confirmations that came to nothing.
-const MOST_DISMISSALS: usize = 6;
+const MAX_DISMISSALS: usize = 6;
 
 /// A position that has worked is broken once it has failed this much more often.
-const MOST_BREAKS: isize = 3;
+const MAX_BREAKS: isize = 3;
 
 /// Once some span is certain, builds in spans less likely than this are cancelled.
 const WORTH_BUILDING: f64 = 0.1;
 
-/// A rest over this share of the whole, with no step left in it, is spread.
+/// A rest over this share of the whole, with no regression left in it, is spread.
 const SPREAD_SHARE: f64 = 0.25;
 
 /// Finds the commits behind a slowdown. The [module](super) gives the contract.
@@ -47,7 +47,7 @@ pub struct HistorySearch {
     /// How much more often each position has failed than worked, lately.
     breaks: BTreeMap<usize, isize>,
     confirmation: Option<Confirmation>,
-    steps: Vec<Step>,
+    regressions: Vec<SpanRegression>,
     dismissals: usize,
     /// Why the search ended before its agenda did.
     given_up: Option<Rest>,
@@ -75,7 +75,7 @@ impl HistorySearch {
             outstanding: BTreeMap::new(),
             breaks: BTreeMap::new(),
             confirmation: None,
-            steps: Vec::new(),
+            regressions: Vec::new(),
             dismissals: 0,
             given_up: None,
         };
@@ -91,20 +91,30 @@ impl HistorySearch {
 
     /// What is proven so far.
     pub fn conclusion(&self) -> HistoryConclusion {
-        let (undone, mut culprits): (Vec<Step>, Vec<Step>) =
-            self.steps.iter().cloned().partition(|step| self.profile.is_undone(step.span));
-        let named: f64 = culprits.iter().map(|step| step.effect.estimate).sum();
+        let (undone, mut culprits): (Vec<SpanRegression>, Vec<SpanRegression>) = self
+            .regressions
+            .iter()
+            .cloned()
+            .partition(|regression| self.profile.is_undone(regression.span));
+        let named: f64 = culprits.iter().map(|regression| regression.effect.estimate).sum();
         let believed = self.profile.effect(Span { good: 0, bad: self.positions.last() });
         // The difference of two noisy estimates would show a rest where there is none.
         let left = match self.planner.settings.noise {
             Noise::Exact => self.whole.estimate - named,
-            _ => believed - culprits.iter().map(|step| self.profile.effect(step.span)).sum::<f64>(),
+            _ => {
+                believed
+                    - culprits
+                        .iter()
+                        .map(|regression| self.profile.effect(regression.span))
+                        .sum::<f64>()
+            }
         };
-        for step in &mut culprits {
-            step.share = step.effect.estimate / (named + left.max(0.0));
+        for regression in &mut culprits {
+            regression.share = regression.effect.estimate / (named + left.max(0.0));
         }
         culprits.sort_by(|a, b| b.share.total_cmp(&a.share));
-        let unexplained = (1.0 - culprits.iter().map(|step| step.share).sum::<f64>()).max(0.0);
+        let unexplained =
+            (1.0 - culprits.iter().map(|regression| regression.share).sum::<f64>()).max(0.0);
         let is_false_alarm = culprits.is_empty() && believed < self.whole.estimate / 3.0;
         let rest = match self.given_up {
             Some(rest) => rest,
@@ -112,12 +122,13 @@ impl HistorySearch {
             None if unexplained > SPREAD_SHARE => Rest::Spread,
             None => Rest::Negligible,
         };
-        let suspect = self.leader().filter(|lead| lead.large > 0.5).map(|lead| lead.span);
+        let suspect =
+            self.leader().filter(|candidate| candidate.large > 0.5).map(|candidate| candidate.span);
         HistoryConclusion { whole: self.whole, culprits, undone, unexplained, rest, suspect }
     }
 
-    fn leader(&self) -> Option<&Lead> {
-        let rises = self.agenda.leads.iter().filter(|lead| lead.rises);
+    fn leader(&self) -> Option<&CandidateSpan> {
+        let rises = self.agenda.candidates.iter().filter(|candidate| candidate.rises);
         rises.max_by(|a, b| a.large.total_cmp(&b.large))
     }
 
@@ -139,7 +150,7 @@ impl HistorySearch {
         }
         self.prices.timed(block.log_ratios.len(), block.build_seconds + block.run_seconds);
         let (settings, mut values) = (self.planner.settings, self.planner.accept(&block));
-        if Unit::of(&settings) == Unit::Block {
+        if SampleUnit::of(&settings) == SampleUnit::Block {
             values = centre(settings.noise, &values).into_iter().collect();
         }
         values.into_iter().for_each(|value| self.profile.observe(position, block.worker, value));
@@ -151,10 +162,10 @@ impl HistorySearch {
         for (position, side) in [(span.good, Broken::Baseline), (span.bad, Broken::Candidate)] {
             let breaks = self.breaks.entry(position).or_default();
             match outcome {
-                Outcome::Timed(_) => *breaks = (*breaks - 1).max(-MOST_BREAKS),
+                Outcome::Timed(_) => *breaks = (*breaks - 1).max(-MAX_BREAKS),
                 Outcome::Broken(broken) if [side, Broken::Both].contains(broken) => {
                     *breaks += 1;
-                    if *breaks >= MOST_BREAKS || self.profile.node(position).is_none() {
+                    if *breaks >= MAX_BREAKS || self.profile.node(position).is_none() {
                         self.discard(position);
                     }
                 }
@@ -166,7 +177,7 @@ impl HistorySearch {
     fn discard(&mut self, position: usize) {
         let touches = |span: Span| position == span.good || position == span.bad;
         let ends = Span { good: 0, bad: self.positions.last() };
-        if touches(ends) || self.steps.iter().any(|step| touches(step.span)) {
+        if touches(ends) || self.regressions.iter().any(|regression| touches(regression.span)) {
             self.given_up = Some(Rest::Unbuildable);
             return;
         }
@@ -184,11 +195,11 @@ impl HistorySearch {
             return;
         };
         match (verdict, self.confirmation.take()) {
-            (Verdict::Confirmed(step, estimate), _) => {
-                self.profile.confirm(step.span, estimate);
-                self.steps.push(step);
+            (SpanVerdict::Confirmed(regression, estimate), _) => {
+                self.profile.confirm(regression.span, estimate);
+                self.regressions.push(regression);
             }
-            (Verdict::Dismissed, dismissed) => {
+            (SpanVerdict::Dismissed, dismissed) => {
                 dismissed.into_iter().for_each(|dismissed| self.profile.dismiss(dismissed.span));
                 self.dismissals += 1;
             }
@@ -197,7 +208,7 @@ impl HistorySearch {
 
     /// Draws up a new agenda, and drops the work that is not on it.
     fn review(&mut self) {
-        let culprit = self.steps.iter().map(|step| step.span.bad).max();
+        let culprit = self.regressions.iter().map(|regression| regression.span.bad).max();
         let risk = self.prices.risk(self.capacity);
         self.agenda = Agenda::new(&mut self.profile, &self.positions, risk, culprit);
         if culprit.is_none()
@@ -214,7 +225,7 @@ impl HistorySearch {
             self.confirmation =
                 Some(Confirmation::new(settings, span, self.dismissals, expected, least));
         }
-        if self.dismissals >= MOST_DISMISSALS && !self.agenda.is_empty() {
+        if self.dismissals >= MAX_DISMISSALS && !self.agenda.is_empty() {
             self.given_up = Some(Rest::Unfinished);
         }
         self.cancel();
@@ -235,7 +246,7 @@ impl Search for HistorySearch {
             (None, None) => self.most_interesting()?,
         };
         let samples = self.profile.node(position).map_or(0, |node| node.samples);
-        let unit = Unit::of(&self.planner.settings);
+        let unit = SampleUnit::of(&self.planner.settings);
         let request = self.planner.request(Subset::none(), Subset::all(position), unit, samples);
         self.outstanding.insert(request.id, position);
         Some(request)
@@ -282,8 +293,12 @@ impl Search for HistorySearch {
                 confirmation.forecast(&self.planner),
             ),
             None => {
-                let likely = self.agenda.leads.iter().filter(|lead| lead.large >= WORTH_BUILDING);
-                let left = likely.map(|lead| changes(lead.span)).sum::<usize>().max(1);
+                let likely = self
+                    .agenda
+                    .candidates
+                    .iter()
+                    .filter(|candidate| candidate.large >= WORTH_BUILDING);
+                let left = likely.map(|candidate| changes(candidate.span)).sum::<usize>().max(1);
                 // Confirming costs about as much as three halvings.
                 let pairs = ((left as f64).log2() + 3.0) * self.prices.pairs_per_build();
                 (left, Phase::Narrowing, pairs as u64)

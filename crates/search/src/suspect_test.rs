@@ -11,8 +11,8 @@ use crate::contrast::Contrast;
 use crate::planner::Planner;
 use crate::{Interval, Outcome, Request, RequestId, Settings, Subset};
 
-/// A search gives up after this many dismissals, so at most this many innocents stand trial.
-pub(crate) const MOST_DISMISSALS: usize = 8;
+/// A search gives up after this many dismissals, so at most this many innocents are tested.
+pub(crate) const MAX_DISMISSALS: usize = 8;
 
 /// A suspect is dismissed when both ways are proven small at this level.
 const DISMISSAL_ALPHA: f64 = 0.05;
@@ -27,7 +27,7 @@ const REST_ALPHA: f64 = 0.01;
 const WAY_PER_REST: f64 = 2.5;
 
 /// A contrast is given up when it has broken this much more often than it has been timed.
-const MOST_BREAKS: usize = 8;
+const MAX_BREAKS: usize = 8;
 
 /// Effects as log ratios.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub(crate) struct Sizes {
     pub(crate) least: f64,
 }
 
-pub(crate) enum Verdict {
+pub(crate) enum TestResult {
     Confirmed {
         added: Interval,
         removed: Interval,
@@ -74,7 +74,7 @@ impl Way {
     }
 
     fn is_unbuildable(&self) -> bool {
-        self.breaks >= MOST_BREAKS + self.contrast.series.len()
+        self.breaks >= MAX_BREAKS + self.contrast.series.len()
     }
 
     /// Moves a bystander to the other side in both variants. They still differ by the suspect
@@ -91,7 +91,7 @@ impl Way {
     }
 }
 
-pub(crate) struct Trial {
+pub(crate) struct SuspectTest {
     pub(crate) changes: Subset,
     sizes: Sizes,
     /// The level at which each way is proven.
@@ -103,7 +103,7 @@ pub(crate) struct Trial {
     rest: Option<Way>,
 }
 
-impl Trial {
+impl SuspectTest {
     /// `unexplained` holds the changes, the suspect's among them, that are not yet confirmed.
     pub(crate) fn new(
         settings: &Settings,
@@ -117,7 +117,7 @@ impl Trial {
             sizes,
             // An innocent passes both ways with probability alpha², so all of them together
             // spend at most half of the settings' alpha.
-            alpha: settings.alpha.min(0.5 / MOST_DISMISSALS as f64),
+            alpha: settings.alpha.min(0.5 / MAX_DISMISSALS as f64),
             added: Way::new(settings, Subset::none(), changes.clone()),
             removed: (!cured.is_empty()).then(|| Way::new(settings, cured, all.clone())),
             rest: (!rest.is_empty()).then(|| Way::new(settings, Subset::none(), rest)),
@@ -184,39 +184,39 @@ impl Trial {
     }
 
     /// `None` while the evidence is not yet enough.
-    pub(crate) fn verdict(&self) -> Option<Verdict> {
+    pub(crate) fn verdict(&self) -> Option<TestResult> {
         let (added, removed) = self.ways();
 
         let lopsided = |weak: &Contrast, strong: &Contrast| weak.effect() < strong.effect() / 5.0;
         let verdict = if self.added.is_unbuildable()
             || self.removed.as_ref().is_some_and(Way::is_unbuildable)
         {
-            return Some(Verdict::Unbuildable);
+            return Some(TestResult::Unbuildable);
         } else if self.is_proven(added)
             && self.is_proven(removed)
             && !lopsided(added, removed)
             && !lopsided(removed, added)
         {
             let interval = |way: &Contrast| way.series.interval(self.alpha);
-            Verdict::Confirmed { added: interval(added)?, removed: interval(removed)? }
+            TestResult::Confirmed { added: interval(added)?, removed: interval(removed)? }
         } else if self.is_one_way(removed, added) {
-            Verdict::NeedsPartner(removed.effect())
+            TestResult::NeedsPartner(removed.effect())
         } else if self.is_one_way(added, removed) {
-            Verdict::Covered(added.effect())
+            TestResult::Covered(added.effect())
         } else {
             return self.dismissal();
         };
         let size = match verdict {
-            Verdict::NeedsPartner(effect) | Verdict::Covered(effect) => effect,
+            TestResult::NeedsPartner(effect) | TestResult::Covered(effect) => effect,
             // A crumb that got this far was probably lucky, so its estimate is marked down.
             _ => self.effect() - self.error().unwrap_or(0.0),
         };
-        Some(if size < self.sizes.least { Verdict::Slight } else { verdict })
+        Some(if size < self.sizes.least { TestResult::Slight } else { verdict })
     }
 
     /// Dismissing a culprit costs only time, so it takes just weak proof that the suspect is less
     /// than expected, and estimates that say it is much less.
-    fn dismissal(&self) -> Option<Verdict> {
+    fn dismissal(&self) -> Option<TestResult> {
         let Sizes { expected, least } = self.sizes;
         let (added, removed) = self.ways();
         let small = (expected / 2.0).max(1.4 * least);
@@ -228,9 +228,9 @@ impl Trial {
             && is_small(added)
             && is_small(removed);
         dismissed.then_some(if expected < 2.5 * least {
-            Verdict::Slight
+            TestResult::Slight
         } else {
-            Verdict::Dismissed
+            TestResult::Dismissed
         })
     }
 
@@ -262,7 +262,7 @@ impl Trial {
         added.effect().midpoint(removed.effect())
     }
 
-    /// The standard error of [`Trial::effect`].
+    /// The standard error of [`SuspectTest::effect`].
     fn error(&self) -> Option<f64> {
         let (added, removed) = self.ways();
         Some(added.rough()?.error.hypot(removed.rough()?.error) / 2.0)
@@ -304,7 +304,7 @@ impl Trial {
     /// A change that shows one way only is named on that way's word, so it must be stronger: two
     /// ways for each innocent share the other half of alpha.
     fn is_proven_alone(&self, way: &Contrast) -> bool {
-        way.series.is_above(0.0, self.alpha / (4 * MOST_DISMISSALS) as f64)
+        way.series.is_above(0.0, self.alpha / (4 * MAX_DISMISSALS) as f64)
     }
 
     fn is_one_way(&self, strong: &Contrast, weak: &Contrast) -> bool {

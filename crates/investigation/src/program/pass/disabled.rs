@@ -16,18 +16,21 @@ const KIN_LETTERS: usize = 4;
 
 /// Executions to turn off in one side's compiler.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cut {
+pub struct DisabledPasses {
     pub side: Side,
     pub skips: Vec<Skip>,
 }
 
-impl Cut {
+impl DisabledPasses {
     /// Every execution of these passes.
     pub fn of(side: Side, listing: &Listing, passes: &[&str]) -> Self {
         Self { side, skips: passes.iter().flat_map(|pass| listing.skips(pass)).collect() }
     }
 
-    pub fn of_runs<'s>(side: Side, executions: impl IntoIterator<Item = &'s Execution>) -> Self {
+    pub fn of_executions<'s>(
+        side: Side,
+        executions: impl IntoIterator<Item = &'s Execution>,
+    ) -> Self {
         Self {
             side,
             skips: executions
@@ -59,7 +62,7 @@ impl Cut {
             .unwrap_or(0)
     }
 
-    /// The same cut in the other compiler: whole passes by their canonical names, and single
+    /// The same in the other compiler: whole passes by their canonical names, and single
     /// executions by their rank among the executions of their pass.
     pub fn mirrored(&self, listings: &Sides<Listing>) -> Self {
         let (own, side) = (&listings[self.side], self.side.other());
@@ -71,7 +74,7 @@ impl Cut {
                 .zip(listings[side].executions_of(pass))
                 .filter(|(own, _)| self.covers(own))
         });
-        Self::of_runs(side, twins.map(|(_, twin)| twin))
+        Self::of_executions(side, twins.map(|(_, twin)| twin))
     }
 
     pub fn describe(&self, listings: &Sides<Listing>) -> String {
@@ -110,14 +113,33 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     found
 }
 
-/// The passes that add or remove other operations on one side than on the other, or may do.
-pub fn differing(listings: &Sides<Listing>) -> BTreeSet<&str> {
+/// How the work of a pass compares between the two compilers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PassWork {
+    /// It adds or removes other operations on one side than on the other, or may do.
+    Differs,
+    /// It adds and removes the same ones.
+    Same,
+    /// It adds and removes none, so what it does to their order or operands may differ.
+    Unseen,
+}
+
+pub fn compare_work(listings: &Sides<Listing>) -> BTreeMap<&str, PassWork> {
     let Sides { good, bad } = listings.as_ref().map(work_by_pass);
-    let differs = |pass: &&str| {
-        let [good, bad] = [&good, &bad].map(|work| work.get(pass).copied().unwrap_or(Some(0)));
-        good.is_none() || good != bad
+    let compare = |pass| match [&good, &bad].map(|work| work.get(pass).copied().unwrap_or(Some(0)))
+    {
+        [Some(0), Some(0)] => PassWork::Unseen,
+        [Some(good), Some(bad)] if good == bad => PassWork::Same,
+        _ => PassWork::Differs,
     };
-    good.keys().chain(bad.keys()).copied().filter(differs).collect()
+    let all = listings.good.executions.iter().chain(&listings.bad.executions);
+    all.map(|execution| (&*execution.canonical, compare(&*execution.canonical))).collect()
+}
+
+/// A hash of what a pass does in one compiler and not in the other, where that is known.
+pub fn difference_in_work(listings: &Sides<Listing>, pass: &str) -> Option<u64> {
+    let work = |listing| work_by_pass(listing).get(pass).copied().unwrap_or(Some(0));
+    Some(work(&listings.bad)?.wrapping_sub(work(&listings.good)?))
 }
 
 /// A shape is a sum over operations, so the differences of shapes add up to a hash of all that a
@@ -202,9 +224,14 @@ mod tests {
 
     #[test]
     fn a_pass_that_does_the_same_to_other_code_does_not_differ() {
-        let good = listing(&[("start", 10), ("a", 13), ("b", 20)]);
-        let bad = listing(&[("start", 10), ("a", 10), ("b", 17)]);
-        assert_eq!(Vec::from_iter(differing(&Sides { good, bad })), ["a", "start"]);
+        let good = listing(&[("start", 10), ("a", 13), ("b", 20), ("c", 20)]);
+        let bad = listing(&[("start", 10), ("a", 10), ("b", 17), ("c", 17)]);
+        let listings = Sides { good, bad };
+        let work = compare_work(&listings);
+        assert_eq!(
+            [work["a"], work["b"], work["c"]],
+            [PassWork::Differs, PassWork::Same, PassWork::Unseen]
+        );
     }
 
     #[test]

@@ -1,0 +1,92 @@
+//! Quick timings of pairs of variants. They steer the search and prove nothing.
+
+use perfsect_model::{Digest, Sides, finding::Estimate};
+use perfsect_search::{Care, Goal, Screened, Screening, Subset};
+
+use crate::{
+    farm::{
+        linking::Variant,
+        timing::{Seen, Stake},
+    },
+    program::bench::Bench,
+};
+
+/// A variant, and the identity of its code.
+#[derive(Clone)]
+pub struct CodeVariant {
+    pub program: Variant,
+    pub code: Digest,
+}
+
+/// The variant that should be faster, and the one that should be slower.
+pub type Pair<'v> = Sides<&'v CodeVariant>;
+
+/// Every size here is a part of the gap between the two compilers.
+pub struct Screener<'a> {
+    bench: &'a Bench<'a>,
+    screening: Screening<Digest>,
+}
+
+impl<'a> Screener<'a> {
+    /// `gap` is a log ratio.
+    pub fn new(bench: &'a Bench<'a>, gap: f64) -> Self {
+        let settings = bench.timing.settings(bench.layouts, Stake::Steering);
+        Self { bench, screening: Screening::new(settings, gap) }
+    }
+
+    pub fn gap(&self) -> f64 {
+        self.screening.gap()
+    }
+
+    /// Measures the gap again, and the noise with it.
+    pub async fn calibrate(&self, ends: Pair<'_>) {
+        self.time(&[ends], Goal::Gap).await;
+        self.screening.calibrate(codes(ends));
+    }
+
+    /// Whether each pair differs by more than `part`. None where a variant is broken.
+    pub async fn each_exceeds(
+        &self,
+        pairs: &[Pair<'_>],
+        part: f64,
+        care: Care,
+    ) -> Vec<Option<bool>> {
+        self.time(pairs, Goal::Exceeds(part, care)).await;
+        pairs.iter().map(|pair| self.screening.exceeds(codes(*pair), part)).collect()
+    }
+
+    pub async fn exceeds(&self, pair: Pair<'_>, part: f64, care: Care) -> Option<bool> {
+        self.each_exceeds(&[pair], part, care).await[0]
+    }
+
+    /// By how much a pair differs.
+    pub async fn size(&self, pair: Pair<'_>) -> Option<f64> {
+        self.time(&[pair], Goal::Size).await;
+        Some(self.estimate(pair)?.value)
+    }
+
+    /// The same from the samples that it has had so far.
+    pub fn estimate(&self, pair: Pair<'_>) -> Option<Estimate> {
+        let Screened::Timed { effect, .. } = self.seen(pair) else { return None };
+        Some(effect)
+    }
+
+    pub fn seen(&self, pair: Pair<'_>) -> Screened {
+        self.screening.seen(codes(pair))
+    }
+
+    async fn time(&self, pairs: &[Pair<'_>], goal: Goal) {
+        let mut search =
+            self.screening.search(pairs.iter().map(|pair| codes(*pair)).collect(), goal);
+        let variants = Vec::from_iter(pairs.iter().flat_map(|pair| [pair.good, pair.bad]));
+        let link = async |subset: &Subset, layout| {
+            let index = subset.iter().next().expect("it holds one variant");
+            self.bench.linker.link(&variants[index].program, layout).await
+        };
+        self.bench.timing.drive(&mut search, &mut Seen::default(), &link, |_, _| false).await;
+    }
+}
+
+fn codes(pair: Pair<'_>) -> [Digest; 2] {
+    [pair.good.code, pair.bad.code]
+}

@@ -1,0 +1,73 @@
+//! The pass level, on simulated compilers. The example `pipelines` runs many more of them.
+
+use perfsect_model::finding::Report;
+
+use crate::compiler::{Fault, Skipping, Tally, World};
+
+/// At the seeds that the benchmark gives this fault first.
+fn tally(fault: Fault, pipelines: usize) -> Tally {
+    let mut tally = Tally::default();
+    let seeds = (0..).filter(|seed| Fault::of(*seed) == fault);
+    seeds.take(pipelines).for_each(|seed| tally.add(seed));
+    tally
+}
+
+/// Of ten pipelines, none may get a wrong answer. The other bounds are about what the search does
+/// today, and `max_runs` is for each pipeline.
+#[track_caller]
+fn assert_finds(fault: Fault, min_causes: u64, max_none: u64, max_runs: u64) {
+    let tally = tally(fault, 10);
+    assert!(tally.wrong.is_empty(), "{tally:?}");
+    assert!(tally.causes >= min_causes && tally.none <= max_none, "{tally:?}");
+    assert!(tally.cost.runs <= max_runs * tally.trials(), "{tally:?}");
+}
+
+#[test]
+fn a_harmful_pass_is_named() {
+    assert_finds(Fault::Harmful, 8, 1, 250);
+}
+
+#[test]
+fn a_missed_pass_is_named() {
+    assert_finds(Fault::Missed, 6, 2, 250);
+}
+
+#[test]
+fn passes_that_cover_for_each_other_are_named() {
+    assert_finds(Fault::Covering, 2, 2, 250);
+}
+
+#[test]
+fn a_trigger_or_the_pass_that_it_sets_off_is_named() {
+    assert_finds(Fault::Trigger, 3, 1, 350);
+}
+
+#[test]
+fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
+    assert_finds(Fault::Required, 3, 4, 200);
+}
+
+#[test]
+fn a_pass_whose_absence_only_mimics_the_slowdown_is_not_named() {
+    assert_finds(Fault::Lookalike, 8, 1, 1300);
+}
+
+fn workaround(report: &Report) -> Option<&str> {
+    let pass = report.findings.culprits[0].culprits[0].culprits[0].pass()?;
+    Some(&pass.workaround.as_ref()?.text)
+}
+
+#[test]
+fn new_switches_are_searched_for_a_minute_and_those_found_by_then_are_used() {
+    let mut world = World::new(Fault::Harmful, 0);
+    let off = |pass: usize| format!("-fno-{}", world.pipeline.passes[pass].name);
+    let passes = &world.pipeline.passes;
+    let crashes = passes.iter().position(|pass| pass.skipping == Skipping::Crashes).unwrap();
+    let cure = off(world.pipeline.causes[0]);
+    let idle = (0..900).map(|number| format!("-fidle-{number}"));
+    world.switches = [off(crashes), cure.clone()].into_iter().chain(idle).collect();
+    (world.has_options, world.compile_seconds) = (false, 7.0);
+    assert_eq!(workaround(&world.bisect()), Some(&*cure));
+    // Each of two cores starts nine compiles in that minute. There are thirty batches.
+    assert!(world.switch_compiles <= 18, "{}", world.switch_compiles);
+}
