@@ -15,7 +15,7 @@ use tar::{Archive, Builder, Header};
 
 use crate::{
     BLOBS,
-    journal::{FORMAT, Journal},
+    journal::{FORMAT, Journal, READABLE_FORMATS},
 };
 
 /// A copy of the journal at one moment. No blob is deleted while this value exists.
@@ -66,9 +66,10 @@ pub fn import(from: impl Read, state: &Path) -> Result<usize> {
     let first = first.context("it is not a backup; give what `perfsect export` wrote, unpacked")?;
     let format: Option<u32> =
         io::read_to_string(first.take(20)).ok().and_then(|text| text.trim().parse().ok());
+    let format = format.context("it is damaged or cut short")?;
     ensure!(
-        FORMAT == format.context("it is damaged or cut short")?,
-        "it is not in format {FORMAT}, which this release reads; upgrade perfsect"
+        READABLE_FORMATS.contains(&format),
+        "it is in format {format}, and this release reads formats up to {FORMAT}; upgrade perfsect"
     );
     let store = Store::open(&state.join(BLOBS))?;
     for member in members {
@@ -136,6 +137,18 @@ mod tests {
                 }
             }
         });
+    }
+
+    #[test]
+    fn a_backup_of_an_older_format_is_restored_and_one_of_a_newer_is_refused() {
+        let import_as = |format: u32| {
+            let ((mut archive, _), state) = (backup(), tempfile::tempdir().unwrap());
+            // The first member's text follows its header of 512 bytes.
+            archive[512] = b'0' + format as u8;
+            import(&archive[..], state.path()).map_err(|error| error.to_string())
+        };
+        assert_eq!(import_as(1), Ok(1));
+        assert!(import_as(FORMAT + 1).unwrap_err().contains("upgrade perfsect"));
     }
 
     #[test]

@@ -14,26 +14,29 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use tempfile::NamedTempFile;
 
-use super::FORMAT;
+use super::{FORMAT, READABLE_FORMATS};
 
 const LARGE_PAGES: &str = "blobs";
 
-/// Refuses a state of another format, and marks a new one. The format has a file of its own,
-/// because merely opening a database writes to it.
+/// Refuses a state of a newer format, and marks any other as being in this release's. The format
+/// has a file of its own, because merely opening a database writes to it.
 pub fn check_format(state: &Path) -> Result<()> {
     let (marker, shown) = (state.join("format"), state.display());
     let text = match fs::read_to_string(&marker) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         text => text.with_context(|| format!("cannot read {}", marker.display()))?,
     };
-    match text.trim_matches(|c: char| c.is_whitespace() || c == '\0') {
+    let mark = || mark(&marker).with_context(|| format!("cannot write {}", marker.display()));
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    match text.parse() {
+        Ok(FORMAT) => Ok(()),
+        Ok(older) if READABLE_FORMATS.contains(&older) => mark(),
         // The file is missing, or a power cut left it empty. Only releases of format 1 wrote it
         // without syncing it.
-        "" => mark(&marker).with_context(|| format!("cannot write {}", marker.display())),
-        text if text.parse() == Ok(FORMAT) => Ok(()),
-        text if text.parse::<u32>().is_ok() => bail!(
-            "{shown} is not in format {FORMAT}, which this release reads; upgrade perfsect, or use \
-             another --state"
+        _ if text.is_empty() => mark(),
+        Ok(other) => bail!(
+            "{shown} is in format {other}, and this release reads formats up to {FORMAT}; upgrade \
+             perfsect, or use another --state"
         ),
         _ => bail!(
             "{} should hold the number of a format; if no later release has used this state, \

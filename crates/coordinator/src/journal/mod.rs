@@ -20,6 +20,7 @@ use std::{
         ErrorKind::{InvalidData, NotFound, UnexpectedEof},
     },
     mem,
+    ops::RangeInclusive,
     path::Path,
     sync::{Arc, Mutex, MutexGuard},
 };
@@ -32,8 +33,10 @@ use perfsect_store::Store;
 pub use pushes::Push;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// Raised, with a migration, whenever a record changes in a way that older ones do not fit.
-pub const FORMAT: u32 = 1;
+/// Raised whenever an earlier release could not read what this one writes.
+pub const FORMAT: u32 = 2;
+/// The formats whose records this release reads as they are.
+pub const READABLE_FORMATS: RangeInclusive<u32> = 1..=FORMAT;
 const CACHE_BYTES: u64 = 16 << 20;
 const LARGEST_INLINE: usize = 4 << 10;
 
@@ -200,19 +203,19 @@ mod tests {
     fn a_newer_format_is_refused_untouched() {
         let state = tempfile::tempdir().unwrap();
         let store = Store::open(&state.path().join("blobs")).unwrap();
-        std::fs::write(state.path().join("format"), "2\n").unwrap();
+        std::fs::write(state.path().join("format"), format!("{}\n", FORMAT + 1)).unwrap();
         assert!(Journal::open(state.path(), store).err().unwrap().to_string().contains("upgrade"));
         assert!(!state.path().join("journal").exists());
     }
 
     #[test]
-    fn a_format_file_that_a_power_cut_left_empty_is_written_again() {
-        for left in ["", "\0\0"] {
+    fn a_format_file_that_is_older_or_was_left_empty_by_a_power_cut_is_written_again() {
+        for left in ["", "\0\0", "1\n"] {
             let state = tempfile::tempdir().unwrap();
             let store = Store::open(&state.path().join("blobs")).unwrap();
             std::fs::write(state.path().join("format"), left).unwrap();
             Journal::open(state.path(), store).unwrap();
-            assert_eq!(std::fs::read_to_string(state.path().join("format")).unwrap(), "1\n");
+            assert_eq!(std::fs::read_to_string(state.path().join("format")).unwrap(), "2\n");
         }
     }
 }
