@@ -110,7 +110,7 @@ impl wire::farm_server::Farm for Service {
 
     async fn tracks(&self, request: Request<wire::WatchName>) -> RpcResult<Self::TracksStream> {
         let (name, (sender, response)) = (Some(request.into_inner().name), stream());
-        for track in self.ask(|answer| Message::Tracks(name, watch::MOST_POINTS, answer)).await? {
+        for track in self.ask(|answer| Message::Tracks(name, watch::MAX_POINTS, answer)).await? {
             let _ = sender.send(wire::Track { track_json: perfsect_proto::encode(&track) });
         }
         Ok(response)

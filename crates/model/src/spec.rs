@@ -152,16 +152,17 @@ pub struct Bisect {
     pub from: Option<Start>,
     pub until: Level,
     /// Only compare the ends, as a watch does for each commit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gauge: Option<Gauge>,
+    #[serde(rename = "gauge", default, skip_serializing_if = "Option::is_none")]
+    pub compare_only: Option<ComparisonLength>,
 }
 
 /// For how long the ends are compared when nothing is searched for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Gauge {
+pub enum ComparisonLength {
     /// For at most this many layouts.
-    Glance(usize),
+    #[serde(rename = "glance")]
+    QuickCheck(usize),
     UntilProven,
 }
 
@@ -213,6 +214,12 @@ mod tests {
             text.parse::<T>().inspect_err(|why| assert!(why.starts_with("expected "))).ok()?;
         assert_eq!(value.to_string().parse().as_ref(), Ok(&value));
         Some(value)
+    }
+
+    #[test]
+    fn a_quick_check_is_read_from_its_stored_name() {
+        let read = serde_json::from_str::<ComparisonLength>(r#"{"glance":10}"#);
+        assert_eq!(read.unwrap(), ComparisonLength::QuickCheck(10));
     }
 
     #[test]

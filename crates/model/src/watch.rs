@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A track is read with no more than its latest points. The farm keeps them all.
-pub const MOST_POINTS: usize = 2000;
+pub const MAX_POINTS: usize = 2000;
 
 /// For a receiver that stays away, only the latest are kept.
 const MAX_NOTICES: usize = 100;
@@ -71,7 +71,8 @@ pub struct Point {
 #[serde(rename_all = "kebab-case")]
 pub enum Reading {
     /// From a few pairs. Like the next two, it is relative to the track's first commit.
-    Glanced(Estimate),
+    #[serde(rename = "glanced")]
+    QuickCheck(Estimate),
     /// From as many pairs as a verdict took.
     Examined(Estimate),
     /// It looked different, and that was neither proven nor dismissed.
@@ -213,7 +214,7 @@ impl Shift {
 impl Reading {
     pub fn estimate(&self) -> Option<Estimate> {
         match self {
-            Self::Glanced(estimate) | Self::Examined(estimate) | Self::Unsettled(estimate) => {
+            Self::QuickCheck(estimate) | Self::Examined(estimate) | Self::Unsettled(estimate) => {
                 Some(*estimate)
             }
             Self::Broken(_) => None,

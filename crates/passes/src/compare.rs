@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffTag};
 
-use crate::{Effect, Execution, ExecutionId, Listing, Point, Remark, Stage, Unit};
+use crate::{
+    Execution, ExecutionId, Listing, PassEffect, PassUnit, PipelinePart, PipelinePoint, Remark,
+};
 
 /// The longest common sequence of executions, as pairs of indices. Loop passes are left out: their
 /// number follows the number of loops, and would drown the rest.
 fn aligned(a: &[Execution], b: &[Execution]) -> Vec<(usize, usize)> {
-    fn keys(executions: &[Execution]) -> (Vec<usize>, Vec<(&str, &Unit)>) {
+    fn keys(executions: &[Execution]) -> (Vec<usize>, Vec<(&str, &PassUnit)>) {
         let kept = executions.iter().enumerate().filter(|(_, execution)| !execution.on_loop);
         kept.map(|(i, execution)| (i, (&*execution.canonical, &execution.id.unit))).unzip()
     }
@@ -48,9 +50,9 @@ fn with_loops(a: &[Execution], b: &[Execution], outer: Vec<(usize, usize)>) -> V
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Crossing {
     /// For [`Alteration::StopAt`](crate::Alteration::StopAt) in the older compiler.
-    pub stop: Point,
+    pub stop: PipelinePoint,
     /// For [`Alteration::Resume`](crate::Alteration::Resume) in the newer one.
-    pub resume: Point,
+    pub resume: PipelinePoint,
     /// The executions that the older compiler does here and not at the previous crossing.
     pub older: Vec<Execution>,
     /// The executions of the newer compiler that they replace.
@@ -62,25 +64,30 @@ pub struct Crossing {
 /// executions count too, since they need not be idle on the other compiler's IR.
 pub fn crossings(older: &Listing, newer: &Listing) -> Vec<Crossing> {
     let middle = |listing: &Listing| -> Vec<Execution> {
-        let kept = |execution: &&Execution| execution.stage == Stage::Middle && execution.optional;
+        let kept =
+            |execution: &&Execution| execution.stage == PipelinePart::Middle && execution.optional;
         listing.executions.iter().filter(kept).cloned().collect()
     };
     let (old, new) = (middle(older), middle(newer));
-    let mut found =
-        vec![Crossing { stop: Point::Start, resume: Point::Start, older: vec![], newer: vec![] }];
+    let mut found = vec![Crossing {
+        stop: PipelinePoint::Start,
+        resume: PipelinePoint::Start,
+        older: vec![],
+        newer: vec![],
+    }];
     let (mut old_done, mut new_done) = (0, 0);
     for (i, j) in with_loops(&old, &new, aligned(&old, &new)) {
         found.push(Crossing {
-            stop: Point::Before(old[i].id.clone()),
-            resume: Point::Before(new[j].id.clone()),
+            stop: PipelinePoint::Before(old[i].id.clone()),
+            resume: PipelinePoint::Before(new[j].id.clone()),
             older: old[old_done..i].to_vec(),
             newer: new[new_done..j].to_vec(),
         });
         (old_done, new_done) = (i, j);
     }
     found.push(Crossing {
-        stop: Point::End,
-        resume: Point::End,
+        stop: PipelinePoint::End,
+        resume: PipelinePoint::End,
         older: old[old_done..].to_vec(),
         newer: new[new_done..].to_vec(),
     });
@@ -109,8 +116,8 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
     }
     fn subject<'a>(listing: &'a Listing, execution: &'a Execution) -> &'a str {
         match &execution.id.unit {
-            Unit::Module => &listing.function,
-            Unit::Function(function) => function,
+            PassUnit::Module => &listing.function,
+            PassUnit::Function(function) => function,
         }
     }
     let mut found: Vec<Fork> = Vec::new();
@@ -123,7 +130,7 @@ pub fn forks(good: &Listing, bad: &Listing) -> Vec<Fork> {
         let state = states.entry(function).or_insert(Agreement { agreed: (0, 0), open: None });
         let changing = |listing: &Listing, executions: &[Execution]| {
             let kept = |execution: &&Execution| {
-                matches!(execution.effect, Effect::Changed | Effect::Claimed)
+                matches!(execution.effect, PassEffect::Changed | PassEffect::Claimed)
                     && subject(listing, execution) == function
             };
             executions.iter().filter(kept).map(|execution| execution.id.clone()).collect()

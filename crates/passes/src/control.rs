@@ -6,8 +6,8 @@ use std::path::Path;
 use crate::code::Code;
 use crate::pieces::{DumpError, DumpRequest, Sink};
 use crate::{
-    CompileOutcome, Counter, Error, ExecutionId, Listing, Point, Remark, Skip, Support, TickSyntax,
-    Ticks, Workaround,
+    CompileOutcome, Counter, Error, ExecutionId, Listing, PipelinePoint, Remark, Skip, Support,
+    TickSyntax, Ticks, Workaround,
 };
 
 /// Lists, skips and explains the passes of one compile.
@@ -23,8 +23,8 @@ pub trait PassControl {
     fn tick_syntax(&self) -> TickSyntax;
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error>;
     fn skip(&self, skips: &[Skip]) -> Result<CompileOutcome, Error>;
-    fn stop_at(&self, point: &Point) -> Result<CompileOutcome, Error>;
-    fn resume(&self, ir: &Path, from: &Point) -> Result<CompileOutcome, Error>;
+    fn stop_at(&self, point: &PipelinePoint) -> Result<CompileOutcome, Error>;
+    fn resume(&self, ir: &Path, from: &PipelinePoint) -> Result<CompileOutcome, Error>;
     /// Under `setting`, only its counter is asked for.
     fn counters(&self, function: &str, setting: Option<&Ticks>) -> Result<Vec<Counter>, Error>;
     fn ticks(&self, ticks: &Ticks) -> Result<CompileOutcome, Error>;

@@ -7,7 +7,7 @@ use crate::compile::{CompileDriver, read_text};
 use crate::control::PassControl;
 use crate::{
     Alteration, CallInput, CodeChange, CompileOutcome, Counter, Edit, Error, ExecutionId, Listing,
-    Remark, Skip, TickSyntax, Ticks, Unit, Workaround, args, edit, symbol,
+    PassUnit, Remark, Skip, TickSyntax, Ticks, Workaround, args, edit, symbol,
 };
 
 /// One compile under control. Every `function` is a symbol. Files pile up in the scratch directory
@@ -58,7 +58,7 @@ impl<'a> ControlledCompile<'a> {
     /// The executions that remain with `skips` turned off, which shows the passes that take over.
     pub fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
         let listing = self.control.list(function, skips)?;
-        let own = |unit: &Unit| matches!(unit, Unit::Function(name) if symbol::origin(name) == symbol::origin(function));
+        let own = |unit: &PassUnit| matches!(unit, PassUnit::Function(name) if symbol::origin(name) == symbol::origin(function));
         if listing.executions.iter().any(|execution| own(&execution.id.unit)) {
             Ok(listing)
         } else {
@@ -164,7 +164,7 @@ impl<'a> ControlledCompile<'a> {
 
 fn subject<'a>(function: &'a str, id: &'a ExecutionId) -> &'a str {
     match &id.unit {
-        Unit::Module => function,
-        Unit::Function(own) => own,
+        PassUnit::Module => function,
+        PassUnit::Function(own) => own,
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use perfsect_client::{delivery::Delivery, history::GitSource, snapshot::Uploads};
 use perfsect_model::{
     Sides,
-    spec::{Gauge, Metric, Spec},
+    spec::{ComparisonLength, Metric, Spec},
 };
 
 pub struct WatchSettings {
@@ -50,5 +50,5 @@ pub struct CommitPair<'a> {
     pub repository: &'a Path,
     pub commits: Sides<&'a str>,
     /// Only compare them, with this confidence and a new seed, and search for no culprit.
-    pub gauge: Option<(Gauge, f64)>,
+    pub compare_only: Option<(ComparisonLength, f64)>,
 }

@@ -10,7 +10,7 @@ use perfsect_model::{
     Digest, Sides,
     finding::{Estimate, Report},
     history::{CommitId, short},
-    spec::{Gauge, environment::NOT_STORED},
+    spec::{ComparisonLength, environment::NOT_STORED},
     watch::{Investigated, Shift, Track},
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
@@ -65,12 +65,12 @@ impl<'a, 'c> FarmSite<'a, 'c> {
     async fn start(
         &mut self,
         commits: Sides<&str>,
-        gauge: Option<(Gauge, f64)>,
+        compare_only: Option<(ComparisonLength, f64)>,
         key: String,
     ) -> Result<Result<InvestigationId, String>, Error> {
         let mut files = self.farm.session.uploads();
         files.packs = std::mem::take(&mut self.packs);
-        let pair = CommitPair { repository: &self.branch.git.top, commits, gauge };
+        let pair = CommitPair { repository: &self.branch.git.top, commits, compare_only };
         let spec = (self.benchmark.spec)(pair, &mut files);
         self.packs = files.packs;
         let spec = match spec {
@@ -104,12 +104,12 @@ impl watch::Site for FarmSite<'_, '_> {
     async fn compare(
         &mut self,
         ends: Sides<&str>,
-        gauge: Gauge,
+        length: ComparisonLength,
         alpha: f64,
     ) -> Result<CommitComparison, RoundError> {
         let broken =
             |why: String| CommitComparison::Broken(why.chars().take(LONGEST_REASON).collect());
-        let report = match self.start(ends, Some((gauge, 1.0 - alpha)), String::new()).await? {
+        let report = match self.start(ends, Some((length, 1.0 - alpha)), String::new()).await? {
             Ok(id) => self.result(id, ProgressDisplay::brief()).await?,
             Err(why) => Err(why),
         };

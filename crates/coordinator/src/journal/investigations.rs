@@ -50,7 +50,7 @@ impl Journal {
             progress: None,
             waiting_for: None,
             tasks: None,
-            is_watch_comparison: matches!(&spec.question, Question::Bisect(bisect) if bisect.gauge.is_some()),
+            is_watch_comparison: matches!(&spec.question, Question::Bisect(bisect) if bisect.compare_only.is_some()),
         };
         // The key is stored first. After a crash a key without a summary is ignored, but a summary
         // without its key would let the investigation start twice.

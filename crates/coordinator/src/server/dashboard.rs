@@ -9,7 +9,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use perfsect_model::{Event, watch::MOST_POINTS};
+use perfsect_model::{Event, watch::MAX_POINTS};
 use perfsect_report::dashboard;
 use tonic::Status;
 
@@ -48,7 +48,7 @@ async fn investigation(State(service): State<Service>, Path(id): Path<String>) -
 
 async fn watch(State(service): State<Service>, Path(name): Path<String>) -> Response {
     page(async {
-        let tracks = service.ask(|answer| Message::Tracks(Some(name), MOST_POINTS, answer)).await?;
+        let tracks = service.ask(|answer| Message::Tracks(Some(name), MAX_POINTS, answer)).await?;
         if tracks.is_empty() {
             return Err(Status::not_found("there is no watch of this name"));
         }

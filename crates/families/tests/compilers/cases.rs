@@ -1,6 +1,6 @@
 //! The regressions in `tests/fixtures/cases`, judged by machine code.
 
-use perfsect_model::pass::{Alteration, Effect, Reach};
+use perfsect_model::pass::{Alteration, PassEffect, Reach};
 use perfsect_passes::crossings;
 
 use crate::{Subject, code, disassembly, fixture};
@@ -154,8 +154,10 @@ fn level_clamp() {
         is_fast(&new.resume(&ir, crossings[at].resume.clone()))
     };
     let first_fast = Vec::from_iter(0..crossings.len()).partition_point(|&at| !crossed(at));
-    let culprits =
-        crossings[first_fast].newer.iter().filter(|execution| execution.effect == Effect::Changed);
+    let culprits = crossings[first_fast]
+        .newer
+        .iter()
+        .filter(|execution| execution.effect == PassEffect::Changed);
     assert_eq!(
         culprits.map(|execution| &*execution.canonical).collect::<Vec<_>>(),
         ["instcombine"]

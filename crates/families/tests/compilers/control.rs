@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use perfsect_model::pass::{
-    Alteration, Effect, Point, Skip, Spelling, Stage, Support, Ticks, Unit,
+    Alteration, PassEffect, PassUnit, PipelinePart, PipelinePoint, Skip, Spelling, Support, Ticks,
 };
 use perfsect_passes::{CompileOutcome, Error};
 
@@ -26,13 +26,13 @@ fn a_pass_goes_off_for_one_function_only() {
             listing
                 .executions
                 .iter()
-                .any(|execution| execution.id.unit == Unit::Function("weigh".into()))
+                .any(|execution| execution.id.unit == PassUnit::Function("weigh".into()))
         );
         assert!(
             !listing
                 .executions
                 .iter()
-                .any(|execution| execution.id.unit == Unit::Function("second".into()))
+                .any(|execution| execution.id.unit == PassUnit::Function("second".into()))
         );
         for pass in passes {
             assert!(
@@ -60,7 +60,7 @@ fn the_gate_and_native_intervals_agree_on_single_runs() {
     let changing = |pass| {
         listing
             .executions_of(pass)
-            .filter(|execution| execution.effect == Effect::Changed)
+            .filter(|execution| execution.effect == PassEffect::Changed)
             .map(|execution| Skip::Execution(execution.id.clone()))
     };
     let skips: Vec<_> = changing("loop-rotate")
@@ -113,7 +113,10 @@ fn crashes_and_refusals_are_outcomes() {
         |pass: &str| gcc.outcome(&Alteration::Skip(vec![Skip::Everywhere { pass: pass.into() }]));
     assert!(matches!(everywhere("rtl-ira"), CompileOutcome::Crashed(_)));
     assert!(matches!(everywhere("tree-nonsense"), CompileOutcome::Rejected(_)));
-    assert!(matches!(gcc.outcome(&Alteration::StopAt(Point::End)), CompileOutcome::Unsupported(_)));
+    assert!(matches!(
+        gcc.outcome(&Alteration::StopAt(PipelinePoint::End)),
+        CompileOutcome::Unsupported(_)
+    ));
     let clang = Subject::new("clang-19", &kernel("kernel.c"));
     assert!(matches!(
         clang.outcome(&skip_ticks("dagcombine", 0..9)),
@@ -127,8 +130,12 @@ fn stopping_and_resuming_reproduces_the_plain_compile() {
         let subject = Subject::new(driver, &kernel("kernel.c"));
         let id = subject.list("second").executions_of("loop-vectorize").next().unwrap().id.clone();
         let plain = code(&subject.plain(), "second");
-        for point in [Point::Start, Point::Before(id.clone()), Point::After(id.clone()), Point::End]
-        {
+        for point in [
+            PipelinePoint::Start,
+            PipelinePoint::Before(id.clone()),
+            PipelinePoint::After(id.clone()),
+            PipelinePoint::End,
+        ] {
             let ir = subject.build(&Alteration::StopAt(point.clone()));
             assert_eq!(
                 code(&subject.resume(&ir, point.clone()), "second"),
@@ -136,8 +143,8 @@ fn stopping_and_resuming_reproduces_the_plain_compile() {
                 "{driver} {point:?}"
             );
         }
-        let ir = subject.build(&Alteration::StopAt(Point::Before(id.clone())));
-        assert_ne!(code(&subject.resume(&ir, Point::After(id)), "second"), plain);
+        let ir = subject.build(&Alteration::StopAt(PipelinePoint::Before(id.clone())));
+        assert_ne!(code(&subject.resume(&ir, PipelinePoint::After(id)), "second"), plain);
     }
 }
 
@@ -204,12 +211,8 @@ fn a_tick_of_lagged_ring_is_found() {
 fn rustc_takes_part() {
     let subject = Subject::new("rustc", &kernel("kernel.rs"));
     let (listing, plain) = (subject.list("first"), subject.plain());
-    assert!(
-        listing
-            .executions
-            .iter()
-            .any(|execution| execution.stage == Stage::Back && execution.effect == Effect::Changed)
-    );
+    assert!(listing.executions.iter().any(|execution| execution.stage == PipelinePart::Back
+        && execution.effect == PassEffect::Changed));
     let object = subject.build(&Alteration::Skip(listing.skips("loop-vectorize")));
     assert_ne!(code(&object, "first"), code(&plain, "first"));
     assert_eq!(code(&object, "second"), code(&plain, "second"));

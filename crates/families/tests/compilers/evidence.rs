@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use perfsect_model::pass::{Effect, Remark, RemarkKind, Stage};
+use perfsect_model::pass::{PassEffect, PipelinePart, Remark, RemarkKind};
 use perfsect_passes::{RemarkDiff, forks};
 
 use crate::{Subject, fixture, kernel};
@@ -23,10 +23,10 @@ fn a_run_shows_its_change_and_source_lines() {
         ] {
             let listing = subject.list(function);
             let execution = listing.executions.iter().find(|execution| {
-                execution.canonical == pass && execution.effect != Effect::Unchanged
+                execution.canonical == pass && execution.effect != PassEffect::Unchanged
             });
             let execution = execution.unwrap_or_else(|| panic!("{driver} {pass}"));
-            assert_eq!(execution.stage == Stage::Middle, function == "pair");
+            assert_eq!(execution.stage == PipelinePart::Middle, function == "pair");
             let change = subject.compiler().execution_change(function, &execution.id).unwrap();
             assert!(!change.before.is_empty() && change.before != change.after, "{driver} {pass}");
             assert!(

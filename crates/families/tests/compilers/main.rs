@@ -13,7 +13,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use perfsect_families::CompileProcess;
 use perfsect_model::{
     Digest,
-    pass::{Alteration, Listing, Point, Support},
+    pass::{Alteration, Listing, PipelinePoint, Support},
 };
 use perfsect_passes::{CompileDriver, CompileOutcome, ControlledCompile};
 use tempfile::TempDir;
@@ -74,7 +74,7 @@ impl Subject {
         }
     }
 
-    fn resume(&self, bitcode: &Path, from: Point) -> PathBuf {
+    fn resume(&self, bitcode: &Path, from: PipelinePoint) -> PathBuf {
         let ir = Digest::of(&fs::read(bitcode).unwrap());
         fs::copy(bitcode, self.scratch.path().join(ir.to_string())).unwrap();
         self.build(&Alteration::Resume { ir, from })

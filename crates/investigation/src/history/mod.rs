@@ -99,7 +99,7 @@ async fn sides(
     let until = if states.can_blame_passes() { *until } else { Level::Function.min(*until) };
     let compilers = settings.as_ref().map(|setting| setting.compiler.clone());
     let (build, run, from) = (build.clone(), run.clone(), from.clone());
-    Ok((settings, Bisect { compilers, history: None, build, run, from, until, gauge: None }))
+    Ok((settings, Bisect { compilers, history: None, build, run, from, until, compare_only: None }))
 }
 
 async fn culprit<'a>(states: &States<'a>, regression: &Regression<'a>) -> Culprit {

@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     finding::{ComparedEnds, Effect, Verdict, Warning},
-    spec::{Bisect, Gauge, Metric, Spec},
+    spec::{Bisect, ComparisonLength, Metric, Spec},
 };
 
 use crate::{
@@ -48,8 +48,8 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answered, St
 }
 
 async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answered, Stop> {
-    if let Some(extent) = bisect.gauge {
-        return gauge(&ends, extent).await;
+    if let Some(extent) = bisect.compare_only {
+        return only_compare(&ends, extent).await;
     }
     let (mut answer, slowdown) = ends.compare().await?;
     if let Some(whole) = slowdown {
@@ -72,11 +72,11 @@ async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answered, Stop
 ///
 /// The build's own layout gets no look of its own here: over many commits, luck of layout would
 /// raise one alarm after another.
-async fn gauge(ends: &impl Levels, extent: Gauge) -> Result<Answered, Stop> {
+async fn only_compare(ends: &impl Levels, extent: ComparisonLength) -> Result<Answered, Stop> {
     let (timing, build) = (ends.timing(), async |side, layout| ends.end(side, layout).await);
     let mut comparing =
         Comparing::of_ends(timing.settings(ends.layouts(), Stake::Claim), ends.names());
-    let is_enough = |blocks| matches!(extent, Gauge::Glance(max) if blocks >= max);
+    let is_enough = |blocks| matches!(extent, ComparisonLength::QuickCheck(max) if blocks >= max);
     comparing.run_until(timing, &build, |_, seen| is_enough(seen.blocks)).await;
     let mut answer = comparing.judge(timing, ends.names())?.without_search();
     answer.ends.estimate = comparing.comparison.estimate();

@@ -99,7 +99,7 @@ pub fn bisection(metric: Metric, from: Option<&str>) -> Spec {
         run: None,
         from: from.map(|start| start.parse().unwrap()),
         until: Level::Transformation,
-        gauge: None,
+        compare_only: None,
     };
     spec(metric, Question::Bisect(Box::new(bisect)))
 }

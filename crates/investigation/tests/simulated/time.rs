@@ -9,7 +9,10 @@ use perfsect_model::{
     evidence::{Kind, Place},
     finding::{Basis, PassDetail, Proof, Report, RestCause, Stopped, Verdict, Warning},
     history::{History, Release},
-    pass::{Effect, Execution, ExecutionId, Listing, Reach, Stage, Support, Unit, Workaround},
+    pass::{
+        Execution, ExecutionId, Listing, PassEffect, PassUnit, PipelinePart, Reach, Support,
+        Workaround,
+    },
     spec::{Compiler, Level, Metric, Question},
     task::{Compile, Controlled, Fault, Job, Reply},
 };
@@ -89,14 +92,14 @@ impl World {
         let execution = |charge: &Charge| Execution {
             id: ExecutionId {
                 pass: charge.pass.into(),
-                unit: Unit::Function(function.clone()),
+                unit: PassUnit::Function(function.clone()),
                 occurrence: 1,
             },
             canonical: charge.pass.into(),
-            stage: Stage::Middle,
+            stage: PipelinePart::Middle,
             optional: charge.pass.starts_with("tree-"),
             on_loop: false,
-            effect: Effect::Changed,
+            effect: PassEffect::Changed,
             shape: None,
         };
         Listing { executions: own.map(execution).collect(), function }

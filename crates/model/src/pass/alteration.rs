@@ -22,15 +22,15 @@ pub enum Alteration {
     /// Compiles the source from a `Preprocess` of this or another compiler.
     Source(Digest),
     /// Yields bitcode in place of an object. Clang only.
-    StopAt(Point),
+    StopAt(PipelinePoint),
     /// Compiles the bitcode from a `StopAt` of this or an older clang, leaving out what the
     /// pipeline does before `from`.
-    Resume { ir: Digest, from: Point },
+    Resume { ir: Digest, from: PipelinePoint },
 }
 
 /// A place in the middle end.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Point {
+pub enum PipelinePoint {
     /// Before the first pass.
     Start,
     Before(ExecutionId),
@@ -39,7 +39,7 @@ pub enum Point {
     End,
 }
 
-impl fmt::Display for Point {
+impl fmt::Display for PipelinePoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Start => f.write_str("before the first pass"),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a pass runs on. An execution on a loop or on a call-graph cycle counts for its functions.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Unit {
+pub enum PassUnit {
     Module,
     /// By symbol.
     Function(String),
@@ -17,7 +17,7 @@ pub enum Unit {
 pub struct ExecutionId {
     /// As this compiler prints it: `LICMPass`, `licm`, `tree-fre3`.
     pub pass: String,
-    pub unit: Unit,
+    pub unit: PassUnit,
     /// From 1, among the executions of this pass on this unit. A loop pass counts each loop.
     pub occurrence: u32,
 }
@@ -25,15 +25,15 @@ pub struct ExecutionId {
 impl fmt::Display for ExecutionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unit = match &self.unit {
-            Unit::Module => "the module",
-            Unit::Function(symbol) => symbol,
+            PassUnit::Module => "the module",
+            PassUnit::Function(symbol) => symbol,
         };
         write!(f, "execution {} of {} on {unit}", self.occurrence, self.pass)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Stage {
+pub enum PipelinePart {
     /// LLVM's optimisation pipeline; GCC's GIMPLE and IPA passes.
     Middle,
     /// LLVM's code generator, with the IR passes at its start; GCC's RTL passes.
@@ -41,7 +41,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Effect {
+pub enum PassEffect {
     Changed,
     /// The pass says so, and some always do. For the code generator's passes that LLVM does not
     /// compare: those on IR, and before LLVM 16 all of them.
@@ -58,11 +58,11 @@ pub struct Execution {
     pub id: ExecutionId,
     /// The same in every release of a family, and for every instance: `licm`, `tree-fre`.
     pub canonical: String,
-    pub stage: Stage,
+    pub stage: PipelinePart,
     /// Whether the compiler takes a request to skip it. It may still crash without it.
     pub optional: bool,
     pub on_loop: bool,
-    pub effect: Effect,
+    pub effect: PassEffect,
     /// A hash of the operations in the unit afterwards that ignores names, order and syntax. For an
     /// execution on the module it describes the listing's function.
     pub shape: Option<u64>,
@@ -76,7 +76,7 @@ pub enum Skip {
     },
     On {
         pass: String,
-        unit: Unit,
+        unit: PassUnit,
     },
     #[serde(rename = "Run")]
     Execution(ExecutionId),
@@ -84,7 +84,7 @@ pub enum Skip {
 
 impl Skip {
     /// The pass, unit and occurrence that an execution must have; `None` matches any.
-    pub fn pattern(&self) -> (&str, Option<&Unit>, Option<u32>) {
+    pub fn pattern(&self) -> (&str, Option<&PassUnit>, Option<u32>) {
         match self {
             Self::Everywhere { pass } => (pass, None, None),
             Self::On { pass, unit } => (pass, Some(unit), None),
@@ -115,7 +115,7 @@ impl Listing {
         let mut names = Vec::new();
         for execution in &self.executions {
             if execution.optional
-                && execution.effect != Effect::Unchanged
+                && execution.effect != PassEffect::Unchanged
                 && !names.contains(&&*execution.canonical)
             {
                 names.push(&execution.canonical);

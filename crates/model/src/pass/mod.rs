@@ -9,8 +9,8 @@ mod symbol;
 mod tick_syntax;
 mod ticks;
 
-pub use alteration::{Alteration, Edit, Point, Reach, Workaround};
-pub use listing::{Effect, Execution, ExecutionId, Listing, Skip, Stage, Unit};
+pub use alteration::{Alteration, Edit, PipelinePoint, Reach, Workaround};
+pub use listing::{Execution, ExecutionId, Listing, PassEffect, PassUnit, PipelinePart, Skip};
 pub use remark::{Remark, RemarkKind, SourceLine};
 use serde::{Deserialize, Serialize};
 pub use symbol::origin;

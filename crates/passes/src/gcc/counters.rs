@@ -6,7 +6,8 @@ use super::GccPasses;
 use super::dumps::{DumpDetail, Dumps};
 use crate::compile::read_text;
 use crate::{
-    CallInput, CompileOutcome, Counter, Error, ExecutionId, TickSyntax, Ticks, Unit, args, symbol,
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, PassUnit, TickSyntax, Ticks, args,
+    symbol,
 };
 
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
@@ -73,7 +74,7 @@ impl GccPasses<'_> {
                 }
                 let id = ExecutionId {
                     pass: dump.pass.clone(),
-                    unit: Unit::Function(name.to_owned()),
+                    unit: PassUnit::Function(name.to_owned()),
                     occurrence: 1,
                 };
                 for (name, tick) in section.lines().filter_map(interval_start) {

@@ -16,8 +16,9 @@ use crate::compile::{CompileDriver, read_text};
 use crate::control::{PassControl, SmallFunction};
 use crate::pieces::{DumpError, DumpRequest, Piece, PieceEnd, PieceForm, Sink};
 use crate::{
-    CallInput, CompileOutcome, Counter, Effect, Error, Execution, ExecutionId, Listing, Point,
-    Remark, Skip, Stage, Support, TickSyntax, Ticks, Unit, Workaround, args, symbol,
+    CallInput, CompileOutcome, Counter, Error, Execution, ExecutionId, Listing, PassEffect,
+    PassUnit, PipelinePart, PipelinePoint, Remark, Skip, Support, TickSyntax, Ticks, Workaround,
+    args, symbol,
 };
 use dumps::{DumpDetail, Dumps, PassKind};
 
@@ -41,7 +42,9 @@ fn disabling(skips: &[Skip]) -> Vec<String> {
             continue;
         }
         match (passes.entry(pass).or_insert(Some(BTreeSet::new())), unit) {
-            (Some(functions), Some(Unit::Function(function))) => drop(functions.insert(function)),
+            (Some(functions), Some(PassUnit::Function(function))) => {
+                drop(functions.insert(function))
+            }
             (functions, _) => *functions = None,
         }
     }
@@ -88,7 +91,11 @@ impl PassControl for GccPasses<'_> {
             let execution = |unit, effect, shape| Execution {
                 id: ExecutionId { pass: dump.pass.clone(), unit, occurrence: 1 },
                 canonical: dumps::canonical(&dump.pass),
-                stage: if dump.kind == PassKind::Rtl { Stage::Back } else { Stage::Middle },
+                stage: if dump.kind == PassKind::Rtl {
+                    PipelinePart::Back
+                } else {
+                    PipelinePart::Middle
+                },
                 optional: true,
                 on_loop: false,
                 effect,
@@ -106,19 +113,24 @@ impl PassControl for GccPasses<'_> {
                     .for_each(|line| text.update(line.trim_end_matches(')').as_bytes()));
                 let text = text.digest();
                 let (effect, shape) = match last.get(name) {
-                    Some(&(before, shape)) if before == text => (Effect::Unchanged, shape),
-                    _ => (Effect::Changed, dumps::shape(body, dump.kind)),
+                    Some(&(before, shape)) if before == text => (PassEffect::Unchanged, shape),
+                    _ => (PassEffect::Changed, dumps::shape(body, dump.kind)),
                 };
                 last.insert(name.to_owned(), (text, shape));
-                executions.push(execution(Unit::Function(name.to_owned()), effect, Some(shape)));
+                executions.push(execution(
+                    PassUnit::Function(name.to_owned()),
+                    effect,
+                    Some(shape),
+                ));
             })?;
             // An IPA pass is on or off for the whole file, and its dump rarely shows a function.
             if dump.kind == PassKind::Ipa {
-                let changed =
-                    executions.drain(first..).any(|execution| execution.effect == Effect::Changed);
+                let changed = executions
+                    .drain(first..)
+                    .any(|execution| execution.effect == PassEffect::Changed);
                 executions.push(execution(
-                    Unit::Module,
-                    if changed { Effect::Changed } else { Effect::Unknown },
+                    PassUnit::Module,
+                    if changed { PassEffect::Changed } else { PassEffect::Unknown },
                     None,
                 ));
             }
@@ -130,11 +142,11 @@ impl PassControl for GccPasses<'_> {
         Ok(CompileOutcome::of(self.driver.run(CallInput::Own, &disabling(skips))?)?)
     }
 
-    fn stop_at(&self, _: &Point) -> Result<CompileOutcome, Error> {
+    fn stop_at(&self, _: &PipelinePoint) -> Result<CompileOutcome, Error> {
         Err(no_stages())
     }
 
-    fn resume(&self, _: &Path, _: &Point) -> Result<CompileOutcome, Error> {
+    fn resume(&self, _: &Path, _: &PipelinePoint) -> Result<CompileOutcome, Error> {
         Err(no_stages())
     }
 

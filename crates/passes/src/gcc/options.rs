@@ -57,8 +57,9 @@ impl GccPasses<'_> {
             found.push(Workaround::flags(Reach::Pass, args![format!("-fno-{flag}")]));
         }
         if !skips.is_empty() {
-            let on_functions =
-                skips.iter().all(|skip| matches!(skip.pattern().1, Some(crate::Unit::Function(_))));
+            let on_functions = skips
+                .iter()
+                .all(|skip| matches!(skip.pattern().1, Some(crate::PassUnit::Function(_))));
             found.push(Workaround::flags(
                 if on_functions { Reach::Function } else { Reach::Debugging },
                 disabling(skips),

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use crate::compile::each_line;
-use crate::{ExecutionId, Stage, Unit};
+use crate::{ExecutionId, PassUnit, PipelinePart};
 
 /// What a line says that a pass ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,16 +41,16 @@ impl<'a> PassTarget<'a> {
     }
 
     /// In the syntax of either pass manager.
-    fn with_stage(pass: &str, text: &'a str) -> (Self, Stage) {
+    fn with_stage(pass: &str, text: &'a str) -> (Self, PipelinePart) {
         if let Some(function) = enclosed(text, "function (", ")") {
-            (Self::Function(function), Stage::Back)
+            (Self::Function(function), PipelinePart::Back)
         } else if text.starts_with("module (") {
-            (Self::Module, Stage::Back)
+            (Self::Module, PipelinePart::Back)
         } else if text == "loop" && pass.contains(' ') {
             // In the middle end, where names have no spaces, this is a function called `loop`.
-            (Self::Loop(None), Stage::Back)
+            (Self::Loop(None), PipelinePart::Back)
         } else {
-            (Self::parse(text), Stage::Middle)
+            (Self::parse(text), PipelinePart::Middle)
         }
     }
 }
@@ -144,7 +144,7 @@ impl<'a> BisectLine<'a> {
 pub(crate) struct Gated {
     pub(super) number: u32,
     pub(super) ran: bool,
-    pub(super) stage: Stage,
+    pub(super) stage: PipelinePart,
     pub(super) on_loop: bool,
     /// One for each function of a cycle.
     pub ids: Vec<ExecutionId>,
@@ -159,13 +159,13 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
     each_line(log, |line| {
         let Some(line) = BisectLine::parse(line) else { return };
         let (target, stage) = PassTarget::with_stage(line.pass, line.target);
-        let function = |name: &str| Unit::Function(name.to_owned());
+        let function = |name: &str| PassUnit::Function(name.to_owned());
         let units = match &target {
-            PassTarget::Module | PassTarget::LargeCycle => vec![Unit::Module],
+            PassTarget::Module | PassTarget::LargeCycle => vec![PassUnit::Module],
             PassTarget::Cycle(members) => members.iter().map(|name| function(name)).collect(),
             PassTarget::Loop(Some(name)) => vec![function(name)],
             PassTarget::Loop(None) => {
-                waiting.extend((stage == Stage::Back).then_some(found.len()));
+                waiting.extend((stage == PipelinePart::Back).then_some(found.len()));
                 vec![function(&last)]
             }
             PassTarget::Function(name) => {
@@ -193,10 +193,10 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
 }
 
 #[derive(Default)]
-pub(super) struct Occurrences(HashMap<(String, Unit), u32>);
+pub(super) struct Occurrences(HashMap<(String, PassUnit), u32>);
 
 impl Occurrences {
-    pub fn next(&mut self, pass: &str, unit: Unit) -> ExecutionId {
+    pub fn next(&mut self, pass: &str, unit: PassUnit) -> ExecutionId {
         let count = self.0.entry((pass.to_owned(), unit.clone())).or_default();
         *count += 1;
         ExecutionId { pass: pass.to_owned(), unit, occurrence: *count }

@@ -28,8 +28,8 @@ use crate::compile::{CompileDriver, FinishedCall, each_line, read_text};
 use crate::control::{PassControl, SmallFunction};
 use crate::pieces::{DumpError, DumpRequest, Sink};
 use crate::{
-    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, Point, Remark, Skip, Support,
-    TickSyntax, Ticks, Workaround, args, symbol,
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, PipelinePoint, Remark, Skip,
+    Support, TickSyntax, Ticks, Workaround, args, symbol,
 };
 use log::{Banner, BannerKind};
 pub use names::CodegenNames;
@@ -197,11 +197,11 @@ impl PassControl for LlvmPasses<'_> {
         self.settle_skips(skips)?.outcome()
     }
 
-    fn stop_at(&self, point: &Point) -> Result<CompileOutcome, Error> {
+    fn stop_at(&self, point: &PipelinePoint) -> Result<CompileOutcome, Error> {
         self.export(point)
     }
 
-    fn resume(&self, ir: &Path, from: &Point) -> Result<CompileOutcome, Error> {
+    fn resume(&self, ir: &Path, from: &PipelinePoint) -> Result<CompileOutcome, Error> {
         self.import(ir, from)
     }
 

@@ -4,7 +4,7 @@
 use std::fs;
 
 use crate::compile::CompileDriver;
-use crate::{Error, Skip, Unit, args};
+use crate::{Error, PassUnit, Skip, args};
 
 /// The gate's name in the scratch directory. Building it takes longer than a small compile, so a
 /// caller may carry this file from one scratch directory to the next.
@@ -24,8 +24,8 @@ pub(super) fn gate(
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {
         let unit = match unit {
             None => "",
-            Some(Unit::Module) => "[module]",
-            Some(Unit::Function(symbol)) => symbol,
+            Some(PassUnit::Module) => "[module]",
+            Some(PassUnit::Function(symbol)) => symbol,
         };
         fields.extend(args![pass, unit, occurrence.unwrap_or(0)]);
     }

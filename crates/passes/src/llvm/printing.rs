@@ -5,7 +5,7 @@ use std::fs::File;
 
 use super::{LIST_EXECUTIONS, LlvmPasses, log, split, words};
 use crate::pieces::{DumpError, DumpRequest, Sink};
-use crate::{CallInput, Error, Unit, args};
+use crate::{CallInput, Error, PassUnit, args};
 
 impl LlvmPasses<'_> {
     pub(super) fn print(
@@ -47,8 +47,8 @@ impl LlvmPasses<'_> {
     pub(super) fn optimised_symbols(&self) -> Result<BTreeSet<String>, Error> {
         let listing = log::gated(&self.observe(&[&self.llvm([LIST_EXECUTIONS])])?.stderr)?;
         let symbols = listing.into_iter().flat_map(|gated| gated.ids).map(|id| match id.unit {
-            Unit::Function(symbol) => Some(symbol),
-            Unit::Module => None,
+            PassUnit::Function(symbol) => Some(symbol),
+            PassUnit::Module => None,
         });
         Ok(symbols.flatten().collect())
     }

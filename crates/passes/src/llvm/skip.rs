@@ -8,7 +8,7 @@
 use super::log::{self, Gated};
 use super::{LIST_EXECUTIONS, LlvmPasses, plugin};
 use crate::compile::FinishedCall;
-use crate::{CallInput, CompileOutcome, Error, ExecutionId, Skip, Stage, args};
+use crate::{CallInput, CompileOutcome, Error, ExecutionId, PipelinePart, Skip, args};
 
 const MAX_ROUNDS: usize = 64;
 
@@ -97,7 +97,7 @@ impl LlvmPasses<'_> {
         let finished = self
             .run(CallInput::Own, &[options, &self.llvm([LIST_EXECUTIONS])].concat())?
             .succeeded()?;
-        let is_it = |gated: &Gated| gated.stage == Stage::Middle && gated.ids.contains(id);
+        let is_it = |gated: &Gated| gated.stage == PipelinePart::Middle && gated.ids.contains(id);
         Ok(log::gated(&finished.stderr)?.into_iter().find(is_it).map(|gated| gated.number))
     }
 }

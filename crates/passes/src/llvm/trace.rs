@@ -17,7 +17,7 @@ use super::log::{
 use super::names::{self, CodegenNames};
 use crate::code::OperationHash;
 use crate::compile::each_line;
-use crate::{Counter, Effect, Execution, ExecutionId, Stage, Unit};
+use crate::{Counter, Execution, ExecutionId, PassEffect, PassUnit, PipelinePart};
 
 pub(super) struct ExecutionTrace {
     pub executions: Vec<Execution>,
@@ -55,12 +55,12 @@ pub(super) fn read(
 /// For a log in which only `function` was compared: any other execution of the middle end may have
 /// changed what is inlined into it.
 pub(super) fn doubt_all_but(function: &str, executions: &mut [Execution]) {
-    let own = Unit::Function(function.to_owned());
+    let own = PassUnit::Function(function.to_owned());
     for execution in executions.iter_mut().filter(|execution| execution.id.unit != own) {
-        if (execution.stage, execution.effect) == (Stage::Middle, Effect::Unchanged) {
-            execution.effect = Effect::Unknown;
+        if (execution.stage, execution.effect) == (PipelinePart::Middle, PassEffect::Unchanged) {
+            execution.effect = PassEffect::Unknown;
         }
-        execution.shape.take_if(|_| execution.id.unit != Unit::Module);
+        execution.shape.take_if(|_| execution.id.unit != PassUnit::Module);
     }
 }
 
@@ -120,17 +120,17 @@ impl LogReader<'_> {
         }
     }
 
-    fn concerns(&self, unit: &Unit) -> bool {
+    fn concerns(&self, unit: &PassUnit) -> bool {
         match unit {
-            Unit::Module => true,
-            Unit::Function(function) => self.scope.contains(function),
+            PassUnit::Module => true,
+            PassUnit::Function(function) => self.scope.contains(function),
         }
     }
 
     fn begin(
         &mut self,
         id: ExecutionId,
-        stage: Stage,
+        stage: PipelinePart,
         optional: bool,
         on_loop: bool,
         title: Option<String>,
@@ -142,7 +142,7 @@ impl LogReader<'_> {
             stage,
             optional,
             on_loop,
-            effect: Effect::Unchanged,
+            effect: PassEffect::Unchanged,
             shape: None,
         };
         self.open = Some(Open { execution, title, compared: false });
@@ -152,7 +152,7 @@ impl LogReader<'_> {
         // The code generator announces a pass and then asks about it: one execution, not two.
         let announced = self.open.take_if(|open| open.title.is_some() && !open.execution.optional);
         self.close();
-        let own = Unit::Function(self.function.to_owned());
+        let own = PassUnit::Function(self.function.to_owned());
         let id = gated
             .ids
             .into_iter()
@@ -168,7 +168,7 @@ impl LogReader<'_> {
             let claimed =
                 |open: &&mut Open| !open.compared && open.title.as_deref() == Some(line.title);
             if let Some(open) = self.open.as_mut().filter(claimed) {
-                open.execution.effect = Effect::Claimed;
+                open.execution.effect = PassEffect::Claimed;
                 self.forget_shape();
             }
             return;
@@ -182,11 +182,11 @@ impl LogReader<'_> {
             }
         }
         if let Some(unit) =
-            self.generating.clone().map(Unit::Function).filter(|unit| self.concerns(unit))
+            self.generating.clone().map(PassUnit::Function).filter(|unit| self.concerns(unit))
         {
             let id = self.required.next(line.title, unit);
             let on_loop = matches!(line.target, PassTarget::Loop(_));
-            self.begin(id, Stage::Back, false, on_loop, Some(line.title.to_owned()));
+            self.begin(id, PipelinePart::Back, false, on_loop, Some(line.title.to_owned()));
         }
     }
 
@@ -195,15 +195,15 @@ impl LogReader<'_> {
             self.close();
             // Nothing announced this execution, so it is a required pass of the middle end.
             let unit = match banner.target {
-                Some(PassTarget::Module) => Unit::Module,
-                Some(PassTarget::Function(function)) => Unit::Function(function.to_owned()),
+                Some(PassTarget::Module) => PassUnit::Module,
+                Some(PassTarget::Function(function)) => PassUnit::Function(function.to_owned()),
                 _ => return,
             };
             if self.generating.is_some() || !self.concerns(&unit) {
                 return;
             }
             let id = self.required.next(banner.pass, unit);
-            self.begin(id, Stage::Middle, false, false, None);
+            self.begin(id, PipelinePart::Middle, false, false, None);
         }
         // The start is printed between the announcement of the first pass and its result.
         let Some(open) = self.open.as_mut().filter(|_| banner.kind != BannerKind::Start) else {
@@ -214,14 +214,14 @@ impl LogReader<'_> {
             open.execution.canonical = names::of_banner(banner.pass, banner.argument);
         }
         if matches!(banner.kind, BannerKind::After | BannerKind::Invalidated) {
-            open.execution.effect = Effect::Changed;
+            open.execution.effect = PassEffect::Changed;
             self.forget_shape();
         }
     }
 
     /// The shape is unknown until the whole function is printed, which a loop pass does not do.
     fn forget_shape(&mut self) {
-        if let Some(Unit::Function(function)) =
+        if let Some(PassUnit::Function(function)) =
             self.open.as_ref().map(|open| &open.execution.id.unit)
         {
             self.shapes.remove(function);
@@ -232,11 +232,11 @@ impl LogReader<'_> {
     fn close(&mut self) {
         let Some(Open { mut execution, .. }) = self.open.take() else { return };
         let function = match &execution.id.unit {
-            Unit::Module => self.function,
-            Unit::Function(function) => function,
+            PassUnit::Module => self.function,
+            PassUnit::Function(function) => function,
         };
         execution.shape = self.shapes.get(function).copied();
-        if execution.optional || execution.effect != Effect::Unchanged {
+        if execution.optional || execution.effect != PassEffect::Unchanged {
             self.executions.push(execution);
         }
     }
@@ -276,7 +276,10 @@ BISECT: running pass (5) Machine LICM on function (f)
             read(file(LOG).path(), "f", &scope, &CodegenNames::default()).unwrap().executions;
         doubt_all_but("f", &mut executions);
         let effects = Vec::from_iter(executions.iter().map(|execution| execution.effect));
-        assert_eq!(effects, [Effect::Unknown, Effect::Changed, Effect::Unchanged, Effect::Claimed]);
+        assert_eq!(
+            effects,
+            [PassEffect::Unknown, PassEffect::Changed, PassEffect::Unchanged, PassEffect::Claimed]
+        );
     }
 
     #[test]
@@ -286,9 +289,9 @@ BISECT: running pass (5) Machine LICM on function (f)
             executions.iter().map(|execution| (&*execution.canonical, execution.effect)),
         );
         let expected = [
-            ("instcombine", Effect::Changed),
-            ("inline", Effect::Unchanged),
-            ("machine-licm", Effect::Claimed),
+            ("instcombine", PassEffect::Changed),
+            ("inline", PassEffect::Unchanged),
+            ("machine-licm", PassEffect::Claimed),
         ];
         assert_eq!(seen, expected);
         assert_eq!((counters[0].total, &counters[0].spans[0].id), (8, &executions[0].id));
@@ -299,7 +302,7 @@ BISECT: running pass (5) Machine LICM on function (f)
         #[test]
         fn a_damaged_log_gives_only_steps_in_scope(log in damaged(LOG)) {
             let ExecutionTrace { executions, counters } = trace(&log);
-            let units = [Unit::Module, Unit::Function("f".into())];
+            let units = [PassUnit::Module, PassUnit::Function("f".into())];
             prop_assert!(executions.iter().all(|execution| units.contains(&execution.id.unit) && execution.id.occurrence > 0));
             prop_assert!(counters.iter().flat_map(|counter| &counter.spans).all(|span| !span.ticks.is_empty()));
         }

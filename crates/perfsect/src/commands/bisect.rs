@@ -29,7 +29,7 @@ pub struct BisectCommand {
 pub async fn run(
     BisectCommand { ends, from, detach, search }: BisectCommand,
 ) -> Result<Ending, Error> {
-    let bisection = Bisection { ends, from, gauge: None, search };
+    let bisection = Bisection { ends, from, compare_only: None, search };
     let common = &bisection.search.common;
     if !detach {
         return investigate::run(common, |files| bisection.spec(files)).await;

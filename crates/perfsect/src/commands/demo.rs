@@ -56,7 +56,7 @@ pub async fn run(DemoCommand { until, common }: DemoCommand) -> Result<Ending, E
         common,
     };
     let ends = EndOptions::new(Sides { good: GOOD, bad: BAD });
-    let bisect = Bisection { ends, from: None, gauge: None, search };
+    let bisect = Bisection { ends, from: None, compare_only: None, search };
     let describe = |files: &mut _| {
         let spec = bisect.spec(files);
         // It is in the store now, and a client that is killed later could not remove it.

@@ -112,12 +112,13 @@ fn benchmark((name, search): (String, SearchOptions)) -> WatchedBenchmark {
             let mut search = search.clone();
             // A remote has been fetched for this round already.
             (search.commits.remote, search.commits.repo) = (None, Some(pair.repository.into()));
-            let (gauge, confidence) = pair.gauge.unzip();
+            let (compare_only, confidence) = pair.compare_only.unzip();
             if let Some(confidence) = confidence {
                 // With one seed, every commit would be measured in the same few layouts.
                 (search.common.confidence, search.common.seed) = (confidence, None);
             }
-            Bisection { ends: EndOptions::new(pair.commits), from: None, gauge, search }.spec(files)
+            Bisection { ends: EndOptions::new(pair.commits), from: None, compare_only, search }
+                .spec(files)
         }),
     }
 }

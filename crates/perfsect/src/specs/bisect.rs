@@ -12,7 +12,7 @@ use perfsect_families::language::Language;
 use perfsect_model::{
     Side, Sides,
     history::{Commits, Content, History, PREFIX, Release},
-    spec::{self, Compiler, Gauge, Level, Question, Spec, Start},
+    spec::{self, ComparisonLength, Compiler, Level, Question, Spec, Start},
 };
 
 use crate::arguments::{EndOptions, SearchOptions};
@@ -20,7 +20,7 @@ use crate::arguments::{EndOptions, SearchOptions};
 pub struct Bisection {
     pub ends: EndOptions,
     pub from: Option<Start>,
-    pub gauge: Option<Gauge>,
+    pub compare_only: Option<ComparisonLength>,
     pub search: SearchOptions,
 }
 
@@ -48,7 +48,7 @@ impl Bisection {
             run: search.run.as_ref().map(|command| origin.command(command)),
             from: self.from.clone(),
             until: search.until,
-            gauge: self.gauge,
+            compare_only: self.compare_only,
         };
         let question = Question::Bisect(Box::new(bisect));
         let spec =
@@ -171,7 +171,7 @@ fn in_repository(
             (Content::Program(directory.into()), purpose, cc)
         }
     };
-    let history = match options.gauge {
+    let history = match options.compare_only {
         Some(_) => history::read_ends(git, revisions, content, files),
         None => history::read(git, revisions, &commits.path, content, files),
     };

@@ -91,7 +91,7 @@ fn chart(track: &Track) -> Chart {
             Reading::Broken(why) => {
                 broken.push(PlotPoint::new(x, level, format!("{title}: {}", name(why))))
             }
-            Reading::Glanced(seen) | Reading::Examined(seen) | Reading::Unsettled(seen) => {
+            Reading::QuickCheck(seen) | Reading::Examined(seen) | Reading::Unsettled(seen) => {
                 level = seen.value.exp();
                 let range =
                     Some([-2.0, 2.0].map(|errors| (seen.value + errors * seen.error).exp()));

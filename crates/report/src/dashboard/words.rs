@@ -49,7 +49,7 @@ pub fn latest(track: &Track) -> String {
             "`{commit}` seems to have moved to {:.3}× the first commit, but that is not proven; raise --budget.",
             seen.value.exp()
         ),
-        Reading::Glanced(seen) | Reading::Examined(seen) => {
+        Reading::QuickCheck(seen) | Reading::Examined(seen) => {
             format!("`{commit}` is at about {:.3}× the first commit.", seen.value.exp())
         }
     }

@@ -150,8 +150,8 @@ fn print_pools(trials: u64) {
     for cores in [1, 2, 32] {
         let cells = tallies(one_commit, cores).map(|tally| {
             let rounds = tally.mean(|t| t.rounds as f64);
-            let (most, hours) = (tally.most(|t| t.rounds), tally.mean(|t| t.seconds) / 3600.0);
-            format!("{}; {rounds:.2} rounds, at most {most}; {hours:.1} h", tally.verdicts())
+            let (max, hours) = (tally.max(|t| t.rounds), tally.mean(|t| t.seconds) / 3600.0);
+            format!("{}; {rounds:.2} rounds, at most {max}; {hours:.1} h", tally.verdicts())
         });
         print_row(&format!("history, 20-minute builds, pool of {cores}"), cells);
     }

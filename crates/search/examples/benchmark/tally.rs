@@ -28,7 +28,7 @@ impl Tally {
         self.0.iter().map(value).sum::<f64>() / self.0.len() as f64
     }
 
-    pub fn most(&self, value: impl Fn(&Trial) -> u64) -> u64 {
+    pub fn max(&self, value: impl Fn(&Trial) -> u64) -> u64 {
         self.0.iter().map(value).max().unwrap_or(0)
     }
 

@@ -163,8 +163,8 @@ impl Profile {
     pub(super) fn add(&mut self, position: usize) -> usize {
         self.index(position).unwrap_or_else(|index| {
             // Failure rates differ by one at most, and no samples could tell larger heights apart.
-            let most = if self.noise == Noise::PassFail { 1.1 * LN_2 } else { f64::MAX };
-            let evidence = HEIGHTS.map(|height| f64::from((height * self.unit).abs() <= most));
+            let max = if self.noise == Noise::PassFail { 1.1 * LN_2 } else { f64::MAX };
+            let evidence = HEIGHTS.map(|height| f64::from((height * self.unit).abs() <= max));
             let belief = match &self.nodes[index.saturating_sub(1)..] {
                 [before, after, ..] => std::array::from_fn(|r| before.belief[r] + after.belief[r]),
                 _ => evidence,

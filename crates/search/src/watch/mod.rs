@@ -17,10 +17,8 @@ use perfsect_model::{
     Sides,
     finding::{Effect, Estimate, Verdict},
     history::CommitId,
-    spec::{Gauge, Metric},
-    watch::{
-        Anchor, Gap, Investigated, MOST_POINTS, Point, Reading, Shift, Standing, Topic, Track,
-    },
+    spec::{ComparisonLength, Metric},
+    watch::{Anchor, Gap, Investigated, MAX_POINTS, Point, Reading, Shift, Standing, Topic, Track},
 };
 pub use settling::accept;
 
@@ -71,7 +69,7 @@ pub trait Site {
     async fn compare(
         &mut self,
         ends: Sides<&str>,
-        extent: Gauge,
+        extent: ComparisonLength,
         alpha: f64,
     ) -> Result<CommitComparison, Self::Error>;
 
@@ -104,7 +102,7 @@ impl<S: Site> Lookout<'_, S> {
         let points = &mut self.track.points;
         let number = points.last().map_or(0, |last| last.number + 1);
         points.push(Point { number, commit: commit.clone(), subject, reading });
-        points.drain(..points.len().saturating_sub(MOST_POINTS));
+        points.drain(..points.len().saturating_sub(MAX_POINTS));
         self.leave_broken_anchor().await?;
         match failure {
             Some(failure) => self.look_for_fix(failure, commit, number).await?,
@@ -120,7 +118,7 @@ impl<S: Site> Lookout<'_, S> {
         let Anchor { commit: anchor, level, .. } = &self.track.anchor;
         let (ends, extent) = (
             Sides { good: &**anchor, bad: commit },
-            Gauge::Glance(self.policy.quick_check_layouts),
+            ComparisonLength::QuickCheck(self.policy.quick_check_layouts),
         );
         let mut checks = Vec::new();
         loop {
@@ -132,7 +130,7 @@ impl<S: Site> Lookout<'_, S> {
             if checks.len() == MAX_QUICK_CHECKS
                 || !reading::is_doubtful(seen, self.policy.min_effect)
             {
-                return Ok(Reading::Glanced(Estimate { value: level + seen.value, ..seen }));
+                return Ok(Reading::QuickCheck(Estimate { value: level + seen.value, ..seen }));
             }
         }
     }
@@ -156,7 +154,7 @@ impl<S: Site> Lookout<'_, S> {
         for Point { commit, reading, .. } in earlier {
             let (ends, extent) = (
                 Sides { good: &**commit, bad: &*last.commit },
-                Gauge::Glance(self.policy.quick_check_layouts),
+                ComparisonLength::QuickCheck(self.policy.quick_check_layouts),
             );
             let compared = self.site.compare(ends, extent, self.policy.alpha).await?;
             let (CommitComparison::Measured { estimate, .. }, Reading::Broken(why)) =
@@ -168,7 +166,10 @@ impl<S: Site> Lookout<'_, S> {
             self.track.anchor = Anchor { commit: commit.clone(), level, since: last.number };
             self.track.announce(Topic::Gap(gap.clone()));
             self.track.gaps.push(gap);
-            self.revise(Reading::Glanced(Estimate { value: level + estimate.value, ..estimate }));
+            self.revise(Reading::QuickCheck(Estimate {
+                value: level + estimate.value,
+                ..estimate
+            }));
             break;
         }
         Ok(())
@@ -277,7 +278,11 @@ impl<S: Site> Lookout<'_, S> {
         self.track.proofs += 1;
         let count = f64::from(self.track.proofs);
         self.site
-            .compare(ends, Gauge::UntilProven, self.policy.alpha / (count * (count + 1.0)))
+            .compare(
+                ends,
+                ComparisonLength::UntilProven,
+                self.policy.alpha / (count * (count + 1.0)),
+            )
             .await
     }
 }

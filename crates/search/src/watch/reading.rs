@@ -35,13 +35,13 @@ pub(super) fn is_doubtful(seen: Estimate, min_effect: f64) -> bool {
 
 /// Whether the last point, or the mean of the last few, is away from the anchor.
 pub(super) fn is_suspicious(track: &Track, min_effect: f64) -> bool {
-    if !matches!(track.points.last(), Some(Point { reading: Reading::Glanced(_), .. })) {
+    if !matches!(track.points.last(), Some(Point { reading: Reading::QuickCheck(_), .. })) {
         return false;
     }
     // What came before a proof has had its answer.
     let unexamined = since_anchor(track).rev();
     let unexamined =
-        unexamined.take_while(|(point, _)| matches!(point.reading, Reading::Glanced(_)));
+        unexamined.take_while(|(point, _)| matches!(point.reading, Reading::QuickCheck(_)));
     let least = usual_error(track) / 2.0;
     // A few pairs may agree by chance. Identical code and exact metrics really have no error.
     let believed = |(_, seen): (_, Estimate)| match seen.error {
@@ -89,7 +89,7 @@ fn since_anchor(track: &Track) -> impl DoubleEndedIterator<Item = (&Point, Estim
 /// The median of the latest quick checks that had any.
 fn usual_error(track: &Track) -> f64 {
     let checks = track.points.iter().rev().filter_map(|point| match point.reading {
-        Reading::Glanced(seen) if seen.error > 0.0 => Some(seen.error),
+        Reading::QuickCheck(seen) if seen.error > 0.0 => Some(seen.error),
         _ => None,
     });
     perfsect_stats::median(checks.take(LONGEST_WINDOW)).unwrap_or(0.0)

@@ -6,7 +6,7 @@ use futures::executor::block_on;
 use perfsect_model::{
     Sides,
     finding::{Effect, Verdict},
-    spec::{Gauge, Metric},
+    spec::{ComparisonLength, Metric},
     watch::{Investigated, Reading, Shape, Shift, Standing, Track},
 };
 use perfsect_search::{
@@ -53,7 +53,7 @@ impl Site for Branch {
     async fn compare(
         &mut self,
         ends: Sides<&str>,
-        extent: Gauge,
+        extent: ComparisonLength,
         alpha: f64,
     ) -> Result<CommitComparison, Infallible> {
         if ends.map(|commit| commit.parse::<usize>().unwrap() >= self.new_output).differ() {
@@ -64,13 +64,13 @@ impl Site for Branch {
         // An investigation's first claim gets half of its error.
         let settings = Settings { alpha: alpha / 2.0, seed, ..self.farm.settings };
         let budget = match extent {
-            Gauge::Glance(layouts) => 2 * layouts as u64,
-            Gauge::UntilProven => 20_000,
+            ComparisonLength::QuickCheck(layouts) => 2 * layouts as u64,
+            ComparisonLength::UntilProven => 20_000,
         };
         let mut comparison = Comparison::new(settings);
         let program = |variant: &Subset, _| Some(if variant.is_empty() { 0.0 } else { truth });
         let farm = Farm { settings, budget, ..self.farm.clone() };
-        self.runs += farm.drive(&mut comparison, &program, "gauge").runs;
+        self.runs += farm.drive(&mut comparison, &program, "comparison").runs;
         let verdict = match comparison.answer() {
             Answer::Worse => Verdict::Found,
             Answer::Better => Verdict::Improved,

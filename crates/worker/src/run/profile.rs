@@ -20,7 +20,7 @@ use perfsect_store::Root;
 use super::{
     meter::valgrind,
     runner::{LoadedProgram, Runner},
-    sampler::{self, Samples, Spot},
+    sampler::{self, PerfSamples, Spot},
 };
 use crate::{
     build::{defined_functions, function_name},
@@ -109,8 +109,8 @@ pub(super) fn sample(
     runner: &mut Runner,
     variant: &LoadedProgram,
     enough: Duration,
-) -> Result<Option<(Samples, Duration)>> {
-    let (mut samples, mut spent, mut runs) = (Samples::default(), Duration::ZERO, 0);
+) -> Result<Option<(PerfSamples, Duration)>> {
+    let (mut samples, mut spent, mut runs) = (PerfSamples::default(), Duration::ZERO, 0);
     while spent < enough && runs < MAX_RUNS {
         let launch = runner.stage(variant)?;
         let Ok(samplers) = sampler::open(runner.context.core.launcher.pid(), &launch.cpus) else {
@@ -124,7 +124,7 @@ pub(super) fn sample(
 
 fn places(
     root: &Root,
-    samples: &Samples,
+    samples: &PerfSamples,
     focused: HashMap<(usize, u64), f64>,
 ) -> Vec<ProfiledPlace> {
     let mut loaders = HashMap::new();

@@ -27,13 +27,13 @@ const DRAIN_EVERY: Duration = Duration::from_millis(20);
 /// A place in a mapped file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Spot {
-    /// Into [`Samples::files`].
+    /// Into [`PerfSamples::files`].
     pub file: usize,
     pub offset: u64,
 }
 
 #[derive(Default)]
-pub struct Samples {
+pub struct PerfSamples {
     pub files: Vec<PathBuf>,
     /// The running instruction, then whatever on top of the stack points at code. Programs seldom
     /// keep frame pointers, so that is the nearest thing to a chain of callers.
@@ -73,7 +73,7 @@ pub fn open(pid: i32, cpus: &[u32]) -> io::Result<Vec<Sampler>> {
     cpus.iter().map(open).collect()
 }
 
-impl Samples {
+impl PerfSamples {
     /// Collects samples for as long as `work` takes.
     pub fn during<T>(&mut self, mut samplers: Vec<Sampler>, work: impl FnOnce() -> T) -> T {
         let done = AtomicBool::new(false);

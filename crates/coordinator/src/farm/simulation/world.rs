@@ -161,7 +161,7 @@ pub fn spec(compilers: [&str; 2], history: Option<History>, until: Level, seed: 
         run: Some("./b".into()),
         from: None,
         until,
-        gauge: None,
+        compare_only: None,
     };
     let benchmark = r#"{"metric": "wall", "higher_is_better": false, "runner": [], "environment": {}, "data": [], "cores": 1}"#;
     Spec {

@@ -8,7 +8,7 @@ use std::fmt;
 
 use perfsect_model::{
     Activity, Side, Sides,
-    pass::{Alteration, Execution, ExecutionId, Stage},
+    pass::{Alteration, Execution, ExecutionId, PipelinePart},
 };
 use perfsect_passes::{Crossing, crossings};
 
@@ -51,7 +51,7 @@ impl Parting {
     /// Whether an execution of either compiler belongs to one of its passes or stages.
     pub fn holds(&self, execution: &Execution) -> bool {
         self.passes().contains(&&*execution.canonical)
-            || self.back_end && execution.stage == Stage::Back
+            || self.back_end && execution.stage == PipelinePart::Back
     }
 
     /// None unless it is one stage or one pass.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_model::{
     Side, Sides,
-    pass::{Effect, Execution, Listing, Skip, Unit},
+    pass::{Execution, Listing, PassEffect, PassUnit, Skip},
 };
 
 /// Words that say when or on what a pass runs, and not what it does.
@@ -89,7 +89,7 @@ impl DisabledPasses {
 }
 
 pub fn is_active(execution: &Execution) -> bool {
-    execution.effect != Effect::Unchanged && !FORMS.contains(&&*execution.canonical)
+    execution.effect != PassEffect::Unchanged && !FORMS.contains(&&*execution.canonical)
 }
 
 /// The passes that change the function in any of their executions. Their idle executions are
@@ -145,15 +145,15 @@ pub fn difference_in_work(listings: &Sides<Listing>, pass: &str) -> Option<u64> 
 /// A shape is a sum over operations, so the differences of shapes add up to a hash of all that a
 /// pass did. None where a shape is unknown.
 fn work_by_pass(listing: &Listing) -> BTreeMap<&str, Option<u64>> {
-    let mut shapes: BTreeMap<&Unit, Option<u64>> = BTreeMap::new();
+    let mut shapes: BTreeMap<&PassUnit, Option<u64>> = BTreeMap::new();
     let mut work = BTreeMap::new();
     for execution in &listing.executions {
         let before = shapes.insert(&execution.id.unit, execution.shape).flatten();
         // Of the passes on a whole GCC file, only inlining often matters to one function.
-        let is_opaque = execution.effect == Effect::Unknown
-            && execution.id.unit == Unit::Module
+        let is_opaque = execution.effect == PassEffect::Unknown
+            && execution.id.unit == PassUnit::Module
             && !execution.canonical.contains("inline");
-        if execution.effect != Effect::Unchanged && !is_opaque {
+        if execution.effect != PassEffect::Unchanged && !is_opaque {
             let sum = work.entry(&*execution.canonical).or_insert(Some(0u64));
             *sum = (|| Some(sum.as_ref()?.wrapping_add(execution.shape?.wrapping_sub(before?))))();
         }
@@ -199,7 +199,7 @@ pub fn stand_ins<'l>(plain: &Listing, without: &'l Listing) -> Vec<&'l str> {
 
 #[cfg(test)]
 mod tests {
-    use perfsect_model::pass::{ExecutionId, Stage};
+    use perfsect_model::pass::{ExecutionId, PipelinePart};
 
     use super::*;
 
@@ -207,15 +207,19 @@ mod tests {
     fn listing(executions: &[(&str, u64)]) -> Listing {
         let mut last = None;
         let execution = |&(pass, shape): &(&str, u64)| Execution {
-            id: ExecutionId { pass: pass.into(), unit: Unit::Function("f".into()), occurrence: 1 },
+            id: ExecutionId {
+                pass: pass.into(),
+                unit: PassUnit::Function("f".into()),
+                occurrence: 1,
+            },
             canonical: pass.into(),
-            stage: Stage::Middle,
+            stage: PipelinePart::Middle,
             optional: true,
             on_loop: false,
             effect: if last.replace(shape) == Some(shape) {
-                Effect::Unchanged
+                PassEffect::Unchanged
             } else {
-                Effect::Changed
+                PassEffect::Changed
             },
             shape: Some(shape),
         };

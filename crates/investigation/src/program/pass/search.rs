@@ -4,7 +4,7 @@
 use futures::future;
 use perfsect_model::{
     Side, Sides,
-    pass::{Execution, Stage},
+    pass::{Execution, PipelinePart},
 };
 use perfsect_search::{Care, Noise};
 
@@ -55,7 +55,7 @@ impl<'s> Zone<'s> {
             let is_first = |execution: &Execution| match &parting.start[side] {
                 _ if parting.front_end => true,
                 Some(id) => execution.id == *id,
-                None => execution.stage == Stage::Back,
+                None => execution.stage == PipelinePart::Back,
             };
             let all = &subject.listings[side].executions;
             all[all.iter().position(is_first).unwrap_or(0)..].iter().collect()

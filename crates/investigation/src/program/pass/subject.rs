@@ -11,7 +11,7 @@ use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
     finding::Stopped,
-    pass::{Alteration, Listing, Skip, Stage, Unit, origin},
+    pass::{Alteration, Listing, PassUnit, PipelinePart, Skip, origin},
     task::{
         Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
         TakeControl,
@@ -138,7 +138,9 @@ impl<'a> CompileSite<'a> {
         // Inlining is over by then, so the back end's executions on a helper concern only its own
         // copy.
         listing.executions.retain(|execution| match (execution.stage, &execution.id.unit) {
-            (Stage::Back, Unit::Function(unit)) => origin(unit) == origin(&self.function),
+            (PipelinePart::Back, PassUnit::Function(unit)) => {
+                origin(unit) == origin(&self.function)
+            }
             _ => true,
         });
         Ok(listing)

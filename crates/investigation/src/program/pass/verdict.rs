@@ -6,7 +6,7 @@
 use perfsect_model::{
     Side, Sides,
     finding::Stopped,
-    pass::{Listing, Stage},
+    pass::{Listing, PipelinePart},
 };
 
 use super::{
@@ -120,7 +120,7 @@ async fn weigh(
     let is_early = disabled
         .executions(&subject.listings)
         .iter()
-        .all(|execution| execution.stage == Stage::Middle);
+        .all(|execution| execution.stage == PipelinePart::Middle);
     if partner.is_none() && disabled.side == Side::Bad && is_early {
         let is_needed_by_both = !idle_on_other_side;
         partner = Zone::whole(subject).lost_to(&finding.candidate).await;

@@ -13,8 +13,8 @@ use perfsect_model::{
     build::{Build, FamilyName, Object},
     finding::{Cost, Report},
     pass::{
-        Alteration, Effect, Execution, ExecutionId, Listing, Point, Reach, Skip, Stage, Support,
-        Unit, Workaround,
+        Alteration, Execution, ExecutionId, Listing, PassEffect, PassUnit, PipelinePart,
+        PipelinePoint, Reach, Skip, Support, Workaround,
     },
     spec::{Compiler, Level, Metric, Question},
     task::{
@@ -240,7 +240,7 @@ impl World {
                 stage: pass.stage,
                 optional,
                 on_loop: false,
-                effect: if code == before { Effect::Unchanged } else { Effect::Changed },
+                effect: if code == before { PassEffect::Unchanged } else { PassEffect::Changed },
                 // Like a real shape, this is a sum over the operations.
                 shape: Some(
                     (code as u64).wrapping_add(((code >> 64) as u64).wrapping_mul(0x9e37_79b9)),
@@ -253,7 +253,7 @@ impl World {
     fn id(&self, position: usize) -> ExecutionId {
         let (pass, occurrence) = self.pipeline.executions[position];
         let pass = self.pipeline.passes[pass].name.clone();
-        ExecutionId { pass, unit: Unit::Function(FUNCTION.into()), occurrence }
+        ExecutionId { pass, unit: PassUnit::Function(FUNCTION.into()), occurrence }
     }
 
     fn is_skipped(&self, position: usize, skips: &[Skip]) -> bool {
@@ -262,16 +262,16 @@ impl World {
     }
 
     /// How many executions come before a point.
-    fn position(&self, point: &Point) -> usize {
+    fn position(&self, point: &PipelinePoint) -> usize {
         let Pipeline { passes, executions, .. } = &self.pipeline;
         let of =
             |id: &ExecutionId| (0..executions.len()).position(|at| self.id(at) == *id).unwrap();
         match point {
-            Point::Start => 0,
-            Point::Before(id) => of(id),
-            Point::After(id) => of(id) + 1,
-            Point::End => {
-                executions.partition_point(|(pass, _)| passes[*pass].stage == Stage::Middle)
+            PipelinePoint::Start => 0,
+            PipelinePoint::Before(id) => of(id),
+            PipelinePoint::After(id) => of(id) + 1,
+            PipelinePoint::End => {
+                executions.partition_point(|(pass, _)| passes[*pass].stage == PipelinePart::Middle)
             }
         }
     }

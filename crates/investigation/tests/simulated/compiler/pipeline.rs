@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use perfsect_model::{Side, pass::Stage, task::Opcodes};
+use perfsect_model::{Side, pass::PipelinePart, task::Opcodes};
 use perfsect_testing::noise::{normal, uniform};
 
 const MIDDLE_PASSES: usize = 36;
@@ -63,7 +63,7 @@ pub enum Skipping {
 
 pub struct Pass {
     pub name: String,
-    pub stage: Stage,
+    pub stage: PipelinePart,
     pub skipping: Skipping,
     rules: Vec<Rule>,
 }
@@ -185,10 +185,10 @@ impl Pipeline {
 
     /// Half of the passes change the function, and three in ten of those differ between releases.
     fn add_pass(&mut self, pass: usize) {
-        let stage = if pass < MIDDLE_PASSES { Stage::Middle } else { Stage::Back };
+        let stage = if pass < MIDDLE_PASSES { PipelinePart::Middle } else { PipelinePart::Back };
         let skipping = match (self.below(20), stage) {
             (0, _) => Skipping::Crashes,
-            (1..4, Stage::Back) => Skipping::Refused,
+            (1..4, PipelinePart::Back) => Skipping::Refused,
             _ => Skipping::Works,
         };
         self.passes.push(Pass { name: format!("pass{pass:02}"), stage, skipping, rules: vec![] });
@@ -305,7 +305,7 @@ impl Pipeline {
             self.causes.push(second);
             self.passes[second].rules.push(rule);
         } else if fault == Fault::Required {
-            let is_refused = self.passes[first].stage == Stage::Back && self.chance(0.5);
+            let is_refused = self.passes[first].stage == PipelinePart::Back && self.chance(0.5);
             self.passes[first].skipping =
                 if is_refused { Skipping::Refused } else { Skipping::Crashes };
         }

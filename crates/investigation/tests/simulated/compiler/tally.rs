@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     finding::{Cost, Report},
-    pass::Stage,
+    pass::PipelinePart,
 };
 
 use super::{Fault, Pipeline, World};
@@ -29,7 +29,7 @@ impl Tally {
         let is_guilty = |name: &String| {
             causes.iter().chain(trigger).any(|pass| {
                 passes[*pass].name == *name
-                    || passes[*pass].stage == Stage::Back && name == "code generation"
+                    || passes[*pass].stage == PipelinePart::Back && name == "code generation"
             })
         };
         if named.is_empty() {
