@@ -17,15 +17,6 @@ pub enum Format {
     Json,
 }
 
-impl Format {
-    pub fn render<T: Serialize>(self, result: &T, text: impl FnOnce(&T) -> String) -> String {
-        match self {
-            Self::Text => text(result),
-            Self::Json => json(result),
-        }
-    }
-}
-
 pub fn json(result: &impl Serialize) -> String {
     serde_json::to_string_pretty(result).expect("model types serialise") + "\n"
 }

@@ -149,10 +149,7 @@ pub enum Sampler {
 
 impl fmt::Display for Sampler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Perf => "perf",
-            Self::Gdb => "gdb",
-        })
+        self.serialize(f)
     }
 }
 

@@ -21,11 +21,7 @@ pub enum Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Harmful => "harmful",
-            Self::Missed => "missed",
-            Self::Stage => "stage",
-        })
+        self.serialize(f)
     }
 }
 

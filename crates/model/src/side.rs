@@ -30,10 +30,7 @@ impl Side {
 
 impl fmt::Display for Side {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Good => "good",
-            Self::Bad => "bad",
-        })
+        self.serialize(f)
     }
 }
 

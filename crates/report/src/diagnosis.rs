@@ -55,12 +55,7 @@ fn wrap(text: &str, first: &str, rest: &str) -> Vec<String> {
 }
 
 fn effort(Effort { pairs, seconds }: Effort) -> String {
-    let time = match seconds {
-        ..10.0 => format!("{seconds:.1} s"),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.0} h", seconds / 3600.0),
-    };
+    let time = if seconds < 10.0 { format!("{seconds:.1} s") } else { figures::rough(seconds) };
     format!("{pairs} pairs, {time}")
 }
 

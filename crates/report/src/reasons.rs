@@ -12,13 +12,15 @@ use perfsect_model::{
     task::ReplayCause,
 };
 
+use crate::figures::rough;
+
 pub fn stopped(why: &Stopped) -> String {
     use Stopped::*;
     let sentence = match why {
         Halted { halt: budget @ Halt::OutOfTime(_), needs: Some(needs) } => &format!(
             "{}. The next answer needs about {} more, or a larger --min-effect.",
             halt(budget),
-            rough(Duration::from_secs(1).max(*needs))
+            rough(needs.as_secs_f64().max(1.0))
         ),
         Halted { halt: cause, .. } => &format!("{}.", halt(cause)),
         BrokenVariant(task) => &format!("A variant that this needs is broken: {}.", broken(task)),
@@ -176,7 +178,7 @@ pub fn warning(warning: &Warning) -> String {
              A culprit may be no more than unlucky alignment."
         ),
         BudgetTooSmall { pair, needs, left } => {
-            let [pair, needs, left] = [*pair, *needs, *left].map(rough);
+            let [pair, needs, left] = [pair, needs, left].map(|time| rough(time.as_secs_f64()));
             &format!(
                 "A pair of runs takes {pair}, so an answer needs at least {needs}, and the budget \
                  has {left} left. Raise --budget, shorten the benchmark, or add workers."
@@ -481,16 +483,6 @@ fn halt(halt: &Halt) -> String {
         }
         Halt::Interrupted => "It was interrupted".into(),
         Halt::Failed(why) => format!("The farm failed ({why})"),
-    }
-}
-
-/// In one unit.
-fn rough(time: Duration) -> String {
-    match time.as_secs_f64() {
-        seconds @ ..1.0 => format!("{:.0} ms", seconds * 1e3),
-        seconds @ ..120.0 => format!("{seconds:.0} s"),
-        seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        seconds => format!("{:.0} h", seconds / 3600.0),
     }
 }
 

@@ -77,9 +77,10 @@ impl Connection<'_> {
         drop(display);
         if let Some(report) = &report {
             // Each is tried whatever became of the other, so that the result is not lost.
-            let printed = output::print(
-                &format.render(&JsonReport::from(report), |_| perfsect_report::terminal(report)),
-            );
+            let printed = output::print(&match format {
+                Format::Text => perfsect_report::terminal(report),
+                Format::Json => json(&JsonReport::from(report)),
+            });
             if let Some(out) = out {
                 let mut saved = self.save(report, out).await;
                 // Any other result is delivered when its command ends.

@@ -36,11 +36,7 @@ impl TokenRole {
 
 impl fmt::Display for TokenRole {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Read => "read",
-            Self::Submit => "submit",
-            Self::Work => "work",
-        })
+        self.serialize(f)
     }
 }
 

@@ -71,11 +71,7 @@ impl Class {
 
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Location => "location",
-            Self::Variable => "variable",
-            Self::Subprogram => "subprogram",
-        })
+        self.serialize(f)
     }
 }
 
