@@ -2,8 +2,9 @@
 
 use perfsect_model::{
     Side,
+    build::Form,
     debuglocs::{Audit, LossKind, Lost, Rigour, Tracking},
-    finding::{Report, Stopped, Verdict, Warning},
+    finding::{Doubt, Report, Stopped, Verdict, Warning},
     spec::{Metric, Question, Spec},
     task::{Checked, Fault, Job, Reply, ReportedLoss},
 };
@@ -14,11 +15,17 @@ use crate::farm::{bisection, broken, build, chains, compiler, digest, investigat
 /// function is what comes before its `/`.
 type Losses<'a> = (&'a str, &'a str, [usize; 2]);
 
-/// The check does not work on `silent.c`.
+/// The check does not work on `silent.c`, and `lto.c` is optimised in the link too.
 fn run(spec: Spec, files: &[&str], losses: &[Losses]) -> Result<Report, String> {
     investigate(spec, |job| match job {
         Job::Capture(task) if task.build.command != "make" => Ok(Reply::Capture(build(["try.c"]))),
-        Job::Capture(_) => Ok(Reply::Capture(build(files.iter().copied()))),
+        Job::Capture(_) => {
+            let mut build = build(files.iter().copied());
+            for unit in build.units.iter_mut().filter(|unit| unit.name == "lto.c") {
+                unit.form = Form::Intermediate;
+            }
+            Ok(Reply::Capture(build))
+        }
         Job::CheckLosses(task) if task.compile.recipe == digest("silent.c") => {
             broken(Fault::NoCheck, "the check did not run on this file")
         }
@@ -107,4 +114,16 @@ fn of_two_overloads_the_one_with_the_new_loss_gives_the_symbol() {
         report.findings.culprits[0].culprits[0].function().unwrap().symbol.as_deref(),
         Some("f/long")
     );
+}
+
+#[test]
+fn links_that_optimise_put_no_change_in_doubt_but_not_an_improvement() {
+    let bisect = |counts| {
+        run(bisection(Metric::Debuglocs, None), &["lto.c"], &[("lto.c", "f", counts)]).unwrap()
+    };
+    let (same, fewer) = (bisect([2, 2]), bisect([2, 1]));
+    assert_eq!(same.verdict, Verdict::Inconclusive);
+    assert_eq!(same.findings.stopped, Some(Stopped::Doubt(Doubt::LinksOptimise)));
+    assert_eq!((fewer.verdict, fewer.findings.stopped), (Verdict::Improved, None));
+    assert!(fewer.warnings.contains(&Warning::LinksLeftOut));
 }

@@ -18,7 +18,7 @@ use perfsect_model::{
     breakdown::{Breakdown, Part, PartKind},
     build::{Form, Unit},
     debuglocs::{Example, Lines, LossKind, Rigour, for_checking},
-    finding::{Appendix, Culprit, Note, Verdict, Warning},
+    finding::{Appendix, Culprit, Note, Stopped, Verdict, Warning},
     task::{Breakage, Capture, CheckLosses, Compile, ReportedLoss},
 };
 use perfsect_passes::debuglocs::canonical;
@@ -156,8 +156,10 @@ impl CompileMetric for Debuglocs {
         let Sides { good, bad } =
             on_both(async |side| Ok::<_, ()>(unlined(ends, side).await)).await.unwrap_or_default();
         (survey.good_lines, survey.lines) = (Some(good), bad);
-        if answer.verdict == Verdict::NoChange && !survey.fixed.is_empty() {
-            answer.verdict = Verdict::Improved;
+        // As for any metric, a doubt stands against "no change" and not against an improvement.
+        let is_doubted = matches!(answer.findings.stopped, Some(Stopped::Doubt(_)));
+        if (answer.verdict == Verdict::NoChange || is_doubted) && !survey.fixed.is_empty() {
+            (answer.verdict, answer.findings.stopped) = (Verdict::Improved, None);
         }
         Answered { appendix: Some(Appendix::Losses(Box::new(survey))), ..answer }
     }
