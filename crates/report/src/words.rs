@@ -77,27 +77,36 @@ pub fn certainty(report: &Report) -> Option<String> {
     }
     let listed = report.findings.culprits.iter().flat_map(Culprit::walk);
     let culprits = Vec::from_iter(listed.flat_map(|one| [one].into_iter().chain(&one.flags)));
-    if culprits.is_empty() || report.asked.metric == Metric::Debuglocs {
-        return culprits.first().map(|_| "Counted exactly: each culprit's losses.".into());
+    if culprits.is_empty() {
+        return None;
     }
+    let is_counted = report.asked.metric == Metric::Debuglocs;
+    let figure = if is_counted { "losses" } else { "effect" };
     let effects = |is_known_so: fn(&Proof) -> bool| {
         let known = culprits.iter().filter(|culprit| is_known_so(&culprit.proof));
         let names = Vec::from_iter(known.map(|culprit| format!("`{}`", name(&culprit.name))));
         match names.len() {
             0 => None,
-            count if count == culprits.len() => Some("each culprit's effect".to_owned()),
+            count if count == culprits.len() => Some(format!("each culprit's {figure}")),
             _ => Some(format!(
-                "the effect of {}",
+                "the {figure} of {}",
                 perfsect_model::first_few(names.into_iter(), MAX_NAMES)
             )),
         }
     };
+    let estimated = effects(|proof| matches!(proof, Proof::Estimated { .. }));
+    if is_counted {
+        let exact = effects(|proof| proof.intervals().is_some());
+        let exact = exact.map(|these| format!("Counted exactly: {these}."));
+        let estimated = estimated.map(|these| format!("Estimated: {these}."));
+        return Some(Vec::from_iter(exact.into_iter().chain(estimated)).join(" "));
+    }
     let is_sampled = |culprit: &&Culprit| {
         culprit.function().is_some_and(|own| !own.lines.is_empty() || !own.inlined.is_empty())
             || culprit.pass().is_some_and(|pass| pass.profile.is_some())
     };
     let estimates = [
-        effects(|proof| matches!(proof, Proof::Estimated { .. })),
+        estimated,
         Some("the shares".into()),
         culprits.iter().any(is_sampled).then(|| "where the time goes".into()),
         culprits

@@ -13,7 +13,7 @@ use std::{
 };
 
 use expect_test::expect_file;
-use perfsect_model::finding::{Note, Report};
+use perfsect_model::finding::{Basis, Note, Proof, Report};
 use perfsect_report::{JsonReport, cases, ci, html, reasons, terminal};
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
@@ -123,6 +123,31 @@ fn the_other_forms_say_what_is_proven_and_what_is_estimated() {
             expect_file![golden(&format!("text/{name}.{form}"))].assert_eq(&text);
         }
     }
+}
+
+#[test]
+fn a_pass_that_an_earlier_release_scaled_up_from_a_sample_opens_as_an_estimate() {
+    let (mut stored, _) = record("written-compile-time");
+    let note = "It is proven in b.c, and taken to be the same part of the other files' slowdown.";
+    let mut pass = stored.pointer(&"/culprits/0".repeat(4)).unwrap().clone();
+    pass["notes"] = json!([note]);
+    stored["culprits"] = json!([pass]);
+    let text = terminal(&serde_json::from_value(stored).unwrap());
+    assert!(
+        text.contains("Estimated: each culprit's effect") && !text.contains("Proven"),
+        "{text}"
+    );
+}
+
+#[test]
+fn losses_that_are_scaled_up_from_a_sample_are_not_called_exact() {
+    let (_, mut report) = record("written-losses");
+    let mut pass = report.findings.culprits[0].culprits[0].culprits.remove(0);
+    pass.proof = Proof::Estimated { effect: 2.0, removed: 2.0, basis: Basis::SampleOfFiles };
+    report.findings.culprits.push(pass);
+    let expected =
+        "Counted exactly: the losses of `a.c`, `sum`. Estimated: the losses of `GVNPass`.";
+    assert!(terminal(&report).contains(expected), "{}", terminal(&report));
 }
 
 #[test]

@@ -165,6 +165,9 @@ impl From<StoredCulprit> for Culprit {
         let intervals @ Intervals { effect, removed, .. } = stored.intervals;
         let (effect, removed) = (effect.ratio, removed.ratio);
         let proof = match (stored.estimated, stored.proven_at) {
+            _ if stored.notes.iter().any(says_it_is_scaled_up) => {
+                Proof::Estimated { effect, removed, basis: Basis::SampleOfFiles }
+            }
             (true, _) => {
                 Proof::Estimated { effect, removed, basis: stored.basis.unwrap_or_default() }
             }
@@ -189,4 +192,9 @@ impl From<StoredCulprit> for Culprit {
             stopped: stored.stopped,
         }
     }
+}
+
+/// Earlier releases marked a pass whose figures come from a sample of files only by this note.
+fn says_it_is_scaled_up(note: &Note) -> bool {
+    matches!(note, Note::Text(text) if text.ends_with("same part of the other files' slowdown."))
 }
