@@ -43,7 +43,7 @@ fn disabling(skips: &[Skip]) -> Vec<String> {
         }
         match (passes.entry(pass).or_insert(Some(BTreeSet::new())), unit) {
             (Some(functions), Some(PassUnit::Function(function))) => {
-                drop(functions.insert(function))
+                functions.insert(function);
             }
             (functions, _) => *functions = None,
         }
