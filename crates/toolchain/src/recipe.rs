@@ -50,11 +50,11 @@ pub struct Slot {
 impl Recipe {
     /// The compile as it would be typed in this sandbox, however long that is.
     pub fn compile_call(&self, compiler: &Compiler, root: &Root) -> DriverCommand {
-        self.call(compiler, &self.arguments, DriverPhase::Compile, root)
+        self.call(compiler, DriverPhase::Compile, root)
     }
 
     pub fn link_call(&self, compiler: &Compiler, root: &Root) -> DriverCommand {
-        self.call(compiler, &self.arguments, DriverPhase::Link, root)
+        self.call(compiler, DriverPhase::Link, root)
     }
 
     pub fn compile_command(&self, compiler: &Compiler, root: &Root) -> io::Result<Vec<String>> {
@@ -76,10 +76,10 @@ impl Recipe {
         command_line(DriverCommand { program, arguments, response_files }, root)
     }
 
-    /// The call that prints the options in force for the compile. None if its compiler has none.
-    pub fn options_call(&self, compiler: &Compiler, root: &Root) -> Option<DriverCommand> {
+    /// The compile that prints the options in force for this one. None if its compiler cannot.
+    pub fn for_options(self) -> Option<Self> {
         let arguments = self.family.options_arguments(&self.driver, &self.arguments)?;
-        Some(self.call(compiler, &arguments, DriverPhase::Compile, root))
+        Some(Self { arguments, ..self })
     }
 
     /// After the replay of a crate, joins its objects into its one output, if it gave any code.
@@ -103,23 +103,13 @@ impl Recipe {
         }
     }
 
-    fn call(
-        &self,
-        compiler: &Compiler,
-        arguments: &[String],
-        phase: DriverPhase,
-        root: &Root,
-    ) -> DriverCommand {
+    fn call(&self, compiler: &Compiler, phase: DriverPhase, root: &Root) -> DriverCommand {
         let path = root.to_local(self.environment.get("PATH").map_or("", String::as_str));
-        let mut call =
-            self.family.command(&local(compiler, root), &self.driver, arguments, phase, &path);
+        let compiler = compiler.map_words(|word| root.to_local(word));
+        let mut call = self.family.command(&compiler, &self.driver, &self.arguments, phase, &path);
         call.arguments.iter_mut().for_each(|word| *word = root.to_local(word));
         call
     }
-}
-
-pub fn local(compiler: &Compiler, root: &Root) -> Compiler {
-    compiler.map_words(|word| root.to_local(word))
 }
 
 /// The words to execute, through a response file if they are many.
@@ -174,7 +164,7 @@ mod tests {
                 slots: Vec::new(),
             };
             let compiler = Compiler { program: vec![program.into()], cxx: None, flags: Vec::new() };
-            let call = recipe.options_call(&compiler, &root).unwrap();
+            let call = recipe.for_options().unwrap().compile_call(&compiler, &root);
             let said = Command::new(program).args(call.arguments).output().unwrap();
             let text = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();
             assert!(said.status.success() && !text.contains("error:"), "{program}: {text}");

@@ -54,14 +54,12 @@ pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options
     let mut recipe: Recipe = context.get_value(task.compile.recipe)?;
     // GCC translates `[enabled]`.
     recipe.environment.insert("LC_ALL".into(), "C".into());
-    let root = context.core.building.root().clone();
-    let Some(call) = recipe.options_call(&task.compile.tools.compiler, &root) else {
-        return Ok(Options::new());
-    };
-    stage_compile(context, &recipe)?;
-    let command = recipe.command(call.program, call.arguments, &root)?;
-    run(context, &recipe, command, "the compiler")?;
-    Ok(recipe.family.parse_options(&String::from_utf8_lossy(&fs::read(context.log())?)))
+    let Some(query) = recipe.for_options() else { return Ok(Options::new()) };
+    // This comes first, since a C++ driver that lies in the tree is looked for in the sandbox.
+    let root = stage_compile(context, &query)?;
+    let command = query.compile_command(&task.compile.tools.compiler, &root)?;
+    run(context, &query, command, "the compiler")?;
+    Ok(query.family.parse_options(&String::from_utf8_lossy(&fs::read(context.log())?)))
 }
 
 pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
