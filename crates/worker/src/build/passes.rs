@@ -226,7 +226,10 @@ impl<'c, 'w> StagedCompile<'c, 'w> {
 
     pub fn compiler(&self, controlled: &Controlled) -> Result<ControlledCompile<'_>> {
         controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
-        self.settle(self.process.family().control(self.driver(), controlled.support))
+        // The probe's answer counts: a stored recipe may call a wrapper around clang GCC.
+        let family = perfsect_families::named(controlled.support.family);
+        let family = family.unwrap_or(self.process.family());
+        self.settle(family.control(self.driver(), controlled.support))
     }
 
     pub fn driver(&self) -> CompileDriver<'_> {
