@@ -345,6 +345,19 @@ mod tests {
     }
 
     #[test]
+    fn a_way_that_the_build_can_change_is_told_from_one_on_the_host() {
+        let mut host = host("mine");
+        symlink(host.path("~/objects"), host.path("@/tree/out")).unwrap();
+        symlink(host.path("@/tree/out"), host.path("~/link")).unwrap();
+        for (path, met_sandbox) in
+            [("~/objects/a.h", false), ("@/tree/out/a.h", true), ("~/link/a.h", true)]
+        {
+            let found = host.check(Access::Read, path, "~/objects/a.h");
+            assert_eq!((found.met_sandbox, found.moved), (met_sandbox, None), "{path}");
+        }
+    }
+
+    #[test]
     fn a_symlink_out_of_the_sandbox_is_named() {
         let mut host = host("mine");
         symlink(host.path("~/objects"), host.path("@/tree/out")).unwrap();
