@@ -21,14 +21,10 @@ use perfsect_model::task::{Checked, ReportedLoss};
 
 use crate::compile::CompileDriver;
 use crate::llvm::FrontEnd;
+pub use crate::llvm::names::canonical;
 use crate::{CallInput, Error, args, symbol};
 use export::ExportedLoss;
 use log::LoggedCheck;
-
-/// A pass's name in every release, from the name that the check gives it.
-pub fn canonical(pass: &str) -> String {
-    crate::llvm::names::canonical(pass)
-}
 
 /// What one compile under the check said.
 struct CheckOutput {

@@ -52,8 +52,9 @@ const IRREGULAR: &[(&str, &str)] = &[
     ("warn-missed-transformations", "transform-warning"),
 ];
 
-/// From whatever LLVM prints: a class, a title, or a name that is canonical already.
-pub(crate) fn canonical(printed: &str) -> String {
+/// A pass's name in every release, from whatever LLVM prints: a class, a title, or a name that is
+/// canonical already.
+pub fn canonical(printed: &str) -> String {
     let name = printed.split('<').next().unwrap_or_default();
     let name: Vec<char> = name.strip_suffix("Pass").unwrap_or(name).chars().collect();
     let is_class = name.iter().all(char::is_ascii_alphanumeric);

@@ -51,8 +51,7 @@ fn disassemble(
         let mut launch = context.command(&root, words, &recipe.environment, NO_TIMEOUT);
         launch.stderr = "/dev/null".into();
         let succeeded = context.core.launcher.run(launch)?.end == Termination::SUCCESS;
-        let text = || anyhow::Ok(String::from_utf8_lossy(&fs::read(context.log())?).into_owned());
-        succeeded.then(text).transpose()
+        succeeded.then(|| context.output()).transpose()
     };
     let program = compile.tools.compiler.program.iter().map(|word| root.to_local(word));
     for tool in ["objdump", "llvm-objdump"] {

@@ -1,7 +1,5 @@
 //! Asks a compiler what it is.
 
-use std::fs;
-
 use anyhow::Result;
 use perfsect_families::Identity;
 use perfsect_model::{
@@ -24,7 +22,7 @@ pub fn identify(
         let words = words.map(|word| root.to_local(word)).collect();
         let launch = context.command(&root, words, environment, NO_TIMEOUT);
         let end = context.core.launcher.run(launch)?.end;
-        Ok((end, hide(&String::from_utf8_lossy(&fs::read(context.log())?))))
+        Ok((end, hide(&context.output()?)))
     };
     let mut version = String::new();
     for program in compiler.cxx.iter().chain([&compiler.program]) {

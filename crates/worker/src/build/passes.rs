@@ -226,7 +226,7 @@ impl<'c, 'w> StagedCompile<'c, 'w> {
 
     pub fn compiler(&self, controlled: &Controlled) -> Result<ControlledCompile<'_>> {
         controlled.gate.iter().try_for_each(|gate| self.place(*gate, GATE))?;
-        // The probe's answer counts: a stored recipe may call a wrapper around clang GCC.
+        // A recipe that an earlier release stored may name GCC where the probe found clang.
         let family = perfsect_families::named(controlled.support.family);
         let family = family.unwrap_or(self.process.family());
         self.settle(family.control(self.driver(), controlled.support))
@@ -323,8 +323,7 @@ impl StagedCompile<'_, '_> {
         let mut program = Vec::from_iter(words.iter().map(|word| word.display().to_string()));
         let arguments = program.split_off(self.process.program().len());
         let words = self.recipe.command(program, arguments, &self.root)?;
-        let mut launch = context.command(&self.root, words, &self.recipe.environment, self.timeout);
-        launch.directory = self.root.to_local(&self.recipe.directory).into();
+        let mut launch = context.step_command(&self.recipe, words, self.timeout);
         launch.environment.insert(CompileProcess::LOCALE.0.into(), CompileProcess::LOCALE.1.into());
         (launch.stdout, launch.stderr) = (call.stdout.to_owned(), call.stderr.to_owned());
         context.cost.compiles += u64::from(!matches!(call.input, CallInput::Bare));

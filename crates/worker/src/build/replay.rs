@@ -1,10 +1,6 @@
 //! Replays one compile or link from its recipe.
 
-use std::{
-    collections::BTreeMap,
-    fs::{self, File},
-    io::Write,
-};
+use std::{collections::BTreeMap, fs::File, io::Write};
 
 use anyhow::Result;
 use perfsect_model::{
@@ -59,7 +55,7 @@ pub fn list_options(context: &mut Context, task: &ListOptions) -> Result<Options
     let root = stage_compile(context, &query)?;
     let command = query.compile_command(&task.compile.tools.compiler, &root)?;
     run(context, &query, command, "the compiler")?;
-    Ok(query.family.parse_options(&String::from_utf8_lossy(&fs::read(context.log())?)))
+    Ok(query.family.parse_options(&context.output()?))
 }
 
 pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
@@ -173,9 +169,7 @@ fn write(root: &Root, path: &str, bytes: &[u8]) -> Result<()> {
 }
 
 fn run(context: &mut Context, recipe: &Recipe, words: Vec<String>, what: &str) -> Result<()> {
-    let root = context.core.building.root();
-    let mut launch = context.command(root, words, &recipe.environment, NO_TIMEOUT);
-    launch.directory = root.to_local(&recipe.directory).into();
+    let launch = context.step_command(recipe, words, NO_TIMEOUT);
     must_succeed(context, launch, what)
 }
 

@@ -25,7 +25,7 @@ use perfsect_model::{
 };
 use perfsect_proto::{Client, transfer};
 use perfsect_store::{Root, Store, Workspace};
-use perfsect_toolchain::{FileHashes, Fingerprint, Surroundings};
+use perfsect_toolchain::{FileHashes, Fingerprint, Recipe, Surroundings};
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -203,6 +203,13 @@ impl Context<'_> {
         }
     }
 
+    /// A command with the directory and the variables of a build's step, in the building sandbox.
+    pub fn step_command(&self, recipe: &Recipe, words: Vec<String>, timeout: Duration) -> Launch {
+        let root = self.core.building.root();
+        let directory = root.to_local(&recipe.directory).into();
+        Launch { directory, ..self.command(root, words, &recipe.environment, timeout) }
+    }
+
     /// The start of the command for one of our own helpers.
     pub fn helper(&self, role: &str) -> Vec<String> {
         helper::command(&self.worker.program, role)
@@ -210,6 +217,11 @@ impl Context<'_> {
 
     pub fn log(&self) -> PathBuf {
         self.core.directory.join("log")
+    }
+
+    /// All that the last command wrote to [`Self::log`].
+    pub fn output(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.log())?).into_owned())
     }
 }
 

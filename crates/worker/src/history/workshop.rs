@@ -227,7 +227,7 @@ impl Workshop {
     pub fn git(&self, context: &mut Context, words: &[&str]) -> Result<String> {
         let words = ["git", "--literal-pathspecs"].iter().chain(words).map(|word| word.to_string());
         self.run(context, words.collect(), &git_environment(), "git")?;
-        Ok(String::from_utf8_lossy(&fs::read(context.log())?).into_owned())
+        context.output()
     }
 
     /// Runs a command that must succeed at the top of the checkout.

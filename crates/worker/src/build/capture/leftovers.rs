@@ -7,7 +7,6 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    fs,
     path::{Path, PathBuf},
     sync::MutexGuard,
     time::SystemTime,
@@ -165,8 +164,7 @@ fn missed(context: &Context, suspects: &BTreeSet<Leftover>) -> Result<Vec<Leftov
     let absent = Vec::from_iter(suspects.iter().filter(is_absent));
     let names: HashSet<String> = absent.iter().map(|suspect| name(suspect)).collect();
     // The last complaint names what is missing before it names what needs that.
-    let log = fs::read(context.log())?;
-    let named = String::from_utf8_lossy(&log).lines().rev().find_map(|line| {
+    let named = context.output()?.lines().rev().find_map(|line| {
         let words = line.split(|c: char| !c.is_alphanumeric() && !"._+-".contains(c));
         let library = |word: &str| word.strip_prefix("-l").map(|name| format!("lib{name}"));
         let spellings = words.flat_map(|word| match library(word) {

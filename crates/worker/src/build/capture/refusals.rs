@@ -1,6 +1,6 @@
 //! Judges what a build did, or tried to do, outside its copy of the tree.
 
-use std::{fmt, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Result;
 use perfsect_model::{
@@ -12,16 +12,9 @@ use perfsect_toolchain::{Aliases, capture::BuildAccesses, products};
 use walkdir::WalkDir;
 
 /// The build tried to write through this symlink of its tree.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the build writes through the symlink {}, outside its tree", shown(.0))]
 pub struct WritesThrough(pub String);
-
-impl fmt::Display for WritesThrough {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "the build writes through the symlink {}, outside its tree", shown(&self.0))
-    }
-}
-
-impl std::error::Error for WritesThrough {}
 
 /// `ended` is how the build itself ended. A better reason takes the place of its failure.
 pub fn check(

@@ -33,8 +33,7 @@ pub fn time(context: &mut Context, task: &TimeCompiles) -> Result<Sides<f64>> {
         without_caches(&mut recipe);
         let root = stage_compile(context, &recipe)?;
         let words = recipe.compile_command(&compile.tools.compiler, &root)?;
-        let mut launch = context.command(&root, words, &recipe.environment, timeout);
-        launch.directory = root.to_local(&recipe.directory).into();
+        let launch = context.step_command(&recipe, words, timeout);
         context.cost.compiles += 1;
         match context.core.launcher.run(launch)? {
             FinishedCommand { end: Termination::SUCCESS, cpu, .. } => Ok(cpu.as_secs_f64()),

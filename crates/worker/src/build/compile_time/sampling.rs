@@ -127,8 +127,7 @@ fn run(
     words: Vec<String>,
 ) -> Result<std::result::Result<[String; 2], String>> {
     let (StagedCompile { root, recipe, .. }, context) = (replay, &mut replay.context.borrow_mut());
-    let mut launch = context.command(root, words, &recipe.environment, NO_TIMEOUT);
-    launch.directory = root.to_local(&recipe.directory).into();
+    let mut launch = context.step_command(recipe, words, NO_TIMEOUT);
     launch.stdout = replay.scratch.path().join("stdout");
     // Neither tool is to fetch symbols from the network, and gdb starts programs through a shell.
     launch.environment.remove("DEBUGINFOD_URLS");
