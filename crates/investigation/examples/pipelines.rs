@@ -1,5 +1,5 @@
 //! Measures how often the pass level names the right pass, and what that costs, on simulated
-//! compilers and replayed noise. Prints a table for `docs/figures.md`.
+//! compilers and replayed noise. Prints a table for `docs/internals/figures.md`.
 //!
 //! `cargo run --release -p perfsect-investigation --example pipelines -- [PIPELINES [FIRST_SEED]]`
 
