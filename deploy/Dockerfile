@@ -1,6 +1,6 @@
 # From the top of the repository:
-#   docker build -f deploy/Dockerfile --target coordinator -t perfsect-coordinator:0.1.0 .
-#   docker build -f deploy/Dockerfile --target worker -t perfsect-worker:0.1.0 .
+#   docker build -f deploy/Dockerfile --target coordinator -t perfsect-coordinator:0.2.0 .
+#   docker build -f deploy/Dockerfile --target worker -t perfsect-worker:0.2.0 .
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

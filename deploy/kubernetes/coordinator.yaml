@@ -32,7 +32,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: coordinator
-          image: perfsect-coordinator:0.1.0
+          image: perfsect-coordinator:0.2.0
           args:
             - coordinator
             - --listen=https://0.0.0.0:7443

@@ -28,7 +28,7 @@ spec:
       # An emptyDir is open to all, so a task could replace the worker's own directories.
       initContainers:
         - name: permissions
-          image: perfsect-worker:0.1.0
+          image: perfsect-worker:0.2.0
           command: [sh, -c, chmod 755 /var/cache && chmod 1777 /tmp]
           resources:
             requests: {cpu: 100m, memory: 64Mi}
@@ -41,7 +41,7 @@ spec:
             - {name: scratch, mountPath: /tmp}
       containers:
         - name: worker
-          image: perfsect-worker:0.1.0
+          image: perfsect-worker:0.2.0
           args:
             - --farm=https://perfsect:7443
             - --ca=/etc/perfsect/ca.pem
