@@ -112,7 +112,7 @@ fn a_backup_of_a_running_farm_carries_on_elsewhere_and_a_damaged_one_is_refused(
         (whole[..journal].to_vec(), "cut short"),
         (whole[..journal + 1000].to_vec(), "cut short"),
         (changed("int hot(void)", "int not"), "damaged"),
-        (changed("1\n\0", "2"), "upgrade perfsect"),
+        (changed("2\n\0", "9"), "upgrade perfsect"),
         (b"not a backup".to_vec(), "not a backup"),
     ] {
         std::fs::write(project.beside("bad.tar"), bytes).unwrap();
