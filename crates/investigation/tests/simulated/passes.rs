@@ -1,6 +1,6 @@
 //! The pass level, on simulated compilers. The example `pipelines` runs many more of them.
 
-use perfsect_model::finding::Report;
+use perfsect_model::{evidence::Kind, finding::Report};
 
 use crate::compiler::{Fault, Skipping, Tally, World};
 
@@ -50,6 +50,22 @@ fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
 #[test]
 fn a_pass_whose_absence_only_mimics_the_slowdown_is_not_named() {
     assert_finds(Fault::Lookalike, 8, 1, 1300);
+}
+
+#[test]
+fn a_pass_is_not_called_missed_because_a_gradual_slowdown_is_half_there_by_then() {
+    let mut causes = 0;
+    for seed in 0..10 {
+        let mut world = World::new(Fault::Lookalike, seed);
+        world.pipeline.spread_fault();
+        world.resumes = true;
+        let report = world.bisect();
+        let named = &report.findings.culprits[0].culprits[0].culprits[0];
+        // Noise may favour a pass that sets off a third of it, which is harmful too.
+        assert_eq!(named.kind(), Some(Kind::Harmful), "seed {seed}");
+        causes += u32::from(named.name == world.pipeline.passes[world.pipeline.causes[0]].name);
+    }
+    assert!(causes >= 8, "{causes}");
 }
 
 fn workaround(report: &Report) -> Option<&str> {

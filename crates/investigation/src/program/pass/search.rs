@@ -34,8 +34,10 @@ pub struct ProvenCandidate {
 pub struct Zone<'s> {
     subject: &'s PassSubject<'s>,
     executions: Sides<Vec<&'s Execution>>,
-    /// Where the compilers part, if the zone is all from there on.
-    start: Option<&'s Parting>,
+    /// Where the compilers part, if that is known.
+    parting: Option<&'s Parting>,
+    /// Whether the zone is all from there on.
+    excludes_earlier: bool,
 }
 
 impl<'s> Zone<'s> {
@@ -45,7 +47,8 @@ impl<'s> Zone<'s> {
 
     /// Just the executions at which the compilers part.
     pub fn at(subject: &'s PassSubject<'s>, parting: &'s Parting) -> Self {
-        Self::new(subject, |side| parting.executions[side].iter().collect())
+        let executions = |side| parting.executions[side].iter().collect();
+        Self { parting: Some(parting), ..Self::new(subject, executions) }
     }
 
     /// Before they part the compilers are as good as each other, so earlier executions can only
@@ -60,7 +63,7 @@ impl<'s> Zone<'s> {
             let all = &subject.listings[side].executions;
             all[all.iter().position(is_first).unwrap_or(0)..].iter().collect()
         };
-        Self { start: Some(parting), ..Self::new(subject, later) }
+        Self { parting: Some(parting), excludes_earlier: true, ..Self::new(subject, later) }
     }
 
     fn new(subject: &'s PassSubject<'s>, executions: impl Fn(Side) -> Vec<&'s Execution>) -> Self {
@@ -74,7 +77,7 @@ impl<'s> Zone<'s> {
                 .retain(|one| is_searched && one.optional && active.contains(&*one.canonical));
             executions
         });
-        Self { subject, executions, start: None }
+        Self { subject, executions, parting: None, excludes_earlier: false }
     }
 
     /// Those whose work in the two compilers compares in this way.
@@ -192,8 +195,12 @@ impl<'s> Zone<'s> {
         sets: impl AsyncFn(Side) -> Vec<DisabledPasses>,
     ) -> Option<ProvenCandidate> {
         for side in [Side::Bad, Side::Good] {
-            let mut candidates = sweep(self.subject, side, sets(side).await).await;
-            candidates.retain(|candidate| !self.is_lookalike(candidate));
+            let mut candidates = Vec::new();
+            for candidate in sweep(self.subject, side, sets(side).await).await {
+                if !self.is_lookalike(&candidate).await {
+                    candidates.push(candidate);
+                }
+            }
             if let Some(proven) = self.confirm(candidates).await {
                 return Some(proven);
             }
@@ -202,14 +209,19 @@ impl<'s> Zone<'s> {
     }
 
     /// Whether the good compiler is slow without a pass that still works in the bad one, and that
-    /// is known not to be what changed. Disabling it is then just another way into the same trouble.
-    fn is_lookalike(&self, candidate: &Candidate) -> bool {
+    /// is not shown to be what changed. Disabling it is then just another way into the same trouble.
+    async fn is_lookalike(&self, candidate: &Candidate) -> bool {
         let Candidate { disabled, idle_on_other_side, .. } = candidate;
-        let executions = disabled.executions(&self.subject.listings);
-        let has_not_changed = |parting: &Parting| !executions.iter().any(|one| parting.holds(one));
-        disabled.side == Side::Good
-            && !idle_on_other_side
-            && self.start.is_some_and(has_not_changed)
+        let Some(parting) = self.parting else { return false };
+        if disabled.side == Side::Bad || *idle_on_other_side {
+            return false;
+        }
+        let (PassSubject { listings, screener, .. }, pair) =
+            (self.subject, parting.variants.as_ref());
+        // A slowdown that builds up over several passes reaches its half at one of them, however
+        // little that one adds.
+        !disabled.executions(listings).iter().any(|one| parting.holds(one))
+            || screener.exceeds(pair, HALFWAY, Care::Decisive).await != Some(true)
     }
 
     /// A pass that works in both compilers may only prepare the ground for the culprit. Where no
@@ -308,7 +320,7 @@ impl<'s> Zone<'s> {
         };
         let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
         let mut all = candidate.disabled.executions(&subject.listings);
-        let is_inside = |one: &&Execution| self.start.is_none() || !self.is_before(side, one);
+        let is_inside = |one: &&Execution| !self.excludes_earlier || !self.is_before(side, one);
         let reaches_back = !all.iter().all(is_inside);
         all.retain(is_inside);
         // Idle executions matter only if they take over when the others are off.

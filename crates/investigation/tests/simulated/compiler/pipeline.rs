@@ -141,6 +141,28 @@ impl Pipeline {
         pipeline
     }
 
+    /// Replaces the planted fault with one that builds up in thirds. A harmful pass of the code
+    /// generator does one third unprompted, and two earlier passes each set off another. Without the
+    /// second of those, it does all three in the good release too.
+    pub fn spread_fault(&mut self) {
+        let (first, second, cause) = (5, 20, 40);
+        for pass in &mut self.passes {
+            (pass.rules, pass.skipping) = (Vec::new(), Skipping::Works);
+        }
+        let [one, two, job] = [0.0; 3].map(|cost| self.add_rewrite(cost));
+        let thirds = [1.0 / 3.0; 3].map(|cost| self.add_rewrite(cost));
+        let rule = |only_in, needs, makes| Rule { only_in, needs, unless: 0, makes };
+        self.passes[first].rules = vec![rule(Some(Side::Bad), 0, one)];
+        self.passes[second].rules = vec![rule(Some(Side::Bad), 0, two), rule(None, 0, job)];
+        self.passes[cause].rules = vec![
+            rule(Some(Side::Bad), 0, thirds[0]),
+            rule(None, one, thirds[1]),
+            rule(None, two, thirds[2]),
+            Rule { unless: job, makes: thirds.iter().sum(), ..Rule::default() },
+        ];
+        (self.causes, self.trigger, self.luck) = (vec![cause], None, Luck::Steady);
+    }
+
     /// What one execution of a pass makes of some code.
     pub fn execute(&self, side: Side, pass: usize, code: Code) -> Code {
         self.passes[pass].rules.iter().fold(code, |code, rule| {
