@@ -134,7 +134,7 @@ struct BuildObserver {
     /// How each of the host's paths was used, as it was asked for.
     host: HashMap<OsString, Use>,
     /// Those of them that need no ruling, and no further note unless they are used in a new way.
-    /// Nine stops in ten are for these, since every compile asks for the same headers and libraries.
+    /// Every compile asks for the same headers and libraries, so most stops are for these.
     settled: HashMap<OsString, Settled>,
     /// Without symlinks.
     written: HashSet<OsString>,
