@@ -40,12 +40,10 @@ pub trait Levels {
     }
 
     /// Finds the culprits behind that slowdown, and goes on below each of them.
-    async fn descend(&self, slowdown: Slowdown) -> Findings;
+    async fn descend(&mut self, slowdown: Slowdown) -> Findings;
 
     /// Has the last word on an answer, whatever its verdict.
-    async fn conclude(&self, answer: Answered) -> Answered {
-        answer
-    }
+    async fn conclude(&mut self, answer: Answered) -> Answered;
 
     /// Takes in the build of a state between the ends.
     async fn adopt(&self, state: End) -> Result<Self::Built, Trouble>;

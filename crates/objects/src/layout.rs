@@ -20,7 +20,8 @@ const TEMPERATURES: [&[u8]; 5] = [b".startup", b".unlikely", b".hot", b".exit", 
 ///
 /// `name` tells this object from others in the link, and must be the same in every variant.
 /// Across seeds, every offset within a cache line that a section's alignment allows is equally
-/// likely. An object that cannot be shifted safely (ELF32, implicit addends, an unknown machine)
+/// likely. Four seeds that differ only in their last two bits put a section in each quarter of a
+/// line. An object that cannot be shifted safely (ELF32, implicit addends, an unknown machine)
 /// comes back unchanged.
 pub fn lay_out(object: &[u8], name: &str, seed: u64) -> Result<Vec<u8>, Error> {
     let mut parsed = ElfObject::parse(object)?;
@@ -71,8 +72,10 @@ fn padding(section: &ElfSection, object_name: &str, seed: u64) -> Option<u64> {
         }
         _ => return None,
     };
-    let [offset, chance, lines, ..] =
-        Fields::default().number(seed).bytes(object_name.as_bytes()).bytes(key).finish();
+    let draw =
+        |seed| Fields::default().number(seed).bytes(object_name.as_bytes()).bytes(key).finish();
+    let ([offset, ..], [_, chance, lines, ..]) = (draw(seed / 4), draw(seed));
+    let offset = u64::from(offset) + seed % 4 * CACHE_LINE / 4;
     // Whole lines vary the distances within a page. An object has few shared sections but may have
     // hundreds of functions, so those get 40 bytes of it on average.
     let lines = match (is_one_function, chance % 4) {
@@ -81,7 +84,7 @@ fn padding(section: &ElfSection, object_name: &str, seed: u64) -> Option<u64> {
         (true, _) => 0,
     };
     // Rounding one draw down keeps two sides close even where they align a function differently.
-    let padding = u64::from(lines) * CACHE_LINE + u64::from(offset) % CACHE_LINE;
+    let padding = u64::from(lines) * CACHE_LINE + offset % CACHE_LINE;
     Some(padding - padding % section.align)
 }
 

@@ -1,11 +1,12 @@
 //! Is one variant worse than another, better, or the same to within the smallest effect?
 
 use perfsect_model::finding::Estimate;
+use perfsect_stats::fewest_samples;
 
 use crate::contrast::Contrast;
 use crate::planner::Planner;
 use crate::{
-    Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
+    Block, Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
 };
 
 /// A difference must be proven larger than this fraction of the smallest effect. Between here and
@@ -14,6 +15,15 @@ const TINY: f64 = 0.25;
 
 /// Within that zone, the estimate picks the answer.
 const WATERSHED: f64 = (TINY + 1.0) / 2.0;
+
+/// An interval is narrow if each end is within this part of the difference from the estimate.
+const NARROW: f64 = 0.25;
+
+/// With fewer samples, an interval is as wide as its outliers, and narrows faster than by their root.
+const SAMPLES_TO_FORECAST_WIDTH: usize = 16;
+
+/// If every sample so far is above this log ratio, the candidate is probably worse.
+const OBVIOUS: f64 = 0.1;
 
 /// One broken block is forgiven for this many timed ones: a machine may stall into a time-out.
 const TIMED_PER_BROKEN: usize = 10;
@@ -43,6 +53,10 @@ pub struct Comparison {
     not_worse: bool,
     not_better: bool,
     answer: Answer,
+    /// What was proven of a difference when the comparison first finished. It stays proven.
+    proven: Option<Interval>,
+    /// Up to how many samples that is narrowed.
+    narrow_until: usize,
     finished: bool,
 }
 
@@ -56,6 +70,8 @@ impl Comparison {
             not_worse: false,
             not_better: false,
             answer: Answer::Undecided,
+            proven: None,
+            narrow_until: 0,
             finished: false,
         }
     }
@@ -68,6 +84,13 @@ impl Comparison {
     /// `None` until it is finite.
     pub fn interval(&self) -> Option<Interval> {
         let interval = self.ends.series.interval(self.alpha_each_side());
+        if let Some(proven) = self.proven {
+            let now = interval.unwrap_or(proven);
+            // Two intervals that disagree cannot both be right, and the later one has more samples.
+            let (low, high) = (now.low.max(proven.low), now.high.min(proven.high));
+            let agree = (low..=high).contains(&now.estimate);
+            return Some(if agree { Interval { low, high, ..now } } else { now });
+        }
         if self.answer != Answer::Same {
             return interval;
         }
@@ -80,6 +103,59 @@ impl Comparison {
     /// What the samples so far suggest, once there are enough for an error.
     pub fn estimate(&self) -> Option<Estimate> {
         self.ends.rough()
+    }
+
+    /// Whether it is worth looking for a cause, though nothing may be proven yet.
+    pub fn seems_worse(&self) -> bool {
+        let is_clear = |rough: Estimate| rough.value - 3.0 * rough.error > self.margin();
+        self.answer == Answer::Worse
+            || self.layout_range().is_some_and(|(lowest, _)| lowest > OBVIOUS.max(self.margin()))
+            || self.estimate().is_some_and(is_clear)
+    }
+
+    /// The point estimate, or zero before the first sample.
+    pub fn effect(&self) -> f64 {
+        self.ends.effect()
+    }
+
+    /// The noise of each worker's latest samples.
+    pub fn deviations(&self) -> Vec<(u64, f64)> {
+        self.ends.series.deviations()
+    }
+
+    /// Goes on with a proven difference until its interval is narrow, if so many more samples may
+    /// bring that about.
+    pub fn narrow(&mut self, samples: usize) {
+        if self.proven.is_some() {
+            self.narrow_until = self.ends.series.len() + samples;
+            self.finished = !self.can_narrow();
+        }
+    }
+
+    fn can_narrow(&self) -> bool {
+        let Some(Interval { estimate, low, high }) = self.interval() else { return false };
+        let [ratio, low, high] = [estimate, low, high].map(f64::exp);
+        let excess = (ratio - low).max(high - ratio) / (NARROW * (ratio - 1.0).abs());
+        let samples = self.ends.series.len();
+        let is_in_reach = samples < SAMPLES_TO_FORECAST_WIDTH
+            || samples as f64 * excess.powi(2) < 2.0 * self.narrow_until as f64;
+        excess > 1.0 && samples < self.narrow_until && is_in_reach
+    }
+
+    /// Takes a block of the same two variants, whoever asked for it.
+    pub(crate) fn adopt(&mut self, block: &Block) {
+        self.timed += 1;
+        self.ends.add(&mut self.planner, block);
+        if self.proven.is_some() {
+            self.finished = !self.can_narrow();
+        } else if !self.finished {
+            self.answer = self.judge();
+            let differs = matches!(self.answer, Answer::Worse | Answer::Better);
+            if differs && self.ends.is_polished(self.alpha_each_side()) {
+                self.proven = self.interval();
+            }
+            self.finished = self.proven.is_some() || self.answer == Answer::Same;
+        }
     }
 
     /// The lowest and highest log ratio of any one layout, timing noise included. `None` unless
@@ -118,7 +194,10 @@ impl Comparison {
 
 impl Search for Comparison {
     fn request(&mut self) -> Option<Request> {
-        if self.finished { None } else { self.ends.request(&mut self.planner) }
+        let fewest = fewest_samples(self.alpha_each_side());
+        // The samples on their way may well be the last.
+        let waits = self.ends.series.len() < fewest && self.ends.load() == fewest;
+        if self.finished || waits { None } else { self.ends.request(&mut self.planner) }
     }
 
     fn record(&mut self, id: RequestId, outcome: Outcome) {
@@ -126,23 +205,17 @@ impl Search for Comparison {
             return;
         }
         match outcome {
-            Outcome::Timed(block) => {
-                self.timed += 1;
-                self.ends.add(&mut self.planner, &block);
-                self.answer = self.judge();
-            }
+            Outcome::Timed(block) => self.adopt(&block),
             Outcome::Broken(side) => {
                 self.broken += 1;
                 if is_broken(self.broken, self.timed) {
-                    self.answer = Answer::Broken(side);
+                    self.finished = true;
+                    if self.proven.is_none() {
+                        self.answer = Answer::Broken(side);
+                    }
                 }
             }
         }
-        self.finished = match self.answer {
-            Answer::Same | Answer::Broken(_) => true,
-            Answer::Worse | Answer::Better => self.ends.is_polished(self.alpha_each_side()),
-            Answer::Undecided => false,
-        };
     }
 
     fn wants(&self, id: RequestId) -> bool {

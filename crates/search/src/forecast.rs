@@ -30,7 +30,7 @@ pub fn pairs_to_decide(noise: &[f64], run_seconds: f64, effect: f64, settings: S
             pairs += u64::from(request.pairs);
             let log_ratios = (0..request.pairs).map(|_| draw()).collect();
             let run_seconds = 2.0 * run_seconds * f64::from(request.pairs);
-            let block = Block { worker: 0, log_ratios, build_seconds: 0.0, run_seconds };
+            let block = Block { log_ratios, run_seconds, ..Block::default() };
             comparison.record(request.id, Outcome::Timed(block));
         }
         pairs + comparison.progress().pairs_needed.unwrap_or(0)
@@ -62,7 +62,7 @@ mod tests {
                     let sign = |ratio: &f64| if coin.next() & 1 == 0 { *ratio } else { -ratio };
                     let log_ratios = block.map(sign).map(|ratio| ratio + effect).collect();
                     let run_seconds = 0.06 * f64::from(request.pairs);
-                    let block = Block { worker: 0, log_ratios, build_seconds: 0.0, run_seconds };
+                    let block = Block { log_ratios, run_seconds, ..Block::default() };
                     comparison.record(request.id, Outcome::Timed(block));
                     pairs += u64::from(request.pairs);
                 }

@@ -2,11 +2,13 @@
 //!
 //! A [`Comparison`] says whether two variants differ. A [`SubsetSearch`] finds the changes behind
 //! a difference where any subset can be built, and a [`HistorySearch`] where only prefixes can.
+//! An [`attribution`] proves a suspect that was guessed, with no search.
 //! A [`Screening`] sorts many variants by whether they cross a gap that is already known.
 //! All are synchronous state machines behind the [`Search`] trait: they hand out requests and take
 //! outcomes in any order. The same seed and the same calls give the same requests.
 //! `docs/internals/statistics.md` says what their answers promise.
 
+pub mod attribution;
 mod clusters;
 mod comparison;
 mod conclusion;

@@ -52,7 +52,7 @@ impl Planner {
             self.settings.noise == Noise::Exact || self.settings.layouts == Layouts::AsBuilt;
         let layout = if fixed { 0 } else { self.random.next().max(1) };
         let pairs = self.pairs(unit, samples);
-        Request { id: RequestId(self.issued), baseline, candidate, layout, pairs }
+        Request { id: RequestId(self.issued), baseline, candidate, between: None, layout, pairs }
     }
 
     /// Learns the block's costs and returns the log ratios that are numbers. A metric that

@@ -42,6 +42,8 @@ pub struct Request {
     pub id: RequestId,
     pub baseline: Subset,
     pub candidate: Subset,
+    /// A third variant to run with each pair. The three then run in a random order.
+    pub between: Option<Subset>,
     pub layout: u64,
     pub pairs: u32,
 }
@@ -59,11 +61,13 @@ pub enum Outcome {
     Broken(Broken),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Block {
     pub worker: u64,
     /// ln(candidate / baseline) for each pair: above zero, the candidate is worse.
     pub log_ratios: Vec<f64>,
+    /// ln(between / baseline) for each pair, if the request had a third variant.
+    pub between: Vec<f64>,
     /// Spent building for this block; zero when both variants were cached.
     pub build_seconds: f64,
     pub run_seconds: f64,
@@ -74,6 +78,7 @@ pub struct Block {
 pub enum Broken {
     Baseline,
     Candidate,
+    /// Or the third one.
     Both,
 }
 

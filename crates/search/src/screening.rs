@@ -17,7 +17,9 @@ use perfsect_stats::centre;
 use crate::comparison::is_broken;
 use crate::planner::{Planner, SampleUnit};
 use crate::scales::{PerScale, Scales, dot};
-use crate::{Block, Noise, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset};
+use crate::{
+    Block, Layouts, Noise, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
+};
 
 /// Effects are told apart to this part of the gap.
 const RESOLUTION: f64 = 0.05;
@@ -26,8 +28,18 @@ const RESOLUTION: f64 = 0.05;
 const SAMPLES_OF_SIZE: usize = 8;
 const SAMPLES_OF_GAP: usize = 12;
 
-/// The standard error of a gap that was measured earlier, as a part of it. Ratios drift.
+/// A gap with a larger standard error than this part of itself is measured again.
+const SHARP_GAP: f64 = 0.1;
+
+/// The standard error of such a gap is taken to be this part of it, since ratios also drift.
 const DRIFT: f64 = 0.2;
+
+/// The noise counts as known once so many samples have shown it.
+const SAMPLES_OF_NOISE: usize = 8;
+
+/// A layout seed's last two bits choose a quarter of a cache line, which is most of a layout's luck.
+/// Every four samples of a pair take them in this order, so that no lucky one comes twice.
+const QUARTERS: [u64; 4] = [0, 2, 1, 3];
 
 /// In gaps, each with its distance from the next. They are densest around half a gap, where the
 /// thresholds are, and reach fifty gaps either way.
@@ -45,8 +57,7 @@ pub enum Goal {
     Exceeds(f64, Care),
     /// By what part of the gap it is worse.
     Size,
-    /// The same for the pair that the gap lies between. It takes more samples, because all that is
-    /// first known of the noise comes from them.
+    /// The same for the pair that the gap lies between, unless the gap and the noise are known.
     Gap,
 }
 
@@ -66,15 +77,16 @@ struct Demands {
     /// An effect within this part of the gap of the threshold may be put on either side of it. That
     /// is what makes every question end.
     indifference: f64,
-    /// One stall or one unlucky layout can spoil a sample, however quiet all others have been.
+    /// One stall or one unlucky layout can spoil a sample, however quiet all others have been. Until
+    /// the noise is known, it takes one more.
     min_samples: usize,
 }
 
 impl Care {
     fn demands(self) -> Demands {
         match self {
-            Self::Quick => Demands { risk: 0.05, indifference: 0.25, min_samples: 2 },
-            Self::Thorough => Demands { risk: 0.005, indifference: 0.25, min_samples: 3 },
+            Self::Quick => Demands { risk: 0.05, indifference: 0.25, min_samples: 1 },
+            Self::Thorough => Demands { risk: 0.005, indifference: 0.25, min_samples: 2 },
             Self::Decisive => Demands { risk: 0.005, indifference: 0.1, min_samples: 3 },
         }
     }
@@ -102,6 +114,9 @@ struct State<V> {
     /// The log ratio that [`EFFECTS`] are multiples of: the gap as it was first given.
     unit: f64,
     gap: f64,
+    is_gap_sharp: bool,
+    /// How many samples `scales` has learnt from.
+    learnt: usize,
     pairs: BTreeMap<[V; 2], Samples>,
 }
 
@@ -111,14 +126,23 @@ struct Samples {
     /// The probability of each of [`EFFECTS`]. Empty before the first sample.
     posterior: Vec<f64>,
     breaks: usize,
+    /// How many were asked for, and the first layout of the latest four.
+    requests: usize,
+    layout: u64,
 }
 
 impl<V: Copy + Ord> Screening<V> {
-    /// `gap` is a positive log ratio.
-    pub fn new(settings: Settings, gap: f64) -> Self {
-        let scales = Scales::new(settings.noise, RESOLUTION * gap, gap).with_rare_failures();
-        let planner = Planner::new(settings, 0);
-        Self(RefCell::new(State { planner, scales, unit: gap, gap, pairs: BTreeMap::new() }))
+    /// `gap` is a positive log ratio. `deviations` are samples of the noise, each with its worker.
+    pub fn new(settings: Settings, gap: Estimate, deviations: &[(u64, f64)]) -> Self {
+        let (is_gap_sharp, gap) = (gap.error <= SHARP_GAP * gap.value, gap.value);
+        let mut scales = Scales::new(settings.noise, RESOLUTION * gap, gap).with_rare_failures();
+        let deviations = if settings.noise == Noise::Continuous { deviations } else { &[] };
+        for (worker, deviation) in deviations {
+            scales.learn(*worker, &scales.densities(*deviation, 0.0, 0.0));
+        }
+        let (planner, learnt) = (Planner::new(settings, 0), deviations.len());
+        let pairs = BTreeMap::new();
+        Self(RefCell::new(State { planner, scales, unit: gap, gap, is_gap_sharp, learnt, pairs }))
     }
 
     pub fn gap(&self) -> f64 {
@@ -174,22 +198,23 @@ impl<V: Copy + Ord> Screening<V> {
     fn is_reached(&self, pair: [V; 2], goal: Goal) -> bool {
         let state = self.0.borrow();
         match (self.seen(pair), goal) {
+            (_, Goal::Gap) if state.is_gap_sharp && state.knows_noise() => true,
             (Screened::Untimed, _) => false,
             (Screened::Broken, _) => true,
             _ if state.is_exact(pair) => true,
             (Screened::Timed { samples, .. }, Goal::Exceeds(threshold, care)) => {
-                let Demands { risk, indifference, min_samples } = care.demands();
+                let Demands { risk, indifference, .. } = care.demands();
                 let doubt = match state.chance_above(pair, threshold) > 0.5 {
                     true => 1.0 - state.chance_above(pair, threshold - indifference),
                     false => state.chance_above(pair, threshold + indifference),
                 };
-                doubt < risk && samples >= min_samples
+                doubt < risk && samples >= state.min_samples(care)
             }
             (Screened::Timed { samples, .. }, Goal::Gap) => samples >= SAMPLES_OF_GAP,
             (Screened::Timed { effect, samples }, Goal::Size) => {
-                let is_sharp = effect.error < RESOLUTION;
+                let is_sharp = effect.error < SHARP_GAP;
                 samples
-                    >= if is_sharp { Care::Thorough.demands().min_samples } else { SAMPLES_OF_SIZE }
+                    >= if is_sharp { state.min_samples(Care::Thorough) } else { SAMPLES_OF_SIZE }
             }
         }
     }
@@ -198,6 +223,15 @@ impl<V: Copy + Ord> Screening<V> {
 impl<V: Copy + Ord> State<V> {
     fn is_exact(&self, pair: [V; 2]) -> bool {
         self.planner.settings.noise == Noise::Exact || pair[0] == pair[1]
+    }
+
+    fn knows_noise(&self) -> bool {
+        self.learnt >= SAMPLES_OF_NOISE
+    }
+
+    fn min_samples(&self, care: Care) -> usize {
+        let is_trusted = self.knows_noise() && self.planner.settings.noise == Noise::Continuous;
+        care.demands().min_samples + usize::from(!is_trusted)
     }
 
     /// Each effect in gaps, with its probability.
@@ -233,6 +267,7 @@ impl<V: Copy + Ord> State<V> {
         // A block with no number in it would otherwise be asked for again and again.
         samples.breaks += usize::from(values.is_empty());
         for value in values {
+            self.learnt += usize::from(!samples.values.is_empty());
             samples.values.push(value);
             if noise != Noise::Exact {
                 samples.weigh(value, block.worker, (noise, self.unit), &mut self.scales);
@@ -286,15 +321,23 @@ impl<V: Copy + Ord> Search for ScreeningSearch<'_, V> {
             let taken = state.pairs.get(&pair).map_or(0, |samples| samples.values.len());
             let waiting = self.outstanding.values().filter(|at| self.pairs[**at] == pair).count();
             // The next sample may be the last, and what is then on its way is wasted.
-            let at_first = if state.is_exact(pair) { 1 } else { Care::Quick.demands().min_samples };
+            let at_first = if state.is_exact(pair) { 1 } else { state.min_samples(Care::Quick) };
             let allowed = at_first.saturating_sub(taken).max(1 + taken / 4);
             (waiting < allowed).then_some((taken + waiting, index))
         };
         let (samples, index) = self.open.iter().copied().filter_map(load).min()?;
         let [baseline, candidate] = [0, 1].map(|side| Subset::from_iter([2 * index + side]));
-        let planner = &mut self.screening.0.borrow_mut().planner;
-        let request =
+        let State { planner, pairs, .. } = &mut *self.screening.0.borrow_mut();
+        let mut request =
             planner.request(baseline, candidate, SampleUnit::of(&planner.settings), samples);
+        if planner.settings.layouts == Layouts::Varied && request.layout != 0 {
+            let Samples { requests, layout, .. } = pairs.entry(self.pairs[index]).or_default();
+            if *requests % QUARTERS.len() == 0 {
+                *layout = request.layout.max(4);
+            }
+            request.layout = *layout ^ QUARTERS[*requests % QUARTERS.len()];
+            *requests += 1;
+        }
         self.outstanding.insert(request.id, index);
         Some(request)
     }

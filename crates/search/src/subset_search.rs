@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A rest under this share of the whole is not searched, and no hunt looks for less.
-const NEGLIGIBLE_SHARE: f64 = 0.13;
+pub(crate) const NEGLIGIBLE_SHARE: f64 = 0.13;
 
 /// This much of the prior is spread evenly, so that a wrong profile costs under two samples.
 const DISTRUST: f64 = 0.3;

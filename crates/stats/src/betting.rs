@@ -62,6 +62,14 @@ impl Bet {
     }
 }
 
+/// How many samples a proof at `alpha` takes if every bet is won in full.
+pub fn fewest_samples(alpha: f64) -> usize {
+    let wealth = |samples: i32| -> f64 {
+        STAKES.iter().zip(PURSES).map(|(stake, purse)| purse * (1.0 + stake).powi(samples)).sum()
+    };
+    (1..).take_while(|samples| wealth(*samples) * alpha < 1.0).count() + 1
+}
+
 /// The wealth from betting that symmetric samples are centred on `side` of `threshold`.
 pub(crate) fn on_centre(bets: &[Bet], side: Direction, threshold: f64) -> f64 {
     wealth(bets, |bet| {

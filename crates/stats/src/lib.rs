@@ -9,6 +9,7 @@ mod estimate;
 mod noise;
 mod series;
 
+pub use betting::fewest_samples;
 pub use estimate::{centre, median};
 pub use noise::Noise;
 pub use series::{Interval, Series};

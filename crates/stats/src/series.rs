@@ -1,6 +1,6 @@
 //! The samples of one comparison, in order of arrival, and what they prove.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::f64::consts::LN_2;
 
 use perfsect_model::finding::Estimate;
@@ -42,13 +42,19 @@ pub struct Series {
     noise: Noise,
     bets: Vec<Bet>,
     sorted: Vec<f64>,
-    latest: HashMap<u64, VecDeque<f64>>,
+    latest: BTreeMap<u64, VecDeque<f64>>,
     estimate: Option<Estimate>,
 }
 
 impl Series {
     pub fn new(noise: Noise) -> Self {
-        Self { noise, bets: Vec::new(), sorted: Vec::new(), latest: HashMap::new(), estimate: None }
+        Self {
+            noise,
+            bets: Vec::new(),
+            sorted: Vec::new(),
+            latest: BTreeMap::new(),
+            estimate: None,
+        }
     }
 
     /// Adds a finite sample that `worker` measured.
@@ -73,6 +79,13 @@ impl Series {
     /// Its error is infinite while one noisy sample is all there is.
     pub fn estimate(&self) -> Option<Estimate> {
         self.estimate
+    }
+
+    /// How far each worker's latest samples are from the estimate, oldest first.
+    pub fn deviations(&self) -> Vec<(u64, f64)> {
+        let centre = self.estimate.map_or(0.0, |estimate| estimate.value);
+        let latest = self.latest.iter();
+        latest.flat_map(|(id, own)| own.iter().rev().map(move |x| (*id, x - centre))).collect()
     }
 
     /// Whether the truth is proven to be above `threshold`. If it is not above, the chance that

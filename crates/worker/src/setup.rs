@@ -69,6 +69,7 @@ pub fn prepare(options: &WorkerOptions) -> Result<PreparedWorker> {
         hashes: FileHashes::new(&cpuinfo),
         compilers: Compilers::new(&directory)?,
         checked: Default::default(),
+        warm_for: Default::default(),
         prebuilt: Default::default(),
         topology: topology.clone(),
         locks: locks.clone(),

@@ -197,12 +197,12 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
             compiles.spare = Some(self.spare.clone());
             Ok(compiles)
         };
-        let settings = self.timing.settings(Layouts::AsBuilt, Stake::Claim);
+        let settings = self.timing.settings(Layouts::AsBuilt, Stake::Verdict);
         let comparing = Comparing::new(settings).finish(&self.timing, &build).await;
         Ok((comparing.judge(&self.timing, &self.names)?, comparing.slowdown()))
     }
 
-    async fn descend(&self, slowdown: Slowdown) -> Findings {
+    async fn descend(&mut self, slowdown: Slowdown) -> Findings {
         self.timing.lab.enter(Level::Object);
         // An exact survey needs no correcting.
         self.ratio.set((!M::IS_EXACT).then(|| slowdown.interval.estimate.exp()));
@@ -223,7 +223,7 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
         found
     }
 
-    async fn conclude(&self, mut answer: Answered) -> Answered {
+    async fn conclude(&mut self, mut answer: Answered) -> Answered {
         answer.ends.typical = answer.ends.typical.map(|ends| ends.map(|value| value - M::FLOOR));
         M::conclude(self, answer).await
     }

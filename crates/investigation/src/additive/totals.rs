@@ -126,6 +126,7 @@ impl<M: CompileMetric> Measurable for StateCompiles<M> {
 
     async fn measure(
         pair: Sides<Self>,
+        _: Option<Self>,
         timing: &Timing<'_>,
         request: &Request,
         coin: u64,

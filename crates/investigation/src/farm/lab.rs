@@ -53,7 +53,9 @@ struct LabState {
     budget: Duration,
     capacity: Capacity,
     searches: u64,
-    claims: u32,
+    verdicts: u32,
+    /// The numbers that claims hold, each with the seed of its search.
+    claims: BTreeMap<u32, Option<u64>>,
     processor: Option<Digest>,
     /// Those that it was given, by what each is about.
     checkpoints: BTreeMap<Digest, Checkpoint>,
@@ -159,21 +161,35 @@ impl Lab {
         *searches
     }
 
-    /// Numbers those of them that may name something from 1.
-    pub fn count_claim(&self) -> u32 {
-        let claims = &mut self.0.borrow_mut().claims;
-        *claims += 1;
-        *claims
+    /// Numbers its comparisons of the ends from 1.
+    pub fn count_verdict(&self) -> u32 {
+        let verdicts = &mut self.0.borrow_mut().verdicts;
+        *verdicts += 1;
+        *verdicts
     }
 
+    /// Gives a search that may name something the lowest number, from 1, that no other holds.
+    pub fn count_claim(&self, seed: u64) -> u32 {
+        let claims = &mut self.0.borrow_mut().claims;
+        let number = (1..).find(|number| !claims.contains_key(number)).expect("a free number");
+        claims.insert(number, Some(seed));
+        number
+    }
+
+    /// Frees the number of a search that made one test, and proved what it tested. If that was right
+    /// it risked no error, and if not, the answer is wrong whatever follows.
+    pub fn refund_claim(&self, seed: u64) {
+        self.0.borrow_mut().claims.retain(|_, holder| *holder != Some(seed));
+    }
+
+    /// The highest number that is held.
     pub fn claims(&self) -> u32 {
-        self.0.borrow().claims
+        self.0.borrow().claims.keys().next_back().copied().unwrap_or(0)
     }
 
     /// Counts the claims of the searches that a checkpoint stands for.
     pub fn skip_claims(&self, up_to: u32) {
-        let claims = &mut self.0.borrow_mut().claims;
-        *claims = up_to.max(*claims);
+        self.0.borrow_mut().claims.extend((1..=up_to).map(|number| (number, None)));
     }
 
     pub fn record(&self, checkpoint: Checkpoint) {

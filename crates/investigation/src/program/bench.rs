@@ -10,6 +10,7 @@ use perfsect_model::{
 };
 use perfsect_search::{Interval, Layouts, Noise};
 
+use super::guess::Guess;
 use crate::farm::{
     lab::{Lab, Trouble},
     linking::{Linker, UnitId, Variant},
@@ -22,6 +23,8 @@ pub struct Bench<'a> {
     pub timing: Timing<'a>,
     pub linker: Linker<'a>,
     pub layouts: Layouts,
+    /// The noise that the pairs of the ends showed, with the worker of each.
+    pub deviations: Vec<(u64, f64)>,
 }
 
 /// The part of the program that a culprit of the object level leaves to the levels below.
@@ -36,6 +39,8 @@ pub struct Scope {
     pub slowdown: Interval,
     /// Their part of the whole slowdown.
     pub share: f64,
+    /// A function that is proven already, if the units are still compiled as they were for that.
+    pub guess: Option<Guess>,
 }
 
 impl Bench<'_> {

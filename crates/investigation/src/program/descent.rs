@@ -25,9 +25,10 @@ pub async fn from_objects(
     bench: &Bench<'_>,
     whole: Slowdown,
     found: FoundObjects,
+    profiles: &Profiles,
     is_only_layout: bool,
 ) -> Findings {
-    let FoundObjects { branches, stopped, spread, profiles } = found;
+    let FoundObjects { branches, stopped, spread } = found;
     let (flags_first, mut parts) = (flag::heads_report(bench), Vec::new());
     for (scope, mut objects) in branches {
         for object in objects.iter_mut().filter(|_| is_only_layout) {
@@ -40,9 +41,9 @@ pub async fn from_objects(
         for (scope, flags, mut objects) in flag::divide(bench, scope, flags, objects) {
             if bench.reaches(Level::Function) && !is_only_layout {
                 if !objects.is_empty() {
-                    inside_objects(bench, &scope, &profiles, &mut objects).await;
+                    inside_objects(bench, &scope, profiles, &mut objects).await;
                 } else if spread {
-                    for helper in function::shared_helpers(bench, &scope, &profiles).await {
+                    for helper in function::shared_helpers(bench, &scope, profiles).await {
                         objects.push(inside_function(helper).await);
                     }
                 }

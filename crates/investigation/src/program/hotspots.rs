@@ -1,7 +1,11 @@
 //! Profiles. They steer the search and point at source lines, and never prove anything.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use futures::{StreamExt, stream};
 use perfsect_model::{
     Activity, Digest, Side, Sides,
     finding::Hotspot,
@@ -24,74 +28,181 @@ const HEAT: f64 = 0.1;
 const LEAST_SHARE: f64 = 0.15;
 const MAX_SHOWN: usize = 3;
 
-/// Empty where time is not what is measured, or the host forbids sampling.
+/// The CPU time that is sampled at first. That is enough for a large slowdown.
+const GLANCE: Duration = Duration::from_millis(25);
+
+/// A function is sampled until its slower side has this many samples, or for this long.
+const DETAILED: (f64, Duration) = (300.0, Duration::from_millis(600));
+
+/// A leader has this part of the extra time, and by this many standard errors more than none.
+const LEADS: (f64, f64) = (0.75, 3.0);
+
+/// Of the ends. Empty where time is not what is measured, or the host forbids sampling.
 #[derive(Default)]
-pub struct Profiles(Sides<Profiled>);
+pub struct Profiles {
+    ends: Sides<Profiled>,
+    /// Whether their totals stand in the measured ratio, so that only shares of them are sampled.
+    is_calibrated: bool,
+}
+
+/// Whether one of some parts of a program has nearly all of the extra time.
+#[derive(Debug, PartialEq)]
+pub enum Leader {
+    Clear(usize),
+    /// More samples may show one.
+    Unclear,
+    Nobody,
+}
 
 impl Profiles {
-    /// A weight for the search's prior, from the seconds that each profile gives something.
-    pub fn suspicion(&self, seconds: impl Fn(&Profiled) -> Option<f64>) -> f64 {
-        let Sides { good, bad } = self.0.as_ref().map(|profile| seconds(profile).unwrap_or(0.0));
-        (bad - good).max(0.0) + HEAT * good.max(bad)
+    /// What each side's profile gives something.
+    pub fn seconds(&self, of: impl Fn(&Profiled) -> f64) -> Sides<f64> {
+        self.ends.as_ref().map(of)
+    }
+
+    pub fn of_functions(&self, names: &BTreeSet<&str>) -> Sides<f64> {
+        self.seconds(|profile| names.iter().filter_map(|name| profile.functions.get(*name)).sum())
     }
 
     /// How much longer a function takes on the bad side.
     pub fn extra(&self, function: &str) -> f64 {
-        let seconds = self.0.as_ref().map(|p| p.functions.get(function).copied().unwrap_or(0.0));
-        seconds.bad - seconds.good
+        let Sides { good, bad } = self.of_functions(&[function].into());
+        bad - good
     }
 
-    /// Scales the bad side to the proven ratio. A host that ran slower during one profile would
-    /// otherwise make whatever is hottest look guilty.
-    fn calibrate(&mut self, ratio: f64) {
-        let totals = self.0.as_ref().map(|profile| profile.functions.values().sum::<f64>());
-        let factor = ratio * totals.good / totals.bad;
-        if factor.is_normal() {
-            let Profiled { objects, functions, .. } = &mut self.0.bad;
-            objects.iter_mut().chain(functions.values_mut()).for_each(|seconds| *seconds *= factor);
+    /// How many runs of each side were sampled.
+    pub fn runs(&self) -> u32 {
+        self.ends.good.runs.max(self.ends.bad.runs)
+    }
+
+    pub fn leader(&self, parts: impl IntoIterator<Item = Sides<f64>>) -> Leader {
+        let totals = self.totals();
+        let variance = |part: Sides<f64>, side: Side| {
+            let others = if self.is_calibrated { 1.0 - part[side] / totals[side] } else { 1.0 };
+            self.ends[side].resolution * part[side] * others.max(0.0)
+        };
+        let (least, mut leaders, mut is_open) =
+            (LEADS.0 * (totals.bad - totals.good), Vec::new(), false);
+        for (index, part) in parts.into_iter().enumerate() {
+            let error = (variance(part, Side::Good) + variance(part, Side::Bad)).sqrt();
+            let extra = part.bad - part.good;
+            leaders.extend((extra >= least && extra > LEADS.1 * error).then_some(index));
+            is_open |= extra + 2.0 * error >= least;
+        }
+        match leaders[..] {
+            _ if least <= 0.0 => Leader::Nobody,
+            [only] => Leader::Clear(only),
+            [] if is_open => Leader::Unclear,
+            _ => Leader::Nobody,
         }
     }
-}
 
-/// Profiles both ends, with totals for these objects. `ratio` is their proven slowdown.
-pub async fn of_ends(bench: &Bench<'_>, objects: Sides<Vec<Digest>>, ratio: f64) -> Profiles {
-    let one = async |side: Side| sample(bench, &Variant::end(side), &objects[side], &[]).await;
-    let mut profiles = Profiles(on_both(one).await.unwrap_or_default());
-    // A printed number need not be in proportion to time.
-    if !matches!(bench.timing.setup.benchmark.metric, Metric::Output(_)) {
-        profiles.calibrate(ratio);
+    /// Samples both ends as much again as so far, with totals for these objects. After the first,
+    /// each profile has a layout of its own, whose luck would otherwise pass for a small slowdown.
+    pub async fn sample_more(&mut self, bench: &Bench<'_>, objects: Sides<Vec<Digest>>) {
+        let done = self.runs();
+        let one = async |number: u32| {
+            let seed = Digest::of_value(&(bench.timing.spec.seed, "profile", number)).seed();
+            let layout = if number == 0 { Layout::AS_BUILT } else { Layout(seed.max(1)) };
+            on_both(async |side| {
+                let objects = objects[side].clone();
+                let request = Wanted { objects, layout, ..Wanted::sampled(&[], GLANCE) };
+                profile(bench, &Variant::end(side), request).await
+            })
+            .await
+        };
+        let mut more = stream::iter(done..).map(one).buffered(bench.lab.capacity().div_ceil(2));
+        while self.runs() < (2 * done).max(1)
+            && let Some(Ok(profiles)) = more.next().await
+            && profiles.good.runs > 0
+        {
+            for side in Side::BOTH {
+                average(&mut self.ends[side], &profiles[side]);
+            }
+        }
     }
-    profiles
+
+    /// Scales the bad side to the measured ratio. A host that ran slower during one profile would
+    /// otherwise make whatever is hottest look guilty.
+    pub fn calibrate(&mut self, bench: &Bench, ratio: f64) {
+        // A printed number need not be in proportion to time.
+        if !matches!(bench.timing.setup.benchmark.metric, Metric::Output(_)) {
+            self.scale_to(ratio);
+        }
+    }
+
+    fn scale_to(&mut self, ratio: f64) {
+        let totals = self.totals();
+        let factor = ratio * totals.good / totals.bad;
+        self.is_calibrated = factor.is_normal();
+        if self.is_calibrated {
+            scale(&mut self.ends.bad, factor);
+        }
+    }
+
+    fn totals(&self) -> Sides<f64> {
+        self.seconds(|profile| profile.functions.values().sum())
+    }
 }
 
-async fn sample(
-    bench: &Bench<'_>,
-    variant: &Variant,
-    objects: &[Digest],
-    focus: &[String],
-) -> Result<Profiled, Trouble> {
-    profile(bench, variant, objects, focus, Profiler::Sampling).await
+/// A weight for a search's prior, from the seconds that each side spends in something.
+pub fn suspicion(Sides { good, bad }: Sides<f64>) -> f64 {
+    (bad - good).max(0.0) + HEAT * good.max(bad)
+}
+
+fn scale(Profiled { objects, functions, resolution, .. }: &mut Profiled, factor: f64) {
+    let all = objects.iter_mut().chain(functions.values_mut()).chain([resolution]);
+    all.for_each(|seconds| *seconds *= factor);
+}
+
+/// Makes `mean` the mean of its own runs and those of `more`.
+fn average(mean: &mut Profiled, more: &Profiled) {
+    mean.runs += more.runs;
+    let weight = f64::from(more.runs) / f64::from(mean.runs.max(1));
+    scale(mean, 1.0 - weight);
+    mean.resolution = mean.resolution * (1.0 - weight) + more.resolution * weight * weight;
+    mean.objects.resize(more.objects.len(), 0.0);
+    mean.objects.iter_mut().zip(&more.objects).for_each(|(sum, own)| *sum += weight * own);
+    for (name, own) in &more.functions {
+        *mean.functions.entry(name.clone()).or_default() += weight * own;
+    }
+}
+
+/// What a profile is to show. The fields are those of [`Profile`].
+pub struct Wanted {
+    pub objects: Vec<Digest>,
+    pub focus: Vec<String>,
+    pub profiler: Profiler,
+    pub enough: Duration,
+    pub layout: Layout,
+}
+
+impl Wanted {
+    fn sampled(focus: &[String], enough: Duration) -> Self {
+        let (profiler, layout) = (Profiler::Sampling, Layout::AS_BUILT);
+        Self { objects: Vec::new(), focus: focus.to_vec(), profiler, enough, layout }
+    }
+
+    /// With enough samples to tell the functions of a group apart.
+    pub fn detailed(focus: &[String], profiler: Profiler) -> Self {
+        Self { profiler, ..Self::sampled(focus, DETAILED.1 / 4) }
+    }
 }
 
 /// Empty where the metric is not of time, or the host has no such profiler.
 pub async fn profile(
     bench: &Bench<'_>,
     variant: &Variant,
-    objects: &[Digest],
-    focus: &[String],
-    profiler: Profiler,
+    Wanted { objects, focus, profiler, enough, layout }: Wanted,
 ) -> Result<Profiled, Trouble> {
     if !measures_time(bench) {
         return Ok(Profiled::default());
     }
     bench.lab.report(Activity::Profiling, None);
-    let program = bench.linker.link(variant, Layout::AS_BUILT).await?.program;
-    let (setup, objects, focus) = (bench.timing.setup.clone(), objects.to_vec(), focus.to_vec());
-    Ok(bench
-        .lab
-        .run(Profile { setup, program, objects, focus, profiler })
-        .await?
-        .unwrap_or_default())
+    let program = bench.linker.link(variant, layout).await?.program;
+    let task =
+        Profile { setup: bench.timing.setup.clone(), program, objects, focus, profiler, enough };
+    Ok(bench.lab.run(task).await?.unwrap_or_default())
 }
 
 fn measures_time(bench: &Bench) -> bool {
@@ -104,11 +215,26 @@ pub async fn within(bench: &Bench<'_>, scope: &Scope, symbols: &[String]) -> Sid
     if !measures_time(bench) {
         return Sides::default();
     }
-    let with_lines = async |side: Side| {
-        let compiler = scope.compilers[side].with(&["-g"]);
-        sample(bench, &bench.recompiled(scope, side, &compiler).await?, &[], symbols).await
+    let with_lines = async |enough| {
+        let one = async |side: Side| {
+            let variant =
+                bench.recompiled(scope, side, &scope.compilers[side].with(&["-g"])).await?;
+            profile(bench, &variant, Wanted::sampled(symbols, enough)).await
+        };
+        on_both(one).await.unwrap_or_default()
     };
-    on_both(with_lines).await.unwrap_or_default()
+    let first = with_lines(GLANCE).await;
+    let samples = first.bad.samples.values().flat_map(BTreeMap::values).sum::<u64>() as f64;
+    if samples >= DETAILED.0 || first.bad.runs == 0 {
+        return first;
+    }
+    let sampled = first.bad.functions.values().sum::<f64>() * f64::from(first.bad.runs);
+    let needed = sampled.max(GLANCE.as_secs_f64()) * DETAILED.0 / samples.max(1.0);
+    // A longer run than that has given all that one is worth.
+    match sampled < DETAILED.1.as_secs_f64() {
+        true => with_lines(Duration::from_secs_f64(needed).min(DETAILED.1)).await,
+        false => first,
+    }
 }
 
 /// The source lines where the extra time goes.
@@ -151,14 +277,43 @@ fn extra_time(
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_slow_moment_of_the_host_does_not_make_the_hottest_function_guilty() {
-        let profile = |hot, guilty| Profiled {
-            functions: [("hot".into(), hot), ("guilty".into(), guilty)].into(),
+    /// Of three functions, with a sample for each `resolution` seconds.
+    fn leader(good: [f64; 3], bad: [f64; 3], ratio: f64, resolution: f64) -> Leader {
+        let names = ["a", "b", "c"];
+        let profile = |seconds| Profiled {
+            functions: names.map(str::to_owned).into_iter().zip(seconds).collect(),
+            resolution,
             ..Profiled::default()
         };
-        let mut profiles = Profiles(Sides { good: profile(0.9, 0.1), bad: profile(1.35, 0.3) });
-        profiles.calibrate(1.1);
-        assert!(profiles.extra("hot").abs() < 1e-9 && profiles.extra("guilty") > 0.09);
+        let mut profiles =
+            Profiles { ends: Sides { good, bad }.map(profile), is_calibrated: false };
+        profiles.scale_to(ratio);
+        profiles.leader(names.map(|name| profiles.of_functions(&[name].into())))
+    }
+
+    #[test]
+    fn a_slow_moment_of_the_host_does_not_make_the_hottest_function_guilty() {
+        assert_eq!(leader([0.8, 0.1, 0.1], [1.2, 0.3, 0.15], 1.1, 1e-4), Leader::Clear(1));
+    }
+
+    #[test]
+    fn a_leader_needs_most_of_the_extra_time_and_enough_samples() {
+        assert_eq!(leader([0.8, 0.1, 0.1], [0.8, 0.15, 0.15], 1.1, 1e-5), Leader::Nobody);
+        assert_eq!(leader([0.8, 0.1, 0.1], [0.8, 0.13, 0.1], 1.03, 1e-3), Leader::Unclear);
+        assert_eq!(leader([0.8, 0.1, 0.1], [0.8, 0.13, 0.1], 1.03, 1e-4), Leader::Clear(1));
+        assert_eq!(leader([0.0; 3], [0.0; 3], 1.5, 0.0), Leader::Nobody);
+    }
+
+    #[test]
+    fn more_runs_give_their_mean_and_a_finer_resolution() {
+        let profile = |seconds, runs| Profiled {
+            functions: [("f".into(), seconds)].into(),
+            resolution: 0.03 / f64::from(runs),
+            runs,
+            ..Profiled::default()
+        };
+        let mut mean = Profiled::default();
+        [profile(1.0, 1), profile(4.0, 2)].iter().for_each(|more| average(&mut mean, more));
+        assert!((mean.functions["f"] - 3.0).abs() < 1e-9 && (mean.resolution - 0.01).abs() < 1e-9);
     }
 }

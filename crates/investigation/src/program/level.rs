@@ -11,7 +11,9 @@ use perfsect_model::{
     finding::{Culprit, Detail, Stopped},
     task::Layout,
 };
-use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset, SubsetSearch};
+use perfsect_search::{
+    Bond, Conclusion, Interval, Rest, Subset, SubsetSearch, attribution::Suspect,
+};
 
 use super::bench::{Bench, Scope};
 use crate::{
@@ -50,6 +52,11 @@ pub trait Changes {
     fn named_by_user(&self) -> Result<Option<Vec<usize>>, Stopped> {
         Ok(None)
     }
+
+    /// The change that was guessed and proven before the level began, which leaves nothing to search.
+    fn guessed(&self) -> Option<(usize, Suspect)> {
+        None
+    }
 }
 
 /// What one search of a level's changes proved.
@@ -78,6 +85,10 @@ impl Bench<'_> {
         scope: &Scope,
     ) -> Result<Narrowed, Stopped> {
         let variant = async |subset: &Subset| changes.variant(subset).await;
+        if changes.guessed().is_some() {
+            let whole = Slowdown { interval: scope.slowdown, layout_range: None };
+            return self.search(changes, whole, scope.share).await;
+        }
         match self.compare_extremes(changes.count(), scope.slowdown, &variant).await {
             Compared::Worse(whole) => {
                 self.search(changes, whole, scope.share * whole.part_of(scope.slowdown)).await
@@ -98,6 +109,10 @@ impl Bench<'_> {
         let (count, detail) = (changes.count(), changes.detail());
         let variant = async |subset: &Subset| changes.variant(subset).await;
         let search = async {
+            if let Some((change, Suspect { effect, share, layout_range })) = changes.guessed() {
+                let added = Slowdown { interval: effect, layout_range: Some(layout_range) };
+                return Ok(proven(whole.interval, (change, share), added, effect));
+            }
             match changes.named_by_user()? {
                 Some(named) => self.confirm((named, count), whole, &variant).await,
                 None => Ok(self.narrow(changes.prior(), whole, &variant).await),
@@ -145,7 +160,7 @@ impl Bench<'_> {
         variant: &impl AsyncFn(&Subset) -> Result<Variant, Trouble>,
     ) -> Conclusion {
         if prior.len() == 1 {
-            return proven(whole.interval, 0, whole, whole.interval);
+            return proven(whole.interval, (0, 1.0), whole, whole.interval);
         }
         let settings = self.timing.settings(self.layouts, Stake::Claim);
         let mut search = SubsetSearch::new(settings, prior, whole.interval);
@@ -180,7 +195,8 @@ impl Bench<'_> {
         let added = one_way(alone, Stopped::NamedIsHarmless).await?;
         let removed = one_way(without, Stopped::RevertingNamedFails).await?;
         if named.len() == 1 {
-            return Ok(proven(whole.interval, named[0], added, removed.interval));
+            let share = added.part_of(whole.interval);
+            return Ok(proven(whole.interval, (named[0], share), added, removed.interval));
         }
         // One name can mean overloads, or statics of several files, and some may be innocent.
         let among =
@@ -220,8 +236,13 @@ fn both_ways(some: &[usize], changes: usize) -> [[Subset; 2]; 2] {
     [[Subset::none(), some], [rest, all]]
 }
 
-fn proven(whole: Interval, change: usize, added: Slowdown, removed: Interval) -> Conclusion {
-    let share = added.part_of(whole);
+/// For one change, with its share of the whole.
+fn proven(
+    whole: Interval,
+    (change, share): (usize, f64),
+    added: Slowdown,
+    removed: Interval,
+) -> Conclusion {
     let (changes, bond) = (vec![change], Bond::Alone);
     let Slowdown { interval: added, layout_range } = added;
     Conclusion {

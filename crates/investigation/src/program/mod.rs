@@ -1,24 +1,26 @@
 //! The levels for a metric of the program that a build makes, whose variants are linked and run.
 //!
-//! This file prepares and compares the ends. `descent` then calls the levels in their order, and
-//! `level` has the search that they share.
+//! This file prepares and compares the ends, and `guess` tries to prove a culprit in the same runs.
+//! `descent` then calls the levels in their order, and `level` has the search that they share.
 
 mod bench;
 mod checkpoint;
 mod descent;
 mod flag;
 mod function;
+mod guess;
 mod hotspots;
 mod level;
 mod object;
 mod origins;
 mod pass;
+mod screener;
 
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
-    finding::{Findings, Stopped, Warning},
-    spec::{Bisect, Metric, Spec},
+    finding::{ComparedEnds, Findings, Stopped, Warning},
+    spec::{Bisect, Level, Metric, Spec},
     task::{Breakage, Layout, Program},
 };
 use perfsect_search::{Answer, Comparison, Layouts, Noise};
@@ -32,7 +34,7 @@ use crate::{
         timing::{Comparing, Runnable, Seen, Slowdown, Stake, Timing},
     },
     levels::Levels,
-    program::{bench::Bench, object::DifferingObjects},
+    program::{bench::Bench, guess::Guessing, object::DifferingObjects},
     shared::answer::Answered,
 };
 
@@ -58,6 +60,10 @@ pub struct ProgramEnds<'a> {
     objects: DifferingObjects,
     /// The objects that `--from` points at.
     start: Option<Vec<usize>>,
+    /// None unless the levels will search between these very ends.
+    guessing: Option<Guessing>,
+    /// The comparison of the ends that counts. Later pairs of them add to it.
+    compared: Option<Comparing>,
     tried: Tried,
     names: Sides<String>,
     /// The slowdown shows only in the build's own layout.
@@ -95,13 +101,16 @@ impl<'a> ProgramEnds<'a> {
         // A wrong answer does not depend on alignment, and may well depend on the order of memory.
         let layouts =
             if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
-        let bench = Bench { lab, bisect, timing, linker, layouts };
+        let bench = Bench { lab, bisect, timing, linker, layouts, deviations: Vec::new() };
         let objects = DifferingObjects::list(&bench).await.map_err(broken)?;
-        Ok(Self { bench, objects, start: None, tried, names, is_only_layout: false })
+        let (start, guessing, compared) = (None, None, None);
+        Ok(Self { bench, objects, start, guessing, compared, tried, names, is_only_layout: false })
     }
 
-    /// Looks up what `--from` names, so that a wrong name costs no runs.
-    pub async fn find_start(&mut self) -> Result<(), Stop> {
+    /// For ends between which the levels will search. It looks up what `--from` names, so that a
+    /// wrong name costs no runs.
+    pub async fn prepare_descent(&mut self) -> Result<(), Stop> {
+        self.guessing = Some(Guessing::default());
         self.start = self.objects.named_by_user(&self.bench).await?;
         Ok(())
     }
@@ -133,21 +142,56 @@ impl<'a> Levels for ProgramEnds<'a> {
     }
 
     async fn compare(&mut self) -> Result<(Answered, Option<Slowdown>), Stop> {
-        let (compared, is_only_layout) = compare_ends(&mut self.bench, &self.names).await?;
+        let Self { bench, objects, names, guessing, .. } = self;
+        let mut ends =
+            Comparing::of_ends(bench.timing.settings(bench.layouts, Stake::Verdict), names);
+        if let Some(guessing) = guessing.as_mut().filter(|_| Guessing::is_possible(bench, objects))
+        {
+            let build = async |side, layout| bench.linker.link(&Variant::end(side), layout).await;
+            let is_enough = |ends: &Comparison, seen: &Seen| {
+                ends.seems_worse() || seen.blocks >= LAYOUTS_BEFORE_DOUBT
+            };
+            ends.run_until(&bench.timing, &build, is_enough).await;
+            if ends.comparison.seems_worse() && !ends.is_broken() {
+                let ratio = ends.comparison.effect().exp();
+                guessing.attempt(bench, objects, &mut ends, ratio).await;
+            }
+        }
+        let (compared, is_only_layout) = compare_ends(bench, names, ends).await?;
         self.is_only_layout = is_only_layout;
         let mut answer = compared.judge(&self.bench.timing, &self.names)?;
         answer.ends.experiment =
             Some(self.bench.experiment_on(Sides::from_fn(Variant::end).as_ref()));
-        Ok((answer, compared.slowdown()))
+        Ok((answer, self.compared.insert(compared).slowdown()))
     }
 
     fn is_only_layout(&self) -> bool {
         self.is_only_layout
     }
 
-    async fn descend(&self, slowdown: Slowdown) -> Findings {
-        let found = self.objects.search(&self.bench, slowdown, self.start.clone()).await;
-        descent::from_objects(&self.bench, slowdown, found, self.is_only_layout).await
+    async fn descend(&mut self, slowdown: Slowdown) -> Findings {
+        let Self { bench, objects, is_only_layout, .. } = self;
+        let mut guessing = self.guessing.take().filter(|_| !*is_only_layout).unwrap_or_default();
+        // Two states of a history were compared by the commit level.
+        let ends = self.compared.get_or_insert_with(|| {
+            Comparing::new(bench.timing.settings(bench.layouts, Stake::Steering))
+        });
+        bench.lab.enter(Level::Object);
+        guessing.attempt(bench, objects, ends, slowdown.interval.estimate.exp()).await;
+        bench.deviations = ends.comparison.deviations();
+        let found = objects.search(bench, slowdown, self.start.clone(), &guessing).await;
+        descent::from_objects(bench, slowdown, found, &guessing.profiles, *is_only_layout).await
+    }
+
+    async fn conclude(&mut self, mut answer: Answered) -> Answered {
+        let Bench { timing, linker, .. } = &self.bench;
+        if let Some(ends) = &mut self.compared {
+            let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
+            ends.narrow(timing, &build).await;
+            let experiment = answer.ends.experiment.take();
+            answer.ends = ComparedEnds { experiment, ..ends.figures(timing) };
+        }
+        answer
     }
 
     async fn adopt(&self, bad: End) -> Result<Linker<'a>, Trouble> {
@@ -192,22 +236,21 @@ impl<'a> Levels for ProgramEnds<'a> {
                 ..Stopped::SameCodeAsParent.into()
             });
         }
-        ends.find_start().await?;
+        ends.prepare_descent().await?;
         Ok(ends.descend(slowdown).await)
     }
 }
 
-/// The comparison of the ends that counts, and whether only the build's own layout is slower.
+/// Finishes `ends`. Returns the comparison of the ends that counts, and whether only the build's own layout is slower.
 /// Settles which layouts the levels will use.
 async fn compare_ends(
     bench: &mut Bench<'_>,
     names: &Sides<String>,
+    mut ends: Comparing,
 ) -> Result<(Comparing, bool), Stop> {
     let Bench { lab, timing, linker, layouts, .. } = bench;
     let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
     let varied = *layouts == Layouts::Varied;
-    let afresh = || Comparing::of_ends(timing.settings(*layouts, Stake::Claim), names);
-    let mut ends = afresh();
     let in_doubt = |ends: &Comparison, seen: &Seen| {
         varied && seen.blocks >= LAYOUTS_BEFORE_DOUBT && ends.answer() != Answer::Worse
     };
@@ -215,7 +258,8 @@ async fn compare_ends(
     // One stall, or one layout that breaks, says nothing about the others.
     if varied && ends.is_broken() {
         ends.seen.check_failures(names)?;
-        let first = std::mem::replace(&mut ends, afresh());
+        let afresh = Comparing::of_ends(timing.settings(*layouts, Stake::Verdict), names);
+        let first = std::mem::replace(&mut ends, afresh);
         ends.run_until(timing, &build, in_doubt).await;
         if !ends.is_broken() {
             first.warn_of_breakage(timing, names);
@@ -226,7 +270,7 @@ async fn compare_ends(
     let mut only_layout = false;
     if varied && ends.answer() != Answer::Worse {
         let breakage = ends.seen.breakage.clone().filter(|_| ends.is_broken());
-        let mut settings = timing.settings(Layouts::AsBuilt, Stake::Claim);
+        let mut settings = timing.settings(Layouts::AsBuilt, Stake::Verdict);
         if breakage.is_none() {
             settings.min_effect = settings.min_effect.max(LAYOUT_MIN_EFFECT);
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use perfsect_model::{
-    Side, Sides,
-    finding::{Culprit, Detail, Note, Stopped},
+    Digest, Side, Sides,
+    finding::{Culprit, Detail, Note, Proof, Stopped},
     spec::{Level, Start},
     task::{Layout, Locate},
 };
-use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset};
+use perfsect_search::{Bond, Conclusion, Interval, Rest, Subset, attribution::Suspect};
 
 use super::level::{Changes, Narrowed};
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
     },
     program::{
         bench::{Bench, Scope},
+        guess::{Guess, Guessing},
         hotspots::{self, Profiles},
     },
     shared::{findings::listed, rest, units::meant_by},
@@ -42,8 +43,6 @@ pub struct FoundObjects {
     pub branches: Vec<(Scope, Vec<Culprit>)>,
     pub stopped: Option<Stopped>,
     pub spread: bool,
-    /// Of the two ends.
-    pub profiles: Profiles,
 }
 
 struct ObjectChanges<'a> {
@@ -51,6 +50,7 @@ struct ObjectChanges<'a> {
     objects: &'a DifferingObjects,
     profiles: &'a Profiles,
     named: Option<Vec<usize>>,
+    guess: Option<Guess>,
 }
 
 impl Changes for ObjectChanges<'_> {
@@ -71,16 +71,15 @@ impl Changes for ObjectChanges<'_> {
     }
 
     fn prior(&self) -> Vec<f64> {
-        let mut units = 0..;
-        let mut weight = |change| {
-            let places = units.by_ref().take(self.objects.units(change).len());
-            places.map(|place| self.profiles.suspicion(|p| p.objects.get(place).copied())).sum()
-        };
-        (0..self.count()).map(&mut weight).collect()
+        self.objects.seconds(self.profiles).into_iter().map(hotspots::suspicion).collect()
     }
 
     fn named_by_user(&self) -> Result<Option<Vec<usize>>, Stopped> {
         Ok(self.named.clone())
+    }
+
+    fn guessed(&self) -> Option<(usize, Suspect)> {
+        self.guess.map(|guess| (guess.object, guess.suspect))
     }
 }
 
@@ -112,7 +111,7 @@ impl DifferingObjects {
         self.len() == 0
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.sources.len() + usize::from(self.link_differs)
     }
 
@@ -131,6 +130,32 @@ impl DifferingObjects {
         let units = swapped.flat_map(|change| self.units(change));
         Variant::end(link)
             .with(units.map(|id| (*id, bench.linker.unit(*id, link.other()).object.blob)))
+    }
+
+    /// The good end with one change, and the bad end without it.
+    pub fn both_ways(&self, bench: &Bench, change: usize) -> [Variant; 2] {
+        let alone = Subset::from_iter([change]);
+        [self.variant(bench, &alone), self.variant(bench, &Subset::all(self.len()).without(&alone))]
+    }
+
+    /// The objects of all changes, in their order, for a profile to total.
+    pub fn blobs(&self, bench: &Bench) -> Sides<Vec<Digest>> {
+        let units = self.sources.iter().flat_map(|(_, units)| units);
+        Sides::from_fn(|side| {
+            units.clone().map(|id| bench.linker.unit(*id, side).object.blob).collect()
+        })
+    }
+
+    /// What such a profile gives each change.
+    pub fn seconds(&self, profiles: &Profiles) -> Vec<Sides<f64>> {
+        let mut next = 0;
+        let seconds = |change| {
+            let own = next..next + self.units(change).len();
+            next = own.end;
+            profiles
+                .seconds(|profile| profile.objects.get(own.clone()).map_or(0.0, |s| s.iter().sum()))
+        };
+        (0..self.len()).map(seconds).collect()
     }
 
     /// The changes that `--from` points at.
@@ -185,15 +210,11 @@ impl DifferingObjects {
         bench: &Bench<'_>,
         whole: Slowdown,
         named: Option<Vec<usize>>,
+        Guessing { profiles, proven: guess, .. }: &Guessing,
     ) -> FoundObjects {
-        bench.lab.enter(Level::Object);
         let everything =
             self.scope(bench, &(0..self.len()).collect::<Vec<_>>(), whole.interval, 1.0);
-        let blobs =
-            |side| everything.units.iter().map(move |id| bench.linker.unit(*id, side).object.blob);
-        let blobs = Sides::from_fn(|side| blobs(side).collect());
-        let profiles = hotspots::of_ends(bench, blobs, whole.interval.estimate.exp()).await;
-        let changes = ObjectChanges { bench, objects: self, profiles: &profiles, named };
+        let changes = ObjectChanges { bench, objects: self, profiles, named, guess: *guess };
         let searched = match bench.linker.why_unmixable() {
             Some(why) => Err(why),
             None => bench.search(&changes, whole, 1.0).await,
@@ -210,10 +231,19 @@ impl DifferingObjects {
                 (stopped, conclusion.rest == Rest::Spread)
             }
         };
+        if let Some(guess) = guess.filter(|guess| guess.function.is_some())
+            && let [(scope, culprits)] = &mut branches[..]
+        {
+            scope.guess = Some(guess);
+            for culprit in culprits {
+                let intervals = culprit.proof.flattened();
+                culprit.proof = Proof::Implied { by: Level::Function, intervals };
+            }
+        }
         if branches.is_empty() {
             branches.push((everything, Vec::new()));
         }
-        FoundObjects { branches, stopped, spread, profiles }
+        FoundObjects { branches, stopped, spread }
     }
 
     /// The objects that are no culprits, if between them they hold much of the slowdown. A flag or
@@ -250,7 +280,14 @@ impl DifferingObjects {
             compilers,
             slowdown,
             share,
+            guess: None,
         }
+    }
+
+    /// For a change that is only thought to slow the program by `ratio`.
+    pub fn scope_of(&self, bench: &Bench, change: usize, ratio: f64) -> Scope {
+        let estimate = ratio.ln();
+        self.scope(bench, &[change], Interval { estimate, low: estimate, high: estimate }, 1.0)
     }
 
     /// The culprits for one proven group of changes, in sets that are slow without the others.

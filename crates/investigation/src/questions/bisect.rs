@@ -34,7 +34,7 @@ pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answered, St
         _ => {
             let mut ends = program::ProgramEnds::prepare(lab, spec, &between, settings).await?;
             if bisect.history.is_none() {
-                ends.find_start().await?;
+                ends.prepare_descent().await?;
             }
             if ends.are_identical() {
                 lab.warn(Warning::IdenticalCode);
@@ -75,7 +75,7 @@ async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answered, Stop
 async fn only_compare(ends: &impl Levels, extent: ComparisonLength) -> Result<Answered, Stop> {
     let (timing, build) = (ends.timing(), async |side, layout| ends.end(side, layout).await);
     let mut comparing =
-        Comparing::of_ends(timing.settings(ends.layouts(), Stake::Claim), ends.names());
+        Comparing::of_ends(timing.settings(ends.layouts(), Stake::Verdict), ends.names());
     let is_enough = |blocks| matches!(extent, ComparisonLength::QuickCheck(max) if blocks >= max);
     comparing.run_until(timing, &build, |_, seen| is_enough(seen.blocks)).await;
     let mut answer = comparing.judge(timing, ends.names())?.without_search();

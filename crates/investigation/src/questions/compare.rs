@@ -30,6 +30,8 @@ pub async fn run(lab: &Lab, spec: &Spec, commands: &Sides<String>) -> Result<Ans
         let code = Digest::of_value(&side);
         Ok(Runnable { program: program(side, tried.code_opened(side)), code, build_seconds: 0.0 })
     };
-    let comparing = Comparing::of_ends(timing.settings(Layouts::Free, Stake::Claim), &names);
-    Ok(comparing.finish(&timing, &build).await.judge(&timing, &names)?.without_search())
+    let comparing = Comparing::of_ends(timing.settings(Layouts::Free, Stake::Verdict), &names);
+    let mut comparing = comparing.finish(&timing, &build).await;
+    comparing.narrow(&timing, &build).await;
+    Ok(comparing.judge(&timing, &names)?.without_search())
 }

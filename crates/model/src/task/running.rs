@@ -162,27 +162,31 @@ pub enum Opened {
     Data(Digest),
 }
 
-/// Times a block of pairs, each in an order chosen by a seeded coin.
+/// Times a block of pairs, each in an order that follows from `coin`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measure {
     pub setup: Setup,
     pub programs: Sides<Program>,
+    /// A third program, which runs once with each pair.
+    pub between: Option<Program>,
     pub layout: Layout,
     pub pairs: u32,
     pub coin: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "StoredMeasured", into = "StoredMeasured")]
 pub struct Measured {
     pub pairs: Vec<Sides<f64>>,
+    /// The third program's value for each pair, if there is one.
+    pub between: Vec<f64>,
     /// Runs that failed, and passed when they were repeated.
     pub failures: Vec<Breakage>,
 }
 
 impl From<Vec<Sides<f64>>> for Measured {
     fn from(pairs: Vec<Sides<f64>>) -> Self {
-        Self { pairs, failures: Vec::new() }
+        Self { pairs, ..Self::default() }
     }
 }
 
@@ -192,29 +196,34 @@ impl FromIterator<Sides<f64>> for Measured {
     }
 }
 
-/// Nearly every block in a journal has no failures, and is a plain list.
+/// Nearly every block in a journal has only pairs, and is a plain list.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum StoredMeasured {
     Pairs(Vec<Sides<f64>>),
-    WithFailures { pairs: Vec<Sides<f64>>, failures: Vec<Breakage> },
+    Whole {
+        pairs: Vec<Sides<f64>>,
+        #[serde(default)]
+        between: Vec<f64>,
+        failures: Vec<Breakage>,
+    },
 }
 
 impl From<StoredMeasured> for Measured {
     fn from(stored: StoredMeasured) -> Self {
         match stored {
             StoredMeasured::Pairs(pairs) => pairs.into(),
-            StoredMeasured::WithFailures { pairs, failures } => Self { pairs, failures },
+            StoredMeasured::Whole { pairs, between, failures } => Self { pairs, between, failures },
         }
     }
 }
 
 impl From<Measured> for StoredMeasured {
-    fn from(Measured { pairs, failures }: Measured) -> Self {
-        if failures.is_empty() {
+    fn from(Measured { pairs, between, failures }: Measured) -> Self {
+        if between.is_empty() && failures.is_empty() {
             Self::Pairs(pairs)
         } else {
-            Self::WithFailures { pairs, failures }
+            Self::Whole { pairs, between, failures }
         }
     }
 }
@@ -228,15 +237,15 @@ pub struct Profile {
     pub objects: Vec<Digest>,
     /// Symbols to break down by source line, with the time of what they call.
     pub focus: Vec<String>,
-    #[serde(default)]
     pub profiler: Profiler,
+    /// The program is run again until it has been sampled for this much CPU time.
+    pub enough: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Profiler {
     /// The kernel's perf events.
-    #[default]
     Sampling,
     /// It gives only [`Profiled::functions`], in instructions rather than seconds.
     Valgrind,
@@ -255,6 +264,9 @@ pub struct Profiled {
     /// What one sample stands for. Zero where all was counted.
     #[serde(default)]
     pub resolution: f64,
+    /// How many runs were sampled.
+    #[serde(default)]
+    pub runs: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ fn answer(search: &mut HistorySearch, request: &Request) {
     let height = |position| 0.3 * f64::from(position >= CULPRIT.bad);
     let (baseline, candidate) = request.positions();
     let log_ratios = vec![height(candidate) - height(baseline)];
-    let block = Block { worker: 0, log_ratios, build_seconds: 1200.0, run_seconds: 1.0 };
+    let block = Block { log_ratios, build_seconds: 1200.0, run_seconds: 1.0, ..Block::default() };
     search.record(request.id, Outcome::Timed(block));
 }
 

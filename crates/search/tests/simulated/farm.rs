@@ -104,6 +104,10 @@ struct Job {
     ends_at: f64,
 }
 
+fn variants(request: &Request) -> impl Iterator<Item = &Subset> {
+    [&request.baseline, &request.candidate].into_iter().chain(&request.between)
+}
+
 impl Farm {
     /// One core, 100 ms runs, 30 ms links and 20-minute builds.
     pub fn new(trace: &'static [f64], seed: u64) -> Self {
@@ -192,13 +196,12 @@ impl Farm {
                 }
                 let Some(request) = search.request() else { break };
                 assert_ne!(request.baseline, request.candidate);
-                let links = [&request.baseline, &request.candidate]
+                let links = variants(&request)
                     .map(|variant| uniform((variant, request.layout)).to_bits())
-                    .into_iter()
                     .filter(|&binary| linked.insert(binary))
                     .count();
                 cost.links += links as u64;
-                cost.runs += 2 * u64::from(request.pairs);
+                cost.runs += variants(&request).count() as u64 * u64::from(request.pairs);
                 let mut build_seconds = links as f64 * self.link_seconds;
 
                 let (baseline, candidate) = request.positions();
@@ -240,17 +243,21 @@ impl Farm {
             let bias = normal((seed, variant, request.layout)) * self.bias;
             Some(program(variant, request.layout)? + bias)
         };
-        let truths = match (truth(&request.baseline), truth(&request.candidate)) {
-            (Some(baseline), Some(candidate)) => [baseline, candidate],
-            (None, Some(_)) => return (Outcome::Broken(Broken::Baseline), 0.0),
-            (Some(_), None) => return (Outcome::Broken(Broken::Candidate), 0.0),
-            (None, None) => return (Outcome::Broken(Broken::Both), 0.0),
+        let truths = match Vec::from_iter(variants(request).map(truth))[..] {
+            [None, Some(_), ..] => return (Outcome::Broken(Broken::Baseline), 0.0),
+            [Some(_), None, ..] => return (Outcome::Broken(Broken::Candidate), 0.0),
+            ref all if all.contains(&None) => return (Outcome::Broken(Broken::Both), 0.0),
+            ref all => Vec::from_iter(all.iter().flatten().copied()),
         };
-        let (mut log_ratios, mut run_seconds) = (Vec::new(), 0.0);
+        let (mut log_ratios, mut between, mut run_seconds) = (Vec::new(), Vec::new(), 0.0);
         for pair in 0..request.pairs {
             let coin = |toss: usize| uniform((seed, request.id, request.layout, pair, toss));
-            let mut logs = [0.0; 2];
-            for side in if coin(2) < 0.5 { [0, 1] } else { [1, 0] } {
+            let mut logs = vec![0.0; truths.len()];
+            let mut order = if coin(2) < 0.5 { vec![0, 1] } else { vec![1, 0] };
+            if request.between.is_some() {
+                order.insert((3.0 * coin(3)) as usize, 2);
+            }
+            for side in order {
                 *cursor += 1;
                 let noise = self.trace[*cursor % self.trace.len()] * self.cores[core];
                 logs[side] = match self.settings.noise {
@@ -261,8 +268,9 @@ impl Farm {
                 run_seconds += self.run_seconds * (truths[side] + noise).exp();
             }
             log_ratios.push(logs[1] - logs[0]);
+            between.extend(logs.get(2).map(|log| log - logs[0]));
         }
-        let block = Block { worker: core as u64, log_ratios, build_seconds, run_seconds };
+        let block = Block { worker: core as u64, log_ratios, between, build_seconds, run_seconds };
         (Outcome::Timed(block), run_seconds)
     }
 }

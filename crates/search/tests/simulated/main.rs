@@ -1,5 +1,6 @@
 //! The searches, run against a simulated farm.
 
+mod attribution;
 mod builds;
 mod comparison;
 mod costs;

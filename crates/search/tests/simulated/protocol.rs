@@ -16,7 +16,7 @@ fn search(settings: Settings) -> SubsetSearch {
 }
 
 fn timed(log_ratios: Vec<f64>) -> Outcome {
-    Outcome::Timed(Block { worker: 0, log_ratios, build_seconds: 0.0, run_seconds: 1.0 })
+    Outcome::Timed(Block { log_ratios, run_seconds: 1.0, ..Block::default() })
 }
 
 fn answer(request: &Request) -> Outcome {

@@ -1,5 +1,6 @@
 //! Screening many variants against a known gap.
 
+use perfsect_model::finding::Estimate;
 use perfsect_search::{Care, Goal, Layouts, Noise, Screened, Screening, Subset};
 use perfsect_testing::noise::normal;
 
@@ -7,6 +8,11 @@ use crate::{assert_mostly, farm, farm::Farm, mean, over_seeds};
 
 const VARIANTS: usize = 30;
 const CURE: usize = 7;
+
+/// It knows the gap only roughly, and nothing of the noise.
+fn screening(farm: &Farm, gap: f64) -> Screening<usize> {
+    Screening::new(farm.settings, Estimate { value: gap, error: gap }, &[])
+}
 
 /// Variant 0 is the baseline. `effect` gives each variant's, in gaps. Returns the runs.
 fn screen(
@@ -23,7 +29,7 @@ fn screen(
 
 /// The variants that are said to move half of the gap, and the runs that this took.
 fn movers(farm: &Farm, gap: f64, care: Care) -> (Vec<usize>, u64) {
-    let screening = Screening::new(farm.settings, gap);
+    let screening = screening(farm, gap);
     let effect = |variant| match variant {
         0 => Some(0.0),
         CURE => Some(1.0),
@@ -57,7 +63,7 @@ fn more_care_buys_fewer_errors_where_layouts_differ_as_much_as_the_gap() {
 #[test]
 fn broken_and_far_slower_variants_cost_the_others_nothing() {
     let results = over_seeds(50, |farm| {
-        let screening = Screening::new(farm.settings, 0.3);
+        let screening = screening(&farm, 0.3);
         let effect = |variant| (variant != 1).then_some(if variant % 2 == 1 { -12.0 } else { 0.0 });
         let runs = screen(&farm, &screening, Goal::Exceeds(0.5, Care::Quick), effect);
         assert_eq!(screening.seen([0, 1]), Screened::Broken);
@@ -70,7 +76,7 @@ fn broken_and_far_slower_variants_cost_the_others_nothing() {
 #[test]
 fn samples_serve_later_questions_and_correct_the_gap() {
     let farm = farm(1);
-    let screening = Screening::new(farm.settings, 0.4);
+    let screening = screening(&farm, 0.4);
     let effect = |variant| Some(if variant == CURE { 1.5 } else { 0.0 });
     assert!(screen(&farm, &screening, Goal::Size, effect) > 0);
     assert_eq!(screen(&farm, &screening, Goal::Exceeds(0.5, Care::Quick), effect), 0);
@@ -82,7 +88,7 @@ fn samples_serve_later_questions_and_correct_the_gap() {
 fn an_exact_metric_takes_one_pair_and_equal_code_none() {
     let mut farm = Farm { bias: 0.0, ..farm(1) };
     farm.settings.noise = Noise::Exact;
-    let screening = Screening::new(farm.settings, 0.01);
+    let screening = screening(&farm, 0.01);
     let runs = screen(&farm, &screening, Goal::Size, |variant| Some(variant as f64 / 20.5));
     assert_eq!(runs, 2 * (VARIANTS as u64 - 1));
     assert!((0..VARIANTS).all(|v| screening.exceeds([0, v], 0.5) == Some(v > 10)));
@@ -94,7 +100,7 @@ fn a_variant_that_fails_now_and_then_is_told_from_those_that_never_do() {
         (farm.bias, farm.settings.noise, farm.settings.layouts) =
             (0.0, Noise::PassFail, Layouts::AsBuilt);
         let (rate, gap) = (0.3, 0.3 * 2f64.ln());
-        let screening = Screening::new(farm.settings, gap);
+        let screening = screening(&farm, gap);
         let effect = |variant| Some(if variant == CURE { rate / gap } else { 0.0 });
         screen(&farm, &screening, Goal::Exceeds(0.5, Care::Thorough), effect);
         Vec::from_iter((0..VARIANTS).filter(|v| screening.exceeds([0, *v], 0.5).unwrap()))

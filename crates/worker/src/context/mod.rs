@@ -7,7 +7,7 @@ mod cache;
 mod compilers;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, VecDeque},
     fs::{self, File},
     io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
@@ -40,6 +40,8 @@ use crate::{
 
 /// How long a check of a toolchain holds within one investigation.
 const TOOLCHAIN_CHECK_HOLDS: Duration = Duration::from_secs(2);
+/// The files of so many benchmarks are taken to stay in the page cache.
+const WARM_BENCHMARKS: usize = 16;
 const LOG_TAIL_BYTES: u64 = 3000;
 const LOG_TAIL_LINES: usize = 20;
 
@@ -52,6 +54,8 @@ pub struct WorkerState {
     pub compilers: Compilers,
     /// For which investigation each toolchain was last found unchanged, and when.
     pub checked: Mutex<HashMap<Digest, (String, Instant)>>,
+    /// The investigations that have run their benchmark here, the latest first.
+    pub warm_for: Mutex<VecDeque<String>>,
     pub topology: Topology,
     /// The files that builds have been found unable to make for themselves.
     pub prebuilt: Mutex<HashSet<Digest>>,
@@ -72,8 +76,6 @@ pub struct Core {
     pub running: Workspace,
     /// What is known of `running`.
     pub stage: RunSandbox,
-    /// The last investigation that ran its benchmark here.
-    pub warm_for: String,
     /// The tree that was last run, parsed.
     pub last_tree: Option<(Digest, Arc<Tree>)>,
 }
@@ -92,7 +94,6 @@ impl Core {
             launcher: Launcher::start(directory.path(), confinement)?,
             directory: directory.keep(),
             stage: Default::default(),
-            warm_for: String::new(),
             last_tree: None,
         })
     }
@@ -114,6 +115,17 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// Notes that the benchmark runs on this worker, and says whether it has before.
+    pub fn warm_up(&self) -> bool {
+        let mut warm = self.worker.warm_for.lock().expect("no panic under this lock");
+        let was_warm = warm.contains(&self.investigation);
+        if !was_warm {
+            warm.truncate(WARM_BENCHMARKS - 1);
+            warm.push_front(self.investigation.clone());
+        }
+        was_warm
+    }
+
     /// Uploads the blobs that the reply refers to.
     pub fn upload(&mut self) -> Result<()> {
         let WorkerState { store, runtime, .. } = self.worker;

@@ -1,5 +1,7 @@
 //! How much of a program's time is spent in code that has no source line.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use perfsect_model::{
     debuglocs::Unlined,
@@ -7,17 +9,19 @@ use perfsect_model::{
 };
 
 use super::{
-    profile::{Binary, DETAILED, sample},
+    profile::{Binary, sample},
     runner::Runner,
 };
 use crate::context::Context;
+
+const ENOUGH: Duration = Duration::from_millis(300);
 
 pub fn sample_lines(context: &mut Context, task: &SampleLines) -> Result<Option<Unlined>> {
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
     let variant = runner.load(&task.program)?;
     // A benchmark that fails would give a profile of something else.
     runner.run(&variant)?;
-    let Some((samples, _)) = sample(&mut runner, &variant, DETAILED)? else { return Ok(None) };
+    let Some((samples, ..)) = sample(&mut runner, &variant, ENOUGH)? else { return Ok(None) };
     let read = |path: &std::path::PathBuf| {
         runner.root.relative(path)?;
         let bytes = std::fs::read(path).ok()?;

@@ -23,7 +23,7 @@ use perfsect_model::{
 };
 pub use probe::probe;
 pub use profile::profile;
-use rand::{RngExt, SeedableRng};
+use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
 pub use sampler::can_sample;
@@ -35,34 +35,39 @@ pub fn measure(context: &mut Context, task: &Measure) -> Result<Measured> {
         let sizes = task.programs.as_ref().map(|program| meter::size(context, program));
         return Ok(vec![sizes.transpose()?].into());
     }
-    let is_warm = context.core.warm_for == context.investigation;
-    context.core.warm_for.clone_from(&context.investigation);
+    let is_warm = context.warm_up();
     let mut runner = Runner::new(context, &task.setup, task.layout)?;
     let warmup =
         task.setup.benchmark.warmup.unwrap_or(u32::from(!is_warm && runner.needs_warmup()));
-    let variants = task.programs.as_ref().map(|program| runner.load(program)).transpose()?;
-    let value = |runner: &mut Runner, side: Side| {
-        runner.value(&variants[side]).map_err(|mut error| {
-            if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
-                breakage.side = Some(side);
-            }
-            error
-        })
-    };
+    let ends = Side::BOTH.map(|side| (Some(side), &task.programs[side]));
+    let programs = ends.into_iter().chain(task.between.iter().map(|program| (None, program)));
+    let variants = programs.map(|(side, program)| Ok((side, runner.load(program)?)));
+    let variants = variants.collect::<Result<Vec<_>>>()?;
     let mut coin = ChaCha8Rng::seed_from_u64(task.coin);
-    let mut pair = || -> Result<Sides<f64>> {
-        let runner = &mut runner;
+    let mut round = || -> Result<Vec<f64>> {
+        let (mut order, mut values) =
+            (Vec::from_iter(0..variants.len()), vec![0.0; variants.len()]);
+        order.shuffle(&mut coin);
         runner.begin_pair();
-        if coin.random() {
-            Ok(Sides { good: value(runner, Side::Good)?, bad: value(runner, Side::Bad)? })
-        } else {
-            Ok(Sides { bad: value(runner, Side::Bad)?, good: value(runner, Side::Good)? })
+        for index in order {
+            let (side, variant) = &variants[index];
+            values[index] = runner.value(variant).map_err(|mut error| {
+                if let Some(Failure::Broken(breakage)) = error.downcast_mut() {
+                    breakage.side = *side;
+                }
+                error
+            })?;
         }
+        Ok(values)
     };
-    // A whole pair is made again, so that its runs are still back to back.
-    let mut failures = Vec::new();
-    let mut pair = || retry::persist(&mut failures, &mut pair);
-    (0..warmup).try_for_each(|_| pair().map(drop))?;
-    let pairs = (0..task.pairs).map(|_| pair()).collect::<Result<_>>()?;
-    Ok(Measured { pairs, failures })
+    // All of a pair's runs are made again, so that they are still back to back.
+    let mut measured = Measured::default();
+    for number in 0..warmup + task.pairs {
+        let values = retry::persist(&mut measured.failures, &mut round)?;
+        if number >= warmup {
+            measured.pairs.push(Sides { good: values[0], bad: values[1] });
+            measured.between.extend(values.get(2));
+        }
+    }
+    Ok(measured)
 }

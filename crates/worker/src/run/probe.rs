@@ -29,7 +29,7 @@ use crate::context::Context;
 const TRIES_TO_PASS: usize = 10;
 
 pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
-    context.core.warm_for.clone_from(&context.investigation);
+    context.warm_up();
     let physical = context.cpus.len();
     let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
     let all = runner.context.cpus.clone();

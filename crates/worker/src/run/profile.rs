@@ -27,9 +27,6 @@ use crate::{
     context::Context,
 };
 
-/// A rough profile steers a search. One that is shown line by line needs more samples.
-const ROUGH: Duration = Duration::from_millis(60);
-pub(super) const DETAILED: Duration = Duration::from_millis(600);
 const MAX_RUNS: u32 = 30;
 
 /// A run's time limit is for the program alone, and valgrind may take this many times as long.
@@ -41,8 +38,9 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
     if task.profiler == Profiler::Valgrind {
         return count(&mut runner, &variant);
     }
-    let enough = if task.focus.is_empty() { ROUGH } else { DETAILED };
-    let Some((samples, one_run)) = sample(&mut runner, &variant, enough)? else { return Ok(None) };
+    let Some((samples, one_run, runs)) = sample(&mut runner, &variant, task.enough)? else {
+        return Ok(None);
+    };
     let root = runner.root;
     let ours = |path: &&std::path::PathBuf| root.relative(path).is_some();
     let binaries: Vec<_> =
@@ -53,7 +51,7 @@ pub fn profile(context: &mut Context, task: &Profile) -> Result<Option<Profiled>
         Some((binary.function(address)?, spot.file, address))
     };
     let sample_seconds = one_run.as_secs_f64() / samples.total.max(1) as f64;
-    let mut profiled = Profiled { resolution: sample_seconds, ..Profiled::default() };
+    let mut profiled = Profiled { resolution: sample_seconds, runs, ..Profiled::default() };
     let mut by_symbol: HashMap<&str, f64> = HashMap::new();
     let focus: Vec<&str> = task.focus.iter().map(|symbol| original_symbol(symbol)).collect();
     let mut focused: HashMap<(usize, u64), f64> = HashMap::new();
@@ -103,13 +101,13 @@ fn count(runner: &mut Runner, variant: &LoadedProgram) -> Result<Option<Profiled
     Ok(Some(profiled))
 }
 
-/// The samples of `enough` CPU time, and how much of that one run takes. None where the host
-/// forbids sampling.
+/// The samples of `enough` CPU time, how much of that one run takes, and the number of runs. None
+/// where the host forbids sampling.
 pub(super) fn sample(
     runner: &mut Runner,
     variant: &LoadedProgram,
     enough: Duration,
-) -> Result<Option<(PerfSamples, Duration)>> {
+) -> Result<Option<(PerfSamples, Duration, u32)>> {
     let (mut samples, mut spent, mut runs) = (PerfSamples::default(), Duration::ZERO, 0);
     while spent < enough && runs < MAX_RUNS {
         let launch = runner.stage(variant)?;
@@ -119,7 +117,7 @@ pub(super) fn sample(
         spent += samples.during(samplers, || runner.launch(launch))?.cpu;
         runs += 1;
     }
-    Ok(Some((samples, spent / runs)))
+    Ok(Some((samples, spent / runs, runs)))
 }
 
 fn places(

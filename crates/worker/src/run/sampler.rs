@@ -17,12 +17,12 @@ use perf_event::{
 
 use crate::host::System;
 
-const SAMPLES_A_SECOND: u64 = 5000;
+const SAMPLES_A_SECOND: u64 = 20_000;
 /// Within what an unprivileged user may lock for each CPU.
 const BUFFER_BYTES: usize = 256 << 10;
 /// Enough to hold the return address of a leaf function, or of a shallow chain of calls.
 const STACK_BYTES: u32 = 256;
-const DRAIN_EVERY: Duration = Duration::from_millis(20);
+const DRAIN_EVERY: Duration = Duration::from_millis(10);
 
 /// A place in a mapped file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -31,7 +31,7 @@ impl Timing<'_> {
         }
     }
 
-    fn time_for(&self, pairs: f64) -> Option<Duration> {
+    pub(super) fn time_for(&self, pairs: f64) -> Option<Duration> {
         let seconds = pairs * self.pair_seconds.get()? / self.lab.capacity() as f64;
         Duration::try_from_secs_f64(seconds).ok()
     }

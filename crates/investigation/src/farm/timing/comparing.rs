@@ -2,7 +2,7 @@
 
 use perfsect_model::{
     Side, Sides,
-    finding::{ComparedEnds, Proof, Verdict},
+    finding::{ComparedEnds, Intervals, Proof, Verdict},
     task::{Breakage, Layout},
 };
 use perfsect_search::{Answer, Comparison, Interval, Layouts, Settings, Subset};
@@ -15,6 +15,11 @@ use crate::{
 
 /// A level looks for its parent's slowdown again, and under this part of it counts it as gone.
 pub const VANISHED: f64 = 0.3;
+
+/// The interval of the ends is narrowed for this part of the time so far, or for so many seconds if
+/// that is more.
+const NARROWING: (f64, f64) = (0.25, 5.0);
+const MAX_NARROWING_PAIRS: usize = 10_000;
 
 /// How a candidate compares with a baseline.
 pub enum Compared {
@@ -33,6 +38,13 @@ pub struct Slowdown {
 }
 
 impl Slowdown {
+    /// What adding a culprit of a report was proven to do.
+    pub fn of(Intervals { effect, layout_range, .. }: &Intervals) -> Self {
+        let [estimate, low, high] = [effect.ratio, effect.low, effect.high].map(f64::ln);
+        let layout_range = layout_range.map(|[low, high]| (low.ln(), high.ln()));
+        Self { interval: Interval { estimate, low, high }, layout_range }
+    }
+
     /// For a culprit whose adding and removing are one and the same comparison.
     pub fn proof(&self) -> Proof {
         findings::proven(self.interval, self.interval, self.layout_range)
@@ -86,6 +98,24 @@ impl Comparing {
         timing.drive(&mut self.comparison, &mut self.seen, &build, enough).await;
     }
 
+    /// Narrows the interval of a proven difference, with a small part of the time.
+    pub async fn narrow<V: Measurable>(
+        &mut self,
+        timing: &Timing<'_>,
+        build: &impl AsyncFn(Side, Layout) -> Result<V, Trouble>,
+    ) {
+        let Some(pair) = timing.time_for(1.0).filter(|_| timing.lab.halt().is_none()) else {
+            return;
+        };
+        let seconds = (NARROWING.0 * timing.lab.cost().seconds).max(NARROWING.1);
+        // An answer that is complete must not run out of budget.
+        let seconds = seconds.min(timing.lab.time_left().as_secs_f64() / 4.0);
+        let pairs = ((seconds / pair.as_secs_f64()) as usize).min(MAX_NARROWING_PAIRS);
+        let last = self.seen.values.len() + pairs;
+        self.comparison.narrow(pairs);
+        self.run_until(timing, build, |_, seen| seen.values.len() >= last).await;
+    }
+
     pub fn answer(&self) -> Answer {
         self.comparison.answer()
     }
@@ -107,17 +137,23 @@ impl Comparing {
         Some(Slowdown { interval, layout_range: self.comparison.layout_range() })
     }
 
+    /// What a report says and plots of a comparison of the ends.
+    pub fn figures(&self, timing: &Timing) -> ComparedEnds {
+        let Self { comparison, seen } = self;
+        let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
+        timing.lab.trace(|trace| trace.pairs = pairs);
+        ComparedEnds {
+            effect: comparison.interval().map(findings::effect),
+            typical: findings::typical(&timing.spec.benchmark.metric, &seen.values),
+            ..ComparedEnds::default()
+        }
+    }
+
     /// The answer that a comparison of the ends gives by itself. If the bad end is worse, that is
     /// inconclusive, and all of the slowdown is unexplained.
     pub fn judge(&self, timing: &Timing, names: &Sides<String>) -> Result<Answered, Stop> {
         let Self { comparison, seen } = self;
-        let ends = ComparedEnds {
-            effect: comparison.interval().map(findings::effect),
-            typical: findings::typical(&timing.spec.benchmark.metric, &seen.values),
-            ..ComparedEnds::default()
-        };
-        let pairs = trace::pairs(&seen.values, timing.setup.benchmark.higher_is_better);
-        timing.lab.trace(|trace| trace.pairs = pairs);
+        let ends = self.figures(timing);
         seen.check_failures(names)?;
         if !self.is_broken() {
             self.warn_of_breakage(timing, names);
@@ -149,13 +185,17 @@ impl Timing<'_> {
     ) -> Compared {
         let settings = self.settings(layouts, stake);
         let min_effect = settings.min_effect.max((VANISHED * expected.estimate).exp_m1());
-        let mut comparing = Comparing::new(Settings { min_effect, ..settings });
-        // Whether it is the same or better does not matter.
+        // Whether it is the same or better does not matter, so all of the error goes to one side.
+        let alpha = 2.0 * settings.alpha;
+        let mut comparing = Comparing::new(Settings { min_effect, alpha, ..settings });
         let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
-        let patience = self.patience(stake);
+        let patience = self.patience();
         comparing.run_until(self, build, |c, seen| is_gone(c) || seen.blocks >= patience).await;
         match (comparing.slowdown(), comparing.answer(), comparing.seen.breakage) {
-            (Some(slowdown), ..) => Compared::Worse(slowdown),
+            (Some(slowdown), ..) => {
+                self.lab.refund_claim(settings.seed);
+                Compared::Worse(slowdown)
+            }
             (_, Answer::Broken(_), Some(breakage)) => Compared::Broken(breakage),
             (_, Answer::Same | Answer::Better, _) => Compared::NotWorse,
             _ if is_gone(&comparing.comparison) => Compared::NotWorse,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Bound};
 
 use futures::{
     StreamExt,
-    future::{self, AbortHandle},
+    future::{self, AbortHandle, OptionFuture},
     stream::FuturesUnordered,
 };
 use perfsect_model::{
@@ -34,6 +34,15 @@ pub struct Seen {
     pub failures: Vec<Breakage>,
     /// As messages refer to the two sides, if they are the ends.
     pub names: Option<Sides<String>>,
+}
+
+impl Seen {
+    /// Takes the pairs that another search timed of the same two variants, and their failures.
+    pub fn add_timed(&mut self, other: Self) {
+        self.values.extend(other.values);
+        self.blocks += other.blocks;
+        self.failures.extend(other.failures.into_iter().filter(|failure| failure.side.is_some()));
+    }
 }
 
 impl Timing<'_> {
@@ -80,7 +89,7 @@ impl Timing<'_> {
             let Some(ended) = running.next().await else { return };
             let Ok((id, timed)) = ended else { continue };
             let outcome = match timed {
-                Ok((block, Measured { pairs, failures })) => {
+                Ok((block, Measured { pairs, failures, .. })) => {
                     if block.worker != NO_WORKER {
                         self.learn_cost(&block, search);
                     }
@@ -118,9 +127,13 @@ impl Timing<'_> {
         build: &impl AsyncFn(&Subset, Layout) -> Result<V, Trouble>,
     ) -> Result<(Block, Measured), (Broken, Trouble)> {
         let layout = Layout(request.layout);
-        let built =
-            future::join(build(&request.baseline, layout), build(&request.candidate, layout));
-        let (good, bad) = match built.await {
+        let (good, bad, between) = future::join3(
+            build(&request.baseline, layout),
+            build(&request.candidate, layout),
+            OptionFuture::from(request.between.as_ref().map(|between| build(between, layout))),
+        )
+        .await;
+        let (good, bad) = match (good, bad) {
             (Ok(good), Ok(bad)) => (good, bad),
             (Err(trouble), Ok(_)) => return Err((Broken::Baseline, trouble)),
             (Ok(_), Err(trouble)) | (_, Err(trouble @ Trouble::Halted)) => {
@@ -128,23 +141,36 @@ impl Timing<'_> {
             }
             (Err(trouble), Err(_)) => return Err((Broken::Both, trouble)),
         };
-        let build_seconds = good.build_seconds() + bad.build_seconds();
-        if good.identity() == bad.identity() {
+        let between = between.transpose().map_err(|trouble| (Broken::Both, trouble))?;
+        let pair = Sides { good, bad };
+        let all = [&pair.good, &pair.bad].into_iter().chain(&between);
+        let build_seconds = all.map(V::build_seconds).sum();
+        if pair.good.identity() == pair.bad.identity() {
             let log_ratios = vec![0.0; request.pairs as usize];
-            let block = Block { worker: NO_WORKER, log_ratios, build_seconds, run_seconds: 0.0 };
-            return Ok((block, Vec::new().into()));
+            let between = between.map_or(Vec::new(), |_| log_ratios.clone());
+            let block =
+                Block { worker: NO_WORKER, log_ratios, between, build_seconds, run_seconds: 0.0 };
+            return Ok((block, Measured::default()));
         }
+        let is_twin =
+            |side: &Side| between.as_ref().map(V::identity) == Some(pair[*side].identity());
+        let twin = Side::BOTH.into_iter().find(is_twin);
         let id = format!("{:?}", request.id);
-        let coin = Digest::of_value(&(self.spec.seed, self.search.get(), id)).seed();
-        let measured = V::measure(Sides { good, bad }, self, request, coin).await;
+        let coin = Digest::of_value(&(self.spec.seed, self.search.get(), id, layout)).seed();
+        let between = between.filter(|_| twin.is_none());
+        let measured = V::measure(pair, between, self, request, coin).await;
         let done = measured.map_err(|trouble| match &trouble {
             Trouble::Broken(Breakage { side: Some(Side::Good), .. }) => (Broken::Baseline, trouble),
             Trouble::Broken(Breakage { side: Some(Side::Bad), .. }) => (Broken::Candidate, trouble),
             _ => (Broken::Both, trouble),
         })?;
-        let log_ratios = done.reply.pairs.iter().map(|pair| self.log_ratio(pair)).collect();
+        let Measured { pairs, between, .. } = &done.reply;
+        let log_ratios = pairs.iter().map(|pair| self.log_ratio(pair)).collect();
+        let between = twin.map_or(between.clone(), |side| pairs.iter().map(|p| p[side]).collect());
+        let between = pairs.iter().zip(between).map(|(pair, bad)| Sides { bad, ..*pair });
+        let between = between.map(|pair| self.log_ratio(&pair)).collect();
         let (worker, run_seconds) = (done.worker, done.seconds);
-        Ok((Block { worker, log_ratios, build_seconds, run_seconds }, done.reply))
+        Ok((Block { worker, log_ratios, between, build_seconds, run_seconds }, done.reply))
     }
 
     /// Reports the progress, and returns how many candidates are left.

@@ -25,7 +25,7 @@ use crate::farm::{
     lab::{Done, Lab, Trouble},
 };
 
-/// No comparison is given up before twice this many blocks.
+/// No comparison is given up before sixteen times this many blocks.
 const LEAST_EXPERIENCE: usize = 20;
 
 /// A variant that is ready to run.
@@ -43,9 +43,11 @@ pub trait Measurable: Sized {
 
     fn build_seconds(&self) -> f64;
 
-    /// The pairs that `request` asks for, each in an order that follows from `coin`.
+    /// The pairs that `request` asks for, each in an order that follows from `coin`. Only programs
+    /// are given a third variant.
     async fn measure(
         pair: Sides<Self>,
+        between: Option<Self>,
         timing: &Timing<'_>,
         request: &Request,
         coin: u64,
@@ -63,13 +65,15 @@ impl Measurable for Runnable {
 
     async fn measure(
         pair: Sides<Self>,
+        between: Option<Self>,
         timing: &Timing<'_>,
         request: &Request,
         coin: u64,
     ) -> Result<Done<Measured>, Trouble> {
         let (setup, programs) = (timing.setup.clone(), pair.map(|variant| variant.program));
         let (layout, pairs) = (Layout(request.layout), request.pairs);
-        timing.lab.run_timed(Measure { setup, programs, layout, pairs, coin }).await
+        let between = between.map(|variant| variant.program);
+        timing.lab.run_timed(Measure { setup, programs, between, layout, pairs, coin }).await
     }
 }
 
@@ -93,15 +97,16 @@ pub struct Timing<'a> {
     experience: Cell<usize>,
 }
 
-/// Whether a search's answer names something.
+/// What depends on a search's answer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stake {
-    /// It does, so its error comes out of what `--confidence` allows the whole investigation.
+    /// It says whether the ends differ. Nothing is named unless they do, so these searches have
+    /// all that `--confidence` allows to themselves.
+    Verdict,
+    /// It names something, so its error comes out of what `--confidence` allows the whole investigation.
     Claim,
     /// It only decides where to look next.
     Steering,
-    /// It only adds a detail to a finding, which is not worth a long wait.
-    Detail,
 }
 
 impl<'a> Timing<'a> {
@@ -133,20 +138,22 @@ impl<'a> Timing<'a> {
 
     /// After how many blocks to give up looking again for a slowdown that was proven before. One
     /// that shows in just half of the layouts would otherwise take all the budget.
-    fn patience(&self, stake: Stake) -> usize {
-        self.experience.get() * if stake == Stake::Detail { 2 } else { 16 }
+    pub fn patience(&self) -> usize {
+        16 * self.experience.get()
     }
 
     /// Settings for one more search. The kth claim may err with probability α / k(k+1), and those
     /// add up to α however many there are.
     pub fn settings(&self, layouts: Layouts, stake: Stake) -> Settings {
         self.search.set(self.lab.count_search());
-        let mut alpha = 1.0 - self.spec.confidence;
-        if stake == Stake::Claim {
-            let claim = self.lab.count_claim();
-            alpha /= f64::from(claim * (claim + 1));
-        }
         let seed = Digest::of_value(&(self.spec.seed, self.search.get())).seed();
+        let parts = |k: u32| f64::from(k * (k + 1));
+        let alpha = (1.0 - self.spec.confidence)
+            / match stake {
+                Stake::Verdict => parts(self.lab.count_verdict()),
+                Stake::Claim => parts(self.lab.count_claim(seed)),
+                Stake::Steering => 1.0,
+            };
         Settings { min_effect: self.spec.min_effect, alpha, noise: self.noise, layouts, seed }
     }
 

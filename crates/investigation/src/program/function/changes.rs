@@ -7,12 +7,13 @@ use std::{
 
 use futures::future;
 use perfsect_model::{
+    Digest, Sides,
     build::Form,
     finding::{Detail, FunctionDetail, Stopped},
     spec::Start,
     task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
 };
-use perfsect_search::Subset;
+use perfsect_search::{Subset, attribution::Suspect};
 
 use super::Inlining;
 use crate::{
@@ -22,7 +23,8 @@ use crate::{
     },
     program::{
         bench::{Bench, Scope},
-        hotspots::Profiles,
+        guess::Guess,
+        hotspots::{self, Profiles},
         level::Changes,
     },
 };
@@ -108,6 +110,18 @@ impl<'a> Functions<'a> {
         self.groups(change).flat_map(|group| group.functions.iter().chain(&group.private))
     }
 
+    /// What the profiles give each change.
+    pub fn seconds(&self) -> impl Iterator<Item = Sides<f64>> {
+        let names = |change| self.members(change).map(|member| &*member.name).collect();
+        (0..self.count()).map(move |change| self.profiles.of_functions(&names(change)))
+    }
+
+    /// The same only for the same functions in the same objects.
+    pub fn identity(&self, change: usize) -> Digest {
+        let objects = Vec::from_iter(self.holders(change).into_iter().map(|unit| &unit.sides));
+        Digest::of_value(&(objects, self.key(change)))
+    }
+
     pub fn likeliest(&self, change: usize) -> &Function {
         likeliest(self.members(change), self.profiles)
     }
@@ -138,9 +152,14 @@ impl Changes for Functions<'_> {
     }
 
     fn prior(&self) -> Vec<f64> {
-        let suspicion =
-            |f: &Function| self.profiles.suspicion(|p| p.functions.get(&f.name).copied());
-        (0..self.count()).map(|change| self.members(change).map(suspicion).sum()).collect()
+        self.seconds().map(hotspots::suspicion).collect()
+    }
+
+    fn guessed(&self) -> Option<(usize, Suspect)> {
+        let Guess { function, suspect, .. } = self.scope.guess?;
+        let change = (0..self.count()).find(|change| Some(self.identity(*change)) == function)?;
+        // Its object has the same proof, and so the same share.
+        Some((change, Suspect { share: 1.0, ..suspect }))
     }
 
     fn named_by_user(&self) -> Result<Option<Vec<usize>>, Stopped> {

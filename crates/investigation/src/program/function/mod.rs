@@ -5,24 +5,25 @@ mod culprits;
 mod naming;
 
 use changes::Functions;
+use futures::future;
 use perfsect_model::{
-    Side, Sides,
+    Digest, Side, Sides,
     build::Form,
     finding::{Culprit, Stopped},
     spec::Level,
     task::Grain,
 };
-use perfsect_search::Rest;
+use perfsect_search::{Rest, Subset};
 
 use crate::{
     farm::{
-        linking::UnitId,
+        linking::{UnitId, Variant},
         timing::{Compared, Stake},
     },
     program::{
         bench::{Bench, Scope},
-        hotspots::Profiles,
-        level::Narrowed,
+        hotspots::{Leader, Profiles},
+        level::{Changes, Narrowed},
         pass,
     },
 };
@@ -95,6 +96,26 @@ pub async fn search<'a>(
     let stopped =
         searched.narrowed.stopped.take().or(is_partial.then_some(Stopped::PartlyVanishes));
     (searched.culprits().await, stopped)
+}
+
+/// The function that has nearly all of the profiles' extra time, if there is one. With it come the
+/// good end with its bad code, and the bad end with its good code.
+pub async fn guess(
+    bench: &Bench<'_>,
+    scope: &Scope,
+    profiles: &Profiles,
+) -> Option<(Digest, [Variant; 2])> {
+    if why_impossible(bench, scope, Inlining::AsBuilt).is_some() {
+        return None;
+    }
+    let functions =
+        Functions::list(bench, scope, profiles, Inlining::AsBuilt, Grain::Fine).await.ok()?;
+    let Leader::Clear(change) = profiles.leader(functions.seconds()) else { return None };
+    let alone = Subset::from_iter([change]);
+    let others = Subset::all(functions.count()).without(&alone);
+    let variants = future::try_join(functions.variant(&alone), functions.variant(&others));
+    let (added, removed) = variants.await.ok()?;
+    Some((functions.identity(change), [added, Variant { link: Side::Bad, ..removed }]))
 }
 
 /// For a slowdown that is spread over many objects: helpers that they all inline.

@@ -43,7 +43,8 @@ impl<'n> ProvenGroup<'_, 'n> {
         };
         for profiler in profilers {
             let one = async |side| {
-                hotspots::profile(bench, &self.variants[side], &[], self.symbols, profiler).await
+                let wanted = hotspots::Wanted::detailed(self.symbols, profiler);
+                hotspots::profile(bench, &self.variants[side], wanted).await
             };
             let Ok(profiles) = on_both(one).await else { continue };
             if let Some(ratio) = seen_ratio(&profiles, self.ratio) {

@@ -11,12 +11,14 @@ use perfsect_model::{
     pass::{Alteration, Execution, ExecutionId, PipelinePart},
 };
 use perfsect_passes::{Crossing, crossings};
+use perfsect_search::Care;
 
 use super::{
     disabled::{active_passes, distinct},
-    screener::CodeVariant,
-    subject::PassSubject,
+    likeness::Footprint,
+    subject::{HALFWAY, PassSubject},
 };
+use crate::program::screener::CodeVariant;
 
 const FRONT_END: &str = "front end";
 const BACK_END: &str = "code generation";
@@ -73,7 +75,31 @@ impl fmt::Display for Parting {
     }
 }
 
-pub async fn find(subject: &PassSubject<'_>) -> Option<Parting> {
+/// How to tell which side a variant is on.
+pub enum Judge {
+    Time,
+    /// By whether it has what a suspect does to the code. That takes no runs.
+    Code(Footprint),
+}
+
+impl Judge {
+    /// Whether a variant of one side is nearer to the other. None if it is broken.
+    async fn changes_sides(
+        &self,
+        subject: &PassSubject<'_>,
+        side: Side,
+        variant: &CodeVariant,
+    ) -> Option<bool> {
+        match self {
+            Self::Time => subject.changes_sides(side, variant).await,
+            Self::Code(footprint) => Some(footprint.side_of(subject, variant).await? != side),
+        }
+    }
+}
+
+/// None also where a slowdown builds up over several passes. It then reaches its half at one of
+/// them, however little that one adds.
+pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
     let controlled = &subject.site.controlled;
     if !controlled.bad.support.resumes {
         return None;
@@ -81,8 +107,11 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<Parting> {
     let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));
     let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
     for older in [likely, likely.other()] {
-        if let Some(parting) = bisect(subject, older).await {
-            return Some(parting);
+        if let Some(parting) = bisect(subject, judge, older).await {
+            let pair = parting.variants.as_ref();
+            let is_sudden = subject.are_ends(pair)
+                || subject.screener.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true);
+            return is_sudden.then_some(parting);
         }
     }
     None
@@ -95,7 +124,7 @@ fn numbers(version: &str) -> Vec<u32> {
 }
 
 /// None if the newer compiler can take no IR from this one.
-async fn bisect(subject: &PassSubject<'_>, older: Side) -> Option<Parting> {
+async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option<Parting> {
     let newer = older.other();
     let crossings = crossings(&subject.listings[older], &subject.listings[newer]);
     // Position 0 is the newer end, position n + 1 is crossing n, and the last is the older end.
@@ -110,7 +139,7 @@ async fn bisect(subject: &PassSubject<'_>, older: Side) -> Option<Parting> {
         let is_like_older = match &variant {
             Some(variant) if variant.code == low.1.code => Some(false),
             Some(variant) if variant.code == high.1.code => Some(true),
-            Some(variant) => subject.changes_sides(newer, variant).await,
+            Some(variant) => judge.changes_sides(subject, newer, variant).await,
             None => None,
         };
         match variant.zip(is_like_older) {
@@ -125,8 +154,8 @@ async fn bisect(subject: &PassSubject<'_>, older: Side) -> Option<Parting> {
     // A parting at either end compares a whole compile with one that was stopped and resumed.
     let at_front = low.0 == 0 && high.0 <= crossings.len();
     let at_back = high.0 > crossings.len() && low.0 > 0;
-    if at_front && resuming_matters(subject, newer, <[_]>::first).await
-        || at_back && resuming_matters(subject, older, <[_]>::last).await
+    if at_front && resuming_matters(subject, judge, newer, <[_]>::first).await
+        || at_back && resuming_matters(subject, judge, older, <[_]>::last).await
     {
         return None;
     }
@@ -152,13 +181,15 @@ async fn bisect(subject: &PassSubject<'_>, older: Side) -> Option<Parting> {
 /// Whether a compiler changes sides merely by being stopped and handed its own IR.
 async fn resuming_matters(
     subject: &PassSubject<'_>,
+    judge: &Judge,
     side: Side,
     pick: fn(&[Crossing]) -> Option<&Crossing>,
 ) -> bool {
     let own = crossings(&subject.listings[side], &subject.listings[side]);
     let Some(crossing) = pick(&own) else { return false };
     let Some(control) = crossed(subject, (side, side), crossing).await else { return false };
-    subject.changes_sides(side, &control).await == Some(true)
+    control.code != subject.ends[side].code
+        && judge.changes_sides(subject, side, &control).await == Some(true)
 }
 
 async fn crossed(

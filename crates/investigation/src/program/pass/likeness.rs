@@ -3,7 +3,7 @@
 //! The counts go in as square roots (Hellinger's distance), so that four conditional moves where
 //! there were none weigh more than four more moves among hundreds.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use futures::future;
 use perfsect_model::{
@@ -11,7 +11,53 @@ use perfsect_model::{
     task::{CountOpcodes, Opcodes},
 };
 
-use super::{screener::CodeVariant, subject::PassSubject};
+use super::subject::PassSubject;
+use crate::program::screener::CodeVariant;
+
+/// A change of code points towards the other side's if the cosine between them is at least this.
+const MIN_AIM: f64 = 0.35;
+
+/// The square root of the count of each kind of instruction, or the difference of two of those.
+#[derive(Clone)]
+pub struct InstructionMix(BTreeMap<String, f64>);
+
+impl From<Opcodes> for InstructionMix {
+    fn from(counts: Opcodes) -> Self {
+        Self(counts.into_iter().map(|(name, count)| (name, f64::from(count).sqrt())).collect())
+    }
+}
+
+impl InstructionMix {
+    /// None where instructions cannot be counted.
+    pub async fn of<const N: usize>(
+        subject: &PassSubject<'_>,
+        variants: [&CodeVariant; N],
+    ) -> Option<[Self; N]> {
+        let count = async |variant: &CodeVariant| {
+            let compile = subject.site.controlled.bad.compile.clone();
+            let task = CountOpcodes { object: subject.object(variant), compile };
+            subject.bench.lab.run(task).await.map(Self::from)
+        };
+        future::try_join_all(variants.map(count)).await.ok()?.try_into().ok()
+    }
+
+    pub fn distance(&self, other: &Self) -> f64 {
+        let difference = self.minus(other);
+        difference.dot(&difference).sqrt()
+    }
+
+    fn minus(&self, other: &Self) -> Self {
+        let mut difference = self.0.clone();
+        for (name, root) in &other.0 {
+            *difference.entry(name.clone()).or_default() -= root;
+        }
+        Self(difference)
+    }
+
+    fn dot(&self, other: &Self) -> f64 {
+        self.0.iter().filter_map(|(name, own)| Some(own * other.0.get(name)?)).sum()
+    }
+}
 
 /// In units of the distance between the ends.
 #[derive(Clone, Copy)]
@@ -29,22 +75,19 @@ impl Likeness {
         variant: &CodeVariant,
         other: &CodeVariant,
     ) -> Option<Self> {
-        let count = async |variant: &CodeVariant| {
-            let compile = subject.site.controlled.bad.compile.clone();
-            subject.bench.lab.run(CountOpcodes { object: subject.object(variant), compile }).await
-        };
         let variants = [&subject.ends[side], &subject.ends[side.other()], variant, other];
-        let counts = future::try_join_all(variants.map(count)).await.ok()?;
-        let ends = Some(distance(&counts[0], &counts[1])).filter(|ends| *ends > 0.0)?;
-        let from = |other: &Opcodes| distance(&counts[2], other) / ends;
-        Some(Self { from_own: from(&counts[0]), to_other: from(&counts[3]) })
+        let [own_end, other_end, variant, other] = InstructionMix::of(subject, variants).await?;
+        let ends = Some(own_end.distance(&other_end)).filter(|ends| *ends > 0.0)?;
+        let from = |mix| variant.distance(mix) / ends;
+        Some(Self { from_own: from(&own_end), to_other: from(&other) })
     }
 
-    /// The cosine of the angle between the change and the way to the other end. None for a variant
-    /// that only has its instructions in another order.
-    pub fn aim(self) -> Option<f64> {
+    /// Whether the change points towards the other end. None for a variant that only has its
+    /// instructions in another order.
+    pub fn is_aimed(self) -> Option<bool> {
         let Self { from_own, to_other } = self;
-        (from_own > 0.0).then(|| (1.0 + from_own.powi(2) - to_other.powi(2)) / (2.0 * from_own))
+        let cosine = (1.0 + from_own.powi(2) - to_other.powi(2)) / (2.0 * from_own);
+        (from_own > 0.0).then_some(cosine >= MIN_AIM)
     }
 
     /// Low for a small change that ends near the other.
@@ -53,10 +96,30 @@ impl Likeness {
     }
 }
 
-fn distance(a: &Opcodes, b: &Opcodes) -> f64 {
-    let root = |counts: &Opcodes, name| f64::from(counts.get(name).copied().unwrap_or(0)).sqrt();
-    let names: BTreeSet<&String> = a.keys().chain(b.keys()).collect();
-    names.into_iter().map(|name| (root(a, name) - root(b, name)).powi(2)).sum::<f64>().sqrt()
+/// What disabling a pass does to one side's code. Other variants can be searched for that.
+pub struct Footprint {
+    side: Side,
+    /// That side's end.
+    end: InstructionMix,
+    change: InstructionMix,
+    /// How far the other end lies along that change.
+    reach: f64,
+}
+
+impl Footprint {
+    pub async fn of(subject: &PassSubject<'_>, side: Side, variant: &CodeVariant) -> Option<Self> {
+        let variants = [&subject.ends[side], &subject.ends[side.other()], variant];
+        let [end, other_end, variant] = InstructionMix::of(subject, variants).await?;
+        let change = variant.minus(&end);
+        Some(Self { side, reach: other_end.minus(&end).dot(&change), end, change })
+    }
+
+    /// The side that a variant resembles in this one respect.
+    pub async fn side_of(&self, subject: &PassSubject<'_>, variant: &CodeVariant) -> Option<Side> {
+        let [mix] = InstructionMix::of(subject, [variant]).await?;
+        let has_moved = mix.minus(&self.end).dot(&self.change) > self.reach / 2.0;
+        Some(if has_moved { self.side.other() } else { self.side })
+    }
 }
 
 #[cfg(test)]
@@ -65,10 +128,9 @@ mod tests {
 
     #[test]
     fn a_new_kind_of_instruction_outweighs_more_of_a_common_one() {
-        let code =
-            |moves, selects| Opcodes::from([("mov".into(), moves), ("cmov".into(), selects)]);
-        assert!(
-            distance(&code(100, 0), &code(100, 4)) > 3.0 * distance(&code(100, 0), &code(110, 0))
-        );
+        let code = |moves, selects| {
+            InstructionMix::from(Opcodes::from([("mov".into(), moves), ("cmov".into(), selects)]))
+        };
+        assert!(code(100, 0).distance(&code(100, 4)) > 3.0 * code(100, 0).distance(&code(110, 0)));
     }
 }

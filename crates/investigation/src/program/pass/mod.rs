@@ -1,19 +1,20 @@
 //! The pass level, and all that follows from it: the transformation, a workaround and the evidence.
 //!
 //! Cutting the pipeline short is slower than either compiler, so passes cannot be bisected that
-//! way. Instead `preprocessor` and `crossing` find where the compilers part, `search` turns passes
-//! off from there on in both, fresh pairs confirm the best candidate, and `verdict` tells cause from
-//! trigger. `docs/internals/pass-search.md` has the reasons.
+//! way. Instead `guess` tries the passes that the code points at. If that fails, `crossing` finds
+//! where the compilers part, and `search` turns passes off from there on in both. Fresh pairs confirm
+//! the best candidate, and `verdict` tells cause from trigger.
+//! `docs/internals/pass-search.md` has the reasons.
 
 mod crossing;
 mod describe;
 mod disabled;
 mod evidence;
+mod guess;
 mod likeness;
 mod minimise;
 mod preprocessor;
 mod progress;
-mod screener;
 mod search;
 mod subject;
 mod sweep;
@@ -69,12 +70,13 @@ pub async fn descend(
 ) -> (Findings, Option<Evidence>) {
     let SlowFunction { bench: bench @ Bench { lab, .. }, .. } = suspect;
     lab.enter(Level::Pass);
-    let [added, removed] = function.proof.ratios().map(f64::ln);
-    let gap = added.midpoint(removed);
+    let proven = function.proof.flattened();
     let mut prepared = Err((None, Stopped::NoPass));
     for place in 0..suspect.places.len().min(MAX_PLACES) {
         prepared = match lab.for_evidence(CompileSite::new(suspect, place)).await {
-            Ok(site) => PassSubject::new(site, gap).await.map_err(|(site, why)| (Some(site), why)),
+            Ok(site) => {
+                PassSubject::new(site, &proven).await.map_err(|(site, why)| (Some(site), why))
+            }
             Err(why) => Err((None, why)),
         };
         if prepared.is_ok() || lab.halt().is_some() {
@@ -84,11 +86,13 @@ pub async fn descend(
     let (subject, changes, share) = (prepared.as_ref().ok(), Changes::default(), function.share);
     let (site, explaining) = match &prepared {
         Ok(subject) => {
-            (Some(&subject.site), future::Either::Left(explain(subject, share, &changes)))
+            let begun = begin(subject, share, &changes).await;
+            (Some(&subject.site), future::Either::Left(explain(subject, begun, share, &changes)))
         }
         Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
     };
-    // The search often waits for one variant, which leaves room for these compiles.
+    // A guess keeps every core busy. What follows it often waits for one variant, which leaves room
+    // for these compiles.
     let gathering = lab.for_evidence(async {
         let exhibits = evidence::exhibits(site?).await?;
         // The farm may fail before the search ends, and then this is all the evidence there is.
@@ -105,16 +109,43 @@ pub async fn descend(
     (findings, whole.or(first))
 }
 
+/// How far the level gets without a search.
+enum Begun {
+    Resumed(PassProgress),
+    Guessed(PassVerdict),
+    Nowhere,
+}
+
+async fn begin(subject: &PassSubject<'_>, share: f64, changes: &Changes) -> Begun {
+    match PassProgress::resume(subject, share, changes).await {
+        Some(progress) => Begun::Resumed(progress),
+        None => verdict::guess(subject)
+            .await
+            .inspect(|verdict| announce(subject, verdict))
+            .map_or(Begun::Nowhere, Begun::Guessed),
+    }
+}
+
+fn announce(subject: &PassSubject<'_>, verdict: &PassVerdict) {
+    for culprit in describe::culprits(subject, verdict, 1.0) {
+        subject.bench.lab.confirmed(Level::Pass, &culprit.name);
+    }
+}
+
 /// The culprits at the pass level, the first with its workaround and transformation.
 async fn explain(
     subject: &PassSubject<'_>,
+    begun: Begun,
     share: f64,
     changes: &Changes,
 ) -> Result<Vec<Culprit>, Stopped> {
-    let mut progress = match PassProgress::resume(subject, share, changes).await {
-        Some(progress) => progress,
-        None => {
-            blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
+    let mut progress = match begun {
+        Begun::Resumed(progress) => progress,
+        Begun::Guessed(verdict) => blame(subject, verdict, share, changes).await,
+        Begun::Nowhere => {
+            let verdict = verdict::search(subject).await?;
+            announce(subject, &verdict);
+            blame(subject, verdict, share, changes).await
         }
     };
     if let Some(finding) = progress.pending.take() {
@@ -127,16 +158,14 @@ async fn explain(
     Ok(progress.culprits)
 }
 
-/// Searches for the passes, and for the first one's workaround.
+/// Describes a verdict's passes, and searches for the first one's workaround.
 async fn blame(
     subject: &PassSubject<'_>,
+    verdict: PassVerdict,
     share: f64,
     changes: &Changes,
-) -> Result<PassProgress, Stopped> {
-    let verdict = verdict::reach(subject).await?;
+) -> PassProgress {
     let mut culprits = describe::culprits(subject, &verdict, share);
-    culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
-
     let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
     let (change, workaround) = future::join(
         show(subject, &verdict, changes),
@@ -155,7 +184,9 @@ async fn blame(
             None
         }
     };
-    Ok(PassProgress { culprits, pending })
+    let progress = PassProgress { culprits, pending };
+    progress.record(subject, share, changes);
+    progress
 }
 
 /// What the culprit's first execution does. A stage is shown in both compilers.

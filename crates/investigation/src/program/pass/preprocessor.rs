@@ -5,10 +5,8 @@
 
 use perfsect_model::{Side, pass::Alteration};
 
-use super::{
-    screener::CodeVariant,
-    subject::{PassProof, PassSubject},
-};
+use super::subject::{PassProof, PassSubject};
+use crate::program::screener::CodeVariant;
 
 pub const NAME: &str = "preprocessor";
 

@@ -1,18 +1,10 @@
 //! How far the levels below a function have come, and their checkpoints.
 
-use perfsect_model::{
-    Digest,
-    finding::{Culprit, Intervals},
-    pass::Alteration,
-    spec::Level,
-};
+use perfsect_model::{Digest, finding::Culprit, pass::Alteration, spec::Level};
 use perfsect_search::Interval;
 
 use super::{
-    disabled::DisabledPasses,
-    evidence::Changes,
-    search::ProvenCandidate,
-    subject::{PassProof, PassSubject},
+    disabled::DisabledPasses, evidence::Changes, search::ProvenCandidate, subject::PassSubject,
     sweep::Candidate,
 };
 use crate::{
@@ -88,12 +80,8 @@ async fn finding(
     let ProvenSkips { side, skips, object, movement, part } = proven;
     let variant = subject.site.variant(side, Alteration::Skip(skips.clone())).await;
     let variant = variant.filter(|variant| subject.object(variant) == object)?;
-    let Intervals { effect, layout_range, .. } = pass.proof.intervals()?;
-    let [estimate, low, high] = [effect.ratio, effect.low, effect.high].map(f64::ln);
-    let layout_range = layout_range.map(|[low, high]| (low.ln(), high.ln()));
-    let slowdown = Slowdown { interval: Interval { estimate, low, high }, layout_range };
-    let variants = subject.against_end(side, &variant).map(|variant| &variant.program);
-    let proof = PassProof { experiment: subject.bench.experiment_on(variants), slowdown, part };
+    let slowdown = Slowdown::of(&pass.proof.intervals()?);
+    let proof = subject.remember(subject.against_end(side, &variant), slowdown, part)?;
     let disabled = DisabledPasses { side, skips };
     // The last three only rank the candidates of a search.
     let candidate = Candidate {

@@ -34,21 +34,34 @@ pub struct ProvenCandidate {
 pub struct Zone<'s> {
     subject: &'s PassSubject<'s>,
     executions: Sides<Vec<&'s Execution>>,
-    /// Where the compilers part, if that is known.
-    parting: Option<&'s Parting>,
-    /// Whether the zone is all from there on.
-    excludes_earlier: bool,
+    extent: Extent<'s>,
+}
+
+/// How a zone lies to where the compilers part.
+#[derive(Clone, Copy)]
+enum Extent<'s> {
+    Whole,
+    At(&'s Parting),
+    From(&'s Parting),
+}
+
+impl<'s> Extent<'s> {
+    fn parting(self) -> Option<&'s Parting> {
+        match self {
+            Self::Whole => None,
+            Self::At(parting) | Self::From(parting) => Some(parting),
+        }
+    }
 }
 
 impl<'s> Zone<'s> {
     pub fn whole(subject: &'s PassSubject<'s>) -> Self {
-        Self::new(subject, |side| subject.listings[side].executions.iter().collect())
+        Self::new(subject, Extent::Whole, |side| subject.listings[side].executions.iter().collect())
     }
 
     /// Just the executions at which the compilers part.
     pub fn at(subject: &'s PassSubject<'s>, parting: &'s Parting) -> Self {
-        let executions = |side| parting.executions[side].iter().collect();
-        Self { parting: Some(parting), ..Self::new(subject, executions) }
+        Self::new(subject, Extent::At(parting), |side| parting.executions[side].iter().collect())
     }
 
     /// Before they part the compilers are as good as each other, so earlier executions can only
@@ -63,10 +76,14 @@ impl<'s> Zone<'s> {
             let all = &subject.listings[side].executions;
             all[all.iter().position(is_first).unwrap_or(0)..].iter().collect()
         };
-        Self { parting: Some(parting), excludes_earlier: true, ..Self::new(subject, later) }
+        Self::new(subject, Extent::From(parting), later)
     }
 
-    fn new(subject: &'s PassSubject<'s>, executions: impl Fn(Side) -> Vec<&'s Execution>) -> Self {
+    fn new(
+        subject: &'s PassSubject<'s>,
+        extent: Extent<'s>,
+        executions: impl Fn(Side) -> Vec<&'s Execution>,
+    ) -> Self {
         let executions = Sides::from_fn(|side| {
             // A good side that is made to fail says nothing about why the bad one fails.
             let is_searched = subject.site.controlled[side].support.can_skip()
@@ -77,7 +94,7 @@ impl<'s> Zone<'s> {
                 .retain(|one| is_searched && one.optional && active.contains(&*one.canonical));
             executions
         });
-        Self { subject, executions, parting: None, excludes_earlier: false }
+        Self { subject, executions, extent }
     }
 
     /// Those whose work in the two compilers compares in this way.
@@ -88,7 +105,7 @@ impl<'s> Zone<'s> {
     }
 
     /// Each of those passes alone, and with its kin.
-    fn whole_passes(&self, side: Side, work: PassWork) -> Vec<DisabledPasses> {
+    pub fn whole_passes(&self, side: Side, work: PassWork) -> Vec<DisabledPasses> {
         let (listing, passes) = (&self.subject.listings[side], self.passes(side, work));
         let sets = passes.iter().flat_map(|pass| [Some(vec![*pass]), disabled::kin(listing, pass)]);
         distinct(sets.flatten().map(|set| DisabledPasses::of(side, listing, &set)))
@@ -195,12 +212,8 @@ impl<'s> Zone<'s> {
         sets: impl AsyncFn(Side) -> Vec<DisabledPasses>,
     ) -> Option<ProvenCandidate> {
         for side in [Side::Bad, Side::Good] {
-            let mut candidates = Vec::new();
-            for candidate in sweep(self.subject, side, sets(side).await).await {
-                if !self.is_lookalike(&candidate).await {
-                    candidates.push(candidate);
-                }
-            }
+            let mut candidates = sweep(self.subject, side, sets(side).await).await;
+            candidates.retain(|candidate| !self.is_lookalike(candidate));
             if let Some(proven) = self.confirm(candidates).await {
                 return Some(proven);
             }
@@ -210,18 +223,14 @@ impl<'s> Zone<'s> {
 
     /// Whether the good compiler is slow without a pass that still works in the bad one, and that
     /// is not shown to be what changed. Disabling it is then just another way into the same trouble.
-    async fn is_lookalike(&self, candidate: &Candidate) -> bool {
+    pub fn is_lookalike(&self, candidate: &Candidate) -> bool {
         let Candidate { disabled, idle_on_other_side, .. } = candidate;
-        let Some(parting) = self.parting else { return false };
-        if disabled.side == Side::Bad || *idle_on_other_side {
-            return false;
-        }
-        let (PassSubject { listings, screener, .. }, pair) =
-            (self.subject, parting.variants.as_ref());
-        // A slowdown that builds up over several passes reaches its half at one of them, however
-        // little that one adds.
-        !disabled.executions(listings).iter().any(|one| parting.holds(one))
-            || screener.exceeds(pair, HALFWAY, Care::Decisive).await != Some(true)
+        let executions = disabled.executions(&self.subject.listings);
+        self.extent.parting().is_some_and(|parting| {
+            disabled.side == Side::Good
+                && !idle_on_other_side
+                && !executions.iter().any(|one| parting.holds(one))
+        })
     }
 
     /// A pass that works in both compilers may only prepare the ground for the culprit. Where no
@@ -297,7 +306,7 @@ impl<'s> Zone<'s> {
         self.confirm(blocked).await
     }
 
-    async fn confirm(&self, candidates: Vec<Candidate>) -> Option<ProvenCandidate> {
+    pub async fn confirm(&self, candidates: Vec<Candidate>) -> Option<ProvenCandidate> {
         for candidate in candidates.into_iter().take(MAX_PROOFS) {
             let Some(candidate) = self.fewest_executions(candidate).await else { continue };
             let pair = self.subject.against_end(candidate.disabled.side, &candidate.variant);
@@ -320,7 +329,9 @@ impl<'s> Zone<'s> {
         };
         let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
         let mut all = candidate.disabled.executions(&subject.listings);
-        let is_inside = |one: &&Execution| !self.excludes_earlier || !self.is_before(side, one);
+        let is_inside = |one: &&Execution| {
+            !matches!(self.extent, Extent::From(_)) || !self.is_before(side, one)
+        };
         let reaches_back = !all.iter().all(is_inside);
         all.retain(is_inside);
         // Idle executions matter only if they take over when the others are off.

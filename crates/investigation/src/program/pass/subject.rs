@@ -4,13 +4,13 @@
 //! Each altered compile gives up that one function, which is mixed into the good object. So any two
 //! variants differ in this function alone, whatever else the alteration did to the file.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
-    finding::Stopped,
+    finding::{Estimate, Intervals, Stopped},
     pass::{Alteration, Listing, PassUnit, PipelinePart, Skip, origin},
     task::{
         Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
@@ -19,11 +19,8 @@ use perfsect_model::{
 };
 use perfsect_search::{Care, Interval};
 
-use super::{
-    SlowFunction,
-    screener::{CodeVariant, Pair, Screener},
-    sweep::Candidate,
-};
+use super::{SlowFunction, sweep::Candidate};
+use crate::program::screener::{CodeVariant, Pair, Screener, codes};
 use crate::{
     farm::{
         lab::{Trouble, on_both},
@@ -50,6 +47,8 @@ pub struct PassSubject<'a> {
     pub attempts: RefCell<Vec<Attempt>>,
     /// All disabled passes that seemed to close the gap.
     pub candidates: RefCell<Vec<Candidate>>,
+    /// By the code of their two variants. One proof serves all that give the same code.
+    proofs: RefCell<BTreeMap<[Digest; 2], (Slowdown, f64)>>,
 }
 
 /// The compile that holds the function.
@@ -148,7 +147,7 @@ impl<'a> CompileSite<'a> {
 
     /// None if the compile fails, or leaves no function to take.
     pub async fn variant(&self, side: Side, alteration: Alteration) -> Option<CodeVariant> {
-        let SlowFunction { bench, roots, background, .. } = self.suspect;
+        let roots = &self.suspect.roots;
         let (altered, plain) = future::try_join(
             self.alter(side, alteration),
             self.alter(side, Alteration::Skip(Vec::new())),
@@ -161,9 +160,15 @@ impl<'a> CompileSite<'a> {
         {
             return None;
         }
+        self.with_function_of(side, altered.blob).await
+    }
+
+    /// The good side, with the function as one side's compile has it in `object`.
+    async fn with_function_of(&self, side: Side, object: Digest) -> Option<CodeVariant> {
+        let SlowFunction { bench, roots, background, .. } = self.suspect;
         let ListFunctions { objects, ir, grain } = *self.mixing;
         let functions = ListFunctions {
-            objects: Sides { good: objects.good, bad: altered.blob },
+            objects: Sides { good: objects.good, bad: object },
             // It only vouches for how statics are called. Where that is wrong, the check fails.
             ir: Sides { good: ir.good, bad: ir[side] },
             grain,
@@ -181,13 +186,41 @@ impl<'a> CompileSite<'a> {
         let mixed = bench.lab.run(mix).await.ok()?;
         Some(CodeVariant { program: background.with([(self.unit, mixed.blob)]), code: mixed.code })
     }
+
+    /// Whether the function level's proof compared these very variants. It did not if the function
+    /// has copies in other files.
+    async fn are_as_proven(&self, ends: &Sides<CodeVariant>) -> bool {
+        let proven = on_both(async |side| {
+            Ok::<_, ()>(
+                self.with_function_of(side, self.mixing.objects[side]).await.ok_or(())?.code,
+            )
+        });
+        self.suspect.places.len() == 1 && proven.await == Ok(ends.as_ref().map(|end| end.code))
+    }
+
+    /// Whether an alteration of the bad compile leaves all other functions of the file as they are.
+    pub async fn changes_only_function(&self, alteration: &Alteration) -> Option<bool> {
+        let plain = self.alter(Side::Bad, Alteration::Skip(Vec::new())).await.ok()?;
+        let altered = self.alter(Side::Bad, alteration.clone()).await.ok()?;
+        let ListFunctions { ir, grain, .. } = *self.mixing;
+        let objects = Sides { good: plain.blob, bad: altered.blob };
+        let task = ListFunctions { objects, ir: Sides::from_fn(|_| ir.bad), grain };
+        let groups = self.suspect.bench.lab.run(task).await.ok()?;
+        let is_own = |function: &Function| self.suspect.symbols.contains(&function.symbol);
+        Some(groups.iter().all(|group| group.functions.iter().chain(&group.private).any(is_own)))
+    }
 }
 
 impl<'a> PassSubject<'a> {
-    /// `gap` is the slowdown that the function level proved.
-    pub async fn new(site: CompileSite<'a>, gap: f64) -> Result<Self, (CompileSite<'a>, Stopped)> {
-        let bench = site.suspect.bench;
-        let screener = Screener::new(bench, gap);
+    /// `proven` is what the function level proved.
+    pub async fn new(
+        site: CompileSite<'a>,
+        proven: &Intervals,
+    ) -> Result<Self, (CompileSite<'a>, Stopped)> {
+        let (bench, slowdown) = (site.suspect.bench, Slowdown::of(proven));
+        let value = proven.effect.ratio.ln().midpoint(proven.removed.ratio.ln());
+        let screener = Screener::new(bench, Estimate { value, ..slowdown.interval.rough() });
+        let mut proofs = BTreeMap::new();
         let prepared = async {
             let supports = site.controlled.as_ref().map(|controlled| controlled.support);
             if supports.map(|support| support.family).differ() {
@@ -201,13 +234,17 @@ impl<'a> PassSubject<'a> {
 
             let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
             screener.calibrate(ends.as_ref()).await;
-            if screener.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await != Some(true) {
+            if site.are_as_proven(&ends).await {
+                proofs.insert(codes(ends.as_ref()), (slowdown, 1.0));
+            } else if screener.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await != Some(true)
+            {
                 return Err(Stopped::VanishesWhenRecompiled);
             }
             let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
             Ok((ends, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
         };
-        match prepared.await {
+        let prepared = prepared.await;
+        match prepared {
             Ok((ends, listings)) => Ok(Self {
                 bench,
                 site,
@@ -216,6 +253,7 @@ impl<'a> PassSubject<'a> {
                 screener,
                 attempts: RefCell::default(),
                 candidates: RefCell::default(),
+                proofs: RefCell::new(proofs),
             }),
             Err(why) => Err((site, why)),
         }
@@ -244,6 +282,10 @@ impl<'a> PassSubject<'a> {
         }
     }
 
+    pub fn are_ends(&self, pair: Pair) -> bool {
+        codes(pair) == codes(self.ends.as_ref())
+    }
+
     /// Whether a variant of one side is nearer to the other. None if it is broken.
     pub async fn changes_sides(&self, side: Side, variant: &CodeVariant) -> Option<bool> {
         self.screener.exceeds(self.against_end(side, variant), HALFWAY, Care::Thorough).await
@@ -257,9 +299,25 @@ impl<'a> PassSubject<'a> {
             || self.screener.exceeds(pair, part, Care::Quick).await == Some(true)
     }
 
+    /// What is proven already of two variants with this code.
+    pub fn proof(&self, pair: Pair<'_>) -> Option<PassProof> {
+        let (slowdown, part) = *self.proofs.borrow().get(&codes(pair))?;
+        let experiment = self.bench.experiment_on(pair.map(|variant| &variant.program));
+        Some(PassProof { experiment, slowdown, part })
+    }
+
+    /// Keeps a proof for all variants that have the same code.
+    pub fn remember(&self, pair: Pair<'_>, slowdown: Slowdown, part: f64) -> Option<PassProof> {
+        self.proofs.borrow_mut().insert(codes(pair), (slowdown, part));
+        self.proof(pair)
+    }
+
     /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
     /// weighed against the rest of it at the same time.
     pub async fn prove(&self, pair: Pair<'_>) -> Option<PassProof> {
+        if let Some(proof) = self.proof(pair) {
+            return Some(proof);
+        }
         let gap = self.screener.gap();
         let expected = Interval { estimate: gap, low: gap, high: gap };
         let proving =
@@ -274,9 +332,8 @@ impl<'a> PassSubject<'a> {
         // A rest that could not be timed is not a rest of nothing.
         let rest = rest.into_iter().sum::<Option<f64>>().map_or(gap - effect, |rest| rest * gap);
         let part = effect / (effect + rest.max(0.0));
-        let experiment = self.bench.experiment_on(pair.map(|variant| &variant.program));
         let is_enough = effect >= MIN_PROVEN * gap || part >= HALFWAY;
-        is_enough.then_some(PassProof { experiment, slowdown, part })
+        if is_enough { self.remember(pair, slowdown, part) } else { None }
     }
 
     /// The object that a variant's program holds in place of the culprit's.

@@ -13,12 +13,10 @@ use perfsect_search::Care;
 use super::{
     disabled::DisabledPasses,
     likeness::Likeness,
-    screener::{CodeVariant, Pair},
     subject::{HALFWAY, NEARLY_ALL, PassSubject},
 };
+use crate::program::screener::{CodeVariant, Pair};
 
-/// A change of code points towards the other side's if the cosine between them is at least this.
-const MIN_AIM: f64 = 0.35;
 /// Without a missed pass, the two compilers' code must be at most this part as far apart as with it.
 const MAX_APART: f64 = 0.8;
 /// A pass that the other compiler also needs tends only to prepare the ground for the real
@@ -26,6 +24,9 @@ const MAX_APART: f64 = 0.8;
 const HANDICAP: f64 = 0.3;
 /// A good side that gets slower than this many gaps has lost something that the bad side still has.
 const MAX_OVERSHOOT: f64 = 2.5;
+/// A pass that works in both compilers, and without which the bad side wins this many gaps, is a
+/// weakness of both.
+const MAX_CURE: f64 = 1.75;
 
 /// Disabled passes that explain the slowdown, as far as quick timing shows.
 #[derive(Clone)]
@@ -54,6 +55,15 @@ impl PassSubject<'_> {
         let what = disabled.describe(&self.listings);
         self.variant(disabled.side, Alteration::Skip(disabled.skips.clone()), what).await
     }
+
+    /// The other side without the same passes.
+    pub async fn mirror(&self, disabled: &DisabledPasses) -> Option<CodeVariant> {
+        let mirrored = disabled.mirrored(&self.listings);
+        match mirrored.skips.is_empty() {
+            true => Some(self.ends[mirrored.side].clone()),
+            false => self.without(&mirrored).await,
+        }
+    }
 }
 
 /// Sets of disabled passes that all give the same code.
@@ -70,12 +80,12 @@ pub async fn sweep(
 ) -> Vec<Candidate> {
     let alike = compile(subject, side, sets).await;
     let aim = async |alike: &Alike| {
-        Likeness::of(subject, side, &alike.variant, &subject.ends[side.other()]).await?.aim()
+        Likeness::of(subject, side, &alike.variant, &subject.ends[side.other()]).await?.is_aimed()
     };
     let aims = future::join_all(alike.iter().map(aim)).await;
     let (mut aimed, mut astray) = (Vec::new(), Vec::new());
     for (alike, aim) in alike.iter().zip(aims) {
-        if aim.is_some_and(|aim| aim < MIN_AIM) { &mut astray } else { &mut aimed }.push(alike);
+        if aim == Some(false) { &mut astray } else { &mut aimed }.push(alike);
     }
     let mut found = examine(subject, side, aimed, Care::Thorough).await;
     // A cure need not look like the good side's code, but most do. One that is missed here does
@@ -141,11 +151,7 @@ async fn weigh(
     if side == Side::Good && screener.estimate(own)?.value > MAX_OVERSHOOT {
         return None;
     }
-    let mirrored = disabled.mirrored(&subject.listings);
-    let other = match mirrored.skips.is_empty() {
-        true => Some(other_end.clone()),
-        false => subject.without(&mirrored).await,
-    };
+    let other = subject.mirror(disabled).await;
     let idle_on_other_side = other.as_ref().is_some_and(|other| other.code == other_end.code);
     let likeness = Likeness::of(subject, side, variant, other.as_ref().unwrap_or(other_end)).await;
     let is_alike = likeness.is_some_and(|likeness| likeness.to_other <= MAX_APART);
@@ -164,6 +170,9 @@ async fn weigh(
         return None;
     }
     let movement = screener.estimate(own)?;
+    if side == Side::Bad && !idle_on_other_side && !is_alike && movement.value > MAX_CURE {
+        return None;
+    }
     Some(Candidate {
         disabled: disabled.clone(),
         variant: variant.clone(),

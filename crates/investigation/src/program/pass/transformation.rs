@@ -13,9 +13,10 @@ use perfsect_model::{
 use perfsect_search::Care;
 
 use super::{
-    describe, disabled::distinct, evidence::Changes, minimise::minimise, screener::CodeVariant,
-    search::ProvenCandidate, subject::PassSubject,
+    describe, disabled::distinct, evidence::Changes, minimise::minimise, search::ProvenCandidate,
+    subject::PassSubject,
 };
+use crate::program::screener::CodeVariant;
 
 /// More ticks than this say no more than the name of their pass does.
 const MAX_TICKS: usize = 32;
@@ -120,10 +121,7 @@ impl TickSearch<'_> {
                 return None;
             }
         }
-        let proof = match variant.code == finding.candidate.variant.code {
-            true => finding.proof.clone(),
-            false => subject.prove(subject.against_end(self.side(), &variant)).await?,
-        };
+        let proof = subject.prove(subject.against_end(self.side(), &variant)).await?;
         let setting = self.setting(ticks);
         let own = Ticks { skip: stretches(ticks), ..setting.clone() };
         let (kind, switch) = (describe::kind(self.side()), self.spelling(&setting).options);

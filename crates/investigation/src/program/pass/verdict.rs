@@ -10,9 +10,9 @@ use perfsect_model::{
 };
 
 use super::{
-    crossing::{self, Parting},
+    crossing::{self, Judge, Parting},
     disabled::distinct,
-    preprocessor,
+    guess, preprocessor,
     search::{ProvenCandidate, Zone},
     subject::{PassProof, PassSubject},
     sweep::Candidate,
@@ -56,13 +56,22 @@ impl PassVerdict {
     }
 }
 
-/// A verdict, or why there is none.
-pub async fn reach(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
+/// A verdict that takes no search.
+pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
     if let Some(proof) = preprocessor::blame(subject).await {
-        return Ok(PassVerdict { blame: Blame::Preprocessor(proof), partner: None, origin: None });
+        return Some(PassVerdict {
+            blame: Blame::Preprocessor(proof),
+            partner: None,
+            origin: None,
+        });
     }
+    let (finding, parting) = guess::find(subject).await?;
+    Some(weigh(subject, finding, None, parting).await)
+}
 
-    if let Some(parting) = crossing::find(subject).await {
+/// A verdict, or why there is none.
+pub async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
+    if let Some(parting) = crossing::find(subject, &Judge::Time).await {
         if let Some((finding, partner)) = search_from(subject, &parting).await {
             return Ok(weigh(subject, finding, partner, Some(parting)).await);
         }

@@ -16,12 +16,12 @@ use perfsect_search::{Care, Interval};
 
 use super::{
     disabled::distinct,
-    screener::CodeVariant,
     search::Zone,
     subject::{HALFWAY, PassSubject},
     sweep::Candidate,
     switches,
 };
+use crate::program::screener::CodeVariant;
 use crate::{
     farm::{
         linking::Variant,
@@ -76,8 +76,8 @@ async fn among(
     let screening = stream::iter(&candidates)
         .map(|workaround| screen(subject, workaround, cure.map(|candidate| &candidate.variant)))
         .buffered(subject.bench.lab.capacity());
-    let prove = async |_, (workaround, _): &(&Workaround, CodeVariant)| {
-        on_whole_program(subject, workaround, share).await
+    let prove = async |_, (workaround, variant): &(&Workaround, CodeVariant)| {
+        on_whole_program(subject, workaround, variant, share).await
     };
     let ((workaround, variant), mut remedy) = first_proven(screening, GOOD_ENOUGH, prove).await?;
     // Options for a whole pass are the ones that are documented, and that outlive a release.
@@ -140,6 +140,7 @@ async fn screen<'w>(
 async fn on_whole_program(
     subject: &PassSubject<'_>,
     workaround: &Workaround,
+    function: &CodeVariant,
     share: f64,
 ) -> Option<Remedy> {
     let places = match &workaround.alteration {
@@ -149,6 +150,9 @@ async fn on_whole_program(
         _ if subject.bench.linker.units().count() > MAX_FILES => vec![Place::File],
         _ => vec![Place::Build, Place::File],
     };
+    if let Some(remedy) = already_proven(subject, workaround, function, places[0], share).await {
+        return Some(remedy);
+    }
     let mut remedies = Vec::new();
     for place in places {
         let Some(variant) = applied(subject, workaround, place).await else { continue };
@@ -158,6 +162,33 @@ async fn on_whole_program(
         }
     }
     remedies.into_iter().max_by(|a, b| a.recovers.total_cmp(&b.recovers))
+}
+
+/// The pass's own proof serves a workaround that gives the function the same code and changes
+/// nothing else, if the function is nearly all of the slowdown.
+async fn already_proven(
+    subject: &PassSubject<'_>,
+    workaround: &Workaround,
+    function: &CodeVariant,
+    place: Place,
+    share: f64,
+) -> Option<Remedy> {
+    let proof = subject.proof(subject.against_end(Side::Bad, function));
+    let proof = proof.filter(|_| share >= GOOD_ENOUGH)?;
+    let code = async |place| {
+        let variant = applied(subject, workaround, place).await?;
+        Some(CodeVariant::linked(subject.bench, variant).await?.code)
+    };
+    let is_alone = subject.site.changes_only_function(&workaround.alteration).await?
+        && (place != Place::Build || code(Place::Build).await? == code(Place::File).await?);
+    let (gain, recovers) = (proof.slowdown.interval, share * proof.part);
+    is_alone.then(|| Remedy {
+        place,
+        recovers,
+        gain: findings::effect(gain),
+        left: (gain.estimate * (1.0 / recovers - 1.0)).exp(),
+        alternatives: Vec::new(),
+    })
 }
 
 /// The bad build, as it would be with the workaround.
@@ -194,10 +225,7 @@ async fn applied(
 /// Times it against both ends at once, because their ratio drifts.
 async fn measure(subject: &PassSubject<'_>, variant: Variant, place: Place) -> Option<Remedy> {
     let (bench, gap) = (subject.bench, subject.screener.gap());
-    let as_built = async |variant: Variant| {
-        let linked = bench.linker.link(&variant, perfsect_model::task::Layout::AS_BUILT).await;
-        Some(CodeVariant { program: variant, code: linked.ok()?.code })
-    };
+    let as_built = async |variant| CodeVariant::linked(bench, variant).await;
     let (good, fixed) = (as_built(Variant::end(Side::Good)).await?, as_built(variant).await?);
     let (expected, bad) =
         (Interval { estimate: gap, low: gap, high: gap }, Variant::end(Side::Bad));

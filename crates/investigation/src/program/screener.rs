@@ -1,6 +1,6 @@
 //! Quick timings of pairs of variants. They steer the search and prove nothing.
 
-use perfsect_model::{Digest, Sides, finding::Estimate};
+use perfsect_model::{Digest, Sides, finding::Estimate, task::Layout};
 use perfsect_search::{Care, Goal, Screened, Screening, Subset};
 
 use crate::{
@@ -18,10 +18,18 @@ pub struct CodeVariant {
     pub code: Digest,
 }
 
+impl CodeVariant {
+    /// With the code of the whole program. None if it does not link.
+    pub async fn linked(bench: &Bench<'_>, program: Variant) -> Option<Self> {
+        let code = bench.linker.link(&program, Layout::AS_BUILT).await.ok()?.code;
+        Some(Self { program, code })
+    }
+}
+
 /// The variant that should be faster, and the one that should be slower.
 pub type Pair<'v> = Sides<&'v CodeVariant>;
 
-/// Every size here is a part of the gap between the two compilers.
+/// Every size here is a part of the gap between the two sides.
 pub struct Screener<'a> {
     bench: &'a Bench<'a>,
     screening: Screening<Digest>,
@@ -29,16 +37,16 @@ pub struct Screener<'a> {
 
 impl<'a> Screener<'a> {
     /// `gap` is a log ratio.
-    pub fn new(bench: &'a Bench<'a>, gap: f64) -> Self {
+    pub fn new(bench: &'a Bench<'a>, gap: Estimate) -> Self {
         let settings = bench.timing.settings(bench.layouts, Stake::Steering);
-        Self { bench, screening: Screening::new(settings, gap) }
+        Self { bench, screening: Screening::new(settings, gap, &bench.deviations) }
     }
 
     pub fn gap(&self) -> f64 {
         self.screening.gap()
     }
 
-    /// Measures the gap again, and the noise with it.
+    /// Measures the gap again, and the noise with it, unless both are known well.
     pub async fn calibrate(&self, ends: Pair<'_>) {
         self.time(&[ends], Goal::Gap).await;
         self.screening.calibrate(codes(ends));
@@ -87,6 +95,6 @@ impl<'a> Screener<'a> {
     }
 }
 
-fn codes(pair: Pair<'_>) -> [Digest; 2] {
+pub fn codes(pair: Pair<'_>) -> [Digest; 2] {
     [pair.good.code, pair.bad.code]
 }

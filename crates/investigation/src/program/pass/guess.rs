@@ -1,0 +1,62 @@
+//! Tries first the passes that the code itself points at.
+//!
+//! Most slowdowns come from a pass that does much in one compiler and little or nothing in the
+//! other, and without which the two give more alike code. Finding those takes no timing. It also
+//! holds where timing misleads: a slowdown that hangs on a detail of the machine is cured by luck
+//! when nearly any pass is disabled.
+
+use futures::future;
+use perfsect_model::Side;
+
+use super::{
+    crossing::{self, Judge, Parting},
+    disabled::{DisabledPasses, PassWork},
+    likeness::{Footprint, InstructionMix, Likeness},
+    search::{ProvenCandidate, Zone},
+    subject::PassSubject,
+    sweep::sweep,
+};
+
+/// A pass is one-sided if it changes the other compiler's code at most this part as much.
+const ONE_SIDED: f64 = 0.25;
+
+/// A proven pass, and where the compilers part if that is known.
+pub async fn find(subject: &PassSubject<'_>) -> Option<(ProvenCandidate, Option<Parting>)> {
+    // A cure is better evidence than a new way to be slow.
+    for side in [Side::Bad, Side::Good] {
+        let sets = Zone::whole(subject).whole_passes(side, PassWork::Differs);
+        let keep = async |set: DisabledPasses| is_pointed_at(subject, &set).await?.then_some(set);
+        let sets = future::join_all(sets.into_iter().map(keep)).await;
+        let candidates = sweep(subject, side, sets.into_iter().flatten().collect()).await;
+        let Some(candidate) = candidates.into_iter().find(|one| !one.is_partial) else { continue };
+        let footprint = Footprint::of(subject, side, &candidate.variant).await?;
+        let parting = crossing::find(subject, &Judge::Code(footprint)).await;
+        // A pass that does a little in both compilers may only prepare the ground. Then they part
+        // after it, which only a compiler that takes the other's IR can show.
+        let zone = match (&parting, candidate.idle_on_other_side) {
+            (_, true) => Zone::whole(subject),
+            (Some(parting), false) => Zone::from(subject, parting),
+            (None, false) => return None,
+        };
+        if !zone.is_lookalike(&candidate) {
+            let found = zone.confirm(vec![candidate]).await?;
+            return Some((found, parting));
+        }
+    }
+    None
+}
+
+/// None where instructions cannot be counted, or a compile fails.
+async fn is_pointed_at(subject: &PassSubject<'_>, set: &DisabledPasses) -> Option<bool> {
+    let (side, variant) = (set.side, subject.without(set).await?);
+    let (own_end, other_end) = (&subject.ends[side], &subject.ends[side.other()]);
+    if variant.code == own_end.code
+        || !Likeness::of(subject, side, &variant, other_end).await?.is_aimed()?
+    {
+        return Some(false);
+    }
+    let mirrored = subject.mirror(set).await?;
+    let [own_end, variant, other_end, mirrored] =
+        InstructionMix::of(subject, [own_end, &variant, other_end, &mirrored]).await?;
+    Some(mirrored.distance(&other_end) <= ONE_SIDED * variant.distance(&own_end))
+}
