@@ -7,7 +7,6 @@
 
 use std::collections::HashMap;
 
-use perfsect_model::finding::Estimate;
 use perfsect_stats::{Series, centre, fewest_samples};
 
 use crate::planner::{Planner, SampleUnit};
@@ -23,8 +22,11 @@ const LARGE_SHARE: f64 = 0.25;
 /// Each way must show this part of the suspect's effect.
 const LEAST_WAY: f64 = 0.4;
 
-/// Nothing is given up on fewer samples.
-const SAMPLES_TO_DOUBT: usize = 4;
+/// Refuting a culprit costs only runs, so it takes just this level of proof.
+const REFUTATION_ALPHA: f64 = 0.1;
+
+/// The ends are not taken to be equal on fewer samples.
+const SAMPLES_TO_DOUBT: usize = 8;
 
 /// The change that the subsets of its requests hold for the suspect, and the one for all others.
 pub const SUSPECT: usize = 0;
@@ -61,7 +63,8 @@ pub struct Attribution<'c> {
     ends: &'c mut Comparison,
     own: Series,
     /// The samples of `own`, by [`Way`].
-    ways: [Vec<f64>; 2],
+    ways: [Series; 2],
+    layout_range: (f64, f64),
     rest: Series,
     outstanding: HashMap<RequestId, Way>,
     /// How many samples it took to prove that the suspect has an effect.
@@ -75,7 +78,8 @@ impl<'c> Attribution<'c> {
             planner: Planner::new(settings, 0),
             ends,
             own: Series::new(settings.noise),
-            ways: Default::default(),
+            ways: [0, 1].map(|_| Series::new(settings.noise)),
+            layout_range: (f64::MAX, f64::MIN),
             rest: Series::new(settings.noise),
             outstanding: HashMap::new(),
             proven_at: None,
@@ -98,28 +102,27 @@ impl<'c> Attribution<'c> {
             Way::Removed => (above, below),
         };
         self.own.push(block.worker, own);
-        self.ways[way as usize].push(own);
+        self.ways[way as usize].push(block.worker, own);
+        self.layout_range = (self.layout_range.0.min(own), self.layout_range.1.max(own));
         self.rest.push(block.worker, rest);
     }
 
     fn judge(&mut self) -> Option<Attributed> {
-        let Settings { alpha, noise, .. } = self.planner.settings;
         let (own, rest, whole) = (self.own.estimate()?, self.rest.estimate()?, self.ends.effect());
         let (samples, margin) = (self.own.len(), self.planner.settings.margin());
-        if samples < SAMPLES_TO_DOUBT {
-            return None;
-        }
-        if self.ends.answer() != Answer::Worse && (self.ends.is_finished() || whole < margin / 2.0)
-        {
+        let seem_equal = samples >= SAMPLES_TO_DOUBT && whole < margin / 2.0;
+        if self.ends.answer() != Answer::Worse && (self.ends.is_finished() || seem_equal) {
             return Some(Attributed::Moot);
         }
         let negligible = (NEGLIGIBLE_SHARE * whole).max(margin / 2.0);
-        let at_least = |Estimate { value, error }| value - 2.0 * error;
-        if at_least(rest) > negligible {
+        let is_absent = |way: &Series| way.is_below(LEAST_WAY * whole, REFUTATION_ALPHA);
+        if self.rest.is_above(negligible, REFUTATION_ALPHA) || self.ways.iter().any(is_absent) {
             return Some(Attributed::Refuted);
         }
-        let effect = self.own.interval(alpha).filter(|effect| effect.low > 0.0)?;
-        let shows = |way: &Vec<f64>| centre(noise, way).is_some_and(|x| x > LEAST_WAY * own.value);
+        let effect =
+            self.own.interval(self.planner.settings.alpha).filter(|effect| effect.low > 0.0)?;
+        let shows =
+            |way: &Series| way.estimate().is_some_and(|way| way.value > LEAST_WAY * own.value);
         let shows_both_ways = self.ways.iter().all(shows);
         // The rest is only estimated, and gets at most as many samples again as the proof took.
         let is_enough = samples >= 2 * *self.proven_at.get_or_insert(samples);
@@ -129,12 +132,10 @@ impl<'c> Attribution<'c> {
         if !is_alone {
             return is_enough.then_some(Attributed::Refuted);
         }
-        let values = self.ways.iter().flatten();
-        let widen = |(low, high): (f64, f64), value: &f64| (low.min(*value), high.max(*value));
         Some(Attributed::Proven(Suspect {
             effect,
             share: own.value / (own.value + rest.value.max(0.0)),
-            layout_range: values.fold((own.value, own.value), widen),
+            layout_range: self.layout_range,
         }))
     }
 }

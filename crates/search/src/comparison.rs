@@ -232,7 +232,9 @@ impl Search for Comparison {
 
     fn progress(&self) -> Progress {
         let (margin, effect) = (self.margin(), self.ends.effect().abs());
-        let distance = (effect - TINY * margin).max(margin - effect);
+        // An early estimate that falls between the two answers is mostly noise.
+        let error = self.estimate().map_or(0.0, |estimate| estimate.error);
+        let distance = (effect - TINY * margin).max(margin - effect).hypot(error);
         let pairs = match self.finished {
             true => 0,
             false => self.ends.forecast(&self.planner, distance, self.alpha_each_side()),

@@ -44,12 +44,14 @@ fn a_right_guess_at_a_large_slowdown_takes_about_thirty_runs() {
 #[test]
 fn a_right_guess_at_a_small_slowdown_is_proven_too() {
     let results = over_seeds(100, |farm| test(&farm, &slowed_by(&[(SUSPECT, 1.05)])));
+    // A guess that is moot at first is tried again once the ends are proven.
+    assert_mostly(85, &results, |r| r.answer != Some(Attributed::Refuted));
     assert_mostly(70, &results, |r| r.suspect().is_some());
 }
 
 #[test]
 fn an_innocent_is_refuted_quickly_and_the_ends_keep_its_runs() {
-    for (ratio, max_runs) in [(1.8, 20.0), (1.05, 500.0)] {
+    for (ratio, max_runs) in [(1.8, 24.0), (1.05, 500.0)] {
         let results = over_seeds(300, |farm| test(&farm, &slowed_by(&[(OTHERS, ratio)])));
         assert_mostly(100, &results, |r| r.suspect().is_none() && r.ends != Answer::Better);
         let runs = mean(&results, |r| r.runs as f64);

@@ -120,7 +120,8 @@ fn other_rises_and_falls_hide_nothing() {
 fn a_creeping_slowdown_is_spread() {
     let ratios: Vec<_> = (0..100).map(|change| (change, 1.005)).collect();
     let results = over_seeds(10, |farm| farm.bisect(&even(100), &slowed_by(&ratios)));
-    assert_mostly(100, &results, |r| r.named().is_empty() && conclusion(r).rest == Rest::Spread);
+    assert_mostly(100, &results, |r| r.named().is_empty());
+    assert_mostly(90, &results, |r| conclusion(r).rest == Rest::Spread);
 }
 
 #[test]

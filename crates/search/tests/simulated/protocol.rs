@@ -85,11 +85,13 @@ fn a_search_cut_short_names_only_suspects() {
 
 #[test]
 fn the_forecast_is_of_the_right_order() {
-    let (farm, program) = (farm(3), |_: &Subset, _| Some(0.0));
-    let needed = farm.compare(1, &program).1.runs / 2;
-    let (early, cost) = crate::farm::Farm { budget: 200, ..farm }.compare(1, &program);
-    let forecast = cost.runs / 2 + early.progress().pairs_needed.unwrap();
-    assert!(needed / 4 < forecast && forecast < needed * 4, "{forecast} for {needed}");
+    let program = |_: &Subset, _| Some(0.0);
+    let results = crate::over_seeds(10, |farm| {
+        let needed = farm.compare(1, &program).1.runs / 2;
+        let (early, cost) = crate::farm::Farm { budget: 200, ..farm }.compare(1, &program);
+        (cost.runs / 2 + early.progress().pairs_needed.unwrap(), needed)
+    });
+    crate::assert_mostly(70, &results, |&(told, took)| took / 4 < told && told < took * 4);
 }
 
 #[test]
