@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use perfsect_model::{Event, Progress};
 use perfsect_report::{printable, reasons};
 
-/// A log gets a line when the level changes, and otherwise this often.
+/// A log gets a line when the level changes and at the first forecast, and otherwise this often.
 const LOG_EVERY_SECONDS: f64 = 5.0;
 
 pub struct ProgressDisplay {
@@ -44,6 +44,9 @@ impl ProgressDisplay {
                 let is_news = self.logged.as_ref().is_none_or(|last| {
                     (last.level, last.candidates_left.is_some())
                         < (progress.level, progress.candidates_left.is_some())
+                        || last.forecast.is_none()
+                            && progress.forecast.is_some()
+                            && last.level.is_none()
                         || progress.cost.seconds >= last.cost.seconds + LOG_EVERY_SECONDS
                 });
                 if is_news {

@@ -31,6 +31,28 @@ pub struct Progress {
     pub activity: Activity,
     pub candidates_left: Option<usize>,
     pub cost: Cost,
+    /// None until some pairs have been timed, and once it has been overtaken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    /// After how many seconds from the start each level should have its culprit.
+    pub levels: Vec<(Level, f64)>,
+    pub mostly: Work,
+}
+
+/// What an investigation spends its time on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    #[default]
+    Runs,
+    Links,
+    /// Of single files.
+    Compiles,
+    Builds,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -34,7 +34,7 @@ mod tree;
 pub mod watch;
 
 pub use digest::Digest;
-pub use event::{Activity, Event, Progress};
+pub use event::{Activity, Event, Forecast, Progress, Work};
 pub use names::first_few;
 pub use options::option_groups;
 pub use shell::shell_line;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use perfsect_model::{
-    Sides,
+    Sides, Work,
     finding::{
         BrokenTask, Doubt, Halt, NoReply, Note, RebuildCause, RestCause, SeenInstead, SizeCause,
         Stopped, Unconfirmed, Unexplained, UnfaithfulReplay, Warning,
@@ -177,11 +177,18 @@ pub fn warning(warning: &Warning) -> String {
             "The program breaks when its code is moved ({what}), so only its own layout was timed. \
              A culprit may be no more than unlucky alignment."
         ),
-        BudgetTooSmall { pair, needs, left } => {
+        BudgetTooSmall { pair, mostly, needs, left } => {
             let [pair, needs, left] = [pair, needs, left].map(|time| rough(time.as_secs_f64()));
+            let (what, advice) = match mostly {
+                Work::Runs => ("A pair of runs", "shorten the benchmark"),
+                Work::Links => ("Linking the two programs of a pair", "use a faster linker"),
+                Work::Compiles | Work::Builds => {
+                    ("Building the two programs of a pair", "build less in --build")
+                }
+            };
             &format!(
-                "A pair of runs takes {pair}, so an answer needs at least {needs}, and the budget \
-                 has {left} left. Raise --budget, shorten the benchmark, or add workers."
+                "{what} takes {pair}, so an answer needs at least {needs}, and the budget has \
+                 {left} left. Raise --budget, {advice}, or add workers."
             )
         }
         UndoneLater { change, ratio } => {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use perfsect_model::{
-    Activity, Progress,
+    Activity, Forecast, Progress, Work,
     finding::Verdict,
     status::{State, Status, Summary},
 };
@@ -89,8 +89,22 @@ pub fn progress(progress: &Progress) -> String {
         Some(1) => ", 1 candidate left".to_owned(),
         Some(count) => format!(", {count} candidates left"),
     };
+    let forecast = progress.forecast.as_ref().map(forecast).unwrap_or_default();
     format!(
-        "{level}: {activity}{left}, {} runs, {:.0} s",
+        "{level}: {activity}{left}, {} runs, {:.0} s{forecast}",
         progress.cost.runs, progress.cost.seconds
     )
+}
+
+fn forecast(Forecast { levels, mostly }: &Forecast) -> String {
+    let at = |(level, seconds): &(_, f64)| {
+        format!("the {level} at {}", crate::figures::rough(seconds.max(1.0)))
+    };
+    let work = match mostly {
+        Work::Runs => "runs",
+        Work::Links => "links",
+        Work::Compiles => "compiles",
+        Work::Builds => "whole builds",
+    };
+    format!("; expecting {}, mostly for {work}", Vec::from_iter(levels.iter().map(at)).join(", "))
 }

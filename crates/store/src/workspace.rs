@@ -9,7 +9,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use perfsect_model::{Entry, Tree};
+use perfsect_model::{Digest, Entry, Tree};
 use walkdir::WalkDir;
 
 use crate::{Root, Store};
@@ -66,12 +66,29 @@ impl Workspace {
 
     /// Leaves exactly these trees in the sandbox. Later ones win.
     pub fn sync(&mut self, store: &Store, trees: &[&Tree]) -> io::Result<()> {
-        let wanted: BTreeMap<&str, &Entry> =
+        self.sync_around(store, trees, &BTreeSet::new())
+    }
+
+    /// The same, except for the `reserved` files, each of which the caller will [`Self::fill`].
+    pub fn sync_around(
+        &mut self,
+        store: &Store,
+        trees: &[&Tree],
+        reserved: &BTreeSet<&str>,
+    ) -> io::Result<()> {
+        let mut wanted: BTreeMap<&str, &Entry> =
             trees.iter().copied().flatten().map(|(path, entry)| (path.as_str(), entry)).collect();
+        let any_file = Entry::File(Digest::of(b""));
+        wanted.extend(reserved.iter().map(|path| (*path, &any_file)));
         let mut directories = directories_of(&wanted)?;
+        let is_wanted = |path: &str, entry: &Entry| match reserved.contains(path) {
+            true => matches!(entry, Entry::File(_)),
+            false => wanted.get(path) == Some(&entry),
+        };
         let mut kept = HashMap::new();
-        self.remove_unwanted(self.root.clone().path(), &wanted, &mut directories, &mut kept)?;
+        self.remove_unwanted(self.root.clone().path(), &is_wanted, &mut directories, &mut kept)?;
         self.placed = kept;
+        wanted.retain(|path, _| !reserved.contains(path));
         for missing in directories {
             fs::create_dir(self.root.join(missing))?;
         }
@@ -83,11 +100,35 @@ impl Workspace {
         Ok(())
     }
 
+    /// Gives a reserved file the contents that `key` stands for, unless it has them already. It is
+    /// written in place, since making and deleting files gets slower the more there are.
+    pub fn fill<E: From<io::Error>>(
+        &mut self,
+        path: &str,
+        key: Digest,
+        contents: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<(), E> {
+        if self.placed.get(path).is_some_and(|(entry, _)| *entry == Entry::File(key)) {
+            return Ok(());
+        }
+        let (contents, is_new) = (contents()?, self.placed.remove(path).is_none());
+        let mut file = File::options()
+            .write(true)
+            .create_new(is_new)
+            .mode(0o644)
+            .open(self.root.join(path))?;
+        self.root.copy_to_local(&contents[..], &mut file)?;
+        file.set_len(contents.len() as u64)?;
+        file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO)?;
+        self.placed.insert(path.to_owned(), (Entry::File(key), FileStamp::from(&file.metadata()?)));
+        Ok(())
+    }
+
     /// Takes the directories that exist out of `missing`, and notes the files that may stay.
     fn remove_unwanted(
         &mut self,
         directory: &Path,
-        wanted: &BTreeMap<&str, &Entry>,
+        is_wanted: &impl Fn(&str, &Entry) -> bool,
         missing: &mut BTreeSet<&str>,
         kept: &mut HashMap<String, (Entry, FileStamp)>,
     ) -> io::Result<()> {
@@ -99,7 +140,7 @@ impl Workspace {
                 if metadata.mode() & 0o700 != 0o700 {
                     fs::set_permissions(&absolute, Permissions::from_mode(0o755))?;
                 }
-                self.remove_unwanted(&absolute, wanted, missing, kept)?;
+                self.remove_unwanted(&absolute, is_wanted, missing, kept)?;
                 if !missing.remove(path) {
                     fs::remove_dir(&absolute)?;
                 }
@@ -107,8 +148,7 @@ impl Workspace {
             }
             match self.placed.remove_entry(path) {
                 Some((path, (entry, stamp)))
-                    if wanted.get(path.as_str()) == Some(&&entry)
-                        && stamp == FileStamp::from(&metadata) =>
+                    if is_wanted(&path, &entry) && stamp == FileStamp::from(&metadata) =>
                 {
                     kept.insert(path, (entry, stamp));
                 }
@@ -211,6 +251,26 @@ mod tests {
         let store = Store::open(&directory.path().join("blobs")).unwrap();
         let root = Root::create(directory.path(), "box").unwrap();
         (directory, store, Workspace::new(root))
+    }
+
+    #[test]
+    fn a_reserved_file_is_written_only_when_its_key_or_the_file_has_changed() {
+        let (_directory, store, mut workspace) = workspace();
+        let path = workspace.root().join("tree/a.o");
+        let mut fill = |text: &str| {
+            workspace.sync_around(&store, &[], &["tree/a.o"].into()).unwrap();
+            let mut is_written = false;
+            let contents = || {
+                is_written = true;
+                io::Result::Ok(text.into())
+            };
+            workspace.fill("tree/a.o", Digest::of_value(&text), contents).unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+            is_written
+        };
+        assert_eq!([fill("a long one"), fill("a long one"), fill("short")], [true, false, true]);
+        fs::write(&path, "other").unwrap();
+        assert!(fill("short"));
     }
 
     #[test]

@@ -195,6 +195,30 @@ fn gcc_11_counts_too() {
 }
 
 #[test]
+fn gcc_places_the_ticks_of_one_function_among_more_than_one_compile_can_mark() {
+    let function = |n: usize| {
+        let body =
+            String::from_iter((0..40).map(|k| format!("x = (x + {n} + {k} + 1) ^ (x >> 3);")));
+        format!("unsigned f{n}(unsigned x) {{ {body} return x; }}\n")
+    };
+    let directory = tempfile::tempdir().unwrap();
+    let counters = |functions: std::ops::Range<usize>| {
+        let source = directory.path().join("many.c");
+        std::fs::write(&source, String::from_iter(functions.map(function))).unwrap();
+        Subject::new("gcc-12", &source).compiler().counters("f50").unwrap()
+    };
+    let own = |counters: &[perfsect_model::pass::Counter]| {
+        let spans = counters.iter().flat_map(|c| c.spans.iter().map(move |span| (&c.name, span)));
+        let spans = spans.map(|(name, span)| (name.clone(), span.id.to_string(), span.ticks.len()));
+        std::collections::BTreeSet::from_iter(spans)
+    };
+    let (alone, among) = (counters(50..51), counters(30..60));
+    assert!(among.iter().any(|counter| counter.total > 2000), "{among:?}");
+    assert!(!own(&alone).is_empty());
+    assert_eq!(own(&among), own(&alone));
+}
+
+#[test]
 fn a_tick_of_lagged_ring_is_found() {
     let subject = Subject::new("clang-22", &fixture("cases/lagged-ring/table.c"));
     let counters = subject.compiler().counters("lag_next").unwrap();

@@ -10,7 +10,7 @@ use std::{
 
 use futures::channel::oneshot;
 use perfsect_model::{
-    Activity, Digest, Event, Progress, Side, Sides,
+    Activity, Digest, Event, Forecast, Progress, Side, Sides,
     finding::{BrokenTask, Cost, Halt, NoReply, Warning},
     spec::{Level, Spec},
     task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
@@ -56,6 +56,8 @@ struct LabState {
     verdicts: u32,
     /// The numbers that claims hold, each with the seed of its search.
     claims: BTreeMap<u32, Option<u64>>,
+    /// What the latest compiles took, each.
+    compile_seconds: f64,
     processor: Option<Digest>,
     /// Those that it was given, by what each is about.
     checkpoints: BTreeMap<Digest, Checkpoint>,
@@ -71,8 +73,8 @@ struct LabState {
     shared: BTreeMap<Digest, SharedTask>,
     commands: Vec<Command>,
     warnings: Vec<Warning>,
-    /// A warning about the present budget.
-    forecast: Option<Warning>,
+    /// About the present budget.
+    budget_warning: Option<Warning>,
     progress: Progress,
     reported: Option<(Duration, Progress)>,
     trace: Trace,
@@ -228,13 +230,18 @@ impl Lab {
     pub fn warn_of_budget(&self, warning: Warning) {
         let mut state = self.0.borrow_mut();
         state.commands.push(Command::Emit(Event::Warning(warning.clone())));
-        state.forecast = Some(warning);
+        state.budget_warning = Some(warning);
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
         let state = self.0.borrow();
         let came_true = matches!(state.halt, Some(Halt::OutOfTime(_)));
-        state.warnings.iter().chain(state.forecast.iter().filter(|_| came_true)).cloned().collect()
+        state
+            .warnings
+            .iter()
+            .chain(state.budget_warning.iter().filter(|_| came_true))
+            .cloned()
+            .collect()
     }
 
     pub fn cost(&self) -> Cost {
@@ -260,7 +267,16 @@ impl Lab {
         (progress.activity, progress.candidates_left) = (activity, candidates_left);
     }
 
+    pub fn compile_seconds(&self) -> f64 {
+        self.0.borrow().compile_seconds
+    }
+
+    pub fn forecast(&self, forecast: Forecast) {
+        self.0.borrow_mut().progress.forecast = Some(forecast);
+    }
+
     pub fn confirmed(&self, level: Level, name: &str) {
+        self.0.borrow_mut().keep_forecasts(|other, _| other > level);
         let event = Event::Confirmed { level, name: name.to_owned() };
         self.0.borrow_mut().commands.push(Command::Emit(event));
     }
@@ -279,8 +295,9 @@ impl Lab {
         let mut state = self.0.borrow_mut();
         state.now = now;
         state.progress.cost.seconds = now.as_secs_f64();
+        state.keep_forecasts(|_, seconds| seconds >= now.as_secs_f64());
         if let Input::Budget(budget) = input {
-            (state.budget, state.forecast) = (budget, None);
+            (state.budget, state.budget_warning) = (budget, None);
         }
         if now >= state.budget {
             let halt = Halt::OutOfTime(state.budget);
@@ -319,6 +336,13 @@ impl Lab {
 }
 
 impl LabState {
+    fn keep_forecasts(&mut self, keep: impl Fn(Level, f64) -> bool) {
+        self.progress.forecast.take_if(|Forecast { levels, .. }| {
+            levels.retain(|(level, seconds)| keep(*level, *seconds));
+            levels.is_empty()
+        });
+    }
+
     fn warn(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning.clone());
@@ -360,6 +384,10 @@ impl LabState {
     fn complete(&mut self, ticket: Ticket, worker: u64, completion: Completion) {
         let Completion { outcome, cost } = completion;
         self.progress.cost += Cost { seconds: 0.0, ..cost };
+        if cost.compiles > 0 && cost.runs == 0 {
+            let (own, earlier) = (cost.seconds / cost.compiles as f64, self.compile_seconds);
+            self.compile_seconds = if earlier > 0.0 { own.midpoint(earlier) } else { own };
+        }
         let Some(Flight { key, waiters, .. }) = self.flights.remove(&ticket) else { return };
         let mut outcome = match outcome {
             Ok(reply) => Ok(Done { reply, worker, seconds: cost.seconds }),

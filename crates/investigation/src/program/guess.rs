@@ -80,7 +80,7 @@ impl Guessing {
         }
     }
 
-    /// Samples until the profiles show one or show that there is none, but for no more runs than
+    /// Samples until the profiles show a leader or show that there is none, but for no more runs than
     /// the ends have taken. A small slowdown needs many samples.
     async fn leading_object(
         &mut self,

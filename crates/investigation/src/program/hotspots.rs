@@ -225,11 +225,11 @@ pub async fn within(bench: &Bench<'_>, scope: &Scope, symbols: &[String]) -> Sid
     };
     let first = with_lines(GLANCE).await;
     let samples = first.bad.samples.values().flat_map(BTreeMap::values).sum::<u64>() as f64;
-    if samples >= DETAILED.0 || first.bad.runs == 0 {
+    if samples >= DETAILED.0 || samples == 0.0 {
         return first;
     }
     let sampled = first.bad.functions.values().sum::<f64>() * f64::from(first.bad.runs);
-    let needed = sampled.max(GLANCE.as_secs_f64()) * DETAILED.0 / samples.max(1.0);
+    let needed = sampled.max(GLANCE.as_secs_f64()) * DETAILED.0 / samples;
     // A longer run than that has given all that one is worth.
     match sampled < DETAILED.1.as_secs_f64() {
         true => with_lines(Duration::from_secs_f64(needed).min(DETAILED.1)).await,

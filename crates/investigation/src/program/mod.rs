@@ -31,15 +31,22 @@ use crate::{
         ends::{self, End, Outputs, Setting, Tried},
         lab::{Lab, Trouble},
         linking::{Linker, Variant},
-        timing::{Comparing, Runnable, Seen, Slowdown, Stake, Timing},
+        timing::{Comparing, Runnable, Seen, Slowdown, Stage, Stake, Timing},
     },
     levels::Levels,
     program::{bench::Bench, guess::Guessing, object::DifferingObjects},
     shared::answer::Answered,
 };
 
-/// The ends, the search and both confirmations each take about a comparison's pairs.
-const COMPARISONS_TO_A_CULPRIT: f64 = 4.0;
+/// A guess is proven by a third run beside each pair of the ends.
+const COMPARISONS_TO_A_CULPRIT: f64 = 1.5;
+
+/// What the levels take on the real cases, where the guesses hold.
+const STAGES: [Stage; 3] = [
+    Stage { level: Level::Object, comparisons: 0.0, compiles: 0.0 },
+    Stage { level: Level::Function, comparisons: 0.2, compiles: 2.0 },
+    Stage { level: Level::Pass, comparisons: 1.5, compiles: 100.0 },
+];
 
 /// After this many layouts with no slowdown proven, the user's own layout gets a look.
 const LAYOUTS_BEFORE_DOUBT: usize = 60;
@@ -97,7 +104,8 @@ impl<'a> ProgramEnds<'a> {
         let broken = |trouble| advice::explain("a variant of the build", trouble);
         let linker = Linker::new(lab, ends, command, &tried).await.map_err(broken)?;
         tried.doubt = tried.doubt.take().or(origins::doubt(&linker, &tried));
-        let timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
+        let mut timing = Timing::new(lab, spec, &tried, COMPARISONS_TO_A_CULPRIT);
+        timing.making = linker.work();
         // A wrong answer does not depend on alignment, and may well depend on the order of memory.
         let layouts =
             if timing.noise == Noise::Continuous { Layouts::Varied } else { Layouts::AsBuilt };
@@ -111,6 +119,8 @@ impl<'a> ProgramEnds<'a> {
     /// wrong name costs no runs.
     pub async fn prepare_descent(&mut self) -> Result<(), Stop> {
         self.guessing = Some(Guessing::default());
+        let stages = STAGES.into_iter().filter(|stage| self.bench.reaches(stage.level));
+        self.bench.timing.ahead = stages.collect();
         self.start = self.objects.named_by_user(&self.bench).await?;
         Ok(())
     }

@@ -123,7 +123,10 @@ pub enum Warning {
     },
     BreaksWhenMoved(String),
     BudgetTooSmall {
+        /// What that work takes for one pair.
         pair: Duration,
+        #[serde(default)]
+        mostly: crate::Work,
         needs: Duration,
         left: Duration,
     },

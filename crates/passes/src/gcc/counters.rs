@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::GccPasses;
-use super::dumps::{DumpDetail, Dumps};
+use super::dumps::{DumpDetail, Dumps, PassKind};
+use super::tracing::{TickPlace, TickTrace};
 use crate::compile::read_text;
 use crate::{
     CallInput, CompileOutcome, Counter, Error, ExecutionId, PassUnit, TickSyntax, Ticks, args,
@@ -11,7 +12,13 @@ use crate::{
 };
 
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
-const MAX_TRACED_TICKS: u32 = 8000;
+const MARKS_A_COMPILE: usize = 6000;
+
+/// GCC sorts a counter's intervals again for each one that it reads.
+const MARKS_A_COUNTER: usize = 500;
+
+/// Each narrows the ticks in doubt about a hundredfold, even if dozens of counters share the marks.
+const MAX_COMPILES: usize = 5;
 
 pub(super) fn syntax() -> TickSyntax {
     // A number alone would allow all ticks up to it.
@@ -40,8 +47,7 @@ pub(super) fn totals(report: &str) -> Vec<Counter> {
 }
 
 impl GccPasses<'_> {
-    /// GCC notes in the current dump where an interval starts, so one interval for each tick
-    /// places them all. Ticks in the gate of a pass fall in no dump.
+    /// The counters, with the ticks of a function and of all that is inlined into it.
     pub(super) fn count(
         &self,
         function: &str,
@@ -54,38 +60,51 @@ impl GccPasses<'_> {
         counters.retain(|counter| setting.is_none_or(|ticks| ticks.counter == counter.name));
         counters.sort_by_key(|counter| counter.total);
 
-        let (mut options, mut traced) = (Vec::new(), 0);
-        for counter in &counters {
-            traced += counter.total;
-            let allowed =
-                setting.cloned().unwrap_or_else(|| Ticks::none_skipped(&counter.name)).allowed();
-            let ticks =
-                (0..counter.total).filter(|tick| allowed.iter().any(|range| range.contains(tick)));
-            if traced <= MAX_TRACED_TICKS {
-                options.push(option(&counter.name, ticks.map(|tick| tick..tick + 1)));
+        let trace = |counter: Counter| {
+            let ticks = setting.cloned().unwrap_or_else(|| Ticks::none_skipped(&counter.name));
+            TickTrace::new(counter, ticks.allowed())
+        };
+        let mut traces = Vec::from_iter(counters.into_iter().map(trace));
+        for _ in 0..MAX_COMPILES {
+            if traces.iter().any(|trace| trace.open() > 0) {
+                self.mark(function, &mut traces)?;
             }
         }
+        Ok(traces.into_iter().map(TickTrace::finish).collect())
+    }
+
+    /// One compile, whose marks go evenly to the counters that can use them.
+    fn mark(&self, function: &str, traces: &mut [TickTrace]) -> Result<(), Error> {
+        let mut order = Vec::from_iter(traces.iter_mut());
+        order.sort_by_key(|trace| trace.open());
+        let (mut options, mut marks, count) = (Vec::new(), MARKS_A_COMPILE, order.len());
+        for (index, trace) in order.into_iter().enumerate() {
+            let own = trace.open().min(marks / (count - index)).min(MARKS_A_COUNTER);
+            marks -= own;
+            let intervals = trace.mark(own);
+            options.push(option(trace.name(), intervals));
+        }
         let dumps = Dumps::make(self.driver, DumpDetail::None, &options)?;
-        let scope = dumps.scope(function)?;
+        let (scope, mut sweep) = (dumps.scope(function)?, 0);
         for dump in &dumps.passes {
+            sweep += usize::from(dump.kind == PassKind::Ipa);
+            let mut wanted_before = 0;
             dump.sections(|name, section| {
-                if !scope.contains(symbol::origin(name)) {
-                    return;
-                }
-                let id = ExecutionId {
+                let execution = scope.contains(symbol::origin(name)).then(|| ExecutionId {
                     pass: dump.pass.clone(),
                     unit: PassUnit::Function(name.to_owned()),
                     occurrence: 1,
-                };
+                });
+                let place = TickPlace { sweep, wanted_before, execution };
+                wanted_before += usize::from(place.execution.is_some());
                 for (name, tick) in section.lines().filter_map(interval_start) {
-                    if let Some(counter) = counters.iter_mut().find(|counter| counter.name == name)
-                    {
-                        counter.attribute(tick, &id);
-                    }
+                    let own = traces.iter_mut().filter(|trace| trace.name() == name);
+                    own.for_each(|trace| trace.saw(tick, place.clone()));
                 }
             })?;
         }
-        Ok(counters)
+        traces.iter_mut().for_each(TickTrace::settle);
+        Ok(())
     }
 
     pub(super) fn suppress(&self, ticks: &Ticks) -> Result<CompileOutcome, Error> {

@@ -4,6 +4,7 @@ mod counters;
 pub(crate) mod dumps;
 mod options;
 mod remarks;
+mod tracing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;

@@ -34,10 +34,8 @@ fn a_build_that_calls_cargo_needs_no_cc() {
     project.write("src/main.rs", &main.replace("1000", "1300"));
     let slow = save(&project, "Slow");
     let options = format!("--repo . {COST} --run target/debug/app");
-    for build in ["'cargo build --offline'", "make"] {
-        let result = project.bisect(&format!("{options} --good start --bad HEAD --build {build}"));
-        assert_found(&result, &[&format!("{slow} > app > app::cost")]);
-    }
+    let bisect = format!("{options} --good start --bad HEAD --build 'cargo build --offline'");
+    assert_found(&project.bisect(&bisect), &[&format!("{slow} > app > app::cost")]);
     let watch = format!("watch --once --json --gate {options} --build make --until commit");
     let shift = &project.perfsect(&watch).json(1)["tracks"][0]["shifts"][0];
     assert_eq!(shift["investigation"]["culprits"][0], slow);

@@ -147,8 +147,11 @@ fn with_option(compiler: &str, option: &str, source: &str) -> Value {
         "#include <stdio.h>\nint f(int);\nint main(void) { printf(\"cost %d\\n\", f(0)); }\n";
     let slow = format!("#!/bin/sh\nexec {compiler} {option} \"$@\"\n");
     let project = Project::new(&[("f.c", source), ("main.c", main), ("../slow-cc", &slow)]);
+    // A command line this long goes through a response file.
+    project.write("long", &format!("-DLONG={}", "x".repeat(70_000)));
+    let build = "$CC -O2 $(cat long) -c f.c && $CC -O2 f.o main.c -o bench";
     let result = project.bisect(&format!(
-        "{ALL} --good {compiler} --bad ../slow-cc {COST} --build '$CC -O2 *.c -o bench' --run ./bench"
+        "{ALL} --good {compiler} --bad ../slow-cc {COST} --build '{build}' --run ./bench"
     ));
     result["culprits"][0]["culprits"][0].clone()
 }

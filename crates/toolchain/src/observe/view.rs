@@ -28,7 +28,7 @@ const ABOVE: &str = "above";
 pub struct SandboxView {
     root: Root,
     aliases: Aliases,
-    /// Directories that stay where they are even if they lie in the tree. The last holds the sandbox.
+    /// Directories that stay where they are even if they lie in the tree.
     kept: Vec<PathBuf>,
     /// The targets of the host's paths that are symlinks, and None for the others.
     #[serde(skip)]
@@ -55,8 +55,9 @@ impl SandboxView {
         // Each shim reads the view, and has no use for what may be a long list.
         let aliases = Aliases { varying: Default::default(), ..aliases };
         kept.retain(|path| aliases.all.iter().all(|alias| !alias.path.starts_with(path)));
-        kept.push(root.path().parent().unwrap_or(root.path()).to_owned());
-        Self { root, aliases, kept, links: HashMap::new() }
+        let mut view = Self { root, aliases, kept, links: HashMap::new() };
+        view.kept.push(view.home().to_owned());
+        view
     }
 
     pub fn root(&self) -> &Root {
@@ -214,7 +215,7 @@ impl SandboxView {
 
     /// The worker's directory that holds the sandbox.
     fn home(&self) -> &Path {
-        self.kept.last().expect("`new` adds it")
+        self.root.path().parent().unwrap_or(self.root.path())
     }
 
     /// The host's symlinks that paths have led through.

@@ -67,32 +67,50 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
     let mut inputs: Tree = context.get_value(recipe.inputs)?;
     recipe.slots.iter().for_each(|slot| _ = inputs.remove(&slot.path));
     context.fetch(inputs.values().filter_map(|entry| entry.digest()))?;
-    let root = stage(context, inputs)?;
-
-    let mut archives: BTreeMap<&str, Vec<(String, Vec<u8>)>> = BTreeMap::new();
-    let mut renamed = with_matching_names(context, task, &recipe)?;
+    let mut files: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for (index, slot) in recipe.slots.iter().enumerate() {
-        if slot.part_of.is_some_and(|whole| task.swaps.contains_key(&whole)) {
-            if slot.member.is_none() {
-                write(&root, &slot.path, &perfsect_objects::write_archive(&[])?)?;
-            }
-            continue;
-        }
-        let name = format!("{}{}", slot.path, slot.member.as_deref().unwrap_or_default());
-        let stored = || context.worker.store.get(blob_of(index));
-        let bytes = lay_out(renamed.remove(&index).map_or_else(stored, Ok)?, &name, task.layout)?;
-        match &slot.member {
-            Some(member) => archives.entry(&slot.path).or_default().push((member.clone(), bytes)),
-            None => write(&root, &slot.path, &bytes)?,
-        }
+        files.entry(&slot.path).or_default().push(index);
     }
-    for (path, members) in archives {
-        write(&root, path, &perfsect_objects::write_archive(&members)?)?;
-        // Only GCC's own plugin, which ar loads, can list the symbols of its LTO objects.
-        if members.iter().any(|(_, bytes)| perfsect_objects::is_gcc_lto(bytes)) {
-            let index = vec!["ar".into(), "s".into(), root.join(path).display().to_string()];
-            run(context, &recipe, index, "ar")?;
-        }
+    // The code of a slot that is part of a swapped one is in that replacement.
+    let is_kept = |index: &usize| {
+        recipe.slots[*index].part_of.is_none_or(|whole| !task.swaps.contains_key(&whole))
+    };
+    let renamed = with_matching_names(context, task, &recipe)?;
+    let (store, sandbox) = (&context.worker.store, &mut context.core.building);
+    sandbox.sync_around(store, &[&skeleton(), &inputs], &files.keys().copied().collect())?;
+    let mut unindexed = Vec::new();
+    for (path, mut slots) in files {
+        slots.retain(is_kept);
+        let made_of = |index: &usize| {
+            (
+                &recipe.slots[*index].member,
+                renamed.get(index).map_or(blob_of(*index), |own| Digest::of(own)),
+            )
+        };
+        let key = Digest::of_value(&(Vec::from_iter(slots.iter().map(made_of)), task.layout));
+        let contents = || {
+            let mut members = Vec::new();
+            for index in &slots {
+                let member = recipe.slots[*index].member.clone();
+                let name = format!("{path}{}", member.as_deref().unwrap_or_default());
+                let stored =
+                    renamed.get(index).cloned().map_or_else(|| store.get(blob_of(*index)), Ok);
+                let bytes = lay_out(stored?, &name, task.layout)?;
+                let Some(member) = member else { return anyhow::Ok(bytes) };
+                members.push((member, bytes));
+            }
+            // Only GCC's own plugin, which ar loads, can list the symbols of its LTO objects.
+            if members.iter().any(|(_, bytes)| perfsect_objects::is_gcc_lto(bytes)) {
+                unindexed.push(path);
+            }
+            Ok(perfsect_objects::write_archive(&members)?)
+        };
+        sandbox.fill(path, key, contents)?;
+    }
+    let root = sandbox.root().clone();
+    for path in unindexed {
+        let index = vec!["ar".into(), "s".into(), root.join(path).display().to_string()];
+        run(context, &recipe, index, "ar")?;
     }
     run(context, &recipe, recipe.link_command(&task.tools.compiler, &root)?, "the link")?;
     context.cost.links += 1;
@@ -162,10 +180,6 @@ pub(super) fn profile_in(root: &Root, path: String) -> String {
         true => renamed("#").or_else(|| renamed("/")).unwrap_or(path),
         false => path,
     }
-}
-
-fn write(root: &Root, path: &str, bytes: &[u8]) -> Result<()> {
-    Ok(root.copy_to_local(bytes, &mut File::create(root.join(path))?)?)
 }
 
 fn run(context: &mut Context, recipe: &Recipe, words: Vec<String>, what: &str) -> Result<()> {

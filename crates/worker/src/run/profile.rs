@@ -29,6 +29,10 @@ use crate::{
 
 const MAX_RUNS: u32 = 30;
 
+/// After this many runs, a program with so few samples in each, and none in its own code, is taken
+/// to do nothing but start.
+const TOO_BRIEF: (u32, u64) = (3, 40);
+
 /// A run's time limit is for the program alone, and valgrind may take this many times as long.
 const VALGRIND_PATIENCE: u32 = 5;
 
@@ -116,6 +120,14 @@ pub(super) fn sample(
         };
         spent += samples.during(samplers, || runner.launch(launch))?.cpu;
         runs += 1;
+        let is_ours =
+            |spots: &Vec<Spot>| runner.root.relative(&samples.files[spots[0].file]).is_some();
+        if runs == TOO_BRIEF.0
+            && samples.total < u64::from(runs) * TOO_BRIEF.1
+            && !samples.counts.keys().any(is_ours)
+        {
+            break;
+        }
     }
     Ok(Some((samples, spent / runs, runs)))
 }

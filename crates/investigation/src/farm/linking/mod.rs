@@ -8,7 +8,7 @@ mod survey;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use perfsect_model::{
-    Digest, Side, Sides,
+    Digest, Side, Sides, Work,
     build::{Form, LinkInput, Unit},
     experiment::{LinkPlan, Making, PlannedLink},
     finding::{Note, Stopped},
@@ -93,6 +93,11 @@ impl Linker<'_> {
     pub fn differ_in_lto(&self) -> bool {
         let is_lto = |unit: &Unit| matches!(unit.form, Form::Intermediate | Form::LinkTime);
         self.ends.as_ref().map(|end| end.build.units.iter().any(is_lto)).differ()
+    }
+
+    /// What it takes to make a variant.
+    pub fn work(&self) -> Work {
+        if self.method == Method::Relink { Work::Links } else { Work::Builds }
     }
 
     /// Why no object can be replaced, if that is so.

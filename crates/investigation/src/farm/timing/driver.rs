@@ -74,9 +74,10 @@ impl Timing<'_> {
     ) {
         let mut running = FuturesUnordered::new();
         let mut wanted = BTreeMap::new();
-        self.forecast(search);
+        self.check_budget(search);
         while !search.is_finished() {
             moments.note(seen.values.len() as u64, self.show(search));
+            self.forecast(seen.values.len());
             while wanted.len() < self.lab.capacity()
                 && !enough(search, seen)
                 && let Some(request) = search.request()

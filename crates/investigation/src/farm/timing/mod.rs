@@ -1,10 +1,10 @@
 //! Measures variants of any kind for a search, and shares out the error that `--confidence` allows.
 
-mod budget;
 mod checkpoint;
 mod comparing;
 mod driver;
 mod failures;
+mod forecast;
 mod reasons;
 
 use std::cell::Cell;
@@ -12,8 +12,10 @@ use std::cell::Cell;
 pub use comparing::{Compared, Comparing, Slowdown, VANISHED};
 pub use driver::Seen;
 pub use failures::warn_of_chance;
+use forecast::PairPrice;
+pub use forecast::Stage;
 use perfsect_model::{
-    Digest, Sides,
+    Digest, Sides, Work,
     finding::Doubt,
     spec::{Metric, Spec},
     task::{Layout, Measure, Measured, Program, Setup},
@@ -86,13 +88,19 @@ pub struct Timing<'a> {
     pub doubt: Option<Doubt>,
     /// How many comparisons' worth of pairs a whole answer takes, at the least.
     depth: f64,
+    /// The levels that follow the comparison of the ends, as far as their cost can be foreseen.
+    pub ahead: Vec<Stage>,
+    /// What it takes to make a variant.
+    pub making: Work,
     /// The number of the latest search.
     search: Cell<u64>,
-    /// With its share of building, once a block has been timed.
-    pair_seconds: Cell<Option<f64>>,
+    /// Of the latest block, or else of the first runs.
+    price: Cell<Option<PairPrice>>,
     pairs_needed: Cell<Option<u64>>,
+    /// How many the comparison of the ends is expected to take in all.
+    pairs_of_ends: Cell<f64>,
     /// How many more times to check the budget.
-    forecasts: Cell<u32>,
+    budget_checks: Cell<u32>,
     /// The most blocks that a finished search has taken.
     experience: Cell<usize>,
 }
@@ -117,10 +125,7 @@ impl<'a> Timing<'a> {
             _ if tried.exact => Noise::Exact,
             _ => Noise::Continuous,
         };
-        let (search, pairs_needed) = Default::default();
-        let pair_seconds = Cell::new(tried.pair.map(|pair| pair.as_secs_f64()));
-        let forecasts = Cell::new(budget::FORECASTS);
-        let experience = Cell::new(LEAST_EXPERIENCE);
+        let price = tried.pair.map(|pair| PairPrice { running: pair.as_secs_f64(), making: 0.0 });
         Self {
             lab,
             spec,
@@ -128,11 +133,14 @@ impl<'a> Timing<'a> {
             noise,
             doubt: tried.doubt.clone(),
             depth,
-            search,
-            pair_seconds,
-            pairs_needed,
-            forecasts,
-            experience,
+            ahead: Vec::new(),
+            making: Work::Builds,
+            search: Cell::default(),
+            price: Cell::new(price),
+            pairs_needed: Cell::default(),
+            pairs_of_ends: Cell::default(),
+            budget_checks: Cell::new(forecast::BUDGET_CHECKS),
+            experience: Cell::new(LEAST_EXPERIENCE),
         }
     }
 

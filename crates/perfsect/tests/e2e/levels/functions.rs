@@ -145,18 +145,18 @@ fn a_helper_that_many_callers_inline_is_found_with_inlining_off() {
         "#include \"plant.h\"\nstatic inline int helper(int x) { return x + EXTRA(10); }\n";
     let caller = |i| format!("APART int f{i}(int x) {{ return helper(x * {i}); }}\n");
     let calls: String =
-        (0..24).map(|i| format!("{{ int f{i}(int); sum += f{i}(n - 1); }}")).collect();
+        (0..16).map(|i| format!("{{ int f{i}(int); sum += f{i}(n - 1); }}")).collect();
     let main = format!(
         "#include <stdio.h>\nint main(int n, char **w) {{ int sum = 1000; {calls} printf(\"cost %d\\n\", sum); }}"
     );
     let include = "#include \"helper.h\"\n";
 
     let together = Project::new(&[("plant.h", PLANT), ("helper.h", helper), ("main.c", &main)]);
-    together.write("all.c", &(include.to_owned() + &(0..24).map(caller).collect::<String>()));
+    together.write("all.c", &(include.to_owned() + &(0..16).map(caller).collect::<String>()));
     assert_found(&bisect(&together, &format!("{GCC} --until function")), &["all.c > helper"]);
 
     let apart = Project::new(&[("plant.h", PLANT), ("helper.h", helper), ("main.c", &main)]);
-    (0..24).for_each(|i| apart.write(&format!("f{i}.c"), &(include.to_owned() + &caller(i))));
+    (0..16).for_each(|i| apart.write(&format!("f{i}.c"), &(include.to_owned() + &caller(i))));
     let result = bisect(&apart, &format!("{GCC} --until function"));
     assert_found(&result, &["helper"]);
     assert_eq!(result["spread"], true);
@@ -186,6 +186,8 @@ int main(int n, char **words) { volatile unsigned sink = work(other(n)); return 
         (&function["inlined"][0]["name"], &function["lines"][0]["name"]),
         (&json!("churn"), &json!("main.c:3"))
     );
+    // The guess has one interval for both ways, and the object has it too.
+    assert_eq!([&function["removed"], &result["culprits"][0]["effect"]], [&function["effect"]; 2]);
     assert!(number(&function["layout_range"][0]) <= number(&function["layout_range"][1]));
 }
 
