@@ -73,6 +73,14 @@ levels! {
 }
 
 impl Level {
+    /// The help of `--until`, for a command that starts at this level.
+    pub fn until_help(self) -> String {
+        let names = Self::ALL.iter().filter(|level| **level >= self).map(|level| level.names()[0]);
+        let names = Vec::from_iter(names);
+        let (last, others) = names.split_last().expect("it is one of them");
+        format!("Stop after this level: {} or {last}", others.join(", "))
+    }
+
     pub fn plural(self) -> &'static str {
         self.names()[1]
     }

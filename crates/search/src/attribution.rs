@@ -93,9 +93,12 @@ impl<'c> Attribution<'c> {
     }
 
     fn add(&mut self, way: Way, block: &Block) {
-        let (noise, wholes) = (self.planner.settings.noise, self.planner.accept(block));
-        let below = Vec::from_iter(block.between.iter().map(|x| x.clamp(-50.0, 50.0)));
-        let above = Vec::from_iter(wholes.iter().zip(&below).map(|(whole, part)| whole - part));
+        self.planner.accept(block);
+        let runs = block.log_ratios.iter().zip(&block.between);
+        let parts = runs.map(|(whole, between)| [*between, whole - between]);
+        let parts = parts.filter(|parts| parts.iter().all(|part| part.is_finite()));
+        let (below, above): (Vec<_>, Vec<_>) = parts.map(<(f64, f64)>::from).unzip();
+        let noise = self.planner.settings.noise;
         let Some((below, above)) = centre(noise, &below).zip(centre(noise, &above)) else { return };
         let (own, rest) = match way {
             Way::Added => (below, above),
@@ -127,7 +130,7 @@ impl<'c> Attribution<'c> {
         // The rest is only estimated, and gets at most as many samples again as the proof took.
         let is_enough = samples >= 2 * *self.proven_at.get_or_insert(samples);
         let is_alone = shows_both_ways
-            && (rest.value + 1.5 * rest.error < 1.5 * negligible
+            && (rest.value < negligible && rest.value + 1.5 * rest.error < 1.5 * negligible
                 || is_enough && rest.value < LARGE_SHARE * whole);
         if !is_alone {
             return is_enough.then_some(Attributed::Refuted);

@@ -111,7 +111,9 @@ impl Profiles {
             })
             .await
         };
-        let mut more = stream::iter(done..).map(one).buffered(bench.lab.capacity().div_ceil(2));
+        let mut more = stream::iter(done..(2 * done).max(1))
+            .map(one)
+            .buffered(bench.lab.capacity().div_ceil(2));
         while self.runs() < (2 * done).max(1)
             && let Some(Ok(profiles)) = more.next().await
             && profiles.good.runs > 0

@@ -1,6 +1,11 @@
 //! The pass level, on simulated compilers. The example `pipelines` runs many more of them.
 
-use perfsect_model::{evidence::Kind, finding::Report};
+use std::time::Duration;
+
+use perfsect_model::{
+    evidence::Kind,
+    finding::{Culprit, Report},
+};
 
 use crate::compiler::{Fault, Skipping, Tally, World};
 
@@ -68,6 +73,22 @@ fn a_pass_is_not_called_missed_because_a_gradual_slowdown_is_half_there_by_then(
         causes += u32::from(named.name == world.pipeline.passes[world.pipeline.causes[0]].name);
     }
     assert!(causes >= 8, "{causes}");
+}
+
+#[test]
+fn a_search_that_is_cut_short_does_not_settle_for_the_stage() {
+    let mut stopped = 0;
+    for tenths in (10..120).step_by(3) {
+        let mut world = World::new(Fault::Harmful, 0);
+        world.pipeline.only_harm(45);
+        world.resumes = true;
+        let report = world.bisect_within(Duration::from_millis(100 * tenths));
+        let mut all = report.findings.culprits.iter().flat_map(Culprit::walk);
+        let pass = all.find(|culprit| culprit.kind().is_some());
+        assert!(pass.is_none_or(|pass| pass.name == "pass45"), "{tenths}: {pass:?}");
+        stopped += usize::from(pass.is_none() && world.cost.is_some());
+    }
+    assert!(stopped > 0);
 }
 
 fn workaround(report: &Report) -> Option<&str> {

@@ -1,6 +1,6 @@
 //! GCC's debug counters, whose own syntax counts from 1.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use super::GccPasses;
 use super::dumps::{DumpDetail, Dumps, PassKind};
@@ -86,22 +86,30 @@ impl GccPasses<'_> {
         }
         let dumps = Dumps::make(self.driver, DumpDetail::None, &options)?;
         let (scope, mut sweep) = (dumps.scope(function)?, 0);
+        let (mut marks, mut ranks) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
             sweep += usize::from(dump.kind == PassKind::Ipa);
             let mut wanted_before = 0;
             dump.sections(|name, section| {
-                let execution = scope.contains(symbol::origin(name)).then(|| ExecutionId {
-                    pass: dump.pass.clone(),
-                    unit: PassUnit::Function(name.to_owned()),
-                    occurrence: 1,
-                });
-                let place = TickPlace { sweep, wanted_before, execution };
-                wanted_before += usize::from(place.execution.is_some());
-                for (name, tick) in section.lines().filter_map(interval_start) {
-                    let own = traces.iter_mut().filter(|trace| trace.name() == name);
-                    own.for_each(|trace| trace.saw(tick, place.clone()));
+                // A pass that skips a wanted function does not count it, but another pass does.
+                let rank = ranks.entry((sweep, name.to_owned())).or_default();
+                *rank = wanted_before.max(*rank);
+                wanted_before += usize::from(scope.contains(symbol::origin(name)));
+                for (counter, tick) in section.lines().filter_map(interval_start) {
+                    marks.push((counter.to_owned(), tick, (sweep, name.to_owned()), &dump.pass));
                 }
             })?;
+        }
+        for (counter, tick, section, pass) in marks {
+            let (wanted_before, (sweep, name)) = (ranks[&section], section);
+            let execution = scope.contains(symbol::origin(&name)).then(|| ExecutionId {
+                pass: pass.clone(),
+                unit: PassUnit::Function(name),
+                occurrence: 1,
+            });
+            if let Some(trace) = traces.iter_mut().find(|trace| trace.name() == counter) {
+                trace.saw(tick, TickPlace { sweep, wanted_before, execution });
+            }
         }
         traces.iter_mut().for_each(TickTrace::settle);
         Ok(())

@@ -15,7 +15,7 @@ use crate::{Counter, ExecutionId};
 pub(super) struct TickPlace {
     /// How many passes on the whole file came before.
     pub sweep: usize,
-    /// How many of the wanted functions come before in the same dump.
+    /// How many of the wanted functions come before its own in that sweep.
     pub wanted_before: usize,
     /// None outside the wanted functions.
     pub execution: Option<ExecutionId>,

@@ -66,8 +66,7 @@ pub struct SearchOptions {
     /// The benchmark, as typed in a shell at the top of the tree
     #[arg(long, value_name = "CMD")]
     pub run: Option<String>,
-    /// Stop after this level: commit, flag, object, function, pass or transformation
-    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    #[arg(long, value_name = "LEVEL", default_value = "transformation", help = Level::Commit.until_help())]
     pub until: Level,
     /// Build only on workers with this label
     #[arg(long, value_name = "LABEL")]

@@ -27,8 +27,7 @@ const RUN: &str = "./photo";
 
 #[derive(clap::Args)]
 pub struct DemoCommand {
-    /// Stop after this level: flag, object, function, pass or transformation
-    #[arg(long, value_name = "LEVEL", default_value = "transformation")]
+    #[arg(long, value_name = "LEVEL", default_value = "transformation", help = Level::Flag.until_help())]
     until: Level,
     #[command(flatten)]
     common: CommonOptions,

@@ -108,6 +108,7 @@ pub fn relink(context: &mut Context, task: &Relink) -> Result<Object> {
         sandbox.fill(path, key, contents)?;
     }
     let root = sandbox.root().clone();
+    unindexed.iter().for_each(|path| sandbox.refresh(path));
     for path in unindexed {
         let index = vec!["ar".into(), "s".into(), root.join(path).display().to_string()];
         run(context, &recipe, index, "ar")?;

@@ -52,17 +52,17 @@ pub fn attach(
     mut objects: Vec<Culprit>,
     to: &mut Vec<Culprit>,
 ) {
-    let total = findings::explained(&objects);
+    let (total, goes_on) = (findings::explained(&objects), bench.bisect.until > Level::Flag);
     // Where the compiler does more harm than its flags, the functions are not the flags' doing.
     let is_minor = findings::explained(&flags) < total / 2.0;
-    let is_detail = !heads_report(bench) || is_minor && bench.reaches(Level::Object);
+    let is_detail = !heads_report(bench) || is_minor && goes_on;
     if flags.is_empty() || is_detail && !objects.is_empty() {
         objects.iter_mut().for_each(|object| object.flags.clone_from(&flags));
         return to.extend(objects);
     }
     for mut flag in flags {
         flag.layout = !objects.is_empty() && objects.iter().all(|object| object.layout);
-        if bench.reaches(Level::Object) {
+        if goes_on {
             flag.culprits.clone_from(&objects);
             findings::scale(&mut flag.culprits, (flag.share / total).min(1.0));
         }

@@ -20,8 +20,14 @@ use super::{
 /// A pass is one-sided if it changes the other compiler's code at most this part as much.
 const ONE_SIDED: f64 = 0.25;
 
-/// A proven pass, and where the compilers part if that is known.
-pub async fn find(subject: &PassSubject<'_>) -> Option<(ProvenCandidate, Option<Parting>)> {
+pub struct GuessedPass {
+    pub finding: ProvenCandidate,
+    /// The suspect, if it only sets off the pass that was found.
+    pub trigger: Option<ProvenCandidate>,
+    pub parting: Option<Parting>,
+}
+
+pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
     // A cure is better evidence than a new way to be slow.
     for side in [Side::Bad, Side::Good] {
         let sets = Zone::whole(subject).whole_passes(side, PassWork::Differs);
@@ -40,7 +46,14 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<(ProvenCandidate, Option<
         };
         if !zone.is_lookalike(&candidate) {
             let found = zone.confirm(vec![candidate]).await?;
-            return Some((found, parting));
+            // In the code generator, nothing but luck would speak for a later pass.
+            let may_trigger = !found.candidate.idle_on_other_side
+                && parting.as_ref().is_some_and(|parting| !parting.back_end);
+            let later = if may_trigger { zone.one_sided(&found.candidate).await } else { None };
+            return Some(match later {
+                Some(finding) => GuessedPass { finding, trigger: Some(found), parting },
+                None => GuessedPass { finding: found, trigger: None, parting },
+            });
         }
     }
     None

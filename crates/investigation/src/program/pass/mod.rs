@@ -111,19 +111,18 @@ pub async fn descend(
 
 /// How far the level gets without a search.
 enum Begun {
-    Resumed(PassProgress),
-    Guessed(PassVerdict),
+    Resumed(Box<PassProgress>),
+    Guessed(Box<PassVerdict>),
     Nowhere,
 }
 
 async fn begin(subject: &PassSubject<'_>, share: f64, changes: &Changes) -> Begun {
-    match PassProgress::resume(subject, share, changes).await {
-        Some(progress) => Begun::Resumed(progress),
-        None => verdict::guess(subject)
-            .await
-            .inspect(|verdict| announce(subject, verdict))
-            .map_or(Begun::Nowhere, Begun::Guessed),
+    if let Some(progress) = PassProgress::resume(subject, share, changes).await {
+        return Begun::Resumed(progress.into());
     }
+    let Some(verdict) = verdict::guess(subject).await else { return Begun::Nowhere };
+    announce(subject, &verdict);
+    Begun::Guessed(verdict.into())
 }
 
 fn announce(subject: &PassSubject<'_>, verdict: &PassVerdict) {
@@ -140,8 +139,8 @@ async fn explain(
     changes: &Changes,
 ) -> Result<Vec<Culprit>, Stopped> {
     let mut progress = match begun {
-        Begun::Resumed(progress) => progress,
-        Begun::Guessed(verdict) => blame(subject, verdict, share, changes).await,
+        Begun::Resumed(progress) => *progress,
+        Begun::Guessed(verdict) => blame(subject, *verdict, share, changes).await,
         Begun::Nowhere => {
             let verdict = verdict::search(subject).await?;
             announce(subject, &verdict);

@@ -233,8 +233,12 @@ impl<'a> PassSubject<'a> {
                 async |side| site.variant(side, Alteration::Skip(Vec::new())).await.ok_or(());
 
             let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
+            let are_as_proven = site.are_as_proven(&ends).await;
+            if !are_as_proven {
+                screener.size(ends.as_ref()).await;
+            }
             screener.calibrate(ends.as_ref()).await;
-            if site.are_as_proven(&ends).await {
+            if are_as_proven {
                 proofs.insert(codes(ends.as_ref()), (slowdown, 1.0));
             } else if screener.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await != Some(true)
             {
@@ -315,6 +319,10 @@ impl<'a> PassSubject<'a> {
     /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
     /// weighed against the rest of it at the same time.
     pub async fn prove(&self, pair: Pair<'_>) -> Option<PassProof> {
+        // After a halt, the search that chose this pair may be unfinished.
+        if self.bench.lab.halt().is_some() {
+            return None;
+        }
         if let Some(proof) = self.proof(pair) {
             return Some(proof);
         }

@@ -12,7 +12,8 @@ use perfsect_model::{
 use super::{
     crossing::{self, Judge, Parting},
     disabled::distinct,
-    guess, preprocessor,
+    guess::{self, GuessedPass},
+    preprocessor,
     search::{ProvenCandidate, Zone},
     subject::{PassProof, PassSubject},
     sweep::Candidate,
@@ -65,8 +66,8 @@ pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
             origin: None,
         });
     }
-    let (finding, parting) = guess::find(subject).await?;
-    Some(weigh(subject, finding, None, parting).await)
+    let GuessedPass { finding, trigger, parting } = guess::find(subject).await?;
+    Some(weigh(subject, finding, trigger, parting).await)
 }
 
 /// A verdict, or why there is none.

@@ -165,7 +165,7 @@ async fn on_whole_program(
 }
 
 /// The pass's own proof serves a workaround that gives the function the same code and changes
-/// nothing else, if the function is nearly all of the slowdown.
+/// nothing else, if the function has no other copy and is nearly all of the slowdown.
 async fn already_proven(
     subject: &PassSubject<'_>,
     workaround: &Workaround,
@@ -174,7 +174,7 @@ async fn already_proven(
     share: f64,
 ) -> Option<Remedy> {
     let proof = subject.proof(subject.against_end(Side::Bad, function));
-    let proof = proof.filter(|_| share >= GOOD_ENOUGH)?;
+    let proof = proof.filter(|_| share >= GOOD_ENOUGH && subject.site.suspect.places.len() == 1)?;
     let code = async |place| {
         let variant = applied(subject, workaround, place).await?;
         Some(CodeVariant::linked(subject.bench, variant).await?.code)

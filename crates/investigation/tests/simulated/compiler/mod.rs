@@ -73,7 +73,12 @@ impl World {
 
     /// On two cores, down to the pass and its workaround.
     pub fn bisect(&mut self) -> Report {
+        self.bisect_within(Duration::from_secs(1800))
+    }
+
+    pub fn bisect_within(&mut self, budget: Duration) -> Report {
         let mut spec = bisection(Metric::Wall, None);
+        spec.budget = budget;
         let Question::Bisect(bisect) = &mut spec.question else { unreachable!() };
         (bisect.run, bisect.until) = (Some("./bench".into()), Level::Pass);
         spec.seed = self.seed;

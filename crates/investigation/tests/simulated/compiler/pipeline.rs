@@ -163,6 +163,19 @@ impl Pipeline {
         (self.causes, self.trigger, self.luck) = (vec![cause], None, Luck::Steady);
     }
 
+    /// Makes the releases differ only in one harmful rewrite of this pass, which leaves the counts
+    /// of instructions alone and so cannot be guessed.
+    pub fn only_harm(&mut self, cause: usize) {
+        for pass in &mut self.passes {
+            (pass.rules, pass.skipping) = (Vec::new(), Skipping::Works);
+        }
+        let makes = self.add_rewrite(1.0);
+        self.rewrites.iter_mut().for_each(|rewrite| rewrite.instructions.clear());
+        self.passes[cause].rules =
+            vec![Rule { only_in: Some(Side::Bad), makes, ..Rule::default() }];
+        (self.causes, self.trigger, self.luck, self.size) = (vec![cause], None, Luck::Steady, 0.0);
+    }
+
     /// What one execution of a pass makes of some code.
     pub fn execute(&self, side: Side, pass: usize, code: Code) -> Code {
         self.passes[pass].rules.iter().fold(code, |code, rule| {
