@@ -76,6 +76,7 @@ struct LabState {
     /// About the present budget.
     budget_warning: Option<Warning>,
     progress: Progress,
+    deepest_level: Option<Level>,
     reported: Option<(Duration, Progress)>,
     trace: Trace,
 }
@@ -257,8 +258,15 @@ impl Lab {
         self.0.borrow().progress.level
     }
 
+    /// Of all that it has entered.
+    pub fn deepest_level(&self) -> Option<Level> {
+        self.0.borrow().deepest_level
+    }
+
     pub fn enter(&self, level: Level) {
         self.0.borrow_mut().progress.level = Some(level);
+        let deepest = self.deepest_level().max(Some(level));
+        self.0.borrow_mut().deepest_level = deepest;
         self.report(Activity::Building, None);
     }
 

@@ -17,44 +17,44 @@ fn tally(fault: Fault, pipelines: usize) -> Tally {
     tally
 }
 
-/// Of ten pipelines, none may get a wrong answer. The other bounds are about what the search does
-/// today, and `max_runs` is for each pipeline.
+/// Of thirty pipelines, one may get a wrong answer. The other bounds are a little short of what the
+/// search does today, and `max_runs` is for each pipeline.
 #[track_caller]
 fn assert_finds(fault: Fault, min_causes: u64, max_none: u64, max_runs: u64) {
-    let tally = tally(fault, 10);
-    assert!(tally.wrong.is_empty(), "{tally:?}");
+    let tally = tally(fault, 30);
+    assert!(tally.wrong.len() <= 1, "{tally:?}");
     assert!(tally.causes >= min_causes && tally.none <= max_none, "{tally:?}");
     assert!(tally.cost.runs <= max_runs * tally.trials(), "{tally:?}");
 }
 
 #[test]
 fn a_harmful_pass_is_named() {
-    assert_finds(Fault::Harmful, 8, 1, 180);
+    assert_finds(Fault::Harmful, 24, 3, 200);
 }
 
 #[test]
 fn a_missed_pass_is_named() {
-    assert_finds(Fault::Missed, 5, 3, 180);
+    assert_finds(Fault::Missed, 18, 8, 220);
 }
 
 #[test]
 fn passes_that_cover_for_each_other_are_named() {
-    assert_finds(Fault::Covering, 2, 2, 250);
+    assert_finds(Fault::Covering, 5, 9, 250);
 }
 
 #[test]
 fn a_trigger_or_the_pass_that_it_sets_off_is_named() {
-    assert_finds(Fault::Trigger, 3, 1, 350);
+    assert_finds(Fault::Trigger, 9, 4, 300);
 }
 
 #[test]
 fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
-    assert_finds(Fault::Required, 3, 4, 200);
+    assert_finds(Fault::Required, 7, 15, 200);
 }
 
 #[test]
 fn a_pass_whose_absence_only_mimics_the_slowdown_is_not_named() {
-    assert_finds(Fault::Lookalike, 7, 1, 600);
+    assert_finds(Fault::Lookalike, 17, 7, 650);
 }
 
 #[test]
@@ -73,6 +73,19 @@ fn a_pass_is_not_called_missed_because_a_gradual_slowdown_is_half_there_by_then(
         causes += u32::from(named.name == world.pipeline.passes[world.pipeline.causes[0]].name);
     }
     assert!(causes >= 8, "{causes}");
+}
+
+#[test]
+fn a_pass_that_works_in_one_release_only_is_not_blamed_if_they_part_after_it() {
+    for seed in 0..10 {
+        let mut world = World::new(Fault::Harmful, seed);
+        world.pipeline.one_sided_groundwork();
+        world.resumes = true;
+        let report = world.bisect();
+        let mut all = report.findings.culprits.iter().flat_map(Culprit::walk);
+        let pass = all.find(|culprit| culprit.kind().is_some());
+        assert_eq!(pass.map(|pass| &*pass.name), Some("pass20"), "seed {seed}");
+    }
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Timing<'_> {
 
     /// Tells the lab when the levels are expected, after so many pairs of a search.
     pub(super) fn forecast(&self, pairs_done: usize) {
-        let (level, cores) = (self.lab.level(), self.lab.capacity() as f64);
+        let (level, cores) = (self.lab.deepest_level(), self.lab.capacity() as f64);
         let Some((PairPrice { running, making }, needed)) =
             self.price.get().zip(self.pairs_needed.get()).filter(|_| pairs_done > 0)
         else {

@@ -30,6 +30,10 @@ use crate::farm::{
 /// No comparison is given up before sixteen times this many blocks.
 const LEAST_EXPERIENCE: usize = 20;
 
+/// The part of the allowed error that the first comparison of the ends gets. Few are followed by
+/// another.
+const FIRST_VERDICT: f64 = 0.8;
+
 /// A variant that is ready to run.
 pub struct Runnable {
     pub program: Program,
@@ -155,11 +159,14 @@ impl<'a> Timing<'a> {
     pub fn settings(&self, layouts: Layouts, stake: Stake) -> Settings {
         self.search.set(self.lab.count_search());
         let seed = Digest::of_value(&(self.spec.seed, self.search.get())).seed();
-        let parts = |k: u32| f64::from(k * (k + 1));
+        let part = |k: u32| 1.0 / f64::from(k * (k + 1));
         let alpha = (1.0 - self.spec.confidence)
-            / match stake {
-                Stake::Verdict => parts(self.lab.count_verdict()),
-                Stake::Claim => parts(self.lab.count_claim(seed)),
+            * match stake {
+                Stake::Verdict => match self.lab.count_verdict() {
+                    1 => FIRST_VERDICT,
+                    later => (1.0 - FIRST_VERDICT) * part(later - 1),
+                },
+                Stake::Claim => part(self.lab.count_claim(seed)),
                 Stake::Steering => 1.0,
             };
         Settings { min_effect: self.spec.min_effect, alpha, noise: self.noise, layouts, seed }

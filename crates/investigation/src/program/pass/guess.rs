@@ -28,6 +28,7 @@ pub struct GuessedPass {
 }
 
 pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
+    let resumes = subject.site.controlled.bad.support.resumes;
     // A cure is better evidence than a new way to be slow.
     for side in [Side::Bad, Side::Good] {
         let sets = Zone::whole(subject).whole_passes(side, PassWork::Differs);
@@ -37,12 +38,12 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
         let Some(candidate) = candidates.into_iter().find(|one| !one.is_partial) else { continue };
         let footprint = Footprint::of(subject, side, &candidate.variant).await?;
         let parting = crossing::find(subject, &Judge::Code(footprint)).await;
-        // A pass that does a little in both compilers may only prepare the ground. Then they part
-        // after it, which only a compiler that takes the other's IR can show.
-        let zone = match (&parting, candidate.idle_on_other_side) {
-            (_, true) => Zone::whole(subject),
-            (Some(parting), false) => Zone::from(subject, parting),
-            (None, false) => return None,
+        // A suspect may only prepare the ground. Then the compilers part after it, which only one
+        // that takes the other's IR can show.
+        let zone = match &parting {
+            Some(parting) => Zone::from(subject, parting),
+            None if candidate.idle_on_other_side && !resumes => Zone::whole(subject),
+            None => return None,
         };
         if !zone.is_lookalike(&candidate) {
             let found = zone.confirm(vec![candidate]).await?;

@@ -176,6 +176,27 @@ impl Pipeline {
         (self.causes, self.trigger, self.luck, self.size) = (vec![cause], None, Luck::Steady, 0.0);
     }
 
+    /// Replaces the planted fault with one in a pass that cannot be turned off. It needs the work
+    /// of an earlier pass, which in the good release a later one would do as well.
+    pub fn one_sided_groundwork(&mut self) {
+        let (earlier, cause, later) = (5, 20, 30);
+        self.only_harm(cause);
+        let [job, harm] = [0.0, 1.0].map(|cost| self.add_rewrite(cost));
+        self.rewrites.last_mut().unwrap().instructions = vec![(COMMON_MNEMONICS, 50.0)];
+        self.passes[earlier].rules = vec![Rule { makes: job, ..Rule::default() }];
+        self.passes[cause].rules =
+            vec![Rule { only_in: Some(Side::Bad), needs: job, unless: 0, makes: harm }];
+        self.passes[cause].skipping = Skipping::Crashes;
+        self.passes[later].rules = vec![Rule { makes: job, ..Rule::default() }];
+        // The earlier pass must look different in the two releases, or it would not be tried.
+        let other = self.add_rewrite(0.0);
+        self.passes[earlier].rules.push(Rule {
+            only_in: Some(Side::Bad),
+            makes: other,
+            ..Rule::default()
+        });
+    }
+
     /// What one execution of a pass makes of some code.
     pub fn execute(&self, side: Side, pass: usize, code: Code) -> Code {
         self.passes[pass].rules.iter().fold(code, |code, rule| {
