@@ -97,12 +97,19 @@ impl Judge {
     }
 }
 
-/// None also where a slowdown builds up over several passes. It then reaches its half at one of
-/// them, however little that one adds.
-pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
+/// Why there is no [`Parting`].
+pub enum NoParting {
+    /// Neither compiler can finish the other's IR.
+    Unknown,
+    /// The slowdown builds up over several passes. It reaches its half at one of them, however
+    /// little that one adds.
+    Gradual,
+}
+
+pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Result<Parting, NoParting> {
     let controlled = &subject.site.controlled;
     if !controlled.bad.support.resumes {
-        return None;
+        return Err(NoParting::Unknown);
     }
     let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));
     let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
@@ -111,10 +118,10 @@ pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
             let pair = parting.variants.as_ref();
             let is_sudden = subject.are_ends(pair)
                 || subject.screener.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true);
-            return is_sudden.then_some(parting);
+            return is_sudden.then_some(parting).ok_or(NoParting::Gradual);
         }
     }
-    None
+    Err(NoParting::Unknown)
 }
 
 /// From a line like `Debian clang version 19.1.7 (3~deb12u1)`.

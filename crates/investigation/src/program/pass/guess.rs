@@ -9,7 +9,7 @@ use futures::future;
 use perfsect_model::Side;
 
 use super::{
-    crossing::{self, Judge, Parting},
+    crossing::{self, Judge, NoParting, Parting},
     disabled::{DisabledPasses, PassWork},
     likeness::{Footprint, InstructionMix, Likeness},
     search::{ProvenCandidate, Zone},
@@ -28,7 +28,6 @@ pub struct GuessedPass {
 }
 
 pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
-    let resumes = subject.site.controlled.bad.support.resumes;
     // A cure is better evidence than a new way to be slow.
     for side in [Side::Bad, Side::Good] {
         let sets = Zone::whole(subject).whole_passes(side, PassWork::Differs);
@@ -41,16 +40,17 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
         // A suspect may only prepare the ground. Then the compilers part after it, which only one
         // that takes the other's IR can show.
         let zone = match &parting {
-            Some(parting) => Zone::from(subject, parting),
-            None if candidate.idle_on_other_side && !resumes => Zone::whole(subject),
-            None => return None,
+            Ok(parting) => Zone::from(subject, parting),
+            Err(NoParting::Unknown) if candidate.idle_on_other_side => Zone::whole(subject),
+            Err(_) => return None,
         };
         if !zone.is_lookalike(&candidate) {
             let found = zone.confirm(vec![candidate]).await?;
             // In the code generator, nothing but luck would speak for a later pass.
             let may_trigger = !found.candidate.idle_on_other_side
-                && parting.as_ref().is_some_and(|parting| !parting.back_end);
+                && parting.as_ref().is_ok_and(|parting| !parting.back_end);
             let later = if may_trigger { zone.one_sided(&found.candidate).await } else { None };
+            let parting = parting.ok();
             return Some(match later {
                 Some(finding) => GuessedPass { finding, trigger: Some(found), parting },
                 None => GuessedPass { finding: found, trigger: None, parting },

@@ -41,22 +41,19 @@ pub struct Zone<'s> {
 #[derive(Clone, Copy)]
 enum Extent<'s> {
     Whole,
+    /// The whole, where they part a little at a time.
+    Gradual,
     At(&'s Parting),
     From(&'s Parting),
-}
-
-impl<'s> Extent<'s> {
-    fn parting(self) -> Option<&'s Parting> {
-        match self {
-            Self::Whole => None,
-            Self::At(parting) | Self::From(parting) => Some(parting),
-        }
-    }
 }
 
 impl<'s> Zone<'s> {
     pub fn whole(subject: &'s PassSubject<'s>) -> Self {
         Self::new(subject, Extent::Whole, |side| subject.listings[side].executions.iter().collect())
+    }
+
+    pub fn gradual(subject: &'s PassSubject<'s>) -> Self {
+        Self { extent: Extent::Gradual, ..Self::whole(subject) }
     }
 
     /// Just the executions at which the compilers part.
@@ -226,11 +223,14 @@ impl<'s> Zone<'s> {
     pub fn is_lookalike(&self, candidate: &Candidate) -> bool {
         let Candidate { disabled, idle_on_other_side, .. } = candidate;
         let executions = disabled.executions(&self.subject.listings);
-        self.extent.parting().is_some_and(|parting| {
-            disabled.side == Side::Good
-                && !idle_on_other_side
-                && !executions.iter().any(|one| parting.holds(one))
-        })
+        let may_have_changed = match self.extent {
+            Extent::Whole => true,
+            Extent::Gradual => false,
+            Extent::At(parting) | Extent::From(parting) => {
+                executions.iter().any(|one| parting.holds(one))
+            }
+        };
+        disabled.side == Side::Good && !idle_on_other_side && !may_have_changed
     }
 
     /// A pass that works in both compilers may only prepare the ground for the culprit. Where no

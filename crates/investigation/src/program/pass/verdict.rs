@@ -10,7 +10,7 @@ use perfsect_model::{
 };
 
 use super::{
-    crossing::{self, Judge, Parting},
+    crossing::{self, Judge, NoParting, Parting},
     disabled::distinct,
     guess::{self, GuessedPass},
     preprocessor,
@@ -72,7 +72,12 @@ pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
 
 /// A verdict, or why there is none.
 pub async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
-    if let Some(parting) = crossing::find(subject, &Judge::Time).await {
+    let parting = crossing::find(subject, &Judge::Time).await;
+    let whole = match parting {
+        Err(NoParting::Gradual) => Zone::gradual(subject),
+        _ => Zone::whole(subject),
+    };
+    if let Ok(parting) = parting {
         if let Some((finding, partner)) = search_from(subject, &parting).await {
             return Ok(weigh(subject, finding, partner, Some(parting)).await);
         }
@@ -86,7 +91,6 @@ pub async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
             None => {}
         }
     }
-    let whole = Zone::whole(subject);
     let finding = match whole.likely().await {
         None => whole.less_likely().await,
         found => found,
