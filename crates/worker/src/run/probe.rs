@@ -36,14 +36,17 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     runner.parallelism = task.setup.benchmark.cores.is_none().then(Parallelism::default);
     let variant = runner.load(&task.program)?;
     let mut prober = Prober { task, runner, variant, failures: Vec::new() };
-    let failed_first = prober.guard()?;
+    let (guarded, failed_first) = prober.guard()?;
     let (first, duration) = prober.first_run()?;
     let parallelism = prober.runner.parallelism;
     // Later runs get only the cores that it used, so the rest of these do too.
     let cores = parallelism.map(|seen| seen.cores).filter(|cores| *cores <= physical);
     let cores = cores.unwrap_or(all.len());
     prober.confine(&all[..cores])?;
-    let mut traced = prober.trace()?;
+    // The good end has shown what fewer cores do to a program with one thread.
+    let is_known =
+        task.setup.expected.is_some() && parallelism.is_none_or(|seen| seen.threads <= 1);
+    let mut traced = guarded.filter(|_| is_known).map_or_else(|| prober.trace(), Ok)?;
     if let Some((first, wide)) = first.as_ref().zip(parallelism)
         && cores < all.len()
         && prober.misses_its_cores(&first.behaviour, wide, &traced)?
@@ -122,17 +125,17 @@ impl Prober<'_, '_> {
     }
 
     /// Runs a build's benchmark under the tracer before any run that could harm the user's tree.
-    /// Returns how that run failed, if it may have done so by chance.
-    fn guard(&mut self) -> Result<Option<Breakage>> {
+    /// Returns that run if it passed, and how it failed if it may have done so by chance.
+    fn guard(&mut self) -> Result<(Option<Traced>, Option<Breakage>)> {
         if Aliases::of_tree(&self.variant.tree, &self.runner.context.worker.store)?.is_empty() {
-            return Ok(None);
+            return Ok((None, None));
         }
         // The tracer's own process must not count as one of the benchmark's.
         let parallelism = self.runner.parallelism.take();
         let traced = self.trace_once();
         self.runner.parallelism = parallelism;
         let breakage = match traced.map_err(anyhow::Error::downcast) {
-            Ok(Traced { behaviour: Ok(_), .. }) => return Ok(None),
+            Ok(traced @ Traced { behaviour: Ok(_), .. }) => return Ok((Some(traced), None)),
             Ok(Traced { behaviour: Err(breakage), .. }) | Err(Ok(Failure::Broken(breakage))) => {
                 breakage
             }
@@ -149,7 +152,7 @@ impl Prober<'_, '_> {
         if is_final {
             return Err(Failure::Broken(breakage).into());
         }
-        Ok((!self.may_fail() && is_worth_repeating(breakage.fault)).then_some(breakage))
+        Ok((None, (!self.may_fail() && is_worth_repeating(breakage.fault)).then_some(breakage)))
     }
 
     /// The first run and its duration. None for a test that fails at the bad end.
