@@ -12,7 +12,7 @@ use std::{
 };
 
 use perfsect_model::finding::Estimate;
-use perfsect_stats::centre;
+use perfsect_stats::{centre, median};
 
 use crate::comparison::is_broken;
 use crate::planner::{Planner, SampleUnit};
@@ -40,6 +40,10 @@ const SAMPLES_OF_NOISE: usize = 8;
 /// A layout seed's last two bits choose a quarter of a cache line, which is most of a layout's luck.
 /// Every four samples of a pair take them in this order, so that no lucky one comes twice.
 const QUARTERS: [u64; 4] = [0, 2, 1, 3];
+
+/// Where the median deviation is this part of the gap, the slowdown may show in only some quarters.
+/// All four together then count as one sample.
+const UNEVEN: f64 = 0.3;
 
 /// In gaps, each with its distance from the next. They are densest around half a gap, where the
 /// thresholds are, and reach fifty gaps either way.
@@ -115,6 +119,8 @@ struct State<V> {
     unit: f64,
     gap: f64,
     is_gap_sharp: bool,
+    /// How many values make one sample for the posteriors.
+    batch: usize,
     /// How many samples `scales` has learnt from.
     learnt: usize,
     pairs: BTreeMap<[V; 2], Samples>,
@@ -137,12 +143,25 @@ impl<V: Copy + Ord> Screening<V> {
         let (is_gap_sharp, gap) = (gap.error <= SHARP_GAP * gap.value, gap.value);
         let mut scales = Scales::new(settings.noise, RESOLUTION * gap, gap).with_rare_failures();
         let deviations = if settings.noise == Noise::Continuous { deviations } else { &[] };
+        let is_uneven = median(deviations.iter().map(|(_, x)| x.abs())) > Some(UNEVEN * gap);
+        let batch =
+            if is_uneven && settings.layouts == Layouts::Varied { QUARTERS.len() } else { 1 };
         for (worker, deviation) in deviations {
-            scales.learn(*worker, &scales.densities(*deviation, 0.0, 0.0));
+            let deviation = deviation / (batch as f64).sqrt();
+            scales.learn(*worker, &scales.densities(deviation, 0.0, 0.0));
         }
         let (planner, learnt) = (Planner::new(settings, 0), deviations.len());
         let pairs = BTreeMap::new();
-        Self(RefCell::new(State { planner, scales, unit: gap, gap, is_gap_sharp, learnt, pairs }))
+        Self(RefCell::new(State {
+            planner,
+            scales,
+            unit: gap,
+            gap,
+            is_gap_sharp,
+            batch,
+            learnt,
+            pairs,
+        }))
     }
 
     pub fn gap(&self) -> f64 {
@@ -178,6 +197,7 @@ impl<V: Copy + Ord> Screening<V> {
         match centre(state.planner.settings.noise, &samples.values) {
             _ if is_broken(samples.breaks, samples.values.len()) => Screened::Broken,
             None => Screened::Untimed,
+            Some(_) if samples.values.len() < state.batch => Screened::Untimed,
             Some(value) => {
                 let effect = Estimate { value: value / state.gap, error: state.error(samples) };
                 Screened::Timed { effect, samples: samples.values.len() }
@@ -202,6 +222,7 @@ impl<V: Copy + Ord> Screening<V> {
             (Screened::Untimed, _) => false,
             (Screened::Broken, _) => true,
             _ if state.is_exact(pair) => true,
+            (Screened::Timed { samples, .. }, _) if samples % state.batch != 0 => false,
             (Screened::Timed { samples, .. }, Goal::Exceeds(threshold, care)) => {
                 let Demands { risk, indifference, .. } = care.demands();
                 let doubt = match state.chance_above(pair, threshold) > 0.5 {
@@ -231,7 +252,8 @@ impl<V: Copy + Ord> State<V> {
 
     fn min_samples(&self, care: Care) -> usize {
         let is_trusted = self.knows_noise() && self.planner.settings.noise == Noise::Continuous;
-        care.demands().min_samples + usize::from(!is_trusted)
+        // A batch outvotes a stall by itself.
+        self.batch.max(care.demands().min_samples + usize::from(!is_trusted))
     }
 
     /// Each effect in gaps, with its probability.
@@ -267,9 +289,11 @@ impl<V: Copy + Ord> State<V> {
         // A block with no number in it would otherwise be asked for again and again.
         samples.breaks += usize::from(values.is_empty());
         for value in values {
-            self.learnt += usize::from(!samples.values.is_empty());
             samples.values.push(value);
-            if noise != Noise::Exact {
+            let count = samples.values.len();
+            if noise != Noise::Exact && count % self.batch == 0 {
+                let value = centre(noise, &samples.values[count - self.batch..]).unwrap_or(value);
+                self.learnt += usize::from(count > self.batch);
                 samples.weigh(value, block.worker, (noise, self.unit), &mut self.scales);
             }
         }
@@ -322,7 +346,10 @@ impl<V: Copy + Ord> Search for ScreeningSearch<'_, V> {
             let waiting = self.outstanding.values().filter(|at| self.pairs[**at] == pair).count();
             // The next sample may be the last, and what is then on its way is wasted.
             let at_first = if state.is_exact(pair) { 1 } else { state.min_samples(Care::Quick) };
-            let allowed = at_first.saturating_sub(taken).max(1 + taken / 4);
+            let allowed = match state.batch {
+                1 => at_first.saturating_sub(taken).max(1 + taken / 4),
+                batch => batch - taken % batch,
+            };
             (waiting < allowed).then_some((taken + waiting, index))
         };
         let (samples, index) = self.open.iter().copied().filter_map(load).min()?;

@@ -116,6 +116,7 @@ fn dispatch(
         Job::Alter(task) => Reply::Alter(build::alter(context, task)?),
         Job::CountOpcodes(task) => Reply::CountOpcodes(build::count_opcodes(context, task)?),
         Job::ShowChange(task) => Reply::ShowChange(build::show_change(context, task)?),
+        Job::FollowPasses(task) => Reply::FollowPasses(build::follow_passes(context, task)?),
         Job::Exhibit(task) => Reply::Exhibit(build::exhibit(context, task)?.into()),
         Job::Bundle(task) => Reply::Bundle(build::bundle(context, task)?),
         Job::Adopt(task) => Reply::Adopt(compile_time::adopt(context, task)?),

@@ -90,6 +90,7 @@ tasks! {
     CountOpcodes => Opcodes,
     ShowChange => ShownChange,
     Exhibit => Box<Exhibited>,
+    FollowPasses => StoredPipeline,
     Bundle => Digest,
     Adopt => Compile,
     Enlarge => Enlarged,
@@ -176,6 +177,7 @@ impl Job {
             Self::Alter(task) => compile(&task.controlled.compile.tools),
             Self::CountOpcodes(task) => compile(&task.compile.tools),
             Self::ShowChange(task) => compile(&task.controlled.compile.tools),
+            Self::FollowPasses(task) => compile(&task.controlled.compile.tools),
             Self::Exhibit(task) => compile(&task.controlled.compile.tools),
             Self::Bundle(_) => build(Cores::Exactly(1), None),
             // On a worker that measures, since it is that worker's compiler which will be timed.

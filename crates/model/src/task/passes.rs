@@ -138,8 +138,13 @@ pub struct Exhibited {
     pub source: Option<Preprocessed>,
     pub assembly: Option<Digest>,
     pub remarks: Option<Vec<Remark>>,
-    #[serde(default)]
-    pub pipeline: Option<StoredPipeline>,
+}
+
+/// Follows a function through every pass, which for a large one takes many times its compile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FollowPasses {
+    pub controlled: Controlled,
+    pub function: String,
 }
 
 /// A [`Pipeline`](crate::pipeline::Pipeline) as text for people, and abridged as JSON for a page.

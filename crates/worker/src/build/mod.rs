@@ -21,8 +21,8 @@ pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, list_functions, locate, mix};
 pub use passes::{
-    alter, exhibit, list_counters, list_passes, list_switches, list_workarounds, show_change,
-    take_control,
+    alter, exhibit, follow_passes, list_counters, list_passes, list_switches, list_workarounds,
+    show_change, take_control,
 };
 use perfsect_model::task::{Failure, Fault};
 pub use replay::{add_inputs, compile, list_options, relink};

@@ -16,13 +16,12 @@ use perfsect_families::CompileProcess;
 use perfsect_model::{
     Digest, Tree,
     pass::{Alteration, Counter, Listing, SourceLine, Workaround},
-    pipeline::Pipeline,
     relative, shown,
     spec::{self, Driver},
     task::{
         Alter, Altered, Breakage, Changer, Compile, Controlled, Emit, Exhibit, Exhibited, Failure,
-        Fault, ListCounters, ListPasses, ListSwitches, ListWorkarounds, Preprocessed, ShowChange,
-        ShownChange, StoredPipeline, TakeControl,
+        Fault, FollowPasses, ListCounters, ListPasses, ListSwitches, ListWorkarounds, Preprocessed,
+        ShowChange, ShownChange, StoredPipeline, TakeControl,
     },
 };
 use perfsect_passes::{
@@ -127,21 +126,21 @@ pub fn exhibit(context: &mut Context, task: &Exhibit) -> Result<Exhibited> {
     for remark in remarks.iter_mut().flatten() {
         remark.at = remark.at.take().map(|at| in_tree(&replay.root, &replay.recipe, at));
     }
-    let pipeline = dump::follow(&compiler, &task.function).ok();
     replay.settle(Ok(()))?;
     drop(compiler);
-    let StagedCompile { recipe, root, .. } = replay;
-    let pipeline = pipeline.map(|pipeline| keep_pipeline(context, &root, pipeline)).transpose()?;
+    let StagedCompile { recipe, .. } = replay;
     let assembly = assembly::annotated(context, &recipe, task)?;
     let assembly = assembly.map(|text| keep_text(context, &text)).transpose()?;
-    Ok(Exhibited { source: source.transpose()?, assembly, remarks, pipeline })
+    Ok(Exhibited { source: source.transpose()?, assembly, remarks })
 }
 
-fn keep_pipeline(
-    context: &mut Context,
-    root: &Root,
-    mut pipeline: Pipeline,
-) -> Result<StoredPipeline> {
+pub fn follow_passes(context: &mut Context, task: &FollowPasses) -> Result<StoredPipeline> {
+    let as_built = Compile { emit: Emit::Object, ..task.controlled.compile.clone() };
+    let replay = StagedCompile::stage(context, &as_built, NO_TIMEOUT)?;
+    let pipeline = dump::follow(&replay.compiler(&task.controlled)?, &task.function);
+    replay.settle(Ok(()))?;
+    let mut pipeline = pipeline.map_err(|error| unbuildable(error.to_string()))?;
+    let StagedCompile { root, .. } = replay;
     pipeline.stages.iter_mut().for_each(|stage| stage.text = root.to_shown(&stage.text));
     let text = keep_text(context, &pipeline.to_string())?;
     let json = context.worker.store.put_value(&pipeline.abridged())?;

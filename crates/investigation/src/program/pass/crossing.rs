@@ -56,6 +56,13 @@ impl Parting {
             || self.back_end && execution.stage == PipelinePart::Back
     }
 
+    /// Whether it makes more than half of the gap by itself.
+    pub async fn is_sudden(&self, subject: &PassSubject<'_>) -> bool {
+        let pair = self.variants.as_ref();
+        subject.are_ends(pair)
+            || subject.screener.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true)
+    }
+
     /// None unless it is one stage or one pass.
     pub fn name(&self) -> Option<&str> {
         match (self.front_end, self.passes().len(), self.back_end) {
@@ -115,10 +122,9 @@ pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Result<Parting, N
     let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
     for older in [likely, likely.other()] {
         if let Some(parting) = bisect(subject, judge, older).await {
-            let pair = parting.variants.as_ref();
-            let is_sudden = subject.are_ends(pair)
-                || subject.screener.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true);
-            return is_sudden.then_some(parting).ok_or(NoParting::Gradual);
+            // Timing would undo what judging by the code is for.
+            let counts = matches!(judge, Judge::Code(_)) || parting.is_sudden(subject).await;
+            return counts.then_some(parting).ok_or(NoParting::Gradual);
         }
     }
     Err(NoParting::Unknown)

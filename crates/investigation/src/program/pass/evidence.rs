@@ -2,11 +2,12 @@
 
 use std::{cell::RefCell, collections::BTreeMap, fmt::Write};
 
+use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     evidence::{Change, Evidence},
     pass::{ExecutionId, Listing, Remark},
-    task::{Bundle, Changer, Emit, Exhibit, Exhibited, ShowChange},
+    task::{Bundle, Changer, Emit, Exhibit, Exhibited, FollowPasses, ShowChange},
 };
 use perfsect_passes::{RemarkDiff, forks};
 use perfsect_search::Screened;
@@ -53,7 +54,7 @@ impl Changes {
     }
 }
 
-/// The source, assembly, remarks and pipeline of both sides.
+/// The source, assembly and remarks of both sides.
 pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
     let (suspect, bench) = (site.suspect, site.suspect.bench);
     let exhibit = async |side: Side| {
@@ -69,21 +70,31 @@ pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
     Some(on_both(exhibit).await.ok()?.map(|exhibited| *exhibited))
 }
 
+/// Adds the files that show the function after each pass, on the sides that can give them.
+pub async fn follow_passes(site: &CompileSite<'_>, changes: &Changes) {
+    let follow = async |side: Side| {
+        let (controlled, function) = (site.controlled[side].clone(), site.function.clone());
+        if let Ok(pipeline) =
+            site.suspect.bench.lab.run(FollowPasses { controlled, function }).await
+        {
+            let files = [("diff", pipeline.text), ("json", pipeline.json)];
+            changes.extend(files.map(|(kind, blob)| (format!("{side}.passes.{kind}"), blob)));
+        }
+    };
+    future::join_all(Side::BOTH.map(follow)).await;
+}
+
 /// `subject` is None where the passes could not be listed.
 pub async fn bundle(
     site: &CompileSite<'_>,
     subject: Option<&PassSubject<'_>>,
     exhibits: Sides<Exhibited>,
-    changes: Changes,
+    changes: &Changes,
 ) -> Option<Evidence> {
     let bench = site.suspect.bench;
-    let (mut texts, mut files) = (BTreeMap::new(), changes.0.into_inner());
+    let (mut texts, mut files) = (BTreeMap::new(), changes.files());
     for side in Side::BOTH {
         files.extend(exhibits[side].assembly.map(|blob| (format!("{side}.s"), blob)));
-        if let Some(pipeline) = exhibits[side].pipeline {
-            files.insert(format!("{side}.passes.diff"), pipeline.text);
-            files.insert(format!("{side}.passes.json"), pipeline.json);
-        }
     }
     if let (Some(good), Some(bad)) = (&exhibits.good.remarks, &exhibits.bad.remarks) {
         texts.insert("remarks.diff".to_owned(), remarks(&RemarkDiff::between(good, bad)));
@@ -164,7 +175,7 @@ fn partings(listings: &Sides<Listing>) -> (String, Option<String>) {
 fn variants(subject: &PassSubject<'_>) -> String {
     let mut rows = vec!["compiler\tvariant\toutcome\tgap crossed\tsamples\tdistance\n".to_owned()];
     let candidates = subject.candidates.borrow();
-    for Attempt { side, what, variant } in subject.attempts.take() {
+    for Attempt { side, what, variant } in subject.attempts.borrow().clone() {
         let cells = match variant {
             None => "does not build".to_owned(),
             Some(variant) if variant.code == subject.ends[side].code => "same code".to_owned(),

@@ -40,6 +40,8 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
         // A suspect may only prepare the ground. Then the compilers part after it, which only one
         // that takes the other's IR can show.
         let zone = match &parting {
+            // There are many ways to be slow, so this one must be shown to be what changed.
+            Ok(parting) if side == Side::Good && !parting.is_sudden(subject).await => return None,
             Ok(parting) => Zone::from(subject, parting),
             Err(NoParting::Unknown) if candidate.idle_on_other_side => Zone::whole(subject),
             Err(_) => return None,

@@ -86,17 +86,14 @@ pub async fn descend(
     let (subject, changes, share) = (prepared.as_ref().ok(), Changes::default(), function.share);
     let (site, explaining) = match &prepared {
         Ok(subject) => {
-            let begun = begin(subject, share, &changes).await;
-            (Some(&subject.site), future::Either::Left(explain(subject, begun, share, &changes)))
+            (Some(&subject.site), future::Either::Left(explain(subject, share, &changes)))
         }
         Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
     };
-    // A guess keeps every core busy. What follows it often waits for one variant, which leaves room
-    // for these compiles.
     let gathering = lab.for_evidence(async {
         let exhibits = evidence::exhibits(site?).await?;
         // The farm may fail before the search ends, and then this is all the evidence there is.
-        let first = evidence::bundle(site?, None, exhibits.clone(), Changes::default()).await;
+        let first = evidence::bundle(site?, None, exhibits.clone(), &Changes::default()).await;
         Some((exhibits, first))
     });
     let (explained, gathered) = future::join(explaining, gathering).await;
@@ -105,46 +102,25 @@ pub async fn descend(
         Err(why) => bench.timing.why_halted().unwrap_or(why).into(),
     };
     let Some((site, (exhibits, first))) = site.zip(gathered) else { return (findings, None) };
-    let whole = lab.for_evidence(evidence::bundle(site, subject, exhibits, changes)).await;
-    (findings, whole.or(first))
-}
-
-/// How far the level gets without a search.
-enum Begun {
-    Resumed(Box<PassProgress>),
-    Guessed(Box<PassVerdict>),
-    Nowhere,
-}
-
-async fn begin(subject: &PassSubject<'_>, share: f64, changes: &Changes) -> Begun {
-    if let Some(progress) = PassProgress::resume(subject, share, changes).await {
-        return Begun::Resumed(progress.into());
-    }
-    let Some(verdict) = verdict::guess(subject).await else { return Begun::Nowhere };
-    announce(subject, &verdict);
-    Begun::Guessed(verdict.into())
-}
-
-fn announce(subject: &PassSubject<'_>, verdict: &PassVerdict) {
-    for culprit in describe::culprits(subject, verdict, 1.0) {
-        subject.bench.lab.confirmed(Level::Pass, &culprit.name);
-    }
+    let gathering = lab.for_evidence(async {
+        // After a halt, following the passes of a large function can use up the time for evidence.
+        let searched = evidence::bundle(site, subject, exhibits.clone(), &changes).await;
+        evidence::follow_passes(site, &changes).await;
+        evidence::bundle(site, subject, exhibits, &changes).await.or(searched)
+    });
+    (findings, gathering.await.or(first))
 }
 
 /// The culprits at the pass level, the first with its workaround and transformation.
 async fn explain(
     subject: &PassSubject<'_>,
-    begun: Begun,
     share: f64,
     changes: &Changes,
 ) -> Result<Vec<Culprit>, Stopped> {
-    let mut progress = match begun {
-        Begun::Resumed(progress) => *progress,
-        Begun::Guessed(verdict) => blame(subject, *verdict, share, changes).await,
-        Begun::Nowhere => {
-            let verdict = verdict::search(subject).await?;
-            announce(subject, &verdict);
-            blame(subject, verdict, share, changes).await
+    let mut progress = match PassProgress::resume(subject, share, changes).await {
+        Some(progress) => progress,
+        None => {
+            blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
         }
     };
     if let Some(finding) = progress.pending.take() {
@@ -157,14 +133,19 @@ async fn explain(
     Ok(progress.culprits)
 }
 
-/// Describes a verdict's passes, and searches for the first one's workaround.
+/// Searches for the passes, and for the first one's workaround.
 async fn blame(
     subject: &PassSubject<'_>,
-    verdict: PassVerdict,
     share: f64,
     changes: &Changes,
-) -> PassProgress {
+) -> Result<PassProgress, Stopped> {
+    let verdict = match verdict::guess(subject).await {
+        Some(verdict) => verdict,
+        None => verdict::search(subject).await?,
+    };
     let mut culprits = describe::culprits(subject, &verdict, share);
+    culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
+
     let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
     let (change, workaround) = future::join(
         show(subject, &verdict, changes),
@@ -183,9 +164,7 @@ async fn blame(
             None
         }
     };
-    let progress = PassProgress { culprits, pending };
-    progress.record(subject, share, changes);
-    progress
+    Ok(PassProgress { culprits, pending })
 }
 
 /// What the culprit's first execution does. A stage is shown in both compilers.

@@ -220,17 +220,18 @@ impl<'s> Zone<'s> {
 
     /// Whether the good compiler is slow without a pass that still works in the bad one, and that
     /// is not shown to be what changed. Disabling it is then just another way into the same trouble.
+    /// Where no one stretch is what changed, the same goes for a cure that works in both.
     pub fn is_lookalike(&self, candidate: &Candidate) -> bool {
         let Candidate { disabled, idle_on_other_side, .. } = candidate;
         let executions = disabled.executions(&self.subject.listings);
-        let may_have_changed = match self.extent {
-            Extent::Whole => true,
-            Extent::Gradual => false,
-            Extent::At(parting) | Extent::From(parting) => {
-                executions.iter().any(|one| parting.holds(one))
+        !idle_on_other_side
+            && match self.extent {
+                Extent::Whole => false,
+                Extent::Gradual => true,
+                Extent::At(parting) | Extent::From(parting) => {
+                    disabled.side == Side::Good && !executions.iter().any(|one| parting.holds(one))
+                }
             }
-        };
-        disabled.side == Side::Good && !idle_on_other_side && !may_have_changed
     }
 
     /// A pass that works in both compilers may only prepare the ground for the culprit. Where no

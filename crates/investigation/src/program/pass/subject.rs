@@ -61,6 +61,7 @@ pub struct CompileSite<'a> {
     mixing: &'a ListFunctions,
 }
 
+#[derive(Clone)]
 pub struct Attempt {
     pub side: Side,
     pub what: String,

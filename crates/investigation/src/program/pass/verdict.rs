@@ -74,8 +74,9 @@ pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
 pub async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
     let parting = crossing::find(subject, &Judge::Time).await;
     let whole = match parting {
-        Err(NoParting::Gradual) => Zone::gradual(subject),
-        _ => Zone::whole(subject),
+        Err(NoParting::Unknown) => Zone::whole(subject),
+        // The whole is searched after a parting only if that fails its proof.
+        Ok(_) | Err(NoParting::Gradual) => Zone::gradual(subject),
     };
     if let Ok(parting) = parting {
         if let Some((finding, partner)) = search_from(subject, &parting).await {

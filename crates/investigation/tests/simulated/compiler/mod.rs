@@ -151,12 +151,13 @@ impl World {
             Job::Profile(_) => Reply::Profile(None),
             Job::ListOptions(_) => Reply::ListOptions(Default::default()),
             Job::Exhibit(_) => {
-                let nothing =
-                    Exhibited { source: None, assembly: None, remarks: None, pipeline: None };
+                let nothing = Exhibited { source: None, assembly: None, remarks: None };
                 Reply::Exhibit(Box::new(nothing))
             }
             Job::Bundle(_) => Reply::Bundle(digest("evidence")),
-            Job::ShowChange(_) => return broken(task::Fault::Build, "there is no text to show"),
+            Job::ShowChange(_) | Job::FollowPasses(_) => {
+                return broken(task::Fault::Build, "there is no text to show");
+            }
             other => panic!("{other:?}"),
         })
     }

@@ -92,8 +92,10 @@ pub enum Luck {
     Steady,
     /// One layout in seven is much slower, as in `threaded-vm`.
     Cliffs,
-    /// Layouts differ by about as much as the slowdown, as in Lua.
+    /// Layouts differ by about as much as the slowdown.
     Wide,
+    /// The slowdown is far larger in two quarters of a cache line than in the others, as in Lua.
+    Quarters,
 }
 
 pub struct Pipeline {
@@ -130,6 +132,7 @@ impl Pipeline {
         };
         pipeline.size = pipeline.log_between(50.0..5000.0);
         (pipeline.gap, pipeline.luck) = match (fault, pipeline.below(5)) {
+            (Fault::Lookalike, 0..3) => (pipeline.log_between(0.15..0.2), Luck::Quarters),
             (Fault::Lookalike, _) => (pipeline.log_between(0.15..0.2), Luck::Wide),
             (_, 0) => (pipeline.log_between(0.15..0.7), Luck::Wide),
             (_, 1) => (pipeline.log_between(0.15..0.7), Luck::Cliffs),
@@ -214,6 +217,12 @@ impl Pipeline {
             Luck::Steady => (0.04, 0.01 * normal(binary)),
             Luck::Cliffs => (0.08, 0.25 * f64::from(uniform(binary) < 1.0 / 7.0)),
             Luck::Wide => (0.12, 0.12 * normal(binary)),
+            Luck::Quarters => {
+                let is_slow = self.made(code).any(|rewrite| rewrite.cost == self.gap);
+                let first = (4.0 * uniform((self.seed, code, layout / 4))) as u64;
+                let way = if (first + layout % 4) % 4 < 2 { 0.9 } else { -0.9 };
+                (0.12, f64::from(is_slow) * way * self.gap)
+            }
         };
         // Any rewrite moves registers and blocks about, which no other layout undoes.
         let side_effect = side_effects * self.gap * normal((self.seed, code));
