@@ -34,6 +34,10 @@ pub use recipe::{Hook, RecipePushes};
 use server::Listeners;
 use tokio::sync::{Notify, watch};
 
+/// The levels of an investigation nest on this stack, from a history down to a tick. Unoptimised,
+/// they need more than the usual 2 MiB.
+const FARM_STACK_BYTES: usize = 64 << 20;
+
 pub struct CoordinatorOptions {
     pub listen: Vec<Address>,
     /// Holds the journal, and the blobs under [`BLOBS`].
@@ -110,7 +114,7 @@ impl Coordinator {
         let router = server::router(service, recipes, is_ready).await?;
         listeners.addresses().iter().for_each(|address| tracing::info!("listening on {address}"));
         let mut accepting = listeners.serve(router, options.silence);
-        let farm = std::thread::spawn({
+        let farm = std::thread::Builder::new().stack_size(FARM_STACK_BYTES).spawn({
             let ended = ended.clone();
             move || {
                 let served = Farm::new(journal, store, options.kind, metrics).and_then(|farm| {
@@ -120,7 +124,7 @@ impl Coordinator {
                 ended.notify_one();
                 served
             }
-        });
+        })?;
         tokio::select! {
             () = shutdown => {}
             () = ended.notified() => {}

@@ -9,6 +9,10 @@ use crate::{
     Block, Broken, Interval, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
 };
 
+/// The part of the allowed error that an investigation's first comparison of its ends gets. Few are
+/// followed by another.
+pub const FIRST_VERDICT: f64 = 0.8;
+
 /// A difference must be proven larger than this fraction of the smallest effect. Between here and
 /// the smallest effect either answer is right, which is what makes every comparison end.
 const TINY: f64 = 0.25;

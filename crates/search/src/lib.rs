@@ -28,7 +28,7 @@ mod subset_search;
 mod suspect_test;
 pub mod watch;
 
-pub use comparison::{Answer, Comparison};
+pub use comparison::{Answer, Comparison, FIRST_VERDICT};
 pub use conclusion::{Bond, Conclusion, Culprit, Rest};
 pub use forecast::pairs_to_decide;
 pub use history::{Build, HistoryConclusion, HistorySearch, Span, SpanRegression};

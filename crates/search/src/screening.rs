@@ -354,11 +354,13 @@ impl<V: Copy + Ord> Search for ScreeningSearch<'_, V> {
         };
         let (samples, index) = self.open.iter().copied().filter_map(load).min()?;
         let [baseline, candidate] = [0, 1].map(|side| Subset::from_iter([2 * index + side]));
-        let State { planner, pairs, .. } = &mut *self.screening.0.borrow_mut();
+        let State { planner, pairs, batch, .. } = &mut *self.screening.0.borrow_mut();
         let mut request =
             planner.request(baseline, candidate, SampleUnit::of(&planner.settings), samples);
         if planner.settings.layouts == Layouts::Varied && request.layout != 0 {
             let Samples { requests, layout, .. } = pairs.entry(self.pairs[index]).or_default();
+            // A request that was cancelled must not put the batches out of step.
+            *requests = if *batch > 1 { samples } else { *requests };
             if *requests % QUARTERS.len() == 0 {
                 *layout = request.layout.max(4);
             }

@@ -104,7 +104,7 @@ async fn inside_objects(
 /// Runs the levels below the function.
 async fn inside_function(FoundFunction { mut culprit, suspect, .. }: FoundFunction<'_>) -> Culprit {
     if let Some(suspect) = suspect {
-        let (passes, evidence) = pass::descend(&suspect, &culprit).await;
+        let (passes, evidence) = Box::pin(pass::descend(&suspect, &culprit)).await;
         culprit.set_below(passes);
         if let Detail::Function(function) = &mut culprit.detail {
             function.evidence = evidence;

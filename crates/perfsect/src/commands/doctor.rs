@@ -16,7 +16,7 @@ use perfsect_model::{
     pass::Support,
 };
 use perfsect_passes::CompileDriver;
-use perfsect_search::{Layouts, Noise, Settings, pairs_to_decide};
+use perfsect_search::{FIRST_VERDICT, Layouts, Noise, Settings, pairs_to_decide};
 use perfsect_worker::{Cpus, Examination};
 
 use crate::arguments::{
@@ -83,8 +83,8 @@ pub fn run(options: DoctorCommand) -> Result<Ending, Error> {
 /// For `compare` with this effect as its `--min-effect`.
 fn resolution(examination: &Examination, effect: f64, confidence: f64) -> Resolution {
     let Examination { log_ratios, run_seconds, .. } = examination;
-    // An investigation's first claim gets half of all the error.
-    let (alpha, noise, layouts) = ((1.0 - confidence) / 2.0, Noise::Continuous, Layouts::Free);
+    let (alpha, noise, layouts) =
+        ((1.0 - confidence) * FIRST_VERDICT, Noise::Continuous, Layouts::Free);
     let settings = Settings { min_effect: effect, alpha, noise, layouts, seed: 0 };
     let effort = |truth| {
         let pairs = pairs_to_decide(log_ratios, *run_seconds, truth, settings);

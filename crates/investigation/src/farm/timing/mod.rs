@@ -20,7 +20,7 @@ use perfsect_model::{
     spec::{Metric, Spec},
     task::{Layout, Measure, Measured, Program, Setup},
 };
-use perfsect_search::{Layouts, Noise, Request, Settings};
+use perfsect_search::{FIRST_VERDICT, Layouts, Noise, Request, Settings};
 
 use crate::farm::{
     ends::Tried,
@@ -29,10 +29,6 @@ use crate::farm::{
 
 /// No comparison is given up before sixteen times this many blocks.
 const LEAST_EXPERIENCE: usize = 20;
-
-/// The part of the allowed error that the first comparison of the ends gets. Few are followed by
-/// another.
-const FIRST_VERDICT: f64 = 0.8;
 
 /// A variant that is ready to run.
 pub struct Runnable {

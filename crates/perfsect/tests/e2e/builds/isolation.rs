@@ -89,7 +89,7 @@ fn a_build_that_would_write_the_users_files_is_refused_before_it_does() {
         (GCC, "./notes.sh && $CC *.c -o bench".to_owned()),
         (GCC, format!("$CC *.c -o bench; cp bench {mine}/bench; true")),
         (GCC, format!("$CC *.c -o bench && cp bench {mine}/new")),
-        (GCC, format!("echo > {mine}/new.h && $CC -include {mine}/new.h *.c -o bench")),
+        (GCC, format!("echo > {mine}/new$$.h && $CC -include {mine}/new$$.h *.c -o bench")),
         ("--good rustc --bad 'rustc -O'", "cargo build".to_owned()),
     ] {
         let run = project.perfsect(&format!("bisect {sides} --build '{build}' --run ./bench"));
