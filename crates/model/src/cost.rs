@@ -22,3 +22,15 @@ impl AddAssign for Cost {
         self.seconds += more.seconds;
     }
 }
+
+/// What an investigation spends its time on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Work {
+    #[default]
+    Runs,
+    Links,
+    /// Of single files.
+    Compiles,
+    Builds,
+}

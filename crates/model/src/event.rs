@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    cost::Work,
     finding::{Cost, Report, Warning},
     spec::Level,
 };
@@ -41,18 +42,6 @@ pub struct Forecast {
     /// After how many seconds from the start each level should have its culprit.
     pub levels: Vec<(Level, f64)>,
     pub mostly: Work,
-}
-
-/// What an investigation spends its time on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Work {
-    #[default]
-    Runs,
-    Links,
-    /// Of single files.
-    Compiles,
-    Builds,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

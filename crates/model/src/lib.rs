@@ -33,8 +33,9 @@ pub mod trace;
 mod tree;
 pub mod watch;
 
+pub use cost::Work;
 pub use digest::Digest;
-pub use event::{Activity, Event, Forecast, Progress, Work};
+pub use event::{Activity, Event, Forecast, Progress};
 pub use names::first_few;
 pub use options::option_groups;
 pub use shell::shell_line;

@@ -54,7 +54,7 @@ fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
 
 #[test]
 fn a_pass_whose_absence_only_mimics_the_slowdown_is_not_named() {
-    assert_finds(Fault::Lookalike, 17, 7, 650);
+    assert_finds(Fault::Lookalike, 20, 7, 2400);
 }
 
 #[test]

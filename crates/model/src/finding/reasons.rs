@@ -126,7 +126,7 @@ pub enum Warning {
         /// What that work takes for one pair.
         pair: Duration,
         #[serde(default)]
-        mostly: crate::Work,
+        mostly: crate::cost::Work,
         needs: Duration,
         left: Duration,
     },
