@@ -23,7 +23,7 @@ fn main() {
     for fault in Fault::ALL {
         let mut tally = Tally::default();
         let seeds = (first..first + pipelines).filter(|seed| Fault::of(*seed) == fault);
-        seeds.for_each(|seed| tally.add(seed));
+        seeds.for_each(|seed| tally.add(seed, std::time::Duration::from_secs(1800)));
         print_row(&format!("{fault:?}").to_lowercase(), &tally);
         all.causes += tally.causes;
         all.partly += tally.partly;

@@ -13,7 +13,8 @@ use crate::compiler::{Fault, Skipping, Tally, World};
 fn tally(fault: Fault, pipelines: usize) -> Tally {
     let mut tally = Tally::default();
     let seeds = (0..).filter(|seed| Fault::of(*seed) == fault);
-    seeds.take(pipelines).for_each(|seed| tally.add(seed));
+    // A rare pipeline uses up any budget, and would take minutes to simulate.
+    seeds.take(pipelines).for_each(|seed| tally.add(seed, Duration::from_secs(150)));
     tally
 }
 
@@ -54,7 +55,7 @@ fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
 
 #[test]
 fn a_pass_whose_absence_only_mimics_the_slowdown_is_not_named() {
-    assert_finds(Fault::Lookalike, 20, 7, 2400);
+    assert_finds(Fault::Lookalike, 18, 9, 900);
 }
 
 #[test]

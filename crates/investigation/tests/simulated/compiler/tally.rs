@@ -21,9 +21,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, seed: u64) {
+    pub fn add(&mut self, seed: u64, budget: std::time::Duration) {
         let mut world = World::new(Fault::of(seed), seed);
-        let named = named(&world.bisect());
+        let named = named(&world.bisect_within(budget));
         self.cost += world.cost.unwrap_or_default();
         let Pipeline { passes, causes, trigger, .. } = &world.pipeline;
         let is_guilty = |name: &String| {
