@@ -12,7 +12,7 @@ use crate::hash::Fields;
 use crate::machine::Machine;
 use crate::names::stem;
 
-const CACHE_LINE: u64 = 64;
+pub(crate) const CACHE_LINE: u64 = 64;
 /// What compilers put between `.text` and a function's name, by how often they expect it to run.
 const TEMPERATURES: [&[u8]; 5] = [b".startup", b".unlikely", b".hot", b".exit", b".split"];
 
@@ -32,6 +32,7 @@ pub fn lay_out(object: &[u8], name: &str, seed: u64) -> Result<Vec<u8>, Error> {
     for (section, shift) in parsed.sections.iter_mut().zip(&mut shifts) {
         if let Some(padding) = padding(section, name, seed) {
             prepend(section, padding, if section.is_code() { machine.trap } else { 0 });
+            section.align = section.align.max(CACHE_LINE);
             *shift = padding;
         }
     }
@@ -99,8 +100,7 @@ fn function_name(section: &[u8]) -> &[u8] {
     stem(rest.strip_prefix(b".").unwrap_or(rest))
 }
 
-fn prepend(section: &mut ElfSection, padding: u64, fill: u8) {
-    section.align = section.align.max(CACHE_LINE);
+pub(crate) fn prepend(section: &mut ElfSection, padding: u64, fill: u8) {
     section.size += padding;
     if section.kind != elf::SHT_NOBITS {
         let mut data = vec![fill; padding as usize];

@@ -19,6 +19,7 @@ mod merge;
 mod mix;
 mod names;
 mod rust_hashes;
+pub mod turns;
 mod unwind;
 
 pub use archive::{Member, archive_members, write_archive};
@@ -28,7 +29,7 @@ pub use identity::code_identity;
 pub use kind::{LinkerFileKind, kind};
 pub use layout::lay_out;
 pub use lines::{LineCoverage, line_coverage};
-pub use merge::{Promoted, merge};
+pub use merge::{Promoted, merge, rejoin};
 pub use mix::{Compilation, MixGroup, MixedFunction, Mixer};
 pub use names::{demangle, original_symbol, qualified_name};
 pub use rust_hashes::{LinkSlot, match_rust_names};

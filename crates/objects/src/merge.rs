@@ -26,6 +26,24 @@ pub fn merge(files: &[Vec<u8>], promoted: Promoted) -> Result<Vec<u8>, Error> {
     if let [only] = files {
         return Ok(only.clone());
     }
+    let mut object = merged(files)?;
+    if promoted == Promoted::AmongThese {
+        demote(&mut object, |name| unpromoted(name).len() < name.len());
+    }
+    Ok(object.write())
+}
+
+/// Joins the objects of the parts of one source file, whose own object is `whole`. Of two definitions
+/// the first wins, and what `whole` does not export becomes static again.
+pub fn rejoin(parts: &[Vec<u8>], whole: &[u8]) -> Result<Vec<u8>, Error> {
+    let (mut object, whole) = (merged(parts)?, ElfObject::parse(whole)?);
+    let exported = whole.symbols.iter().filter(|symbol| !symbol.is_local());
+    let exported: HashSet<&[u8]> = exported.map(|symbol| &*symbol.name).collect();
+    demote(&mut object, |name| !exported.contains(name));
+    Ok(object.write())
+}
+
+fn merged(files: &[Vec<u8>]) -> Result<ElfObject<'_>, Error> {
     let parts = files.iter().map(|file| ElfObject::parse(file)).collect::<Result<Vec<_>, _>>()?;
     let header = parts.first().ok_or_else(|| Error::unsupported("there is no object"))?.header;
     if !header.is_64_bit_little_endian {
@@ -39,10 +57,7 @@ pub fn merge(files: &[Vec<u8>], promoted: Promoted) -> Result<Vec<u8>, Error> {
         signatures: HashSet::new(),
     };
     parts.into_iter().for_each(|part| merger.add(part));
-    if promoted == Promoted::AmongThese {
-        demote(&mut merger.object);
-    }
-    Ok(merger.object.write())
+    Ok(merger.object)
 }
 
 struct Merger<'a> {
@@ -156,9 +171,9 @@ impl<'a> Merger<'a> {
     }
 }
 
-fn demote(object: &mut ElfObject) {
+fn demote(object: &mut ElfObject, is_static: impl Fn(&[u8]) -> bool) {
     for symbol in object.symbols.iter_mut().filter(|symbol| symbol.section().is_some()) {
-        if unpromoted(&symbol.name).len() < symbol.name.len() {
+        if is_static(&symbol.name) {
             (symbol.bind, symbol.other) = (elf::STB_LOCAL, Default::default());
         }
     }

@@ -25,6 +25,8 @@ pub mod dump;
 mod edit;
 mod error;
 pub mod gcc;
+mod isolation;
+mod items;
 pub mod llvm;
 mod outcome;
 pub mod pieces;
@@ -39,6 +41,7 @@ pub use compile::{CallInput, CompileDriver, CompilerCall, FinishedCall, RunCompi
 pub use control::{PassControl, SmallFunction};
 pub use controlled::ControlledCompile;
 pub use error::Error;
+pub use isolation::{Isolation, isolate};
 pub use llvm::GATE;
 pub use outcome::CompileOutcome;
 use perfsect_model::pass::*;

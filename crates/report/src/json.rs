@@ -34,6 +34,9 @@ pub struct JsonReport<'r> {
     metric: &'r Metric,
     /// None where too little was measured for an interval.
     effect: Option<Effect>,
+    /// The lowest and highest ratio of single layouts, if they kept that interval wide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    layout_range: Option<[f64; 2]>,
     /// Of a measurement for a watch, which may be too short for an interval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     estimate: Option<Estimate>,
@@ -93,6 +96,7 @@ impl<'r> From<&'r Report> for JsonReport<'r> {
             verdict: report.verdict,
             metric: &asked.metric,
             effect: ends.effect,
+            layout_range: ends.layout_range,
             estimate: ends.estimate,
             culprits: findings.culprits.iter().map(JsonCulprit::from).collect(),
             unexplained: report.unexplained,

@@ -328,6 +328,10 @@ pub fn note(note: &Note) -> String {
         AlsoCloseGap(passes) => {
             &format!("Also closes the gap, with a less fitting change: {}.", listed(passes))
         }
+        FoundApart => {
+            "To save time, the passes were listed and are shown with the function compiled apart from \
+             the rest of its file. The proof compiled the whole file."
+        }
         SlowsLaterPasses => {
             "The time goes to the passes after it. These figures are the file's, without it and \
              with it."

@@ -128,6 +128,12 @@ pub fn certainty(report: &Report) -> Option<String> {
 /// What qualifies the answer.
 pub fn remarks(report: &Report) -> Vec<String> {
     let mut remarks = Vec::from_iter(certainty(report));
+    remarks.extend(report.ends.layout_range.map(|[low, high]| {
+        format!(
+            "The first interval is wide because layouts differ by more than a quarter of the \
+             slowdown: with the timing noise, single ones give {low:.2}–{high:.2}×."
+        )
+    }));
     if !report.findings.culprits.is_empty() && report.unexplained >= 0.005 {
         remarks.push(format!("Unexplained: {}.", figures::share(report.unexplained)));
     }

@@ -136,10 +136,19 @@ impl Comparison {
         }
     }
 
-    fn can_narrow(&self) -> bool {
-        let Some(Interval { estimate, low, high }) = self.interval() else { return false };
+    /// Whether an end of the interval is further than a quarter of the difference from the estimate.
+    pub fn is_wide(&self) -> bool {
+        self.excess_width() > Some(1.0)
+    }
+
+    fn excess_width(&self) -> Option<f64> {
+        let Interval { estimate, low, high } = self.interval()?;
         let [ratio, low, high] = [estimate, low, high].map(f64::exp);
-        let excess = (ratio - low).max(high - ratio) / (NARROW * (ratio - 1.0).abs());
+        Some((ratio - low).max(high - ratio) / (NARROW * (ratio - 1.0).abs()))
+    }
+
+    fn can_narrow(&self) -> bool {
+        let Some(excess) = self.excess_width() else { return false };
         let samples = self.ends.series.len();
         let is_in_reach = samples < SAMPLES_TO_FORECAST_WIDTH
             || samples as f64 * excess.powi(2) < 2.0 * self.narrow_until as f64;

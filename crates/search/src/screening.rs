@@ -12,11 +12,12 @@ use std::{
 };
 
 use perfsect_model::finding::Estimate;
-use perfsect_stats::{centre, median};
+use perfsect_stats::centre;
 
 use crate::comparison::is_broken;
 use crate::planner::{Planner, SampleUnit};
 use crate::scales::{PerScale, Scales, dot};
+use crate::turns::median_deviation;
 use crate::{
     Block, Layouts, Noise, Outcome, Phase, Progress, Request, RequestId, Search, Settings, Subset,
 };
@@ -53,6 +54,14 @@ static EFFECTS: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
         .map(|angle| (0.5 + 15.0 * RESOLUTION * angle.sinh(), RESOLUTION * angle.cosh()))
         .collect()
 });
+
+/// In how many quarters of a cache line a block times its variants.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Coverage {
+    OneQuarter,
+    /// With a log ratio for each. Such a block outvotes a stall or an unlucky layout by itself.
+    AllQuarters,
+}
 
 /// What to find out about a pair.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,6 +128,7 @@ struct State<V> {
     unit: f64,
     gap: f64,
     is_gap_sharp: bool,
+    coverage: Coverage,
     /// How many values make one sample for the posteriors.
     batch: usize,
     /// How many samples `scales` has learnt from.
@@ -138,16 +148,26 @@ struct Samples {
 }
 
 impl<V: Copy + Ord> Screening<V> {
-    /// `gap` is a positive log ratio. `deviations` are samples of the noise, each with its worker.
-    pub fn new(settings: Settings, gap: Estimate, deviations: &[(u64, f64)]) -> Self {
+    /// `gap` is a positive log ratio. `deviations` are samples of the noise, each in one quarter and
+    /// with its worker.
+    pub fn new(
+        settings: Settings,
+        coverage: Coverage,
+        gap: Estimate,
+        deviations: &[(u64, f64)],
+    ) -> Self {
         let (is_gap_sharp, gap) = (gap.error <= SHARP_GAP * gap.value, gap.value);
         let mut scales = Scales::new(settings.noise, RESOLUTION * gap, gap).with_rare_failures();
         let deviations = if settings.noise == Noise::Continuous { deviations } else { &[] };
-        let is_uneven = median(deviations.iter().map(|(_, x)| x.abs())) > Some(UNEVEN * gap);
-        let batch =
-            if is_uneven && settings.layouts == Layouts::Varied { QUARTERS.len() } else { 1 };
+        let is_uneven =
+            settings.layouts == Layouts::Varied && median_deviation(deviations) > UNEVEN * gap;
+        let (batch, quarters) = match coverage {
+            Coverage::AllQuarters => (1, QUARTERS.len()),
+            Coverage::OneQuarter if is_uneven => (QUARTERS.len(), QUARTERS.len()),
+            Coverage::OneQuarter => (1, 1),
+        };
         for (worker, deviation) in deviations {
-            let deviation = deviation / (batch as f64).sqrt();
+            let deviation = deviation / (quarters as f64).sqrt();
             scales.learn(*worker, &scales.densities(deviation, 0.0, 0.0));
         }
         let (planner, learnt) = (Planner::new(settings, 0), deviations.len());
@@ -158,6 +178,7 @@ impl<V: Copy + Ord> Screening<V> {
             unit: gap,
             gap,
             is_gap_sharp,
+            coverage,
             batch,
             learnt,
             pairs,
@@ -252,8 +273,12 @@ impl<V: Copy + Ord> State<V> {
 
     fn min_samples(&self, care: Care) -> usize {
         let is_trusted = self.knows_noise() && self.planner.settings.noise == Noise::Continuous;
-        // A batch outvotes a stall by itself.
-        self.batch.max(care.demands().min_samples + usize::from(!is_trusted))
+        let samples = care.demands().min_samples + usize::from(!is_trusted);
+        match self.coverage {
+            // A batch outvotes a stall by itself.
+            Coverage::OneQuarter => self.batch.max(samples),
+            Coverage::AllQuarters => samples.div_ceil(2),
+        }
     }
 
     /// Each effect in gaps, with its probability.
@@ -354,10 +379,12 @@ impl<V: Copy + Ord> Search for ScreeningSearch<'_, V> {
         };
         let (samples, index) = self.open.iter().copied().filter_map(load).min()?;
         let [baseline, candidate] = [0, 1].map(|side| Subset::from_iter([2 * index + side]));
-        let State { planner, pairs, batch, .. } = &mut *self.screening.0.borrow_mut();
+        let State { planner, pairs, batch, coverage, .. } = &mut *self.screening.0.borrow_mut();
         let mut request =
             planner.request(baseline, candidate, SampleUnit::of(&planner.settings), samples);
-        if planner.settings.layouts == Layouts::Varied && request.layout != 0 {
+        if (planner.settings.layouts, *coverage) == (Layouts::Varied, Coverage::OneQuarter)
+            && request.layout != 0
+        {
             let Samples { requests, layout, .. } = pairs.entry(self.pairs[index]).or_default();
             // A request that was cancelled must not put the batches out of step.
             *requests = if *batch > 1 { samples } else { *requests };

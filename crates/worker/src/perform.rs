@@ -105,6 +105,9 @@ fn dispatch(
         Job::ListOptions(task) => Reply::ListOptions(build::list_options(context, task)?),
         Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(context, task)?),
         Job::Mix(task) => Reply::Mix(build::mix(context, task)?),
+        Job::Interleave(task) => Reply::Interleave(build::interleave(context, task)?),
+        Job::Join(task) => Reply::Join(build::join(context, task)?),
+        Job::Isolate(task) => Reply::Isolate(build::isolate(context, task)?.map(Box::new)),
         Job::Locate(task) => Reply::Locate(build::locate(context, task)?),
         Job::TakeControl(task) => Reply::TakeControl(build::take_control(context, task)?.into()),
         Job::ListPasses(task) => Reply::ListPasses(build::list_passes(context, task)?),
@@ -131,6 +134,7 @@ fn dispatch(
         Job::SampleLines(task) => Reply::SampleLines(run::sample_lines(context, task)?),
         Job::Probe(task) => Reply::Probe(run::probe(context, task)?.into()),
         Job::Measure(task) => Reply::Measure(run::measure(context, task)?),
+        Job::TakeTurns(task) => Reply::TakeTurns(run::take_turns(context, task)?),
         Job::Profile(task) => Reply::Profile(run::profile(context, task)?),
     })
 }

@@ -6,7 +6,7 @@ use perfsect_model::{
     Side, Sides,
     experiment::{Experiment, LinkPlan},
     spec::{Bisect, Compiler, Level},
-    task::Emit,
+    task::{Emit, Layout},
 };
 use perfsect_search::{Interval, Layouts, Noise};
 
@@ -14,7 +14,7 @@ use super::guess::Guess;
 use crate::farm::{
     lab::{Lab, Trouble},
     linking::{Linker, UnitId, Variant},
-    timing::{Compared, Stake, Timing},
+    timing::{Compared, Runnable, Stake, Timing},
 };
 
 pub struct Bench<'a> {
@@ -46,6 +46,10 @@ pub struct Scope {
 impl Bench<'_> {
     pub fn reaches(&self, level: Level) -> bool {
         self.bisect.until >= level
+    }
+
+    pub async fn end(&self, side: Side, layout: Layout) -> Result<Runnable, Trouble> {
+        self.linker.link(&Variant::end(side), layout).await
     }
 
     /// A scope's background, with its units compiled by one side's recipes with some compiler.

@@ -67,7 +67,7 @@ impl Bench<'_> {
 
     /// A hash of how a variant differs from its side's own build.
     fn contents(&self, variant: &Variant) -> Digest {
-        let Variant { link, linker, is_whole_build, objects } = variant;
+        let Variant { link, linker, is_whole_build, objects, rest: _ } = variant;
         let objects =
             objects.iter().map(|(id, blob)| (&self.linker.unit(*id, Side::Bad).name, blob));
         let linker = linker.as_ref().map(ToString::to_string);

@@ -57,7 +57,11 @@ impl Guessing {
         ends: &mut Comparing,
         ratio: f64,
     ) {
-        if self.proven.is_some() || self.is_refuted {
+        if self.profiles.runs() == 0 {
+            self.profiles.sample_more(bench, objects.blobs(bench)).await;
+        }
+        self.profiles.calibrate(bench, ratio);
+        if self.proven.is_some() || self.is_refuted || !Self::is_possible(bench, objects) {
             return;
         }
         let Some(object) = self.leading_object(bench, objects, ends, ratio).await else { return };
@@ -89,14 +93,7 @@ impl Guessing {
         ends: &Comparing,
         ratio: f64,
     ) -> Option<usize> {
-        if self.profiles.runs() == 0 {
-            self.profiles.sample_more(bench, objects.blobs(bench)).await;
-        }
         loop {
-            self.profiles.calibrate(bench, ratio);
-            if !Self::is_possible(bench, objects) {
-                return None;
-            }
             let runs = self.profiles.runs();
             match self.profiles.leader(objects.seconds(&self.profiles)) {
                 Leader::Clear(object) => return Some(object),
@@ -105,6 +102,7 @@ impl Guessing {
                     if self.profiles.runs() == runs {
                         return None;
                     }
+                    self.profiles.calibrate(bench, ratio);
                 }
                 Leader::Unclear | Leader::Nobody => return None,
             }

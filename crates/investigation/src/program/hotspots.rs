@@ -66,7 +66,8 @@ impl Profiles {
 
     /// How much longer a function takes on the bad side.
     pub fn extra(&self, function: &str) -> f64 {
-        let Sides { good, bad } = self.of_functions(&[function].into());
+        let Sides { good, bad } =
+            self.seconds(|profile| profile.functions.get(function).copied().unwrap_or(0.0));
         bad - good
     }
 

@@ -15,6 +15,7 @@ mod object;
 mod origins;
 mod pass;
 mod screener;
+mod turns;
 
 use perfsect_model::{
     Digest, Side, Sides,
@@ -148,7 +149,7 @@ impl<'a> Levels for ProgramEnds<'a> {
     }
 
     async fn end(&self, side: Side, layout: Layout) -> Result<Runnable, Trouble> {
-        self.bench.linker.link(&Variant::end(side), layout).await
+        self.bench.end(side, layout).await
     }
 
     async fn compare(&mut self) -> Result<(Answered, Option<Slowdown>), Stop> {
@@ -157,7 +158,7 @@ impl<'a> Levels for ProgramEnds<'a> {
             Comparing::of_ends(bench.timing.settings(bench.layouts, Stake::Verdict), names);
         if let Some(guessing) = guessing.as_mut().filter(|_| Guessing::is_possible(bench, objects))
         {
-            let build = async |side, layout| bench.linker.link(&Variant::end(side), layout).await;
+            let build = async |side, layout| bench.end(side, layout).await;
             let is_enough = |ends: &Comparison, seen: &Seen| {
                 ends.seems_worse() || seen.blocks >= LAYOUTS_BEFORE_DOUBT
             };
@@ -194,10 +195,9 @@ impl<'a> Levels for ProgramEnds<'a> {
     }
 
     async fn conclude(&mut self, mut answer: Answered) -> Answered {
-        let Bench { timing, linker, .. } = &self.bench;
+        let bench @ Bench { timing, .. } = &self.bench;
         if let Some(ends) = &mut self.compared {
-            let build = async |side, layout| linker.link(&Variant::end(side), layout).await;
-            ends.narrow(timing, &build).await;
+            ends.narrow(timing, &async |side, layout| bench.end(side, layout).await).await;
             let experiment = answer.ends.experiment.take();
             answer.ends = ComparedEnds { experiment, ..ends.figures(timing) };
         }
@@ -251,8 +251,8 @@ impl<'a> Levels for ProgramEnds<'a> {
     }
 }
 
-/// Finishes `ends`. Returns the comparison of the ends that counts, and whether only the build's own layout is slower.
-/// Settles which layouts the levels will use.
+/// Finishes `ends`, and settles which layouts the levels will use. Returns the comparison of the ends
+/// that counts, and whether only the build's own layout is slower.
 async fn compare_ends(
     bench: &mut Bench<'_>,
     names: &Sides<String>,

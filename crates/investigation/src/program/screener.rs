@@ -1,14 +1,20 @@
 //! Quick timings of pairs of variants. They steer the search and prove nothing.
 
 use perfsect_model::{Digest, Sides, finding::Estimate, task::Layout};
-use perfsect_search::{Care, Goal, Screened, Screening, Subset};
+use perfsect_search::{
+    Care, Coverage, Goal, Screened, Screening, Subset,
+    turns::{Trial, TurnPlan},
+};
 
 use crate::{
     farm::{
         linking::Variant,
         timing::{Seen, Stake},
     },
-    program::bench::Bench,
+    program::{
+        bench::Bench,
+        turns::{Contender, Turns},
+    },
 };
 
 /// A variant, and the identity of its code.
@@ -33,13 +39,24 @@ pub type Pair<'v> = Sides<&'v CodeVariant>;
 pub struct Screener<'a> {
     bench: &'a Bench<'a>,
     screening: Screening<Digest>,
+    /// None if it times whole runs.
+    turns: Option<(Turns<'a>, TurnPlan)>,
 }
 
 impl<'a> Screener<'a> {
     /// `gap` is a log ratio.
     pub fn new(bench: &'a Bench<'a>, gap: Estimate) -> Self {
         let settings = bench.timing.settings(bench.layouts, Stake::Steering);
-        Self { bench, screening: Screening::new(settings, gap, &bench.deviations) }
+        let screening = Screening::new(settings, Coverage::OneQuarter, gap, &bench.deviations);
+        Self { bench, screening, turns: None }
+    }
+
+    /// For variants of one function, if their turns show the `gap` that whole runs of `ends` have.
+    pub async fn by_turns(turns: Turns<'a>, ends: Pair<'_>, gap: f64) -> Option<Self> {
+        let (bench, Trial { plan, gap, deviations }) = (turns.bench, turns.plan(ends, gap).await?);
+        let settings = bench.timing.settings(bench.layouts, Stake::Steering);
+        let screening = Screening::new(settings, Coverage::AllQuarters, gap, &deviations);
+        Some(Self { bench, screening, turns: Some((turns, plan)) })
     }
 
     pub fn gap(&self) -> f64 {
@@ -87,11 +104,22 @@ impl<'a> Screener<'a> {
         let mut search =
             self.screening.search(pairs.iter().map(|pair| codes(*pair)).collect(), goal);
         let variants = Vec::from_iter(pairs.iter().flat_map(|pair| [pair.good, pair.bad]));
-        let link = async |subset: &Subset, layout| {
-            let index = subset.iter().next().expect("it holds one variant");
-            self.bench.linker.link(&variants[index].program, layout).await
-        };
-        self.bench.timing.drive(&mut search, &mut Seen::default(), &link, |_, _| false).await;
+        let variant = |subset: &Subset| variants[subset.iter().next().expect("it holds one")];
+        let (Bench { timing, linker, .. }, seen) = (self.bench, &mut Seen::default());
+        match &self.turns {
+            None => {
+                let link = async |subset: &Subset, layout| {
+                    linker.link(&variant(subset).program, layout).await
+                };
+                timing.drive(&mut search, seen, &link, |_, _| false).await;
+            }
+            Some((turns, plan)) => {
+                let enter = async |subset: &Subset, _| {
+                    Ok(Contender { turns, plan: *plan, variant: variant(subset) })
+                };
+                timing.drive(&mut search, seen, &enter, |_, _| false).await;
+            }
+        }
     }
 }
 

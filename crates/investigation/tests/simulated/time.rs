@@ -139,6 +139,7 @@ impl World {
                 },
                 tick_syntax: Default::default(),
                 gate: None,
+                plain: None,
                 version: String::new(),
                 patience: Duration::from_secs(60),
             })),

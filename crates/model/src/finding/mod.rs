@@ -97,6 +97,8 @@ pub enum Verdict {
 pub struct ComparedEnds {
     /// None where too little was measured for an interval.
     pub effect: Option<Effect>,
+    /// The lowest and highest ratio of single layouts, if they kept that interval wide.
+    pub layout_range: Option<[f64; 2]>,
     /// Of a measurement for a watch, which may be too short for an interval.
     pub estimate: Option<Estimate>,
     /// The metric's median at each end; for `pass-fail`, the share of runs that failed.

@@ -227,6 +227,7 @@ pub enum Note {
 
     // Of a pass.
     SourceDiffers,
+    FoundApart,
     AlsoCloseGap(Vec<String>),
     SlowsLaterPasses,
     ProvenInSample(Vec<String>),

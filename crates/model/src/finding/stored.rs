@@ -16,6 +16,8 @@ pub struct StoredReport {
     effect: Option<Effect>,
     estimate: Option<Estimate>,
     typical: Option<Sides<f64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    layout_range: Option<[f64; 2]>,
     experiment: Option<Experiment>,
     culprits: Vec<Culprit>,
     stopped: Option<Stopped>,
@@ -39,7 +41,7 @@ pub struct StoredReport {
 
 impl From<Report> for StoredReport {
     fn from(report: Report) -> Self {
-        let ComparedEnds { effect, estimate, typical, experiment } = report.ends;
+        let ComparedEnds { effect, layout_range, estimate, typical, experiment } = report.ends;
         let Findings { culprits, stopped, spread, uniform, layout } = report.findings;
         let (compile_time, debuglocs) = match report.appendix {
             Some(Appendix::Study(study)) => (Some(study), None),
@@ -53,6 +55,7 @@ impl From<Report> for StoredReport {
             effect,
             estimate,
             typical,
+            layout_range,
             experiment,
             culprits,
             stopped,
@@ -73,14 +76,14 @@ impl From<Report> for StoredReport {
 
 impl From<StoredReport> for Report {
     fn from(stored: StoredReport) -> Self {
-        let StoredReport { effect, estimate, typical, experiment, .. } = stored;
+        let StoredReport { effect, layout_range, estimate, typical, experiment, .. } = stored;
         let StoredReport { culprits, stopped, spread, uniform, layout, .. } = stored;
         let study = stored.compile_time.map(Appendix::Study);
         Self {
             id: stored.id,
             asked: stored.asked,
             verdict: stored.verdict,
-            ends: ComparedEnds { effect, estimate, typical, experiment },
+            ends: ComparedEnds { effect, layout_range, estimate, typical, experiment },
             findings: Findings { culprits, stopped, spread, uniform, layout },
             unexplained: stored.unexplained,
             appendix: study.or(stored.debuglocs.map(Appendix::Losses)),

@@ -178,6 +178,26 @@ pub struct Mix {
     pub from_bad: Vec<usize>,
 }
 
+/// Makes one object of two mixes, in which their variants of a function take turns as
+/// [`TakeTurns`](super::TakeTurns) says.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interleave {
+    pub objects: Sides<Digest>,
+    /// The symbol through which all calls come.
+    pub entry: String,
+    /// The other functions that may differ.
+    pub helpers: Vec<String>,
+}
+
+/// Makes one object of the two that come from an [`Isolate`](super::Isolate).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub alone: Digest,
+    pub rest: Digest,
+    /// The whole file's object. What this does not export becomes static again.
+    pub whole: Digest,
+}
+
 /// Finds which of these objects define a function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Locate {

@@ -80,7 +80,10 @@ tasks! {
     ListOptions => Options,
     ListFunctions => Vec<FunctionGroup>,
     Mix => Object,
+    Interleave => Digest,
+    Join => Digest,
     Locate => Vec<usize>,
+    Isolate => Option<Box<Isolated>>,
     TakeControl => Box<Controlled>,
     ListPasses => pass::Listing,
     ListCounters => Vec<pass::Counter>,
@@ -104,6 +107,7 @@ tasks! {
     SampleLines => Option<crate::debuglocs::Unlined>,
     Probe => Box<Probed>,
     Measure => Measured,
+    TakeTurns => Vec<Vec<u64>>,
     Profile => Option<Profiled>,
 }
 
@@ -166,9 +170,12 @@ impl Job {
             Self::CheckReplay(task) => compile(&task.tools),
             Self::Relink(task) => compile(&task.tools),
             Self::ListOptions(task) => compile(&task.compile.tools),
-            Self::ListFunctions(_) | Self::Mix(_) | Self::Locate(_) => {
-                build(Cores::Exactly(1), None)
-            }
+            Self::ListFunctions(_)
+            | Self::Mix(_)
+            | Self::Interleave(_)
+            | Self::Join(_)
+            | Self::Locate(_) => build(Cores::Exactly(1), None),
+            Self::Isolate(task) => compile(&task.compile.tools),
             Self::TakeControl(task) => compile(&task.compile.tools),
             Self::ListPasses(task) => compile(&task.controlled.compile.tools),
             Self::ListCounters(task) => compile(&task.controlled.compile.tools),
@@ -193,6 +200,7 @@ impl Job {
             Self::SampleLines(task) => run(&task.setup),
             Self::Probe(task) => run(&task.setup),
             Self::Measure(task) => run(&task.setup),
+            Self::TakeTurns(task) => run(&task.setup),
             Self::Profile(task) => run(&task.setup),
         }
     }
@@ -203,6 +211,7 @@ impl Job {
             Self::SampleLines(task) => Some(&task.setup),
             Self::Probe(task) => Some(&task.setup),
             Self::Measure(task) => Some(&task.setup),
+            Self::TakeTurns(task) => Some(&task.setup),
             Self::Profile(task) => Some(&task.setup),
             _ => None,
         }

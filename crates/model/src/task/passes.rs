@@ -17,6 +17,22 @@ use crate::{
     pass::{Alteration, ExecutionId, Remark, Skip, SourceLine, Support, TickSyntax, Ticks},
 };
 
+/// Splits a large file of C into one function and the rest. Replies with None for a small file, and for
+/// another language.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Isolate {
+    pub compile: Compile,
+    pub function: String,
+    /// What the two compilers make of the whole file.
+    pub objects: Sides<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Isolated {
+    pub alone: Compile,
+    pub rest: Compile,
+}
+
 /// Finds out how far a compile can be altered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TakeControl {
@@ -35,6 +51,8 @@ pub struct Controlled {
     pub version: String,
     /// Without one of its passes a compiler may never finish. This is when to give up.
     pub patience: Duration,
+    /// What the compile gives when nothing is altered.
+    pub plain: Option<Digest>,
 }
 
 /// Lists the executions on a function that remain with `skips` turned off.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{Breakage, Layout};
-use crate::{Digest, Sides, inputs::Benchmark};
+use crate::{Digest, Side, Sides, inputs::Benchmark};
 
 /// A tree with some files replaced, and the command to run in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -281,4 +281,33 @@ pub struct Frame {
     pub function: String,
     /// As `file:line`; None for code without a line, or outside the user's tree.
     pub line: Option<String>,
+}
+
+/// Runs a program whose function [`Interleave`](super::Interleave) has replaced, once for each
+/// schedule. The runs end early and are not checked. Replies with how long each turn took, in ticks of
+/// the processor's time-stamp counter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TakeTurns {
+    pub setup: Setup,
+    pub program: Program,
+    pub schedules: Vec<Schedule>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schedule {
+    pub turns: Vec<Turn>,
+    /// No turn starts more than this many ticks after the first.
+    pub limit: Option<u64>,
+}
+
+/// So many calls in a row for one variant, in the copy that lies in one quarter of a cache line.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub side: Side,
+    pub quarter: usize,
+    pub calls: u64,
+}
+
+impl Turn {
+    pub const QUARTERS: usize = 4;
 }

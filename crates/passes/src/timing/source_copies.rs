@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use crate::items::{Item, items};
 use crate::tokens::Tokens;
 
 /// From a source and a count. None if there is nothing to copy.
@@ -30,8 +31,17 @@ pub(super) fn of_functions(source: &[u8], count: u32) -> Option<Vec<u8>> {
     let mut own = Vec::new();
     stretches(source).filter(|(is_system, _)| !is_system).for_each(|(_, text)| own.extend(text));
     let tokens = Tokens::of(&own);
-    let items = Items::of(&tokens);
-    let names: HashSet<&[u8]> = items.functions.iter().map(|f| tokens.text(f.name)).collect();
+    let items = items(&tokens);
+    // A member would have to be declared in its class.
+    let is_free = |name: &usize| *name == 0 || tokens.text(name - 1) != b"::";
+    let functions = Vec::from_iter(
+        items
+            .iter()
+            .filter_map(|item| Some((item, tokens.text(item.name.filter(is_free)?), item.body?))),
+    );
+    let names: HashSet<&[u8]> = functions.iter().map(|(_, name, _)| *name).collect();
+    let values = items.iter().filter_map(|item| item.value.clone());
+    let in_tables: HashSet<&[u8]> = values.flatten().map(|at| tokens.text(at)).collect();
     let is_renamed = |at: usize| {
         let before = |back: usize| at.checked_sub(back).map_or(&b""[..], |at| tokens.text(at));
         let is_member = before(1) == b"." || before(1) == b">" && before(2) == b"-";
@@ -40,10 +50,10 @@ pub(super) fn of_functions(source: &[u8], count: u32) -> Option<Vec<u8>> {
     };
     let mut copies = source.to_vec();
     for copy in 1..count {
-        let write = |copies: &mut Vec<u8>, function: &Definition, end: usize, close: &str| {
+        let write = |copies: &mut Vec<u8>, function: &Item, name, end: usize, close: &str| {
             copies.extend(function.scopes.iter().flatten());
             // A table of the original's may be all that keeps a static function alive.
-            if items.in_tables.contains(tokens.text(function.name)) {
+            if in_tables.contains(name) {
                 copies.extend(b"__attribute__((used)) ");
             }
             let mut written = tokens.span(function.start).start;
@@ -57,11 +67,8 @@ pub(super) fn of_functions(source: &[u8], count: u32) -> Option<Vec<u8>> {
             copies.extend(&own[written..tokens.span(end - 1).end]);
             copies.extend(format!("{close}{}\n", "}".repeat(function.scopes.len())).bytes());
         };
-        items
-            .functions
-            .iter()
-            .for_each(|function| write(&mut copies, function, function.body, ";"));
-        items.functions.iter().for_each(|function| write(&mut copies, function, function.end, ""));
+        functions.iter().for_each(|(item, name, body)| write(&mut copies, item, name, *body, ";"));
+        functions.iter().for_each(|(item, name, _)| write(&mut copies, item, name, item.end, ""));
     }
     (!names.is_empty()).then_some(copies)
 }
@@ -82,100 +89,6 @@ fn stretches(source: &[u8]) -> impl Iterator<Item = (bool, &[u8])> {
     let ends: Vec<usize> =
         starts[1..].iter().map(|(_, start)| *start).chain([source.len()]).collect();
     starts.into_iter().zip(ends).map(|((is_system, start), end)| (is_system, &source[start..end]))
-}
-
-/// A definition, by the places of its tokens.
-struct Definition {
-    start: usize,
-    name: usize,
-    body: usize,
-    end: usize,
-    /// The text that opens each namespace or linkage around it.
-    scopes: Vec<Vec<u8>>,
-}
-
-#[derive(Default)]
-struct Items<'t> {
-    functions: Vec<Definition>,
-    /// The words in the initial values of variables.
-    in_tables: HashSet<&'t [u8]>,
-}
-
-impl<'t> Items<'t> {
-    fn of(tokens: &'t Tokens<'t>) -> Self {
-        let (mut items, mut scopes) = (Self::default(), Vec::new());
-        let (mut start, mut at, mut has_value) = (0, 0, false);
-        while at < tokens.len() {
-            let head = || (start..=at).map(|at| tokens.text(at));
-            let opens_scope = || {
-                head().take(2).any(|word| word == b"namespace")
-                    || at == start + 2 && tokens.text(start) == b"extern"
-            };
-            let (mut last, mut ends_item) = (at, false);
-            match tokens.text(at) {
-                b";" => ends_item = true,
-                b"=" => has_value = true,
-                b"(" => last = tokens.closing(at, b'(').unwrap_or(at),
-                b"}" => ends_item = scopes.pop().is_some(),
-                b"{" if opens_scope() => {
-                    scopes.push(head().flat_map(|word| [word, b" "].concat()).collect());
-                    ends_item = true;
-                }
-                b"{" => {
-                    last = tokens.closing(at, b'{').unwrap_or(at);
-                    if let Some(name) = declared(tokens, start, at).filter(|_| !has_value) {
-                        ends_item = true;
-                        // A member would have to be declared in its class.
-                        if name == 0 || tokens.text(name - 1) != b"::" {
-                            let scopes = scopes.clone();
-                            items.functions.push(Definition {
-                                start,
-                                name,
-                                body: at,
-                                end: last + 1,
-                                scopes,
-                            });
-                        }
-                    }
-                }
-                _ => {}
-            }
-            if has_value {
-                items.in_tables.extend((at..=last).map(|at| tokens.text(at)));
-            }
-            at = last + 1;
-            if ends_item {
-                (start, has_value) = (at, false);
-            }
-        }
-        items
-    }
-}
-
-/// The name of the function that these tokens declare, if they do.
-fn declared(tokens: &Tokens, start: usize, end: usize) -> Option<usize> {
-    const NO_NAMES: &str = "__attribute__ __attribute __typeof__ typeof decltype alignas _Alignas \
-        _Atomic void char short int long float double unsigned signed";
-    let is_word =
-        |at: usize| tokens.text(at).first().is_some_and(|c| c.is_ascii_alphabetic() || *c == b'_');
-    let mut at = start;
-    while at < end {
-        // Libraries write `int (name)(void)` to keep a macro of that name away.
-        let is_wrapped = |at: usize| {
-            (tokens.text(at), tokens.text(at + 2), tokens.text(at + 3)) == (b"(", b")", b"(")
-        };
-        if is_wrapped(at) && is_word(at + 1) {
-            return Some(at + 1);
-        }
-        if is_word(at) && tokens.text(at + 1) == b"(" && !is_wrapped(at + 1) {
-            if !NO_NAMES.split(' ').any(|word| word.as_bytes() == tokens.text(at)) {
-                return Some(at);
-            }
-            at = tokens.closing(at + 1, b'(').filter(|_| tokens.text(at + 2) != b"*").unwrap_or(at);
-        }
-        at += 1;
-    }
-    None
 }
 
 #[cfg(test)]

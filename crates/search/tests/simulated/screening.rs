@@ -11,7 +11,12 @@ const CURE: usize = 7;
 
 /// It knows the gap only roughly, and nothing of the noise.
 fn screening(farm: &Farm, gap: f64) -> Screening<usize> {
-    Screening::new(farm.settings, Estimate { value: gap, error: gap }, &[])
+    Screening::new(
+        farm.settings,
+        perfsect_search::Coverage::OneQuarter,
+        Estimate { value: gap, error: gap },
+        &[],
+    )
 }
 
 /// Variant 0 is the baseline. `effect` gives each variant's, in gaps. Returns the runs.

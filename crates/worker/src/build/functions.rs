@@ -3,13 +3,16 @@
 use anyhow::Result;
 use object::{Object as _, ObjectSymbol, SymbolKind};
 use perfsect_model::{
-    Sides,
+    Digest, ROOT, Sides,
     build::Object,
-    task::{Failure, Fault, Function, FunctionGroup, ListFunctions, Locate, Mix},
+    task::{Breakage, Failure, Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
 };
-use perfsect_objects::{Compilation, Mixer};
+use perfsect_objects::{
+    Compilation, Mixer,
+    turns::{self, Interleaved},
+};
 
-use crate::context::Context;
+use crate::context::{Context, SCHEDULE};
 
 pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec<FunctionGroup>> {
     let functions = |functions: &[perfsect_objects::MixedFunction]| {
@@ -24,21 +27,43 @@ pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec
             private: functions(&group.private),
             only_padding_differs: group.only_padding_differs,
         };
-        Ok(mixer.groups().iter().map(group).collect())
+        mixer.groups().iter().map(group).collect()
     })
 }
 
 pub fn mix(context: &mut Context, task: &Mix) -> Result<Object> {
-    let bytes = with_mixer(context, &task.functions, |mixer| mixer.mix(&task.from_bad))?;
-    let blob = context.worker.store.put(&bytes)?;
-    context.produced.insert(blob);
+    let mixed = with_mixer(context, &task.functions, |mixer| mixer.mix(&task.from_bad))?;
+    let blob = keep_object(context, mixed)?;
     Ok(perfsect_toolchain::describe(&context.worker.store, blob)?)
+}
+
+pub fn interleave(context: &mut Context, task: &Interleave) -> Result<Digest> {
+    let objects = task.objects.map(|blob| context.get(blob)).transpose()?;
+    let function = Interleaved { entry: &task.entry, helpers: &task.helpers };
+    let schedule = format!("{ROOT}/{SCHEDULE}");
+    keep_object(
+        context,
+        turns::interleave(objects.as_ref().map(Vec::as_slice), function, &schedule),
+    )
+}
+
+pub(super) fn keep_object(
+    context: &mut Context,
+    made: Result<Vec<u8>, perfsect_objects::Error>,
+) -> Result<Digest> {
+    let blob = context.worker.store.put(&made.map_err(unbuildable)?)?;
+    context.produced.insert(blob);
+    Ok(blob)
+}
+
+fn unbuildable(error: perfsect_objects::Error) -> Failure {
+    Failure::Broken(Breakage::unbuildable(error.to_string()))
 }
 
 fn with_mixer<T>(
     context: &Context,
     task: &ListFunctions,
-    work: impl FnOnce(&Mixer) -> Result<T, perfsect_objects::Error>,
+    work: impl FnOnce(&Mixer) -> T,
 ) -> Result<T> {
     let objects = task.objects.map(|blob| context.get(blob)).transpose()?;
     let ir = Sides::from_fn(|side| task.ir[side].map(|blob| context.get(blob)).transpose())
@@ -46,8 +71,8 @@ fn with_mixer<T>(
     let ir = ir.as_ref().map(|bytes| bytes.as_deref().map(String::from_utf8_lossy));
     let side = |side| Compilation { object: &objects[side], ir: ir[side].as_deref() };
     Mixer::new(Sides::from_fn(side), task.grain)
-        .and_then(|mixer| work(&mixer))
-        .map_err(|error| Failure::broken(Fault::Build, error.to_string(), String::new()).into())
+        .map(|mixer| work(&mixer))
+        .map_err(|error| unbuildable(error).into())
 }
 
 pub fn locate(context: &mut Context, task: &Locate) -> Result<Vec<usize>> {

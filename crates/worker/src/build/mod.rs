@@ -8,6 +8,7 @@ pub mod compile_time;
 mod debuglocs;
 mod functions;
 mod identify;
+mod isolation;
 mod passes;
 mod replay;
 
@@ -19,7 +20,8 @@ pub use bundle::bundle;
 pub use capture::{UNTRACKED, capture, rebuild};
 pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
-pub use functions::{defined_functions, function_name, list_functions, locate, mix};
+pub use functions::{defined_functions, function_name, interleave, list_functions, locate, mix};
+pub use isolation::{isolate, join};
 pub use passes::{
     alter, exhibit, follow_passes, list_counters, list_passes, list_switches, list_workarounds,
     show_change, take_control,

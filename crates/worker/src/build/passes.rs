@@ -45,11 +45,19 @@ pub fn take_control(context: &mut Context, task: &TakeControl) -> Result<Control
     let support = replay.settle(family.probe(replay.driver()))?;
     let compiler = replay.settle(family.control(replay.driver(), support))?;
     let version = replay.settle(compiler.version())?;
-    replay.built(compiler.build(&Alteration::Skip(Vec::new())))?;
+    let plain = Some(replay.keep(&replay.built(compiler.build(&Alteration::Skip(Vec::new())))?)?);
     let patience = Duration::from_secs((PATIENCE.0 * replay.last.get() + PATIENCE.1).as_secs());
     let gate = support.gate.then(|| replay.keep(&replay.scratch.path().join(GATE))).transpose()?;
     let tick_syntax = compiler.tick_syntax();
-    Ok(Controlled { compile: task.compile.clone(), support, tick_syntax, gate, version, patience })
+    Ok(Controlled {
+        compile: task.compile.clone(),
+        support,
+        tick_syntax,
+        gate,
+        version,
+        patience,
+        plain,
+    })
 }
 
 pub fn list_passes(context: &mut Context, task: &ListPasses) -> Result<Listing> {
@@ -70,6 +78,14 @@ pub fn list_switches(context: &mut Context, task: &ListSwitches) -> Result<Vec<V
 }
 
 pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
+    let blob = match (&task.alteration, task.controlled.plain) {
+        (Alteration::Skip(skips), Some(plain)) if skips.is_empty() => plain,
+        _ => altered(context, task)?,
+    };
+    Ok(Altered { blob, functions: defined_functions(&context.get(blob)?).into_iter().collect() })
+}
+
+fn altered(context: &mut Context, task: &Alter) -> Result<Digest> {
     let replay = StagedCompile::stage(context, &task.controlled.compile, task.controlled.patience)?;
     if let Alteration::Resume { ir: input, .. } | Alteration::Source(input) = task.alteration {
         replay.place(input, &input.to_string())?;
@@ -82,8 +98,7 @@ pub fn alter(context: &mut Context, task: &Alter) -> Result<Altered> {
         }
         (outcome, _) => outcome,
     })?;
-    let functions = defined_functions(&fs::read(&path)?).into_iter().collect();
-    Ok(Altered { blob: replay.keep(&path)?, functions })
+    replay.keep(&path)
 }
 
 pub fn show_change(context: &mut Context, task: &ShowChange) -> Result<ShownChange> {

@@ -38,6 +38,9 @@ use crate::{
     task_user::TaskUser,
 };
 
+/// Where in its sandbox a program whose variants take turns looks for its schedule.
+pub const SCHEDULE: &str = "tmp/perfsect-turns";
+
 /// How long a check of a toolchain holds within one investigation.
 const TOOLCHAIN_CHECK_HOLDS: Duration = Duration::from_secs(2);
 /// The files of so many benchmarks are taken to stay in the page cache.

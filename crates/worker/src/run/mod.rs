@@ -12,6 +12,7 @@ mod retry;
 mod runner;
 mod sampler;
 mod sharing;
+mod turns;
 
 use anyhow::Result;
 pub use lines::sample_lines;
@@ -27,6 +28,7 @@ use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use runner::Runner;
 pub use sampler::can_sample;
+pub use turns::take_turns;
 
 use crate::context::Context;
 

@@ -14,7 +14,8 @@ use perfsect_model::{
     finding::{Note, Stopped},
     spec::{Benchmark, Compiler},
     task::{
-        Capture, Layout, Preprocessed, Program, Rebuild, ReplayedLink, Reproducer, Served, Tools,
+        Capture, Join, Layout, Preprocessed, Program, Rebuild, ReplayedLink, Reproducer, Served,
+        Tools,
     },
 };
 
@@ -39,11 +40,28 @@ pub struct Variant {
     /// That compiler runs the whole build, and no object is replaced.
     pub is_whole_build: bool,
     pub objects: BTreeMap<UnitId, Digest>,
+    pub rest: Option<RestOfUnit>,
+}
+
+/// All of a unit but the one function that a variant's object has. A variant with one can be linked,
+/// but not replayed.
+#[derive(Clone, Copy, Debug)]
+pub struct RestOfUnit {
+    pub unit: UnitId,
+    pub object: Digest,
+    /// The object of the whole unit.
+    pub whole: Digest,
 }
 
 impl Variant {
     pub fn end(side: Side) -> Self {
-        Self { link: side, linker: None, is_whole_build: false, objects: BTreeMap::new() }
+        Self {
+            link: side,
+            linker: None,
+            is_whole_build: false,
+            objects: BTreeMap::new(),
+            rest: None,
+        }
     }
 
     pub fn with(&self, objects: impl IntoIterator<Item = (UnitId, Digest)>) -> Self {
@@ -113,7 +131,12 @@ impl Linker<'_> {
     }
 
     pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
-        let link_plan = self.link_plan(variant);
+        let mut joined = None;
+        if let Some(RestOfUnit { unit, object: rest, whole }) = variant.rest {
+            let task = Join { alone: variant.objects[&unit], rest, whole };
+            joined = Some(variant.with([(unit, self.lab.run(task).await?)]));
+        }
+        let link_plan = self.link_plan(joined.as_ref().unwrap_or(variant));
         let is_relinked = matches!(link_plan.making, Making::Relink { .. });
         let mut runnable = making::make(self.lab, link_plan, layout).await?;
         if is_relinked && !self.fixed_differences.is_empty() {

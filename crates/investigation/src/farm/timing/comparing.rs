@@ -111,9 +111,12 @@ impl Comparing {
         // An answer that is complete must not run out of budget.
         let seconds = seconds.min(timing.lab.time_left().as_secs_f64() / 4.0);
         let pairs = ((seconds / pair.as_secs_f64()) as usize).min(MAX_NARROWING_PAIRS);
-        let last = self.seen.values.len() + pairs;
+        let (last, end) = (self.seen.values.len() + pairs, timing.lab.cost().seconds + seconds);
+        let is_enough = |_: &Comparison, seen: &Seen| {
+            seen.values.len() >= last || timing.lab.cost().seconds >= end
+        };
         self.comparison.narrow(pairs);
-        self.run_until(timing, build, |_, seen| seen.values.len() >= last).await;
+        self.run_until(timing, build, is_enough).await;
     }
 
     pub fn answer(&self) -> Answer {
@@ -144,6 +147,9 @@ impl Comparing {
         timing.lab.trace(|trace| trace.pairs = pairs);
         ComparedEnds {
             effect: comparison.interval().map(findings::effect),
+            layout_range: (self.slowdown().and_then(|slowdown| slowdown.layout_range))
+                .filter(|_| comparison.is_wide())
+                .map(|(low, high)| [low.exp(), high.exp()]),
             typical: findings::typical(&timing.spec.benchmark.metric, &seen.values),
             ..ComparedEnds::default()
         }

@@ -91,7 +91,7 @@ impl Timing<'_> {
             let Ok((id, timed)) = ended else { continue };
             let outcome = match timed {
                 Ok((block, Measured { pairs, failures, .. })) => {
-                    if block.worker != NO_WORKER {
+                    if V::TAKES_WHOLE_RUNS && block.worker != NO_WORKER {
                         self.learn_cost(&block, search);
                     }
                     for failure in &failures {

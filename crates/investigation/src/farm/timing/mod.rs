@@ -40,6 +40,9 @@ pub struct Runnable {
 
 /// A variant of any kind: a program to run, or the compiles of a build.
 pub trait Measurable: Sized {
+    /// If not, what its pairs cost says nothing about those of a proof.
+    const TAKES_WHOLE_RUNS: bool = true;
+
     /// Equal for two variants that need not be measured against each other.
     fn identity(&self) -> Digest;
 
@@ -170,7 +173,15 @@ impl<'a> Timing<'a> {
 
     /// Above zero, the second variant is worse.
     pub fn log_ratio(&self, pair: &Sides<f64>) -> f64 {
-        let sign = if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 };
-        sign * (pair.bad / pair.good).ln()
+        self.direction() * (pair.bad / pair.good).ln()
+    }
+
+    /// A pair that has this log ratio.
+    pub fn pair_with(&self, log_ratio: f64) -> Sides<f64> {
+        Sides { good: 1.0, bad: (self.direction() * log_ratio).exp() }
+    }
+
+    fn direction(&self) -> f64 {
+        if self.setup.benchmark.higher_is_better { -1.0 } else { 1.0 }
     }
 }

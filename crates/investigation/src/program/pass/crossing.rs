@@ -18,12 +18,13 @@ use super::{
     likeness::Footprint,
     subject::{HALFWAY, PassSubject},
 };
-use crate::program::screener::CodeVariant;
+use crate::{farm::lab::on_both, program::screener::CodeVariant};
 
 const FRONT_END: &str = "front end";
 const BACK_END: &str = "code generation";
 
 /// The stretch of the pipeline that is slow when the bad compiler does it, and fast otherwise.
+#[derive(Clone)]
 pub struct Parting {
     pub front_end: bool,
     /// Its executions, without the passes that never change the function.
@@ -33,6 +34,9 @@ pub struct Parting {
     pub start: Sides<Option<ExecutionId>>,
     /// With each compiler doing that stretch, and all else equal.
     pub variants: Sides<CodeVariant>,
+    /// Where in each of those the older compiler hands over to the other. None for an end.
+    handovers: Sides<Option<Crossing>>,
+    older: Side,
 }
 
 impl Parting {
@@ -60,7 +64,7 @@ impl Parting {
     pub async fn is_sudden(&self, subject: &PassSubject<'_>) -> bool {
         let pair = self.variants.as_ref();
         subject.are_ends(pair)
-            || subject.screener.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true)
+            || subject.screener().exceeds(pair, HALFWAY, Care::Decisive).await == Some(true)
     }
 
     /// None unless it is one stage or one pass.
@@ -104,30 +108,19 @@ impl Judge {
     }
 }
 
-/// Why there is no [`Parting`].
-pub enum NoParting {
-    /// Neither compiler can finish the other's IR.
-    Unknown,
-    /// The slowdown builds up over several passes. It reaches its half at one of them, however
-    /// little that one adds.
-    Gradual,
-}
-
-pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Result<Parting, NoParting> {
+/// None if neither compiler can finish the other's IR. A slowdown that builds up over several passes
+/// reaches its half at one of them, however little that one adds, so see [`Parting::is_sudden`].
+pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
     let controlled = &subject.site.controlled;
     if !controlled.bad.support.resumes {
-        return Err(NoParting::Unknown);
+        return None;
     }
     let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));
     let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
-    for older in [likely, likely.other()] {
-        if let Some(parting) = bisect(subject, judge, older).await {
-            // Timing would undo what judging by the code is for.
-            let counts = matches!(judge, Judge::Code(_)) || parting.is_sudden(subject).await;
-            return counts.then_some(parting).ok_or(NoParting::Gradual);
-        }
+    match bisect(subject, judge, likely).await {
+        None => bisect(subject, judge, likely.other()).await,
+        found => found,
     }
-    Err(NoParting::Unknown)
 }
 
 /// From a line like `Debian clang version 19.1.7 (3~deb12u1)`.
@@ -188,7 +181,23 @@ async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option
         back_end: high.0 > crossings.len(),
         start: Sides::from_fn(|side| all(side).next().map(|execution| execution.id.clone())),
         variants: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
+        handovers: Sides::from_fn(|side| {
+            let position = if side == older { high.0 } else { low.0 };
+            crossings.get(position.checked_sub(1)?).cloned()
+        }),
+        older,
     })
+}
+
+/// The same stretch, with its variants from another compile of the function.
+pub async fn again(subject: &PassSubject<'_>, parting: &Parting) -> Option<Parting> {
+    let variant = async |side: Side| match &parting.handovers[side] {
+        Some(crossing) => {
+            crossed(subject, (parting.older, parting.older.other()), crossing).await.ok_or(())
+        }
+        None => Ok(subject.ends[side].clone()),
+    };
+    Some(Parting { variants: on_both(variant).await.ok()?, ..parting.clone() })
 }
 
 /// Whether a compiler changes sides merely by being stopped and handed its own IR.

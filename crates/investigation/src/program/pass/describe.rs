@@ -57,7 +57,7 @@ pub fn culprits(subject: &PassSubject<'_>, verdict: &PassVerdict, share: f64) ->
     let origin = verdict.origin.as_ref().and_then(|origin| origin.name());
     set_trigger(&mut first, origin);
 
-    let (candidates, named) = (subject.candidates.borrow(), verdict.passes(listings));
+    let (candidates, named) = (subject.searched().candidates.borrow(), verdict.passes(listings));
     let others = candidates.iter().map(|candidate| candidate.disabled.passes(listings));
     let others =
         distinct(others.filter(|passes| passes.iter().all(|p| !named.contains(p))).map(|p| p[0]));

@@ -14,7 +14,8 @@ use perfsect_search::Screened;
 
 use super::{
     disabled::distinct,
-    subject::{Attempt, CompileSite, PassSubject},
+    site::CompileSite,
+    subject::{Attempt, PassSubject},
 };
 use crate::{farm::lab::on_both, shared::findings::listed};
 
@@ -179,7 +180,7 @@ fn variants(subject: &PassSubject<'_>) -> String {
         let cells = match variant {
             None => "does not build".to_owned(),
             Some(variant) if variant.code == subject.ends[side].code => "same code".to_owned(),
-            Some(variant) => match subject.screener.seen(subject.against_end(side, &variant)) {
+            Some(variant) => match subject.screener().seen(subject.against_end(side, &variant)) {
                 Screened::Timed { effect, samples } => {
                     format!("timed\t{:.0}%\t{samples}", 100.0 * effect.value)
                 }

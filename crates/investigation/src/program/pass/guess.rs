@@ -9,7 +9,7 @@ use futures::future;
 use perfsect_model::Side;
 
 use super::{
-    crossing::{self, Judge, NoParting, Parting},
+    crossing::{self, Judge, Parting},
     disabled::{DisabledPasses, PassWork},
     likeness::{Footprint, InstructionMix, Likeness},
     search::{ProvenCandidate, Zone},
@@ -41,18 +41,19 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<GuessedPass> {
         // that takes the other's IR can show.
         let zone = match &parting {
             // There are many ways to be slow, so this one must be shown to be what changed.
-            Ok(parting) if side == Side::Good && !parting.is_sudden(subject).await => return None,
-            Ok(parting) => Zone::from(subject, parting),
-            Err(NoParting::Unknown) if candidate.idle_on_other_side => Zone::whole(subject),
-            Err(_) => return None,
+            Some(parting) if side == Side::Good && !parting.is_sudden(subject).await => {
+                return None;
+            }
+            Some(parting) => Zone::from(subject, parting),
+            None if candidate.idle_on_other_side => Zone::whole(subject),
+            None => return None,
         };
         if !zone.is_lookalike(&candidate) {
             let found = zone.confirm(vec![candidate]).await?;
             // In the code generator, nothing but luck would speak for a later pass.
             let may_trigger = !found.candidate.idle_on_other_side
-                && parting.as_ref().is_ok_and(|parting| !parting.back_end);
+                && parting.as_ref().is_some_and(|parting| !parting.back_end);
             let later = if may_trigger { zone.one_sided(&found.candidate).await } else { None };
-            let parting = parting.ok();
             return Some(match later {
                 Some(finding) => GuessedPass { finding, trigger: Some(found), parting },
                 None => GuessedPass { finding: found, trigger: None, parting },

@@ -11,11 +11,13 @@ mod describe;
 mod disabled;
 mod evidence;
 mod guess;
+mod isolation;
 mod likeness;
 mod minimise;
 mod preprocessor;
 mod progress;
 mod search;
+mod site;
 mod subject;
 mod sweep;
 mod switches;
@@ -25,16 +27,18 @@ mod workaround;
 
 use evidence::Changes;
 use futures::future;
+use isolation::IsolatedFunction;
 use perfsect_model::{
     Side, Sides,
     evidence::{Change, Evidence},
-    finding::{Culprit, Findings, Stopped},
+    finding::{Culprit, Findings, Note, Stopped},
     pass::Execution,
     spec::{Compiler, Level},
     task::{Changer, ListFunctions, Profiled},
 };
 use progress::PassProgress;
-use subject::{CompileSite, PassSubject};
+use site::CompileSite;
+use subject::PassSubject;
 use verdict::{Blame, PassVerdict};
 
 use crate::{
@@ -46,6 +50,7 @@ use crate::{
 const MAX_PLACES: usize = 3;
 
 /// A function that the level above has confirmed.
+#[derive(Clone)]
 pub struct SlowFunction<'a> {
     pub bench: &'a Bench<'a>,
     /// The rest of the program, with whatever the function is slow only together with.
@@ -68,45 +73,56 @@ pub async fn descend(
     suspect: &SlowFunction<'_>,
     function: &Culprit,
 ) -> (Findings, Option<Evidence>) {
-    let SlowFunction { bench: bench @ Bench { lab, .. }, .. } = suspect;
+    let (Bench { lab, timing, .. }, proven) = (suspect.bench, function.proof.flattened());
     lab.enter(Level::Pass);
-    let proven = function.proof.flattened();
-    let mut prepared = Err((None, Stopped::NoPass));
-    for place in 0..suspect.places.len().min(MAX_PLACES) {
-        prepared = match lab.for_evidence(CompileSite::new(suspect, place)).await {
-            Ok(site) => {
-                PassSubject::new(site, &proven).await.map_err(|(site, why)| (Some(site), why))
+    let (places, mut why) = (suspect.places.len().min(MAX_PLACES), Stopped::NoPass);
+    for place in 0..places {
+        let site = lab.for_evidence(CompileSite::new(suspect, place));
+        let (isolated, site) = future::join(IsolatedFunction::new(suspect, place), site).await;
+        let site = match site {
+            Ok(site) => site,
+            Err(stopped) => {
+                why = stopped;
+                continue;
             }
-            Err(why) => Err((None, why)),
         };
-        if prepared.is_ok() || lab.halt().is_some() {
-            break;
+        let isolated = async { isolated.as_ref()?.site().await }.await;
+        let isolated =
+            async { PassSubject::new(isolated.as_ref()?, &proven, None).await.ok() }.await;
+        let subject = PassSubject::new(&site, &proven, isolated.as_ref()).await;
+        if subject.is_ok() || place + 1 == places || lab.halt().is_some() {
+            return explain_and_gather(&site, subject.as_ref(), function.share).await;
         }
     }
-    let (subject, changes, share) = (prepared.as_ref().ok(), Changes::default(), function.share);
-    let (site, explaining) = match &prepared {
-        Ok(subject) => {
-            (Some(&subject.site), future::Either::Left(explain(subject, share, &changes)))
-        }
-        Err((site, why)) => (site.as_ref(), future::Either::Right(future::err(why.clone()))),
-    };
+    (timing.why_halted().unwrap_or(why).into(), None)
+}
+
+/// `share` is the function's.
+async fn explain_and_gather(
+    site: &CompileSite<'_>,
+    subject: Result<&PassSubject<'_>, &Stopped>,
+    share: f64,
+) -> (Findings, Option<Evidence>) {
+    let (Bench { lab, timing, .. }, changes) = (site.suspect.bench, Changes::default());
+    let explaining = async { explain(subject.map_err(Stopped::clone)?, share, &changes).await };
     let gathering = lab.for_evidence(async {
-        let exhibits = evidence::exhibits(site?).await?;
+        let exhibits = evidence::exhibits(site).await?;
         // The farm may fail before the search ends, and then this is all the evidence there is.
-        let first = evidence::bundle(site?, None, exhibits.clone(), &Changes::default()).await;
+        let first = evidence::bundle(site, None, exhibits.clone(), &Changes::default()).await;
         Some((exhibits, first))
     });
     let (explained, gathered) = future::join(explaining, gathering).await;
     let findings = match explained {
         Ok(passes) => passes.into(),
-        Err(why) => bench.timing.why_halted().unwrap_or(why).into(),
+        Err(why) => timing.why_halted().unwrap_or(why).into(),
     };
-    let Some((site, (exhibits, first))) = site.zip(gathered) else { return (findings, None) };
+    let Some((exhibits, first)) = gathered else { return (findings, None) };
+    let searched = subject.ok().map(PassSubject::searched);
     let gathering = lab.for_evidence(async {
         // After a halt, following the passes of a large function can use up the time for evidence.
-        let searched = evidence::bundle(site, subject, exhibits.clone(), &changes).await;
-        evidence::follow_passes(site, &changes).await;
-        evidence::bundle(site, subject, exhibits, &changes).await.or(searched)
+        let early = evidence::bundle(site, searched, exhibits.clone(), &changes).await;
+        evidence::follow_passes(searched.map_or(site, |searched| searched.site), &changes).await;
+        evidence::bundle(site, searched, exhibits, &changes).await.or(early)
     });
     (findings, gathering.await.or(first))
 }
@@ -139,16 +155,22 @@ async fn blame(
     share: f64,
     changes: &Changes,
 ) -> Result<PassProgress, Stopped> {
-    let verdict = match verdict::guess(subject).await {
-        Some(verdict) => verdict,
-        None => verdict::search(subject).await?,
-    };
-    let mut culprits = describe::culprits(subject, &verdict, share);
+    let found = verdict::find(subject.searched()).await?;
+    let mut carried = None;
+    if subject.isolated.is_some() {
+        carried = Some(match isolation::carry_over(subject, &found).await {
+            Some(verdict) => verdict,
+            None => verdict::find(subject).await?,
+        });
+    }
+    let verdict = carried.as_ref().unwrap_or(&found);
+    let mut culprits = describe::culprits(subject, verdict, share);
+    culprits[0].notes.extend(subject.isolated.map(|_| Note::FoundApart));
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
 
     let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
     let (change, workaround) = future::join(
-        show(subject, &verdict, changes),
+        show(subject.searched(), verdict, changes),
         workaround::find(subject, &passes, cure, share),
     )
     .await;
@@ -156,7 +178,7 @@ async fn blame(
     if let Some(pass) = first.pass_mut() {
         (pass.change, pass.workaround) = (change, workaround);
     }
-    let pending = match verdict.blame {
+    let pending = match carried.unwrap_or(found).blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,
         Blame::Passes(finding) => Some(*finding),
         Blame::Stage(..) | Blame::Preprocessor(_) => {

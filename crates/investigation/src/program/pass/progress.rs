@@ -66,7 +66,7 @@ fn question(subject: &PassSubject) -> (Digest, Interval) {
     let objects = subject.ends.as_ref().map(|end| subject.object(end));
     let compilers = subject.site.suspect.compilers.as_ref().map(ToString::to_string);
     // This level knows its slowdown only from a few quick runs.
-    let gap = subject.screener.gap();
+    let gap = subject.whole_runs.gap();
     let about = Digest::of_value(&(Level::Pass, &subject.site.function, objects, compilers));
     (about, Interval { estimate: gap, low: gap / 1.5, high: gap * 1.5 })
 }

@@ -156,7 +156,7 @@ impl<'s> Zone<'s> {
         for pass in self.passes(side, PassWork::Differs) {
             let variant = subject.without(&DisabledPasses::of(side, listing, &[pass])).await;
             let part =
-                variant.and_then(|v| subject.screener.estimate(subject.against_end(side, &v)));
+                variant.and_then(|v| subject.screener().estimate(subject.against_end(side, &v)));
             let part = part.map(|part| part.value).filter(|part| (0.2..NEARLY_ALL).contains(part));
             moved.extend(part.map(|part| (part, pass)));
         }
@@ -248,7 +248,7 @@ impl<'s> Zone<'s> {
             let without = on_both(async |side| subject.without(&sets[side]).await.ok_or(())).await;
             let closes_gap = match without {
                 Ok(both) if !(sets.good.skips.is_empty() && sets.bad.skips.is_empty()) => {
-                    subject.screener.exceeds(both.as_ref(), HALFWAY, Care::Thorough).await
+                    subject.screener().exceeds(both.as_ref(), HALFWAY, Care::Thorough).await
                         != Some(true)
                 }
                 // It cannot be turned off, so nothing can clear it.
@@ -300,7 +300,7 @@ impl<'s> Zone<'s> {
             both.skips.extend_from_slice(&harmful.disabled.skips);
             let Some(neither) = subject.without(&both).await else { continue };
             let relapse = Sides { good: &harmful.variant, bad: &neither };
-            if subject.screener.exceeds(relapse, HALFWAY, Care::Thorough).await == Some(true) {
+            if subject.screener().exceeds(relapse, HALFWAY, Care::Thorough).await == Some(true) {
                 blocked.push(candidate);
             }
         }

@@ -1,33 +1,30 @@
-//! The culprit function under control: its passes on both sides, and a program for any way of
-//! compiling it.
-//!
-//! Each altered compile gives up that one function, which is mixed into the good object. So any two
-//! variants differ in this function alone, whatever else the alteration did to the file.
+//! The culprit function under control: its passes on both sides, and the means to screen and to prove
+//! its variants.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+};
 
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
     finding::{Estimate, Intervals, Stopped},
-    pass::{Alteration, Listing, PassUnit, PipelinePart, Skip, origin},
-    task::{
-        Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
-        TakeControl,
-    },
+    pass::{Alteration, Listing},
 };
 use perfsect_search::{Care, Interval};
 
-use super::{SlowFunction, sweep::Candidate};
-use crate::program::screener::{CodeVariant, Pair, Screener, codes};
+use super::{site::CompileSite, sweep::Candidate};
 use crate::{
     farm::{
-        lab::{Trouble, on_both},
-        linking::UnitId,
+        lab::on_both,
         timing::{Compared, Slowdown, Stake, VANISHED},
     },
-    program::bench::Bench,
+    program::{
+        bench::Bench,
+        screener::{CodeVariant, Pair, Screener, codes},
+    },
 };
 
 /// A variant counts as having changed sides once it has crossed this part of the gap.
@@ -39,26 +36,21 @@ const MIN_PROVEN: f64 = 0.4;
 
 pub struct PassSubject<'a> {
     pub bench: &'a Bench<'a>,
-    pub site: CompileSite<'a>,
+    pub site: &'a CompileSite<'a>,
+    /// The same function compiled apart from a large file, where variants are cheaper.
+    pub isolated: Option<&'a PassSubject<'a>>,
     pub listings: Sides<Listing>,
     pub ends: Sides<CodeVariant>,
-    pub screener: Screener<'a>,
+    pub whole_runs: Screener<'a>,
+    by_turns: Option<Screener<'a>>,
+    /// Whole runs have refuted a candidate that turns chose.
+    turns_misled: Cell<bool>,
     /// Every variant that was asked for, for the evidence.
     pub attempts: RefCell<Vec<Attempt>>,
     /// All disabled passes that seemed to close the gap.
     pub candidates: RefCell<Vec<Candidate>>,
     /// By the code of their two variants. One proof serves all that give the same code.
     proofs: RefCell<BTreeMap<[Digest; 2], (Slowdown, f64)>>,
-}
-
-/// The compile that holds the function.
-pub struct CompileSite<'a> {
-    pub suspect: &'a SlowFunction<'a>,
-    pub unit: UnitId,
-    pub controlled: Sides<Controlled>,
-    /// The symbol whose passes are listed.
-    pub function: String,
-    mixing: &'a ListFunctions,
 }
 
 #[derive(Clone)]
@@ -77,191 +69,83 @@ pub struct PassProof {
     pub part: f64,
 }
 
-impl<'a> CompileSite<'a> {
-    pub async fn new(suspect: &'a SlowFunction<'a>, place: usize) -> Result<Self, Stopped> {
-        let (SlowFunction { bench, .. }, (unit, mixing)) = (suspect, &suspect.places[place]);
-        let compiles = on_both(async |side| Self::compile(suspect, *unit, side).await).await?;
-        let prepared = on_both(async |side| {
-            let compile = compiles[side].clone();
-            let controlled = *bench.lab.run(TakeControl { compile }).await?;
-            let plain =
-                Alter { controlled: controlled.clone(), alteration: Alteration::Skip(vec![]) };
-            Ok((controlled, bench.lab.run(plain).await?))
-        });
-        let prepared = prepared.await.map_err(|trouble| bench.timing.why_no_reply(trouble))?;
-        // A helper that one side inlines is part of its caller there.
-        let has_symbol =
-            |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.symbol));
-        let function = if Side::BOTH.into_iter().all(has_symbol) {
-            &suspect.symbol
-        } else {
-            &suspect.roots[0]
-        };
-        let controlled = prepared.map(|(controlled, _)| controlled);
-        Ok(Self { suspect, unit: *unit, controlled, function: function.clone(), mixing })
-    }
-
-    /// The compile of a unit, if its replays give the function as the build has it.
-    async fn compile(
-        suspect: &SlowFunction<'_>,
-        unit: UnitId,
-        side: Side,
-    ) -> Result<Compile, Stopped> {
-        let SlowFunction { bench, compilers, symbols, .. } = suspect;
-        let explain = |trouble| bench.timing.why_no_reply(trouble);
-        let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
-        let replay =
-            replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
-                Some(_) => Stopped::NoCompileForProcessor,
-                None => Stopped::PassesRunInLink,
-            })?;
-        let is_member = |function: &Function| symbols.contains(&function.symbol);
-        match replay.difference(bench.lab).await.map_err(explain)? {
-            Some(replay)
-                if replay.difference.functions.as_ref().is_none_or(|f| f.iter().any(is_member)) =>
-            {
-                Err(Stopped::ReplayDiffers(replay))
-            }
-            _ => Ok(replay.compile),
-        }
-    }
-
-    pub async fn alter(&self, side: Side, alteration: Alteration) -> Result<Altered, Trouble> {
-        let controlled = self.controlled[side].clone();
-        self.suspect.bench.lab.run(Alter { controlled, alteration }).await
-    }
-
-    pub async fn list(&self, side: Side, skips: Vec<Skip>) -> Result<Listing, Trouble> {
-        let (controlled, function) = (self.controlled[side].clone(), self.function.clone());
-        let mut listing =
-            self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
-        // Inlining is over by then, so the back end's executions on a helper concern only its own
-        // copy.
-        listing.executions.retain(|execution| match (execution.stage, &execution.id.unit) {
-            (PipelinePart::Back, PassUnit::Function(unit)) => {
-                origin(unit) == origin(&self.function)
-            }
-            _ => true,
-        });
-        Ok(listing)
-    }
-
-    /// None if the compile fails, or leaves no function to take.
-    pub async fn variant(&self, side: Side, alteration: Alteration) -> Option<CodeVariant> {
-        let roots = &self.suspect.roots;
-        let (altered, plain) = future::try_join(
-            self.alter(side, alteration),
-            self.alter(side, Alteration::Skip(Vec::new())),
-        )
-        .await
-        .ok()?;
-        if roots
-            .iter()
-            .any(|root| plain.functions.contains(root) && !altered.functions.contains(root))
-        {
-            return None;
-        }
-        self.with_function_of(side, altered.blob).await
-    }
-
-    /// The good side, with the function as one side's compile has it in `object`.
-    async fn with_function_of(&self, side: Side, object: Digest) -> Option<CodeVariant> {
-        let SlowFunction { bench, roots, background, .. } = self.suspect;
-        let ListFunctions { objects, ir, grain } = *self.mixing;
-        let functions = ListFunctions {
-            objects: Sides { good: objects.good, bad: object },
-            // It only vouches for how statics are called. Where that is wrong, the check fails.
-            ir: Sides { good: ir.good, bad: ir[side] },
-            grain,
-        };
-        let groups = bench.lab.run(functions.clone()).await.ok()?;
-        let from_bad = (0..groups.len()).filter(|index| {
-            let mut members = groups[*index].functions.iter().chain(&groups[*index].private);
-            members.any(|member| roots.contains(&member.symbol))
-        });
-        let mix = match from_bad.collect::<Vec<_>>() {
-            // One form for every compile that leaves the function as the good side has it.
-            none if none.is_empty() => Mix { functions: self.mixing.clone(), from_bad: none },
-            from_bad => Mix { functions, from_bad },
-        };
-        let mixed = bench.lab.run(mix).await.ok()?;
-        Some(CodeVariant { program: background.with([(self.unit, mixed.blob)]), code: mixed.code })
-    }
-
-    /// Whether the function level's proof compared these very variants. It did not if the function
-    /// has copies in other files.
-    async fn are_as_proven(&self, ends: &Sides<CodeVariant>) -> bool {
-        let proven = on_both(async |side| {
-            Ok::<_, ()>(
-                self.with_function_of(side, self.mixing.objects[side]).await.ok_or(())?.code,
-            )
-        });
-        self.suspect.places.len() == 1 && proven.await == Ok(ends.as_ref().map(|end| end.code))
-    }
-
-    /// Whether an alteration of the bad compile leaves all other functions of the file as they are.
-    pub async fn changes_only_function(&self, alteration: &Alteration) -> Option<bool> {
-        let plain = self.alter(Side::Bad, Alteration::Skip(Vec::new())).await.ok()?;
-        let altered = self.alter(Side::Bad, alteration.clone()).await.ok()?;
-        let ListFunctions { ir, grain, .. } = *self.mixing;
-        let objects = Sides { good: plain.blob, bad: altered.blob };
-        let task = ListFunctions { objects, ir: Sides::from_fn(|_| ir.bad), grain };
-        let groups = self.suspect.bench.lab.run(task).await.ok()?;
-        let is_own = |function: &Function| self.suspect.symbols.contains(&function.symbol);
-        Some(groups.iter().all(|group| group.functions.iter().chain(&group.private).any(is_own)))
-    }
-}
-
 impl<'a> PassSubject<'a> {
     /// `proven` is what the function level proved.
     pub async fn new(
-        site: CompileSite<'a>,
+        site: &'a CompileSite<'a>,
         proven: &Intervals,
-    ) -> Result<Self, (CompileSite<'a>, Stopped)> {
+        isolated: Option<&'a Self>,
+    ) -> Result<Self, Stopped> {
+        let supports = site.controlled.as_ref().map(|controlled| controlled.support);
+        if supports.map(|support| support.family).differ() {
+            return Err(Stopped::OtherFamily);
+        }
+        if !supports.bad.can_skip() {
+            return Err(Stopped::CannotDisablePasses);
+        }
+        let plain = async |side| site.variant(side, Alteration::Skip(Vec::new())).await.ok_or(());
+        let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
+
         let (bench, slowdown) = (site.suspect.bench, Slowdown::of(proven));
         let value = proven.effect.ratio.ln().midpoint(proven.removed.ratio.ln());
-        let screener = Screener::new(bench, Estimate { value, ..slowdown.interval.rough() });
-        let mut proofs = BTreeMap::new();
-        let prepared = async {
-            let supports = site.controlled.as_ref().map(|controlled| controlled.support);
-            if supports.map(|support| support.family).differ() {
-                return Err(Stopped::OtherFamily);
+        let whole_runs = Screener::new(bench, Estimate { value, ..slowdown.interval.rough() });
+        let are_as_proven = site.are_as_proven(&ends).await;
+        let calibrate = async {
+            let by_turns = async { Screener::by_turns(site.turns()?, ends.as_ref(), value).await };
+            let by_turns = by_turns.await;
+            // Turns that can steer have shown the slowdown.
+            let needs_check = !are_as_proven && by_turns.is_none();
+            if needs_check {
+                whole_runs.size(ends.as_ref()).await;
             }
-            if !supports.bad.can_skip() {
-                return Err(Stopped::CannotDisablePasses);
-            }
-            let plain =
-                async |side| site.variant(side, Alteration::Skip(Vec::new())).await.ok_or(());
-
-            let ends = on_both(plain).await.map_err(|()| Stopped::VanishesWhenRecompiled)?;
-            let are_as_proven = site.are_as_proven(&ends).await;
-            if !are_as_proven {
-                screener.size(ends.as_ref()).await;
-            }
-            screener.calibrate(ends.as_ref()).await;
-            if are_as_proven {
-                proofs.insert(codes(ends.as_ref()), (slowdown, 1.0));
-            } else if screener.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await != Some(true)
-            {
-                return Err(Stopped::VanishesWhenRecompiled);
-            }
-            let listings = on_both(async |side| site.list(side, Vec::new()).await).await;
-            Ok((ends, listings.map_err(|trouble| bench.timing.why_no_reply(trouble))?))
+            by_turns.as_ref().unwrap_or(&whole_runs).calibrate(ends.as_ref()).await;
+            let shows = !needs_check
+                || whole_runs.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await == Some(true);
+            shows.then_some(by_turns).ok_or(Stopped::VanishesWhenRecompiled)
         };
-        let prepared = prepared.await;
-        match prepared {
-            Ok((ends, listings)) => Ok(Self {
-                bench,
-                site,
-                listings,
-                ends,
-                screener,
-                attempts: RefCell::default(),
-                candidates: RefCell::default(),
-                proofs: RefCell::new(proofs),
-            }),
-            Err(why) => Err((site, why)),
+        let list = async {
+            match isolated {
+                Some(isolated) => Ok(isolated.listings.clone()),
+                None => on_both(async |side| site.list(side, Vec::new()).await).await,
+            }
+            .map_err(|trouble| bench.timing.why_no_reply(trouble))
+        };
+        let (by_turns, listings) = future::try_join(calibrate, list).await?;
+        let proof = are_as_proven.then(|| (codes(ends.as_ref()), (slowdown, 1.0)));
+        Ok(Self {
+            bench,
+            site,
+            isolated,
+            listings,
+            ends,
+            whole_runs,
+            by_turns,
+            turns_misled: Cell::new(false),
+            attempts: RefCell::default(),
+            candidates: RefCell::default(),
+            proofs: RefCell::new(BTreeMap::from_iter(proof)),
+        })
+    }
+
+    /// Where variants are cheapest.
+    pub fn searched(&self) -> &Self {
+        self.isolated.unwrap_or(self)
+    }
+
+    /// For variants of the function.
+    pub fn screener(&self) -> &Screener<'a> {
+        self.by_turns.as_ref().filter(|_| !self.turns_misled.get()).unwrap_or(&self.whole_runs)
+    }
+
+    /// What `search` gives, and if turns misled it, what it then gives by whole runs.
+    pub async fn steer<T>(&self, search: impl AsyncFn() -> T) -> T {
+        let found = search().await;
+        if !self.turns_misled.get() {
+            return found;
         }
+        self.candidates.borrow_mut().clear();
+        self.whole_runs.calibrate(self.ends.as_ref()).await;
+        search().await
     }
 
     pub async fn variant(
@@ -293,7 +177,7 @@ impl<'a> PassSubject<'a> {
 
     /// Whether a variant of one side is nearer to the other. None if it is broken.
     pub async fn changes_sides(&self, side: Side, variant: &CodeVariant) -> Option<bool> {
-        self.screener.exceeds(self.against_end(side, variant), HALFWAY, Care::Thorough).await
+        self.screener().exceeds(self.against_end(side, variant), HALFWAY, Care::Thorough).await
     }
 
     /// Whether a variant with less turned off than a candidate has nearly all of its effect.
@@ -301,7 +185,7 @@ impl<'a> PassSubject<'a> {
         let pair = self.against_end(candidate.disabled.side, variant);
         let part = NEARLY_ALL * candidate.movement.min(1.0);
         variant.code == candidate.variant.code
-            || self.screener.exceeds(pair, part, Care::Quick).await == Some(true)
+            || self.screener().exceeds(pair, part, Care::Quick).await == Some(true)
     }
 
     /// What is proven already of two variants with this code.
@@ -327,22 +211,35 @@ impl<'a> PassSubject<'a> {
         if let Some(proof) = self.proof(pair) {
             return Some(proof);
         }
-        let gap = self.screener.gap();
+        let (gap, screener) = (self.whole_runs.gap(), self.screener());
         let expected = Interval { estimate: gap, low: gap, high: gap };
+        let rest = async |screener: &Screener| {
+            let below = Sides { good: &self.ends.good, bad: pair.good };
+            let above = Sides { good: pair.bad, bad: &self.ends.bad };
+            let sizes = future::join_all([below, above].map(|pair| screener.size(pair))).await;
+            sizes.into_iter().sum::<Option<f64>>()
+        };
         let proving =
             self.bench.compare(&pair.good.program, &pair.bad.program, expected, Stake::Claim);
-        let below = Sides { good: &self.ends.good, bad: pair.good };
-        let above = Sides { good: pair.bad, bad: &self.ends.bad };
-        let rest = future::join_all([below, above].map(|p| self.screener.size(p)));
-        let (Compared::Worse(slowdown), rest) = future::join(proving, rest).await else {
-            return None;
+        let (slowdown, mut left) = match future::join(proving, rest(screener)).await {
+            (Compared::Worse(slowdown), left) => (slowdown, left),
+            (Compared::NotWorse, _) => return self.refuted(),
+            _ => return None,
         };
         let effect = slowdown.interval.estimate;
+        // Turns have the last word on the rest only where whole runs leave little room for one.
+        if effect < NEARLY_ALL * gap {
+            left = rest(&self.whole_runs).await;
+        }
         // A rest that could not be timed is not a rest of nothing.
-        let rest = rest.into_iter().sum::<Option<f64>>().map_or(gap - effect, |rest| rest * gap);
-        let part = effect / (effect + rest.max(0.0));
+        let part = effect / (effect + left.map_or(gap - effect, |left| left * gap).max(0.0));
         let is_enough = effect >= MIN_PROVEN * gap || part >= HALFWAY;
-        if is_enough { self.remember(pair, slowdown, part) } else { None }
+        if is_enough { self.remember(pair, slowdown, part) } else { self.refuted() }
+    }
+
+    fn refuted(&self) -> Option<PassProof> {
+        self.turns_misled.set(self.by_turns.is_some());
+        None
     }
 
     /// The object that a variant's program holds in place of the culprit's.

@@ -133,7 +133,7 @@ async fn examine(
     care: Care,
 ) -> Vec<Candidate> {
     let pairs = Vec::from_iter(all.iter().map(|alike| subject.against_end(side, &alike.variant)));
-    let moves = subject.screener.each_exceeds(&pairs, HALFWAY, care).await;
+    let moves = subject.screener().each_exceeds(&pairs, HALFWAY, care).await;
     let moving = all.into_iter().zip(moves).filter(|(_, moves)| *moves == Some(true));
     let sets = moving.flat_map(|(alike, _)| alike.sets.iter().map(|set| (set, &alike.variant)));
     let weighed = future::join_all(sets.map(|(set, variant)| weigh(subject, set, variant))).await;
@@ -146,7 +146,7 @@ async fn weigh(
     disabled: &DisabledPasses,
     variant: &CodeVariant,
 ) -> Option<Candidate> {
-    let (side, screener) = (disabled.side, &subject.screener);
+    let (side, screener) = (disabled.side, subject.screener());
     let (own, other_end) = (subject.against_end(side, variant), &subject.ends[side.other()]);
     if side == Side::Good && screener.estimate(own)?.value > MAX_OVERSHOOT {
         return None;

@@ -116,7 +116,7 @@ impl TickSearch<'_> {
             let (pair, whole) = (subject.against_end(self.side(), &control), &finding.candidate);
             let half = whole.movement.min(1.0) / 2.0;
             if control.code == variant.code
-                || subject.screener.exceeds(pair, half, Care::Thorough).await?
+                || subject.screener().exceeds(pair, half, Care::Thorough).await?
             {
                 return None;
             }

@@ -10,7 +10,7 @@ use perfsect_model::{
 };
 
 use super::{
-    crossing::{self, Judge, NoParting, Parting},
+    crossing::{self, Judge, Parting},
     disabled::distinct,
     guess::{self, GuessedPass},
     preprocessor,
@@ -57,8 +57,17 @@ impl PassVerdict {
     }
 }
 
+/// A verdict, or why there is none.
+pub async fn find(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
+    let attempt = async || match guess(subject).await {
+        Some(verdict) => Ok(verdict),
+        None => search(subject).await,
+    };
+    subject.steer(attempt).await
+}
+
 /// A verdict that takes no search.
-pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
+async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
     if let Some(proof) = preprocessor::blame(subject).await {
         return Some(PassVerdict {
             blame: Blame::Preprocessor(proof),
@@ -70,15 +79,13 @@ pub async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
     Some(weigh(subject, finding, trigger, parting).await)
 }
 
-/// A verdict, or why there is none.
-pub async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
+async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
     let parting = crossing::find(subject, &Judge::Time).await;
-    let whole = match parting {
-        Err(NoParting::Unknown) => Zone::whole(subject),
-        // The whole is searched after a parting only if that fails its proof.
-        Ok(_) | Err(NoParting::Gradual) => Zone::gradual(subject),
-    };
-    if let Ok(parting) = parting {
+    // The whole is searched after a parting only if that is gradual or fails its proof.
+    let whole = if parting.is_some() { Zone::gradual(subject) } else { Zone::whole(subject) };
+    if let Some(parting) = parting
+        && parting.is_sudden(subject).await
+    {
         if let Some((finding, partner)) = search_from(subject, &parting).await {
             return Ok(weigh(subject, finding, partner, Some(parting)).await);
         }

@@ -47,23 +47,24 @@ pub async fn find(
     cure: Option<&Candidate>,
     share: f64,
 ) -> Option<ProvenWorkaround> {
-    let own = candidates(subject, passes, cure).await;
+    let searched = subject.searched();
+    let own = candidates(searched, passes, cure).await;
     if let Some(found) = among(subject, own, cure, share).await {
         return Some(found);
     }
-    let new = switches::new_and_active(subject).await;
+    let new = switches::new_and_active(searched).await;
     if let Some(found) = among(subject, new, cure, share).await {
         return Some(found);
     }
     // A pass that is not to blame may still be the one that can be told to stop.
-    Zone::whole(subject).gather_cures().await;
-    let found = subject.candidates.borrow().clone();
+    Zone::whole(searched).gather_cures().await;
+    let found = searched.candidates.borrow().clone();
     let cures = found.iter().filter(|candidate| candidate.disabled.side == Side::Bad);
     let mut others =
         distinct(cures.flat_map(|candidate| candidate.disabled.passes(&subject.listings)));
     others.retain(|pass| !passes.contains(pass));
     others.truncate(MAX_OTHER_PASSES);
-    among(subject, candidates(subject, &others, None).await, None, share).await
+    among(subject, candidates(searched, &others, None).await, None, share).await
 }
 
 async fn among(
@@ -74,7 +75,9 @@ async fn among(
 ) -> Option<ProvenWorkaround> {
     subject.bench.lab.report(Activity::Narrowing, Some(candidates.len()));
     let screening = stream::iter(&candidates)
-        .map(|workaround| screen(subject, workaround, cure.map(|candidate| &candidate.variant)))
+        .map(|workaround| {
+            screen(subject.searched(), workaround, cure.map(|candidate| &candidate.variant))
+        })
         .buffered(subject.bench.lab.capacity());
     let prove = async |_, (workaround, variant): &(&Workaround, CodeVariant)| {
         on_whole_program(subject, workaround, variant, share).await
@@ -83,7 +86,7 @@ async fn among(
     // Options for a whole pass are the ones that are documented, and that outlive a release.
     let wide = candidates.iter().filter(|other| other.reach == Reach::Pass && *other != workaround);
     let same_code = wide.map(async |other| {
-        (build(subject, other).await?.code == variant.code).then(|| other.text.clone())
+        (build(subject.searched(), other).await?.code == variant.code).then(|| other.text.clone())
     });
     let same_code = future::join_all(same_code).await;
     remedy.alternatives = same_code.into_iter().flatten().take(MAX_ALTERNATIVES).collect();
@@ -126,7 +129,7 @@ async fn screen<'w>(
     cured: Option<&CodeVariant>,
 ) -> Option<(f64, (&'w Workaround, CodeVariant))> {
     let variant = build(subject, workaround).await?;
-    let (screener, pair) = (&subject.screener, subject.against_end(Side::Bad, &variant));
+    let (screener, pair) = (subject.screener(), subject.against_end(Side::Bad, &variant));
     let movement = match cured {
         // Nothing can be expected to do better than turning the pass off.
         Some(cured) if cured.code == variant.code => 1.0,
@@ -214,7 +217,7 @@ async fn applied(
         alteration => {
             let recipe = site.controlled.bad.compile.recipe;
             let compile = Compile { recipe, tools: tools.clone(), emit: Emit::Object };
-            let controlled = Controlled { compile, ..site.controlled.bad.clone() };
+            let controlled = Controlled { compile, plain: None, ..site.controlled.bad.clone() };
             let altered = bench.lab.run(Alter { controlled, alteration: alteration.clone() }).await;
             vec![(site.unit, altered.ok()?.blob)]
         }
@@ -224,7 +227,7 @@ async fn applied(
 
 /// Times it against both ends at once, because their ratio drifts.
 async fn measure(subject: &PassSubject<'_>, variant: Variant, place: Place) -> Option<Remedy> {
-    let (bench, gap) = (subject.bench, subject.screener.gap());
+    let (bench, gap) = (subject.bench, subject.whole_runs.gap());
     let as_built = async |variant| CodeVariant::linked(bench, variant).await;
     let (good, fixed) = (as_built(Variant::end(Side::Good)).await?, as_built(variant).await?);
     let (expected, bad) =
@@ -232,7 +235,7 @@ async fn measure(subject: &PassSubject<'_>, variant: Variant, place: Place) -> O
 
     let (Compared::Worse(gain), Some(left)) = future::join(
         bench.compare(&fixed.program, &bad, expected, Stake::Claim),
-        subject.screener.size(Sides { good: &good, bad: &fixed }),
+        subject.whole_runs.size(Sides { good: &good, bad: &fixed }),
     )
     .await
     else {

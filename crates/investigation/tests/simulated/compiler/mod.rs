@@ -19,7 +19,7 @@ use perfsect_model::{
     spec::{Compiler, Level, Metric, Question},
     task::{
         self, Altered, Compile, Completion, Controlled, Exhibited, Expected, Function,
-        FunctionGroup, Job, Measure, Opened, Probed, Reply,
+        FunctionGroup, Job, Measure, Opened, Probed, Reply, Schedule,
     },
 };
 use perfsect_testing::noise::{CALM, NOISY, uniform};
@@ -33,8 +33,28 @@ const PROGRAM: &str = "tree/bench";
 const FUNCTION: &str = "f";
 const RUN_SECONDS: f64 = 0.05;
 
+/// Marks the code of an object in which variants take turns. The other bits number their pair.
+const INTERLEAVED: Code = 1 << 127;
+const TICKS_A_RUN: f64 = 5e9;
+
+/// How the program calls the function.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Calls {
+    Once,
+    /// Many times, and the first calls are like the rest.
+    Steady,
+    /// The same, but some calls are fifty times as long as others.
+    Unequal,
+    /// Only those of the second half of a run are slower.
+    Phased,
+    /// Turns show other costs than whole runs have.
+    Misleading,
+}
+
 pub struct World {
     pub pipeline: Pipeline,
+    pub calls: Calls,
+    interleaved: Vec<Sides<Code>>,
     /// Whether it can finish another release's IR, as clang can and GCC cannot.
     pub resumes: bool,
     pub compile_seconds: f64,
@@ -57,8 +77,11 @@ impl World {
     /// noisy.
     pub fn new(fault: Fault, seed: u64) -> Self {
         let noise = if uniform((seed, "noise")) < 0.5 { &CALM } else { &NOISY };
+        let calls = [Calls::Once, Calls::Steady, Calls::Unequal, Calls::Phased, Calls::Misleading];
         Self {
             pipeline: Pipeline::new(fault, seed),
+            calls: calls[(uniform((seed, "calls")) * calls.len() as f64) as usize],
+            interleaved: Vec::new(),
             resumes: uniform((seed, "family")) >= 1.0 / 3.0,
             compile_seconds: 0.3,
             has_options: true,
@@ -93,6 +116,10 @@ impl World {
                 cost.runs = 2 * u64::from(task.pairs);
                 cost.seconds = RUN_SECONDS * cost.runs as f64;
             }
+            Job::TakeTurns(task) => {
+                cost.runs = task.schedules.len() as u64;
+                cost.seconds = RUN_SECONDS * cost.runs as f64;
+            }
             Job::Alter(_) | Job::Compile(_) | Job::ListPasses(_) => {
                 (cost.compiles, cost.seconds) = (1, self.compile_seconds);
             }
@@ -114,6 +141,17 @@ impl World {
             Job::Measure(task) => {
                 Reply::Measure((0..task.pairs).map(|pair| self.time(&task, pair)).collect())
             }
+            Job::Interleave(task) => {
+                self.interleaved.push(task.objects.map(|object| decode(object).0));
+                Reply::Interleave(encode(INTERLEAVED | (self.interleaved.len() - 1) as Code, 0))
+            }
+            Job::TakeTurns(task) => {
+                let program = task.program.products[PROGRAM];
+                Reply::TakeTurns(
+                    task.schedules.iter().map(|s| self.take_turns(program, s)).collect(),
+                )
+            }
+            Job::Isolate(_) => Reply::Isolate(None),
             Job::Compile(task) => {
                 Reply::Compile(object(self.alter(&task, &Alteration::Skip(Vec::new()))?))
             }
@@ -180,6 +218,7 @@ impl World {
             compile,
             support,
             gate: None,
+            plain: None,
             tick_syntax: Default::default(),
             version,
             patience: Duration::from_secs(60),
@@ -194,6 +233,37 @@ impl World {
             let noise = self.noise[(self.cursor + usize::from(side != first)) % self.noise.len()];
             RUN_SECONDS * (self.pipeline.log_time(code, layout) + noise).exp()
         })
+    }
+
+    /// How long each turn takes, of a thousand calls in all.
+    fn take_turns(&mut self, program: Digest, Schedule { turns, limit }: &Schedule) -> Vec<u64> {
+        let (number, layout) = decode(program);
+        let pair = self.interleaved[(number ^ INTERLEAVED) as usize];
+        let log_times = pair.map(|code| {
+            [0, 1, 2, 3].map(|quarter| match self.calls {
+                Calls::Misleading => self.pipeline.distorted_log_time(code, layout ^ quarter),
+                _ => self.pipeline.log_time(code, layout ^ quarter),
+            })
+        });
+        let (calls, mut made, mut ticks) =
+            (if self.calls == Calls::Once { 1 } else { 1000 }, 0, vec![]);
+        let (mut elapsed, limit) = (0, limit.unwrap_or(u64::MAX));
+        for turn in turns {
+            made += turn.calls;
+            if made >= calls || elapsed > limit {
+                break;
+            }
+            self.cursor += 1;
+            let own = log_times[turn.side][turn.quarter] - log_times.good[0];
+            let log_time = match self.calls {
+                Calls::Phased if made < calls / 2 => 0.0,
+                Calls::Unequal => own + 4.0 * (uniform((self.seed, made)) - 0.5),
+                _ => own,
+            } + self.noise[self.cursor % self.noise.len()];
+            ticks.push((TICKS_A_RUN * turn.calls as f64 / calls as f64 * log_time.exp()) as u64);
+            elapsed += ticks[ticks.len() - 1];
+        }
+        ticks
     }
 
     fn plain(&self, side: Side) -> Code {

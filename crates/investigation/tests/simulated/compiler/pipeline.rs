@@ -229,6 +229,17 @@ impl Pipeline {
         self.made(code).map(|rewrite| rewrite.cost).sum::<f64>() + side_effect + luck
     }
 
+    /// The same where copies of the function take turns and disturb each other, or where its first calls
+    /// are unlike the rest. Each rewrite then has another cost, and the harmless ones have one too.
+    pub fn distorted_log_time(&self, code: Code, layout: u64) -> f64 {
+        let more = |bit: usize| {
+            let cost = self.rewrites[bit].cost * (2.0 * uniform((self.seed, bit, "scale")) - 1.0);
+            cost + 0.4 * self.gap * normal((self.seed, bit, "shift"))
+        };
+        let made = (0..self.rewrites.len()).filter(|bit| code >> bit & 1 == 1);
+        self.log_time(code, layout) + made.map(more).sum::<f64>()
+    }
+
     pub fn opcodes(&self, code: Code) -> Opcodes {
         let mut counts = [0.0; MNEMONICS];
         for (mnemonic, count) in counts[..COMMON_MNEMONICS].iter_mut().enumerate() {

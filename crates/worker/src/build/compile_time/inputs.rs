@@ -88,18 +88,28 @@ pub fn enlarge(context: &mut Context, task: &Enlarge) -> Result<Enlarged> {
             (copies.file, copies.options, copies.by)
         }
     };
-    let path = format!("tmp/{}", file.file_name().unwrap_or_default().display());
-    let StagedCompile { root, process, recipe, .. } = &replay;
-    let arguments = arguments_for(process, CallInput::Instead(&root.join(&path)), &options, root);
-    let context = &mut replay.context.borrow_mut();
-    let input = root.store_file(&context.worker.store, &file)?;
-    let mut inputs: Tree = context.get_value(recipe.inputs)?;
-    inputs.insert(path, Entry::File(input));
-    let recipe = Recipe { arguments, inputs: context.publish(&inputs)?, ..recipe.clone() };
-    Ok(Enlarged {
-        compile: Compile { recipe: keep(context, &recipe)?, ..task.compile.clone() },
-        by,
-    })
+    Ok(Enlarged { compile: replay.of_other_source(&task.compile, &file, &options)?, by })
+}
+
+impl StagedCompile<'_, '_> {
+    /// `compile`, which this is, with another file as its source and with more options.
+    pub fn of_other_source(
+        &self,
+        compile: &Compile,
+        file: &Path,
+        more: &[String],
+    ) -> Result<Compile> {
+        let path = format!("tmp/{}", file.file_name().unwrap_or_default().display());
+        let Self { root, process, recipe, .. } = self;
+        let arguments = arguments_for(process, CallInput::Instead(&root.join(&path)), more, root);
+        let context = &mut self.context.borrow_mut();
+        let input = root.store_file(&context.worker.store, file)?;
+        let mut inputs: Tree = context.get_value(recipe.inputs)?;
+        inputs.insert(path, Entry::File(input));
+        let inputs = context.publish(&inputs)?;
+        let recipe = Recipe { arguments, inputs, output: OUTPUT.into(), ..recipe.clone() };
+        Ok(Compile { recipe: keep(context, &recipe)?, ..compile.clone() })
+    }
 }
 
 /// The generator's output, and the options that make it stand in for the compile's own source.

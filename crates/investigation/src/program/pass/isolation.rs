@@ -1,0 +1,88 @@
+//! Compiles the function apart from the rest of a large file, so that a variant takes a fraction of the
+//! time.
+//!
+//! Apart, the compiler knows less about the function's callees and callers. So the search only runs
+//! there if the slowdown shows, and what it finds is proven again on the whole file.
+
+use futures::future;
+use perfsect_model::{
+    Sides,
+    task::{Compile, Isolate, ListFunctions},
+};
+
+use super::{
+    SlowFunction,
+    search::ProvenCandidate,
+    site::CompileSite,
+    subject::PassSubject,
+    sweep::Candidate,
+    verdict::{Blame, PassVerdict},
+};
+use crate::farm::{
+    lab::on_both,
+    linking::{RestOfUnit, Variant},
+};
+
+/// The function as if it had a file of its own.
+pub struct IsolatedFunction<'a> {
+    suspect: SlowFunction<'a>,
+    compiles: Sides<Compile>,
+}
+
+impl<'a> IsolatedFunction<'a> {
+    /// None if the file is small or not C, if the function is tied to others, or if a part does not
+    /// compile.
+    pub async fn new(whole: &SlowFunction<'a>, place: usize) -> Option<Self> {
+        let (lab, (unit, mixing)) = (whole.bench.lab, &whole.places[place]);
+        let [function] = &whole.roots[..] else { return None };
+        let isolated = on_both(async |side| {
+            let compile = CompileSite::compile(whole, *unit, side).await.map_err(drop)?;
+            let task = Isolate { compile, function: function.clone(), objects: mixing.objects };
+            lab.run(task).await.ok().flatten().ok_or(())
+        });
+        let isolated = isolated.await.ok()?;
+        let alone = on_both(async |side| Ok(lab.run(isolated[side].alone.clone()).await?.blob));
+        let (objects, rest) =
+            future::try_join(alone, lab.run(isolated.good.rest.clone())).await.ok()?;
+        let rest = RestOfUnit { unit: *unit, object: rest.blob, whole: mixing.objects.good };
+        let suspect = SlowFunction {
+            background: Variant { rest: Some(rest), ..whole.background.clone() },
+            places: vec![(*unit, ListFunctions { objects, ir: Sides::default(), ..*mixing })],
+            symbol: function.clone(),
+            ..whole.clone()
+        };
+        Some(Self { suspect, compiles: isolated.map(|isolated| isolated.alone) })
+    }
+
+    pub async fn site(&self) -> Option<CompileSite<'_>> {
+        CompileSite::of_compiles(&self.suspect, 0, self.compiles.clone()).await.ok()
+    }
+}
+
+/// Proves on the whole file what was found for the function apart. A partner or an origin that does not
+/// hold there is left out.
+pub async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Option<PassVerdict> {
+    let again = async |ProvenCandidate { candidate, .. }: &ProvenCandidate| {
+        let variant = whole.without(&candidate.disabled).await?;
+        let proof = whole.prove(whole.against_end(candidate.disabled.side, &variant)).await?;
+        Some(ProvenCandidate { candidate: Candidate { variant, ..candidate.clone() }, proof })
+    };
+    let parting_again = async |parting| {
+        let parting = super::crossing::again(whole, parting).await?;
+        let proof = whole.prove(parting.variants.as_ref()).await?;
+        Some((parting, proof))
+    };
+    let blame = match &verdict.blame {
+        Blame::Passes(finding) => Blame::Passes(Box::new(again(finding).await?)),
+        Blame::Stage(parting, _) => {
+            let (parting, proof) = parting_again(parting).await?;
+            Blame::Stage(Box::new(parting), proof)
+        }
+        Blame::Preprocessor(_) => Blame::Preprocessor(super::preprocessor::blame(whole).await?),
+    };
+    let (partner, origin) = future::join(async { again(verdict.partner.as_ref()?).await }, async {
+        Some(parting_again(verdict.origin.as_ref()?).await?.0)
+    })
+    .await;
+    Some(PassVerdict { blame, partner, origin })
+}

@@ -1,0 +1,46 @@
+//! Splits a large file into one function and the rest, and joins their objects again.
+
+use std::{collections::BTreeSet, fs};
+
+use anyhow::Result;
+use perfsect_model::{
+    Digest,
+    pass::origin,
+    task::{Isolate, Isolated, Join},
+};
+use perfsect_passes::Isolation;
+
+use super::{NO_TIMEOUT, defined_functions, functions::keep_object, passes::StagedCompile};
+use crate::context::Context;
+
+pub fn isolate(context: &mut Context, task: &Isolate) -> Result<Option<Isolated>> {
+    let objects = task.objects.map(|blob| context.get(blob)).transpose()?;
+    let defined = objects.map(|bytes| {
+        BTreeSet::from_iter(defined_functions(&bytes).iter().map(|name| origin(name).to_owned()))
+    });
+    // Both sides are split alike, and each compiler may inline whatever either of them did.
+    let emitted = &defined.good & &defined.bad;
+    let replay = StagedCompile::stage(context, &task.compile, NO_TIMEOUT)?;
+    let family = replay.process.family();
+    let compiler = family.probe(replay.driver()).and_then(|s| family.control(replay.driver(), s));
+    let source = replay.settle(Ok(compiler.and_then(|compiler| compiler.preprocess()).ok()))?;
+    let source = source.filter(|path| path.extension().is_some_and(|language| language == "i"));
+    let source = source.map(fs::read).transpose()?;
+    let Some(Isolation { alone, rest }) =
+        source.and_then(|source| perfsect_passes::isolate(&source, &task.function, &emitted))
+    else {
+        return Ok(None);
+    };
+    let compile = |name: &str, text: Vec<u8>| {
+        let file = replay.scratch.path().join(name);
+        fs::write(&file, text)?;
+        // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded.
+        replay.of_other_source(&task.compile, &file, &["-w".into()])
+    };
+    Ok(Some(Isolated { alone: compile("alone.c", alone)?, rest: compile("rest.c", rest)? }))
+}
+
+pub fn join(context: &mut Context, Join { alone, rest, whole }: &Join) -> Result<Digest> {
+    let (parts, whole) = ([context.get(*rest)?, context.get(*alone)?], context.get(*whole)?);
+    keep_object(context, perfsect_objects::rejoin(&parts, &whole))
+}
