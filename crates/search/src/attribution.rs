@@ -122,8 +122,8 @@ impl<'c> Attribution<'c> {
         if self.rest.is_above(negligible, REFUTATION_ALPHA) || self.ways.iter().any(is_absent) {
             return Some(Attributed::Refuted);
         }
-        let effect =
-            self.own.interval(self.planner.settings.alpha).filter(|effect| effect.low > 0.0)?;
+        let alpha = self.planner.settings.alpha;
+        let effect = self.own.is_above(0.0, alpha).then(|| self.own.interval(alpha))??;
         let shows =
             |way: &Series| way.estimate().is_some_and(|way| way.value > LEAST_WAY * own.value);
         let shows_both_ways = self.ways.iter().all(shows);

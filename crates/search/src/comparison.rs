@@ -104,6 +104,11 @@ impl Comparison {
         Some(Interval { low: own.low.max(low), high: own.high.min(high), ..own })
     }
 
+    /// Whether the upper end of that interval is below a log ratio. This is far cheaper to find out.
+    pub fn is_below(&self, log_ratio: f64) -> bool {
+        self.ends.series.is_below(log_ratio, self.alpha_each_side())
+    }
+
     /// What the samples so far suggest, once there are enough for an error.
     pub fn estimate(&self) -> Option<Estimate> {
         self.ends.rough()

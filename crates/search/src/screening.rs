@@ -63,6 +63,12 @@ pub enum Coverage {
     AllQuarters,
 }
 
+impl Coverage {
+    fn quarters(self) -> usize {
+        if self == Self::AllQuarters { QUARTERS.len() } else { 1 }
+    }
+}
+
 /// What to find out about a pair.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Goal {
@@ -161,13 +167,9 @@ impl<V: Copy + Ord> Screening<V> {
         let deviations = if settings.noise == Noise::Continuous { deviations } else { &[] };
         let is_uneven =
             settings.layouts == Layouts::Varied && median_deviation(deviations) > UNEVEN * gap;
-        let (batch, quarters) = match coverage {
-            Coverage::AllQuarters => (1, QUARTERS.len()),
-            Coverage::OneQuarter if is_uneven => (QUARTERS.len(), QUARTERS.len()),
-            Coverage::OneQuarter => (1, 1),
-        };
+        let batch = if is_uneven { QUARTERS.len() / coverage.quarters() } else { 1 };
         for (worker, deviation) in deviations {
-            let deviation = deviation / (quarters as f64).sqrt();
+            let deviation = deviation / ((batch * coverage.quarters()) as f64).sqrt();
             scales.learn(*worker, &scales.densities(deviation, 0.0, 0.0));
         }
         let (planner, learnt) = (Planner::new(settings, 0), deviations.len());
@@ -252,11 +254,13 @@ impl<V: Copy + Ord> Screening<V> {
                 };
                 doubt < risk && samples >= state.min_samples(care)
             }
-            (Screened::Timed { samples, .. }, Goal::Gap) => samples >= SAMPLES_OF_GAP,
+            (Screened::Timed { samples, .. }, Goal::Gap) => {
+                samples * state.coverage.quarters() >= SAMPLES_OF_GAP
+            }
             (Screened::Timed { effect, samples }, Goal::Size) => {
                 let is_sharp = effect.error < SHARP_GAP;
-                samples
-                    >= if is_sharp { state.min_samples(Care::Thorough) } else { SAMPLES_OF_SIZE }
+                is_sharp && samples >= state.min_samples(Care::Thorough)
+                    || samples * state.coverage.quarters() >= SAMPLES_OF_SIZE
             }
         }
     }

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, fs};
 use anyhow::Result;
 use perfsect_model::{
     Digest,
-    pass::origin,
+    build::FamilyName,
+    pass::{Support, origin},
     task::{Isolate, Isolated, Join},
 };
 use perfsect_passes::Isolation;
@@ -22,7 +23,7 @@ pub fn isolate(context: &mut Context, task: &Isolate) -> Result<Option<Isolated>
     let emitted = &defined.good & &defined.bad;
     let replay = StagedCompile::stage(context, &task.compile, NO_TIMEOUT)?;
     let family = replay.process.family();
-    let compiler = family.probe(replay.driver()).and_then(|s| family.control(replay.driver(), s));
+    let compiler = family.control(replay.driver(), Support::none(FamilyName::new(family.name())));
     let source = replay.settle(Ok(compiler.and_then(|compiler| compiler.preprocess()).ok()))?;
     let source = source.filter(|path| path.extension().is_some_and(|language| language == "i"));
     let source = source.map(fs::read).transpose()?;

@@ -194,7 +194,7 @@ impl Timing<'_> {
         // Whether it is the same or better does not matter, so all of the error goes to one side.
         let alpha = 2.0 * settings.alpha;
         let mut comparing = Comparing::new(Settings { min_effect, alpha, ..settings });
-        let is_gone = |c: &Comparison| c.interval().is_some_and(|i| i.high < min_effect.ln_1p());
+        let is_gone = |c: &Comparison| c.is_below(min_effect.ln_1p());
         let patience = self.patience();
         comparing.run_until(self, build, |c, seen| is_gone(c) || seen.blocks >= patience).await;
         match (comparing.slowdown(), comparing.answer(), comparing.seen.breakage) {
