@@ -24,6 +24,7 @@ pub static FRONT_END: FrontEnd = FrontEnd {
         "-fno-color-diagnostics",
     ],
     unnamed_values: &["-fdiscard-value-names"],
+    named_values: &["-fno-discard-value-names"],
     no_input: &["-fsyntax-only", "-x", "c", "/dev/null"],
     small_function: &SmallFunction::C,
     inlining_remarks: &["-Rpass=inline", "-fno-caret-diagnostics", "-fmessage-length=0"],

@@ -165,7 +165,13 @@ impl<'a> Merger<'a> {
         match self.object.symbols.get_mut(index) {
             None => self.object.symbols.push(moved),
             Some(known) if rank(&moved) > rank(known) => *known = moved,
-            Some(_) => {}
+            // The vectoriser raises a variable's alignment and then relies on it.
+            Some(known) => {
+                if let Some((kept, lost)) = known.section().zip(moved.section()) {
+                    let sections = &mut self.object.sections;
+                    sections[kept].align = sections[kept].align.max(sections[lost].align);
+                }
+            }
         }
         index
     }

@@ -130,8 +130,8 @@ pub fn remarks(report: &Report) -> Vec<String> {
     let mut remarks = Vec::from_iter(certainty(report));
     remarks.extend(report.ends.layout_range.map(|[low, high]| {
         format!(
-            "The first interval is wide because layouts differ by more than a quarter of the \
-             slowdown: with the timing noise, single ones give {low:.2}–{high:.2}×."
+            "The first interval is wide. Timing noise included, layouts differ by more than a quarter \
+             of the slowdown: single ones give {low:.2}–{high:.2}×."
         )
     }));
     if !report.findings.culprits.is_empty() && report.unexplained >= 0.005 {

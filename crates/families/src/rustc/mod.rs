@@ -45,6 +45,7 @@ static FRONT_END: FrontEnd = FrontEnd {
     to_llvm: &["-Cllvm-args="],
     common: &[ONE_CODEGEN_UNIT],
     unnamed_values: &[],
+    named_values: &[],
     no_input: &["--print=target-cpus"],
     small_function: &SmallFunction {
         file: "small.rs",

@@ -2,10 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    rc::Rc,
     time::Duration,
 };
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, lock::Mutex, stream};
 use perfsect_model::{
     Activity, Digest, Side, Sides,
     finding::Hotspot,
@@ -213,9 +214,32 @@ fn measures_time(bench: &Bench) -> bool {
     matches!(metric, Metric::Wall | Metric::Cpu | Metric::Instructions | Metric::Output(_))
 }
 
-/// Profiles both sides of a scope with debug information, for the places inside these functions.
-pub async fn within(bench: &Bench<'_>, scope: &Scope, symbols: &[String]) -> Sides<Profiled> {
-    if !measures_time(bench) {
+/// Profiles of both sides of a scope with debug information, for the places inside some functions. They
+/// take a compile each, so they wait until they are first asked for.
+#[derive(Clone)]
+pub struct PlaceProfiles<'a> {
+    bench: &'a Bench<'a>,
+    scope: &'a Scope,
+    symbols: Vec<String>,
+    taken: Rc<Mutex<Option<Sides<Profiled>>>>,
+}
+
+impl<'a> PlaceProfiles<'a> {
+    pub fn new(bench: &'a Bench<'a>, scope: &'a Scope, symbols: Vec<String>) -> Self {
+        Self { bench, scope, symbols, taken: Rc::default() }
+    }
+
+    pub async fn get(&self) -> Sides<Profiled> {
+        let mut taken = self.taken.lock().await;
+        if taken.is_none() {
+            *taken = Some(sample_places(self.bench, self.scope, &self.symbols).await);
+        }
+        taken.clone().unwrap_or_default()
+    }
+}
+
+async fn sample_places(bench: &Bench<'_>, scope: &Scope, symbols: &[String]) -> Sides<Profiled> {
+    if !measures_time(bench) || symbols.is_empty() {
         return Sides::default();
     }
     let with_lines = async |enough| {

@@ -44,9 +44,9 @@ const COMPARISONS_TO_A_CULPRIT: f64 = 1.5;
 
 /// What the levels take on the real cases, where the guesses hold.
 const STAGES: [Stage; 3] = [
-    Stage { level: Level::Object, comparisons: 0.0, compiles: 0.0 },
-    Stage { level: Level::Function, comparisons: 0.2, compiles: 2.0 },
-    Stage { level: Level::Pass, comparisons: 1.5, compiles: 100.0 },
+    Stage { level: Level::Object, comparisons: 0.0, compiles: 0.0, variants: 0.0 },
+    Stage { level: Level::Function, comparisons: 0.2, compiles: 2.0, variants: 0.0 },
+    Stage { level: Level::Pass, comparisons: 1.5, compiles: 5.0, variants: 100.0 },
 ];
 
 /// After this many layouts with no slowdown proven, the user's own layout gets a look.
@@ -122,6 +122,8 @@ impl<'a> ProgramEnds<'a> {
         self.guessing = Some(Guessing::default());
         let stages = STAGES.into_iter().filter(|stage| self.bench.reaches(stage.level));
         self.bench.timing.ahead = stages.collect();
+        let units = &self.bench.linker.ends.bad.build.units;
+        self.bench.timing.can_isolate = units.iter().all(|unit| unit.name.ends_with(".c"));
         self.start = self.objects.named_by_user(&self.bench).await?;
         Ok(())
     }

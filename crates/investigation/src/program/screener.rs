@@ -59,6 +59,10 @@ impl<'a> Screener<'a> {
         Some(Self { bench, screening, turns: Some((turns, plan)) })
     }
 
+    pub fn takes_turns(&self) -> bool {
+        self.turns.is_some()
+    }
+
     pub fn gap(&self) -> f64 {
         self.screening.gap()
     }

@@ -7,7 +7,7 @@ use perfsect_model::{
     finding::{Culprit, Report},
 };
 
-use crate::compiler::{Fault, Skipping, Tally, World};
+use crate::compiler::{Calls, Fault, File, Skipping, Tally, World};
 
 /// At the seeds that the benchmark gives this fault first.
 fn tally(fault: Fault, pipelines: usize) -> Tally {
@@ -103,6 +103,34 @@ fn a_search_that_is_cut_short_does_not_settle_for_the_stage() {
         stopped += usize::from(pass.is_none() && world.cost.is_some());
     }
     assert!(stopped > 0);
+}
+
+/// The runs of the pass level in ten pipelines with a harmful pass that cannot be guessed.
+fn runs_to_the_pass(calls: Calls, file: File) -> u64 {
+    let runs = |seed| {
+        let mut world = World::new(Fault::Harmful, seed);
+        world.pipeline.only_harm(20);
+        (world.calls, world.file, world.resumes) = (calls, file, true);
+        let report = world.bisect();
+        let pass = report.findings.culprits[0].culprits[0].culprits.first();
+        assert_eq!(pass.map(|pass| &*pass.name), Some("pass20"), "{calls:?}, seed {seed}");
+        world.cost.unwrap().runs
+    };
+    (0..10).map(runs).sum()
+}
+
+#[test]
+fn the_pass_is_found_however_the_function_is_called() {
+    let all = [Calls::Once, Calls::Steady, Calls::Unequal, Calls::Phased, Calls::Misleading];
+    let [once, steady, ..] = all.map(|calls| runs_to_the_pass(calls, File::Small));
+    assert!(steady < once, "{steady} {once}");
+}
+
+#[test]
+fn the_pass_is_found_even_where_the_function_apart_from_its_file_misleads() {
+    for file in [File::Large, File::LargeAndMisleading] {
+        assert!(runs_to_the_pass(Calls::Once, file) > 0);
+    }
 }
 
 fn workaround(report: &Report) -> Option<&str> {

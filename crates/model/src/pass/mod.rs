@@ -39,13 +39,25 @@ pub struct Support {
     /// The compiler can stop in its middle end, and go on from another release's IR.
     #[serde(default)]
     pub resumes: bool,
+    /// LLVM describes a loop by listing its blocks, and numbers the whole function again for each one
+    /// that has no name.
+    #[serde(default)]
+    pub lists_blocks: bool,
 }
 
 impl Support {
     /// For a compiler that has not been seen to do anything.
     pub fn none(family: FamilyName) -> Self {
-        let [gate, intervals, opt_disable, counters, disables_instances, resumes] = [false; 6];
-        Self { family, gate, intervals, opt_disable, counters, disables_instances, resumes }
+        Self {
+            family,
+            gate: false,
+            intervals: false,
+            opt_disable: false,
+            counters: false,
+            disables_instances: false,
+            resumes: false,
+            lists_blocks: false,
+        }
     }
 
     pub fn can_skip(&self) -> bool {

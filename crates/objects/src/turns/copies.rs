@@ -104,6 +104,10 @@ impl<'a> Donor<'a> {
             Some(position) => (first + position, padding(section)),
             None => (self.twins[&section], 0),
         };
+        // The vectoriser raises a variable's alignment and then relies on it.
+        for (&own, &twin) in self.twins.iter().filter(|(own, _)| graph.roles[**own].is_data()) {
+            object.sections[twin].align = object.sections[twin].align.max(graph.section(own).align);
+        }
         let mut symbols = HashMap::new();
         for &index in &self.own {
             let mut section =

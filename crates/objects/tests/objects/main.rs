@@ -9,3 +9,4 @@ mod lua;
 mod mixing;
 mod subject;
 mod tools;
+mod turns;

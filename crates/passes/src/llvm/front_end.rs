@@ -16,6 +16,8 @@ pub struct FrontEnd {
     pub common: Words,
     /// Drops the names of values. A named loop cannot be told from a function in some releases' logs.
     pub unnamed_values: Words,
+    /// Keeps them.
+    pub named_values: Words,
     /// Makes a bare driver start LLVM, and so read its options, without compiling anything.
     pub no_input: Words,
     pub small_function: &'static SmallFunction,

@@ -285,6 +285,7 @@ impl PassControl for LlvmPasses<'_> {
     }
 
     fn common(&self) -> Vec<String> {
-        self.front_end.controlled()
+        let names = if self.support.lists_blocks { self.front_end.named_values } else { &[] };
+        [self.front_end.controlled(), words(names)].concat()
     }
 }

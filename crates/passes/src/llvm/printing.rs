@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 
 use super::{LIST_EXECUTIONS, LlvmPasses, log, split, words};
+use crate::control::PassControl;
 use crate::pieces::{DumpError, DumpRequest, Sink};
 use crate::{CallInput, Error, PassUnit, args};
 
@@ -14,7 +15,7 @@ impl LlvmPasses<'_> {
         sink: &mut dyn Sink,
     ) -> Result<(), DumpError> {
         let own = match request.is_controlled {
-            true => [self.front_end.controlled(), args![self.front_end.no_debug_info]].concat(),
+            true => [self.common(), args![self.front_end.no_debug_info]].concat(),
             false => words(self.front_end.common),
         };
         let options = [own, self.llvm(self.printing(request)?)].concat();

@@ -24,7 +24,9 @@ impl LlvmPasses<'_> {
         };
         let said = |options| read_text(&compile(options)?.stderr);
 
-        let plain = log::gated(&compile(self.llvm([LIST_EXECUTIONS]))?.succeeded()?.stderr)?;
+        let listing = compile(self.llvm([LIST_EXECUTIONS]))?.succeeded()?.stderr;
+        support.lists_blocks = read_text(&listing)?.contains(" containing: ");
+        let plain = log::gated(&listing)?;
         let plain_object = fs::read(&object)?;
         let Some(first) = plain.first().map(|gated| gated.ids[0].clone()) else {
             return Ok(support);

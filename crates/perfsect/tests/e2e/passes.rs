@@ -38,7 +38,16 @@ int main(void) {
 /// Investigates a case in which `cost` is a shell expression of `$n`, the number of instructions
 /// of `function` that match `pattern`. Returns the function's culprit.
 fn judged(case: &str, compilers: &str, function: &str, pattern: &str, cost: &str) -> Value {
-    let project = Project::fixture(&format!("cases/{case}"));
+    judged_in(&Project::fixture(&format!("cases/{case}")), compilers, function, pattern, cost)
+}
+
+fn judged_in(
+    project: &Project,
+    compilers: &str,
+    function: &str,
+    pattern: &str,
+    cost: &str,
+) -> Value {
     let count = format!("objdump --disassemble={function} bench | grep -cE '{pattern}'");
     project.write("cost", &format!("#!/bin/sh\nn=$({count})\necho cost $(({cost}))\n"));
     let from = format!("--from function:{function}");
@@ -98,11 +107,18 @@ fn a_gcc_regression_ends_at_one_tick() {
 }
 
 #[test]
-fn runs_that_cover_for_each_other_are_named_together() {
+fn a_function_of_a_large_file_is_searched_apart_and_covering_passes_are_named_together() {
+    let project = Project::fixture("cases/peak-position-gcc");
+    let filler = "(void)0;".repeat(25_000);
+    let large = format!("static int calls;\nint large(void) {{ {filler} return ++calls; }}\n");
+    project.write("table.c", &(project.shell("cat table.c") + &large));
     let compilers = "--good gcc-11 --bad gcc-12 --until pass";
-    let function = judged("peak-position-gcc", compilers, "peak_index", "cmov", "n ? 2000 : 1000");
-    assert_pass(&function["culprits"][0], "rtl-ce1", "harmful");
-    assert_eq!(function["culprits"][0]["group"], json!(["rtl-ce2"]));
+    let function = judged_in(&project, compilers, "peak_index", "cmov", "n ? 2000 : 1000");
+    let pass = &function["culprits"][0];
+    assert_pass(pass, "rtl-ce1", "harmful");
+    assert_eq!(pass["group"], json!(["rtl-ce2"]));
+    assert!(pass.to_string().contains("compiled apart"), "{pass:#}");
+    assert_recovers(pass, "-fdisable-rtl-ce1=peak_index");
 }
 
 #[test]

@@ -35,8 +35,9 @@ pub fn isolate(context: &mut Context, task: &Isolate) -> Result<Option<Isolated>
     let compile = |name: &str, text: Vec<u8>| {
         let file = replay.scratch.path().join(name);
         fs::write(&file, text)?;
-        // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded.
-        replay.of_other_source(&task.compile, &file, &["-w".into()])
+        // Macros hide some warnings, which `-Werror` would turn fatal once they are expanded. A
+        // variable that is no longer static must not become common.
+        replay.of_other_source(&task.compile, &file, &["-w".into(), "-fno-common".into()])
     };
     Ok(Some(Isolated { alone: compile("alone.c", alone)?, rest: compile("rest.c", rest)? }))
 }

@@ -14,6 +14,9 @@ use super::Timing;
 /// The budget is checked against the first runs of the ends, and against the first block.
 pub const BUDGET_CHECKS: u32 = 2;
 
+/// About what a large function takes to compile apart from its file.
+const ISOLATED_SECONDS: f64 = 3.0;
+
 /// What a level usually takes after the one above it.
 #[derive(Clone, Copy)]
 pub struct Stage {
@@ -22,6 +25,8 @@ pub struct Stage {
     pub comparisons: f64,
     /// Of the culprit's file.
     pub compiles: f64,
+    /// Of the same, or of the function alone where that is compiled apart from a large file.
+    pub variants: f64,
 }
 
 /// The seconds that a pair takes.
@@ -51,9 +56,10 @@ impl Timing<'_> {
         if level.is_none() {
             self.pairs_of_ends.set(pairs_done as f64 + needed as f64);
         }
-        let (mut pairs, mut compiles, mut levels) = (needed as f64, 0.0, Vec::new());
-        let seconds = |pairs: f64, compiles: f64| {
-            let compiling = compiles * self.lab.compile_seconds();
+        let (mut pairs, mut compiling, mut levels) = (needed as f64, 0.0, Vec::new());
+        let compile = self.lab.compile_seconds();
+        let variant = if self.can_isolate { compile.min(ISOLATED_SECONDS) } else { compile };
+        let seconds = |pairs: f64, compiling: f64| {
             [
                 (Work::Runs, pairs * running),
                 (self.making, pairs * making),
@@ -62,11 +68,11 @@ impl Timing<'_> {
         };
         for stage in self.ahead.iter().filter(|stage| Some(stage.level) > level) {
             pairs += stage.comparisons * self.pairs_of_ends.get();
-            compiles += stage.compiles;
-            let total: f64 = seconds(pairs, compiles).iter().map(|(_, seconds)| seconds).sum();
+            compiling += stage.compiles * compile + stage.variants * variant;
+            let total: f64 = seconds(pairs, compiling).iter().map(|(_, seconds)| seconds).sum();
             levels.push((stage.level, self.lab.cost().seconds + total / cores));
         }
-        let parts = seconds(pairs, compiles).into_iter();
+        let parts = seconds(pairs, compiling).into_iter();
         let mostly = parts.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(Work::Runs, |(work, _)| work);
         if !levels.is_empty() {
             self.lab.forecast(Forecast { levels, mostly });

@@ -93,6 +93,8 @@ pub struct Timing<'a> {
     depth: f64,
     /// The levels that follow the comparison of the ends, as far as their cost can be foreseen.
     pub ahead: Vec<Stage>,
+    /// Whether all files are C, whose functions can be compiled apart.
+    pub can_isolate: bool,
     /// What it takes to make a variant.
     pub making: Work,
     /// The number of the latest search.
@@ -137,6 +139,7 @@ impl<'a> Timing<'a> {
             doubt: tried.doubt.clone(),
             depth,
             ahead: Vec::new(),
+            can_isolate: false,
             making: Work::Builds,
             search: Cell::default(),
             price: Cell::new(price),

@@ -7,7 +7,7 @@ use perfsect_model::{
     Side, Sides,
     finding::{Culprit, Detail, FunctionDetail, NamedBy, Note, Stopped},
     spec::Level,
-    task::{Function, Profiled},
+    task::Function,
 };
 use perfsect_search::{Bond, Subset};
 
@@ -16,7 +16,7 @@ use super::{
     changes::{Functions, Mixable},
     naming::ProvenGroup,
 };
-use crate::program::{hotspots, level::Changes, pass};
+use crate::program::{hotspots::PlaceProfiles, level::Changes, pass};
 
 impl<'a> FunctionSearch<'a> {
     /// The changes that these are slow only together with.
@@ -35,7 +35,7 @@ impl<'a> FunctionSearch<'a> {
         found
     }
 
-    /// Names a proven culprit, and profiles it.
+    /// Names a proven culprit.
     async fn describe(&self, changes: &[usize], mut culprit: Culprit) -> FoundFunction<'a> {
         let Self { functions: functions @ Functions { bench, scope, .. }, inlining, .. } = self;
         let member = self.name(changes, &mut culprit).await;
@@ -47,31 +47,30 @@ impl<'a> FunctionSearch<'a> {
             culprit.notes.push(Note::CopiesIn(holders.iter().map(name).collect()));
         }
         let mut groups = changes.iter().flat_map(|change| functions.groups(*change));
-        let mut sampled = Sides::default();
+        let mut sampled = Vec::new();
         if groups.all(|group| group.only_padding_differs) {
             (culprit.layout, culprit.stopped) = (true, Some(Stopped::OnlyPadding));
         } else if *inlining == Inlining::Off {
             culprit.notes.push(Note::ProvenWithoutInlining);
         } else {
-            sampled = hotspots::within(bench, scope, &self.symbols(changes)).await;
+            sampled = self.symbols(changes);
         }
+        let places = PlaceProfiles::new(bench, scope, sampled);
         culprit.detail = Detail::from(FunctionDetail {
             symbol: (!is_unnamed).then(|| member.symbol.clone()),
-            lines: hotspots::lines(&sampled),
-            inlined: hotspots::inlined(&sampled),
             ..FunctionDetail::default()
         });
         let mut suspect = None;
         if bench.reaches(Level::Pass) && !culprit.layout {
             match inlining {
                 Inlining::WithinCodegenUnits => culprit.stopped = Some(Stopped::NeedsCodegenUnits),
-                _ => suspect = self.suspect(changes, member, sampled).await,
+                _ => suspect = self.suspect(changes, member, places.clone()).await,
             }
         }
         if suspect.is_some() && is_unnamed {
             culprit.notes.push(Note::PassesOfMember(member.name.clone()));
         }
-        FoundFunction { culprit, unit: holders[0].id, suspect }
+        FoundFunction { culprit, unit: holders[0].id, places, suspect }
     }
 
     /// Names a culprit after its only member that differs, after the one that a profile blames, or
@@ -120,7 +119,7 @@ impl<'a> FunctionSearch<'a> {
         &self,
         changes: &[usize],
         lead: &Function,
-        sampled: Sides<Profiled>,
+        profiles: PlaceProfiles<'a>,
     ) -> Option<pass::SlowFunction<'a>> {
         let (functions, partners) = (&self.functions, self.partners(changes));
         let switched = changes.iter().copied().chain(partners.iter());
@@ -139,7 +138,7 @@ impl<'a> FunctionSearch<'a> {
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
             compilers: functions.scope.compilers.as_ref().map(|c| c.with(self.inlining.flags())),
-            profiles: sampled,
+            profiles,
         })
     }
 

@@ -22,7 +22,7 @@ use crate::{
     },
     program::{
         bench::{Bench, Scope},
-        hotspots::{Leader, Profiles},
+        hotspots::{Leader, PlaceProfiles, Profiles},
         level::{Changes, Narrowed},
         pass,
     },
@@ -51,6 +51,8 @@ pub struct FoundFunction<'a> {
     pub culprit: Culprit,
     /// A unit that holds it.
     pub unit: UnitId,
+    /// For its lines.
+    pub places: PlaceProfiles<'a>,
     /// None if its passes are not to be searched.
     pub suspect: Option<pass::SlowFunction<'a>>,
 }

@@ -64,7 +64,19 @@ impl Parting {
     pub async fn is_sudden(&self, subject: &PassSubject<'_>) -> bool {
         let pair = self.variants.as_ref();
         subject.are_ends(pair)
-            || subject.screener().exceeds(pair, HALFWAY, Care::Decisive).await == Some(true)
+            || subject.whole_runs.exceeds(pair, HALFWAY, Care::Decisive).await == Some(true)
+    }
+
+    /// One at either end compares a whole compile with one that was stopped and resumed, and that alone
+    /// may make the difference.
+    async fn comes_from_resuming(&self, subject: &PassSubject<'_>, judge: &Judge) -> bool {
+        match (self.front_end, self.back_end) {
+            (true, false) => {
+                resuming_matters(subject, judge, self.older.other(), <[_]>::first).await
+            }
+            (false, true) => resuming_matters(subject, judge, self.older, <[_]>::last).await,
+            _ => false,
+        }
     }
 
     /// None unless it is one stage or one pass.
@@ -157,14 +169,7 @@ async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option
         open.retain(|other| *other != position && (low.0..high.0).contains(other));
         next = open.get(open.len() / 2).copied();
     }
-    // A parting at either end compares a whole compile with one that was stopped and resumed.
-    let at_front = low.0 == 0 && high.0 <= crossings.len();
-    let at_back = high.0 > crossings.len() && low.0 > 0;
-    if at_front && resuming_matters(subject, judge, newer, <[_]>::first).await
-        || at_back && resuming_matters(subject, judge, older, <[_]>::last).await
-    {
-        return None;
-    }
+    let (front_end, back_end) = (low.0 == 0, high.0 > crossings.len());
     let between = &crossings[low.0..high.0.min(crossings.len())];
     let all =
         |side| between.iter().flat_map(move |c| if side == older { &c.older } else { &c.newer });
@@ -172,13 +177,13 @@ async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option
     let is_active = |side: Side, one: &Execution| active[side].contains(&*one.canonical);
     // If none is active in a plain compile, one of them must be on the other compiler's IR.
     let are_idle = Side::BOTH.into_iter().all(|side| all(side).all(|one| !is_active(side, one)));
-    let keeps_idle = are_idle && !at_front && !at_back;
+    let keeps_idle = are_idle && front_end == back_end;
     let executions =
         |side| all(side).filter(|one| keeps_idle || is_active(side, one)).cloned().collect();
-    Some(Parting {
-        front_end: low.0 == 0,
+    let parting = Parting {
+        front_end,
         executions: Sides::from_fn(executions),
-        back_end: high.0 > crossings.len(),
+        back_end,
         start: Sides::from_fn(|side| all(side).next().map(|execution| execution.id.clone())),
         variants: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
         handovers: Sides::from_fn(|side| {
@@ -186,7 +191,8 @@ async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option
             crossings.get(position.checked_sub(1)?).cloned()
         }),
         older,
-    })
+    };
+    (!parting.comes_from_resuming(subject, judge).await).then_some(parting)
 }
 
 /// The same stretch, with its variants from another compile of the function.
@@ -197,7 +203,8 @@ pub async fn again(subject: &PassSubject<'_>, parting: &Parting) -> Option<Parti
         }
         None => Ok(subject.ends[side].clone()),
     };
-    Some(Parting { variants: on_both(variant).await.ok()?, ..parting.clone() })
+    let again = Parting { variants: on_both(variant).await.ok()?, ..parting.clone() };
+    (!again.comes_from_resuming(subject, &Judge::Time).await).then_some(again)
 }
 
 /// Whether a compiler changes sides merely by being stopped and handed its own IR.

@@ -61,7 +61,7 @@ pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
     let exhibit = async |side: Side| {
         let compiler = suspect.compilers[side].with(&["-g"]);
         let object = bench.compile((site.unit, side), &compiler, Emit::Object).await?;
-        let mut samples = suspect.profiles[side].samples.clone();
+        let mut samples = suspect.profiles.get().await[side].samples.clone();
         for symbol in &suspect.symbols {
             samples.entry(symbol.clone()).or_default();
         }
@@ -182,7 +182,9 @@ fn variants(subject: &PassSubject<'_>) -> String {
             Some(variant) if variant.code == subject.ends[side].code => "same code".to_owned(),
             Some(variant) => match subject.screener().seen(subject.against_end(side, &variant)) {
                 Screened::Timed { effect, samples } => {
-                    format!("timed\t{:.0}%\t{samples}", 100.0 * effect.value)
+                    let how =
+                        if subject.screener().takes_turns() { "timed in turns" } else { "timed" };
+                    format!("{how}\t{:.0}%\t{samples}", 100.0 * effect.value)
                 }
                 Screened::Broken => "broken".to_owned(),
                 Screened::Untimed => "not timed".to_owned(),

@@ -7,16 +7,17 @@
 use futures::future;
 use perfsect_model::{
     Sides,
+    finding::Intervals,
     task::{Compile, Isolate, ListFunctions},
 };
 
 use super::{
-    SlowFunction,
+    SlowFunction, crossing, preprocessor,
     search::ProvenCandidate,
     site::CompileSite,
     subject::PassSubject,
-    sweep::Candidate,
-    verdict::{Blame, PassVerdict},
+    sweep::sweep,
+    verdict::{self, Blame, PassVerdict},
 };
 use crate::farm::{
     lab::on_both,
@@ -59,16 +60,30 @@ impl<'a> IsolatedFunction<'a> {
     }
 }
 
-/// Proves on the whole file what was found for the function apart. A partner or an origin that does not
-/// hold there is left out.
-pub async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Option<PassVerdict> {
+/// Searches the function apart, and proves the same on the whole file. None if either fails.
+pub async fn search<'a>(
+    site: &'a CompileSite<'a>,
+    proven: &Intervals,
+    isolated: &'a PassSubject<'a>,
+) -> Option<(PassSubject<'a>, PassVerdict)> {
+    let found = verdict::find(isolated).await.ok()?;
+    let whole = PassSubject::new(site, proven, Some(isolated)).await.ok()?;
+    let verdict = whole.steer(async || carry_over(&whole, &found).await.ok_or(())).await.ok()?;
+    Some((whole, verdict))
+}
+
+/// A partner or an origin that does not hold on the whole file is left out.
+async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Option<PassVerdict> {
     let again = async |ProvenCandidate { candidate, .. }: &ProvenCandidate| {
-        let variant = whole.without(&candidate.disabled).await?;
-        let proof = whole.prove(whole.against_end(candidate.disabled.side, &variant)).await?;
-        Some(ProvenCandidate { candidate: Candidate { variant, ..candidate.clone() }, proof })
+        let disabled = &candidate.disabled;
+        // The sweep will need the other compiler's variant too, and each takes a whole compile.
+        let weighing = sweep(whole, disabled.side, vec![disabled.clone()]);
+        let candidate = future::join(weighing, whole.mirror(disabled)).await.0.pop()?;
+        let proof = whole.prove_candidate(&candidate).await?;
+        Some(ProvenCandidate { candidate, proof })
     };
     let parting_again = async |parting| {
-        let parting = super::crossing::again(whole, parting).await?;
+        let parting = crossing::again(whole, parting).await?;
         let proof = whole.prove(parting.variants.as_ref()).await?;
         Some((parting, proof))
     };
@@ -78,7 +93,7 @@ pub async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Optio
             let (parting, proof) = parting_again(parting).await?;
             Blame::Stage(Box::new(parting), proof)
         }
-        Blame::Preprocessor(_) => Blame::Preprocessor(super::preprocessor::blame(whole).await?),
+        Blame::Preprocessor(_) => Blame::Preprocessor(preprocessor::blame(whole).await?),
     };
     let (partner, origin) = future::join(async { again(verdict.partner.as_ref()?).await }, async {
         Some(parting_again(verdict.origin.as_ref()?).await?.0)

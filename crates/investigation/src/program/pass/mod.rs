@@ -34,7 +34,7 @@ use perfsect_model::{
     finding::{Culprit, Findings, Note, Stopped},
     pass::Execution,
     spec::{Compiler, Level},
-    task::{Changer, ListFunctions, Profiled},
+    task::{Changer, ListFunctions},
 };
 use progress::PassProgress;
 use site::CompileSite;
@@ -43,7 +43,7 @@ use verdict::{Blame, PassVerdict};
 
 use crate::{
     farm::linking::{UnitId, Variant},
-    program::bench::Bench,
+    program::{bench::Bench, hotspots::PlaceProfiles},
 };
 
 /// Of the files that each have a copy of the function, this many are tried.
@@ -65,7 +65,7 @@ pub struct SlowFunction<'a> {
     pub symbols: Vec<String>,
     /// With the options under which it was confirmed.
     pub compilers: Sides<Compiler>,
-    pub profiles: Sides<Profiled>,
+    pub profiles: PlaceProfiles<'a>,
 }
 
 /// The passes behind a function's slowdown, or why there are none to name, and the evidence.
@@ -89,22 +89,28 @@ pub async fn descend(
         let isolated = async { isolated.as_ref()?.site().await }.await;
         let isolated =
             async { PassSubject::new(isolated.as_ref()?, &proven, None).await.ok() }.await;
-        let subject = PassSubject::new(&site, &proven, isolated.as_ref()).await;
+        let found = async { isolation::search(&site, &proven, isolated.as_ref()?).await };
+        let (subject, verdict) = match found.await {
+            Some((subject, verdict)) => (Ok(subject), Some(verdict)),
+            None => (PassSubject::new(&site, &proven, None).await, None),
+        };
         if subject.is_ok() || place + 1 == places || lab.halt().is_some() {
-            return explain_and_gather(&site, subject.as_ref(), function.share).await;
+            return explain_and_gather(&site, subject.as_ref(), verdict, function.share).await;
         }
     }
     (timing.why_halted().unwrap_or(why).into(), None)
 }
 
-/// `share` is the function's.
+/// `verdict` is what is known already, and `share` is the function's.
 async fn explain_and_gather(
     site: &CompileSite<'_>,
     subject: Result<&PassSubject<'_>, &Stopped>,
+    verdict: Option<PassVerdict>,
     share: f64,
 ) -> (Findings, Option<Evidence>) {
     let (Bench { lab, timing, .. }, changes) = (site.suspect.bench, Changes::default());
-    let explaining = async { explain(subject.map_err(Stopped::clone)?, share, &changes).await };
+    let explaining =
+        async { explain(subject.map_err(Stopped::clone)?, verdict, share, &changes).await };
     let gathering = lab.for_evidence(async {
         let exhibits = evidence::exhibits(site).await?;
         // The farm may fail before the search ends, and then this is all the evidence there is.
@@ -130,17 +136,25 @@ async fn explain_and_gather(
 /// The culprits at the pass level, the first with its workaround and transformation.
 async fn explain(
     subject: &PassSubject<'_>,
+    verdict: Option<PassVerdict>,
     share: f64,
     changes: &Changes,
 ) -> Result<Vec<Culprit>, Stopped> {
     let mut progress = match PassProgress::resume(subject, share, changes).await {
         Some(progress) => progress,
         None => {
-            blame(subject, share, changes).await.inspect(|p| p.record(subject, share, changes))?
+            let verdict = match verdict {
+                Some(verdict) => verdict,
+                None => verdict::find(subject).await?,
+            };
+            let progress = blame(subject, verdict, share, changes).await;
+            progress.record(subject, share, changes);
+            progress
         }
     };
     if let Some(finding) = progress.pending.take() {
-        match transformation::descend(subject, &finding, share, changes).await {
+        let search = async || transformation::descend(subject, &finding, share, changes).await;
+        match subject.steer(search).await {
             Ok(transformation) => progress.culprits[0].culprits.push(transformation),
             Err(why) => progress.culprits[0].stopped = Some(why),
         }
@@ -149,28 +163,20 @@ async fn explain(
     Ok(progress.culprits)
 }
 
-/// Searches for the passes, and for the first one's workaround.
+/// Describes the passes, and searches for the first one's workaround.
 async fn blame(
     subject: &PassSubject<'_>,
+    verdict: PassVerdict,
     share: f64,
     changes: &Changes,
-) -> Result<PassProgress, Stopped> {
-    let found = verdict::find(subject.searched()).await?;
-    let mut carried = None;
-    if subject.isolated.is_some() {
-        carried = Some(match isolation::carry_over(subject, &found).await {
-            Some(verdict) => verdict,
-            None => verdict::find(subject).await?,
-        });
-    }
-    let verdict = carried.as_ref().unwrap_or(&found);
-    let mut culprits = describe::culprits(subject, verdict, share);
+) -> PassProgress {
+    let mut culprits = describe::culprits(subject, &verdict, share);
     culprits[0].notes.extend(subject.isolated.map(|_| Note::FoundApart));
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
 
     let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
     let (change, workaround) = future::join(
-        show(subject.searched(), verdict, changes),
+        show(subject.searched(), &verdict, changes),
         workaround::find(subject, &passes, cure, share),
     )
     .await;
@@ -178,7 +184,7 @@ async fn blame(
     if let Some(pass) = first.pass_mut() {
         (pass.change, pass.workaround) = (change, workaround);
     }
-    let pending = match carried.unwrap_or(found).blame {
+    let pending = match verdict.blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,
         Blame::Passes(finding) => Some(*finding),
         Blame::Stage(..) | Blame::Preprocessor(_) => {
@@ -186,7 +192,7 @@ async fn blame(
             None
         }
     };
-    Ok(PassProgress { culprits, pending })
+    PassProgress { culprits, pending }
 }
 
 /// What the culprit's first execution does. A stage is shown in both compilers.

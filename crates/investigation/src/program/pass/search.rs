@@ -310,8 +310,7 @@ impl<'s> Zone<'s> {
     pub async fn confirm(&self, candidates: Vec<Candidate>) -> Option<ProvenCandidate> {
         for candidate in candidates.into_iter().take(MAX_PROOFS) {
             let Some(candidate) = self.fewest_executions(candidate).await else { continue };
-            let pair = self.subject.against_end(candidate.disabled.side, &candidate.variant);
-            if let Some(proof) = self.subject.prove(pair).await {
+            if let Some(proof) = self.subject.prove_candidate(&candidate).await {
                 return Some(ProvenCandidate { candidate, proof });
             }
         }

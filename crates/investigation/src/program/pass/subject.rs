@@ -13,7 +13,7 @@ use perfsect_model::{
     finding::{Estimate, Intervals, Stopped},
     pass::{Alteration, Listing},
 };
-use perfsect_search::{Care, Interval};
+use perfsect_search::{Care, Interval, Screened};
 
 use super::{site::CompileSite, sweep::Candidate};
 use crate::{
@@ -43,7 +43,7 @@ pub struct PassSubject<'a> {
     pub ends: Sides<CodeVariant>,
     pub whole_runs: Screener<'a>,
     by_turns: Option<Screener<'a>>,
-    /// Whole runs have refuted a candidate that turns chose.
+    /// Whole runs have refuted what turns showed.
     turns_misled: Cell<bool>,
     /// Every variant that was asked for, for the evidence.
     pub attempts: RefCell<Vec<Attempt>>,
@@ -93,10 +93,10 @@ impl<'a> PassSubject<'a> {
         let calibrate = async {
             let by_turns = async { Screener::by_turns(site.turns()?, ends.as_ref(), value).await };
             let by_turns = by_turns.await;
-            // Turns that can steer have shown the slowdown.
+            // Turns that can steer have shown the slowdown, but not that the program is right.
             let needs_check = !are_as_proven && by_turns.is_none();
-            if needs_check {
-                whole_runs.size(ends.as_ref()).await;
+            if !are_as_proven {
+                whole_runs.size(ends.as_ref()).await.ok_or(Stopped::VanishesWhenRecompiled)?;
             }
             by_turns.as_ref().unwrap_or(&whole_runs).calibrate(ends.as_ref()).await;
             let shows = !needs_check
@@ -137,15 +137,32 @@ impl<'a> PassSubject<'a> {
         self.by_turns.as_ref().filter(|_| !self.turns_misled.get()).unwrap_or(&self.whole_runs)
     }
 
-    /// What `search` gives, and if turns misled it, what it then gives by whole runs.
-    pub async fn steer<T>(&self, search: impl AsyncFn() -> T) -> T {
-        let found = search().await;
-        if !self.turns_misled.get() {
+    /// What `search` gives. If it was steered by turns and they may have misled it, it is repeated with
+    /// whole runs.
+    pub async fn steer<T, E>(&self, search: impl AsyncFn() -> Result<T, E>) -> Result<T, E> {
+        let (by_turns, found) = (self.screener().takes_turns(), search().await);
+        if !by_turns || found.is_ok() && !self.turns_misled.get() && !self.turns_missed_any().await
+        {
             return found;
         }
+        self.turns_misled.set(true);
         self.candidates.borrow_mut().clear();
         self.whole_runs.calibrate(self.ends.as_ref()).await;
-        search().await
+        match search().await {
+            Err(_) if self.bench.lab.halt().is_some() => found,
+            again => again,
+        }
+    }
+
+    /// Whether a variant that could not take turns changes sides in whole runs.
+    async fn turns_missed_any(&self) -> bool {
+        let attempts = self.attempts.borrow().clone();
+        let pairs = attempts
+            .iter()
+            .filter_map(|one| Some(self.against_end(one.side, one.variant.as_ref()?)));
+        let broken =
+            Vec::from_iter(pairs.filter(|pair| self.screener().seen(*pair) == Screened::Broken));
+        self.whole_runs.each_exceeds(&broken, HALFWAY, Care::Quick).await.contains(&Some(true))
     }
 
     pub async fn variant(
@@ -223,7 +240,7 @@ impl<'a> PassSubject<'a> {
             self.bench.compare(&pair.good.program, &pair.bad.program, expected, Stake::Claim);
         let (slowdown, mut left) = match future::join(proving, rest(screener)).await {
             (Compared::Worse(slowdown), left) => (slowdown, left),
-            (Compared::NotWorse, _) => return self.refuted(),
+            (Compared::NotWorse | Compared::Broken(_), _) => return self.refuted(),
             _ => return None,
         };
         let effect = slowdown.interval.estimate;
@@ -235,6 +252,22 @@ impl<'a> PassSubject<'a> {
         let part = effect / (effect + left.map_or(gap - effect, |left| left * gap).max(0.0));
         let is_enough = effect >= MIN_PROVEN * gap || part >= HALFWAY;
         if is_enough { self.remember(pair, slowdown, part) } else { self.refuted() }
+    }
+
+    /// The same for disabled passes. That the compilers agree without them is no part of the proof, so
+    /// whole runs must confirm what turns said of that.
+    pub async fn prove_candidate(&self, candidate: &Candidate) -> Option<PassProof> {
+        let Candidate { disabled, variant, .. } = candidate;
+        if self.screener().takes_turns()
+            && !candidate.idle_on_other_side
+            && let Some(other) = self.mirror(disabled).await
+        {
+            let both = Sides::from_fn(|side| if side == disabled.side { variant } else { &other });
+            if self.whole_runs.exceeds(both, HALFWAY, Care::Decisive).await != Some(false) {
+                return self.refuted();
+            }
+        }
+        self.prove(self.against_end(disabled.side, variant)).await
     }
 
     fn refuted(&self) -> Option<PassProof> {

@@ -74,10 +74,9 @@ async fn among(
     share: f64,
 ) -> Option<ProvenWorkaround> {
     subject.bench.lab.report(Activity::Narrowing, Some(candidates.len()));
+    let cured = async { subject.searched().without(&cure?.disabled).await }.await;
     let screening = stream::iter(&candidates)
-        .map(|workaround| {
-            screen(subject.searched(), workaround, cure.map(|candidate| &candidate.variant))
-        })
+        .map(|workaround| screen(subject.searched(), workaround, cured.as_ref()))
         .buffered(subject.bench.lab.capacity());
     let prove = async |_, (workaround, variant): &(&Workaround, CodeVariant)| {
         on_whole_program(subject, workaround, variant, share).await

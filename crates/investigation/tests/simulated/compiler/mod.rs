@@ -19,7 +19,7 @@ use perfsect_model::{
     spec::{Compiler, Level, Metric, Question},
     task::{
         self, Altered, Compile, Completion, Controlled, Exhibited, Expected, Function,
-        FunctionGroup, Job, Measure, Opened, Probed, Reply, Schedule,
+        FunctionGroup, Isolated, Job, Measure, Opened, Probed, Reply, Schedule,
     },
 };
 use perfsect_testing::noise::{CALM, NOISY, uniform};
@@ -35,6 +35,8 @@ const RUN_SECONDS: f64 = 0.05;
 
 /// Marks the code of an object in which variants take turns. The other bits number their pair.
 const INTERLEAVED: Code = 1 << 127;
+/// Marks code that was compiled apart from the rest of its file.
+const APART: Code = 1 << 126;
 const TICKS_A_RUN: f64 = 5e9;
 
 /// How the program calls the function.
@@ -51,9 +53,18 @@ pub enum Calls {
     Misleading,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum File {
+    Small,
+    Large,
+    /// Apart from it, the function has other costs than in the whole program.
+    LargeAndMisleading,
+}
+
 pub struct World {
     pub pipeline: Pipeline,
     pub calls: Calls,
+    pub file: File,
     interleaved: Vec<Sides<Code>>,
     /// Whether it can finish another release's IR, as clang can and GCC cannot.
     pub resumes: bool,
@@ -81,6 +92,11 @@ impl World {
         Self {
             pipeline: Pipeline::new(fault, seed),
             calls: calls[(uniform((seed, "calls")) * calls.len() as f64) as usize],
+            file: match uniform((seed, "file")) {
+                ..0.1 => File::LargeAndMisleading,
+                ..0.2 => File::Large,
+                _ => File::Small,
+            },
             interleaved: Vec::new(),
             resumes: uniform((seed, "family")) >= 1.0 / 3.0,
             compile_seconds: 0.3,
@@ -151,7 +167,12 @@ impl World {
                     task.schedules.iter().map(|s| self.take_turns(program, s)).collect(),
                 )
             }
-            Job::Isolate(_) => Reply::Isolate(None),
+            Job::Isolate(task) => {
+                let alone = Compile { recipe: digest("alone.c"), ..task.compile.clone() };
+                let isolated = Box::new(Isolated { alone, rest: task.compile });
+                Reply::Isolate((self.file != File::Small).then_some(isolated))
+            }
+            Job::Join(task) => Reply::Join(task.alone),
             Job::Compile(task) => {
                 Reply::Compile(object(self.alter(&task, &Alteration::Skip(Vec::new()))?))
             }
@@ -225,13 +246,20 @@ impl World {
         }
     }
 
+    fn log_time(&self, code: Code, layout: u64) -> f64 {
+        match self.file == File::LargeAndMisleading && code & APART != 0 {
+            true => self.pipeline.distorted_log_time(code, layout),
+            false => self.pipeline.log_time(code, layout),
+        }
+    }
+
     fn time(&mut self, task: &Measure, pair: u32) -> Sides<f64> {
         let first = if uniform((task.coin, pair)) < 0.5 { Side::Good } else { Side::Bad };
         self.cursor += 2;
         Sides::from_fn(|side| {
             let (code, layout) = decode(task.programs[side].products[PROGRAM]);
             let noise = self.noise[(self.cursor + usize::from(side != first)) % self.noise.len()];
-            RUN_SECONDS * (self.pipeline.log_time(code, layout) + noise).exp()
+            RUN_SECONDS * (self.log_time(code, layout) + noise).exp()
         })
     }
 
@@ -242,7 +270,7 @@ impl World {
         let log_times = pair.map(|code| {
             [0, 1, 2, 3].map(|quarter| match self.calls {
                 Calls::Misleading => self.pipeline.distorted_log_time(code, layout ^ quarter),
-                _ => self.pipeline.log_time(code, layout ^ quarter),
+                _ => self.log_time(code, layout ^ quarter),
             })
         });
         let (calls, mut made, mut ticks) =
@@ -272,7 +300,8 @@ impl World {
     }
 
     fn alter(&self, compile: &Compile, alteration: &Alteration) -> Result<Code, task::Failure> {
-        let (mut code, mut part) = (0, 0..self.pipeline.executions.len());
+        let apart = if compile.recipe == digest("alone.c") { APART } else { 0 };
+        let (mut code, mut part) = (apart, 0..self.pipeline.executions.len());
         let (mut flags, mut skips) = (compile.tools.compiler.flags.clone(), Vec::new());
         match alteration {
             Alteration::Skip(some) => skips.clone_from(some),
