@@ -8,7 +8,7 @@ use futures::future;
 use perfsect_model::{
     Digest, Sides,
     spec::Metric,
-    task::{Breakage, Interleave, Layout, Measured, Schedule, Sharing, TakeTurns},
+    task::{Breakage, Interleave, Layout, Measured, Schedule, Sharing, Spread, TakeTurns},
 };
 use perfsect_search::{
     Layouts, Noise, Request,
@@ -69,7 +69,7 @@ impl Turns<'_> {
         let Bench { timing: Timing { setup, noise, .. }, layouts, .. } = self.bench;
         matches!(setup.benchmark.metric, Metric::Wall | Metric::Cpu | Metric::Output(_))
             && (*noise, *layouts) == (Noise::Continuous, Layouts::Varied)
-            && (setup.benchmark.cores, setup.sharing) == (Some(1), Sharing::Nothing)
+            && (setup.spread, setup.sharing) == (Spread::Nowhere, Sharing::Nothing)
     }
 
     async fn trial(&self, ends: Sides<&CodeVariant>, plan: TurnPlan) -> Option<Trial> {

@@ -68,7 +68,9 @@ pub(crate) enum BannerKind {
     Unchanged,
     /// The pass deleted its loop or function.
     Invalidated,
-    /// A pass manager, or a function that was not asked for.
+    /// A function or a pass that was not asked for.
+    Filtered,
+    /// A pass manager.
     Ignored,
 }
 
@@ -91,7 +93,7 @@ impl<'a> Banner<'a> {
         } else {
             [
                 ("Dump After ", " omitted because no change", BannerKind::Unchanged),
-                ("Dump After ", " filtered out", BannerKind::Ignored),
+                ("Dump After ", " filtered out", BannerKind::Filtered),
                 ("Dump After ", " (invalidated)", BannerKind::Invalidated),
                 ("Dump After ", "", BannerKind::After),
                 ("Dump Before ", "", BannerKind::Before),

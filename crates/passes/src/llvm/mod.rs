@@ -28,8 +28,8 @@ use crate::compile::{CompileDriver, FinishedCall, each_line, read_text};
 use crate::control::{PassControl, SmallFunction};
 use crate::pieces::{DumpError, DumpRequest, Sink};
 use crate::{
-    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, PipelinePoint, Remark, Skip,
-    Support, TickSyntax, Ticks, Workaround, args, symbol,
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, PassUnit, PipelinePoint,
+    Remark, Skip, Support, TickSyntax, Ticks, Workaround, args, symbol,
 };
 use log::{Banner, BannerKind};
 pub use names::CodegenNames;
@@ -41,6 +41,9 @@ const LIST_CODEGEN: &str = "-debug-pass=Executions";
 /// around every pass. This bounds functions to compare times executions in the file, at a minute or
 /// two.
 const MAX_COMPARING: usize = 2_000_000;
+/// It also walks the whole function for each block of a loop that it prints. A function with more
+/// executions on loops than this would take minutes, so those are not compared.
+const MAX_ON_LOOPS: usize = 2_000;
 
 /// From the log of a compile with [`FrontEnd::inlining_remarks`].
 fn scope_in(log: &Path, function: &str) -> io::Result<BTreeSet<String>> {
@@ -175,9 +178,21 @@ impl PassControl for LlvmPasses<'_> {
         };
         let survey = self.observe(&[&options, &words(self.front_end.inlining_remarks)])?.stderr;
         let scope = scope_in(&survey, function)?;
-        let compares_all = scope.len() * log::gated(&survey)?.len() <= MAX_COMPARING;
+        let (gated, arguments) = (log::gated(&survey)?, self.arguments()?);
+        let compares_all = scope.len() * gated.len() <= MAX_COMPARING;
         let compared = scope.iter().filter(|other| compares_all || *other == function);
-        let filters = compared.map(|function| format!("-filter-print-funcs={function}"));
+        let mut filters =
+            Vec::from_iter(compared.map(|function| format!("-filter-print-funcs={function}")));
+        let own = PassUnit::Function(function.to_owned());
+        let (on_loops, others): (Vec<_>, Vec<_>) = gated.iter().partition(|gated| gated.on_loop);
+        if on_loops.iter().filter(|gated| gated.ids[0].unit == own).count() > MAX_ON_LOOPS {
+            // Some releases take a pass's class, and others its argument.
+            let passes = others.iter().map(|gated| &*gated.ids[0].pass).chain(arguments.all());
+            let passes = BTreeSet::from_iter(passes);
+            let passes =
+                passes.into_iter().flat_map(|pass| [pass.to_owned(), arguments.canonical(pass)]);
+            filters.extend(passes.map(|pass| format!("-filter-passes={pass}")));
+        }
         let log = self
             .observe(&[
                 &options,
@@ -185,7 +200,7 @@ impl PassControl for LlvmPasses<'_> {
                 &self.llvm(filters),
             ])?
             .stderr;
-        let mut executions = trace::read(&log, function, &scope, &self.arguments()?)?.executions;
+        let mut executions = trace::read(&log, function, &scope, &arguments)?.executions;
         executions.retain(|execution| !skip::is_scaffolding(&execution.id));
         if !compares_all && scope.len() > 1 {
             trace::doubt_all_but(function, &mut executions);

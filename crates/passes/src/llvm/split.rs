@@ -166,7 +166,10 @@ impl<S: Sink + ?Sized> Splitter<'_, S> {
             BannerKind::Start => ("start".to_owned(), "start".to_owned()),
             BannerKind::Before => (format!("before {}", banner.pass), format!("before-{name}")),
             BannerKind::After => (banner.pass.to_owned(), name),
-            BannerKind::Unchanged | BannerKind::Invalidated | BannerKind::Ignored => {
+            BannerKind::Unchanged
+            | BannerKind::Invalidated
+            | BannerKind::Filtered
+            | BannerKind::Ignored => {
                 self.section = None;
                 return;
             }

@@ -216,6 +216,9 @@ impl LogReader<'_> {
         if matches!(banner.kind, BannerKind::After | BannerKind::Invalidated) {
             open.execution.effect = PassEffect::Changed;
             self.forget_shape();
+        } else if banner.kind == BannerKind::Filtered && open.execution.optional {
+            open.execution.effect = PassEffect::Unknown;
+            self.forget_shape();
         }
     }
 
@@ -280,6 +283,13 @@ BISECT: running pass (5) Machine LICM on function (f)
             effects,
             [PassEffect::Unknown, PassEffect::Changed, PassEffect::Unchanged, PassEffect::Claimed]
         );
+    }
+
+    #[test]
+    fn so_does_a_run_of_a_pass_that_was_filtered_out() {
+        let executions =
+            trace(&LOG.replace("omitted because no change", "filtered out")).executions;
+        assert_eq!((executions[1].effect, executions[1].shape), (PassEffect::Unknown, None));
     }
 
     #[test]

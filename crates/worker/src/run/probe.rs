@@ -49,7 +49,7 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     let mut traced = guarded.filter(|_| is_known).map_or_else(|| prober.trace(), Ok)?;
     if let Some((first, wide)) = first.as_ref().zip(parallelism)
         && cores < all.len()
-        && prober.misses_its_cores(&first.behaviour, wide, &traced)?
+        && prober.misses_its_cores(&first.behaviour, (wide, &all), &traced)?
     {
         prober.confine(&all)?;
         traced = prober.trace()?;
@@ -193,7 +193,7 @@ impl Prober<'_, '_> {
     fn misses_its_cores(
         &mut self,
         first: &Expected,
-        wide: Parallelism,
+        (wide, all): (Parallelism, &[u32]),
         traced: &Traced,
     ) -> Result<bool> {
         let traced = traced.behaviour.as_ref().ok().map(|behaviour| behaviour.output);
@@ -206,7 +206,15 @@ impl Prober<'_, '_> {
             Err(error) => return Err(error),
         };
         let has_fewer = self.runner.parallelism.is_some_and(|narrow| narrow.threads < wide.threads);
-        Ok(wide.cores > 1 && has_fewer || output != first.output && traced == Some(output))
+        if wide.cores > 1 && has_fewer || output == first.output || traced != Some(output) {
+            return Ok(wide.cores > 1 && has_fewer);
+        }
+        // Output that varies anyway, as a rounded time does, may have come out the same twice.
+        let fewer = self.runner.context.cpus.clone();
+        self.confine(all)?;
+        let again = self.run()?.behaviour.output;
+        self.confine(&fewer)?;
+        Ok(again == first.output)
     }
 
     /// A run that fails may have done so by chance, and not for being traced.
