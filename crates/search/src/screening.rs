@@ -80,6 +80,12 @@ pub enum Goal {
     Gap,
 }
 
+impl Goal {
+    fn care(self) -> Care {
+        if let Self::Exceeds(_, care) = self { care } else { Care::Thorough }
+    }
+}
+
 /// How much a wrong answer matters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Care {
@@ -259,7 +265,7 @@ impl<V: Copy + Ord> Screening<V> {
             }
             (Screened::Timed { effect, samples }, Goal::Size) => {
                 let is_sharp = effect.error < SHARP_GAP;
-                is_sharp && samples >= state.min_samples(Care::Thorough)
+                is_sharp && samples >= state.min_samples(goal.care())
                     || samples * state.coverage.quarters() >= SAMPLES_OF_SIZE
             }
         }
@@ -374,7 +380,8 @@ impl<V: Copy + Ord> Search for ScreeningSearch<'_, V> {
             let taken = state.pairs.get(&pair).map_or(0, |samples| samples.values.len());
             let waiting = self.outstanding.values().filter(|at| self.pairs[**at] == pair).count();
             // The next sample may be the last, and what is then on its way is wasted.
-            let at_first = if state.is_exact(pair) { 1 } else { state.min_samples(Care::Quick) };
+            let at_first =
+                if state.is_exact(pair) { 1 } else { state.min_samples(self.goal.care()) };
             let allowed = match state.batch {
                 1 => at_first.saturating_sub(taken).max(1 + taken / 4),
                 batch => batch - taken % batch,

@@ -187,7 +187,7 @@ mod tests {
 
     #[test]
     fn drift_and_stalls_cancel_and_a_crossover_also_cancels_unequal_calls() {
-        let machine = |run, at: usize| {
+        let machine = |run: usize, at: usize| {
             let stall = if uniform((run, at)) < 0.05 { 20.0 } else { 1.0 };
             stall * if (at / 100 + run).is_multiple_of(2) { 1.0 } else { 1.7 }
         };

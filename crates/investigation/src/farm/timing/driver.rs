@@ -77,7 +77,7 @@ impl Timing<'_> {
         self.check_budget(search);
         while !search.is_finished() {
             moments.note(seen.values.len() as u64, self.show(search));
-            self.forecast(seen.values.len());
+            self.forecast(seen.values.len(), search);
             while wanted.len() < self.lab.capacity()
                 && !enough(search, seen)
                 && let Some(request) = search.request()

@@ -7,7 +7,7 @@ use perfsect_model::{
     finding::{Stopped, Warning},
     spec::Level,
 };
-use perfsect_search::{Block, Search};
+use perfsect_search::{Block, Phase, Search};
 
 use super::Timing;
 
@@ -46,7 +46,7 @@ impl Timing<'_> {
     }
 
     /// Tells the lab when the levels are expected, after so many pairs of a search.
-    pub(super) fn forecast(&self, pairs_done: usize) {
+    pub(super) fn forecast(&self, pairs_done: usize, search: &impl Search) {
         let (level, cores) = (self.lab.deepest_level(), self.lab.capacity() as f64);
         let Some((PairPrice { running, making }, needed)) =
             self.price.get().zip(self.pairs_needed.get()).filter(|_| pairs_done > 0)
@@ -56,7 +56,11 @@ impl Timing<'_> {
         if level.is_none() {
             self.pairs_of_ends.set(pairs_done as f64 + needed as f64);
         }
-        let (mut pairs, mut compiling, mut levels) = (needed as f64, 0.0, Vec::new());
+        // Until a guess is being proven, the pairs of the ends do not count what that will add.
+        let is_early = level.is_none() && search.progress().phase == Phase::Comparing;
+        let pairs =
+            if is_early { (pairs_done as f64 + needed as f64) * self.depth } else { needed as f64 };
+        let (mut pairs, mut compiling, mut levels) = (pairs, 0.0, Vec::new());
         let compile = self.lab.compile_seconds();
         let variant = if self.can_isolate { compile.min(ISOLATED_SECONDS) } else { compile };
         let seconds = |pairs: f64, compiling: f64| {
