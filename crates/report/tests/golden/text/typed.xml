@@ -12,6 +12,8 @@ pass tree-pre: 40% of it, adds 400.0 ms (200.0 ms → 600.0 ms) (scaled up from 
 
 Proven on fresh pairs: the effect of `f`. Implied by a deeper proof: the effect of `a.c`. Estimated:
 the effect of `tree-pre`; the shares.
+The first interval is wide. Timing noise included, layouts differ by more than a quarter of the
+slowdown: single ones give 1.05–1.90×.
 Unexplained: 10%.
 The rest is spread thinly over many objects.
 Warning: The build uses link-time optimisation, and what its links do is left out.
