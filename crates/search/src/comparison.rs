@@ -37,6 +37,12 @@ pub(crate) fn is_broken(broken: usize, timed: usize) -> bool {
     broken * TIMED_PER_BROKEN > timed
 }
 
+/// How many times too wide an interval is to be narrow.
+fn excess_width(Interval { estimate, low, high }: Interval) -> f64 {
+    let [ratio, low, high] = [estimate, low, high].map(f64::exp);
+    (ratio - low).max(high - ratio) / (NARROW * (ratio - 1.0).abs())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Worse,
@@ -141,19 +147,16 @@ impl Comparison {
         }
     }
 
-    /// Whether an end of the interval is further than a quarter of the difference from the estimate.
-    pub fn is_wide(&self) -> bool {
-        self.excess_width() > Some(1.0)
-    }
-
-    fn excess_width(&self) -> Option<f64> {
-        let Interval { estimate, low, high } = self.interval()?;
-        let [ratio, low, high] = [estimate, low, high].map(f64::exp);
-        Some((ratio - low).max(high - ratio) / (NARROW * (ratio - 1.0).abs()))
+    /// The range of single layouts, if both that and the interval reach further than a quarter of the
+    /// difference from the estimate.
+    pub fn wide_layout_range(&self) -> Option<(f64, f64)> {
+        let (interval, (low, high)) = self.interval().zip(self.layout_range())?;
+        let is_wide = |interval| excess_width(interval) > 1.0;
+        (is_wide(interval) && is_wide(Interval { low, high, ..interval })).then_some((low, high))
     }
 
     fn can_narrow(&self) -> bool {
-        let Some(excess) = self.excess_width() else { return false };
+        let Some(excess) = self.interval().map(excess_width) else { return false };
         let samples = self.ends.series.len();
         let is_in_reach = samples < SAMPLES_TO_FORECAST_WIDTH
             || samples as f64 * excess.powi(2) < 2.0 * self.narrow_until as f64;
@@ -258,5 +261,35 @@ impl Search for Comparison {
             false => self.ends.forecast(&self.planner, distance, self.alpha_each_side()),
         };
         Progress { candidates_left: 1, phase: Phase::Comparing, pairs_needed: Some(pairs) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Layouts, Noise};
+
+    /// A comparison whose layouts give these ratios in turn, narrowed with up to a hundred more.
+    fn narrowed(ratios: &[f64]) -> Comparison {
+        let (noise, layouts) = (Noise::Continuous, Layouts::Varied);
+        let settings = Settings { min_effect: 0.01, alpha: 0.01, noise, layouts, seed: 1 };
+        let (mut comparison, mut ratios) = (Comparison::new(settings), ratios.iter().cycle());
+        for _ in 0..2 {
+            while !comparison.is_finished() {
+                let log_ratios = vec![ratios.next().unwrap().ln()];
+                comparison.adopt(&Block { log_ratios, ..Block::default() });
+            }
+            comparison.narrow(100);
+        }
+        comparison
+    }
+
+    #[test]
+    fn an_interval_is_narrowed_past_outliers_and_layouts_that_keep_it_wide_are_reported() {
+        let steady = narrowed(&[1.05, 1.48, 1.5, 1.52, 1.49, 1.51, 1.5, 1.47, 1.53, 1.5]);
+        let Interval { low, high, .. } = steady.interval().unwrap();
+        assert!(low.exp() > 1.375 && high.exp() < 1.625 && steady.wide_layout_range().is_none());
+        let uneven = narrowed(&[1.05, 1.9]);
+        assert_eq!(uneven.wide_layout_range(), Some((1.05f64.ln(), 1.9f64.ln())));
     }
 }

@@ -86,7 +86,7 @@ pub struct TurnPlan {
 impl TurnPlan {
     /// One for each run of a block. A seeded coin says who goes first in each pair.
     pub fn schedules(&self, seed: u64) -> Vec<Schedule> {
-        let calls = (self.calls / (MOST_ROUNDS * ROUND)).max(1);
+        let calls = self.calls.div_ceil(MOST_ROUNDS * ROUND).max(1);
         let pairs = (self.calls / calls / ROUND) as usize * Turn::QUARTERS;
         let mut coin = Random::new(seed);
         let firsts = Vec::from_iter((0..pairs).map(|_| Side::BOTH[(coin.next() % 2) as usize]));

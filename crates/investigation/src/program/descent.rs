@@ -44,7 +44,7 @@ pub async fn from_objects(
                     inside_objects(bench, &scope, profiles, &mut objects).await;
                 } else if spread {
                     for helper in function::shared_helpers(bench, &scope, profiles).await {
-                        objects.push(inside_function(bench, helper).await);
+                        objects.push(inside_function(helper).await);
                     }
                 }
             }
@@ -90,7 +90,7 @@ async fn inside_objects(
         let source = &bench.linker.unit(function.unit, Side::Bad).name;
         let holds = |object: &Culprit| object.name == *source || object.group.contains(source);
         let holder = objects.iter().position(holds).unwrap_or(0);
-        objects[holder].culprits.push(inside_function(bench, function).await);
+        objects[holder].culprits.push(inside_function(function).await);
     }
     for object in objects {
         findings::rank(&mut object.culprits);
@@ -102,14 +102,14 @@ async fn inside_objects(
 }
 
 /// Runs the levels below the function.
-async fn inside_function(bench: &Bench<'_>, found: FoundFunction<'_>) -> Culprit {
+async fn inside_function(found: FoundFunction<'_>) -> Culprit {
     let (FoundFunction { mut culprit, places, suspect, .. }, mut evidence) = (found, None);
     if let Some(suspect) = suspect {
         let passes;
         (passes, evidence) = Box::pin(pass::descend(&suspect, &culprit)).await;
         culprit.set_below(passes);
     }
-    let places = bench.lab.for_evidence(places.get()).await;
+    let places = places.get().await;
     if let Detail::Function(function) = &mut culprit.detail {
         (function.lines, function.inlined) = (hotspots::lines(&places), hotspots::inlined(&places));
         function.evidence = evidence;

@@ -69,7 +69,8 @@ impl Turns<'_> {
         let Bench { timing: Timing { setup, noise, .. }, layouts, .. } = self.bench;
         matches!(setup.benchmark.metric, Metric::Wall | Metric::Cpu | Metric::Output(_))
             && (*noise, *layouts) == (Noise::Continuous, Layouts::Varied)
-            && (setup.spread, setup.sharing) == (Spread::Nowhere, Sharing::Nothing)
+            && (setup.benchmark.cores, setup.spread) == (Some(1), Spread::Nowhere)
+            && setup.sharing == Sharing::Nothing
     }
 
     async fn trial(&self, ends: Sides<&CodeVariant>, plan: TurnPlan) -> Option<Trial> {

@@ -212,9 +212,12 @@ impl Prober<'_, '_> {
         // Output that varies anyway, as a rounded time does, may have come out the same twice.
         let fewer = self.runner.context.cpus.clone();
         self.confine(all)?;
-        let again = self.run()?.behaviour.output;
+        let again = self.run();
         self.confine(&fewer)?;
-        Ok(again == first.output)
+        match again {
+            Err(error) if !is_failed_test(&error) => Err(error),
+            again => Ok(again.is_ok_and(|again| again.behaviour.output == first.output)),
+        }
     }
 
     /// A run that fails may have done so by chance, and not for being traced.

@@ -147,8 +147,7 @@ impl Comparing {
         timing.lab.trace(|trace| trace.pairs = pairs);
         ComparedEnds {
             effect: comparison.interval().map(findings::effect),
-            layout_range: (self.slowdown().and_then(|slowdown| slowdown.layout_range))
-                .filter(|_| comparison.is_wide())
+            layout_range: (self.slowdown().and_then(|_| comparison.wide_layout_range()))
                 .map(|(low, high)| [low.exp(), high.exp()]),
             typical: findings::typical(&timing.spec.benchmark.metric, &seen.values),
             ..ComparedEnds::default()

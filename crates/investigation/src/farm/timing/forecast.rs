@@ -58,8 +58,11 @@ impl Timing<'_> {
         }
         // Until a guess is being proven, the pairs of the ends do not count what that will add.
         let is_early = level.is_none() && search.progress().phase == Phase::Comparing;
-        let pairs =
-            if is_early { (pairs_done as f64 + needed as f64) * self.depth } else { needed as f64 };
+        let pairs = if is_early {
+            self.pairs_of_ends.get() * self.depth - pairs_done as f64
+        } else {
+            needed as f64
+        };
         let (mut pairs, mut compiling, mut levels) = (pairs, 0.0, Vec::new());
         let compile = self.lab.compile_seconds();
         let variant = if self.can_isolate { compile.min(ISOLATED_SECONDS) } else { compile };

@@ -58,10 +58,11 @@ impl Changes {
 /// The source, assembly and remarks of both sides.
 pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
     let (suspect, bench) = (site.suspect, site.suspect.bench);
+    let profiles = suspect.profiles.get().await;
     let exhibit = async |side: Side| {
         let compiler = suspect.compilers[side].with(&["-g"]);
         let object = bench.compile((site.unit, side), &compiler, Emit::Object).await?;
-        let mut samples = suspect.profiles.get().await[side].samples.clone();
+        let mut samples = profiles[side].samples.clone();
         for symbol in &suspect.symbols {
             samples.entry(symbol.clone()).or_default();
         }
@@ -180,15 +181,18 @@ fn variants(subject: &PassSubject<'_>) -> String {
         let cells = match variant {
             None => "does not build".to_owned(),
             Some(variant) if variant.code == subject.ends[side].code => "same code".to_owned(),
-            Some(variant) => match subject.screener().seen(subject.against_end(side, &variant)) {
-                Screened::Timed { effect, samples } => {
-                    let how =
-                        if subject.screener().takes_turns() { "timed in turns" } else { "timed" };
-                    format!("{how}\t{:.0}%\t{samples}", 100.0 * effect.value)
+            Some(variant) => {
+                let pair = subject.against_end(side, &variant);
+                let screener = subject.screener_of(pair);
+                let how = if screener.takes_turns() { "timed in turns" } else { "timed" };
+                match screener.seen(pair) {
+                    Screened::Timed { effect, samples } => {
+                        format!("{how}\t{:.0}%\t{samples}", 100.0 * effect.value)
+                    }
+                    Screened::Broken => "broken".to_owned(),
+                    Screened::Untimed => "not timed".to_owned(),
                 }
-                Screened::Broken => "broken".to_owned(),
-                Screened::Untimed => "not timed".to_owned(),
-            },
+            }
         };
         let candidate = candidates
             .iter()

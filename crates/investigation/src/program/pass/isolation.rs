@@ -6,13 +6,14 @@
 
 use futures::future;
 use perfsect_model::{
-    Sides,
+    Side, Sides,
     finding::Intervals,
     task::{Compile, Isolate, ListFunctions},
 };
 
 use super::{
     SlowFunction, crossing, preprocessor,
+    progress::PassProgress,
     search::ProvenCandidate,
     site::CompileSite,
     subject::PassSubject,
@@ -60,44 +61,57 @@ impl<'a> IsolatedFunction<'a> {
     }
 }
 
-/// Searches the function apart, and proves the same on the whole file. None if either fails.
+/// Searches the function apart, and proves the same on the whole file. None if either fails, or if a
+/// checkpoint has the answer.
 pub async fn search<'a>(
     site: &'a CompileSite<'a>,
     proven: &Intervals,
     isolated: &'a PassSubject<'a>,
 ) -> Option<(PassSubject<'a>, PassVerdict)> {
-    let found = verdict::find(isolated).await.ok()?;
     let whole = PassSubject::new(site, proven, Some(isolated)).await.ok()?;
+    if PassProgress::is_recorded(&whole) {
+        return None;
+    }
+    let found = verdict::find(isolated).await.ok()?;
     let verdict = whole.steer(async || carry_over(&whole, &found).await.ok_or(())).await.ok()?;
     Some((whole, verdict))
 }
 
-/// A partner or an origin that does not hold on the whole file is left out.
+/// An origin that does not hold on the whole file is left out, and so is the partner of a harmful pass.
 async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Option<PassVerdict> {
-    let again = async |ProvenCandidate { candidate, .. }: &ProvenCandidate| {
-        let disabled = &candidate.disabled;
+    let again = async |ProvenCandidate { candidate: apart, .. }: &ProvenCandidate| {
+        let disabled = &apart.disabled;
         // The sweep will need the other compiler's variant too, and each takes a whole compile.
         let weighing = sweep(whole, disabled.side, vec![disabled.clone()]);
         let candidate = future::join(weighing, whole.mirror(disabled)).await.0.pop()?;
+        // The search may have accepted it for just these qualities.
+        if apart.idle_on_other_side && !candidate.idle_on_other_side
+            || candidate.is_partial && !apart.is_partial
+        {
+            return None;
+        }
         let proof = whole.prove_candidate(&candidate).await?;
         Some(ProvenCandidate { candidate, proof })
-    };
-    let parting_again = async |parting| {
-        let parting = crossing::again(whole, parting).await?;
-        let proof = whole.prove(parting.variants.as_ref()).await?;
-        Some((parting, proof))
     };
     let blame = match &verdict.blame {
         Blame::Passes(finding) => Blame::Passes(Box::new(again(finding).await?)),
         Blame::Stage(parting, _) => {
-            let (parting, proof) = parting_again(parting).await?;
+            let parting = crossing::again(whole, parting).await?;
+            parting.is_sudden(whole).await.then_some(())?;
+            let proof = whole.prove(parting.variants.as_ref()).await?;
             Blame::Stage(Box::new(parting), proof)
         }
         Blame::Preprocessor(_) => Blame::Preprocessor(preprocessor::blame(whole).await?),
     };
-    let (partner, origin) = future::join(async { again(verdict.partner.as_ref()?).await }, async {
-        Some(parting_again(verdict.origin.as_ref()?).await?.0)
-    })
-    .await;
-    Some(PassVerdict { blame, partner, origin })
+    let origin = async {
+        let origin = crossing::again(whole, verdict.origin.as_ref()?).await?;
+        whole.prove_aside(origin.variants.as_ref()).await.map(|_| origin)
+    };
+    let partner = async { again(verdict.partner.as_ref()?).await };
+    let (partner, origin) = future::join(partner, origin).await;
+    // Only its partner may show that a missed pass is more than another way to be slow.
+    let is_missed =
+        matches!(&blame, Blame::Passes(one) if one.candidate.disabled.side == Side::Good);
+    let is_alone = partner.is_none() && verdict.partner.is_some();
+    (!(is_missed && is_alone)).then_some(PassVerdict { blame, partner, origin })
 }

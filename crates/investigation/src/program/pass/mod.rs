@@ -153,8 +153,7 @@ async fn explain(
         }
     };
     if let Some(finding) = progress.pending.take() {
-        let search = async || transformation::descend(subject, &finding, share, changes).await;
-        match subject.steer(search).await {
+        match transformation::descend(subject, &finding, share, changes).await {
             Ok(transformation) => progress.culprits[0].culprits.push(transformation),
             Err(why) => progress.culprits[0].stopped = Some(why),
         }

@@ -38,6 +38,10 @@ impl PassProgress {
         subject.bench.timing.checkpoint(about, whole, Proven::Passes(passes.into()));
     }
 
+    pub fn is_recorded(subject: &PassSubject) -> bool {
+        subject.bench.lab.recorded(question(subject).0).is_some()
+    }
+
     /// What an earlier release proved of the very same objects.
     pub async fn resume(subject: &PassSubject<'_>, share: f64, changes: &Changes) -> Option<Self> {
         let adopt = async |proven| {

@@ -60,6 +60,9 @@ pub struct Attempt {
     pub variant: Option<CodeVariant>,
 }
 
+/// Fresh pairs showed too little of the gap, or a broken variant.
+struct Refuted;
+
 /// What fresh pairs showed of a variant.
 #[derive(Clone)]
 pub struct PassProof {
@@ -93,13 +96,16 @@ impl<'a> PassSubject<'a> {
         let calibrate = async {
             let by_turns = async { Screener::by_turns(site.turns()?, ends.as_ref(), value).await };
             let by_turns = by_turns.await;
-            // Turns that can steer have shown the slowdown, but not that the program is right.
-            let needs_check = !are_as_proven && by_turns.is_none();
-            if !are_as_proven {
-                whole_runs.size(ends.as_ref()).await.ok_or(Stopped::VanishesWhenRecompiled)?;
+            if let Some(by_turns) = &by_turns {
+                by_turns.calibrate(ends.as_ref()).await;
             }
-            by_turns.as_ref().unwrap_or(&whole_runs).calibrate(ends.as_ref()).await;
-            let shows = !needs_check
+            if !are_as_proven {
+                whole_runs.size(ends.as_ref()).await;
+            }
+            if !are_as_proven || by_turns.is_none() {
+                whole_runs.calibrate(ends.as_ref()).await;
+            }
+            let shows = are_as_proven
                 || whole_runs.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await == Some(true);
             shows.then_some(by_turns).ok_or(Stopped::VanishesWhenRecompiled)
         };
@@ -141,17 +147,26 @@ impl<'a> PassSubject<'a> {
     /// whole runs.
     pub async fn steer<T, E>(&self, search: impl AsyncFn() -> Result<T, E>) -> Result<T, E> {
         let (by_turns, found) = (self.screener().takes_turns(), search().await);
-        if !by_turns || found.is_ok() && !self.turns_misled.get() && !self.turns_missed_any().await
-        {
+        let missed_any = by_turns && found.is_ok() && self.turns_missed_any().await;
+        let is_in_doubt = by_turns && (found.is_err() || self.turns_misled.get());
+        let is_halted = || self.bench.lab.halt().is_some();
+        if !missed_any && (!is_in_doubt || is_halted()) {
             return found;
         }
         self.turns_misled.set(true);
         self.candidates.borrow_mut().clear();
         self.whole_runs.calibrate(self.ends.as_ref()).await;
         match search().await {
-            Err(_) if self.bench.lab.halt().is_some() => found,
+            Err(_) if is_halted() && !missed_any => found,
             again => again,
         }
+    }
+
+    /// The screener that has timed a pair, or else the present one.
+    pub fn screener_of(&self, pair: Pair<'_>) -> &Screener<'a> {
+        let all = [self.screener(), &self.whole_runs].into_iter().chain(&self.by_turns);
+        let mut timed = all.filter(|screener| screener.estimate(pair).is_some());
+        timed.next().unwrap_or(self.screener())
     }
 
     /// Whether a variant that could not take turns changes sides in whole runs.
@@ -221,12 +236,21 @@ impl<'a> PassSubject<'a> {
     /// Times two variants on fresh pairs and layouts. The ratio drifts, so their part of the gap is
     /// weighed against the rest of it at the same time.
     pub async fn prove(&self, pair: Pair<'_>) -> Option<PassProof> {
+        self.test(pair).await.unwrap_or_else(|Refuted| self.refuted())
+    }
+
+    /// The same for a pair that screening did not choose, and which may well fail.
+    pub async fn prove_aside(&self, pair: Pair<'_>) -> Option<PassProof> {
+        self.test(pair).await.ok()?
+    }
+
+    async fn test(&self, pair: Pair<'_>) -> Result<Option<PassProof>, Refuted> {
         // After a halt, the search that chose this pair may be unfinished.
         if self.bench.lab.halt().is_some() {
-            return None;
+            return Ok(None);
         }
         if let Some(proof) = self.proof(pair) {
-            return Some(proof);
+            return Ok(Some(proof));
         }
         let (gap, screener) = (self.whole_runs.gap(), self.screener());
         let expected = Interval { estimate: gap, low: gap, high: gap };
@@ -240,8 +264,8 @@ impl<'a> PassSubject<'a> {
             self.bench.compare(&pair.good.program, &pair.bad.program, expected, Stake::Claim);
         let (slowdown, mut left) = match future::join(proving, rest(screener)).await {
             (Compared::Worse(slowdown), left) => (slowdown, left),
-            (Compared::NotWorse | Compared::Broken(_), _) => return self.refuted(),
-            _ => return None,
+            (Compared::NotWorse | Compared::Broken(_), _) => return Err(Refuted),
+            _ => return Ok(None),
         };
         let effect = slowdown.interval.estimate;
         // Turns have the last word on the rest only where whole runs leave little room for one.
@@ -251,7 +275,7 @@ impl<'a> PassSubject<'a> {
         // A rest that could not be timed is not a rest of nothing.
         let part = effect / (effect + left.map_or(gap - effect, |left| left * gap).max(0.0));
         let is_enough = effect >= MIN_PROVEN * gap || part >= HALFWAY;
-        if is_enough { self.remember(pair, slowdown, part) } else { self.refuted() }
+        if is_enough { Ok(self.remember(pair, slowdown, part)) } else { Err(Refuted) }
     }
 
     /// The same for disabled passes. That the compilers agree without them is no part of the proof, so

@@ -48,13 +48,25 @@ pub async fn descend(
     // A counter that many passes share, or that ticks all over the file, guards a utility. Refusing
     // that may stop this pass too, but says less than the pass's own counter does.
     counters.sort_by_key(|(spread, ..)| *spread);
-    let mut why = match counters.iter().map(|(_, name, _)| name.clone()).collect::<Vec<_>>() {
-        names if names.is_empty() => Stopped::PassHasNoCounter,
-        names => Stopped::NoTickExplains(names),
-    };
+    let counters = Vec::from_iter(counters.into_iter().map(|(_, name, ticks)| (name, ticks)));
+    if counters.is_empty() {
+        return Err(Stopped::PassHasNoCounter);
+    }
+    subject.steer(async || among(subject, finding, &counters, share, changes).await).await
+}
+
+/// Tries each counter, with its ticks in the finding's executions.
+async fn among(
+    subject: &PassSubject<'_>,
+    finding: &ProvenCandidate,
+    counters: &[(String, Vec<u32>)],
+    share: f64,
+    changes: &Changes,
+) -> Result<Culprit, Stopped> {
+    let mut why = Stopped::NoTickExplains(counters.iter().map(|(name, _)| name.clone()).collect());
     // A pass that is refused one transformation may try another in its place, whose tick the plain
     // compile does not have. So later ticks are suppressed too, where it takes that.
-    for (_, counter, ticks) in &counters {
+    for (counter, ticks) in counters {
         for with_later in [false, true] {
             let later = with_later.then(|| ticks[ticks.len() - 1] + 1..u32::MAX);
             let search = TickSearch { subject, finding, counter, later };

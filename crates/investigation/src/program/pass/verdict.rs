@@ -154,7 +154,7 @@ async fn weigh(
         PassVerdict { blame: Blame::Passes(Box::new(finding)), partner, origin: None };
     if let Some(parting) = parting.filter(|parting| parting.name().is_some() && !parting.back_end)
         && parting.passes().iter().all(|pass| !verdict.passes(&subject.listings).contains(pass))
-        && subject.prove(parting.variants.as_ref()).await.is_some()
+        && subject.prove_aside(parting.variants.as_ref()).await.is_some()
     {
         verdict.origin = Some(parting);
     }

@@ -21,7 +21,7 @@ use super::{
     sweep::Candidate,
     switches,
 };
-use crate::program::screener::CodeVariant;
+use crate::program::screener::{CodeVariant, Screener};
 use crate::{
     farm::{
         linking::Variant,
@@ -128,12 +128,20 @@ async fn screen<'w>(
     cured: Option<&CodeVariant>,
 ) -> Option<(f64, (&'w Workaround, CodeVariant))> {
     let variant = build(subject, workaround).await?;
-    let (screener, pair) = (subject.screener(), subject.against_end(Side::Bad, &variant));
+    let pair = subject.against_end(Side::Bad, &variant);
+    let size =
+        async |screener: &Screener| match screener.exceeds(pair, HALFWAY, Care::Quick).await? {
+            true => screener.size(pair).await.map(Some),
+            false => Some(None),
+        };
     let movement = match cured {
         // Nothing can be expected to do better than turning the pass off.
         Some(cured) if cured.code == variant.code => 1.0,
-        _ if screener.exceeds(pair, HALFWAY, Care::Quick).await? => screener.size(pair).await?,
-        _ => return None,
+        _ => match size(subject.screener()).await {
+            Some(movement) => movement?,
+            // It may only be unable to take turns.
+            None => size(&subject.whole_runs).await??,
+        },
     };
     Some((movement, (workaround, variant)))
 }
