@@ -6,7 +6,7 @@
 ///
 /// The test below gives the new value whenever that code changes. A build script could too, but
 /// then each edit of a worker would compile every crate again.
-pub const REVISION: &str = "448505042c2d";
+pub const REVISION: &str = "44e037621002";
 
 #[cfg(test)]
 mod tests {
