@@ -23,7 +23,10 @@ const WATERSHED: f64 = (TINY + 1.0) / 2.0;
 /// An interval is narrow if each end is within this part of the difference from the estimate.
 const NARROW: f64 = 0.25;
 
-/// With fewer samples, an interval is as wide as its outliers, and narrows faster than by their root.
+/// An interval of many samples reaches about this many standard errors each way.
+const REACH: f64 = 4.0;
+
+/// With fewer samples, the standard error says too little about how far narrowing can go.
 const SAMPLES_TO_FORECAST_WIDTH: usize = 16;
 
 /// If every sample so far is above this log ratio, the candidate is probably worse.
@@ -156,11 +159,16 @@ impl Comparison {
     }
 
     fn can_narrow(&self) -> bool {
-        let Some(excess) = self.interval().map(excess_width) else { return false };
+        let Some(interval @ Interval { estimate, .. }) = self.interval() else { return false };
+        // A few outliers can make the interval wide, and soon cease to. The standard error shows better
+        // where it is heading.
+        let reach = REACH * self.estimate().map_or(0.0, |estimate| estimate.error);
+        let excess =
+            excess_width(Interval { estimate, low: estimate - reach, high: estimate + reach });
         let samples = self.ends.series.len();
         let is_in_reach = samples < SAMPLES_TO_FORECAST_WIDTH
             || samples as f64 * excess.powi(2) < 2.0 * self.narrow_until as f64;
-        excess > 1.0 && samples < self.narrow_until && is_in_reach
+        excess_width(interval) > 1.0 && samples < self.narrow_until && is_in_reach
     }
 
     /// Takes a block of the same two variants, whoever asked for it.
