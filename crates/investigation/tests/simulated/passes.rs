@@ -50,7 +50,7 @@ fn a_trigger_or_the_pass_that_it_sets_off_is_named() {
 
 #[test]
 fn no_other_pass_is_blamed_for_one_that_cannot_be_turned_off() {
-    assert_finds(Fault::Required, 7, 15, 200);
+    assert_finds(Fault::Required, 7, 15, 240);
 }
 
 #[test]
