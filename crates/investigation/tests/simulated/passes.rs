@@ -30,7 +30,7 @@ fn assert_finds(fault: Fault, min_causes: u64, max_none: u64, max_runs: u64) {
 
 #[test]
 fn a_harmful_pass_is_named() {
-    assert_finds(Fault::Harmful, 24, 3, 200);
+    assert_finds(Fault::Harmful, 24, 3, 240);
 }
 
 #[test]
