@@ -7,6 +7,7 @@ pub mod embedded;
 mod ending;
 pub mod environment;
 mod evidence;
+pub mod fetching;
 pub mod history;
 pub mod known_losses;
 pub mod out_folder;

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use perfsect_fetch::Name;
 use perfsect_model::{options::TAKE_A_DIRECTORY, spec::Compiler};
 use perfsect_toolchain::observe::compilers::is_launcher;
 
@@ -54,7 +55,19 @@ pub fn compiler(option: &str, command: &str, origin: &TreeOrigin) -> Result<Comp
     if program.len() > 1 && is_launcher(Path::new(&program[0])) {
         program.remove(0);
     }
-    Ok(Compiler { program, cxx: None, flags })
+    named(program, flags).context(option.to_owned())
+}
+
+/// A program with flags, which may be one to fetch.
+pub fn named(program: Vec<String>, flags: Vec<String>) -> Result<Compiler> {
+    let name = program.iter().find(|word| Name::is_meant(word));
+    ensure!(
+        name.is_none() || program.len() == 1,
+        "only flags may go with a compiler that is fetched"
+    );
+    let fetched_as =
+        name.map(|name| name.parse::<Name>()).transpose()?.map(|name| name.to_string());
+    Ok(Compiler { fetched_as, ..Compiler::new(program, flags) })
 }
 
 /// The same for a command that is split already.
@@ -77,7 +90,7 @@ fn anchored(word: &str, before: &str, origin: &TreeOrigin) -> String {
         (_, Some(equals)) => equals + 1,
         (_, None) => 0,
     };
-    let (option, path) = word.split_at(start);
+    let (option, path) = word.split_at(if Name::is_meant(word) { word.len() } else { start });
     let looks_like_path = !path.is_empty() && (takes_directory || path.contains(['/', '.']));
     let mut places = [Path::new("."), &origin.path].into_iter().map(|base| base.join(path));
     match places.find(|place| looks_like_path && Path::new(path).is_relative() && place.exists()) {

@@ -1,6 +1,6 @@
 //! Clang, and the compilers that vendors make from it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perfsect_model::{build::Conventions, pass::Support, task::Options};
 use perfsect_passes::{
@@ -10,7 +10,11 @@ use perfsect_passes::{
     timing::{self, Copies, Ledger},
 };
 
-use crate::{command_line::switch_option, family::Family};
+use crate::{
+    command_line::switch_option,
+    family::Family,
+    link_time::{LinkOptimiser, LlvmInLink},
+};
 
 pub struct Clang;
 
@@ -33,7 +37,9 @@ pub static FRONT_END: FrontEnd = FrontEnd {
     ir_text: IrText::InsteadOfObject(&["-S", "-emit-llvm"]),
     without_middle_end: Some(WITHOUT_MIDDLE_END),
     record_file: Some(&["-fsave-optimization-record", "-foptimization-record-file="]),
-    loads_plugins: true,
+    plugin_option: "-fplugin=",
+    compiles_c: true,
+    has_mir: false,
     completes_flags: true,
     loop_pragma: Some("#pragma clang loop"),
 };
@@ -55,6 +61,11 @@ impl Family for Clang {
         marks.iter().any(|mark| said.contains(mark))
     }
 
+    fn companions(&self, driver: &Path) -> Vec<(&'static str, PathBuf)> {
+        let tools = ["llvm-profdata", "llvm-ar", "llvm-ranlib", "llvm-nm"];
+        tools.map(|name| (name, driver.with_file_name(name))).into()
+    }
+
     fn options_query(&self) -> Option<&'static [&'static str]> {
         Some(&["-###", "-c"])
     }
@@ -72,6 +83,10 @@ impl Family for Clang {
     fn conventions(&self) -> Conventions {
         let ir_flags = args!["-S", "-emit-llvm", "-fno-discard-value-names", "-Qunused-arguments"];
         Conventions { ir_flags, ..Conventions::default() }
+    }
+
+    fn link_optimiser(&self) -> Option<&dyn LinkOptimiser> {
+        Some(&LlvmInLink)
     }
 
     fn pass_control<'a>(

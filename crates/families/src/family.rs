@@ -1,6 +1,10 @@
 //! The questions that a family of compilers answers.
 
-use std::{ffi::OsString, fmt, path::Path};
+use std::{
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use perfsect_model::{
     build::{Conventions, FamilyName},
@@ -16,6 +20,7 @@ use perfsect_passes::{
 };
 
 use crate::{
+    LinkOptimiser,
     command_line::{self, Argument, CompileCommand, DriverPhase, Invocation, ResponseFiles},
     language::{C, C_AND_CXX, CXX, Language},
 };
@@ -48,6 +53,12 @@ pub trait Family: Sync {
     /// Variables with which a build would put another program in front of the compiler.
     fn launcher_variables(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// The tools that read what this compiler writes, and so must be of its own release. Each has its usual
+    /// name and the path that it would have, given the real path of the driver.
+    fn companions(&self, _driver: &Path) -> Vec<(&'static str, PathBuf)> {
+        Vec::new()
     }
 
     // What its command lines do.
@@ -137,7 +148,17 @@ pub trait Family: Sync {
         None
     }
 
+    /// None if its links generate no code.
+    fn link_optimiser(&self) -> Option<&dyn LinkOptimiser> {
+        None
+    }
+
     // How its passes are listed, skipped and explained.
+
+    /// Variables that the compiles under control need.
+    fn control_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
 
     fn pass_control<'a>(
         &self,
@@ -362,7 +383,7 @@ mod tests {
 
     fn check(program: &str, flags: &str, phase: DriverPhase, expected: &str) {
         let words = |text| shlex::split(text).unwrap();
-        let compiler = Compiler { program: words(program), cxx: None, flags: words(flags) };
+        let compiler = Compiler::new(words(program), words(flags));
         let family: &dyn Family = &AnyCompiler;
         let command = family.command(&compiler, &Driver::Cxx, &words("-O1"), phase, "/usr/bin");
         assert_eq!([command.program, command.arguments].concat().join(" "), expected);

@@ -1,6 +1,6 @@
 //! GCC. Its front ends share their options, passes and timers, so each is a value of one type.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perfsect_model::{build::Conventions, option_groups, pass::Support, task::Options};
 use perfsect_passes::{
@@ -13,6 +13,7 @@ use crate::{
     command_line::{CompileCommand, prefixed, switch_option},
     family::Family,
     language::{C_AND_CXX, Language},
+    link_time::{GccInLink, LinkOptimiser},
 };
 
 pub struct GccFrontEnd {
@@ -47,6 +48,16 @@ impl Family for GccFrontEnd {
         self.languages
     }
 
+    /// Their names have the driver's target and release, as in `x86_64-linux-gnu-gcc-ar-12`.
+    fn companions(&self, driver: &Path) -> Vec<(&'static str, PathBuf)> {
+        let name = driver.file_name().unwrap_or_default().to_string_lossy();
+        let parts = self.languages[0].drivers.iter().rev().find_map(|own| name.rsplit_once(own));
+        let beside = |tool| {
+            parts.map(|(start, end)| (tool, driver.with_file_name([start, tool, end].concat())))
+        };
+        ["gcc-ar", "gcc-ranlib", "gcc-nm"].into_iter().filter_map(beside).collect()
+    }
+
     fn name_other_files(
         &self,
         compiles: &mut [CompileCommand],
@@ -72,11 +83,16 @@ impl Family for GccFrontEnd {
     }
 
     fn conventions(&self) -> Conventions {
-        let mut conventions = Conventions::default();
+        // In a link, each function keeps the options that its source was compiled with.
+        let mut conventions = Conventions { mixes_before_link: true, ..Conventions::default() };
         // GCC otherwise lets a caller rely on which registers and how much stack alignment this
         // very compilation of the callee needs, even if the callee is exported.
         conventions.mixing_flags.extend(args!["-fno-ipa-ra", "-fno-ipa-stack-alignment"]);
         conventions
+    }
+
+    fn link_optimiser(&self) -> Option<&dyn LinkOptimiser> {
+        Some(&GccInLink)
     }
 
     fn pass_control<'a>(

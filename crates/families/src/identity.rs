@@ -2,7 +2,7 @@
 
 use std::env::consts::ARCH;
 
-use perfsect_model::spec::Driver;
+use perfsect_model::{Digest, spec::Driver};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,6 +19,8 @@ pub struct Identity {
     pub cross: bool,
     /// The first number of its version.
     pub release: Option<u32>,
+    /// Stands for all that it says of its version.
+    pub version: Digest,
 }
 
 impl Identity {
@@ -38,7 +40,12 @@ impl Identity {
                 !target.starts_with(ARCH) && !is_32_bit
             });
         }
-        Ok(Self { family, cross, release: release_of(version) })
+        Ok(Self {
+            family,
+            cross,
+            release: release_of(version),
+            version: Digest::of(version.as_bytes()),
+        })
     }
 
     /// Whether the side's compiler runs in place of such a driver. A cross build keeps the host's own

@@ -69,6 +69,17 @@ pub static CXX: Language = Language {
     variable_lookups: &[],
 };
 
+pub static FORTRAN: Language = Language {
+    name: "f95",
+    drivers: &["gfortran", "f95", "f77", "flang", "flang-new"],
+    variable: "FC",
+    host_variables: &[],
+    build_tools: &["fpm"],
+    value_options: &["-J", "-module-dir"],
+    files: &[(FileKind::Source, "f for ftn f90 f95 f03 f08 F FOR FTN F90 F95 F03 F08")],
+    variable_lookups: &[],
+};
+
 /// Any driver that is called as `cc` is compiles these too, and any build may link with their drivers.
 pub static C_AND_CXX: [&Language; 2] = [&C, &CXX];
 

@@ -8,13 +8,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use crate::{
     clang,
     family::Family,
-    gcc,
+    fortran, gcc,
     language::{self, C, FileKind, Language},
     opt, rustc,
 };
 
 /// A compiler belongs to the first that recognises it, so a family goes before any that it resembles.
-pub(crate) static FAMILIES: &[&dyn Family] = &[&rustc::Rustc, &clang::Clang, &gcc::GCC, &opt::Opt];
+pub(crate) static FAMILIES: &[&dyn Family] =
+    &[&rustc::Rustc, &fortran::Flang, &fortran::GFORTRAN, &clang::Clang, &gcc::GCC, &opt::Opt];
 
 /// How a build treats a compiler that no family recognises. Most imitate GCC's command line.
 pub(crate) static UNRECOGNISED: &dyn Family = &gcc::GCC;

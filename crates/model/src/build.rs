@@ -28,6 +28,15 @@ pub struct Build {
     pub origins: Box<Origins>,
 }
 
+impl Build {
+    /// The units whose intermediate code a unit was generated from, by slot. Empty for most units.
+    pub fn sources_of(&self, unit: usize) -> impl Iterator<Item = (usize, &Unit)> {
+        let links = self.links.iter().filter(move |_| self.units[unit].form == Form::LinkTime);
+        let link = links.filter(move |link| link.inputs.contains(&LinkInput::Unit(unit))).take(1);
+        link.flat_map(|link| &link.intermediate).map(|(slot, unit)| (*slot, &self.units[*unit]))
+    }
+}
+
 /// What a build was made from, beside its compiles and links.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Origins {
@@ -39,6 +48,9 @@ pub struct Origins {
     /// If any step compiled for its host's own processor, a fingerprint of that alone.
     #[serde(default)]
     pub processor: Option<Digest>,
+    /// Stands for its compiler's `--version`.
+    #[serde(default)]
+    pub version: Option<Digest>,
     /// The programs and libraries that came with the tree.
     pub inherited: BTreeSet<String>,
     pub unbuilt: Vec<Unbuilt>,
@@ -78,11 +90,14 @@ impl fmt::Display for FamilyName {
 /// What the levels must know of a build's compiler to make variants with it. Its family supplies
 /// this, and the default is a C compiler's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Conventions {
     /// Followed by a number, it sets the optimisation level.
     pub level_option: String,
     /// They make an object whose functions can be mixed with another's, and may change its code.
     pub mixing_flags: Vec<String>,
+    /// With `-flto`, the sources need those flags as well as the link.
+    pub mixes_before_link: bool,
     /// They give the optimised LLVM IR in place of the object, which lets more static functions move
     /// on their own. Empty if the compiler has no such flags.
     pub ir_flags: Vec<String>,
@@ -91,6 +106,10 @@ pub struct Conventions {
     /// A unit is a whole crate. It may be optimised in several codegen units, and its objects can be
     /// swapped only in a link.
     pub compiles_crates: bool,
+    /// The code of two releases can be in one program.
+    pub has_stable_abi: bool,
+    /// How the names of the functions start that come with the compiler.
+    pub standard_library: Vec<String>,
 }
 
 impl Default for Conventions {
@@ -101,6 +120,9 @@ impl Default for Conventions {
             ir_flags: Vec::new(),
             can_disable_inlining: true,
             compiles_crates: false,
+            mixes_before_link: false,
+            has_stable_abi: true,
+            standard_library: Vec::new(),
         }
     }
 }
@@ -119,6 +141,18 @@ pub struct Unit {
     pub generated: BTreeMap<String, Digest>,
 }
 
+impl Unit {
+    /// Whether its machine code comes from a step that can be repeated with other options.
+    pub fn has_passes(&self) -> bool {
+        matches!(self.form, Form::Compiled | Form::LinkTime) && self.recipe.is_some()
+    }
+
+    /// Its recipe, unless that is a link's.
+    pub fn own_compile(&self) -> Option<Digest> {
+        self.recipe.filter(|_| self.form != Form::LinkTime)
+    }
+}
+
 /// What a unit's object holds, which decides how far it can be taken apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -127,7 +161,7 @@ pub enum Form {
     Compiled,
     /// Machine code from an assembly source.
     Assembled,
-    /// A module's machine code, generated during a link.
+    /// Machine code that a link generated, for one module or for all.
     LinkTime,
     /// Intermediate code that only a link turns into machine code.
     Intermediate,
@@ -149,6 +183,10 @@ pub struct Link {
     pub recipe: Digest,
     /// What fills each slot of the recipe.
     pub inputs: Vec<LinkInput>,
+    /// Where it generated machine code: the units that it did so from, by their slots in the recipes of
+    /// the units that it gave. The link's own recipe has those in their place.
+    #[serde(default)]
+    pub intermediate: BTreeMap<usize, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ pub const PREFIX: &str = "$PERFSECT_PREFIX";
 /// The variable that gives `--make-compiler` the top of its checkout.
 pub const CHECKOUT: &str = "PERFSECT_SOURCE";
 
-/// With a tree's digest after it, the directory of a built compiler in any task. Each worker puts
+/// With a tree's digest after it, the directory of a built or fetched compiler in any task. Each worker puts
 /// the place where it has unpacked that tree instead.
 pub const INSTALLED: &str = "/perfsect-compiler/";
 
@@ -38,9 +38,19 @@ pub enum History {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Release {
-    /// As the user gave it.
+    /// As the user gave it, or with its full version if it is fetched.
     pub name: String,
     pub compiler: Compiler,
+}
+
+/// A released compiler, as files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FetchedCompiler {
+    /// With its full version.
+    pub name: String,
+    pub tree: Digest,
+    /// Its program's path in that tree.
+    pub driver: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,5 +113,21 @@ impl Compiler {
     pub fn installed_as(&self, tree: Digest) -> Self {
         let directory = format!("{INSTALLED}{tree}");
         self.map_words(|word| word.replace(PREFIX, &directory))
+    }
+
+    /// This compiler, with the files that were fetched for its name.
+    pub fn fetched(&self, FetchedCompiler { name, tree, driver }: &FetchedCompiler) -> Self {
+        let program = vec![format!("{INSTALLED}{tree}/{driver}")];
+        Self { program, fetched_as: Some(name.clone()), ..self.clone() }
+    }
+
+    /// Its name, if it has yet to be fetched.
+    pub fn to_fetch(&self) -> Option<&str> {
+        self.fetched_as.as_deref().filter(|_| self.installed().is_none())
+    }
+
+    /// The word that names its tree, if it was built or fetched.
+    pub fn installed(&self) -> Option<String> {
+        self.program.iter().find(|word| word.contains(INSTALLED)).cloned()
     }
 }

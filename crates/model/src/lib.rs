@@ -40,4 +40,4 @@ pub use names::first_few;
 pub use options::option_groups;
 pub use shell::shell_line;
 pub use side::{Side, Sides};
-pub use tree::{Entry, ROOT, TREE, Tree, relative, shown};
+pub use tree::{COMPILERS, Entry, ROOT, TREE, Tree, relative, shown};

@@ -109,6 +109,18 @@ impl Question {
         }
     }
 
+    /// All that it names, but for the releases of a history.
+    pub fn compilers(&mut self) -> Vec<&mut Compiler> {
+        match self {
+            Self::Bisect(bisect) => vec![&mut bisect.compilers.good, &mut bisect.compilers.bad],
+            Self::CompileTime(inquiry) => {
+                inquiry.good.iter_mut().chain([&mut inquiry.compiler]).collect()
+            }
+            Self::Debuglocs(audit) => vec![&mut audit.compiler],
+            Self::Compare(_) | Self::Replay(_) => Vec::new(),
+        }
+    }
+
     /// That of `--make-compiler`.
     pub fn compiler_environment(&mut self) -> Option<&mut Environment> {
         let Self::Bisect(bisect) = self else { return None };

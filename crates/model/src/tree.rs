@@ -13,6 +13,12 @@ use crate::Digest;
 pub const ROOT: &str = "/perfsect-sandbox/_________________________________________________\
                         _____________________________________________________";
 
+/// The same for the directory in which a worker unpacks compilers. Each lies there in a sandbox of its own,
+/// whose name has twelve letters.
+pub const COMPILERS: &str = "/perfsect-compilers/_______________________________________________\
+                             ________________________________________";
+const _: () = assert!(COMPILERS.len() + 13 == ROOT.len());
+
 /// Where the user's tree lies in a sandbox.
 pub const TREE: &str = "tree";
 

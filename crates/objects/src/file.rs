@@ -1,15 +1,16 @@
-//! Facts about a whole file: how much of it gets loaded, and whether it holds GCC's intermediate code.
+//! How much of a file gets loaded.
 
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{Endianness, elf};
+use object::{
+    Endianness, elf,
+    read::elf::{FileHeader, SectionHeader},
+};
 
-use crate::Error;
-use crate::archive::embedded_members;
-use crate::elf::{ElfObject, is_elf64};
-use crate::kind::{LinkerFileKind, kind};
-
-/// The prefix of the sections in which GCC keeps its intermediate code.
-pub(crate) const GIMPLE_PREFIX: &[u8] = b".gnu.lto_";
+use crate::{
+    Error,
+    archive::embedded_members,
+    elf::is_elf64,
+    kind::{LinkerFileKind, kind},
+};
 
 /// The bytes of allocated, file-backed sections: text plus data, as `size` counts them.
 /// For an archive, the sum over its members.
@@ -44,13 +45,4 @@ fn elf_size(file: &[u8]) -> Result<u64, Error> {
         }
         _ => Err(Error::unsupported("the file holds no machine code, so it has no loaded size")),
     }
-}
-
-/// Whether the object holds GIMPLE that the link will compile, with or without machine code beside it.
-pub fn is_gcc_lto(object: &[u8]) -> bool {
-    ElfObject::parse(object).is_ok_and(|object| holds_gimple(&object))
-}
-
-pub(crate) fn holds_gimple(object: &ElfObject) -> bool {
-    object.sections.iter().any(|section| section.name.starts_with(GIMPLE_PREFIX))
 }

@@ -5,11 +5,13 @@
 
 use object::elf;
 
-use crate::Error;
-use crate::elf::{ElfObject, ElfSection, Relocation, Symbol};
-use crate::file::holds_gimple;
-use crate::machine::Machine;
-use crate::unwind::{self, UnwindFrame};
+use crate::{
+    Error,
+    elf::{ElfObject, ElfSection, Relocation, Symbol},
+    intermediate::holds_gimple,
+    machine::Machine,
+    unwind::{self, UnwindFrame},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SectionRole {

@@ -3,15 +3,20 @@
 //! It errs on one side: files that differ in a way that might not matter, such as the order of
 //! their sections, get different identities.
 
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, elf};
+use object::{
+    Endianness, elf,
+    read::elf::{FileHeader, ProgramHeader},
+};
 
-use crate::archive::embedded_members;
-use crate::elf::{ElfObject, ElfSection, Symbol, SymbolPlace, is_elf64};
-use crate::file::GIMPLE_PREFIX;
-use crate::hash::{ContentHash, Fields};
-use crate::names::unnumbered;
-use crate::{Error, LinkerFileKind, kind};
+use crate::{
+    Error, LinkerFileKind,
+    archive::embedded_members,
+    elf::{ElfObject, ElfSection, Symbol, SymbolPlace, is_elf64},
+    hash::{ContentHash, Fields},
+    intermediate::GIMPLE_PREFIX,
+    kind,
+    names::unnumbered,
+};
 
 /// Identifies what a file contributes to a running program.
 ///

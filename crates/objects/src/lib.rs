@@ -11,6 +11,8 @@ mod fingerprint;
 mod graph;
 mod hash;
 mod identity;
+mod installed;
+mod intermediate;
 mod kind;
 mod layout;
 mod lines;
@@ -24,8 +26,12 @@ mod unwind;
 
 pub use archive::{Member, archive_members, write_archive};
 pub use error::Error;
-pub use file::{is_gcc_lto, loaded_size};
+pub use file::loaded_size;
 pub use identity::code_identity;
+pub use installed::{
+    LibraryPath, installation_key, installed_from, library_path, set_library_path,
+};
+pub use intermediate::{IntermediateCode, is_gcc_lto, is_intermediate, set_promotion_number};
 pub use kind::{LinkerFileKind, kind};
 pub use layout::lay_out;
 pub use lines::{LineCoverage, line_coverage};

@@ -115,12 +115,68 @@ fn rust_name(symbol: &str) -> Option<String> {
 fn cpp_name(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without this check a C function called `f` would be read as the type `float`.
     let symbol = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
-    cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok()
+    let demangle = |symbol: &str| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok();
+    let Some(InModule { name, qualified, as_namespace }) = InModule::parse(symbol) else {
+        return demangle(symbol);
+    };
+    // Parameters that refer back to the module are left out.
+    let whole = demangle(&as_namespace).filter(|whole| whole.matches(MODULE_MARK).count() == 1);
+    let whole = whole.map(|whole| whole.replacen(&format!("{MODULE_MARK}::{}", name.0), &name.1, 1));
+    whole.filter(|whole| !whole.contains(MODULE_MARK)).or(Some(qualified))
+}
+
+const MODULE_MARK: &str = "__module";
+
+/// A name that belongs to a C++20 module, as in `_ZN2nsW3mix5blendEi`. The demangler knows no modules.
+struct InModule {
+    /// The part that follows the module, without it and with it: `blend`, and `blend@mix`.
+    name: (String, String),
+    /// The name up to that part.
+    qualified: String,
+    /// The symbol with a namespace in the module's place, which keeps the numbers of its substitutions.
+    as_namespace: String,
+}
+
+impl InModule {
+    fn parse(symbol: &str) -> Option<Self> {
+        fn identifier(text: &str) -> Option<(&str, &str)> {
+            let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+            rest.split_at_checked(text[..text.len() - rest.len()].parse().ok()?)
+        }
+        let nested = symbol.strip_prefix("_ZN").map(|rest| rest.trim_start_matches(['K', 'V', 'R', 'O']));
+        let (mut rest, mut scopes) = (nested.or(symbol.strip_prefix("_Z"))?, String::new());
+        while let Some((scope, after)) = identifier(rest).filter(|_| nested.is_some()) {
+            (scopes, rest) = (format!("{scopes}{scope}::"), after);
+        }
+        let (start, mut parts) = (&symbol[..symbol.len() - rest.len()], Vec::new());
+        while let Some((part, after)) = rest.strip_prefix('W').and_then(identifier) {
+            parts.push(part);
+            rest = after;
+        }
+        let (name, end) = identifier(rest).filter(|_| !parts.is_empty())?;
+        let named = format!("{name}@{}", parts.join("."));
+        let inner = format!("{}{MODULE_MARK}{}{name}", MODULE_MARK.len(), name.len());
+        let as_namespace = match nested {
+            Some(_) => format!("{start}{inner}{end}"),
+            None => format!("_ZN{inner}E{end}"),
+        };
+        // With more parts, each is a substitution, and the numbers would be off.
+        let as_namespace = if parts.len() == 1 || !end.contains('S') { as_namespace } else { String::new() };
+        Some(Self { qualified: scopes + &named, name: (name.into(), named), as_namespace })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_function_of_a_module_is_named_as_llvm_names_it() {
+        assert_eq!(demangle("_ZW3mix5blendPKji"), "blend@mix(unsigned int const*, int)");
+        assert_eq!(demangle("_ZNK2nsW1aW1b3Box4sizeEv"), "ns::Box@a.b::size() const");
+        assert_eq!(qualified_name("_ZW3mix5blendPKji"), "blend@mix");
+        assert_eq!(demangle("_ZW3mix3useRS_3Box"), "use@mix");
+    }
 
     #[test]
     fn demangles() {

@@ -1,9 +1,11 @@
 //! How this crate runs a compiler: the trait that callers implement, and the scratch files of each call.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::ExitStatus,
+};
 
 use crate::{Error, args};
 
@@ -24,6 +26,15 @@ pub enum CallInput<'a> {
     Instead(&'a Path),
     /// The driver alone: it gets [`CompilerCall::extra`] and nothing else, not even `-o`.
     Bare,
+    /// The same with another program in place of the driver.
+    Program(&'a Path),
+}
+
+impl CallInput<'_> {
+    /// Whether the call is made without the compile's options and files.
+    pub fn is_bare(self) -> bool {
+        matches!(self, Self::Bare | Self::Program(_))
+    }
 }
 
 /// One call of the compiler. All paths are absolute and lie in the scratch directory.
@@ -82,13 +93,18 @@ impl CompileDriver<'_> {
         Ok(read_text(&macros)?.contains("#define __cplusplus "))
     }
 
-    /// Builds C that the compiler is to load into itself.
-    pub(crate) fn build_library(&self, source: &str, library: &Path) -> Result<(), Error> {
+    /// Builds C that the compiler is to load into itself. `compiler` is a bare input.
+    pub(crate) fn build_library(
+        &self,
+        compiler: CallInput,
+        source: &str,
+        library: &Path,
+    ) -> Result<(), Error> {
         let source = self.write("library.c", source)?;
         let (source, library) = (source.display(), library.display());
         let options =
             args!["-w", "-shared", "-fPIC", "-nostdlib", "-x", "c", source, "-o", library];
-        self.expect(CallInput::Bare, &options).map(drop)
+        self.expect(compiler, &options).map(drop)
     }
 }
 

@@ -1,13 +1,16 @@
 //! The questions that can be asked about one compile, whichever compiler it has.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use crate::compile::{CompileDriver, read_text};
-use crate::control::PassControl;
 use crate::{
     Alteration, CallInput, CodeChange, CompileOutcome, Counter, Edit, Error, ExecutionId, Listing,
-    PassUnit, Remark, Skip, TickSyntax, Ticks, Workaround, args, edit, symbol,
+    PassUnit, Remark, Skip, TickSyntax, Ticks, Workaround, args,
+    compile::{CompileDriver, read_text},
+    control::PassControl,
+    edit, symbol,
 };
 
 /// One compile under control. Every `function` is a symbol. Files pile up in the scratch directory
@@ -23,6 +26,7 @@ impl<'a> ControlledCompile<'a> {
     }
 
     /// Bitcode or source to start from must lie in the scratch directory, named by its digest.
+    /// The caller replaces any files.
     pub fn build(&self, alteration: &Alteration) -> Result<CompileOutcome, Error> {
         let with = |flags: &[String]| {
             let extra = [&self.control.common(), flags].concat();
@@ -30,6 +34,7 @@ impl<'a> ControlledCompile<'a> {
         };
         let built = match alteration {
             Alteration::Skip(skips) if skips.is_empty() => with(&[]),
+            Alteration::Files(_) => with(&[]),
             Alteration::Skip(skips) => self.control.skip(skips),
             Alteration::Ticks(ticks) => self.control.ticks(ticks),
             Alteration::Flags(flags) => with(flags),

@@ -45,4 +45,4 @@ pub use isolation::{Isolation, isolate};
 pub use llvm::GATE;
 pub use outcome::CompileOutcome;
 use perfsect_model::pass::*;
-pub use symbol::without_arguments;
+pub use symbol::{readable, without_arguments};

@@ -1,7 +1,6 @@
 //! What can come of an altered compile.
 
-use std::io;
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use crate::compile::FinishedCall;
 
@@ -20,7 +19,7 @@ pub enum CompileOutcome {
 }
 
 impl CompileOutcome {
-    pub(crate) fn of(finished: FinishedCall) -> io::Result<Self> {
+    pub fn of(finished: FinishedCall) -> io::Result<Self> {
         Ok(if finished.status.success() && finished.output.exists() {
             Self::Built(finished.output)
         } else if finished.crashed()? {

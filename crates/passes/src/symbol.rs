@@ -1,13 +1,15 @@
 //! From symbols to the names that users write.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::LazyLock;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::LazyLock,
+};
 
 pub(crate) use perfsect_model::pass::origin;
 use regex::Regex;
 
 /// The qualified name, without parameters or hash.
-pub(crate) fn readable(symbol: &str) -> String {
+pub fn readable(symbol: &str) -> String {
     perfsect_objects::qualified_name(origin(symbol))
 }
 

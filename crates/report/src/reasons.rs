@@ -56,8 +56,9 @@ pub fn stopped(why: &Stopped) -> String {
             &format!("No function `{name}` is proven worse. Search without --from.")
         }
         IntermediateCodeDiffers => {
-            "The objects hold intermediate code for link-time optimisation, which two compilers \
-             cannot share. Build without -flto, or with clang and -fuse-ld=lld."
+            "The objects hold intermediate code, which two compilers cannot share, and perfsect did \
+             not see the machine code that was made of it. Link with the compiler's driver and \
+             -flto, or build without -flto."
         }
         ChangedAfterLink => {
             "The build changes its program after linking it, and objects from rustc or link-time \
@@ -70,8 +71,26 @@ pub fn stopped(why: &Stopped) -> String {
         }
         LinkHasNoFunctions => "A link has no functions of its own.",
         CodeMadeInLink => {
-            "Its machine code is made during the link, where only lld lets it be seen. Build \
-             without -flto, or with clang and -fuse-ld=lld."
+            "perfsect did not see the machine code that was made of its intermediate code. Link with \
+             the compiler's driver and -flto, or build without -flto."
+        }
+        NoFunctionStandsOut => {
+            "The code of these two releases cannot be in one program, so only profiles can point at a \
+             function, and they do not show one that has most of the slowdown. Try nearer releases, \
+             or a benchmark of a smaller part."
+        }
+        OutsideOwnCode(function) => {
+            return format!(
+                "The profiles put the extra time in {function}, which the build did not compile. \
+                 Its callers may call it more often, or with other arguments."
+            );
+        }
+        CameWithCompiler => {
+            "It is part of the standard library, which comes compiled with each release. Either that \
+             has changed, or the program calls it more often."
+        }
+        TicksBeforeLink => {
+            "Debug counters are searched only in the link, and this pass runs before it."
         }
         Assembly => "It is written in assembly, whose functions cannot be moved apart.",
         CannotDisableInlining => "Stable rustc cannot turn inlining off.",
@@ -96,16 +115,23 @@ pub fn stopped(why: &Stopped) -> String {
              optimises in parallel, so its passes cannot be followed."
         }
         NoPassesInAssembly => "It is assembly, on which no pass runs.",
-        OtherFamily => "Compilers of two families have no passes in common.",
+        OtherFamily => {
+            "Compilers of two families have no passes in common, and the bad one has no pass without \
+             which its code is as fast as the good one's."
+        }
         NoCompileForProcessor => {
             "No captured compile has both its flags and the processor that they ask for."
         }
         PassesRunInLink => {
-            "Its code is generated during the link, whose passes cannot be turned off one by one. \
-             Build without -flto to go deeper."
+            "Its code is generated along with the whole program's, in a step that cannot be repeated \
+             for it alone. Build without link-time optimisation to go deeper."
         }
         CannotDisablePasses => "This compiler has no way to turn one pass off.",
         VanishesWhenRecompiled => "The slowdown does not show when the function is compiled again.",
+        NoPassOfRustc => {
+            "No pass explains it. The change is in the IR that rustc gives LLVM, and so in rustc or the \
+             standard library: the older rustc's IR is as fast with either LLVM."
+        }
         NoPass => {
             "No pass explains it: none that can be turned off, alone or with those that stand in \
              for it, makes the two compilers agree."
@@ -297,6 +323,12 @@ pub fn note(note: &Note) -> String {
         }
         OnlyInGoodEnd => "The good end has this commit, and the bad end is slower without it.",
         CameWithMerge(merge) => &format!("It came with the merge {merge}."),
+        CameWithRelease(release) => &format!("It came with {release}."),
+        NotNarrowed(why) => &format!("The builds in between could not be searched: {why}."),
+        BuildsBetweenDoNotShowIt => {
+            "No build in between was proven to bring it. It may have been backported, or come from how \
+             releases are built."
+        }
         BranchIsHarmless => "The merged branch is not slow by itself; the merge is.",
         BranchNotMeasured => {
             "The merged branch could not be measured, so the cause may lie inside it."
@@ -327,6 +359,38 @@ pub fn note(note: &Note) -> String {
         }
         AlsoCloseGap(passes) => {
             &format!("Also closes the gap, with a less fitting change: {}.", listed(passes))
+        }
+        SidesDoNotMix => {
+            "The code of these two releases cannot be in one program, so profiles chose this function."
+        }
+        OfStandardLibrary => {
+            "Its source is the standard library's, which may have changed between the releases."
+        }
+        OnlyBadSideSearched => {
+            "The good compiler's passes could not be compared with these. So this is a pass without \
+             which the bad compiler is fast, and it need not be one that has changed."
+        }
+        RunsBeforeLink(sources) => {
+            return format!("It runs before the link, in the compile of {}.", listed(sources));
+        }
+        InlinesInLink => "The cause lies in what the link imports or inlines.",
+        RunsInLink => "It runs in the link, on the code that the compiles have handed over.",
+        LinkInlinesOnly { side, functions } => {
+            return format!(
+                "Only the {side} side's link inlines {} into the function.",
+                listed(functions)
+            );
+        }
+        ProfileDiffers => {
+            "Training gave the two sides different counts, and each compiler changes sides with the \
+             other's. Look for what makes the training runs differ."
+        }
+        ChangeIsLlvms => {
+            "The change is LLVM's: the older rustc's IR shows it when the newer one's LLVM compiles it."
+        }
+        ChangeIsRustcs => {
+            "The change is in the IR that rustc gives LLVM, and so in rustc or the standard library: the \
+             older rustc's IR is as fast with either LLVM."
         }
         FoundApart => {
             "To save time, the passes were listed and are shown with the function compiled apart from \

@@ -216,6 +216,7 @@ pub fn effect(metric: &Metric, culprit: &Culprit) -> String {
             let basis = match basis {
                 Basis::SumOfObjects => "a sum over its objects",
                 Basis::SampleOfFiles => "scaled up from a sample of files",
+                Basis::Profiles => "from profiles, and not proven",
             };
             format!("{} ({basis})", amounts.unwrap_or(about))
         }

@@ -8,7 +8,7 @@ mod workspace;
 
 pub use blobs::{BlobReference, BlobWriter, Hold, JOURNAL, Store};
 pub use room::{check_room, free_bytes};
-pub use root::Root;
+pub use root::{Root, padded_directory};
 pub use user::{Acting, User};
 pub use workspace::Workspace;
 

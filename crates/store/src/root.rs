@@ -9,7 +9,7 @@ use std::{
 };
 
 use memchr::memmem;
-use perfsect_model::{Digest, Entry, ROOT, TREE};
+use perfsect_model::{COMPILERS, Digest, Entry, ROOT, TREE};
 use serde::{Deserialize, Serialize};
 
 use crate::Store;
@@ -18,34 +18,55 @@ const CHUNK: u64 = 1 << 20;
 
 /// The absolute path of a sandbox, exactly as long as [`ROOT`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Root(String);
+pub struct Root {
+    path: String,
+    /// Where its worker unpacks compilers. Commands and programs refer to their libraries there.
+    compilers: Option<String>,
+}
+
+/// Makes a directory in `parent` whose name starts with `name`, and whose path is as long as `stored`.
+pub fn padded_directory(parent: &Path, name: &str, stored: &str) -> io::Result<String> {
+    let start = parent.canonicalize()?.join(name);
+    // Make and libtool mishandle anything else in the path of a build.
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+".contains(c);
+    let Some(start) = start.to_str().filter(|s| s.len() <= stored.len() && s.chars().all(plain))
+    else {
+        return Err(io::Error::other(format!(
+            "cannot build in {}: its path is too long or has special characters; set TMPDIR to \
+             a short, plain path such as /tmp",
+            parent.display()
+        )));
+    };
+    let path = format!("{start:_<width$}", width = stored.len());
+    fs::create_dir(&path)?;
+    Ok(path)
+}
 
 impl Root {
     /// Makes a directory in `parent` whose name starts with `name`.
     pub fn create(parent: &Path, name: &str) -> io::Result<Self> {
-        let start = parent.canonicalize()?.join(name);
-        // Make and libtool mishandle anything else in the path of a build.
-        let plain = |c: char| c.is_ascii_alphanumeric() || "/._-+".contains(c);
-        let Some(start) = start.to_str().filter(|s| s.len() <= ROOT.len() && s.chars().all(plain))
-        else {
-            return Err(io::Error::other(format!(
-                "cannot build in {}: its path is too long or has special characters; set TMPDIR to \
-                 a short, plain path such as /tmp",
-                parent.display()
-            )));
-        };
-        let path = format!("{start:_<width$}", width = ROOT.len());
-        fs::create_dir(&path)?;
-        Ok(Self(path))
+        Ok(Self { path: padded_directory(parent, name, ROOT)?, compilers: None })
+    }
+
+    /// `directory` is as long as [`COMPILERS`].
+    pub fn with_compilers(self, directory: &str) -> Self {
+        Self { compilers: Some(directory.to_owned()), ..self }
+    }
+
+    /// Each of its paths, with what stands for that in stored text.
+    fn relocations(&self) -> impl Iterator<Item = [&str; 2]> {
+        [[&*self.path, ROOT]]
+            .into_iter()
+            .chain(self.compilers.as_deref().map(|own| [own, COMPILERS]))
     }
 
     /// The sandbox that a path lies in.
     pub fn around(path: &str) -> Option<Self> {
-        Some(Self(path.get(..ROOT.len())?.to_owned()))
+        Some(Self { path: path.get(..ROOT.len())?.to_owned(), compilers: None })
     }
 
     pub fn path(&self) -> &Path {
-        Path::new(&self.0)
+        Path::new(&self.path)
     }
 
     pub fn join(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -64,27 +85,29 @@ impl Root {
 
     /// Text as it is stored.
     pub fn to_stored(&self, text: &str) -> String {
-        text.replace(&self.0, ROOT)
+        self.relocations().fold(text.into(), |text, [local, stored]| text.replace(local, stored))
     }
 
     /// Stored text as it applies here.
     pub fn to_local(&self, text: &str) -> String {
-        text.replace(ROOT, &self.0)
+        self.relocations().fold(text.into(), |text, [local, stored]| text.replace(stored, local))
     }
 
     /// Text for the user, whose tree is the current directory.
     pub fn to_shown(&self, text: &str) -> String {
-        perfsect_model::relative(&self.to_stored(text)).replace(ROOT, "<sandbox>")
+        perfsect_model::relative(&self.to_stored(text))
+            .replace(ROOT, "<sandbox>")
+            .replace(COMPILERS, "<compilers>")
     }
 
     /// Copies bytes into their stored form.
     pub fn copy_to_stored(&self, from: impl Read, to: &mut impl Write) -> io::Result<()> {
-        replace(from, to, &self.0, ROOT)
+        replace(from, to, self.relocations())
     }
 
     /// Copies stored bytes into their form for this sandbox.
     pub fn copy_to_local(&self, from: impl Read, to: &mut impl Write) -> io::Result<()> {
-        replace(from, to, ROOT, &self.0)
+        replace(from, to, self.relocations().map(|[local, stored]| [stored, local]))
     }
 
     /// Stores a file's contents. A path into the sandbox must not lead out of it again, because a
@@ -125,23 +148,29 @@ impl Root {
     }
 }
 
-/// Copies a stream, replacing `old` with `new` of the same length.
-fn replace(mut from: impl Read, to: &mut impl Write, old: &str, new: &str) -> io::Result<()> {
-    let finder = memmem::Finder::new(old);
+/// Copies a stream, replacing each old text with a new one of the same length.
+fn replace<'a>(
+    mut from: impl Read,
+    to: &mut impl Write,
+    pairs: impl Iterator<Item = [&'a str; 2]>,
+) -> io::Result<()> {
+    let pairs = Vec::from_iter(pairs.map(|[old, new]| (memmem::Finder::new(old), new)));
     let mut window = Vec::with_capacity(1 << 16);
     loop {
         let read = from.by_ref().take(CHUNK).read_to_end(&mut window)?;
-        let mut searched = 0;
-        while let Some(found) = finder.find(&window[searched..]) {
-            let start = searched + found;
-            searched = start + old.len();
-            window[start..searched].copy_from_slice(new.as_bytes());
+        for (finder, new) in &pairs {
+            let mut searched = 0;
+            while let Some(found) = finder.find(&window[searched..]) {
+                let start = searched + found;
+                searched = start + new.len();
+                window[start..searched].copy_from_slice(new.as_bytes());
+            }
         }
         if (read as u64) < CHUNK {
             return to.write_all(&window);
         }
         // The tail may be the start of a match that the next chunk completes.
-        let settled = window.len() - old.len();
+        let settled = window.len() - ROOT.len();
         to.write_all(&window[..settled])?;
         window.drain(..settled);
     }
@@ -160,7 +189,7 @@ mod tests {
             let mut local = Vec::new();
             let stored = format!("{filler}{ROOT}/lib:{ROOT}");
             root.copy_to_local(stored.as_bytes(), &mut local).unwrap();
-            assert!(local == format!("{filler}{0}/lib:{0}", root.0).as_bytes(), "at {overlap}");
+            assert!(local == format!("{filler}{0}/lib:{0}", root.path).as_bytes(), "at {overlap}");
         }
     }
 

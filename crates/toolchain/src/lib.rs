@@ -7,6 +7,7 @@ pub mod capture;
 mod code;
 pub mod environment;
 mod fingerprint;
+pub mod link_time;
 pub mod observe;
 mod processor;
 pub mod products;

@@ -10,9 +10,11 @@ use perfsect_model::{
     Digest, Tree,
     spec::{Compiler, Driver, Environment},
 };
-use perfsect_objects::Promoted;
+use perfsect_objects::{LibraryPath, Promoted};
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
+
+use crate::link_time::LinkTimeCompile;
 
 /// Linux allows 128 KiB for one argument, and GCC passes all of its own on in one variable.
 const LONGEST_COMMAND_LINE: usize = 60_000;
@@ -34,6 +36,11 @@ pub struct Recipe {
     pub byproducts: Tree,
     /// The inputs of a link that a variant may replace. A compile has none.
     pub slots: Vec<Slot>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_time: Option<LinkTimeCompile>,
+    /// What the build changed a link's product to have, when it installed that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library_path: Option<LibraryPath>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +52,20 @@ pub struct Slot {
     /// The slot whose replacement holds this one's code too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<usize>,
+    /// If it is a module of ThinLTO, the number that its exported statics are to get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promotion_number: Option<u64>,
+}
+
+impl Slot {
+    pub fn new(path: String, member: Option<String>, blob: Digest) -> Self {
+        Self { path, member, blob, part_of: None, promotion_number: None }
+    }
+
+    /// As a linker knows it: a member's own name, or the last part of the path.
+    pub fn name(&self) -> &str {
+        self.member.as_deref().or(self.path.rsplit('/').next()).unwrap_or_default()
+    }
 }
 
 impl Recipe {
@@ -162,8 +183,10 @@ mod tests {
                 output: String::new(),
                 byproducts: Tree::new(),
                 slots: Vec::new(),
+                link_time: None,
+                library_path: None,
             };
-            let compiler = Compiler { program: vec![program.into()], cxx: None, flags: Vec::new() };
+            let compiler = Compiler::new(vec![program.into()], Vec::new());
             let call = recipe.for_options().unwrap().compile_call(&compiler, &root);
             let said = Command::new(program).args(call.arguments).output().unwrap();
             let text = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();

@@ -18,7 +18,7 @@ use perfsect_toolchain::Fingerprint;
 
 use crate::{
     build::{self, compile_time},
-    context::{Context, Core, WorkerState},
+    context::{Compilers, Context, Core, WorkerState},
     disk_space,
     history::{self, Workshops},
     host::Held,
@@ -47,11 +47,13 @@ pub fn perform(
         disposable: Vec::new(),
         suits_any_session: false,
     };
+    let mut in_use = Vec::new();
     let attempt = AssertUnwindSafe(|| {
         held.as_ref().map_err(|error| anyhow!("cannot take a core: {error:#}"))?;
         acting.as_ref().map_err(|error| anyhow!("cannot become the tasks' user: {error}"))?;
         let _hold = worker.cache.begin_task(&worker.store)?;
-        let (job_json, _in_use) = worker.compilers.localise(&context, &lease.job_json)?;
+        let job_json;
+        (job_json, in_use) = worker.compilers.localise(&context, &lease.job_json)?;
         let job: Job = perfsect_proto::decode(&job_json)?;
         disk_space::check(&context)?;
         let earlier = perfsect_proto::digest(&lease.earlier_reply).ok();
@@ -70,10 +72,11 @@ pub fn perform(
     let outcome = disk_space::vet(&mut context, worker.group_kills.vet(start, outcome));
     context.cost.seconds = started.elapsed().as_secs_f64();
     tracing::debug!(lease.id, cost = ?context.cost, failure = ?outcome.as_ref().err(), "done");
+    let completion = perfsect_proto::encode(&Completion { outcome, cost: context.cost });
     Done {
         lease: lease.id,
         suits_any_session: context.suits_any_session,
-        completion_json: perfsect_proto::encode(&Completion { outcome, cost: context.cost }),
+        completion_json: Compilers::delocalise(completion, &in_use),
         disposable: context.disposable.iter().map(|blob| blob.0.to_vec()).collect(),
     }
 }
@@ -94,12 +97,17 @@ fn dispatch(
         Job::MakeCompiler(task) => {
             Reply::MakeCompiler(history::make_compiler(context, workshops, task, earlier)?)
         }
+        Job::FetchCompiler(task) => Reply::FetchCompiler(history::fetch_compiler(context, task)?),
+        Job::ListBuilds(task) => Reply::ListBuilds(history::list_builds(task)?),
         Job::CheckOut(task) => Reply::CheckOut(history::check_out(context, workshops, task)?),
         Job::Describe(task) => Reply::Describe(history::describe(context, workshops, task)?),
         Job::Capture(task) => Reply::Capture(build::capture(context, task, earlier)?),
         Job::Rebuild(task) => Reply::Rebuild(build::rebuild(context, task)?),
         Job::Compile(task) => Reply::Compile(build::compile(context, task)?),
         Job::AddInputs(task) => Reply::AddInputs(build::add_inputs(context, task)?),
+        Job::ReplaceIntermediate(task) => {
+            Reply::ReplaceIntermediate(build::replace_intermediate(context, task)?)
+        }
         Job::CheckReplay(task) => Reply::CheckReplay(build::check_replay(context, task)?),
         Job::Relink(task) => Reply::Relink(build::relink(context, task)?),
         Job::ListOptions(task) => Reply::ListOptions(build::list_options(context, task)?),

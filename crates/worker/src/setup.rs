@@ -59,15 +59,18 @@ pub fn prepare(options: &WorkerOptions) -> Result<PreparedWorker> {
     let cpus = Vec::from_iter(topology.cpus().iter().copied());
     let neighbours = cpus.len() as u64 - 1;
     let confinement = Confinement { user: user.cloned(), limits: policy.limits, neighbours };
-    let cores =
-        cpus.iter().map(|cpu| Ok((*cpu, Core::new(&confinement)?))).collect::<Result<_>>()?;
+    let compilers = Compilers::new(&directory)?;
+    let cores = cpus
+        .iter()
+        .map(|cpu| Ok((*cpu, Core::new(&confinement, &compilers)?)))
+        .collect::<Result<_>>()?;
     let locks = Arc::new(CoreLocks::new(&system, &topology, &directory)?);
     let worker = WorkerState {
         store,
         cache: Cache::new(policy.cache_bytes),
         runtime: tokio::runtime::Handle::current(),
         hashes: FileHashes::new(&cpuinfo),
-        compilers: Compilers::new(&directory)?,
+        compilers,
         checked: Default::default(),
         warm_for: Default::default(),
         prebuilt: Default::default(),

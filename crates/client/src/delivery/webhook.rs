@@ -10,7 +10,6 @@ use perfsect_proto::webhook::{self, Secret};
 use ureq::{
     Agent,
     http::{StatusCode, Uri, header},
-    tls::{Certificate, RootCerts, TlsConfig},
 };
 
 use super::{Notification, SendError};
@@ -71,10 +70,7 @@ impl Webhook {
 
 /// It trusts the system's authorities, and follows no redirect, which would drop the body.
 fn agent() -> Agent {
-    let authorities = rustls_native_certs::load_native_certs().certs;
-    let authorities = authorities.iter().map(|der| Certificate::from_der(der).to_owned());
-    let tls = TlsConfig::builder().root_certs(RootCerts::from(authorities));
-    let tls = tls.unversioned_rustls_crypto_provider(perfsect_proto::cryptography()).build();
+    let tls = perfsect_fetch::tls();
     let config =
         Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
     // Tries are far apart, and a connection that has gone stale would waste one.

@@ -19,7 +19,7 @@ pub enum Invocation {
         compiles: Vec<CompileCommand>,
         link: Option<LinkCommand>,
     },
-    /// Precompiles one header.
+    /// Precompiles one header, or the interface of a C++ module.
     Precompiles(CompileCommand),
     Crate(CrateCommand),
     /// Preprocesses, prints something, reads standard input or cannot be understood.
@@ -56,7 +56,7 @@ impl CrateCommand {
     pub const REPLAY_DIRECTORY: &str = "tmp/crate";
 }
 
-const BUILD_NOTHING: &str = "-E -S -M -MM -### -fsyntax-only --version --help --precompile";
+const BUILD_NOTHING: &str = "-E -S -M -MM -### -fsyntax-only --version --help";
 
 enum Word<'a> {
     Option(&'a [String]),
@@ -106,6 +106,16 @@ impl Invocation {
         });
         match last {
             _ if output.is_some_and(|path| path == "-" || path.starts_with("/dev/")) => Self::Other,
+            _ if arguments.iter().any(|word| word == "--precompile") => {
+                let mut compiles = compile_commands(&words, |_, source| {
+                    let name = Path::new(Path::new(source).file_name().unwrap_or_default());
+                    output.map_or(name.with_extension("pcm").display().to_string(), str::to_owned)
+                });
+                match compiles.pop().filter(|_| sources == 1) {
+                    Some(only) => Self::Precompiles(CompileCommand { arguments: arguments.to_vec(), ..only }),
+                    None => Self::Other,
+                }
+            }
             // Makefiles often pass headers along with $^, and GCC then discards them.
             _ if !headers.is_empty() && (last == DriverPhase::Compile || !has_inputs) => {
                 match headers[..] {

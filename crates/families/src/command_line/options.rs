@@ -17,7 +17,7 @@ pub enum DriverPhase {
 }
 
 /// Keeps clang from warning of an option that a step does not need. GCC ignores it.
-const ALLOW_UNUSED: &str = "-Wno-unused-command-line-argument";
+pub const ALLOW_UNUSED: &str = "-Wno-unused-command-line-argument";
 
 const COMPILE_PREFIXES: &str = "-D -U -I -M -i -Wp, -Wa, -Xassembler -Xclang -Xpreprocessor -mllvm";
 const LINK_PREFIXES: &str = "-l -L -T -z -Wl, -Xlinker -fuse-ld= --ld-path= -static -shared -rpath \

@@ -5,11 +5,13 @@
 
 mod auxiliary;
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::{
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus, Stdio},
+};
 
 use auxiliary::AuxiliaryFiles;
 use perfsect_model::options::{without_dependency_options, without_double_dash};
@@ -21,6 +23,9 @@ use crate::{
     language::FileKind,
     registry::{self, FAMILIES},
 };
+
+/// Messages are parsed, and GCC translates them.
+const LOCALE: (&str, &str) = ("LC_ALL", "C");
 
 #[derive(Clone, Debug)]
 pub struct CompileProcess {
@@ -39,9 +44,6 @@ pub struct CompileProcess {
 }
 
 impl CompileProcess {
-    /// Messages are parsed, and GCC translates them.
-    pub const LOCALE: (&str, &str) = ("LC_ALL", "C");
-
     /// `arguments` name one source file. `program` runs in `directory`.
     pub fn new<S: AsRef<OsStr>>(
         family: &'static dyn Family,
@@ -140,6 +142,11 @@ impl CompileProcess {
         self.family
     }
 
+    /// What each call needs in its environment.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.family.control_variables().iter().copied().chain([LOCALE])
+    }
+
     pub fn program(&self) -> &[OsString] {
         &self.program
     }
@@ -177,13 +184,13 @@ impl CompileProcess {
         format!("{directory}{base}")
     }
 
-    /// Carries out a call. `execute` runs words in the compile's directory, with [`Self::LOCALE`].
+    /// Carries out a call. `execute` runs words in the compile's directory, with [`Self::variables`].
     pub fn run_with(
         &self,
         call: &CompilerCall<'_>,
         execute: impl FnOnce(Vec<OsString>) -> io::Result<ExitStatus>,
     ) -> io::Result<ExitStatus> {
-        let is_in_place = self.is_in_place && !matches!(call.input, CallInput::Bare);
+        let is_in_place = self.is_in_place && !call.input.is_bare();
         let output = if is_in_place { &self.output } else { call.output };
         let mut words = self.words(&CompilerCall { output, ..*call });
         let mut beside = None;
@@ -212,6 +219,7 @@ impl CompileProcess {
         let (source, language) = match call.input {
             CallInput::Own | CallInput::Dumped(_) => (&*self.source, self.language.as_ref()),
             CallInput::Instead(path) => (path.as_os_str(), None),
+            CallInput::Program(path) => return [path.into()].into_iter().chain(extra).collect(),
             CallInput::Bare => return words.into_iter().chain(extra).collect(),
         };
         words.extend(self.options.iter().cloned().chain(extra));
@@ -230,7 +238,7 @@ fn is_source(word: &OsStr) -> bool {
 fn command(words: impl IntoIterator<Item = impl AsRef<OsStr>>, directory: &Path) -> Command {
     let mut words = words.into_iter();
     let mut command = Command::new(words.next().as_ref().map_or(OsStr::new(""), AsRef::as_ref));
-    command.args(words).current_dir(directory).envs([CompileProcess::LOCALE]).stdin(Stdio::null());
+    command.args(words).current_dir(directory).envs([LOCALE]).stdin(Stdio::null());
     command
 }
 
@@ -239,6 +247,7 @@ impl RunCompiler for CompileProcess {
     fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         self.run_with(call, |words| {
             command(words, &self.directory)
+                .envs(self.variables())
                 .stdout(File::create(call.stdout)?)
                 .stderr(File::create(call.stderr)?)
                 .status()

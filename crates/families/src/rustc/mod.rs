@@ -3,7 +3,10 @@
 mod crates;
 mod side_flags;
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use perfsect_model::{build::Conventions, pass::Support};
 use perfsect_passes::{
@@ -59,7 +62,9 @@ static FRONT_END: FrontEnd = FrontEnd {
     without_middle_end: None,
     // Only a nightly rustc writes one.
     record_file: None,
-    loads_plugins: false,
+    plugin_option: "-Zllvm-plugins=",
+    compiles_c: false,
+    has_mir: true,
     completes_flags: false,
     loop_pragma: None,
 };
@@ -83,6 +88,10 @@ impl Family for Rustc {
 
     fn launcher_variables(&self) -> &'static [&'static str] {
         &["RUSTC_WRAPPER"]
+    }
+
+    fn companions(&self, driver: &Path) -> Vec<(&'static str, PathBuf)> {
+        ["cargo", "rustdoc", "llvm-profdata"].map(|name| (name, driver.with_file_name(name))).into()
     }
 
     fn response_files(&self) -> ResponseFiles {
@@ -130,11 +139,19 @@ impl Family for Rustc {
             ir_flags: Vec::new(),
             can_disable_inlining: false,
             compiles_crates: true,
+            mixes_before_link: false,
+            has_stable_abi: false,
+            standard_library: args!["core::", "alloc::", "std::", "hashbrown::"],
         }
     }
 
     fn crates(&self) -> Option<&dyn Crates> {
         Some(self)
+    }
+
+    /// A stable release then takes the `-Z` options for plugins and for MIR.
+    fn control_variables(&self) -> &'static [(&'static str, &'static str)] {
+        &[("RUSTC_BOOTSTRAP", "1")]
     }
 
     fn pass_control<'a>(

@@ -47,7 +47,7 @@ impl BuildCompiles {
         let (own, good) = (units::in_order(&end.build.units), units::in_order(&good.build.units));
         let mut files = BTreeMap::new();
         for (unit, twin) in own.iter().zip(units::twins(&own, &good)) {
-            let Some(recipe) = unit.recipe.filter(|_| is_wanted(unit)) else { continue };
+            let Some(recipe) = unit.own_compile().filter(|_| is_wanted(unit)) else { continue };
             let mut key = CompileKey { name: unit.name.clone(), place: twin.unwrap_or(good.len()) };
             while files.contains_key(&key) {
                 key.place += 1;

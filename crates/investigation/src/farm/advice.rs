@@ -21,6 +21,7 @@ fn next_step(fault: Fault) -> &'static str {
             "--make-compiler runs at the top of a checkout, and must install the compiler under \
              $PERFSECT_PREFIX. If this revision cannot be built, choose another for this end."
         }
+        Fault::Fetch => "Choose another build for this end.",
         Fault::Build => {
             "Make --build succeed with this compiler in a copy of --dir, which has no .git."
         }

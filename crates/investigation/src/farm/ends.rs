@@ -89,7 +89,8 @@ impl End {
         lab: &Lab,
         unit: &Unit,
     ) -> Result<Option<UnfaithfulReplay>, Trouble> {
-        let Some(recipe) = unit.recipe else { return Ok(None) };
+        // To check a link would take as long as the build. The levels measure what they get from it.
+        let Some(recipe) = unit.own_compile() else { return Ok(None) };
         let task = CheckReplay { recipe, tools: self.tools.clone(), built: unit.object };
         let difference = lab.run(task).await?;
         Ok(difference.map(|difference| UnfaithfulReplay { unit: unit.name.clone(), difference }))

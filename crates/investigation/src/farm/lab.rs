@@ -476,7 +476,7 @@ mod tests {
     const BUDGET: Duration = Duration::from_secs(100);
 
     fn locate<'l>(lab: &'l Lab, name: &str) -> LocalBoxFuture<'l, bool> {
-        let task = Locate { objects: Vec::new(), function: name.into() };
+        let task = Locate { objects: Vec::new(), names: vec![name.into()] };
         lab.run(task).map(|reply| reply.is_ok()).boxed_local()
     }
 

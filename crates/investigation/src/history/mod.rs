@@ -18,6 +18,7 @@ use perfsect_model::{
 };
 use regressions::{Regression, Regressions};
 use states::{StateName, States};
+use typed_arena::Arena;
 
 use crate::{
     farm::{
@@ -44,7 +45,7 @@ pub async fn outset(
         };
         return Ok((Sides::from_fn(setting), bisect.clone()));
     };
-    let states = States { lab, spec, bisect, history };
+    let states = States { lab, spec, bisect, history, finer: &Arena::new() };
     let line = states.line();
     let Some((&good, &bad)) = line.first().zip(line.last()) else {
         return Err(Stop::Failed("no line of commits leads from --good to --bad".into()));
@@ -60,7 +61,8 @@ pub async fn search(
     whole: Slowdown,
 ) -> Findings {
     let (timing, layout) = (ends.timing(), ends.is_only_layout());
-    let states = States { lab: timing.lab, spec: timing.spec, bisect, history };
+    let states =
+        States { lab: timing.lab, spec: timing.spec, bisect, history, finer: &Arena::new() };
     timing.lab.enter(Level::Commit);
     let builder = Builder::new(&states, ends);
     let mut regressions =

@@ -13,7 +13,10 @@ use super::{
     states::{StateName, States},
 };
 use crate::{
-    farm::timing::{Compared, Slowdown, Timing},
+    farm::{
+        lab::Trouble,
+        timing::{Compared, Slowdown, Timing},
+    },
     levels::Levels,
     shared::rest,
 };
@@ -151,13 +154,18 @@ impl<'a, L: Levels> Regressions<'a, L> {
         Vec::new()
     }
 
-    /// For a merge, the regressions of its branches if they have any. Otherwise the regression
+    /// For a merge or a release, the regressions inside it if there are any. Otherwise the regression
     /// itself.
     async fn within(
         &mut self,
         mut regression: Regression<'a>,
         mainlines: &[StateName<'a>],
     ) -> Vec<Regression<'a>> {
+        match self.states.builds_between(regression.span()).await {
+            Ok(builds) if builds.len() > 1 => return self.among(builds, regression).await,
+            Err(Trouble::Broken(why)) => regression.notes.push(Note::NotNarrowed(why.what)),
+            Ok(_) | Err(Trouble::Halted) => {}
+        }
         if regression.states.len() > 2 {
             return vec![regression];
         }
@@ -189,6 +197,26 @@ impl<'a, L: Levels> Regressions<'a, L> {
         for regression in &mut found {
             regression.notes.push(Note::CameWithMerge(merge.clone()));
         }
+        found
+    }
+
+    /// The regressions among the finer builds of a release, if they have any. Otherwise the release's.
+    async fn among(
+        &mut self,
+        builds: Vec<StateName<'a>>,
+        mut release: Regression<'a>,
+    ) -> Vec<Regression<'a>> {
+        let mut found = match self.slow_branch(builds, &release).await {
+            Ok(range) => self.of(range, &[]).await,
+            Err(_) => Vec::new(),
+        };
+        if found.is_empty() {
+            release.notes.push(Note::BuildsBetweenDoNotShowIt);
+            return vec![release];
+        }
+        release.apportion(&mut found);
+        let note = Note::CameWithRelease(release.span().bad.into());
+        found.iter_mut().for_each(|regression| regression.notes.push(note.clone()));
         found
     }
 

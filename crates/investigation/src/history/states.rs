@@ -3,11 +3,12 @@
 use perfsect_model::{
     Side, Sides,
     finding::Commit,
-    history::{Content, History},
+    history::{Content, History, Release},
     spec::{Bisect, Compiler, Spec},
-    task::{CheckOut, Describe, Fault, MakeCompiler},
+    task::{CheckOut, Describe, Fault, FetchCompiler, ListBuilds, MakeCompiler},
 };
 use perfsect_search::Span;
+use typed_arena::Arena;
 
 use super::graph::CommitGraph;
 use crate::farm::{
@@ -23,6 +24,8 @@ pub struct States<'a> {
     pub spec: &'a Spec,
     pub bisect: &'a Bisect,
     pub history: &'a History,
+    /// Holds the names of the builds that are found between two releases.
+    pub finer: &'a Arena<String>,
 }
 
 impl<'a> States<'a> {
@@ -85,6 +88,31 @@ impl<'a> States<'a> {
         branches
     }
 
+    /// The builds that lead from one fetched release to another, from fast to slow: nightlies, or merges.
+    /// Empty if there are none.
+    pub async fn builds_between(
+        &self,
+        span: Sides<StateName<'a>>,
+    ) -> Result<Vec<StateName<'a>>, Trouble> {
+        let History::Releases(releases) = self.history else { return Ok(Vec::new()) };
+        let compilers = span.map(|state| self.release(releases, state));
+        let has_own_flags = |compiler: &Compiler| compiler.flags != self.bisect.compilers.bad.flags;
+        let names =
+            compilers.map(|own| own.fetched_as.clone().filter(|_| !has_own_flags(&own)).ok_or(()));
+        let Ok(between) = names.transpose() else { return Ok(Vec::new()) };
+        let names = self.lab.run(ListBuilds { between }).await?;
+        Ok(names.into_iter().map(|name| self.finer.alloc(name).as_str()).collect())
+    }
+
+    /// A build that is not among the releases has the flags of the bad one.
+    fn release(&self, releases: &[Release], state: StateName) -> Compiler {
+        let listed = releases.iter().find(|release| release.name == state);
+        listed.map(|release| release.compiler.clone()).unwrap_or_else(|| Compiler {
+            fetched_as: Some(state.into()),
+            ..Compiler::new(vec![state.into()], self.bisect.compilers.bad.flags.clone())
+        })
+    }
+
     /// A change that `--path` leaves out is still looked at, but only when the evidence insists.
     pub fn weight(&self, change: StateName) -> f64 {
         match self.history {
@@ -140,9 +168,11 @@ impl<'a> States<'a> {
         let git = match self.history {
             History::Git(git) => git,
             History::Releases(releases) => {
-                let release = releases.iter().find(|release| release.name == state);
-                setting.compiler = release.expect("states come from the line").compiler.clone();
-                return Ok((setting, 0.0));
+                setting.compiler = self.release(releases, state);
+                let Some(name) = setting.compiler.to_fetch() else { return Ok((setting, 0.0)) };
+                let done = self.lab.run_timed(FetchCompiler { name: name.into() }).await?;
+                setting.compiler = setting.compiler.fetched(&done.reply);
+                return Ok((setting, done.seconds));
             }
         };
         let (repository, commit) = (git.repository.clone(), state.to_owned());

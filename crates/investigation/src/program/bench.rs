@@ -60,7 +60,9 @@ impl Bench<'_> {
         compiler: &Compiler,
     ) -> Result<Variant, Trouble> {
         let objects = self.compile_all(&scope.units, side, compiler, Emit::Object).await?;
-        Ok(scope.background.with(scope.units.iter().copied().zip(objects)))
+        let own = Variant::end(side);
+        let background = if self.linker.sides_mix() { &scope.background } else { &own };
+        Ok(background.with(scope.units.iter().copied().zip(objects)))
     }
 
     /// Whether `candidate` shows a good part of a slowdown that was seen before.

@@ -5,19 +5,25 @@
 
 use perfsect_model::{
     Side,
-    finding::{Culprit, Detail, Findings, Stopped},
+    finding::{Culprit, Detail, Findings, Proof, Stopped},
     spec::Level,
 };
 
 use super::{
     bench::{Bench, Scope},
     flag,
-    function::{self, FoundFunction},
+    function::{self, FoundFunction, ProfiledFunction},
     hotspots::{self, Profiles},
     object::FoundObjects,
     pass,
 };
-use crate::{farm::timing::Slowdown, shared::findings};
+use crate::{
+    farm::{linking::Variant, timing::Slowdown},
+    shared::findings,
+};
+
+/// Stands where an object would, for code that came with the compiler.
+const STANDARD_LIBRARY: &str = "(standard library)";
 
 /// Takes the objects behind `whole` through the other levels. If `is_only_layout`, their code is no
 /// slower, and there is nothing to look for inside them.
@@ -65,6 +71,50 @@ pub async fn from_objects(
     let layout =
         if culprits.is_empty() { is_only_layout } else { culprits.iter().all(|c| c.layout) };
     Findings { culprits, stopped, spread, layout, uniform: None }
+}
+
+/// The levels for sides whose code cannot be in one program. Profiles choose a function, and the proof
+/// of a pass on it then stands for the function and its object.
+pub async fn from_profiles(bench: &Bench<'_>, whole: Slowdown) -> Findings {
+    bench.lab.enter(Level::Function);
+    let ratio = whole.interval.estimate.exp();
+    let Some(profiled) = ProfiledFunction::find(bench, ratio).await else {
+        return bench.timing.why_halted().unwrap_or(Stopped::NoFunctionStandsOut).into();
+    };
+    let (name, function) = match profiled.locate(bench).await {
+        Some((unit, symbols)) => {
+            let scope = Scope {
+                units: vec![unit],
+                background: Variant::end(Side::Bad),
+                compilers: bench.linker.ends.as_ref().map(|end| end.tools.compiler.clone()),
+                slowdown: whole.interval,
+                share: profiled.share,
+                guess: None,
+            };
+            let mut found = profiled.found(bench, &scope, symbols);
+            // The pass level starts from what is proven, which is the slowdown of the ends.
+            let estimate = std::mem::replace(&mut found.culprit.proof, whole.proof());
+            let mut function = inside_function(found).await;
+            let proven = function.culprits.first().and_then(|pass| pass.proof.intervals());
+            function.proof =
+                proven.map_or(estimate, |intervals| Proof::Implied { by: Level::Pass, intervals });
+            (bench.linker.unit(unit, Side::Bad).name.clone(), function)
+        }
+        None if profiled.is_of_standard_library(bench) => {
+            let stopped = Some(Stopped::CameWithCompiler);
+            (STANDARD_LIBRARY.into(), Culprit { stopped, ..profiled.culprit(ratio, None) })
+        }
+        None => {
+            return bench
+                .timing
+                .why_halted()
+                .unwrap_or(Stopped::OutsideOwnCode(profiled.name))
+                .into();
+        }
+    };
+    let mut object = Culprit::new(Detail::Object, name, function.share, function.proof);
+    object.culprits.extend(bench.reaches(Level::Function).then_some(function));
+    vec![object].into()
 }
 
 /// The flags behind a scope's slowdown. Its objects get the lowest `-O` level that shows it.

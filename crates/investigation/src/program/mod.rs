@@ -97,6 +97,7 @@ impl<'a> ProgramEnds<'a> {
                     products: Default::default(),
                     command: command.clone(),
                     sized: Vec::new(),
+                    compiler: end.tools.compiler.installed(),
                 });
                 ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
             }
@@ -189,6 +190,10 @@ impl<'a> Levels for ProgramEnds<'a> {
         let ends = self.compared.get_or_insert_with(|| {
             Comparing::new(bench.timing.settings(bench.layouts, Stake::Steering))
         });
+        if !bench.linker.sides_mix() && !*is_only_layout {
+            bench.deviations = ends.comparison.deviations();
+            return Box::pin(descent::from_profiles(bench, slowdown)).await;
+        }
         bench.lab.enter(Level::Object);
         guessing.attempt(bench, objects, ends, slowdown.interval.estimate.exp()).await;
         bench.deviations = ends.comparison.deviations();

@@ -185,10 +185,10 @@ impl DifferingObjects {
                 };
                 let task = Locate {
                     objects: places.iter().map(blob).collect(),
-                    function: function.clone(),
+                    names: vec![function.clone()],
                 };
                 let found = bench.lab.run(task).await.map_err(|t| advice::explain("--from", t))?;
-                found.into_iter().map(|index| places[index].0).collect()
+                found.into_iter().map(|(index, _)| places[index].0).collect()
             }
         };
         named.dedup();

@@ -20,6 +20,7 @@ pub async fn run(lab: &Lab, spec: &Spec, commands: &Sides<String>) -> Result<Ans
         products: Default::default(),
         command: commands[side].clone(),
         sized,
+        compiler: None,
     };
     let programs = Sides::from_fn(|side| program(side, Vec::new()));
     let tried = ends::try_out(lab, spec, &names, programs, Outputs::MayDiffer).await?;

@@ -109,7 +109,7 @@ pub fn make() -> BuildCommand {
 }
 
 pub fn compiler(side: Side) -> Compiler {
-    Compiler { program: vec![side.to_string()], cxx: None, flags: Vec::new() }
+    Compiler::new(vec![side.to_string()], Vec::new())
 }
 
 pub fn side_of(compile: &Compile) -> Side {
@@ -145,7 +145,13 @@ pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
             });
         }
     }
-    let links = vec![Link { paths: Vec::new(), product: object, recipe: digest("link"), inputs }];
+    let links = vec![Link {
+        paths: Vec::new(),
+        product: object,
+        recipe: digest("link"),
+        inputs,
+        intermediate: Default::default(),
+    }];
     Build {
         family: FamilyName::new("gcc"),
         conventions: Default::default(),

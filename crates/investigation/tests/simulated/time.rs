@@ -91,6 +91,7 @@ impl World {
         let own = self.charges.iter().filter(|c| c.function == function && c.seconds[side] > 0.0);
         let execution = |charge: &Charge| Execution {
             id: ExecutionId {
+                before_link: None,
                 pass: charge.pass.into(),
                 unit: PassUnit::Function(function.clone()),
                 occurrence: 1,
@@ -102,7 +103,7 @@ impl World {
             effect: PassEffect::Changed,
             shape: None,
         };
-        Listing { executions: own.map(execution).collect(), function }
+        Listing { scope: Default::default(), executions: own.map(execution).collect(), function }
     }
 
     fn answer(&mut self, job: Job) -> Outcome {

@@ -213,6 +213,8 @@ pub enum Basis {
     SumOfObjects,
     /// What was proven of a pass in a few files, scaled up to all of them.
     SampleOfFiles,
+    /// The part of the proven slowdown that profiles of the ends give it.
+    Profiles,
 }
 
 /// A culprit's own figures, in the unit of a metric that adds up.

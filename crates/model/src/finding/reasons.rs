@@ -59,6 +59,9 @@ pub enum Stopped {
     PartlyVanishes,
     OnlyPadding,
     ReplayDiffers(UnfaithfulReplay),
+    NoFunctionStandsOut,
+    OutsideOwnCode(String),
+    CameWithCompiler,
 
     // At the pass level.
     NeedsCodegenUnits,
@@ -69,6 +72,7 @@ pub enum Stopped {
     CannotDisablePasses,
     VanishesWhenRecompiled,
     NoPass,
+    NoPassOfRustc,
     PassesNotToldApart(String),
 
     // At the transformation level.
@@ -77,6 +81,7 @@ pub enum Stopped {
     PassHasNoCounter,
     NoTickExplains(Vec<String>),
     ManyTicks(String),
+    TicksBeforeLink,
 
     // In `perfsect compile-time`. `needed` is there if too few sizes were measured for a fit.
     TooQuickToFit {
@@ -209,6 +214,9 @@ pub enum Note {
     BranchIsHarmless,
     BranchNotMeasured,
     BranchHasNoCulprit,
+    CameWithRelease(String),
+    NotNarrowed(String),
+    BuildsBetweenDoNotShowIt,
 
     // Of an object, or of the link.
     ReadsGenerated(Vec<String>),
@@ -224,10 +232,23 @@ pub enum Note {
     CopiesIn(Vec<String>),
     ProvenWithoutInlining,
     PassesOfMember(String),
+    SidesDoNotMix,
+    OfStandardLibrary,
 
     // Of a pass.
     SourceDiffers,
+    ProfileDiffers,
+    ChangeIsLlvms,
+    ChangeIsRustcs,
     FoundApart,
+    OnlyBadSideSearched,
+    RunsBeforeLink(Vec<String>),
+    InlinesInLink,
+    RunsInLink,
+    LinkInlinesOnly {
+        side: Side,
+        functions: Vec<String>,
+    },
     AlsoCloseGap(Vec<String>),
     SlowsLaterPasses,
     ProvenInSample(Vec<String>),

@@ -58,9 +58,16 @@ pub struct Compiler {
     pub cxx: Option<Vec<String>>,
     /// They win over the build's own.
     pub flags: Vec<String>,
+    /// A name such as `conda:gcc=15.2.0`. Until it is fetched, that is its program too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_as: Option<String>,
 }
 
 impl Compiler {
+    pub fn new(program: Vec<String>, flags: Vec<String>) -> Self {
+        Self { program, cxx: None, flags, fetched_as: None }
+    }
+
     pub fn with<S: AsRef<str>>(&self, more: &[S]) -> Self {
         let mut compiler = self.clone();
         compiler.flags.extend(more.iter().map(|flag| flag.as_ref().to_owned()));
@@ -75,13 +82,15 @@ impl Compiler {
     pub fn map_words(&self, change: impl Fn(&str) -> String) -> Self {
         let words = |words: &Vec<String>| words.iter().map(|word| change(word)).collect();
         let cxx = self.cxx.as_ref().map(words);
-        Self { program: words(&self.program), cxx, flags: words(&self.flags) }
+        Self { program: words(&self.program), cxx, flags: words(&self.flags), ..self.clone() }
     }
 }
 
 impl fmt::Display for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let words = [self.program.as_slice(), &self.flags].concat().join(" ");
+        let program =
+            if self.fetched_as.is_some() { self.fetched_as.as_slice() } else { &self.program };
+        let words = [program, &self.flags].concat().join(" ");
         f.write_str(&crate::relative(&words))
     }
 }

@@ -1,6 +1,6 @@
 //! The ways to alter one compile.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -21,9 +21,11 @@ pub enum Alteration {
     Preprocess,
     /// Compiles the source from a `Preprocess` of this or another compiler.
     Source(Digest),
-    /// Yields bitcode in place of an object. Clang only.
+    /// Puts other contents into those of these files that the compile reads, by their paths in the tree.
+    Files(BTreeMap<String, Digest>),
+    /// Yields bitcode in place of an object. rustc stops only at the start, and GCC nowhere.
     StopAt(PipelinePoint),
-    /// Compiles the bitcode from a `StopAt` of this or an older clang, leaving out what the
+    /// Compiles the bitcode from a `StopAt` of this or an older release, leaving out what the
     /// pipeline does before `from`.
     Resume { ir: Digest, from: PipelinePoint },
 }

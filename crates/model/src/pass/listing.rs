@@ -1,6 +1,6 @@
 //! The pass executions that touch one function, and the ways to name some of them.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,9 @@ pub struct ExecutionId {
     pub unit: PassUnit,
     /// From 1, among the executions of this pass on this unit. A loop pass counts each loop.
     pub occurrence: u32,
+    /// With link-time optimisation, the source in whose compile it happens. None in the link.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_link: Option<String>,
 }
 
 impl fmt::Display for ExecutionId {
@@ -28,7 +31,8 @@ impl fmt::Display for ExecutionId {
             PassUnit::Module => "the module",
             PassUnit::Function(symbol) => symbol,
         };
-        write!(f, "execution {} of {} on {unit}", self.occurrence, self.pass)
+        write!(f, "execution {} of {} on {unit}", self.occurrence, self.pass)?;
+        self.before_link.iter().try_for_each(|source| write!(f, " in the compile of {source}"))
     }
 }
 
@@ -93,17 +97,21 @@ impl Skip {
     }
 
     pub fn covers(&self, id: &ExecutionId) -> bool {
-        let (pass, unit, occurrence) = self.pattern();
-        pass == id.pass
-            && unit.is_none_or(|unit| *unit == id.unit)
-            && occurrence.is_none_or(|occurrence| occurrence == id.occurrence)
+        if let Self::Execution(own) = self {
+            return own == id;
+        }
+        let (pass, unit, _) = self.pattern();
+        pass == id.pass && unit.is_none_or(|unit| *unit == id.unit)
     }
 }
 
 /// Every execution, in order, on a function, on the functions inlined into it and on the module.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Listing {
     pub function: String,
+    /// It and the functions that are inlined into it.
+    #[serde(default)]
+    pub scope: BTreeSet<String>,
     #[serde(rename = "steps")]
     pub executions: Vec<Execution>,
 }

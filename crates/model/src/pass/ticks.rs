@@ -126,7 +126,7 @@ mod tests {
 
         #[test]
         fn spans_hold_the_ticks_that_were_attributed(ticks in prop::collection::vec(tick(), 0..6)) {
-            let id = ExecutionId { pass: "p".into(), unit: crate::pass::PassUnit::Module, occurrence: 1 };
+            let id = ExecutionId { before_link: None, pass: "p".into(), unit: crate::pass::PassUnit::Module, occurrence: 1 };
             let mut counter = Counter::new("c");
             ticks.iter().for_each(|tick| counter.attribute(*tick, &id));
             let held = counter.spans.into_iter().flat_map(|span| span.ticks);

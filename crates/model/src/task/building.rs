@@ -83,6 +83,13 @@ pub struct AddInputs {
     pub tree: Digest,
 }
 
+/// Makes the recipe of a unit that a link generates, with other intermediate code in some slots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReplaceIntermediate {
+    pub recipe: Digest,
+    pub objects: BTreeMap<usize, Digest>,
+}
+
 /// Replays one compile unchanged, and compares its object with the build's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckReplay {
@@ -198,11 +205,12 @@ pub struct Join {
     pub whole: Digest,
 }
 
-/// Finds which of these objects define a function.
+/// Finds where these objects define functions that answer to any of some names. Replies with each
+/// one and the position of its object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Locate {
     pub objects: Vec<Digest>,
-    pub function: String,
+    pub names: Vec<String>,
 }
 
 #[cfg(test)]

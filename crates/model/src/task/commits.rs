@@ -1,4 +1,4 @@
-//! Tasks that work on one commit of a repository.
+//! Tasks that work on one state of a history: a commit, or a release.
 
 use serde::{Deserialize, Serialize};
 
@@ -49,4 +49,17 @@ pub struct Describe {
     pub span: Sides<CommitId>,
     /// Look for these passes among the files that it changes.
     pub passes: Vec<String>,
+}
+
+/// Downloads the compiler that has a name such as `rustup:nightly-2026-03-01`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FetchCompiler {
+    pub name: String,
+}
+
+/// Lists the builds from one such compiler to the next: the nightlies of a release, or the merges of a
+/// nightly. Empty if there are no finer ones.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListBuilds {
+    pub between: Sides<String>,
 }

@@ -69,12 +69,15 @@ macro_rules! tasks {
 
 tasks! {
     MakeCompiler => MadeCompiler,
+    FetchCompiler => crate::history::FetchedCompiler,
+    ListBuilds => Vec<String>,
     CheckOut => crate::inputs::Source,
     Describe => crate::history::Commit,
     Capture => Build,
     Rebuild => Digest,
     Compile => Object,
     AddInputs => Digest,
+    ReplaceIntermediate => Digest,
     CheckReplay => Option<ReplayDifference>,
     Relink => Object,
     ListOptions => Options,
@@ -82,7 +85,7 @@ tasks! {
     Mix => Object,
     Interleave => Digest,
     Join => Digest,
-    Locate => Vec<usize>,
+    Locate => Vec<(usize, Function)>,
     Isolate => Option<Box<Isolated>>,
     TakeControl => Box<Controlled>,
     ListPasses => pass::Listing,
@@ -162,11 +165,14 @@ impl Job {
             |toolchain| Needs { role: Role::Measure, cores: Cores::Exactly(1), toolchain, sharing };
         match self {
             Self::MakeCompiler(_) => build(Cores::All, None),
-            Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
+            Self::FetchCompiler(_)
+            | Self::ListBuilds(_)
+            | Self::CheckOut(_)
+            | Self::Describe(_) => build(Cores::Exactly(1), None),
             Self::Capture(task) => build(Cores::Half, task.processor),
             Self::Rebuild(task) => build(Cores::Half, Some(task.toolchain)),
             Self::Compile(task) => compile(&task.tools),
-            Self::AddInputs(_) => build(Cores::Exactly(1), None),
+            Self::AddInputs(_) | Self::ReplaceIntermediate(_) => build(Cores::Exactly(1), None),
             Self::CheckReplay(task) => compile(&task.tools),
             Self::Relink(task) => compile(&task.tools),
             Self::ListOptions(task) => compile(&task.compile.tools),
@@ -249,6 +255,8 @@ impl Job {
             }
             Self::Rebuild(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
             Self::Relink(task) if task.layout != Layout::AS_BUILT => Reuse::Never,
+            // A server may have more by now. A worker remembers what it has fetched.
+            Self::FetchCompiler(_) | Self::ListBuilds(_) => Reuse::Never,
             // It may read any file of the host, and nothing has seen which.
             Self::Enlarge(_) => Reuse::Never,
             _ if self.needs().role == Role::Measure => Reuse::Never,
@@ -321,6 +329,8 @@ impl Breakage {
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
     MakeCompiler,
+    /// A compiler that was to be fetched does not exist, or is damaged.
+    Fetch,
     Build,
     NoCompilerCalled,
     BuiltOutsideTree,

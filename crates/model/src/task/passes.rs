@@ -104,6 +104,8 @@ pub struct Altered {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CountOpcodes {
     pub object: Digest,
+    /// If there are any, only the functions with these symbols count.
+    pub only: Vec<String>,
     /// Says where to look for a disassembler.
     pub compile: Compile,
 }
@@ -182,6 +184,9 @@ pub struct Preprocessed {
     /// What else that reads, such as a profile, by its path from the top of the tree.
     #[serde(default)]
     pub files: BTreeMap<String, Digest>,
+    /// The name of its compiler, if that was fetched.
+    #[serde(default)]
+    pub fetched_as: Option<String>,
 }
 
 /// Puts the evidence together. Replies with a [`Tree`](crate::Tree).

@@ -15,6 +15,9 @@ pub struct Program {
     pub command: String,
     /// The files that the `size` metric adds up.
     pub sized: Vec<String>,
+    /// A compiler that must be [installed](crate::spec::Compiler::installed), for its libraries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<String>,
 }
 
 /// What every run of an investigation has in common.

@@ -12,19 +12,21 @@ mod export;
 mod log;
 mod name;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 pub use explain::{LossCause, Shown};
-use perfsect_model::debuglocs::{Lost, Origin, Rigour, Tracking, add_missing};
-use perfsect_model::task::{Checked, ReportedLoss};
-
-use crate::compile::CompileDriver;
-use crate::llvm::FrontEnd;
-pub use crate::llvm::names::canonical;
-use crate::{CallInput, Error, args, symbol};
 use export::ExportedLoss;
 use log::LoggedCheck;
+use perfsect_model::{
+    debuglocs::{Lost, Origin, Rigour, Tracking, add_missing},
+    task::{Checked, ReportedLoss},
+};
+
+pub use crate::llvm::names::canonical;
+use crate::{CallInput, Error, args, compile::CompileDriver, llvm::FrontEnd, symbol};
 
 /// What one compile under the check said.
 struct CheckOutput {
@@ -58,7 +60,7 @@ impl LossCheck<'_> {
     pub fn quarantine(self) -> Result<PathBuf, Error> {
         let driver = self.driver;
         let library = driver.directory()?.join("quarantine.so");
-        driver.build_library(include_str!("quarantine.c"), &library)?;
+        driver.build_library(CallInput::Bare, include_str!("quarantine.c"), &library)?;
         Ok(library)
     }
 

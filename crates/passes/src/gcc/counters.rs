@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use super::GccPasses;
-use super::dumps::{DumpDetail, Dumps, PassKind};
-use super::tracing::{TickPlace, TickTrace};
-use crate::compile::read_text;
+use super::{
+    GccPasses,
+    dumps::{DumpDetail, Dumps, PassKind},
+    tracing::{TickPlace, TickTrace},
+};
 use crate::{
     CallInput, CompileOutcome, Counter, Error, ExecutionId, PassUnit, TickSyntax, Ticks, args,
-    symbol,
+    compile::read_text, symbol,
 };
 
 /// The driver passes all options on in one environment variable, which Linux caps at 128 KiB.
@@ -84,7 +85,7 @@ impl GccPasses<'_> {
             let intervals = trace.mark(own);
             options.push(option(trace.name(), intervals));
         }
-        let dumps = Dumps::make(self.driver, DumpDetail::None, &options)?;
+        let dumps = Dumps::make(self, DumpDetail::None, &options)?;
         let (scope, mut sweep) = (dumps.scope(function)?, 0);
         let (mut marks, mut ranks) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
@@ -103,6 +104,7 @@ impl GccPasses<'_> {
         for (counter, tick, section, pass) in marks {
             let (wanted_before, (sweep, name)) = (ranks[&section], section);
             let execution = scope.contains(symbol::origin(&name)).then(|| ExecutionId {
+                before_link: None,
                 pass: pass.clone(),
                 unit: PassUnit::Function(name),
                 occurrence: 1,

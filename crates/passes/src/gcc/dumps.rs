@@ -1,16 +1,21 @@
 //! Runs GCC with all its dumps on, and cuts them into the text of each function after each pass.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 
-use crate::code::{Code, OperationHash};
-use crate::compile::{CompileDriver, each_line, read_text};
-use crate::{CallInput, Error, SourceLine, args, symbol};
+use super::GccPasses;
+use crate::{
+    CallInput, Error, SourceLine, args,
+    code::{Code, OperationHash},
+    compile::{each_line, read_text},
+    symbol,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PassKind {
@@ -59,23 +64,23 @@ impl Drop for Dumps {
 }
 
 impl Dumps {
-    pub fn make(
-        driver: CompileDriver<'_>,
-        detail: DumpDetail,
-        extra: &[String],
-    ) -> Result<Self, Error> {
+    pub fn make(gcc: &GccPasses, detail: DumpDetail, extra: &[String]) -> Result<Self, Error> {
         let suffix = match detail {
             DumpDetail::None => "",
             DumpDetail::Blocks => "-blocks",
             DumpDetail::Lines => "-lineno",
         };
-        let directory = driver.directory()?;
+        let (driver, directory) = (gcc.driver, gcc.driver.directory()?);
         let all = ["tree", "ipa", "rtl"].map(|kind| format!("-fdump-{kind}-all{suffix}"));
         let mut options = all.to_vec();
         options.extend(args!["-fdump-ipa-clones", "-fdump-noaddr", "-fdump-passes"]);
         let stderr =
             driver.expect(CallInput::Dumped(&directory), &[&options, extra].concat())?.stderr;
-        let report = read_text(&stderr)?;
+        let mut report = read_text(&stderr)?;
+        if pass_states(&report).next().is_none() {
+            // A link does not list its passes.
+            report = gcc.says_of_small_function("-fdump-passes")?;
+        }
         let known: Vec<_> = pass_states(&report).map(|(name, _)| name).collect();
         let mut passes = Vec::new();
         for entry in fs::read_dir(&directory)? {
@@ -232,10 +237,10 @@ pub(super) fn located(body: &str) -> Code {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::{damaged, file};
     use proptest::prelude::*;
 
     use super::*;
-    use perfsect_testing::{damaged, file};
 
     const DUMP: &str = r#";; Function f (f, funcdef_no=0, decl_uid=1)
 

@@ -6,22 +6,25 @@ mod options;
 mod remarks;
 mod tracing;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io,
+    path::{Path, PathBuf},
+};
 
+use dumps::{DumpDetail, Dumps, PassKind};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::code::Code;
-use crate::compile::{CompileDriver, read_text};
-use crate::control::{PassControl, SmallFunction};
-use crate::pieces::{DumpError, DumpRequest, Piece, PieceEnd, PieceForm, Sink};
 use crate::{
     CallInput, CompileOutcome, Counter, Error, Execution, ExecutionId, Listing, PassEffect,
     PassUnit, PipelinePart, PipelinePoint, Remark, Skip, Support, TickSyntax, Ticks, Workaround,
-    args, symbol,
+    args,
+    code::Code,
+    compile::{CompileDriver, read_text},
+    control::{PassControl, SmallFunction},
+    pieces::{DumpError, DumpRequest, Piece, PieceEnd, PieceForm, Sink},
+    symbol,
 };
-use dumps::{DumpDetail, Dumps, PassKind};
 
 pub struct GccPasses<'a> {
     pub driver: CompileDriver<'a>,
@@ -32,6 +35,14 @@ pub struct GccPasses<'a> {
 impl GccPasses<'_> {
     fn write_small_function(&self) -> io::Result<PathBuf> {
         self.driver.write(self.small_function.file, self.small_function.text)
+    }
+
+    fn says_of_small_function(&self, question: &str) -> io::Result<String> {
+        let source = self.write_small_function()?;
+        let files = args![source.display(), "-o", source.with_extension("s").display()];
+        let options = self.small_function.options.iter().copied().chain(["-S", question]);
+        let options = Vec::from_iter(options.map(str::to_owned).chain(files));
+        read_text(&self.driver.run(CallInput::Bare, &options)?.stderr)
     }
 }
 
@@ -62,13 +73,7 @@ fn no_stages() -> Error {
 
 impl PassControl for GccPasses<'_> {
     fn probe(&self) -> Result<Support, Error> {
-        let source = self.write_small_function()?;
-        let files = args![source.display(), "-o", source.with_extension("s").display()];
-        let said = |question: &str| {
-            let options = self.small_function.options.iter().copied().chain(["-S", question]);
-            let options = Vec::from_iter(options.map(str::to_owned).chain(files.clone()));
-            read_text(&self.driver.run(CallInput::Bare, &options)?.stderr)
-        };
+        let said = |question| self.says_of_small_function(question);
         Ok(Support {
             disables_instances: dumps::pass_states(&said("-fdump-passes")?).next().is_some(),
             counters: !counters::totals(&said("-fdbg-cnt-list")?).is_empty(),
@@ -85,12 +90,12 @@ impl PassControl for GccPasses<'_> {
     }
 
     fn list(&self, function: &str, skips: &[Skip]) -> Result<Listing, Error> {
-        let dumps = Dumps::make(self.driver, DumpDetail::None, &disabling(skips))?;
+        let dumps = Dumps::make(self, DumpDetail::None, &disabling(skips))?;
         let scope = dumps.scope(function)?;
         let (mut executions, mut last) = (Vec::new(), HashMap::new());
         for dump in &dumps.passes {
             let execution = |unit, effect, shape| Execution {
-                id: ExecutionId { pass: dump.pass.clone(), unit, occurrence: 1 },
+                id: ExecutionId { before_link: None, pass: dump.pass.clone(), unit, occurrence: 1 },
                 canonical: dumps::canonical(&dump.pass),
                 stage: if dump.kind == PassKind::Rtl {
                     PipelinePart::Back
@@ -136,7 +141,7 @@ impl PassControl for GccPasses<'_> {
                 ));
             }
         }
-        Ok(Listing { function: function.to_owned(), executions })
+        Ok(Listing { function: function.to_owned(), scope, executions })
     }
 
     fn skip(&self, skips: &[Skip]) -> Result<CompileOutcome, Error> {
@@ -167,7 +172,7 @@ impl PassControl for GccPasses<'_> {
     ) -> Result<[Code; 2], Error> {
         let options =
             Vec::from_iter(setting.map(|ticks| counters::option(&ticks.counter, ticks.allowed())));
-        let dumps = Dumps::make(self.driver, DumpDetail::Lines, &options)?;
+        let dumps = Dumps::make(self, DumpDetail::Lines, &options)?;
         let mut latest_first =
             dumps.passes.iter().rev().skip_while(|dump| dump.pass != id.pass).map(|dump| {
                 let mut code = None;
@@ -215,7 +220,7 @@ impl PassControl for GccPasses<'_> {
         }
         let detail = if request.blocks { DumpDetail::Blocks } else { DumpDetail::None };
         let options = if request.is_controlled { args!["-g0"] } else { Vec::new() };
-        for dump in &Dumps::make(self.driver, detail, &options)?.passes {
+        for dump in &Dumps::make(self, detail, &options)?.passes {
             let mut sent = Ok(());
             let read = dump.sections(|function, section| {
                 if let (Ok(()), Some(body)) = (&sent, dump.body(section)) {

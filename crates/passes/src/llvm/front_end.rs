@@ -30,8 +30,12 @@ pub struct FrontEnd {
     pub without_middle_end: Option<Words>,
     /// Takes the path for a YAML record of all remarks.
     pub record_file: Option<Words>,
-    /// It compiles C, and loads such a library with `-fplugin=`.
-    pub loads_plugins: bool,
+    /// Takes the path of a library to load.
+    pub plugin_option: &'static str,
+    /// If not, such a library is built with the host's `cc`.
+    pub compiles_c: bool,
+    /// It is rustc, which has passes of its own before LLVM's.
+    pub has_mir: bool,
     /// `--autocomplete=` lists its flags.
     pub completes_flags: bool,
     /// What goes before `unroll(disable)` and its like, in the source.

@@ -1,4 +1,4 @@
-/* A clang plugin that decides which optional passes run, and prints the lines of
+/* A plugin that decides which optional passes run, and prints the lines of
  * -opt-bisect-limit. It needs no header of LLVM or libc. It relies on LLVM's private ABI, so it
  * is used only after its listing has been seen to equal the compiler's own.
  *
@@ -20,6 +20,10 @@ int fclose(void *);
 long getdelim(char **, size_t *, int, void *);
 struct origin { const char *file, *rest[3]; };
 int dladdr(const void *, struct origin *);
+void *dlopen(const char *, int);
+void *dlsym(void *, const char *);
+struct image { const char *base, *name; };
+int dl_iterate_phdr(int (*)(const struct image *, size_t, void *), void *);
 
 /* An empty unit and a zero occurrence match any. The list ends with a null pass. */
 static struct rule { const char *pass, *unit; int occurrence, seen; } *rules;
@@ -112,13 +116,25 @@ static _Bool should_run(void *self, string_ref pass, string_ref target) {
 static _Bool is_enabled(void *self) { return 1; }
 static void destroy(void *self) {}
 
-extern void **global_gate(void) __asm__("_ZN4llvm17getGlobalPassGateEv") __attribute__((weak));
-extern unsigned char check_pass[] __asm__("_ZN4llvm9OptBisect9checkPassENS_9StringRefES1_")
-    __attribute__((weak));
+/* A linker loads LLVM's plugin without making its symbols known to other plugins. */
+static int open_linker_plugin(const struct image *image, size_t size, void *library) {
+  enum { lazy_and_already_loaded = 5 };
+  if (!memmem(image->name, strlen(image->name), "/LLVMgold", 9)) return 0;
+  *(void **)library = dlopen(image->name, lazy_and_already_loaded);
+  return 1;
+}
+
+/* What a linker and rustc's LLVM call in a plugin. Both only have to succeed. */
+int onload(void *interface) { return 0; }
+struct plugin { unsigned api; const char *name, *version; void (*add_passes)(void *); };
+struct plugin llvmGetPassPluginInfo(void) { return (struct plugin){1, "gate", "1", destroy}; }
 
 __attribute__((constructor)) static void install(void) {
   static void *virtuals[] = {destroy, destroy, should_run, is_enabled};
   if (!read_rules()) return;
+  void *llvm = 0;
+  dl_iterate_phdr(open_linker_plugin, &llvm);
+  void **(*global_gate)(void) = dlsym(llvm, "_ZN4llvm17getGlobalPassGateEv");
   if (global_gate) {
     *global_gate() = virtuals;
     return;
@@ -126,6 +142,7 @@ __attribute__((constructor)) static void install(void) {
 #ifdef __x86_64__
   /* Older releases call OptBisect::checkPass directly and bind it inside libLLVM, so neither a
    * virtual table nor a symbol can be replaced. Its entry becomes `movabs rax, f; jmp rax`. */
+  unsigned char *check_pass = dlsym(llvm, "_ZN4llvm9OptBisect9checkPassENS_9StringRefES1_");
   struct __attribute__((packed)) jump { short movabs; void *to; short jmp; };
   char *page = (char *)((size_t)check_pass & -4096);
   size_t size = (char *)check_pass + sizeof(struct jump) - page;

@@ -2,13 +2,22 @@
 
 use std::path::Path;
 
-use super::log::{self, Gated};
-use super::skip::is_scaffolding;
-use super::{LlvmPasses, words};
-use crate::{CallInput, CompileOutcome, Error, PipelinePart, PipelinePoint, args};
+use super::{
+    LlvmPasses,
+    log::{self, Gated},
+    skip::is_scaffolding,
+    words,
+};
+use crate::{
+    CallInput, CompileOutcome, Error, FinishedCall, PipelinePart, PipelinePoint, args,
+    compile::read_text,
+};
 
 impl LlvmPasses<'_> {
     pub(super) fn export(&self, point: &PipelinePoint) -> Result<CompileOutcome, Error> {
+        if self.front_end.has_mir && *point == PipelinePoint::Start {
+            return self.export_from_rustc();
+        }
         let without_middle_end = self.without_middle_end()?;
         let limit = |id, back: u32| match self.middle_number(id, &[])? {
             Some(number) => Ok(self.llvm([format!("-opt-bisect-limit={}", number - back)])),
@@ -26,6 +35,9 @@ impl LlvmPasses<'_> {
     }
 
     pub(super) fn import(&self, ir: &Path, from: &PipelinePoint) -> Result<CompileOutcome, Error> {
+        if self.front_end.has_mir && *from == PipelinePoint::Start {
+            return self.import_into_rustc(ir);
+        }
         let without_middle_end = self.without_middle_end()?;
         let ir = self.driver.write("input.bc", std::fs::read(ir)?)?;
         let input = CallInput::Instead(&ir);
@@ -39,7 +51,7 @@ impl LlvmPasses<'_> {
         };
         let position =
             |listing: &[Gated]| listing.iter().position(|gated| gated.ids.contains(anchor));
-        let settled = self.settle(input, &[], |listing| {
+        let settled = self.settle((input, &[]), &[], |listing| {
             let end = position(listing).map_or(listing.len(), |at| at + usize::from(inclusive));
             let done = |gated: &&Gated| {
                 gated.stage == PipelinePart::Middle && !is_scaffolding(&gated.ids[0])
@@ -52,6 +64,28 @@ impl LlvmPasses<'_> {
             return Err(Error::Unsupported(format!("{anchor} does not occur on this IR")));
         }
         Ok(CompileOutcome::of(settled.finished)?)
+    }
+
+    fn export_from_rustc(&self) -> Result<CompileOutcome, Error> {
+        let output = self.driver.directory()?.join("module.bc");
+        let options =
+            args!["-Cno-prepopulate-passes", format!("--emit=llvm-bc={}", output.display())];
+        Ok(CompileOutcome::of(FinishedCall { output, ..self.run(CallInput::Own, &options)? })?)
+    }
+
+    /// rustc takes no IR. Its copy of lld does, and has the same LLVM.
+    fn import_into_rustc(&self, ir: &Path) -> Result<CompileOutcome, Error> {
+        let asked = self.driver.expect(CallInput::Bare, &args!["--print=target-libdir"])?;
+        let linker = Path::new(read_text(&asked.stdout)?.trim()).with_file_name("bin/rust-lld");
+        if !linker.exists() {
+            return Err(Error::Unsupported("this rustc has no rust-lld to compile IR with".into()));
+        }
+        let output = self.driver.directory()?.join("module.o");
+        let pipeline = args!["--lto-O3", "--lto-newpm-passes=default<O3>", "--unique"];
+        let options =
+            [args!["-flavor", "gnu", "-r", ir.display(), "-o", output.display()], pipeline];
+        let finished = self.driver.run(CallInput::Program(&linker), &options.concat())?;
+        Ok(CompileOutcome::of(FinishedCall { output, ..finished })?)
     }
 
     fn without_middle_end(&self) -> Result<Vec<String>, Error> {

@@ -1,11 +1,8 @@
 //! The lines that LLVM writes to stderr about its passes.
 
-use std::collections::HashMap;
-use std::io;
-use std::path::Path;
+use std::{collections::HashMap, io, path::Path};
 
-use crate::compile::each_line;
-use crate::{ExecutionId, PassUnit, PipelinePart};
+use crate::{ExecutionId, PassUnit, PipelinePart, compile::each_line};
 
 /// What a line says that a pass ran on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -178,7 +175,12 @@ pub(crate) fn gated(log: &Path) -> io::Result<Vec<Gated>> {
                 vec![function(name)]
             }
         };
-        let id = |unit| ExecutionId { pass: line.pass.to_owned(), unit, occurrence: 0 };
+        let id = |unit| ExecutionId {
+            before_link: None,
+            pass: line.pass.to_owned(),
+            unit,
+            occurrence: 0,
+        };
         found.push(Gated {
             number: line.number,
             ran: line.ran,
@@ -201,7 +203,7 @@ impl Occurrences {
     pub fn next(&mut self, pass: &str, unit: PassUnit) -> ExecutionId {
         let count = self.0.entry((pass.to_owned(), unit.clone())).or_default();
         *count += 1;
-        ExecutionId { pass: pass.to_owned(), unit, occurrence: *count }
+        ExecutionId { before_link: None, pass: pass.to_owned(), unit, occurrence: *count }
     }
 }
 
@@ -247,10 +249,10 @@ fn count(text: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::file;
     use proptest::prelude::*;
 
     use super::*;
-    use perfsect_testing::file;
 
     proptest! {
         #![proptest_config(perfsect_testing::seeded(256))]

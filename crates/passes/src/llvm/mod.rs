@@ -4,6 +4,7 @@ mod front_end;
 mod handover;
 pub(crate) mod ir;
 pub(crate) mod log;
+mod mir;
 pub(crate) mod names;
 mod options;
 mod plugin;
@@ -14,25 +15,23 @@ mod skip;
 pub(crate) mod split;
 mod trace;
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
-use std::io;
-use std::path::Path;
+use std::{collections::BTreeSet, fmt::Display, io, path::Path};
 
 pub use front_end::{FrontEnd, IrText};
 use front_end::{with_value, words};
-pub use plugin::GATE;
-
-use crate::code::Code;
-use crate::compile::{CompileDriver, FinishedCall, each_line, read_text};
-use crate::control::{PassControl, SmallFunction};
-use crate::pieces::{DumpError, DumpRequest, Sink};
-use crate::{
-    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, PassUnit, PipelinePoint,
-    Remark, Skip, Support, TickSyntax, Ticks, Workaround, args, symbol,
-};
 use log::{Banner, BannerKind};
 pub use names::CodegenNames;
+pub use plugin::GATE;
+
+use crate::{
+    CallInput, CompileOutcome, Counter, Error, ExecutionId, Listing, PassUnit, PipelinePoint,
+    Remark, Skip, Support, TickSyntax, Ticks, Workaround, args,
+    code::Code,
+    compile::{CompileDriver, FinishedCall, each_line, read_text},
+    control::{PassControl, SmallFunction},
+    pieces::{DumpError, DumpRequest, Sink},
+    symbol,
+};
 
 /// Lists every optional execution and skips none.
 pub(crate) const LIST_EXECUTIONS: &str = "-opt-bisect-limit=-1";
@@ -205,7 +204,10 @@ impl PassControl for LlvmPasses<'_> {
         if !compares_all && scope.len() > 1 {
             trace::doubt_all_but(function, &mut executions);
         }
-        Ok(Listing { function: function.to_owned(), executions })
+        if self.front_end.has_mir {
+            executions.splice(..0, self.mir_executions(function, &scope, skips)?);
+        }
+        Ok(Listing { function: function.to_owned(), scope, executions })
     }
 
     fn skip(&self, skips: &[Skip]) -> Result<CompileOutcome, Error> {
@@ -256,6 +258,9 @@ impl PassControl for LlvmPasses<'_> {
         id: &ExecutionId,
         setting: Option<&Ticks>,
     ) -> Result<[Code; 2], Error> {
+        if let Some(pass) = id.pass.strip_prefix(mir::PREFIX) {
+            return self.around_mir(function, pass);
+        }
         let mut options = args![self.front_end.line_tables];
         options.extend(
             setting.into_iter().flat_map(|setting| self.counting(std::slice::from_ref(setting))),

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{LlvmPasses, plugin};
-use crate::compile::read_text;
-use crate::workaround::{alike, mentions, related, words};
-use crate::{CallInput, Edit, Error, Reach, Skip, Workaround, args};
+use super::{LlvmPasses, mir, plugin};
+use crate::{
+    CallInput, Edit, Error, Reach, Skip, Workaround, args,
+    compile::read_text,
+    workaround::{alike, mentions, related, words},
+};
 
 /// Each is tried with two values, and every candidate costs a compile.
 const MAX_SETTINGS: usize = 20;
@@ -88,11 +90,10 @@ impl LlvmPasses<'_> {
 
     /// The `disable-` options for a pass that the compiler accepts although its help omits them.
     fn unlisted(&self, listed: &[LlvmOption<'_>], pass: &str) -> Result<Vec<String>, Error> {
-        if !self.support.gate {
+        if !self.support.gate || !self.front_end.compiles_c {
             return Ok(Vec::new());
         }
-        let strings =
-            read_text(&self.start_with(args![plugin::hidden_options(self.driver)?])?.stdout)?;
+        let strings = read_text(&self.start_with(args![plugin::hidden_options(self)?])?.stdout)?;
         let is_new = |name: &&str| listed.iter().all(|setting| setting.name != *name);
         let names = Vec::from_iter(strings.lines().filter(is_new).collect::<BTreeSet<_>>());
         let mut accepted = Vec::new();
@@ -131,6 +132,9 @@ impl LlvmPasses<'_> {
         pass: &str,
         skips: &[Skip],
     ) -> Result<Vec<Workaround>, Error> {
+        if pass.starts_with(mir::PREFIX) {
+            return Ok(vec![Workaround::flags(Reach::Debugging, mir::disabling(skips))]);
+        }
         let mut printed: Vec<_> = skips.iter().map(|skip| skip.pattern().0).collect();
         printed.dedup();
         let mut found = Vec::new();
@@ -213,10 +217,10 @@ fn foreign_words(option: &str, pass: &str) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::damaged;
     use proptest::prelude::*;
 
     use super::*;
-    use perfsect_testing::damaged;
 
     const HELP: &str = "  --disable-lsr     - Disable it
   --unroll-count=<uint> - Use this count

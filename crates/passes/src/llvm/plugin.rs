@@ -1,24 +1,21 @@
-//! Builds the two plugins, each with the compiler that will load it. The functions return the
+//! Builds the two plugins, with the compiler that will load them if that compiles C. The functions return the
 //! option that loads them.
 
-use std::fs;
+use std::{fs, path::Path};
 
-use crate::compile::CompileDriver;
-use crate::{Error, PassUnit, Skip, args};
+use super::LlvmPasses;
+use crate::{CallInput, Error, PassUnit, Skip, args};
 
 /// The gate's name in the scratch directory. Building it takes longer than a small compile, so a
 /// caller may carry this file from one scratch directory to the next.
 pub const GATE: &str = "gate.so";
 
 /// A gate that skips what `rules` cover, and the executions with these ascending `numbers`.
-pub(super) fn gate(
-    driver: CompileDriver<'_>,
-    rules: &[Skip],
-    numbers: &[u32],
-) -> Result<String, Error> {
+pub(super) fn gate(llvm: &LlvmPasses, rules: &[Skip], numbers: &[u32]) -> Result<String, Error> {
+    let driver = llvm.driver;
     let built = std::path::absolute(driver.scratch.join(GATE))?;
     if !built.exists() {
-        driver.build_library(include_str!("gate.c"), &built)?;
+        build(llvm, include_str!("gate.c"), &built)?;
     }
     let mut fields = args![rules.len()];
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {
@@ -34,12 +31,20 @@ pub(super) fn gate(
     let copy =
         driver.write(&format!("{GATE}.rules"), fields.join("\0") + "\0")?.with_file_name(GATE);
     fs::copy(built, &copy)?;
-    Ok(format!("-fplugin={}", copy.display()))
+    Ok(format!("{}{}", llvm.front_end.plugin_option, copy.display()))
 }
 
 /// Prints the names of options that no help lists.
-pub(super) fn hidden_options(driver: CompileDriver<'_>) -> Result<String, Error> {
-    let library = driver.directory()?.join("hidden.so");
-    driver.build_library(include_str!("hidden.c"), &library)?;
-    Ok(format!("-fplugin={}", library.display()))
+pub(super) fn hidden_options(llvm: &LlvmPasses) -> Result<String, Error> {
+    let library = llvm.driver.directory()?.join("hidden.so");
+    build(llvm, include_str!("hidden.c"), &library)?;
+    Ok(format!("{}{}", llvm.front_end.plugin_option, library.display()))
+}
+
+fn build(llvm: &LlvmPasses, source: &str, library: &Path) -> Result<(), Error> {
+    let compiler = match llvm.front_end.compiles_c {
+        true => CallInput::Bare,
+        false => CallInput::Program(Path::new("cc")),
+    };
+    llvm.driver.build_library(compiler, source, library)
 }

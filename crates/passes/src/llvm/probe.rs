@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use super::log::{self, Gated};
-use super::{LIST_EXECUTIONS, LlvmPasses, plugin, words};
-use crate::compile::read_text;
-use crate::{CallInput, Error, Skip, Support, Ticks, args};
+use super::{
+    LIST_EXECUTIONS, LlvmPasses,
+    log::{self, Gated},
+    plugin, words,
+};
+use crate::{CallInput, Error, Skip, Support, Ticks, args, compile::read_text};
 
 impl LlvmPasses<'_> {
     pub(super) fn try_features(&self) -> Result<Support, Error> {
@@ -35,9 +37,7 @@ impl LlvmPasses<'_> {
         let mut expected = plain;
         expected[0].ran = false;
 
-        if front_end.loads_plugins
-            && let Ok(plugin) = plugin::gate(driver, &[Skip::Execution(first.clone())], &[])
-        {
+        if let Ok(plugin) = plugin::gate(self, &[Skip::Execution(first.clone())], &[]) {
             support.gate = listed([args![plugin], self.llvm([LIST_EXECUTIONS])].concat())?
                 == expected
                 && fs::read(&object)? == plain_object;

@@ -5,10 +5,14 @@
 //! execution renumbers later ones, so the compile is repeated with the numbers of its last listing.
 //! Each round makes a longer prefix right.
 
-use super::log::{self, Gated};
-use super::{LIST_EXECUTIONS, LlvmPasses, plugin};
-use crate::compile::FinishedCall;
-use crate::{CallInput, CompileOutcome, Error, ExecutionId, PipelinePart, Skip, args};
+use super::{
+    LIST_EXECUTIONS, LlvmPasses,
+    log::{self, Gated},
+    mir, plugin,
+};
+use crate::{
+    CallInput, CompileOutcome, Error, ExecutionId, PipelinePart, Skip, args, compile::FinishedCall,
+};
 
 const MAX_ROUNDS: usize = 64;
 
@@ -30,18 +34,22 @@ impl SettledCompile {
 
 impl LlvmPasses<'_> {
     pub(super) fn settle_skips(&self, skips: &[Skip]) -> Result<SettledCompile, Error> {
-        self.settle(CallInput::Own, skips, |listing| {
+        let early = mir::disabling(skips);
+        let mut settled = self.settle((CallInput::Own, &early), skips, |listing| {
             let covered = |gated: &&Gated| {
                 gated.ids.iter().any(|id| skips.iter().any(|skip| skip.covers(id)))
             };
             listing.iter().filter(covered).map(|gated| gated.number).collect()
-        })
+        })?;
+        settled.skipped += early.len();
+        settled.options.extend(early);
+        Ok(settled)
     }
 
     /// `wanted` gives the numbers to skip in a listing; `rules` are the gate's first guess at them.
     pub(super) fn settle(
         &self,
-        input: CallInput<'_>,
+        (input, more): (CallInput<'_>, &[String]),
         rules: &[Skip],
         wanted: impl Fn(&[Gated]) -> Vec<u32>,
     ) -> Result<SettledCompile, Error> {
@@ -51,8 +59,8 @@ impl LlvmPasses<'_> {
             ));
         }
         let mut options = self.skipping(rules, &[])?;
-        for _ in 0..MAX_ROUNDS {
-            let finished = self.run(input, &options)?;
+        for round in 0..MAX_ROUNDS {
+            let finished = self.run(input, &[&options, more].concat())?;
             let listing = log::gated(&finished.stderr)?;
             let skipped: Vec<_> =
                 listing.iter().filter(|gated| !gated.ran).map(|gated| gated.number).collect();
@@ -60,6 +68,9 @@ impl LlvmPasses<'_> {
             // A crash after a wrong guess says nothing about the executions that were asked for.
             if skipped == wanted {
                 return Ok(SettledCompile { options, finished, skipped: skipped.len() });
+            }
+            if round > 0 && skipped.is_empty() {
+                return Err(Error::Unsupported("LLVM skipped none of the executions".into()));
             }
             if !wanted.is_sorted_by(|a, b| a < b) {
                 let why = "the compile starts LLVM more than once, so an execution has no number of its own";
@@ -75,11 +86,9 @@ impl LlvmPasses<'_> {
     fn skipping(&self, rules: &[Skip], numbers: &[u32]) -> Result<Vec<String>, Error> {
         if self.support.gate && !rules.is_empty() || !self.support.intervals && !numbers.is_empty()
         {
-            return Ok([
-                args![plugin::gate(self.driver, rules, numbers)?],
-                self.llvm([LIST_EXECUTIONS]),
-            ]
-            .concat());
+            return Ok(
+                [args![plugin::gate(self, rules, numbers)?], self.llvm([LIST_EXECUTIONS])].concat()
+            );
         }
         Ok(if numbers.is_empty() {
             self.llvm([LIST_EXECUTIONS])

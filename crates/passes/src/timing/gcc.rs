@@ -1,13 +1,17 @@
 //! GCC's own report knows no functions, so a plugin of ours does the timing where it can.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::ledger::{BETWEEN_PASSES, ChargedPart, INSTANTIATION, Ledger, PARSING};
-use crate::compile::{CompileDriver, each_line, read_text};
-use crate::gcc::dumps::canonical;
-use crate::{CallInput, Error, args};
+use crate::{
+    CallInput, Error, args,
+    compile::{CompileDriver, each_line, read_text},
+    gcc::dumps::canonical,
+};
 
 /// Runs a compile by GCC, as its last call, and charges its time.
 pub fn divide_gcc(driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
@@ -36,7 +40,7 @@ fn plugin(driver: CompileDriver<'_>) -> Result<Option<PathBuf>, Error> {
     let probe = driver.write("probe.c", "int known_symbol(int a) { return a * 3; }\n")?;
     let [plugin, times] = ["timer.so", "times"].map(|name| probe.with_file_name(name));
     let trial = [loading(&plugin, &times), args!["-S", "-x", "c", probe.display(), "-o", "-"]];
-    let is_built = match driver.build_library(include_str!("timer.c"), &plugin) {
+    let is_built = match driver.build_library(CallInput::Bare, include_str!("timer.c"), &plugin) {
         Err(Error::Failed(_)) => false,
         built => built.map(|()| true)?,
     };
@@ -103,11 +107,13 @@ fn charge_timer(line: &str, ledger: &mut Ledger) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
+    use perfsect_testing::damaged;
     use proptest::prelude::*;
 
-    use super::super::ledger::tests::{Plain, is_sound, rows};
-    use super::*;
-    use perfsect_testing::damaged;
+    use super::{
+        super::ledger::tests::{Plain, is_sound, rows},
+        *,
+    };
 
     const REPORT: &str = "Time variable                                   usr           sys
  phase opt and generate             :   0.90 ( 90%)   0.00 (  0%)   0.91 ( 90%)  1M ( 9%)

@@ -30,7 +30,7 @@ use values::{confidence, duration, metric, name, percentage, variable, variable_
 #[derive(Args, Default)]
 pub struct EndOptions {
     /// The compiler that gives the fast program, with optional flags, which win over the
-    /// build's; with --repo, a revision
+    /// build's; a name such as conda:clang=20 or rustup:1.85.0 is fetched; with --repo, a revision
     #[arg(long, value_name = "COMPILER")]
     pub good: Option<String>,
     /// The compiler that gives the slow program, with optional flags; with --repo, a revision
@@ -42,7 +42,8 @@ pub struct EndOptions {
     /// The bad C++ driver, where it cannot be derived from --bad
     #[arg(long, value_name = "DRIVER")]
     pub bad_cxx: Option<String>,
-    /// Installed compilers from good to bad, with commas between, instead of --good and --bad
+    /// Compilers from good to bad, with commas between, or a range such as conda:clang=17..22;
+    /// instead of --good and --bad
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     #[arg(conflicts_with_all = ["good", "bad", "repo", "remote", "make_compiler", "cc", "path"])]
     pub releases: Vec<String>,

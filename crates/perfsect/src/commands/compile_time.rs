@@ -14,7 +14,7 @@ use perfsect_client::{
 use perfsect_families::CompileProcess;
 use perfsect_model::{
     compile_time::{Inquiry, Sampler},
-    spec::{Compiler, Metric, Question, Spec},
+    spec::{Metric, Question, Spec},
 };
 
 use crate::{
@@ -105,7 +105,7 @@ fn inquiry(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<Inquiry>
     sizes.sort_unstable();
     sizes.dedup();
     Ok(Inquiry {
-        compiler: Compiler { program, cxx: None, flags: Vec::new() },
+        compiler: words::named(program, Vec::new())?,
         good: options
             .good
             .as_ref()

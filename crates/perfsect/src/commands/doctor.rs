@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use perfsect_client::{Ending, Error, output, words};
+use perfsect_client::{Ending, Error, fetching::Unpacked, output, words};
 use perfsect_families::{CompileProcess, DriverName, language::CXX};
 use perfsect_model::{
     host::{CompilerSupport, Diagnosis, Effort, Resolution},
@@ -132,7 +132,11 @@ fn describe(command: String) -> CompilerSupport {
 
 fn probe(command: &str) -> Result<(String, Support)> {
     let words = words::as_written(command).filter(|words| !words.is_empty());
-    let words = words.context("expected a compiler with optional flags")?;
+    let mut words = words.context("expected a compiler with optional flags")?;
+    let fetched = Unpacked::named(&words[0])?;
+    if let Some(fetched) = &fetched {
+        words[0] = fetched.driver.display().to_string();
+    }
     let scratch = tempfile::tempdir().context("cannot make a scratch directory; check TMPDIR")?;
     let failed = |error: perfsect_passes::Error| anyhow!("{error}");
     let family = CompileProcess::detect(&words, Path::new(".")).map_err(failed)?;

@@ -4,6 +4,7 @@ use std::{env, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use perfsect_client::{
+    fetching,
     history::{self, Git},
     snapshot::{SnapshotPurpose, TreeOrigin, Uploads},
     words::{self, compiler},
@@ -99,7 +100,8 @@ fn read(options: &Bisection, files: &mut Uploads) -> Result<ResolvedEnds> {
 
 fn of_releases(options: &Bisection, origin: TreeOrigin) -> Result<ResolvedEnds> {
     let mut releases: Vec<Release> = Vec::new();
-    for name in options.ends.releases.iter().map(|name| name.trim()) {
+    let entries = options.ends.releases.iter().map(|entry| fetching::expand(entry.trim()));
+    for name in entries.collect::<Result<Vec<_>>>()?.iter().flatten().map(String::as_str) {
         ensure!(
             releases.iter().all(|earlier| earlier.name != name),
             "--releases lists {name} twice"

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use perfsect_client::{
     compile_commands,
     environment::{self, Destination},
+    fetching::{self, Workers},
     snapshot::{self, SnapshotPurpose, TreeOrigin, Uploads},
     words,
 };
@@ -97,6 +98,9 @@ pub fn spec(
     };
     // Copying a large tree takes a while, so a mistake should be told first.
     spec.check().map_err(anyhow::Error::msg)?;
+    let workers =
+        if common.place.farm.is_some() { Workers::Elsewhere } else { Workers::OnThisHost };
+    fetching::fetch_all(&mut spec.question, workers, files)?;
     let destination = match common.place.farm {
         Some(_) => Destination::Pool { passed: &program.pass_env },
         None => Destination::Embedded(environment::key(&files.state)?),

@@ -240,7 +240,7 @@ fn precompiled_headers() {
 
 #[test]
 fn a_build_that_changes_its_objects_or_its_program_is_run_whole() {
-    let twice = "$CC -c *.c && $CC *.o -o bench && strip bench && $CC -USLOW -c hot.c";
+    let twice = "$CC -c *.c && $CC *.o -o bench && objcopy --add-section .more=hot.c bench && $CC -USLOW -c hot.c";
     let partial = "$CC -c *.c && ld -r hot.o cold.o -o both && $CC main.o both -o bench";
     for (metric, build, why) in [
         (COST, twice, "changes bench after linking"),

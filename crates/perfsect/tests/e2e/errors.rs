@@ -36,7 +36,7 @@ fn check_end(project: &Project, options: &str, phrases: &[&str]) {
 #[test]
 fn a_missing_compiler() {
     let project = project("");
-    check_end(&project, "--bad gcc-99", &["`gcc-99` is not on PATH", "install it"]);
+    check_end(&project, "--bad gcc-99", &["`gcc-99` is not on PATH", "install it", "conda:gcc=99"]);
     check_end(&project, "--good /opt/none/cc", &["`/opt/none/cc` cannot be run", "its path"]);
     check_end(&project, "--good ./none/cc", &["none/cc` cannot be run"]);
 }

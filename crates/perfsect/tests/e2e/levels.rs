@@ -3,7 +3,6 @@
 mod flags;
 mod functions;
 mod layout;
-mod lto;
 mod objects;
 mod rust;
 
@@ -12,7 +11,7 @@ use serde_json::Value;
 use crate::project::{COST, Project};
 
 /// With SLOW, `EXTRA(n)` is n, and `OTHER(x)` is x by other instructions. `GROW(n)` is n bytes of code.
-const PLANT: &str = "#ifdef SLOW
+pub const PLANT: &str = "#ifdef SLOW
 #define EXTRA(n) n
 #define OTHER(x) ({ volatile int same = (x); same; })
 #else

@@ -34,6 +34,7 @@ pub struct Store {
 /// Holds the blobs that are being written.
 const INCOMING: &str = "incoming";
 
+const LABELS: &str = "labels";
 /// The directory beside a coordinator's store that holds its journal.
 pub const JOURNAL: &str = "journal";
 
@@ -122,6 +123,22 @@ impl Store {
             writer.finish()?;
         }
         Ok(digest)
+    }
+
+    /// Remembers a blob by a name. That does not keep it from being collected.
+    pub fn label(&self, name: &str, digest: Digest) -> io::Result<()> {
+        let _owner = self.owner.act()?;
+        fs::create_dir_all(self.directory.join(LABELS))?;
+        fs::write(self.label_path(name), digest.to_string())
+    }
+
+    pub fn labelled(&self, name: &str) -> Option<Digest> {
+        let _owner = self.owner.act();
+        fs::read_to_string(self.label_path(name)).ok()?.parse().ok()
+    }
+
+    fn label_path(&self, name: &str) -> PathBuf {
+        self.directory.join(LABELS).join(Digest::of(name.as_bytes()).to_string())
     }
 
     pub fn put_value(&self, value: &impl Serialize) -> io::Result<Digest> {

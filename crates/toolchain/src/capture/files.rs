@@ -97,11 +97,11 @@ impl<'a> StepFiles<'a> {
                             None => self.root.store_file(self.store, &fs::canonicalize(beside)?)?,
                         };
                         let name = member.name.rsplit('/').next().map(str::to_owned);
-                        slots.push(Slot { path: path.clone(), member: name, blob, part_of: None });
+                        slots.push(Slot::new(path.clone(), name, blob));
                     }
                 }
                 (Some(blob), Some(_)) => {
-                    slots.push(Slot { path: path.clone(), member: None, blob, part_of: None });
+                    slots.push(Slot::new(path.clone(), None, blob));
                     self.inside.insert(path, entry);
                 }
                 _ => _ = self.inside.insert(path, entry),

@@ -9,7 +9,7 @@
 mod files;
 mod graph;
 mod libtool;
-mod lto;
+mod modules;
 mod observer;
 mod precompiled;
 mod serving;
@@ -17,7 +17,7 @@ mod shims;
 mod wrapper;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
 };
@@ -40,6 +40,8 @@ const RECORDS: &str = "records";
 const SERVED: &str = "served";
 const COMPILERS: &str = "compilers";
 const SHIMS: &str = "shims";
+/// A file that is there once a compile has given intermediate code.
+const HAS_INTERMEDIATE: &str = "has-intermediate";
 /// The shims' own store. They run as the build does, which may be kept out of the worker's.
 const BLOBS: &str = "blobs";
 
@@ -89,7 +91,8 @@ enum BuildStep {
     Link {
         recipe: Recipe,
         product: Digest,
-        natives: Vec<lto::Native>,
+        /// The objects that its optimiser gave, by their paths.
+        natives: BTreeMap<String, Digest>,
     },
     /// The output went where no sandbox can follow.
     Outside(PathBuf),

@@ -49,6 +49,9 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
     for name in driver_names(&path, config.identity) {
         write_script(&root.join(SHIMS).join(&name), config.wrapping(&name))?;
     }
+    for (name, tool) in companions(config, &path) {
+        write_script(&root.join(SHIMS).join(name), vec![tool.display().to_string()])?;
+    }
     let shim = |name: &str| -> Result<String> {
         Ok(config.write_shim(&Shim::Compiler(name.into()))?.display().to_string())
     };
@@ -131,14 +134,32 @@ fn write_script(path: &Path, words: Vec<String>) -> Result<()> {
 /// The names on PATH under which a build may ask for a compiler. In a cross build, those of the
 /// host's own compilers are left alone.
 fn driver_names(path: &str, identity: Identity) -> BTreeSet<String> {
-    let installed = env::split_paths(path).flat_map(fs::read_dir).flatten().flatten();
-    let installed = installed.filter_map(|entry| entry.file_name().into_string().ok());
     let usual = identity.family.languages().iter().flat_map(|language| language.drivers);
     let is_wanted = |name: &String| {
         DriverName::parse(name)
             .is_some_and(|name| identity.replaces(name) || identity.records(name))
     };
-    installed.chain(usual.map(ToString::to_string)).filter(is_wanted).collect()
+    names_on(path).chain(usual.map(ToString::to_string)).filter(is_wanted).collect()
+}
+
+/// The compiler's own tools, under each name by which a build would get another release's.
+fn companions(config: &Config, path: &str) -> Vec<(String, PathBuf)> {
+    let find = |name: &str| which::which_in(name, Some(path), "/").ok()?.canonicalize().ok();
+    let driver = config.compiler.program.last().and_then(|program| find(program));
+    let mut tools = driver.map_or(Vec::new(), |driver| config.identity.family.companions(&driver));
+    tools.retain(|(_, tool)| tool.is_file());
+    let usual = tools.iter().map(|(name, _)| name.to_string());
+    let replaced = |name: String| {
+        let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+        let (_, tool) = tools.iter().find(|(usual, _)| *usual == unversioned)?;
+        (find(&name) != tool.canonicalize().ok()).then(|| (name, tool.clone()))
+    };
+    names_on(path).chain(usual).filter_map(replaced).collect()
+}
+
+fn names_on(path: &str) -> impl Iterator<Item = String> {
+    let installed = env::split_paths(path).flat_map(fs::read_dir).flatten().flatten();
+    installed.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
 /// Takes in what the shims have stored.

@@ -9,6 +9,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{
     Digest, Tree,
+    pass::origin,
     task::{Compile, CountOpcodes, Exhibit, Opcodes},
 };
 use perfsect_store::Root;
@@ -26,7 +27,13 @@ pub fn count_opcodes(context: &mut Context, task: &CountOpcodes) -> Result<Opcod
     let recipe: Recipe = context.get_value(task.compile.recipe)?;
     stage(context, Tree::new())?;
     let text = disassemble(context, &recipe, &task.compile, task.object, &[])?;
-    Ok(opcodes(&text.unwrap_or_default()))
+    let text = text.unwrap_or_default();
+    // An empty line ends each function.
+    let is_wanted = |function: &&str| {
+        let symbol = function.lines().next().and_then(heading).map(|(_, symbol)| origin(symbol));
+        task.only.is_empty() || task.only.iter().any(|wanted| Some(origin(wanted)) == symbol)
+    };
+    Ok(opcodes(&Vec::from_iter(text.split("\n\n").filter(is_wanted)).join("\n")))
 }
 
 /// The sources must be in the sandbox.
@@ -66,6 +73,11 @@ fn disassemble(
     Ok(None)
 }
 
+/// The address and symbol of a line like `0000000000000000 <main>:`.
+fn heading(line: &str) -> Option<(&str, &str)> {
+    line.strip_suffix(">:")?.split_once(" <")
+}
+
 /// The address and text of a line like `  1f:\tadd %eax,%ebx`.
 fn instruction(line: &str) -> Option<(u64, &str)> {
     let (address, text) = line.strip_prefix(' ')?.split_once(':')?;
@@ -97,8 +109,7 @@ fn annotate(
     let mut sources: HashMap<&str, String> = HashMap::new();
     let mut function = None;
     for line in disassembly.lines() {
-        let heading = line.strip_suffix(">:").and_then(|rest| rest.split_once(" <"));
-        if let Some((start, symbol)) = heading {
+        if let Some((start, symbol)) = heading(line) {
             function = u64::from_str_radix(start, 16).ok().zip(samples.get(symbol));
             if function.is_some() {
                 let _ = writeln!(shown, "\n{symbol}:");

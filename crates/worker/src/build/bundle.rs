@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use anyhow::Result;
 use perfsect_model::{
-    Digest, Entry, ROOT, Side, TREE, Tree,
+    COMPILERS, Digest, Entry, ROOT, Side, TREE, Tree,
     spec::{
         Environment, Metric,
         environment::{Withheld, is_public_setting},
@@ -50,7 +50,7 @@ fn reproduce(context: &mut Context, task: &Reproducer) -> Result<Tree> {
     for side in Side::BOTH {
         let source = &task.sources[side];
         let name = format!("{side}.{}", source.extension);
-        let words = quoted(&source.words);
+        let words = command(&source.words, source.fetched_as.as_deref());
         writeln!(compiles, "compile_{side}() {{")?;
         for (number, (path, blob)) in source.files.iter().enumerate() {
             let copy = format!("{side}.inputs/{number}");
@@ -127,8 +127,13 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
         }
         let call = recipe.link_call(&task.linker.compiler, &root);
         let words = [call.program, call.arguments].concat();
-        let words: Vec<String> = words.iter().map(|word| root.to_stored(word)).collect();
-        writeln!(script, "  (cd {} && {})", quote(&recipe.directory), quoted(&words))?;
+        let words = Vec::from_iter(words.iter().map(|word| by_name(root.to_stored(word))));
+        writeln!(
+            script,
+            "  (cd {} && {})",
+            quote(&recipe.directory),
+            command(&words, task.linker.compiler.fetched_as.as_deref())
+        )?;
         for copy in link.paths.iter().filter(|path| **path != recipe.output) {
             writeln!(script, "  cp {} {}", at(&recipe.output), at(copy))?;
         }
@@ -136,6 +141,21 @@ fn link_commands(context: &mut Context, task: &Reproducer, program: &mut Tree) -
     }
     program.entry(TREE.into()).or_insert(Entry::Directory);
     Ok(script)
+}
+
+/// A compiler that was built or fetched lies elsewhere for whoever reads this, so it goes by its name.
+pub(super) fn by_name(stored: String) -> String {
+    match stored.strip_prefix(COMPILERS).and_then(|path| path.rsplit_once('/')) {
+        Some((_, name)) => name.to_owned(),
+        None => stored,
+    }
+}
+
+/// A compiler's command. For a fetched one, it asks where the reader has installed that.
+fn command(words: &[String], fetched_as: Option<&str>) -> String {
+    let Some(name) = fetched_as else { return quoted(words) };
+    let variable = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("\"${{{variable}:?set it to the bin directory of {name}}}\"/{}", quoted(words))
 }
 
 fn directory_of(path: &str) -> Option<(String, Entry)> {

@@ -7,7 +7,7 @@ mod refusals;
 use std::{collections::BTreeSet, path::PathBuf, time::SystemTime};
 
 use anyhow::Result;
-use perfsect_families::Family;
+use perfsect_families::Identity;
 use perfsect_model::{
     Digest, Entry, TREE, Tree,
     build::{Build, Origins},
@@ -47,7 +47,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         }
     };
     let Recorded {
-        built: FinishedBuild { family, after, observed, references, disclosed },
+        built: FinishedBuild { identity, after, observed, references, disclosed },
         assembled,
         log,
     } = recorded;
@@ -82,6 +82,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     let Assembled { units, links, inherited, unbuilt, .. } = assembled;
     let origins = Origins {
         processor,
+        version: Some(identity.version),
         source: Some(plan.publish(context)?),
         surroundings,
         inherited,
@@ -89,7 +90,8 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         disclosed,
     };
     let tree = plan.publish_for_runs(context, &after)?;
-    let (family, conventions) = (family.stored_name(), Box::new(family.conventions()));
+    let (family, conventions) =
+        (identity.family.stored_name(), Box::new(identity.family.conventions()));
     Ok(Build { family, conventions, tree, toolchain, units, links, origins: Box::new(origins) })
 }
 
@@ -114,7 +116,7 @@ pub fn rebuild(context: &mut Context, task: &Rebuild) -> Result<Digest> {
 
 /// A build that succeeded.
 struct FinishedBuild {
-    family: &'static dyn Family,
+    identity: Identity,
     after: Tree,
     observed: BuildAccesses,
     references: References,
@@ -199,5 +201,5 @@ fn build(
         config.records()?,
     )?;
     let after = context.core.building.scan(store, TREE)?;
-    Ok(FinishedBuild { family: identity.family, after, observed, references, disclosed })
+    Ok(FinishedBuild { identity, after, observed, references, disclosed })
 }

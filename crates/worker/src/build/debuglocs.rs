@@ -11,10 +11,7 @@ use perfsect_passes::{
     debuglocs::{self, LossCheck, Shown},
 };
 
-use super::{
-    NO_TIMEOUT,
-    passes::{StagedCompile, keep_text},
-};
+use super::{NO_TIMEOUT, passes::keep_text, staged::StagedCompile};
 use crate::context::Context;
 
 pub fn check_losses(context: &mut Context, task: &CheckLosses) -> Result<Checked> {

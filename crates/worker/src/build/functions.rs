@@ -5,13 +5,14 @@ use object::{Object as _, ObjectSymbol, SymbolKind};
 use perfsect_model::{
     Digest, ROOT, Sides,
     build::Object,
-    task::{Breakage, Failure, Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
+    task::{Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
 };
 use perfsect_objects::{
-    Compilation, Mixer,
+    Compilation, IntermediateCode, Mixer,
     turns::{self, Interleaved},
 };
 
+use super::unbuildable;
 use crate::context::{Context, SCHEDULE};
 
 pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec<FunctionGroup>> {
@@ -56,10 +57,6 @@ pub(super) fn keep_object(
     Ok(blob)
 }
 
-fn unbuildable(error: perfsect_objects::Error) -> Failure {
-    Failure::Broken(Breakage::unbuildable(error.to_string()))
-}
-
 fn with_mixer<T>(
     context: &Context,
     task: &ListFunctions,
@@ -70,18 +67,16 @@ fn with_mixer<T>(
         .transpose()?;
     let ir = ir.as_ref().map(|bytes| bytes.as_deref().map(String::from_utf8_lossy));
     let side = |side| Compilation { object: &objects[side], ir: ir[side].as_deref() };
-    Mixer::new(Sides::from_fn(side), task.grain)
-        .map(|mixer| work(&mixer))
-        .map_err(|error| unbuildable(error).into())
+    Mixer::new(Sides::from_fn(side), task.grain).map(|mixer| work(&mixer)).map_err(unbuildable)
 }
 
-pub fn locate(context: &mut Context, task: &Locate) -> Result<Vec<usize>> {
+pub fn locate(context: &mut Context, task: &Locate) -> Result<Vec<(usize, Function)>> {
     context.fetch(task.objects.iter().copied())?;
+    let is_meant = |function: &Function| task.names.iter().any(|name| function.answers_to(name));
     let mut found = Vec::new();
     for (index, blob) in task.objects.iter().enumerate() {
-        let mut functions = defined_functions(&context.get(*blob)?).into_iter().map(function);
-        found
-            .extend(functions.any(|function| function.answers_to(&task.function)).then_some(index));
+        let functions = defined_functions(&context.get(*blob)?).into_iter().map(function);
+        found.extend(functions.filter(is_meant).map(|function| (index, function)));
     }
     Ok(found)
 }
@@ -94,8 +89,11 @@ pub fn function_name(symbol: &str) -> String {
     perfsect_objects::demangle(perfsect_objects::original_symbol(symbol))
 }
 
-/// The symbols of an object's functions. Bitcode has none that we can read.
+/// The symbols of an object's functions.
 pub fn defined_functions(bytes: &[u8]) -> Vec<String> {
+    if let Some(code) = IntermediateCode::read(bytes) {
+        return code.functions.into_iter().collect();
+    }
     let Ok(object) = object::File::parse(bytes) else { return Vec::new() };
     let functions = object.symbols().filter(|s| s.kind() == SymbolKind::Text && !s.is_undefined());
     functions.filter_map(|symbol| symbol.name().ok().map(str::to_owned)).collect()

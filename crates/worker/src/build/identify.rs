@@ -35,7 +35,12 @@ pub fn identify(
                 Termination::NotStarted(why) => format!("cannot be run: {why}"),
                 end => format!("{end} when asked for --version: {}", root.to_shown(version.trim())),
             };
-            let advice = "install it, or give its path";
+            let advice = match perfsect_fetch::Name::for_program(&program[0]) {
+                Some(fetchable) => {
+                    format!("install it, give its path, or write {fetchable} to have it fetched")
+                }
+                None => "install it, or give its path".into(),
+            };
             return Err(Failure::Unfit(format!("the compiler `{name}` {why}; {advice}")).into());
         }
     }

@@ -11,7 +11,7 @@ use perfsect_model::{
 };
 use perfsect_passes::Isolation;
 
-use super::{NO_TIMEOUT, defined_functions, functions::keep_object, passes::StagedCompile};
+use super::{NO_TIMEOUT, defined_functions, functions::keep_object, staged::StagedCompile};
 use crate::context::Context;
 
 pub fn isolate(context: &mut Context, task: &Isolate) -> Result<Option<Isolated>> {

@@ -9,8 +9,11 @@ mod debuglocs;
 mod functions;
 mod identify;
 mod isolation;
+mod link_time;
 mod passes;
+mod relink;
 mod replay;
+mod staged;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -22,12 +25,14 @@ pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
 pub use functions::{defined_functions, function_name, interleave, list_functions, locate, mix};
 pub use isolation::{isolate, join};
+pub use link_time::replace_intermediate;
 pub use passes::{
     alter, exhibit, follow_passes, list_counters, list_passes, list_switches, list_workarounds,
     show_change, take_control,
 };
-use perfsect_model::task::{Failure, Fault};
-pub use replay::{add_inputs, compile, list_options, relink};
+use perfsect_model::task::{Breakage, Failure, Fault};
+pub use relink::relink;
+pub use replay::{add_inputs, compile, list_options};
 
 use crate::{
     context::{Context, tail},
@@ -41,7 +46,8 @@ pub const NO_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 /// compiler that was built here is named by its digest in every task, wherever it lies.
 pub fn own_directories(context: &Context) -> [PathBuf; 2] {
     let root = context.core.building.root().path();
-    [root, context.worker.compilers.directory()].map(|path| path.parent().unwrap_or(path).into())
+    [root, context.worker.compilers.directory().as_ref()]
+        .map(|path| path.parent().unwrap_or(path).into())
 }
 
 /// Runs a command that must succeed. `what` is the subject of the message if it does not.
@@ -55,4 +61,9 @@ fn must_succeed(context: &mut Context, launch: Launch, what: &str) -> Result<()>
             Err(Failure::broken(fault, format!("{what} {end}"), log).into())
         }
     }
+}
+
+/// For a variant that cannot be made, though no tool failed.
+fn unbuildable(why: impl ToString) -> anyhow::Error {
+    Failure::Broken(Breakage::unbuildable(why.to_string())).into()
 }

@@ -1,17 +1,17 @@
-//! The built compilers that this worker has unpacked. They lie outside the sandboxes, since copying
+//! The built and fetched compilers that this worker has unpacked. They lie outside the sandboxes, since copying
 //! one for each compile would cost more than the compile. They are the worker's own, so that one
 //! task cannot change them for the next.
 
 use std::{
     collections::BTreeSet,
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
-use perfsect_model::{Digest, history::INSTALLED};
-use perfsect_store::{Root, User, Workspace};
+use perfsect_model::{COMPILERS, Digest, history::INSTALLED};
+use perfsect_store::{Root, User, Workspace, padded_directory};
 
 use super::Context;
 
@@ -19,7 +19,7 @@ use super::Context;
 const MAX_KEPT: usize = 4;
 
 pub struct Compilers {
-    parent: PathBuf,
+    parent: String,
     owner: User,
     /// The most recently used last.
     unpacked: Mutex<Vec<Arc<Unpacked>>>,
@@ -32,12 +32,11 @@ pub struct Unpacked {
 
 impl Compilers {
     pub fn new(scratch: &Path) -> Result<Self> {
-        fs::create_dir(scratch.join("c"))?;
-        let parent = scratch.join("c").canonicalize()?;
+        let parent = padded_directory(scratch, "c", COMPILERS)?;
         Ok(Self { parent, owner: User::acting(), unpacked: Mutex::default() })
     }
 
-    pub fn directory(&self) -> &Path {
+    pub fn directory(&self) -> &str {
         &self.parent
     }
 
@@ -55,14 +54,25 @@ impl Compilers {
         Ok((job.into_bytes(), held))
     }
 
+    /// A reply without this worker's paths for the compilers that its job named.
+    pub fn delocalise(reply: Vec<u8>, held: &[Arc<Unpacked>]) -> Vec<u8> {
+        let restore = |reply: String, Unpacked { tree, root }: &Unpacked| {
+            reply.replace(&*root.tree().to_string_lossy(), &format!("{INSTALLED}{tree}"))
+        };
+        let reply = String::from_utf8(reply).expect("JSON is UTF-8");
+        held.iter().map(|compiler| &**compiler).fold(reply, restore).into_bytes()
+    }
+
     fn unpack(&self, context: &Context, tree: Digest) -> Result<Arc<Unpacked>> {
         let _owner = self.owner.act()?;
         let mut unpacked = self.unpacked.lock().expect("no panic under this lock");
         let compiler = match unpacked.iter().position(|known| known.tree == tree) {
             Some(place) => unpacked.remove(place),
             None => {
-                let compiler =
-                    Unpacked { tree, root: Root::create(&self.parent, &format!("{tree:?}"))? };
+                let compiler = Unpacked {
+                    tree,
+                    root: Root::create(self.parent.as_ref(), &format!("{tree:?}"))?,
+                };
                 let files = context.get_tree(tree)?;
                 Workspace::new(compiler.root.clone()).sync(&context.worker.store, &[&files])?;
                 Arc::new(compiler)

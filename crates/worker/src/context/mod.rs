@@ -84,10 +84,11 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(confinement: &Confinement) -> Result<Self> {
+    pub fn new(confinement: &Confinement, compilers: &Compilers) -> Result<Self> {
         let directory = scratch::directory()?;
         let [building, running] = ["b", "r"].map(|name| Root::create(directory.path(), name));
-        let (building, running) = (building?, running?);
+        let [building, running] =
+            [building?, running?].map(|root| root.with_compilers(compilers.directory()));
         for path in [building.path(), running.path(), directory.path()] {
             scratch::give(path, confinement.user.as_ref())?;
         }
@@ -157,6 +158,13 @@ impl Context<'_> {
         let tree: Tree = self.get_value(blob)?;
         self.fetch(tree.values().filter_map(Entry::digest).collect::<HashSet<_>>())?;
         Ok(tree)
+    }
+
+    /// Stores a value that the reply refers to.
+    pub fn keep(&mut self, value: &impl serde::Serialize) -> Result<Digest> {
+        let blob = self.worker.store.put_value(value)?;
+        self.produced.insert(blob);
+        Ok(blob)
     }
 
     /// Stores a tree, to be uploaded with all its files.

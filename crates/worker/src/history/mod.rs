@@ -1,6 +1,7 @@
-//! Tasks that work on one commit of a repository.
+//! Tasks that work on one state of a history: a commit, or a release.
 
 mod describe;
+mod fetch;
 mod leftovers;
 mod make;
 mod workshop;
@@ -12,6 +13,7 @@ use std::{
 
 use anyhow::Result;
 pub use describe::describe;
+pub use fetch::{fetch_compiler, list_builds};
 pub use make::make_compiler;
 use perfsect_model::{
     Entry, TREE, Tree,

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::Result;
 use perfsect_model::{
+    Digest,
     spec::Metric,
     task::{Breakage, Expected, Failure, Fault, Layout, Opened, Probe, Probed, Sharing, Usage},
 };
@@ -306,6 +307,8 @@ fn shadowed_files(
     variant.tree.keys().filter_map(shadowed_by).collect()
 }
 
+const PYC_HEADER: usize = 16;
+
 fn opened_files(
     runner: &Runner,
     variant: &LoadedProgram,
@@ -327,6 +330,10 @@ fn opened_files(
             Some(
                 LinkerFileKind::Linked | LinkerFileKind::Relocatable | LinkerFileKind::Archive,
             ) => Opened::Code(perfsect_toolchain::describe(store, blob)?.code),
+            // Python's bytecode starts with the date of its source, which an installer has just set.
+            _ if path.ends_with(".pyc") => {
+                Opened::Data(Digest::of(store.get(blob)?.get(PYC_HEADER..).unwrap_or_default()))
+            }
             _ if head.contains(&0) => Opened::Binary(blob),
             _ => Opened::Data(blob),
         };

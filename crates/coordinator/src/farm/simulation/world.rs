@@ -67,8 +67,13 @@ impl World {
         };
         let (recipe, inputs) =
             (Digest::of_value(&position), (0..self.units).map(build::LinkInput::Unit).collect());
-        let links =
-            vec![Link { paths: vec!["b".into()], product: self.link(&blobs), recipe, inputs }];
+        let links = vec![Link {
+            paths: vec!["b".into()],
+            product: self.link(&blobs),
+            recipe,
+            inputs,
+            intermediate: Default::default(),
+        }];
         let units = blobs.iter().enumerate().map(unit).collect();
         self.recipes.insert(recipe, blobs);
         Build {
@@ -148,8 +153,7 @@ impl World {
 }
 
 pub fn spec(compilers: [&str; 2], history: Option<History>, until: Level, seed: u64) -> Spec {
-    let compiler =
-        |word: &str| Compiler { program: vec![word.into()], cxx: None, flags: Vec::new() };
+    let compiler = |word: &str| Compiler::new(vec![word.into()], Vec::new());
     let bisect = Bisect {
         compilers: Sides { good: compiler(compilers[0]), bad: compiler(compilers[1]) },
         history,

@@ -38,7 +38,9 @@ async fn hot(lab: &Lab, spec: &Spec, build: &Build, command: &str) -> Option<Unl
     let timeout = spec.benchmark.timeout.unwrap_or(spec.budget);
     let setup = Setup::new(&spec.benchmark, timeout);
     let (products, sized) = Default::default();
-    let program = Program { tree: build.tree, products, command: command.into(), sized };
+    let compiler =
+        spec.question.clone().compilers().pop().and_then(|compiler| compiler.installed());
+    let program = Program { tree: build.tree, products, command: command.into(), sized, compiler };
     lab.warn(match lab.run(SampleLines { setup, program }).await {
         Ok(Some(hot)) if hot.total > 0 => return Some(hot),
         Ok(Some(_)) => Warning::NoHotSamples,

@@ -118,7 +118,13 @@ impl Linker<'_> {
         if self.method == Method::Relink { Work::Links } else { Work::Builds }
     }
 
-    /// Why no object can be replaced, if that is so.
+    /// Whether code of the two sides can be in one program.
+    pub fn sides_mix(&self) -> bool {
+        self.ends.bad.build.conventions.has_stable_abi
+            || !self.ends.as_ref().map(|end| end.build.origins.version).differ()
+    }
+
+    /// Why no object can be replaced by the other side's, if that is so.
     pub fn why_unmixable(&self) -> Option<Stopped> {
         let has =
             |form| Side::BOTH.iter().any(|s| self.units().any(|u| self.unit(u, *s).form == form));
@@ -127,7 +133,9 @@ impl Linker<'_> {
             return Some(Stopped::IntermediateCodeDiffers);
         }
         let cannot_serve = has(Form::LinkTime) || self.ends.good.build.conventions.compiles_crates;
-        (self.method == Method::Rebuild && cannot_serve).then_some(Stopped::ChangedAfterLink)
+        let changed =
+            (self.method == Method::Rebuild && cannot_serve).then_some(Stopped::ChangedAfterLink);
+        changed.or((!self.sides_mix()).then_some(Stopped::NoFunctionStandsOut))
     }
 
     pub async fn link(&self, variant: &Variant, layout: Layout) -> Result<Runnable, Trouble> {
@@ -153,6 +161,7 @@ impl Linker<'_> {
             products: BTreeMap::new(),
             command: self.command.clone(),
             sized: self.sized[variant.link].clone(),
+            compiler: tools.compiler.installed(),
         };
         let compiler = variant.linker.as_ref().unwrap_or(&tools.compiler).clone();
         if self.method == Method::Relink && !variant.is_whole_build {
@@ -163,7 +172,7 @@ impl Linker<'_> {
         let serve = |(index, unit): (usize, &Unit)| {
             let object = objects.get(&index).copied().unwrap_or(unit.object.blob);
             let (name, output) = (unit.name.clone(), unit.output.clone());
-            Some(Served { name, output, recipe: unit.recipe?, object })
+            Some(Served { name, output, recipe: unit.own_compile()?, object })
         };
         let served = if variant.is_whole_build { &[] } else { &build.units[..] };
         let source = build.origins.source.unwrap_or(capture.source);

@@ -122,7 +122,13 @@ impl<'a> Linker<'a> {
             };
             match self.method {
                 Method::Relink => self.inputs(side).filter_map(unit).collect::<BTreeSet<usize>>(),
-                Method::Rebuild => (0..self.ends[side].build.units.len()).collect(),
+                // A whole build generates the code of its links again, from the sources that it is served.
+                Method::Rebuild => {
+                    let build = &self.ends[side].build;
+                    (0..build.units.len())
+                        .filter(|unit| build.sources_of(*unit).next().is_none())
+                        .collect()
+                }
             }
         });
         let used = used.map(Vec::from_iter);

@@ -11,7 +11,7 @@ use perfsect_model::{
     finding::{UnfaithfulReplay, Warning},
     options::{asks_for_native, choose_other_compile_inputs},
     spec::Compiler,
-    task::{AddInputs, Breakage, Capture, Compile, Emit, Tools},
+    task::{AddInputs, Breakage, Capture, Compile, Emit, ReplaceIntermediate, Tools},
 };
 
 use crate::{
@@ -27,8 +27,19 @@ use crate::{
 /// How a unit is compiled with some compiler, and the captured compile that this starts from.
 pub struct Recompile<'a> {
     pub compile: Compile,
+    /// For code that a link generates, what it does so from.
+    pub sources: Vec<Intermediate>,
     end: &'a End,
     unit: &'a Unit,
+}
+
+/// An input of a link's optimiser.
+#[derive(Clone)]
+pub struct Intermediate {
+    pub slot: usize,
+    pub name: String,
+    pub compile: Compile,
+    pub object: Digest,
 }
 
 impl Recompile<'_> {
@@ -78,8 +89,7 @@ impl Bench<'_> {
         units.iter().zip(replayed).map(object).collect()
     }
 
-    /// None if no recipe can stand for the build with this compiler, as for code that is generated
-    /// during a link.
+    /// None if no recipe can stand for the build with this compiler.
     pub async fn replay(
         &self,
         (id, side): (UnitId, Side),
@@ -88,12 +98,42 @@ impl Bench<'_> {
     ) -> Result<Option<Recompile<'_>>, Trouble> {
         let Some(side) = self.nearest_end(side, compiler) else { return Ok(None) };
         let (end, unit) = (&self.linker.ends[side], self.linker.unit(id, side));
-        let Some(mut recipe) = unit.recipe else { return Ok(None) };
+        let Some(recipe) = unit.recipe else { return Ok(None) };
+        let mut compile = self.adapted(end, recipe, compiler, emit).await?;
+        let conventions = &end.build.conventions;
+        let is_mixable = conventions.mixes_before_link && emit != Emit::Object;
+        let is_as_built = !is_mixable && *compiler == end.tools.compiler;
+        let source = async |(slot, unit): (usize, &Unit), recipe| {
+            let emit = if is_mixable { Emit::Mixable } else { Emit::Object };
+            let compile = self.adapted(end, recipe, compiler, emit).await?;
+            let object =
+                if is_as_built { unit.object } else { self.run_replay(end, &compile).await? };
+            Ok(Intermediate { slot, name: unit.name.clone(), compile, object: object.blob })
+        };
+        let sources = end.build.sources_of(self.linker.position(id, side));
+        let sources = sources.filter_map(|one| Some(source(one, one.1.recipe?)));
+        let sources = future::try_join_all(sources).await?;
+        if !sources.is_empty() && !is_as_built {
+            let objects = sources.iter().map(|source| (source.slot, source.object)).collect();
+            compile.recipe =
+                self.lab.run(ReplaceIntermediate { recipe: compile.recipe, objects }).await?;
+        }
+        Ok(Some(Recompile { compile, sources, end, unit }))
+    }
+
+    /// One of an end's compiles, with another compiler.
+    async fn adapted(
+        &self,
+        end: &End,
+        mut recipe: Digest,
+        compiler: &Compiler,
+        emit: Emit,
+    ) -> Result<Compile, Trouble> {
         if choose_other_compile_inputs(&end.tools.compiler.flags, &compiler.flags) {
             recipe = self.lab.run(AddInputs { recipe, tree: end.build.tree }).await?;
         }
         let tools = Tools { compiler: compiler.clone(), toolchain: end.tools.toolchain };
-        Ok(Some(Recompile { compile: Compile { recipe, tools, emit }, end, unit }))
+        Ok(Compile { recipe, tools, emit })
     }
 
     /// The end whose recipes and fingerprint best cover what `compiler` will read: that of `side`,
@@ -125,13 +165,16 @@ impl Bench<'_> {
         let Some(replay) = self.replay((id, side), compiler, emit).await? else { return Ok(None) };
         let (object, difference) = match emit {
             // It only describes an object, which has been checked.
-            Emit::MixableIr => (self.run_replay(&replay).await, None),
+            Emit::MixableIr => (self.run_replay(replay.end, &replay.compile).await, None),
             Emit::Mixable => {
-                let both = future::join(self.run_replay(&replay), replay.difference(self.lab));
+                let both = future::join(
+                    self.run_replay(replay.end, &replay.compile),
+                    replay.difference(self.lab),
+                );
                 let (object, difference) = both.await;
                 (object, difference?)
             }
-            Emit::Object => match self.run_replay(&replay).await {
+            Emit::Object => match self.run_replay(replay.end, &replay.compile).await {
                 Ok(same) if same.code == replay.unit.object.code => (Ok(same), None),
                 other => (other, replay.difference(self.lab).await?),
             },
@@ -141,15 +184,15 @@ impl Bench<'_> {
         Ok(None)
     }
 
-    async fn run_replay(&self, replay: &Recompile<'_>) -> Result<Object, Trouble> {
+    async fn run_replay(&self, end: &End, compile: &Compile) -> Result<Object, Trouble> {
         let lacks_a_file =
             |log: &str| ["No such file", "not found"].iter().any(|words| log.contains(words));
-        match self.lab.run(replay.compile.clone()).await {
+        match self.lab.run(compile.clone()).await {
             // Any flag may define a macro, under which the source includes another header.
             Err(Trouble::Broken(breakage)) if lacks_a_file(&breakage.log) => {
-                let all = AddInputs { recipe: replay.compile.recipe, tree: replay.end.build.tree };
+                let all = AddInputs { recipe: compile.recipe, tree: end.build.tree };
                 let recipe = self.lab.run(all).await?;
-                self.lab.run(Compile { recipe, ..replay.compile.clone() }).await
+                self.lab.run(Compile { recipe, ..compile.clone() }).await
             }
             outcome => outcome,
         }

@@ -8,7 +8,6 @@ use std::{
 use futures::future;
 use perfsect_model::{
     Digest, Sides,
-    build::Form,
     finding::{Detail, FunctionDetail, Stopped},
     spec::Start,
     task::{Emit, Function, FunctionGroup, Grain, ListFunctions, Mix},
@@ -57,10 +56,10 @@ impl<'a> Functions<'a> {
         let compiled = on_both(async |side| {
             let compiler = scope.compilers[side].with(inlining.flags());
             let gives_ir = !bench.linker.ends[side].build.conventions.ir_flags.is_empty();
-            // lld gives each function a section of its own anyway.
+            // rustc gives each function a section of its own anyway.
             let (to_split, as_built): (Vec<UnitId>, Vec<UnitId>) =
                 scope.units.iter().partition(|id| {
-                    bench.linker.unit(**id, side).form == Form::Compiled
+                    bench.linker.unit(**id, side).has_passes()
                         && inlining != Inlining::WithinCodegenUnits
                 });
             let with_ir = if gives_ir { &to_split[..] } else { &[] };

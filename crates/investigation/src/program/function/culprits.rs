@@ -124,7 +124,7 @@ impl<'a> FunctionSearch<'a> {
         let (functions, partners) = (&self.functions, self.partners(changes));
         let switched = changes.iter().copied().chain(partners.iter());
         let roots = switched.flat_map(|c| functions.groups(c)).flat_map(|group| &group.functions);
-        let place = |unit: &Mixable| (unit.id, unit.sides.clone());
+        let place = |unit: &Mixable| (unit.id, Some(unit.sides.clone()));
         Some(pass::SlowFunction {
             bench: functions.bench,
             background: functions
@@ -134,7 +134,7 @@ impl<'a> FunctionSearch<'a> {
                 .await
                 .ok()?,
             places: functions.holders(changes[0]).into_iter().map(place).collect(),
-            symbol: lead.symbol.clone(),
+            symbol: Sides::from_fn(|_| lead.symbol.clone()),
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
             compilers: functions.scope.compilers.as_ref().map(|c| c.with(self.inlining.flags())),

@@ -3,6 +3,7 @@
 mod changes;
 mod culprits;
 mod naming;
+mod profiled;
 
 use changes::Functions;
 use futures::future;
@@ -14,6 +15,7 @@ use perfsect_model::{
     task::Grain,
 };
 use perfsect_search::{Rest, Subset};
+pub use profiled::ProfiledFunction;
 
 use crate::{
     farm::{

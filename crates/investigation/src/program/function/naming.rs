@@ -11,7 +11,7 @@ use perfsect_model::{
 
 use crate::{
     farm::{lab::on_both, linking::Variant},
-    program::{bench::Bench, hotspots},
+    program::{bench::Bench, hotspots, hotspots::Wanted},
 };
 
 /// The part of a group's slowdown that one member must have to give it its name.
@@ -36,27 +36,35 @@ pub struct ProvenGroup<'g, 'n> {
 
 impl<'n> ProvenGroup<'_, 'n> {
     pub async fn slowest_member(&self, bench: &Bench<'_>) -> Option<&'n str> {
-        let metric = &bench.timing.setup.benchmark.metric;
-        let profilers = match metric {
-            Metric::Instructions => [Profiler::Valgrind, Profiler::Sampling],
-            _ => [Profiler::Sampling, Profiler::Valgrind],
-        };
-        for profiler in profilers {
-            let one = async |side| {
-                let wanted = hotspots::Wanted::detailed(self.symbols, profiler);
-                hotspots::profile(bench, &self.variants[side], wanted).await
-            };
-            let Ok(profiles) = on_both(one).await else { continue };
-            if let Some(ratio) = seen_ratio(&profiles, self.ratio) {
-                // Exact counts that name nobody leave nothing for samples to add.
-                match slowest(&profiles, ratio, self.changed) {
-                    None if profiler == Profiler::Sampling => {}
-                    member => return member,
-                }
+        let wanted = |profiler| Wanted::detailed(self.symbols, profiler);
+        let pick = |profiles: &_, ratio| slowest(profiles, ratio, self.changed);
+        from_profiles(bench, (&self.variants, self.ratio), wanted, pick).await
+    }
+}
+
+/// What `pick` finds in profiles of two variants that show the ratio which was proven between them.
+pub async fn from_profiles<T>(
+    bench: &Bench<'_>,
+    (variants, proven): (&Sides<Variant>, f64),
+    wanted: impl Fn(Profiler) -> Wanted,
+    pick: impl Fn(&Sides<Profiled>, f64) -> Option<T>,
+) -> Option<T> {
+    let profilers = match bench.timing.setup.benchmark.metric {
+        Metric::Instructions => [Profiler::Valgrind, Profiler::Sampling],
+        _ => [Profiler::Sampling, Profiler::Valgrind],
+    };
+    for profiler in profilers {
+        let one = async |side| hotspots::profile(bench, &variants[side], wanted(profiler)).await;
+        let Ok(profiles) = on_both(one).await else { continue };
+        if let Some(ratio) = seen_ratio(&profiles, proven) {
+            // Exact counts that name nobody leave nothing for samples to add.
+            match pick(&profiles, ratio) {
+                None if profiler == Profiler::Sampling => {}
+                found => return found,
             }
         }
-        None
     }
+    None
 }
 
 fn totals(profiles: &Sides<Profiled>) -> Sides<f64> {
@@ -75,7 +83,8 @@ fn seen_ratio(profiles: &Sides<Profiled>, proven: f64) -> Option<f64> {
     })
 }
 
-fn slowest<'n>(
+/// The one of `changed` that has most of the slowdown, if that is clear.
+pub fn slowest<'n>(
     profiles: &Sides<Profiled>,
     ratio: f64,
     changed: &BTreeSet<&'n str>,

@@ -124,21 +124,14 @@ impl Judge {
 /// reaches its half at one of them, however little that one adds, so see [`Parting::is_sudden`].
 pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
     let controlled = &subject.site.controlled;
-    if !controlled.bad.support.resumes {
+    if !controlled.bad.support.resumes || !subject.are_comparable() {
         return None;
     }
-    let versions = controlled.as_ref().map(|controlled| numbers(&controlled.version));
-    let likely = if versions.good <= versions.bad { Side::Good } else { Side::Bad };
+    let likely = subject.site.older();
     match bisect(subject, judge, likely).await {
         None => bisect(subject, judge, likely.other()).await,
         found => found,
     }
-}
-
-/// From a line like `Debian clang version 19.1.7 (3~deb12u1)`.
-fn numbers(version: &str) -> Vec<u32> {
-    let number = version.split("version ").nth(1).unwrap_or_default();
-    number.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect()
 }
 
 /// None if the newer compiler can take no IR from this one.
@@ -231,14 +224,4 @@ async fn crossed(
     let resume = Alteration::Resume { ir: stopped.blob, from: crossing.resume.clone() };
     let what = format!("on the {starts} compiler's IR from {}", crossing.resume);
     subject.variant(finishes, resume, what).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_compare_as_numbers() {
-        assert!(numbers("clang version 9.0.1-12") < numbers("Debian clang version 14.0.6 (1)"));
-    }
 }

@@ -9,7 +9,6 @@ use perfsect_model::{
 
 use super::{
     disabled::{distinct, is_active},
-    preprocessor,
     search::ProvenCandidate,
     subject::{PassProof, PassSubject},
     verdict::{Blame, PassVerdict},
@@ -49,10 +48,9 @@ pub fn culprits(subject: &PassSubject<'_>, verdict: &PassVerdict, share: f64) ->
                 share,
             )
         }
-        Blame::Preprocessor(proof) => Culprit {
-            notes: vec![Note::SourceDiffers],
-            ..of_executions(preprocessor::NAME.into(), Kind::Stage, &[], proof, share)
-        },
+        Blame::Input(input, proof) => {
+            Culprit { notes: vec![input.note()], ..of_stage(input.name(), proof, share) }
+        }
     };
     let origin = verdict.origin.as_ref().and_then(|origin| origin.name());
     set_trigger(&mut first, origin);
@@ -77,6 +75,11 @@ pub fn culprits(subject: &PassSubject<'_>, verdict: &PassVerdict, share: f64) ->
         set_trigger(&mut second, origin);
     }
     vec![first, second]
+}
+
+/// For a part of the compile that has no executions of its own.
+pub fn of_stage(name: &str, proof: &PassProof, share: f64) -> Culprit {
+    of_executions(name.into(), Kind::Stage, &[], proof, share)
 }
 
 fn set_trigger(culprit: &mut Culprit, trigger: Option<&str>) {

@@ -208,6 +208,7 @@ mod tests {
         let mut last = None;
         let execution = |&(pass, shape): &(&str, u64)| Execution {
             id: ExecutionId {
+                before_link: None,
                 pass: pass.into(),
                 unit: PassUnit::Function("f".into()),
                 occurrence: 1,
@@ -223,7 +224,11 @@ mod tests {
             },
             shape: Some(shape),
         };
-        Listing { function: "f".into(), executions: executions.iter().map(execution).collect() }
+        Listing {
+            scope: Default::default(),
+            function: "f".into(),
+            executions: executions.iter().map(execution).collect(),
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use perfsect_model::{
     Digest, Side, Sides,
     evidence::{Change, Evidence},
     pass::{ExecutionId, Listing, Remark},
-    task::{Bundle, Changer, Emit, Exhibit, Exhibited, FollowPasses, ShowChange},
+    task::{Bundle, Changer, Emit, Exhibit, Exhibited, FollowPasses},
 };
 use perfsect_passes::{RemarkDiff, forks};
 use perfsect_search::Screened;
@@ -40,11 +40,8 @@ impl Changes {
         by: Changer,
         name: &str,
     ) -> Option<Change> {
-        let (controlled, function) =
-            (subject.site.controlled[side].clone(), subject.site.function.clone());
         let lab = subject.bench.lab;
-        let shown =
-            lab.for_evidence(lab.run(ShowChange { controlled, function, by })).await.ok()?;
+        let shown = lab.for_evidence(lab.run(subject.site.change(side, by))).await.ok()?;
         let files = [("diff", shown.diff), ("before", shown.before), ("after", shown.after)];
         self.extend(files.map(|(part, blob)| (format!("{name}.{part}"), blob)));
         Some(Change {
@@ -66,7 +63,7 @@ pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
         for symbol in &suspect.symbols {
             samples.entry(symbol.clone()).or_default();
         }
-        let (controlled, function) = (site.controlled[side].clone(), site.function.clone());
+        let (controlled, function) = (site.controlled[side].clone(), site.function[side].clone());
         bench.lab.run(Exhibit { controlled, function, object, samples }).await
     };
     Some(on_both(exhibit).await.ok()?.map(|exhibited| *exhibited))
@@ -75,7 +72,7 @@ pub async fn exhibits(site: &CompileSite<'_>) -> Option<Sides<Exhibited>> {
 /// Adds the files that show the function after each pass, on the sides that can give them.
 pub async fn follow_passes(site: &CompileSite<'_>, changes: &Changes) {
     let follow = async |side: Side| {
-        let (controlled, function) = (site.controlled[side].clone(), site.function.clone());
+        let (controlled, function) = (site.controlled[side].clone(), site.function[side].clone());
         if let Ok(pipeline) =
             site.suspect.bench.lab.run(FollowPasses { controlled, function }).await
         {
@@ -103,9 +100,11 @@ pub async fn bundle(
     }
     let mut first_fork = None;
     if let Some(subject) = subject {
-        let (text, first) = partings(&subject.listings);
-        first_fork = first;
-        texts.insert("forks.txt".to_owned(), text);
+        if subject.are_comparable() && !site.function.differ() {
+            let (text, first) = partings(&subject.listings);
+            first_fork = first;
+            texts.insert("forks.txt".to_owned(), text);
+        }
         texts.insert("variants.tsv".to_owned(), variants(subject));
     }
     let sources = exhibits.map(|exhibited| exhibited.source.ok_or(())).transpose().ok();

@@ -13,7 +13,7 @@ use perfsect_model::{
 };
 
 use super::{
-    SlowFunction, crossing, preprocessor,
+    SlowFunction, crossing, inputs,
     progress::PassProgress,
     search::ProvenCandidate,
     site::CompileSite,
@@ -37,9 +37,9 @@ impl<'a> IsolatedFunction<'a> {
     /// compile.
     pub async fn new(whole: &SlowFunction<'a>, place: usize) -> Option<Self> {
         let (lab, (unit, mixing)) = (whole.bench.lab, &whole.places[place]);
-        let [function] = &whole.roots[..] else { return None };
+        let ([function], Some(mixing)) = (&whole.roots[..], mixing) else { return None };
         let isolated = on_both(async |side| {
-            let compile = CompileSite::compile(whole, *unit, side).await.map_err(drop)?;
+            let compile = CompileSite::compile(whole, *unit, side).await.map_err(drop)?.compile;
             let task = Isolate { compile, function: function.clone(), objects: mixing.objects };
             lab.run(task).await.ok().flatten().ok_or(())
         });
@@ -50,8 +50,8 @@ impl<'a> IsolatedFunction<'a> {
         let rest = RestOfUnit { unit: *unit, object: rest.blob, whole: mixing.objects.good };
         let suspect = SlowFunction {
             background: Variant { rest: Some(rest), ..whole.background.clone() },
-            places: vec![(*unit, ListFunctions { objects, ir: Sides::default(), ..*mixing })],
-            symbol: function.clone(),
+            places: vec![(*unit, Some(ListFunctions { objects, ir: Sides::default(), ..*mixing }))],
+            symbol: Sides::from_fn(|_| function.clone()),
             ..whole.clone()
         };
         Some(Self { suspect, compiles: isolated.map(|isolated| isolated.alone) })
@@ -112,7 +112,9 @@ async fn carry_over(whole: &PassSubject<'_>, verdict: &PassVerdict) -> Option<Pa
             let proof = whole.prove(parting.variants.as_ref()).await?;
             Blame::Stage(Box::new(parting), proof)
         }
-        Blame::Preprocessor(_) => Blame::Preprocessor(preprocessor::blame(whole).await?),
+        Blame::Input(..) => {
+            inputs::blame(whole).await.map(|(input, proof)| Blame::Input(input, proof))?
+        }
     };
     let origin = async {
         let origin = crossing::again(whole, verdict.origin.as_ref()?).await?;

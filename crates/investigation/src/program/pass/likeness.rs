@@ -35,7 +35,11 @@ impl InstructionMix {
     ) -> Option<[Self; N]> {
         let count = async |variant: &CodeVariant| {
             let compile = subject.site.controlled.bad.compile.clone();
-            let task = CountOpcodes { object: subject.object(variant), compile };
+            let task = CountOpcodes {
+                object: subject.object(variant),
+                only: subject.site.own_symbols(),
+                compile,
+            };
             subject.bench.lab.run(task).await.map(Self::from)
         };
         future::try_join_all(variants.map(count)).await.ok()?.try_into().ok()

@@ -6,15 +6,17 @@
 //! the best candidate, and `verdict` tells cause from trigger.
 //! `docs/internals/pass-search.md` has the reasons.
 
+mod before_link;
 mod crossing;
 mod describe;
 mod disabled;
 mod evidence;
 mod guess;
+mod handover;
+mod inputs;
 mod isolation;
 mod likeness;
 mod minimise;
-mod preprocessor;
 mod progress;
 mod search;
 mod site;
@@ -27,6 +29,7 @@ mod workaround;
 
 use evidence::Changes;
 use futures::future;
+use handover::Changed;
 use isolation::IsolatedFunction;
 use perfsect_model::{
     Side, Sides,
@@ -55,10 +58,10 @@ pub struct SlowFunction<'a> {
     pub bench: &'a Bench<'a>,
     /// The rest of the program, with whatever the function is slow only together with.
     pub background: Variant,
-    /// The units that have a copy of it, and how their functions are mixed.
-    pub places: Vec<(UnitId, ListFunctions)>,
+    /// The units that have a copy of it, and how their functions are mixed, if the sides' can be.
+    pub places: Vec<(UnitId, Option<ListFunctions>)>,
     /// The symbol that it is named after.
-    pub symbol: String,
+    pub symbol: Sides<String>,
     /// The symbols by which its group, and then those of its partners, are switched.
     pub roots: Vec<String>,
     /// All of its group.
@@ -143,11 +146,7 @@ async fn explain(
     let mut progress = match PassProgress::resume(subject, share, changes).await {
         Some(progress) => progress,
         None => {
-            let verdict = match verdict {
-                Some(verdict) => verdict,
-                None => verdict::find(subject).await?,
-            };
-            let progress = blame(subject, verdict, share, changes).await;
+            let progress = search(subject, verdict, share, changes).await?;
             progress.record(subject, share, changes);
             progress
         }
@@ -162,6 +161,34 @@ async fn explain(
     Ok(progress.culprits)
 }
 
+async fn search(
+    subject: &PassSubject<'_>,
+    known: Option<PassVerdict>,
+    share: f64,
+    changes: &Changes,
+) -> Result<PassProgress, Stopped> {
+    let verdict = match known {
+        Some(verdict) => Ok(verdict),
+        None => verdict::find(subject).await,
+    };
+    let changed = match subject.bench.linker.sides_mix() {
+        true => None,
+        false => handover::find(subject).await,
+    };
+    let mut progress = match (verdict, &changed) {
+        (Ok(verdict), _) => blame(subject, verdict, share, changes).await,
+        (Err(why), None) => return Err(why),
+        (Err(_), Some(Changed::Rustc)) => return Err(Stopped::NoPassOfRustc),
+        (Err(why), Some(changed)) => {
+            let proof = changed.prove(subject).await.ok_or(why.clone())?;
+            let llvm = describe::of_stage(handover::LLVM, &proof, share);
+            PassProgress { culprits: vec![Culprit { stopped: Some(why), ..llvm }], pending: None }
+        }
+    };
+    progress.culprits[0].notes.extend(changed.map(|changed| changed.note()));
+    Ok(progress)
+}
+
 /// Describes the passes, and searches for the first one's workaround.
 async fn blame(
     subject: &PassSubject<'_>,
@@ -171,6 +198,11 @@ async fn blame(
 ) -> PassProgress {
     let mut culprits = describe::culprits(subject, &verdict, share);
     culprits[0].notes.extend(subject.isolated.map(|_| Note::FoundApart));
+    culprits[0].notes.extend((!subject.are_comparable()).then_some(Note::OnlyBadSideSearched));
+    if let (Blame::Passes(finding), true) = (&verdict.blame, subject.site.is_in_link()) {
+        let executions = finding.candidate.disabled.executions(&subject.listings);
+        culprits[0].notes.extend(before_link::notes(&executions, &subject.listings));
+    }
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));
 
     let (passes, cure) = (verdict.passes(&subject.listings), verdict.cure());
@@ -186,7 +218,7 @@ async fn blame(
     let pending = match verdict.blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,
         Blame::Passes(finding) => Some(*finding),
-        Blame::Stage(..) | Blame::Preprocessor(_) => {
+        Blame::Stage(..) | Blame::Input(..) => {
             first.stopped = Some(Stopped::NothingSmaller);
             None
         }
@@ -215,6 +247,6 @@ async fn show(
                 future::join(of(Side::Good, "pass-in-good"), of(Side::Bad, "pass")).await;
             bad.or(good)
         }
-        Blame::Preprocessor(_) => None,
+        Blame::Input(..) => None,
     }
 }

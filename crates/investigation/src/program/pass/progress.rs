@@ -71,7 +71,7 @@ fn question(subject: &PassSubject) -> (Digest, Interval) {
     let compilers = subject.site.suspect.compilers.as_ref().map(ToString::to_string);
     // This level knows its slowdown only from a few quick runs.
     let gap = subject.whole_runs.gap();
-    let about = Digest::of_value(&(Level::Pass, &subject.site.function, objects, compilers));
+    let about = Digest::of_value(&(Level::Pass, &subject.site.function.bad, objects, compilers));
     (about, Interval { estimate: gap, low: gap / 1.5, high: gap * 1.5 })
 }
 

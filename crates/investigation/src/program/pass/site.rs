@@ -1,26 +1,28 @@
 //! The compile that holds the culprit function, and a program for any way of altering it.
 //!
 //! Each altered compile gives up that one function, which is mixed into the good object. So any two
-//! variants differ in this function alone, whatever else the alteration did to the file.
+//! variants differ in this function alone, whatever else the alteration did to the file. Where the
+//! sides' code does not mix, the function goes into the object and the program of its own side.
 
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
+    build::Form,
     finding::Stopped,
     pass::{Alteration, Listing, PassUnit, PipelinePart, Skip, origin},
     task::{
-        Alter, Altered, Compile, Controlled, Emit, Function, ListFunctions, ListPasses, Mix,
-        TakeControl,
+        Alter, Altered, Changer, Compile, Controlled, Emit, Function, Grain, ListFunctions,
+        ListPasses, Mix, ShowChange, TakeControl,
     },
 };
 
-use super::SlowFunction;
+use super::{SlowFunction, before_link::BeforeLink};
 use crate::{
     farm::{
         lab::{Trouble, on_both},
-        linking::UnitId,
+        linking::{UnitId, Variant},
     },
-    program::{screener::CodeVariant, turns::Turns},
+    program::{bench::recompile::Recompile, screener::CodeVariant, turns::Turns},
 };
 
 /// The compile that holds the function.
@@ -29,15 +31,45 @@ pub struct CompileSite<'a> {
     pub unit: UnitId,
     pub controlled: Sides<Controlled>,
     /// The symbol whose passes are listed.
-    pub function: String,
-    mixing: &'a ListFunctions,
+    pub function: Sides<String>,
+    mixing: Option<&'a ListFunctions>,
+    before_link: Sides<BeforeLink>,
 }
 
 impl<'a> CompileSite<'a> {
     pub async fn new(suspect: &'a SlowFunction<'a>, place: usize) -> Result<Self, Stopped> {
         let unit = suspect.places[place].0;
         let compiles = on_both(async |side| Self::compile(suspect, unit, side).await).await?;
-        Self::of_compiles(suspect, place, compiles).await
+        let own = compiles.as_ref().map(|replay| replay.compile.clone());
+        let mut site = Self::of_compiles(suspect, place, own).await?;
+        if site.is_in_link() {
+            let profiles = suspect.profiles.get().await;
+            let find = async |side| {
+                let listing = site.list(side, Vec::new()).await?;
+                BeforeLink::find(
+                    suspect.bench.lab,
+                    &compiles[side].sources,
+                    &listing,
+                    &profiles[side],
+                )
+                .await
+            };
+            let found = on_both(find).await;
+            site.before_link =
+                found.map_err(|trouble| suspect.bench.timing.why_no_reply(trouble))?;
+        }
+        Ok(site)
+    }
+
+    /// Whether a link generates the function's code.
+    pub fn is_in_link(&self) -> bool {
+        self.suspect.bench.linker.unit(self.unit, Side::Bad).form == Form::LinkTime
+    }
+
+    /// The symbols that stand for the function in a variant's object. Empty if nothing else in that
+    /// differs between variants.
+    pub fn own_symbols(&self) -> Vec<String> {
+        if self.mixing.is_some() { Vec::new() } else { self.suspect.symbols.clone() }
     }
 
     pub async fn of_compiles(
@@ -55,23 +87,33 @@ impl<'a> CompileSite<'a> {
         });
         let prepared = prepared.await.map_err(|trouble| bench.timing.why_no_reply(trouble))?;
         // A helper that one side inlines is part of its caller there.
-        let has_symbol =
-            |side| prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.symbol));
-        let function = if Side::BOTH.into_iter().all(has_symbol) {
-            &suspect.symbol
-        } else {
-            &suspect.roots[0]
+        let has_symbol = |side| {
+            prepared[side].1.functions.iter().any(|f| origin(f) == origin(&suspect.symbol[side]))
         };
-        let controlled = prepared.map(|(controlled, _)| controlled);
-        Ok(Self { suspect, unit: *unit, controlled, function: function.clone(), mixing })
+        let function = match suspect.roots.first() {
+            Some(root) if !Side::BOTH.into_iter().all(has_symbol) => {
+                Sides::from_fn(|_| root.clone())
+            }
+            None if !has_symbol(Side::Bad) => return Err(Stopped::NeedsCodegenUnits),
+            _ => suspect.symbol.clone(),
+        };
+        let (controlled, mixing) = (prepared.map(|(controlled, _)| controlled), mixing.as_ref());
+        Ok(Self {
+            suspect,
+            unit: *unit,
+            controlled,
+            function,
+            mixing,
+            before_link: Sides::default(),
+        })
     }
 
     /// The compile of a unit, if its replays give the function as the build has it.
     pub async fn compile(
-        suspect: &SlowFunction<'_>,
+        suspect: &SlowFunction<'a>,
         unit: UnitId,
         side: Side,
-    ) -> Result<Compile, Stopped> {
+    ) -> Result<Recompile<'a>, Stopped> {
         let SlowFunction { bench, compilers, symbols, .. } = suspect;
         let explain = |trouble| bench.timing.why_no_reply(trouble);
         let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
@@ -87,7 +129,7 @@ impl<'a> CompileSite<'a> {
             {
                 Err(Stopped::ReplayDiffers(replay))
             }
-            _ => Ok(replay.compile),
+            _ => Ok(replay),
         }
     }
 
@@ -99,19 +141,31 @@ impl<'a> CompileSite<'a> {
     }
 
     pub async fn alter(&self, side: Side, alteration: Alteration) -> Result<Altered, Trouble> {
-        let controlled = self.controlled[side].clone();
-        self.suspect.bench.lab.run(Alter { controlled, alteration }).await
+        let lab = self.suspect.bench.lab;
+        lab.run(self.before_link[side].alter(lab, &self.controlled[side], alteration).await?).await
+    }
+
+    /// The task that shows what an execution or a tick does.
+    pub fn change(&self, side: Side, by: Changer) -> ShowChange {
+        let function = self.function[side].clone();
+        if let Changer::Execution(id) = &by
+            && let Some((controlled, id)) = self.before_link[side].holder(id)
+        {
+            let (controlled, function) = (controlled.clone(), origin(&function).to_owned());
+            return ShowChange { controlled, function, by: Changer::Execution(id) };
+        }
+        ShowChange { controlled: self.controlled[side].clone(), function, by }
     }
 
     pub async fn list(&self, side: Side, skips: Vec<Skip>) -> Result<Listing, Trouble> {
-        let (controlled, function) = (self.controlled[side].clone(), self.function.clone());
-        let mut listing =
-            self.suspect.bench.lab.run(ListPasses { controlled, function, skips }).await?;
+        let (controlled, function) = (self.controlled[side].clone(), self.function[side].clone());
+        let task = ListPasses { controlled, function, skips };
+        let mut listing = self.before_link[side].list(self.suspect.bench.lab, task).await?;
         // Inlining is over by then, so the back end's executions on a helper concern only its own
         // copy.
         listing.executions.retain(|execution| match (execution.stage, &execution.id.unit) {
             (PipelinePart::Back, PassUnit::Function(unit)) => {
-                origin(unit) == origin(&self.function)
+                origin(unit) == origin(&self.function[side])
             }
             _ => true,
         });
@@ -136,37 +190,53 @@ impl<'a> CompileSite<'a> {
         self.with_function_of(side, altered.blob).await
     }
 
-    /// The good side, with the function as one side's compile has it in `object`.
-    async fn with_function_of(&self, side: Side, object: Digest) -> Option<CodeVariant> {
+    /// The good side, with the function as one side's compile has it in `object`. Where the sides do not
+    /// mix, it is that side's own program.
+    pub async fn with_function_of(&self, side: Side, object: Digest) -> Option<CodeVariant> {
         let SlowFunction { bench, roots, background, .. } = self.suspect;
-        let ListFunctions { objects, ir, grain } = *self.mixing;
+        let own = Variant::end(side);
+        let (background, base) = match self.mixing {
+            Some(mixing) => (background, mixing.clone()),
+            None => {
+                let objects = Sides::from_fn(|_| self.controlled[side].plain.unwrap_or(object));
+                (&own, ListFunctions { objects, ir: Sides::default(), grain: Grain::Fine })
+            }
+        };
         let functions = ListFunctions {
-            objects: Sides { good: objects.good, bad: object },
+            objects: Sides { good: base.objects.good, bad: object },
             // It only vouches for how statics are called. Where that is wrong, the check fails.
-            ir: Sides { good: ir.good, bad: ir[side] },
-            grain,
+            ir: Sides { good: base.ir.good, bad: base.ir[side] },
+            grain: base.grain,
         };
         let groups = bench.lab.run(functions.clone()).await.ok()?;
+        let is_root = |member: &Function| match self.mixing {
+            Some(_) => roots.contains(&member.symbol),
+            None => origin(&member.symbol) == self.function[side],
+        };
         let from_bad = (0..groups.len()).filter(|index| {
-            let mut members = groups[*index].functions.iter().chain(&groups[*index].private);
-            members.any(|member| roots.contains(&member.symbol))
+            groups[*index].functions.iter().chain(&groups[*index].private).any(is_root)
         });
         let mix = match from_bad.collect::<Vec<_>>() {
-            // One form for every compile that leaves the function as the good side has it.
-            none if none.is_empty() => Mix { functions: self.mixing.clone(), from_bad: none },
+            // One form for every compile that leaves the function as it was.
+            none if none.is_empty() => Mix { functions: base, from_bad: none },
             from_bad => Mix { functions, from_bad },
         };
         let mixed = bench.lab.run(mix).await.ok()?;
         Some(CodeVariant { program: background.with([(self.unit, mixed.blob)]), code: mixed.code })
     }
 
+    /// The side whose compiler has the lower version.
+    pub fn older(&self) -> Side {
+        let versions = self.controlled.as_ref().map(|controlled| numbers(&controlled.version));
+        if versions.good <= versions.bad { Side::Good } else { Side::Bad }
+    }
+
     /// Whether the function level's proof compared these very variants. It did not if the function
     /// has copies in other files, or is compiled apart.
     pub async fn are_as_proven(&self, ends: &Sides<CodeVariant>) -> bool {
         let proven = on_both(async |side| {
-            Ok::<_, ()>(
-                self.with_function_of(side, self.mixing.objects[side]).await.ok_or(())?.code,
-            )
+            let object = self.mixing.ok_or(())?.objects[side];
+            Ok::<_, ()>(self.with_function_of(side, object).await.ok_or(())?.code)
         });
         self.suspect.places.len() == 1
             && self.suspect.background.rest.is_none()
@@ -177,11 +247,29 @@ impl<'a> CompileSite<'a> {
     pub async fn changes_only_function(&self, alteration: &Alteration) -> Option<bool> {
         let plain = self.alter(Side::Bad, Alteration::Skip(Vec::new())).await.ok()?;
         let altered = self.alter(Side::Bad, alteration.clone()).await.ok()?;
-        let ListFunctions { ir, grain, .. } = *self.mixing;
+        let ListFunctions { ir, grain, .. } = *self.mixing?;
         let objects = Sides { good: plain.blob, bad: altered.blob };
         let task = ListFunctions { objects, ir: Sides::from_fn(|_| ir.bad), grain };
         let groups = self.suspect.bench.lab.run(task).await.ok()?;
         let is_own = |function: &Function| self.suspect.symbols.contains(&function.symbol);
         Some(groups.iter().all(|group| group.functions.iter().chain(&group.private).any(is_own)))
+    }
+}
+
+/// From a line like `Debian clang version 19.1.7 (3~deb12u1)` or `rustc 1.85.0 (4d91de4e4 2025-02-17)`.
+fn numbers(version: &str) -> Vec<u32> {
+    let line = version.split("version ").nth(1).unwrap_or(version);
+    let number = line.trim_start_matches(|c: char| !c.is_ascii_digit());
+    number.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(numbers("clang version 9.0.1-12") < numbers("Debian clang version 14.0.6 (1)"));
+        assert_eq!(numbers("rustc 1.85.0 (4d91de4e4 2025-02-17)"), [1, 85, 0]);
     }
 }

@@ -80,9 +80,7 @@ impl<'a> PassSubject<'a> {
         isolated: Option<&'a Self>,
     ) -> Result<Self, Stopped> {
         let supports = site.controlled.as_ref().map(|controlled| controlled.support);
-        if supports.map(|support| support.family).differ() {
-            return Err(Stopped::OtherFamily);
-        }
+        let is_one_family = !supports.map(|support| support.family).differ();
         if !supports.bad.can_skip() {
             return Err(Stopped::CannotDisablePasses);
         }
@@ -109,10 +107,17 @@ impl<'a> PassSubject<'a> {
                 || whole_runs.exceeds(ends.as_ref(), VANISHED, Care::Thorough).await == Some(true);
             shows.then_some(by_turns).ok_or(Stopped::VanishesWhenRecompiled)
         };
+        let list_side = async |side| match side {
+            Side::Good if !is_one_family => Ok(Listing::default()),
+            Side::Good if !bench.linker.sides_mix() => {
+                Ok(site.list(side, Vec::new()).await.unwrap_or_default())
+            }
+            _ => site.list(side, Vec::new()).await,
+        };
         let list = async {
             match isolated {
                 Some(isolated) => Ok(isolated.listings.clone()),
-                None => on_both(async |side| site.list(side, Vec::new()).await).await,
+                None => on_both(list_side).await,
             }
             .map_err(|trouble| bench.timing.why_no_reply(trouble))
         };
@@ -131,6 +136,12 @@ impl<'a> PassSubject<'a> {
             candidates: RefCell::default(),
             proofs: RefCell::new(BTreeMap::from_iter(proof)),
         })
+    }
+
+    /// Whether the good side has passes to set beside the bad side's. It has none if it is of another
+    /// family, or has the function in another unit.
+    pub fn are_comparable(&self) -> bool {
+        !self.listings.good.executions.is_empty()
     }
 
     /// Where variants are cheapest.

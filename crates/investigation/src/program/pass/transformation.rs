@@ -13,8 +13,8 @@ use perfsect_model::{
 use perfsect_search::Care;
 
 use super::{
-    describe, disabled::distinct, evidence::Changes, minimise::minimise, search::ProvenCandidate,
-    subject::PassSubject,
+    before_link::is_before_link, describe, disabled::distinct, evidence::Changes,
+    minimise::minimise, search::ProvenCandidate, subject::PassSubject,
 };
 use crate::program::screener::CodeVariant;
 
@@ -33,9 +33,13 @@ pub async fn descend(
     if !controlled.support.counters {
         return Err(Stopped::CountersDoNothing(disabled.side));
     }
+    if disabled.skips.iter().all(is_before_link) {
+        return Err(Stopped::TicksBeforeLink);
+    }
     lab.enter(Level::Transformation);
-    let counters =
-        lab.run(ListCounters { controlled, function: subject.site.function.clone() }).await;
+    let counters = lab
+        .run(ListCounters { controlled, function: subject.site.function[disabled.side].clone() })
+        .await;
     let counters = counters.map_err(|trouble| subject.bench.timing.why_no_reply(trouble))?;
     let own = |counter: Counter| {
         let spans =

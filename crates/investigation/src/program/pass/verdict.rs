@@ -13,7 +13,8 @@ use super::{
     crossing::{self, Judge, Parting},
     disabled::distinct,
     guess::{self, GuessedPass},
-    preprocessor,
+    inputs,
+    inputs::Input,
     search::{ProvenCandidate, Zone},
     subject::{PassProof, PassSubject},
     sweep::Candidate,
@@ -31,7 +32,7 @@ pub enum Blame {
     Passes(Box<ProvenCandidate>),
     /// One pass or one stage that disabling passes does not explain.
     Stage(Box<Parting>, PassProof),
-    Preprocessor(PassProof),
+    Input(Input, PassProof),
 }
 
 impl PassVerdict {
@@ -68,9 +69,9 @@ pub async fn find(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
 
 /// A verdict that takes no search.
 async fn guess(subject: &PassSubject<'_>) -> Option<PassVerdict> {
-    if let Some(proof) = preprocessor::blame(subject).await {
+    if let Some((input, proof)) = inputs::blame(subject).await {
         return Some(PassVerdict {
-            blame: Blame::Preprocessor(proof),
+            blame: Blame::Input(input, proof),
             partner: None,
             origin: None,
         });
@@ -103,7 +104,9 @@ async fn search(subject: &PassSubject<'_>) -> Result<PassVerdict, Stopped> {
         None => whole.less_likely().await,
         found => found,
     };
-    let finding = whole.look_past(finding.ok_or(Stopped::NoPass)?).await;
+    let families = subject.site.controlled.as_ref().map(|controlled| controlled.support.family);
+    let none = if families.differ() { Stopped::OtherFamily } else { Stopped::NoPass };
+    let finding = whole.look_past(finding.ok_or(none)?).await;
     let finding = finding.map_err(|passes| Stopped::PassesNotToldApart(passes.join(", ")))?;
     Ok(weigh(subject, finding, None, None).await)
 }

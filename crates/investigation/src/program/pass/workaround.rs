@@ -6,7 +6,6 @@
 use futures::{StreamExt, future, stream};
 use perfsect_model::{
     Activity, Side, Sides,
-    build::Form,
     evidence::{Place, Remedy},
     finding::ProvenWorkaround,
     pass::{Alteration, Edit, Reach, Workaround},
@@ -21,12 +20,12 @@ use super::{
     sweep::Candidate,
     switches,
 };
-use crate::program::screener::{CodeVariant, Screener};
 use crate::{
     farm::{
         linking::Variant,
         timing::{Compared, Stake},
     },
+    program::screener::{CodeVariant, Screener},
     shared::{findings, workaround::first_proven},
 };
 
@@ -104,7 +103,7 @@ async fn candidates(
             .filter(|disabled| disabled.passes(listings).contains(pass));
         let task = ListWorkarounds {
             controlled: subject.site.controlled.bad.clone(),
-            function: subject.site.function.clone(),
+            function: subject.site.function.bad.clone(),
             canonical: (*pass).to_owned(),
             skips: cure.map_or_else(|| listings.bad.skips(pass), |disabled| disabled.skips.clone()),
         };
@@ -156,6 +155,8 @@ async fn on_whole_program(
     let places = match &workaround.alteration {
         Alteration::Edit { edit: Edit::Attribute(_), .. } => vec![Place::Function],
         Alteration::Edit { edit: Edit::LoopPragma(_), .. } => vec![Place::Loops],
+        // The link would give an option to the code of all files.
+        _ if subject.site.is_in_link() => vec![Place::Build],
         _ if matches!(workaround.reach, Reach::Function | Reach::Debugging) => vec![Place::File],
         _ if subject.bench.linker.units().count() > MAX_FILES => vec![Place::File],
         _ => vec![Place::Build, Place::File],
@@ -213,13 +214,16 @@ async fn applied(
         Alteration::Flags(flags) => {
             let compiler = tools.compiler.with(flags);
             let units = bench.linker.units().filter(|unit| match place {
-                Place::Build => bench.linker.unit(*unit, Side::Bad).form == Form::Compiled,
+                Place::Build => bench.linker.unit(*unit, Side::Bad).has_passes(),
                 _ => *unit == site.unit,
             });
             let units = Vec::from_iter(units);
             let objects =
                 bench.compile_all(&units, Side::Bad, &compiler, Emit::Object).await.ok()?;
             units.into_iter().zip(objects).collect()
+        }
+        alteration if site.is_in_link() => {
+            vec![(site.unit, site.alter(Side::Bad, alteration.clone()).await.ok()?.blob)]
         }
         alteration => {
             let recipe = site.controlled.bad.compile.recipe;

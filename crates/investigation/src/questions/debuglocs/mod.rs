@@ -44,7 +44,8 @@ pub async fn run(lab: &Lab, spec: &Spec, audit: &Audit) -> Result<Answered, Stop
     let mut units = units::in_order(&build.units);
     units.retain(|unit| unit.form != Form::Assembled);
     let compiles = units.iter().filter_map(|unit| {
-        let compile = Compile { recipe: unit.recipe?, tools: tools.clone(), emit: Emit::Object };
+        let compile =
+            Compile { recipe: unit.own_compile()?, tools: tools.clone(), emit: Emit::Object };
         Some((unit.name.clone(), compile))
     });
     if units.iter().any(|unit| unit.form != Form::Compiled) {
@@ -86,7 +87,7 @@ async fn try_out(lab: &Lab, capture: &Capture, name: &str) -> Result<(), Stop> {
     let build = BuildCommand { compiles: Vec::new(), command: TRIAL.into(), environment };
     let trial = lab.run(Capture { build, ..capture.clone() }).await.map_err(broken)?;
     let tools = Tools { compiler: capture.compiler.clone(), toolchain: trial.toolchain };
-    for recipe in trial.units.iter().filter_map(|unit| unit.recipe) {
+    for recipe in trial.units.iter().filter_map(|unit| unit.own_compile()) {
         let compile = Compile { recipe, tools: tools.clone(), emit: Emit::Object };
         lab.run(CheckLosses { compile, rigour: Rigour::Stock }).await.map_err(broken)?;
     }

@@ -352,13 +352,18 @@ impl World {
                 ),
             });
         }
-        Listing { function: FUNCTION.into(), executions }
+        Listing { scope: Default::default(), function: FUNCTION.into(), executions }
     }
 
     fn id(&self, position: usize) -> ExecutionId {
         let (pass, occurrence) = self.pipeline.executions[position];
         let pass = self.pipeline.passes[pass].name.clone();
-        ExecutionId { pass, unit: PassUnit::Function(FUNCTION.into()), occurrence }
+        ExecutionId {
+            before_link: None,
+            pass,
+            unit: PassUnit::Function(FUNCTION.into()),
+            occurrence,
+        }
     }
 
     fn is_skipped(&self, position: usize, skips: &[Skip]) -> bool {

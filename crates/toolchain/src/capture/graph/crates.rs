@@ -7,8 +7,8 @@ use perfsect_families::{CrateOwner, Crates};
 use perfsect_model::build::{Form, LinkInput};
 use perfsect_objects::Promoted;
 
-use super::{BuildGraph, file_name};
-use crate::{Recipe, capture::lto};
+use super::BuildGraph;
+use crate::{Recipe, link_time};
 
 /// One crate's objects in a link.
 struct CrateObjects {
@@ -66,7 +66,7 @@ impl BuildGraph<'_> {
     /// Each crate's objects are in the order of their names, as a replay has them.
     fn crates_in(&self, link: &Recipe, naming: &dyn Crates) -> Result<Vec<CrateObjects>> {
         let named = link.slots.iter().enumerate();
-        let named = named.map(|(at, s)| (s.member.as_deref().unwrap_or(file_name(&s.path)), at));
+        let named = named.map(|(at, s)| (s.name(), at));
         let mut named = Vec::from_iter(named.filter(|(name, _)| naming.is_object(name)));
         named.sort();
         let mut crates = BTreeMap::new();
@@ -104,7 +104,7 @@ impl BuildGraph<'_> {
             let numbered = bytes.drain(..).enumerate();
             modules.extend(numbered.map(|(number, bytes)| (format!("{name}.{number}"), bytes)));
         }
-        lto::rename_promoted_symbols(&mut modules)?;
+        link_time::rename_promoted_symbols(&mut modules)?;
         let mut modules = modules.into_iter();
         for objects in crates {
             for (index, (_, bytes)) in objects.slots.iter().zip(modules.by_ref()) {

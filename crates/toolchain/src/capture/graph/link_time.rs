@@ -1,64 +1,113 @@
 //! Units whose machine code is generated during a link.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use perfsect_model::{Digest, Entry, ROOT, Tree, build::Form, shown};
-use perfsect_objects::LinkerFileKind;
+use perfsect_model::{
+    Digest, Entry, ROOT, Tree,
+    build::{Form, LinkInput},
+    shown,
+};
+use perfsect_objects::{IntermediateCode, is_intermediate};
 
-use super::{BuildGraph, file_name};
+use super::BuildGraph;
 use crate::{
     Recipe, Slot,
-    capture::{files::EMPTY_ARCHIVE, lto},
+    capture::files::EMPTY_ARCHIVE,
+    link_time::{self, LinkTimeCompile},
 };
 
+/// The intermediate code among the inputs of a link, by slot.
+#[derive(Default)]
+struct Sources {
+    code: BTreeMap<usize, IntermediateCode>,
+    /// The same on both sides, and for no two slots.
+    keys: HashMap<usize, String>,
+    /// These two lack the code that the build did not compile.
+    units: BTreeMap<usize, usize>,
+    recipes: BTreeMap<usize, Recipe>,
+}
+
 impl BuildGraph<'_> {
-    /// Turns a link of bitcode into a link of the native objects that it gave.
-    pub(super) fn replace_bitcode(
+    /// Turns a link of intermediate code into a link of the objects that it gave. Returns the units
+    /// that were its inputs, by their former slots.
+    pub(super) fn replace_intermediate(
         &mut self,
-        recipe: &mut Recipe,
-        natives: Vec<lto::Native>,
-    ) -> Result<()> {
-        let mut inputs: Tree = self.store.get_value(recipe.inputs)?;
-        // The sources of each name, with the paths of their bitcode.
-        let mut sources: HashMap<String, Vec<(String, String)>> = HashMap::new();
-        for slot in std::mem::take(&mut recipe.slots) {
-            if perfsect_objects::kind(&self.store.get(slot.blob)?) != Some(LinkerFileKind::Bitcode)
-            {
-                recipe.slots.push(slot);
+        link: &mut Recipe,
+        natives: BTreeMap<String, Digest>,
+    ) -> Result<BTreeMap<usize, usize>> {
+        let sources = self.adopt_sources(link)?;
+        for (slot, key) in &sources.keys {
+            let is_thin = sources.code[slot].thin_source.is_some();
+            link.slots[*slot].promotion_number = is_thin.then(|| link_time::promotion_number(key));
+        }
+        let original = self.keep_recipe(link)?;
+
+        let natives = natives.into_iter().map(|(path, blob)| Ok((path, self.store.get(blob)?)));
+        let natives = link_time::sort_natives(natives.collect::<Result<_>>()?, &sources.code)?;
+        let merged = format!("(all LTO code of {})", shown(&link.output));
+        let key =
+            |module: Option<usize>| module.map_or(&merged, |slot| &sources.keys[&slot]).clone();
+        let (modules, mut objects): (Vec<_>, Vec<_>) =
+            natives.into_iter().map(|(module, bytes)| (module, (key(module), bytes))).unzip();
+        link_time::rename_promoted_symbols(&mut objects)?;
+
+        let mut inputs: Tree = self.store.get_value(link.inputs)?;
+        let empty = Entry::File(self.store.put(EMPTY_ARCHIVE)?);
+        for (index, slot) in std::mem::take(&mut link.slots).into_iter().enumerate() {
+            match sources.code.contains_key(&index) {
+                true => _ = inputs.insert(slot.path, empty.clone()),
+                false => link.slots.push(slot),
+            }
+        }
+        let mut paths = Vec::new();
+        for (module, (key, bytes)) in modules.into_iter().zip(objects) {
+            let blob = self.store.put(&bytes)?;
+            let path = format!("tmp/{:?}.o", Digest::of_value(&(&link.output, &key)));
+            let own = module.and_then(|slot| sources.recipes.get(&slot));
+            let recipe = own.or(sources.recipes.values().next()).map(|source| Recipe {
+                link_time: Some(LinkTimeCompile { link: original, module }),
+                ..source.clone()
+            });
+            let unit = module.and_then(|slot| sources.units.get(&slot));
+            let name = unit.map_or(key, |unit| self.assembled.units[*unit].name.clone());
+            self.adopt_unit(name, path.clone(), blob, Form::LinkTime, recipe)?;
+            paths.push(format!("{ROOT}/{path}"));
+            inputs.insert(path.clone(), Entry::File(blob));
+            link.slots.push(Slot::new(path, None, blob));
+        }
+        // GNU ld takes from a library only what the objects before it need.
+        link.arguments.splice(..0, paths);
+        link.inputs = self.store.put_value(&inputs)?;
+        Ok(sources.units)
+    }
+
+    fn adopt_sources(&mut self, link: &Recipe) -> Result<Sources> {
+        let (mut sources, mut taken, mut keys) =
+            (Sources::default(), HashSet::new(), HashSet::new());
+        for (index, slot) in link.slots.iter().enumerate() {
+            let bytes = self.store.get(slot.blob)?;
+            if !is_intermediate(&bytes) {
                 continue;
             }
-            if let Some((source, _)) = self.compile_of(&slot, &HashSet::new()) {
-                let namesakes = sources.entry(file_name(source).to_owned()).or_default();
-                namesakes.push((source.clone(), slot.path.clone()));
+            sources.code.insert(index, IntermediateCode::read(&bytes).unwrap_or_default());
+            let mut key = slot.name().to_owned();
+            if let Some((name, recipe)) = self.compile_of(slot, &taken).cloned() {
+                key.clone_from(&name);
+                sources.recipes.insert(index, recipe.clone());
+                let (output, form) = (recipe.output.clone(), Form::Intermediate);
+                if let LinkInput::Unit(unit) =
+                    self.adopt_unit(name, output, slot.blob, form, Some(recipe))?
+                {
+                    taken.insert(unit);
+                    sources.units.insert(index, unit);
+                }
             }
-            inputs.insert(slot.path, Entry::File(self.store.put(EMPTY_ARCHIVE)?));
-        }
-        let mut modules = Vec::new();
-        for native in natives {
-            // lld writes a module's object beside its bitcode, which tells two util.c apart.
-            let directory = |path: &str| path.strip_suffix(file_name(path)).map(str::to_owned);
-            let named = sources.get(&native.file_name).into_iter().flatten();
-            let source = named.max_by_key(|(_, path)| directory(path) == directory(&native.path));
-            let merged = || format!("(all LTO code of {})", shown(&recipe.output));
-            modules.push((
-                source.map_or_else(merged, |(source, _)| source.clone()),
-                self.store.get(native.blob)?,
-            ));
-        }
-        lto::rename_promoted_symbols(&mut modules)?;
-        for (name, bytes) in modules {
-            let (blob, id) = (self.store.put(&bytes)?, Digest::of_value(&(&recipe.output, &name)));
-            let mut path = format!("tmp/{id:?}.o");
-            while inputs.contains_key(&path) {
-                path.insert(path.len() - 2, '+');
+            while !keys.insert(key.clone()) {
+                key.push('+');
             }
-            recipe.arguments.push(format!("{ROOT}/{path}"));
-            inputs.insert(path.clone(), Entry::File(blob));
-            self.adopt_unit(name, path.clone(), blob, Form::LinkTime, None)?;
-            recipe.slots.push(Slot { path, member: None, blob, part_of: None });
+            sources.keys.insert(index, key);
         }
-        recipe.inputs = self.store.put_value(&inputs)?;
-        Ok(())
+        Ok(sources)
     }
 }

@@ -1,6 +1,7 @@
 //! Joins the records of a build's steps into a [`Build`]'s units and links.
 
 mod crates;
+mod installed;
 mod link_time;
 mod unbuilt;
 
@@ -20,7 +21,8 @@ use perfsect_model::{
 use perfsect_objects::LinkerFileKind;
 use perfsect_store::{Root, Store};
 
-use super::{BuildStep, RECORDS, StepRecord, lto, precompiled::Precompiled};
+use super::modules::Modules;
+use super::{BuildStep, RECORDS, StepRecord, precompiled::Precompiled};
 use crate::{Recipe, Slot, describe};
 
 #[derive(Default)]
@@ -53,7 +55,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         after,
         compiles: HashMap::new(),
         crates: HashMap::new(),
-        precompiled: Precompiled::default(),
+        precompiled: Precompiled::default(), modules: Modules::default(),
         products: HashMap::new(),
         links: Vec::new(),
         adopted: HashMap::new(),
@@ -86,7 +88,8 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         let index = graph.adopt_link(link)?;
         graph.assembled.links[index].paths = paths;
     }
-    // A product that the build went on to strip or rewrite is in no place, but its units count.
+    graph.adopt_installed(root)?;
+    // A product that the build went on to rewrite is in no place, but its units count.
     for link in 0..graph.links.len() {
         let output = graph.links[link].as_ref().map(|link| &link.recipe.output);
         if output.is_some_and(|path| after.contains_key(path) || !is_probe(path)) {
@@ -115,6 +118,7 @@ struct BuildGraph<'a> {
     /// By their stem.
     crates: HashMap<String, (String, Recipe)>,
     precompiled: Precompiled,
+    modules: Modules,
     /// The last link that gave each product.
     products: HashMap<Digest, usize>,
     /// None once adopted.
@@ -134,17 +138,21 @@ enum Adoption {
 struct RecordedLink {
     recipe: Recipe,
     product: Digest,
-    natives: Vec<lto::Native>,
+    natives: BTreeMap<String, Digest>,
 }
 
 impl BuildGraph<'_> {
     fn add(&mut self, step: BuildStep) -> Result<()> {
         match step {
+            BuildStep::Precompile { header, recipe, product } if Modules::is_made_by(&recipe) => {
+                self.modules.add(self.store, header, recipe, product)?;
+            }
             BuildStep::Precompile { header, recipe, product } => {
                 self.precompiled.add(self.store, header, recipe, product)?;
             }
             BuildStep::Compile { source, mut recipe, object } => {
                 self.precompiled.remove_from(self.store, &mut recipe)?;
+ let source = self.modules.adapt(self.store, source, &mut recipe)?;
                 self.assembled.compiles += 1;
                 self.compiles.entry(object).or_default().push((source, recipe));
             }
@@ -169,9 +177,9 @@ impl BuildGraph<'_> {
         else {
             return Ok(self.adopted[&Adoption::Link(recorded)]);
         };
-        let mut inputs = Vec::new();
+        let (mut inputs, mut intermediate) = (Vec::new(), BTreeMap::new());
         if !natives.is_empty() {
-            self.replace_bitcode(&mut recipe, natives)?;
+            intermediate = self.replace_intermediate(&mut recipe, natives)?;
         }
         let mut of_crates = self.adopt_crates(&mut recipe)?;
         let mut taken = HashSet::new();
@@ -189,7 +197,13 @@ impl BuildGraph<'_> {
         let product = describe(self.store, product)?;
         self.assembled.blobs.insert(product.blob);
         self.adopted.insert(Adoption::Link(recorded), self.assembled.links.len());
-        self.assembled.links.push(Link { paths: Vec::new(), product, recipe, inputs });
+        self.assembled.links.push(Link {
+            paths: Vec::new(),
+            product,
+            recipe,
+            inputs,
+            intermediate,
+        });
         Ok(self.assembled.links.len() - 1)
     }
 
@@ -256,7 +270,7 @@ impl BuildGraph<'_> {
     /// Where several compiles gave the same bytes, each still gets a slot of its own, because on
     /// the other side they may differ.
     fn compile_of(&self, slot: &Slot, taken: &HashSet<usize>) -> Option<&(String, Recipe)> {
-        let name = slot.member.as_deref().unwrap_or(file_name(&slot.path));
+        let name = slot.name();
         let likeness = |output: &str| {
             let unit =
                 self.adopted.get(&Adoption::Unit { output: output.into(), object: slot.blob });
@@ -279,10 +293,7 @@ impl BuildGraph<'_> {
         if let Some(unit) = self.adopted.get(&origin) {
             return Ok(LinkInput::Unit(*unit));
         }
-        let bytes = self.store.get(blob)?;
-        let intermediate = perfsect_objects::kind(&bytes) == Some(LinkerFileKind::Bitcode)
-            || perfsect_objects::is_gcc_lto(&bytes);
-        let (form, object) = match intermediate {
+        let (form, object) = match perfsect_objects::is_intermediate(&self.store.get(blob)?) {
             true => (Form::Intermediate, Object { blob, code: blob }),
             false => (form, describe(self.store, blob)?),
         };

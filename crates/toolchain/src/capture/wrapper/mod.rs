@@ -4,9 +4,11 @@ mod launch;
 mod record;
 
 use std::{
+    collections::BTreeMap,
     env, fs,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
+    process,
     process::{Command, ExitStatus},
 };
 
@@ -16,19 +18,26 @@ use perfsect_families::{
     command_line::{CompileCommand, CrateCommand, DriverPhase, Invocation, LinkCommand},
 };
 use perfsect_model::{
-    Digest, shown,
+    Digest, Tree, shown,
     spec::{Driver, Environment},
 };
 use perfsect_store::Store;
 
-use super::{BLOBS, BuildStep, Config, Mode, SHIMS, lto, serving};
-use crate::Recipe;
+use super::{BLOBS, BuildStep, Config, HAS_INTERMEDIATE, Mode, SHIMS, serving};
+use crate::{
+    Recipe,
+    link_time::{NATIVE_PREFIX, is_native},
+};
 
 /// Where a replay puts the one object that it makes of a crate's.
 const JOINED_CRATE: &str = "tmp/crate.o";
 
 /// Set for the real compiler, in case it is a script that calls a shim by its path.
 const INSIDE: &str = "PERFSECT_INSIDE_COMPILER";
+
+/// Set for a compiler that keeps the shims on its PATH, for its linker. It may be a script that calls
+/// the real one by name.
+const INSIDE_CRATE: &str = "PERFSECT_INSIDE_CRATE";
 
 /// Runs a compiler for a shim called `name`, and returns its exit status.
 pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatus> {
@@ -41,6 +50,10 @@ pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatu
     let path = env::var("PATH").unwrap_or_default();
     let path =
         path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
+    if env::var_os(INSIDE_CRATE).is_some() && config.identity.driver(name) == Driver::Main {
+        let real = which::which_in(name, Some(&path), "/").context(format!("cannot find {name}"))?;
+        return Err(Command::new(real).args(arguments).exec()).context(format!("cannot run {name}"));
+    }
     let wrapper = Wrapper {
         store: Store::open(&config.root().join(BLOBS))?,
         driver: config.identity.driver(name),
@@ -108,6 +121,9 @@ impl Wrapper {
         }
         let mut ran = self.run(&compile.arguments, DriverPhase::Compile)?;
         let step = self.step(&mut ran, &compile.output, |ran, output, object| {
+            if perfsect_objects::is_intermediate(&self.store.get(object)?) {
+                fs::write(self.config.root().join(HAS_INTERMEDIATE), "")?;
+            }
             Ok(BuildStep::Compile {
                 source,
                 recipe: self.recipe(&compile.arguments, ran, output)?,
@@ -128,14 +144,11 @@ impl Wrapper {
     }
 
     fn link(&self, link: &LinkCommand) -> Result<ExitStatus> {
-        let keeps_natives = self.config.mode == Mode::Record
-            && lto::uses_lld(link.arguments.iter().chain(&self.config.compiler.flags));
-        let mut arguments = link.arguments.clone();
-        arguments.extend(keeps_natives.then(|| lto::KEEP_NATIVE_OBJECTS.to_owned()));
+        let arguments =
+            [&link.arguments[..], &self.keep_natives(link).unwrap_or_default()].concat();
         let mut ran = self.run(&arguments, DriverPhase::Link)?;
         let step = self.step(&mut ran, &link.output, |ran, output, product| {
-            let natives =
-                lto::take_natives(self.config.root(), &self.store, &mut ran.written.inside)?;
+            let natives = self.take_natives(&mut ran.written.inside)?;
             let slots = ran.inputs.take_slots()?;
             let recipe = Recipe { slots, ..self.recipe(&link.arguments, ran, output)? };
             Ok(BuildStep::Link { recipe, product, natives })
@@ -143,11 +156,38 @@ impl Wrapper {
         self.record(ran, step)
     }
 
+    /// The options with which a link leaves the code that it generates, if it may generate any.
+    fn keep_natives(&self, link: &LinkCommand) -> Option<Vec<String>> {
+        let root = self.config.root();
+        let is_wanted = self.config.mode == Mode::Record
+            && !matches!(self.driver, Driver::Host(_))
+            && root.join(HAS_INTERMEDIATE).exists();
+        let optimiser = self.config.identity.family.link_optimiser().filter(|_| is_wanted)?;
+        let prefix = root.join(format!("tmp/{NATIVE_PREFIX}-{}-", process::id()));
+        optimiser
+            .keep_objects(&[&link.arguments[..], &self.config.compiler.flags].concat(), &prefix)
+    }
+
+    fn take_natives(&self, written: &mut Tree) -> Result<BTreeMap<String, Digest>> {
+        let mut natives = BTreeMap::new();
+        // GCC's plugin leaves this file too when it is told to leave the objects.
+        let is_left = |path: &str| is_native(path) || path.ends_with(".lto_wrapper_args");
+        for (path, entry) in written.extract_if(.., |path, _| is_left(path)) {
+            fs::remove_file(self.config.root().join(&path))?;
+            natives.extend(entry.digest().filter(|_| is_native(&path)).map(|blob| (path, blob)));
+        }
+        Ok(natives)
+    }
+
     fn compile_crate(&self, arguments: &[String], compiled: CrateCommand) -> Result<ExitStatus> {
         let CrateCommand { name, stem, links, replay } = compiled;
         let ran = match links {
             // It must find the linker's shim on the build's own PATH.
-            true => self.observed(self.command(arguments, DriverPhase::Compile)?)?,
+            true => {
+                let mut command = self.command(arguments, DriverPhase::Compile)?;
+                command.env(INSIDE_CRATE, "1");
+                self.observed(command)?
+            }
             false => self.run(arguments, DriverPhase::Compile)?,
         };
         let recipe = ran.status.success().then(|| self.recipe(&replay, &ran, JOINED_CRATE.into()));

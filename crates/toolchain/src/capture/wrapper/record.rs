@@ -10,6 +10,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{Digest, Entry, TREE, Tree, spec::Environment};
 
+use super::INSIDE_CRATE;
 use super::{Wrapper, launch::Ran};
 use crate::{
     Recipe,
@@ -18,8 +19,8 @@ use crate::{
 };
 
 /// These describe the build tool's own processes, which are gone when a step is replayed.
-const NOT_REPLAYED: [&str; 7] =
-    ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_"];
+const NOT_REPLAYED: [&str; 8] =
+    ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_", INSIDE_CRATE];
 
 impl Wrapper {
     /// Describes a step that succeeded, given where its output is and what that holds.
@@ -78,6 +79,8 @@ impl Wrapper {
             output,
             byproducts,
             slots: Vec::new(),
+            link_time: None,
+            library_path: None,
         })
     }
 

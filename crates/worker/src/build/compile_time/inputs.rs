@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs, path::Path};
 use anyhow::Result;
 use perfsect_families::CompileProcess;
 use perfsect_model::{
-    Digest, Entry, ROOT, TREE, Tree,
+    Entry, ROOT, TREE, Tree,
     compile_time::Enlargement,
     spec::{Compiler, Driver, environment::Withheld},
     task::{Adopt, Breakage, Compile, Emit, Enlarge, Enlarged, Failure, Fault, Tools},
@@ -16,7 +16,7 @@ use perfsect_toolchain::{Fingerprint, Recipe, trace::Accesses};
 
 use super::staged;
 use crate::{
-    build::{NO_TIMEOUT, identify::identify, passes::StagedCompile, replay::stage},
+    build::{NO_TIMEOUT, identify::identify, replay::stage, staged::StagedCompile},
     context::{Context, shell, tail},
     environment,
     launcher::Termination,
@@ -58,7 +58,7 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
     if perfsect_model::options::asks_for_native(&arguments) {
         fingerprint = fingerprint.with_processor(&context.worker.hashes);
     }
-    let toolchain = keep(context, &fingerprint)?;
+    let toolchain = context.keep(&fingerprint)?;
 
     let recipe = Recipe {
         driver: Driver::Main,
@@ -70,9 +70,11 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
         output: OUTPUT.into(),
         byproducts: Tree::new(),
         slots: Vec::new(),
+        link_time: None,
+        library_path: None,
     };
     let tools = Tools { compiler, toolchain };
-    Ok(Compile { recipe: keep(context, &recipe)?, tools, emit: Emit::Object })
+    Ok(Compile { recipe: context.keep(&recipe)?, tools, emit: Emit::Object })
 }
 
 pub fn enlarge(context: &mut Context, task: &Enlarge) -> Result<Enlarged> {
@@ -108,7 +110,7 @@ impl StagedCompile<'_, '_> {
         inputs.insert(path, Entry::File(input));
         let inputs = context.publish(&inputs)?;
         let recipe = Recipe { arguments, inputs, output: OUTPUT.into(), ..recipe.clone() };
-        Ok(Compile { recipe: keep(context, &recipe)?, ..compile.clone() })
+        Ok(Compile { recipe: context.keep(&recipe)?, ..compile.clone() })
     }
 }
 
@@ -163,10 +165,4 @@ fn arguments_for(
 ) -> Vec<String> {
     let words = words(process, input, extra, root);
     words[process.program().len()..].iter().map(|word| root.to_stored(word)).collect()
-}
-
-fn keep(context: &mut Context, value: &impl serde::Serialize) -> Result<Digest> {
-    let blob = context.worker.store.put_value(value)?;
-    context.produced.insert(blob);
-    Ok(blob)
 }

@@ -18,7 +18,7 @@ use perfsect_passes::timing::{Ledger, UserNames};
 use perfsect_toolchain::{Fingerprint, Recipe};
 pub use sampling::{run_ticking, sample};
 
-use super::{NO_TIMEOUT, function_name, passes::StagedCompile, replay::stage_compile};
+use super::{NO_TIMEOUT, function_name, replay::stage_compile, staged::StagedCompile};
 use crate::{
     context::{Context, tail},
     launcher::{FinishedCommand, Termination},

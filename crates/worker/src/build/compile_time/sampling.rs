@@ -12,7 +12,7 @@ use perfsect_passes::{CallInput, timing};
 
 use super::{inputs::words, staged};
 use crate::{
-    build::{NO_TIMEOUT, passes::StagedCompile},
+    build::{NO_TIMEOUT, staged::StagedCompile},
     context::{Context, tail},
     host::System,
     launcher::Termination,

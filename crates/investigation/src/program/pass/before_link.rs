@@ -1,0 +1,216 @@
+//! The passes of a function whose code a link generates. Some run in the compiles of its sources, and
+//! the others in the link. This makes them one pipeline to list and to alter.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future;
+use perfsect_model::{
+    Digest, Side, Sides,
+    finding::Note,
+    pass::{Alteration, Execution, ExecutionId, Listing, Skip, origin},
+    task::{
+        Alter, Compile, Controlled, Function, ListPasses, Locate, Profiled, ReplaceIntermediate,
+        TakeControl,
+    },
+};
+
+use super::disabled::distinct;
+use crate::{
+    farm::lab::{Lab, Trouble},
+    program::bench::recompile::Intermediate,
+};
+
+/// Of the functions that a link inlines into the culprit, the hottest are followed through their
+/// compiles too. Each costs a listing.
+const MAX_FUNCTIONS: usize = 6;
+
+/// The compiles that define a function, and those that the link inlines into it. Its own is the first.
+/// It has none unless a link generates its code.
+#[derive(Default)]
+pub struct BeforeLink(Vec<SourceCompile>);
+
+struct SourceCompile {
+    slot: usize,
+    name: String,
+    controlled: Controlled,
+    functions: Vec<String>,
+    /// As the build has them, and without the name of the source.
+    executions: Vec<Execution>,
+}
+
+impl BeforeLink {
+    /// `listing` is the link's, and `profile` has the places inside the function.
+    pub async fn find(
+        lab: &Lab,
+        sources: &[Intermediate],
+        listing: &Listing,
+        profile: &Profiled,
+    ) -> Result<Self, Trouble> {
+        let objects = sources.iter().map(|source| source.object).collect();
+        let names = distinct(listing.scope.iter().map(|symbol| origin(symbol).to_owned()));
+        let mut defined = lab.run(Locate { objects, names: names.clone() }).await?;
+        defined.retain(|(_, function)| names.iter().any(|name| name == origin(&function.symbol)));
+        let heat = |function: &Function| match origin(&function.symbol) == origin(&listing.function)
+        {
+            true => f64::INFINITY,
+            false => {
+                let places = profile.places.iter();
+                let own =
+                    places.filter(|at| at.frames.iter().any(|f| function.answers_to(&f.function)));
+                own.map(|place| place.seconds).sum()
+            }
+        };
+        defined.sort_by(|(_, a), (_, b)| heat(b).total_cmp(&heat(a)));
+        defined.truncate(MAX_FUNCTIONS);
+
+        let prepare = async |index: usize| {
+            let Intermediate { slot, name, compile, .. } = sources[index].clone();
+            let controlled = *lab.run(TakeControl { compile }).await?;
+            let own = defined.iter().filter(|(source, _)| *source == index);
+            let functions = own.map(|(_, function)| function.symbol.clone()).collect();
+            let source =
+                SourceCompile { slot, name, controlled, functions, executions: Vec::new() };
+            Ok(SourceCompile { executions: source.list(lab, Vec::new()).await?, ..source })
+        };
+        let holders = distinct(defined.iter().map(|(index, _)| *index));
+        Ok(Self(future::try_join_all(holders.into_iter().map(prepare)).await?))
+    }
+
+    /// The compile in which an execution happens, and its name there. None if that is the link.
+    pub fn holder(&self, id: &ExecutionId) -> Option<(&Controlled, ExecutionId)> {
+        let source = self.0.iter().find(|source| Some(&source.name) == id.before_link.as_ref())?;
+        Some((&source.controlled, ExecutionId { before_link: None, ..id.clone() }))
+    }
+
+    /// Carries out the sources' part of an alteration, and returns the task for what remains.
+    pub async fn alter(
+        &self,
+        lab: &Lab,
+        link: &Controlled,
+        alteration: Alteration,
+    ) -> Result<Alter, Trouble> {
+        let Some(own) = self.0.first() else {
+            return Ok(Alter { controlled: link.clone(), alteration });
+        };
+        let (sources, alteration): (Vec<_>, _) = match alteration {
+            Alteration::Preprocess => {
+                return Ok(Alter { controlled: own.controlled.clone(), alteration });
+            }
+            Alteration::Skip(skips) => {
+                let parts = self.0.iter().map(|source| (source, source.part_of(&skips)));
+                let parts = parts.filter(|(_, skips)| !skips.is_empty());
+                let parts =
+                    parts.map(|(source, skips)| (source, Alteration::Skip(skips))).collect();
+                (parts, Alteration::Skip(in_link(skips)))
+            }
+            Alteration::Flags(_) => {
+                (self.0.iter().map(|source| (source, alteration.clone())).collect(), alteration)
+            }
+            Alteration::Files(_) => {
+                let parts = self.0.iter().map(|source| (source, alteration.clone()));
+                (parts.collect(), Alteration::Skip(Vec::new()))
+            }
+            Alteration::Edit { .. } | Alteration::Source(_) => {
+                (vec![(own, alteration)], Alteration::Skip(Vec::new()))
+            }
+            Alteration::Ticks(_) | Alteration::StopAt(_) | Alteration::Resume { .. } => {
+                (Vec::new(), alteration)
+            }
+        };
+        let altered = sources.into_iter().map(async |(source, alteration)| {
+            let altered =
+                lab.run(Alter { controlled: source.controlled.clone(), alteration }).await?;
+            let is_changed = Some(altered.blob) != source.controlled.plain;
+            Ok(is_changed.then_some((source.slot, altered.blob)))
+        });
+        let objects = future::try_join_all(altered).await?.into_iter().flatten().collect();
+        Ok(Alter { controlled: with_inputs(lab, link, objects).await?, alteration })
+    }
+
+    /// The executions of the sources, and then those of the link.
+    pub async fn list(&self, lab: &Lab, mut task: ListPasses) -> Result<Listing, Trouble> {
+        let of_sources = self.0.iter().map(async |source| {
+            let mut executions = source.list(lab, source.part_of(&task.skips)).await?;
+            executions.iter_mut().for_each(|one| one.id.before_link = Some(source.name.clone()));
+            Ok(executions)
+        });
+        let earlier = future::try_join_all(of_sources).await?.concat();
+        let skipping = Alteration::Skip(task.skips.clone());
+        task.controlled = self.alter(lab, &task.controlled, skipping).await?.controlled;
+        let mut listing = lab.run(ListPasses { skips: in_link(task.skips), ..task }).await?;
+        listing.executions.splice(..0, earlier);
+        Ok(listing)
+    }
+}
+
+impl SourceCompile {
+    async fn list(&self, lab: &Lab, skips: Vec<Skip>) -> Result<Vec<Execution>, Trouble> {
+        let list = async |function: &String| {
+            let (controlled, function) = (self.controlled.clone(), function.clone());
+            match lab.run(ListPasses { controlled, function, skips: skips.clone() }).await {
+                Ok(listing) => Ok(listing.executions),
+                // GCC's inline functions are gone by the first pass that could be listed.
+                Err(Trouble::Broken(_)) => Ok(Vec::new()),
+                Err(halted) => Err(halted),
+            }
+        };
+        let mut all = future::try_join_all(self.functions.iter().map(list)).await?.concat();
+        let mut seen = BTreeSet::new();
+        all.retain(|execution| seen.insert(execution.id.clone()));
+        Ok(all)
+    }
+
+    /// The skips that concern this compile, as it knows them.
+    fn part_of(&self, skips: &[Skip]) -> Vec<Skip> {
+        let own = |skip: &Skip| match skip {
+            Skip::Execution(id) => (id.before_link.as_ref() == Some(&self.name))
+                .then(|| Skip::Execution(ExecutionId { before_link: None, ..id.clone() })),
+            _ => self.executions.iter().any(|one| skip.covers(&one.id)).then(|| skip.clone()),
+        };
+        skips.iter().filter_map(own).collect()
+    }
+}
+
+pub fn is_before_link(skip: &Skip) -> bool {
+    matches!(skip, Skip::Execution(id) if id.before_link.is_some())
+}
+
+fn in_link(mut skips: Vec<Skip>) -> Vec<Skip> {
+    skips.retain(|skip| !is_before_link(skip));
+    skips
+}
+
+async fn with_inputs(
+    lab: &Lab,
+    link: &Controlled,
+    objects: BTreeMap<usize, Digest>,
+) -> Result<Controlled, Trouble> {
+    if objects.is_empty() {
+        return Ok(link.clone());
+    }
+    let recipe = lab.run(ReplaceIntermediate { recipe: link.compile.recipe, objects }).await?;
+    Ok(Controlled {
+        compile: Compile { recipe, ..link.compile.clone() },
+        plain: None,
+        ..link.clone()
+    })
+}
+
+/// Says where a culprit's executions lie, and what only one side's link inlines.
+pub fn notes(culprit: &[&Execution], listings: &Sides<Listing>) -> Vec<Note> {
+    let sources = distinct(culprit.iter().filter_map(|one| one.id.before_link.clone()));
+    let mut notes = Vec::from_iter((!sources.is_empty()).then_some(Note::RunsBeforeLink(sources)));
+    let in_link = culprit.iter().filter(|one| one.id.before_link.is_none());
+    notes.extend(distinct(in_link.map(|one| match one.canonical.contains("inline") {
+        true => Note::InlinesInLink,
+        false => Note::RunsInLink,
+    })));
+    let scopes =
+        listings.as_ref().map(|own| BTreeSet::from_iter(own.scope.iter().map(|f| origin(f))));
+    for side in Side::BOTH.into_iter().filter(|_| !scopes.good.is_empty()) {
+        let only = scopes[side].difference(&scopes[side.other()]);
+        let functions = Vec::from_iter(only.map(|symbol| perfsect_passes::readable(symbol)));
+        notes.extend((!functions.is_empty()).then_some(Note::LinkInlinesOnly { side, functions }));
+    }
+    notes
+}

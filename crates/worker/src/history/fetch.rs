@@ -1,0 +1,54 @@
+//! Fetches the compilers that a search comes to need. They reach the other workers as blobs.
+
+use std::{env, fs};
+
+use anyhow::Result;
+use perfsect_fetch::{Error, Name, Ran};
+use perfsect_model::{
+    Entry, Tree,
+    history::FetchedCompiler,
+    task::{Failure, Fault, FetchCompiler, ListBuilds},
+};
+
+use crate::{
+    build::NO_TIMEOUT,
+    context::{Context, skeleton},
+    launcher::Termination,
+};
+
+pub fn fetch_compiler(context: &mut Context, task: &FetchCompiler) -> Result<FetchedCompiler> {
+    let (name, store): (Name, _) = (task.name.parse().map_err(failure)?, &context.worker.store);
+    context.core.building.sync(store, &[&skeleton()])?;
+    let root = context.core.building.root().clone();
+    // Mirrors and proxies are set for the worker.
+    let variables = env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok().filter(|name| !name.starts_with("PERFSECT_"))?;
+        Some((name, value.into_string().ok()?))
+    });
+    let variables = variables.collect();
+    let mut run = |words| {
+        let launch = context.command(&root, words, &variables, NO_TIMEOUT);
+        let end = context.core.launcher.run(launch).map_err(std::io::Error::other)?.end;
+        let output = String::from_utf8_lossy(&fs::read(context.log())?).into_owned();
+        Ok(Ran { succeeded: end == Termination::SUCCESS, output })
+    };
+    let fetched = match perfsect_fetch::fetch(&name, store, &root, &mut run) {
+        Err(error @ Error::Unreachable(_)) => return Err(Failure::Unfit(error.to_string()).into()),
+        Err(Error::Io(error)) => return Err(error.into()),
+        fetched => fetched.map_err(failure)?,
+    };
+    let tree: Tree = store.get_value(fetched.tree)?;
+    context.produced.extend(tree.values().filter_map(Entry::digest).chain([fetched.tree]));
+    Ok(fetched)
+}
+
+/// The search can do without these, so no trouble ends it.
+pub fn list_builds(ListBuilds { between }: &ListBuilds) -> Result<Vec<String>> {
+    let between = between.as_ref().map(|name| name.parse()).transpose().map_err(failure)?;
+    let builds = perfsect_fetch::builds_between(between.as_ref()).map_err(failure)?;
+    Ok(builds.iter().map(ToString::to_string).collect())
+}
+
+fn failure(error: Error) -> Failure {
+    Failure::broken(Fault::Fetch, error.to_string(), String::new())
+}
