@@ -28,3 +28,4 @@ pub use identity::{DriverName, Identity};
 pub use link_time::LinkOptimiser;
 pub use process::CompileProcess;
 pub use registry::{classify, languages, likely_compilers, named};
+pub use rustc::cargo::is_cargo;

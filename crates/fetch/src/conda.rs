@@ -40,7 +40,7 @@ const UNUSED: [&str; 8] = [
 impl Package {
     /// The package whose version is the compiler's.
     fn main(self) -> String {
-        let platform = if ARCH == "x86_64" { "linux-64".into() } else { format!("linux-{ARCH}") };
+        let platform = platform();
         match self {
             Self::Clang => "clangxx".into(),
             Self::Gcc => format!("gxx_impl_{platform}"),
@@ -53,11 +53,17 @@ impl Package {
     fn extras(self) -> Vec<String> {
         match self {
             Self::Clang => ["llvm-tools", "compiler-rt", "lld"].map(str::to_owned).into(),
-            Self::Flang => vec!["clang".into(), "flang-rt_linux-64".into()],
+            Self::Flang => vec!["clang".into(), format!("flang-rt_{}", platform())],
             Self::Rust => vec![format!("rust-std-{ARCH}-unknown-linux-gnu")],
-            Self::Gcc | Self::Gfortran => Vec::new(),
+            // It would take the newest, which lacks the linker plugin of its own release.
+            Self::Gfortran => vec![format!("gcc_impl_{}", platform())],
+            Self::Gcc => Vec::new(),
         }
     }
+}
+
+fn platform() -> String {
+    if ARCH == "x86_64" { "linux-64".into() } else { format!("linux-{ARCH}") }
 }
 
 fn micromamba() -> Result<String, Error> {

@@ -19,6 +19,9 @@ pub struct Inquiry {
     pub good: Option<Compiler>,
     /// They name one source file.
     pub arguments: Vec<String>,
+    /// If there is one, the compile is that of a crate in this build, and there are no `arguments`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub of_build: Option<CrateOfBuild>,
     pub environment: Environment,
     /// Prints an input of size `$PERFSECT_SIZE`. Without it, a size is a number of copies.
     pub generator: Option<String>,
@@ -28,6 +31,12 @@ pub struct Inquiry {
     pub pass: Option<String>,
     /// None tries perf and then gdb.
     pub sampler: Option<Sampler>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CrateOfBuild {
+    pub command: String,
+    pub name: String,
 }
 
 impl Inquiry {

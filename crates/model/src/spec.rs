@@ -138,7 +138,12 @@ impl Question {
             }
             Self::CompileTime(inquiry) => Sides {
                 good: inquiry.good.as_ref().map(ToString::to_string).unwrap_or_default(),
-                bad: inquiry.compiler.with(&inquiry.arguments).to_string(),
+                bad: match &inquiry.of_build {
+                    Some(build) => {
+                        format!("{} (crate {})", crate::relative(&build.command), build.name)
+                    }
+                    None => inquiry.compiler.with(&inquiry.arguments).to_string(),
+                },
             },
             Self::Debuglocs(audit) => Sides {
                 good: audit.known.as_ref().map_or("no losses".into(), |known| known.name.clone()),

@@ -15,7 +15,7 @@ use crate::{
     hash::{ContentHash, Fields},
     intermediate::GIMPLE_PREFIX,
     kind,
-    names::unnumbered,
+    names::{unnumbered, without_contents},
 };
 
 /// Identifies what a file contributes to a running program.
@@ -128,7 +128,7 @@ fn relocatable(object: &ElfObject) -> ContentHash {
     });
     let visible = visible.map(|symbol| {
         let mut fields = Fields::default();
-        fields.bytes(&symbol.name).number(symbol.bind.0).number(symbol.other.0);
+        fields.bytes(without_contents(&symbol.name)).number(symbol.bind.0).number(symbol.other.0);
         if symbol.place != SymbolPlace::Undefined {
             fields.number(place_number(symbol, &ranks)).number(symbol.kind.0);
             fields.number(symbol.value).number(symbol.size);
@@ -148,16 +148,16 @@ fn section_identity(
     fields.bytes(if section.is_constructor_table() {
         &section.name
     } else {
-        unnumbered(&section.name)
+        without_contents(unnumbered(&section.name))
     });
     fields.number(section.flags.0).number(section.align).number(section.entry_size);
     fields.number(section.size).bytes(&section.data);
     let signature = section.group.map(|group| &object.symbols[object.groups[group].signature]);
-    fields.bytes(signature.map_or(&[], |symbol| &symbol.name));
+    fields.bytes(signature.map_or(&[], |symbol| without_contents(&symbol.name)));
     for relocation in &section.relocations {
         let target = &object.symbols[relocation.symbol];
         fields.number(relocation.offset).number(relocation.kind.0).number(target.is_local());
-        if target.is_local() {
+        if target.is_local() || without_contents(&target.name) != &*target.name {
             fields.number(place_number(target, ranks)).number(target.kind == elf::STT_GNU_IFUNC);
             fields.number(target.value.wrapping_add_signed(relocation.addend));
         } else {

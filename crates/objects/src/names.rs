@@ -57,6 +57,14 @@ pub(crate) fn is_generated_constant(name: &[u8]) -> bool {
     has_suffix(name) && STEMS.contains(&stem(name))
 }
 
+/// flang names a string, and its section, after its contents. Those count for themselves, and may have the
+/// path of the sandbox.
+pub(crate) fn without_contents(name: &[u8]) -> &[u8] {
+    const MARK: &[u8] = b"_QQclX";
+    let start = name.windows(MARK.len()).position(|part| part == MARK);
+    start.map_or(name, |start| &name[..start + MARK.len()])
+}
+
 /// The name of a static within a function, which GCC spells `table.3` and clang `f.table`.
 pub(crate) fn declared_name(name: &[u8]) -> &[u8] {
     let name = unnumbered(name);
@@ -115,13 +123,15 @@ fn rust_name(symbol: &str) -> Option<String> {
 fn cpp_name(symbol: &str, options: &DemangleOptions) -> Option<String> {
     // Without this check a C function called `f` would be read as the type `float`.
     let symbol = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
-    let demangle = |symbol: &str| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok();
+    let demangle =
+        |symbol: &str| cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok();
     let Some(InModule { name, qualified, as_namespace }) = InModule::parse(symbol) else {
         return demangle(symbol);
     };
     // Parameters that refer back to the module are left out.
     let whole = demangle(&as_namespace).filter(|whole| whole.matches(MODULE_MARK).count() == 1);
-    let whole = whole.map(|whole| whole.replacen(&format!("{MODULE_MARK}::{}", name.0), &name.1, 1));
+    let whole =
+        whole.map(|whole| whole.replacen(&format!("{MODULE_MARK}::{}", name.0), &name.1, 1));
     whole.filter(|whole| !whole.contains(MODULE_MARK)).or(Some(qualified))
 }
 
@@ -143,7 +153,8 @@ impl InModule {
             let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
             rest.split_at_checked(text[..text.len() - rest.len()].parse().ok()?)
         }
-        let nested = symbol.strip_prefix("_ZN").map(|rest| rest.trim_start_matches(['K', 'V', 'R', 'O']));
+        let nested =
+            symbol.strip_prefix("_ZN").map(|rest| rest.trim_start_matches(['K', 'V', 'R', 'O']));
         let (mut rest, mut scopes) = (nested.or(symbol.strip_prefix("_Z"))?, String::new());
         while let Some((scope, after)) = identifier(rest).filter(|_| nested.is_some()) {
             (scopes, rest) = (format!("{scopes}{scope}::"), after);
@@ -161,7 +172,8 @@ impl InModule {
             None => format!("_ZN{inner}E{end}"),
         };
         // With more parts, each is a substitution, and the numbers would be off.
-        let as_namespace = if parts.len() == 1 || !end.contains('S') { as_namespace } else { String::new() };
+        let as_namespace =
+            if parts.len() == 1 || !end.contains('S') { as_namespace } else { String::new() };
         Some(Self { qualified: scopes + &named, name: (name.into(), named), as_namespace })
     }
 }

@@ -93,9 +93,24 @@ impl Root {
         self.relocations().fold(text.into(), |text, [local, stored]| text.replace(stored, local))
     }
 
+    /// Puts this sandbox's path in place of any other's. Intermediate code is compressed, so the paths in it
+    /// stay those of the sandbox that compiled it, and come out again in what a link makes of it.
+    pub fn claim(&self, bytes: &mut [u8]) {
+        let end = format!("_/{TREE}");
+        for found in Vec::from_iter(memmem::find_iter(bytes, &end)) {
+            let Some(start) = (found + 1).checked_sub(ROOT.len()) else { continue };
+            let path = &mut bytes[start..=found];
+            if path[0] == b'/' && path.is_ascii() && memmem::find(path, b"/perfsect-").is_some() {
+                path.copy_from_slice(self.path.as_bytes());
+            }
+        }
+    }
+
     /// Text for the user, whose tree is the current directory.
     pub fn to_shown(&self, text: &str) -> String {
-        perfsect_model::relative(&self.to_stored(text))
+        let mut text = text.as_bytes().to_vec();
+        self.claim(&mut text);
+        perfsect_model::relative(&self.to_stored(&String::from_utf8_lossy(&text)))
             .replace(ROOT, "<sandbox>")
             .replace(COMPILERS, "<compilers>")
     }

@@ -112,7 +112,9 @@ impl Invocation {
                     output.map_or(name.with_extension("pcm").display().to_string(), str::to_owned)
                 });
                 match compiles.pop().filter(|_| sources == 1) {
-                    Some(only) => Self::Precompiles(CompileCommand { arguments: arguments.to_vec(), ..only }),
+                    Some(only) => {
+                        Self::Precompiles(CompileCommand { arguments: arguments.to_vec(), ..only })
+                    }
                     None => Self::Other,
                 }
             }

@@ -8,8 +8,8 @@ mod side_flags;
 use std::path::Path;
 
 pub use invocation::{CompileCommand, CrateCommand, Invocation, LinkCommand};
-pub use options::{DriverPhase, bare_options};
 pub(crate) use options::{ALLOW_UNUSED, listed, prefixed, switch_option};
+pub use options::{DriverPhase, bare_options};
 use perfsect_model::{option_groups, spec::Driver};
 pub use response_file::ResponseFiles;
 pub(crate) use side_flags::with_flags;

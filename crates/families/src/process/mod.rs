@@ -41,6 +41,8 @@ pub struct CompileProcess {
     /// Each call may write to `output`, from where the file is then moved.
     is_in_place: bool,
     directory: PathBuf,
+    /// Beside those of this process, where it runs the compiler itself.
+    environment: Vec<(OsString, OsString)>,
 }
 
 impl CompileProcess {
@@ -95,6 +97,7 @@ impl CompileProcess {
             output,
             is_in_place: false,
             directory,
+            environment: Vec::new(),
         })
     }
 
@@ -102,6 +105,10 @@ impl CompileProcess {
     /// the code, it then stays the same.
     pub fn in_sandbox(self) -> Self {
         Self { is_in_place: self.family.hashes_output_name(), ..self }
+    }
+
+    pub(crate) fn with_environment(self, environment: Vec<(OsString, OsString)>) -> Self {
+        Self { environment, ..self }
     }
 
     /// The program and the arguments of a command as a user types it: wrappers such as `ccache` may
@@ -247,6 +254,7 @@ impl RunCompiler for CompileProcess {
     fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         self.run_with(call, |words| {
             command(words, &self.directory)
+                .envs(self.environment.iter().cloned())
                 .envs(self.variables())
                 .stdout(File::create(call.stdout)?)
                 .stderr(File::create(call.stderr)?)

@@ -1,17 +1,20 @@
 //! rustc, with its LLVM back end.
 
+pub mod cargo;
 mod crates;
 mod side_flags;
 
 use std::{
     ffi::OsString,
+    fs,
     path::{Path, PathBuf},
 };
 
 use perfsect_model::{build::Conventions, pass::Support};
 use perfsect_passes::{
-    CompileDriver, Error, PassControl, SmallFunction, args,
-    llvm::{FrontEnd, IrText, LlvmPasses},
+    CallInput, CompileDriver, Error, PassControl, SmallFunction, args,
+    llvm::{CodegenNames, FrontEnd, IrText, LlvmPasses},
+    timing::{self, Ledger},
 };
 
 use crate::{
@@ -160,6 +163,16 @@ impl Family for Rustc {
         support: Support,
     ) -> Result<Box<dyn PassControl + 'a>, Error> {
         Ok(Box::new(LlvmPasses { driver, support, front_end: &FRONT_END }))
+    }
+
+    /// LLVM traces its passes. All of rustc's own time is left for the front end.
+    fn divide_time(&self, driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
+        let options = args![ONE_CODEGEN_UNIT, "-Zllvm-time-trace"];
+        let object = driver.expect(CallInput::Own, &options)?.output;
+        let mut beside = fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
+        let trace = beside.find(|path| path.to_string_lossy().ends_with(".llvm_timings.json"));
+        let trace = trace.ok_or_else(|| Error::NotFound("a trace of LLVM's time".into()))?;
+        timing::read_trace(&trace, &CodegenNames::default(), ledger)
     }
 
     fn compiler_proper(&self) -> Option<&'static str> {

@@ -11,23 +11,27 @@ mod overview;
 mod pipeline;
 mod tree;
 
-use std::ffi::OsString;
-use std::fmt;
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
-
-use regex::bytes::RegexBuilder;
-use serde::Serialize;
+use std::{
+    ffi::OsString,
+    fmt,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 pub use overview::add_page;
 pub use pipeline::follow;
+use regex::bytes::RegexBuilder;
+use serde::Serialize;
 use tree::{DumpTree, require_functions};
 
-use crate::llvm::split;
 pub use crate::pieces::DumpError;
-use crate::pieces::{DumpRequest, Piece, PieceEnd, PieceForm, Sink};
-use crate::{ControlledCompile, symbol};
+use crate::{
+    ControlledCompile,
+    llvm::split,
+    pieces::{DumpRequest, Piece, PieceEnd, PieceForm, Sink},
+    symbol,
+};
 
 /// The legend's note on a piece that the log does not hold in full.
 const CUT_SHORT: &str = "cut short";
@@ -55,7 +59,10 @@ pub struct DumpOptions {
     /// Split this log of -print-after-all or -print-changed instead of compiling; `-` is stdin
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     pub log: Option<PathBuf>,
-    /// A clang, GCC or rustc command for one source file
+    /// With a cargo command, the crate to dump [default: the last one of its package]
+    #[arg(long = "crate", value_name = "NAME", conflicts_with = "log")]
+    pub crate_name: Option<String>,
+    /// A clang, GCC or rustc command for one source file, or a cargo command
     #[arg(last = true, value_name = "COMPILE")]
     pub command: Vec<OsString>,
 }

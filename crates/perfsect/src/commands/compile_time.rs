@@ -1,6 +1,7 @@
 //! `perfsect compile-time`: its options and its spec.
 
 use std::{
+    env, fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,10 +12,11 @@ use perfsect_client::{
     snapshot::{SnapshotPurpose, TreeOrigin, Uploads},
     words,
 };
-use perfsect_families::CompileProcess;
+use perfsect_families::{CompileProcess, is_cargo};
 use perfsect_model::{
-    compile_time::{Inquiry, Sampler},
-    spec::{Metric, Question, Spec},
+    compile_time::{CrateOfBuild, Inquiry, Sampler},
+    shell_line,
+    spec::{Compiler, Metric, Question, Spec},
 };
 
 use crate::{
@@ -27,9 +29,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct CompileTimeCommand {
-    /// A compile of one source by clang, GCC or opt, as typed at the top of --dir
+    /// A compile of one source, or a cargo command, as typed at the top of --dir
     #[arg(last = true, required = true, value_name = "COMPILE")]
     command: Vec<String>,
+    /// With a cargo command, the crate to study [default: the package's own]
+    #[arg(long = "crate", value_name = "NAME")]
+    crate_name: Option<String>,
     /// A compiler to compare it with, with optional flags
     #[arg(long, value_name = "COMPILER")]
     good: Option<String>,
@@ -72,8 +77,10 @@ pub struct CompileTimeCommand {
 
 pub async fn run(options: CompileTimeCommand) -> Result<Ending, Error> {
     let origin = TreeOrigin::new(options.dir.as_deref()).map_err(Error::Usage)?;
-    let question =
-        Question::CompileTime(Box::new(inquiry(&options, &origin).map_err(Error::Usage)?));
+    let inquiry = inquiry(&options, &origin).map_err(Error::Usage)?;
+    let purpose =
+        if inquiry.of_build.is_some() { SnapshotPurpose::Build } else { SnapshotPurpose::Compare };
+    let question = Question::CompileTime(Box::new(inquiry));
     let CompileTimeCommand { timeout, pass_env, run_on, budget, priority, place, output, .. } =
         options;
     let program = ProgramOptions {
@@ -88,12 +95,17 @@ pub async fn run(options: CompileTimeCommand) -> Result<Ending, Error> {
     let common =
         CommonOptions { min_effect, confidence, budget, seed: None, priority, place, output };
     let describe = |files: &mut Uploads| -> Result<Spec> {
-        specs::spec(question, &program, &common, (&origin, &SnapshotPurpose::Compare), files)
+        specs::spec(question, &program, &common, (&origin, &purpose), files)
     };
     investigate::run(&common, describe).await
 }
 
-fn inquiry(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<Inquiry> {
+/// The program and its arguments.
+fn one_compile(
+    options: &CompileTimeCommand,
+    origin: &TreeOrigin,
+) -> Result<(Compiler, Vec<String>)> {
+    ensure!(options.crate_name.is_none(), "--crate is only for a cargo command");
     let (typed_program, arguments) = CompileProcess::split_typed(&options.command);
     let source = CompileProcess::source_among(arguments, &origin.path)
         .context("give one compile after `--`, such as clang -O2 -c x.c")?;
@@ -101,11 +113,40 @@ fn inquiry(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<Inquiry>
     ensure!(exists || options.generator.is_some(), "there is no file {}", source.display());
     let mut program = words::relocated(&options.command, origin);
     let arguments = program.split_off(typed_program.len());
+    Ok((words::named(program, Vec::new())?, arguments))
+}
+
+fn crate_of_build(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<CrateOfBuild> {
+    let own = || {
+        let manifest: toml::Table =
+            fs::read_to_string(origin.path.join("Cargo.toml")).ok()?.parse().ok()?;
+        Some(manifest.get("package")?.get("name")?.as_str()?.to_owned())
+    };
+    let name = options.crate_name.clone().or_else(own);
+    let name = name.context("give --crate, since --dir has no Cargo.toml that names a package")?;
+    Ok(CrateOfBuild {
+        command: origin.build_command(&shell_line(&options.command)),
+        name: name.replace('-', "_"),
+    })
+}
+
+fn inquiry(options: &CompileTimeCommand, origin: &TreeOrigin) -> Result<Inquiry> {
+    let of_build = is_cargo(options.command[0].as_ref())
+        .then(|| crate_of_build(options, origin))
+        .transpose()?;
+    let (compiler, arguments) = match of_build {
+        Some(_) => {
+            let rustc = env::var("RUSTC").ok().filter(|rustc| !rustc.is_empty());
+            (words::compiler("RUSTC", rustc.as_deref().unwrap_or("rustc"), origin)?, Vec::new())
+        }
+        None => one_compile(options, origin)?,
+    };
     let mut sizes = options.sizes.clone();
     sizes.sort_unstable();
     sizes.dedup();
     Ok(Inquiry {
-        compiler: words::named(program, Vec::new())?,
+        compiler,
+        of_build,
         good: options
             .good
             .as_ref()

@@ -46,12 +46,19 @@ impl Mirror {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-                let [method, path, _] = head[0].split(' ').collect::<Vec<_>>()[..] else { continue };
+                let [method, path, _] = head[0].split(' ').collect::<Vec<_>>()[..] else {
+                    continue;
+                };
                 requests.lock().unwrap().push(path.to_owned());
                 let body = fs::read(top.join(path[1..].split('?').next().unwrap()));
                 let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
-                let head = format!("HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-                let _ = stream.write_all(&[head.as_bytes(), if method == "GET" { &body } else { &[] }].concat());
+                let head = format!(
+                    "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+                    body.len()
+                );
+                let _ = stream.write_all(
+                    &[head.as_bytes(), if method == "GET" { &body } else { &[] }].concat(),
+                );
             }
         });
         for (version, day, commit) in RELEASES {
@@ -92,8 +99,10 @@ impl Mirror {
             )
         };
         let packages = ["rustc", "rust-std", "cargo"].map(package).concat();
-        fs::write(self.path("dist").join(manifest), format!("date = \"{day}\"\n{packages}")).unwrap();
-        self.project.shell(&format!("cd ../server/dist && sha256sum {manifest} > {manifest}.sha256"));
+        fs::write(self.path("dist").join(manifest), format!("date = \"{day}\"\n{packages}"))
+            .unwrap();
+        self.project
+            .shell(&format!("cd ../server/dist && sha256sum {manifest} > {manifest}.sha256"));
     }
 
     fn add_nightlies(&self) {
@@ -132,7 +141,8 @@ fn a_range_narrows_to_a_nightly_and_to_a_merge_for_as_long_as_ci_keeps_its_build
         mirror.build(commit, &format!("rustc-builds/{}", hash(commit)), "nightly");
     }
     // The second parent of a merge is a pull request's own commit.
-    let merge = |commit| json!({"sha": hash(commit), "parents": [{"sha": hash(commit - 1)}, {"sha": "f"}]});
+    let merge =
+        |commit| json!({"sha": hash(commit), "parents": [{"sha": hash(commit - 1)}, {"sha": "f"}]});
     let commits = Value::from_iter((1..=6).rev().map(merge));
     mirror.project.write("../server/repos/rust-lang/rust/commits", &commits.to_string());
     let result = mirror.bisect("--releases rustup:1.90..1.92").json(0);
@@ -150,8 +160,13 @@ fn a_compiler_is_fetched_once_checked_and_named_by_its_full_version() {
     mirror.bisect(ends).json(0);
     assert_eq!(*mirror.requests.lock().unwrap(), [""; 0]);
 
-    fs::write(mirror.path(&format!("dist/2025-10-30/cargo-1.91.0-{}.tar.xz", host())), "other").unwrap();
-    mirror.bisect("--good rustup:1.91.0 --bad gcc --until object").fails(2, &["SHA-256", "published"]);
-    mirror.bisect("--good rustup:1.2.3 --bad gcc --until object").fails(2, &["there is no rustup:1.2.3"]);
+    fs::write(mirror.path(&format!("dist/2025-10-30/cargo-1.91.0-{}.tar.xz", host())), "other")
+        .unwrap();
+    mirror
+        .bisect("--good rustup:1.91.0 --bad gcc --until object")
+        .fails(2, &["SHA-256", "published"]);
+    mirror
+        .bisect("--good rustup:1.2.3 --bad gcc --until object")
+        .fails(2, &["there is no rustup:1.2.3"]);
     mirror.bisect("--good gcc --bad conda:icc=1").fails(2, &["--bad", "as in conda:clang=20"]);
 }

@@ -106,12 +106,28 @@ fn a_gcc_regression_ends_at_one_tick() {
     assert_eq!(pass["culprits"][0]["name"], "vect_slp:1", "{pass:#}");
 }
 
+fn enlarge(project: &Project, file: &str) {
+    let filler = "(void)0;".repeat(25_000);
+    let large = format!("static int calls;\nint large(void) {{ {filler} return ++calls; }}\n");
+    project.write(file, &(project.shell(&format!("cat {file}")) + &large));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_missed_pass_stands_out_in_a_function_apart_as_it_does_in_its_file() {
+    let project = Project::fixture("cases/peak-position");
+    enlarge(&project, "codec.c");
+    let compilers = "--good clang-19 --bad clang-22 --until pass";
+    let function = judged_in(&project, compilers, "peak_index", "cmov", "n > 3 ? 2000 : 1000");
+    let mut passes = function["culprits"].as_array().unwrap().iter();
+    assert!(passes.any(|pass| pass["canonical"] == "x86-cmov-conversion"), "{function:#}");
+    assert!(function.to_string().contains("compiled apart"), "{function:#}");
+}
+
 #[test]
 fn a_function_of_a_large_file_is_searched_apart_and_covering_passes_are_named_together() {
     let project = Project::fixture("cases/peak-position-gcc");
-    let filler = "(void)0;".repeat(25_000);
-    let large = format!("static int calls;\nint large(void) {{ {filler} return ++calls; }}\n");
-    project.write("table.c", &(project.shell("cat table.c") + &large));
+    enlarge(&project, "table.c");
     let compilers = "--good gcc-11 --bad gcc-12 --until pass";
     let function = judged_in(&project, compilers, "peak_index", "cmov", "n ? 2000 : 1000");
     let pass = &function["culprits"][0];

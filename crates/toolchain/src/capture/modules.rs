@@ -27,7 +27,13 @@ impl Modules {
     }
 
     /// For a step that only writes an interface.
-    pub fn add(&mut self, store: &Store, source: String, mut recipe: Recipe, product: Digest) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        store: &Store,
+        source: String,
+        mut recipe: Recipe,
+        product: Digest,
+    ) -> io::Result<()> {
         self.add_sources(store, &mut recipe)?;
         self.0.insert(product, Module { source, recipe });
         Ok(())
@@ -35,7 +41,12 @@ impl Modules {
 
     /// Makes a compile of an interface's file one of its source, so that the front end is part of the
     /// unit, and returns the unit's name. Any compile gets the sources of what it imports.
-    pub fn adapt(&mut self, store: &Store, source: String, recipe: &mut Recipe) -> io::Result<String> {
+    pub fn adapt(
+        &mut self,
+        store: &Store,
+        source: String,
+        recipe: &mut Recipe,
+    ) -> io::Result<String> {
         let inputs = self.add_sources(store, recipe)?;
         let path = format!("{TREE}/{source}");
         let interfaces = recipe.byproducts.iter().filter(|(path, _)| path.ends_with(".pcm"));
@@ -43,18 +54,25 @@ impl Modules {
             let (source, recipe) = (format!("{ROOT}/{path}"), recipe.clone());
             self.0.insert(product, Module { source, recipe });
         }
-        let Some(module) = inputs.get(&path).and_then(|entry| self.of(entry)) else { return Ok(source) };
+        let Some(module) = inputs.get(&path).and_then(|entry| self.of(entry)) else {
+            return Ok(source);
+        };
         // `__FILE__` is the path as the first step gave it.
         let here = module.source.strip_prefix(&format!("{}/", recipe.directory));
         let own = here.filter(|path| module.recipe.arguments.iter().any(|word| word == path));
-        let mut arguments = [&module.recipe, &*recipe].map(|step| bare_options(&step.arguments)).concat();
+        let mut arguments =
+            [&module.recipe, &*recipe].map(|step| bare_options(&step.arguments)).concat();
         arguments.retain(|word| word != PRECOMPILE);
         let output = format!("{ROOT}/{}", recipe.output);
         let files = ["-x", "c++-module", own.unwrap_or(&module.source), "-c", "-o", &output];
         arguments.extend(files.map(str::to_owned));
         let inputs = Tree::from_iter(inputs.into_iter().filter(|(input, _)| *input != path));
         (recipe.arguments, recipe.inputs) = (arguments, store.put_value(&inputs)?);
-        Ok(module.source.strip_prefix(&format!("{ROOT}/")).map_or(&*module.source, shown).to_owned())
+        Ok(module
+            .source
+            .strip_prefix(&format!("{ROOT}/"))
+            .map_or(&*module.source, shown)
+            .to_owned())
     }
 
     fn of(&self, entry: &Entry) -> Option<&Module> {

@@ -121,7 +121,10 @@ impl StagedLink {
         }
         let mut objects =
             link_time::sort_natives(natives, &self.modules).map_err(io::Error::other)?;
-        objects.remove(&self.module).map_or(Ok(()), |object| fs::write(call.output, object))?;
+        if let Some(mut object) = objects.remove(&self.module) {
+            staged.root.claim(&mut object);
+            fs::write(call.output, object)?;
+        }
         Ok(status)
     }
 
@@ -141,7 +144,13 @@ impl StagedLink {
         let link = Vec::from_iter(own.chain(output).chain(keeping.unwrap_or_default()));
         let module = self.module.map(|slot| self.recipe.slots[slot].name());
         let arguments = self.optimiser.as_compile(&link, call.extra, module);
-        staged.launch(call, &self.recipe, program.clone(), arguments)
+        // Linkers print remarks as messages, where a compile has them among its diagnostics.
+        staged.launch(
+            &CompilerCall { stdout: call.stderr, ..*call },
+            &self.recipe,
+            program.clone(),
+            arguments,
+        )
     }
 
     /// LLVM saves a module of ThinLTO beside its input, and the merged one beside the output.

@@ -1,6 +1,6 @@
 //! Replays one compile under the control of `perfsect_passes`.
 
-use std::{fs, path::Path, time::Duration};
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
 use anyhow::Result;
 use perfsect_model::{
@@ -181,7 +181,10 @@ pub(super) fn keep_text(context: &mut Context, text: &str) -> Result<Digest> {
 
 /// Names a file of the user's by its path from the top of their tree.
 fn in_tree(root: &Root, recipe: &Recipe, line: SourceLine) -> SourceLine {
-    let path = Path::new(&root.to_local(&recipe.directory)).join(&line.file).canonicalize();
+    let mut file = line.file.clone().into_bytes();
+    root.claim(&mut file);
+    let path =
+        Path::new(&root.to_local(&recipe.directory)).join(OsStr::from_bytes(&file)).canonicalize();
     let Ok(path) = path else { return line };
     let file = root.relative(&path).map_or(path.display().to_string(), |own| shown(own).to_owned());
     SourceLine { file, ..line }

@@ -1,22 +1,26 @@
 //! The passes of a function whose code a link generates. Some run in the compiles of its sources, and
 //! the others in the link. This makes them one pipeline to list and to alter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     finding::Note,
-    pass::{Alteration, Execution, ExecutionId, Listing, Skip, origin},
+    pass::{Alteration, Execution, ExecutionId, Listing, PassEffect, PipelinePoint, Skip, origin},
     task::{
         Alter, Compile, Controlled, Function, ListPasses, Locate, Profiled, ReplaceIntermediate,
         TakeControl,
     },
 };
+use perfsect_passes::Crossing;
 
 use super::disabled::distinct;
 use crate::{
-    farm::lab::{Lab, Trouble},
+    farm::lab::{Lab, Trouble, on_both},
     program::bench::recompile::Intermediate,
 };
 
@@ -24,8 +28,8 @@ use crate::{
 /// compiles too. Each costs a listing.
 const MAX_FUNCTIONS: usize = 6;
 
-/// The compiles that define a function, and those that the link inlines into it. Its own is the first.
-/// It has none unless a link generates its code.
+/// The compiles that define a function and what either side's link inlines into it, in the order of their
+/// names. There are none unless a link generates its code.
 #[derive(Default)]
 pub struct BeforeLink(Vec<SourceCompile>);
 
@@ -34,46 +38,85 @@ struct SourceCompile {
     name: String,
     controlled: Controlled,
     functions: Vec<String>,
+    /// It defines the function that has the slowdown, or else the hottest.
+    is_main: bool,
     /// As the build has them, and without the name of the source.
     executions: Vec<Execution>,
 }
 
 impl BeforeLink {
-    /// `listing` is the link's, and `profile` has the places inside the function.
+    /// `listings` are the links', and `profiles` have the places inside the function.
     pub async fn find(
         lab: &Lab,
-        sources: &[Intermediate],
-        listing: &Listing,
-        profile: &Profiled,
-    ) -> Result<Self, Trouble> {
-        let objects = sources.iter().map(|source| source.object).collect();
-        let names = distinct(listing.scope.iter().map(|symbol| origin(symbol).to_owned()));
-        let mut defined = lab.run(Locate { objects, names: names.clone() }).await?;
-        defined.retain(|(_, function)| names.iter().any(|name| name == origin(&function.symbol)));
-        let heat = |function: &Function| match origin(&function.symbol) == origin(&listing.function)
-        {
-            true => f64::INFINITY,
-            false => {
-                let places = profile.places.iter();
-                let own =
-                    places.filter(|at| at.frames.iter().any(|f| function.answers_to(&f.function)));
-                own.map(|place| place.seconds).sum()
-            }
+        sources: Sides<&[Intermediate]>,
+        listings: &Sides<Listing>,
+        profiles: &Sides<Profiled>,
+    ) -> Result<Sides<Self>, Trouble> {
+        let scope = listings.good.scope.union(&listings.bad.scope);
+        let names = distinct(scope.map(|symbol| origin(symbol).to_owned()));
+        let heat = |function: &Function| {
+            let places = profiles.good.places.iter().chain(&profiles.bad.places);
+            let own =
+                places.filter(|at| at.frames.iter().any(|f| function.answers_to(&f.function)));
+            let is_culprit = origin(&function.symbol) == origin(&listings.bad.function);
+            if is_culprit { f64::INFINITY } else { own.map(|place| place.seconds).sum() }
         };
-        defined.sort_by(|(_, a), (_, b)| heat(b).total_cmp(&heat(a)));
-        defined.truncate(MAX_FUNCTIONS);
+        on_both(async |side| {
+            let objects = sources[side].iter().map(|source| source.object).collect();
+            let mut defined = lab.run(Locate { objects, names: names.clone() }).await?;
+            defined
+                .retain(|(_, function)| names.iter().any(|name| name == origin(&function.symbol)));
+            defined.sort_by(|(_, a), (_, b)| {
+                heat(b).total_cmp(&heat(a)).then(a.symbol.cmp(&b.symbol))
+            });
+            defined.truncate(MAX_FUNCTIONS);
+            let prepare = async |index: usize| {
+                let Intermediate { slot, name, compile, .. } = sources[side][index].clone();
+                let controlled = *lab.run(TakeControl { compile }).await?;
+                let own = defined.iter().filter(|(source, _)| *source == index);
+                let functions = own.map(|(_, function)| function.symbol.clone()).collect();
+                let (is_main, executions) = (defined[0].0 == index, Vec::new());
+                let source =
+                    SourceCompile { slot, name, controlled, functions, is_main, executions };
+                Ok(SourceCompile { executions: source.list(lab, Vec::new()).await?, ..source })
+            };
+            let mut holders = distinct(defined.iter().map(|(index, _)| *index));
+            holders.sort_by_key(|index| &sources[side][*index].name);
+            Ok(Self(future::try_join_all(holders.into_iter().map(prepare)).await?))
+        })
+        .await
+    }
 
-        let prepare = async |index: usize| {
-            let Intermediate { slot, name, compile, .. } = sources[index].clone();
-            let controlled = *lab.run(TakeControl { compile }).await?;
-            let own = defined.iter().filter(|(source, _)| *source == index);
-            let functions = own.map(|(_, function)| function.symbol.clone()).collect();
-            let source =
-                SourceCompile { slot, name, controlled, functions, executions: Vec::new() };
-            Ok(SourceCompile { executions: source.list(lab, Vec::new()).await?, ..source })
+    /// Whether one side's compiles can finish what the other's have begun.
+    pub fn can_hand_over(sides: Sides<&Self>) -> bool {
+        !sides.map(|own| Vec::from_iter(own.0.iter().map(|source| &source.name))).differ()
+            && sides.bad.0.first().is_some_and(|source| source.controlled.support.resumes)
+    }
+
+    /// The task for this side's link, where the `other` side has compiled the sources up to a crossing.
+    pub async fn take_over(
+        &self,
+        lab: &Lab,
+        link: &Controlled,
+        other: &Self,
+        crossing: &Crossing,
+    ) -> Result<Alter, Trouble> {
+        let alter = async |source: &SourceCompile, alteration| {
+            Ok(lab.run(Alter { controlled: source.controlled.clone(), alteration }).await?.blob)
         };
-        let holders = distinct(defined.iter().map(|(index, _)| *index));
-        Ok(Self(future::try_join_all(holders.into_iter().map(prepare)).await?))
+        let objects = self.0.iter().zip(&other.0).map(async |(own, theirs)| {
+            let object = match theirs.point(&crossing.stop) {
+                PipelinePoint::End => alter(theirs, Alteration::Skip(Vec::new())).await?,
+                stop => {
+                    let ir = alter(theirs, Alteration::StopAt(stop)).await?;
+                    alter(own, Alteration::Resume { ir, from: own.point(&crossing.resume) }).await?
+                }
+            };
+            Ok((own.slot, object))
+        });
+        let objects = future::try_join_all(objects).await?.into_iter().collect();
+        let controlled = with_inputs(lab, link, objects).await?;
+        Ok(Alter { controlled, alteration: Alteration::Skip(Vec::new()) })
     }
 
     /// The compile in which an execution happens, and its name there. None if that is the link.
@@ -89,7 +132,7 @@ impl BeforeLink {
         link: &Controlled,
         alteration: Alteration,
     ) -> Result<Alter, Trouble> {
-        let Some(own) = self.0.first() else {
+        let Some(own) = self.0.iter().find(|source| source.is_main) else {
             return Ok(Alter { controlled: link.clone(), alteration });
         };
         let (sources, alteration): (Vec<_>, _) = match alteration {
@@ -154,10 +197,22 @@ impl SourceCompile {
                 Err(halted) => Err(halted),
             }
         };
-        let mut all = future::try_join_all(self.functions.iter().map(list)).await?.concat();
-        let mut seen = BTreeSet::new();
-        all.retain(|execution| seen.insert(execution.id.clone()));
-        Ok(all)
+        let listings = future::try_join_all(self.functions.iter().map(list)).await?;
+        Ok(listings.into_iter().fold(Vec::new(), interleave))
+    }
+
+    /// How far this compile has come at a point of the whole pipeline.
+    fn point(&self, point: &PipelinePoint) -> PipelinePoint {
+        let (PipelinePoint::Before(id) | PipelinePoint::After(id)) = point else {
+            return point.clone();
+        };
+        let own = ExecutionId { before_link: None, ..id.clone() };
+        match (id.before_link.as_ref().cmp(&Some(&self.name)), point) {
+            (Ordering::Less, _) => PipelinePoint::Start,
+            (Ordering::Equal, PipelinePoint::Before(_)) => PipelinePoint::Before(own),
+            (Ordering::Equal, _) => PipelinePoint::After(own),
+            (Ordering::Greater, _) => PipelinePoint::End,
+        }
     }
 
     /// The skips that concern this compile, as it knows them.
@@ -169,6 +224,23 @@ impl SourceCompile {
         };
         skips.iter().filter_map(own).collect()
     }
+}
+
+/// Joins two listings of one compile. The executions that both have, as on the module, keep the order.
+fn interleave(mut all: Vec<Execution>, more: Vec<Execution>) -> Vec<Execution> {
+    let mut new = Vec::new();
+    for execution in more {
+        match all.iter().position(|known| known.id == execution.id) {
+            Some(at) => {
+                if execution.effect != PassEffect::Unchanged {
+                    all[at].effect = execution.effect;
+                }
+                all.splice(at..at, new.drain(..));
+            }
+            None => new.push(execution),
+        }
+    }
+    [all, new].concat()
 }
 
 pub fn is_before_link(skip: &Skip) -> bool {

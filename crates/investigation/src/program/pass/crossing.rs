@@ -2,13 +2,14 @@
 //!
 //! From "the newer does everything" to "the older does everything", each variant lets the older
 //! compiler do a little more. All of them run a whole pipeline, so unlike a pipeline cut short
-//! they are each as fast as one end or the other, and can be bisected.
+//! they are each as fast as one end or the other, and can be bisected. With link-time optimisation the
+//! handovers lie before the link, and all of the link takes the place of the back end.
 
 use std::fmt;
 
 use perfsect_model::{
     Activity, Side, Sides,
-    pass::{Alteration, Execution, ExecutionId, PipelinePart},
+    pass::{Execution, ExecutionId, PipelinePart},
 };
 use perfsect_passes::{Crossing, crossings};
 use perfsect_search::Care;
@@ -22,6 +23,7 @@ use crate::{farm::lab::on_both, program::screener::CodeVariant};
 
 const FRONT_END: &str = "front end";
 const BACK_END: &str = "code generation";
+const LINK: &str = "link";
 
 /// The stretch of the pipeline that is slow when the bad compiler does it, and fast otherwise.
 #[derive(Clone)]
@@ -30,6 +32,7 @@ pub struct Parting {
     /// Its executions, without the passes that never change the function.
     pub executions: Sides<Vec<Execution>>,
     pub back_end: bool,
+    is_in_link: bool,
     /// Its first execution in each listing. None if it is all in the back end.
     pub start: Sides<Option<ExecutionId>>,
     /// With each compiler doing that stretch, and all else equal.
@@ -57,7 +60,16 @@ impl Parting {
     /// Whether an execution of either compiler belongs to one of its passes or stages.
     pub fn holds(&self, execution: &Execution) -> bool {
         self.passes().contains(&&*execution.canonical)
-            || self.back_end && execution.stage == PipelinePart::Back
+            || self.back_end && self.is_in_back_end(execution)
+    }
+
+    /// Whether an execution comes after the last place for a handover.
+    pub fn is_in_back_end(&self, execution: &Execution) -> bool {
+        is_in_back_end(execution, self.is_in_link)
+    }
+
+    fn back_end_name(&self) -> &'static str {
+        if self.is_in_link { LINK } else { BACK_END }
     }
 
     /// Whether it makes more than half of the gap by itself.
@@ -83,7 +95,7 @@ impl Parting {
     pub fn name(&self) -> Option<&str> {
         match (self.front_end, self.passes().len(), self.back_end) {
             (true, 0, false) => Some(FRONT_END),
-            (false, 0, true) => Some(BACK_END),
+            (false, 0, true) => Some(self.back_end_name()),
             (false, 1, false) => Some(&self.blamed_executions()[0].id.pass),
             _ => None,
         }
@@ -93,7 +105,7 @@ impl Parting {
 impl fmt::Display for Parting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let [front, back] =
-            [self.front_end.then_some(FRONT_END), self.back_end.then_some(BACK_END)];
+            [self.front_end.then_some(FRONT_END), self.back_end.then_some(self.back_end_name())];
         f.write_str(&Vec::from_iter(front.into_iter().chain(self.passes()).chain(back)).join(", "))
     }
 }
@@ -123,8 +135,7 @@ impl Judge {
 /// None if neither compiler can finish the other's IR. A slowdown that builds up over several passes
 /// reaches its half at one of them, however little that one adds, so see [`Parting::is_sudden`].
 pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
-    let controlled = &subject.site.controlled;
-    if !controlled.bad.support.resumes || !subject.are_comparable() {
+    if !subject.site.can_hand_over() || !subject.are_comparable() {
         return None;
     }
     let likely = subject.site.older();
@@ -134,10 +145,27 @@ pub async fn find(subject: &PassSubject<'_>, judge: &Judge) -> Option<Parting> {
     }
 }
 
+fn is_in_back_end(execution: &Execution, is_in_link: bool) -> bool {
+    if is_in_link {
+        execution.id.before_link.is_none()
+    } else {
+        execution.stage == PipelinePart::Back
+    }
+}
+
+fn handovers(subject: &PassSubject<'_>, (starts, finishes): (Side, Side)) -> Vec<Crossing> {
+    let early = |side: Side| {
+        let mut listing = subject.listings[side].clone();
+        listing.executions.retain(|one| !is_in_back_end(one, subject.site.is_in_link()));
+        listing
+    };
+    crossings(&early(starts), &early(finishes))
+}
+
 /// None if the newer compiler can take no IR from this one.
 async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option<Parting> {
     let newer = older.other();
-    let crossings = crossings(&subject.listings[older], &subject.listings[newer]);
+    let crossings = handovers(subject, (older, newer));
     // Position 0 is the newer end, position n + 1 is crossing n, and the last is the older end.
     let mut low = (0, subject.ends[newer].clone());
     let mut high = (crossings.len() + 1, subject.ends[older].clone());
@@ -177,6 +205,7 @@ async fn bisect(subject: &PassSubject<'_>, judge: &Judge, older: Side) -> Option
         front_end,
         executions: Sides::from_fn(executions),
         back_end,
+        is_in_link: subject.site.is_in_link(),
         start: Sides::from_fn(|side| all(side).next().map(|execution| execution.id.clone())),
         variants: Sides::from_fn(|side| if side == older { high.1.clone() } else { low.1.clone() }),
         handovers: Sides::from_fn(|side| {
@@ -207,7 +236,7 @@ async fn resuming_matters(
     side: Side,
     pick: fn(&[Crossing]) -> Option<&Crossing>,
 ) -> bool {
-    let own = crossings(&subject.listings[side], &subject.listings[side]);
+    let own = handovers(subject, (side, side));
     let Some(crossing) = pick(&own) else { return false };
     let Some(control) = crossed(subject, (side, side), crossing).await else { return false };
     control.code != subject.ends[side].code
@@ -219,9 +248,6 @@ async fn crossed(
     (starts, finishes): (Side, Side),
     crossing: &Crossing,
 ) -> Option<CodeVariant> {
-    let stopped =
-        subject.site.alter(starts, Alteration::StopAt(crossing.stop.clone())).await.ok()?;
-    let resume = Alteration::Resume { ir: stopped.blob, from: crossing.resume.clone() };
     let what = format!("on the {starts} compiler's IR from {}", crossing.resume);
-    subject.variant(finishes, resume, what).await
+    subject.attempt(finishes, what, subject.site.crossed((starts, finishes), crossing).await)
 }

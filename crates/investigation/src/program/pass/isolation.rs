@@ -8,7 +8,6 @@ use futures::future;
 use perfsect_model::{
     Side, Sides,
     finding::Intervals,
-    pass::PipelinePart,
     task::{Compile, Isolate, ListFunctions},
 };
 
@@ -74,16 +73,6 @@ pub async fn search<'a>(
         return None;
     }
     let found = verdict::find(isolated).await.ok()?;
-    // A harmful pass that works in both compilers may only be the trigger of one that did not stand
-    // out apart.
-    if let (Blame::Passes(finding), None) = (&found.blame, &found.partner)
-        && finding.candidate.disabled.side == Side::Bad
-        && !finding.candidate.idle_on_other_side
-        && finding.candidate.disabled.executions(&isolated.listings)[0].stage
-            == PipelinePart::Middle
-    {
-        return None;
-    }
     let verdict = whole.steer(async || carry_over(&whole, &found).await.ok_or(())).await.ok()?;
     Some((whole, verdict))
 }

@@ -12,7 +12,7 @@ use perfsect_model::{
 };
 
 use super::subject::PassSubject;
-use crate::program::screener::CodeVariant;
+use crate::{farm::lab::Trouble, program::screener::CodeVariant};
 
 /// A change of code points towards the other side's if the cosine between them is at least this.
 const MIN_AIM: f64 = 0.35;
@@ -33,14 +33,21 @@ impl InstructionMix {
         subject: &PassSubject<'_>,
         variants: [&CodeVariant; N],
     ) -> Option<[Self; N]> {
+        let site = subject.site;
         let count = async |variant: &CodeVariant| {
-            let compile = subject.site.controlled.bad.compile.clone();
-            let task = CountOpcodes {
-                object: subject.object(variant),
-                only: subject.site.own_symbols(),
-                compile,
+            let of = |object| {
+                let compile = site.controlled.bad.compile.clone();
+                subject.bench.lab.run(CountOpcodes { object, only: site.own_symbols(), compile })
             };
-            subject.bench.lab.run(task).await.map(Self::from)
+            let mut counts = of(subject.object(variant)).await?;
+            // The other functions of a file make common instructions weigh less. A search of the function
+            // apart must weigh them as a search of the whole file would.
+            if let Some(rest) = variant.program.rest {
+                for (name, count) in of(rest.object).await? {
+                    *counts.entry(name).or_default() += count;
+                }
+            }
+            Ok::<_, Trouble>(Self::from(counts))
         };
         future::try_join_all(variants.map(count)).await.ok()?.try_into().ok()
     }

@@ -199,8 +199,12 @@ async fn blame(
     let mut culprits = describe::culprits(subject, &verdict, share);
     culprits[0].notes.extend(subject.isolated.map(|_| Note::FoundApart));
     culprits[0].notes.extend((!subject.are_comparable()).then_some(Note::OnlyBadSideSearched));
-    if let (Blame::Passes(finding), true) = (&verdict.blame, subject.site.is_in_link()) {
-        let executions = finding.candidate.disabled.executions(&subject.listings);
+    if subject.site.is_in_link() {
+        let executions = match &verdict.blame {
+            Blame::Passes(finding) => finding.candidate.disabled.executions(&subject.listings),
+            Blame::Stage(parting, _) => parting.blamed_executions().iter().collect(),
+            Blame::Input(..) => Vec::new(),
+        };
         culprits[0].notes.extend(before_link::notes(&executions, &subject.listings));
     }
     culprits.iter().for_each(|culprit| subject.bench.lab.confirmed(Level::Pass, &culprit.name));

@@ -2,10 +2,7 @@
 //! proven.
 
 use futures::future;
-use perfsect_model::{
-    Side, Sides,
-    pass::{Execution, PipelinePart},
-};
+use perfsect_model::{Side, Sides, pass::Execution};
 use perfsect_search::{Care, Noise};
 
 use super::{
@@ -68,7 +65,7 @@ impl<'s> Zone<'s> {
             let is_first = |execution: &Execution| match &parting.start[side] {
                 _ if parting.front_end => true,
                 Some(id) => execution.id == *id,
-                None => execution.stage == PipelinePart::Back,
+                None => parting.is_in_back_end(execution),
             };
             let all = &subject.listings[side].executions;
             all[all.iter().position(is_first).unwrap_or(0)..].iter().collect()

@@ -4,7 +4,6 @@
 //! variants differ in this function alone, whatever else the alteration did to the file. Where the
 //! sides' code does not mix, the function goes into the object and the program of its own side.
 
-use futures::future;
 use perfsect_model::{
     Digest, Side, Sides,
     build::Form,
@@ -15,6 +14,7 @@ use perfsect_model::{
         ListPasses, Mix, ShowChange, TakeControl,
     },
 };
+use perfsect_passes::Crossing;
 
 use super::{SlowFunction, before_link::BeforeLink};
 use crate::{
@@ -44,17 +44,12 @@ impl<'a> CompileSite<'a> {
         let mut site = Self::of_compiles(suspect, place, own).await?;
         if site.is_in_link() {
             let profiles = suspect.profiles.get().await;
-            let find = async |side| {
-                let listing = site.list(side, Vec::new()).await?;
-                BeforeLink::find(
-                    suspect.bench.lab,
-                    &compiles[side].sources,
-                    &listing,
-                    &profiles[side],
-                )
-                .await
+            let find = async {
+                let listings = on_both(async |side| site.list(side, Vec::new()).await).await?;
+                let sources = compiles.as_ref().map(|replay| &replay.sources[..]);
+                BeforeLink::find(suspect.bench.lab, sources, &listings, &profiles).await
             };
-            let found = on_both(find).await;
+            let found = find.await;
             site.before_link =
                 found.map_err(|trouble| suspect.bench.timing.why_no_reply(trouble))?;
         }
@@ -172,15 +167,36 @@ impl<'a> CompileSite<'a> {
         Ok(listing)
     }
 
+    pub fn can_hand_over(&self) -> bool {
+        self.controlled.bad.support.resumes || BeforeLink::can_hand_over(self.before_link.as_ref())
+    }
+
+    /// The function as one compiler starts it and the other finishes it.
+    pub async fn crossed(
+        &self,
+        (starts, finishes): (Side, Side),
+        crossing: &Crossing,
+    ) -> Option<CodeVariant> {
+        if !self.is_in_link() {
+            let ir = self.alter(starts, Alteration::StopAt(crossing.stop.clone())).await.ok()?.blob;
+            return self
+                .variant(finishes, Alteration::Resume { ir, from: crossing.resume.clone() })
+                .await;
+        }
+        let (lab, link) = (self.suspect.bench.lab, &self.controlled[finishes]);
+        let task =
+            self.before_link[finishes].take_over(lab, link, &self.before_link[starts], crossing);
+        self.of_altered(finishes, lab.run(task.await.ok()?).await.ok()?).await
+    }
+
     /// None if the compile fails, or leaves no function to take.
     pub async fn variant(&self, side: Side, alteration: Alteration) -> Option<CodeVariant> {
+        self.of_altered(side, self.alter(side, alteration).await.ok()?).await
+    }
+
+    async fn of_altered(&self, side: Side, altered: Altered) -> Option<CodeVariant> {
         let roots = &self.suspect.roots;
-        let (altered, plain) = future::try_join(
-            self.alter(side, alteration),
-            self.alter(side, Alteration::Skip(Vec::new())),
-        )
-        .await
-        .ok()?;
+        let plain = self.alter(side, Alteration::Skip(Vec::new())).await.ok()?;
         if roots
             .iter()
             .any(|root| plain.functions.contains(root) && !altered.functions.contains(root))

@@ -197,7 +197,16 @@ impl<'a> PassSubject<'a> {
         alteration: Alteration,
         what: String,
     ) -> Option<CodeVariant> {
-        let variant = self.site.variant(side, alteration).await;
+        self.attempt(side, what, self.site.variant(side, alteration).await)
+    }
+
+    /// Notes a variant for the evidence, and passes it on.
+    pub fn attempt(
+        &self,
+        side: Side,
+        what: String,
+        variant: Option<CodeVariant>,
+    ) -> Option<CodeVariant> {
         // After a halt every compile fails, which says nothing about the variant.
         if variant.is_some() || self.bench.lab.halt().is_none() {
             self.attempts.borrow_mut().push(Attempt { side, what, variant: variant.clone() });

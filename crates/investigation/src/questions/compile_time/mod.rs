@@ -9,19 +9,21 @@ use growth::{FEWEST_SIZES, MeasuredSize};
 use perfsect_model::{
     Activity, Side, Sides,
     breakdown::Breakdown,
-    compile_time::{Enlargement, Growth, Inquiry, PartShare, PassShare, Study},
+    compile_time::{CrateOfBuild, Enlargement, Growth, Inquiry, PartShare, PassShare, Study},
     finding::{Appendix, NoReply, SizeCause, Stopped, Verdict, Warning},
-    spec::{Level, Spec},
-    task::{Adopt, Breakage, Compile, CompilePair, DivideCompiles, Enlarge, Fault},
+    spec::{BuildCommand, Level, Spec},
+    task::{
+        Adopt, Breakage, Capture, Compile, CompilePair, DivideCompiles, Emit, Enlarge, Fault, Tools,
+    },
 };
 
 use crate::{
     additive::compile_time::{is_real_pass, profile},
     farm::{
-        Stop, advice,
+        Stop, advice, ends,
         lab::{Lab, Trouble, on_both},
     },
-    shared::answer::Answered,
+    shared::{answer::Answered, findings::listed},
 };
 
 /// Without `--timeout`, no size is tried that would take longer than this.
@@ -50,7 +52,10 @@ struct Studio<'a> {
 pub async fn run(lab: &Lab, spec: &Spec, inquiry: &Inquiry) -> Result<Answered, Stop> {
     let studio = Studio { lab, spec, inquiry };
     lab.enter(Level::Pass);
-    let own = studio.adopt().await.map_err(failure)?;
+    let own = match &inquiry.of_build {
+        Some(build) => studio.capture(build).await?,
+        None => studio.adopt().await.map_err(failure)?,
+    };
     // A generator's compile may name a source that does not exist.
     let mut base = None;
     if inquiry.generator.is_none() {
@@ -134,6 +139,36 @@ impl Studio<'_> {
             let (arguments, environment) = (arguments.clone(), environment.clone());
             let task = Adopt { tree: self.spec.source.tree, compiler, arguments, environment };
             self.lab.run(task).await.map(Some)
+        })
+        .await
+    }
+
+    async fn capture(
+        &self,
+        CrateOfBuild { command, name }: &CrateOfBuild,
+    ) -> Result<SizedCompiles, Stop> {
+        let Inquiry { compiler, good, environment, .. } = self.inquiry;
+        let (compilers, source) =
+            (Sides { good: good.as_ref(), bad: Some(compiler) }, self.spec.source);
+        on_both(async |side| {
+            let Some(compiler) = compilers[side].cloned() else { return Ok(None) };
+            let (command, environment) = (command.clone(), environment.clone());
+            let build = BuildCommand { compiles: Vec::new(), command, environment };
+            let task = Capture { source, build, compiler: compiler.clone(), processor: None };
+            let build = ends::capture(self.lab, task).await;
+            let build =
+                build.map_err(|trouble| advice::explain(&compiler.to_string(), trouble))?.reply;
+            // A library comes after the program that has its name.
+            let own = build.units.iter().rfind(|unit| unit.name == *name && unit.recipe.is_some());
+            let recipe = own.and_then(|unit| unit.recipe).ok_or_else(|| {
+                let compiled = build.units.iter().filter(|unit| unit.recipe.is_some());
+                let names = listed(&Vec::from_iter(compiled.map(|unit| &unit.name)));
+                Stop::Failed(format!(
+                    "the build compiles no crate {name} on its own; give --crate, one of {names}"
+                ))
+            })?;
+            let tools = Tools { compiler, toolchain: build.toolchain };
+            Ok(Some(Compile { recipe, tools, emit: Emit::Object }))
         })
         .await
     }

@@ -26,7 +26,8 @@ fn split_debug_information_costs_no_build_but_a_payload_does() {
         "int main(void) {\n#ifdef SLOW\n__asm__(\".skip 900, 0x90\");\n#endif\n}\n",
     )]);
     let after = |step: &str| {
-        let build = format!("$CC -g b.c -o linked && objcopy --only-keep-debug linked b.debug && {step}");
+        let build =
+            format!("$CC -g b.c -o linked && objcopy --only-keep-debug linked b.debug && {step}");
         project.bisect(&format!("{GCC} {SIZE} --run ./b --build '{build}'"))
     };
     let split = "objcopy --strip-all --add-gnu-debuglink=b.debug linked b";
@@ -47,7 +48,8 @@ setup(name='fast', version='1', packages=['fast'], ext_modules=[native])\n";
     project.write("setup.py", setup);
     project.write("fast/__init__.py", "from . import native\n");
     let build = "/usr/bin/python3 -m pip install --no-index --no-build-isolation --target site .";
-    let options = "--metric size --min-effect 0.1% --run 'cd site && /usr/bin/python3 -c \"import fast\"'";
+    let options =
+        "--metric size --min-effect 0.1% --run 'cd site && /usr/bin/python3 -c \"import fast\"'";
     let compilers = "--good gcc-12 --bad 'gcc-12 -funroll-all-loops'";
     let result = project.bisect(&format!("{compilers} {options} --build '{build}'"));
     assert_ends_in(&result, "blend.c > blend");

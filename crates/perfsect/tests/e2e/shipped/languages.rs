@@ -23,7 +23,8 @@ do r = 1, 300\n  call blend(a, b, r)\nend do\nprint *, a(7)\nend\n";
     Project::new(&[("kernels.f90", module), ("main.f90", main)])
 }
 
-pub const FORTRAN_BUILD: &str = "mkdir m && $FC -O2 -J m -c kernels.f90 && $FC -O2 -Im main.f90 kernels.o -o b";
+pub const FORTRAN_BUILD: &str =
+    "mkdir m && $FC -O2 -J m -c kernels.f90 && $FC -O2 -Im main.f90 kernels.o -o b";
 
 #[test]
 #[ignore = "slow"]
@@ -49,7 +50,10 @@ fn between_gcc_and_clang_a_pass_of_the_slower_one_may_cure_it() {
     let build = "$CC -O2 -c *.c && $CC *.o -o b";
     let compilers = "--good gcc-11 --bad 'clang-19 -mllvm -force-vector-interleave=16'";
     let result = blend().bisect(&format!("{compilers} {options} --build '{build}'"));
-    assert_notes(assert_ends_in(&result, "blend > LoopVectorizePass"), "need not be one that has changed");
+    assert_notes(
+        assert_ends_in(&result, "blend > LoopVectorizePass"),
+        "need not be one that has changed",
+    );
 }
 
 #[test]
@@ -60,7 +64,8 @@ fn where_rustc_releases_do_not_mix_profiles_choose_the_function_and_a_pass_prove
     project.write("../other-rustc", other);
     let result = built_by(&project, "--good rustc --bad ../other-rustc", "$RUSTC -O b.rs");
     let pass = assert_ends_in(&result, "b > b::blend > loop-vectorize");
-    assert_eq!((&pass["kind"], &result["culprits"][0]["proof"]), (&"missed".into(), &"implied".into()));
+    assert_eq!(pass["kind"], "missed");
+    assert_ne!(result["culprits"][0]["estimated"], true, "{result:#}");
 }
 
 #[test]
@@ -77,4 +82,25 @@ fn a_mir_pass_can_be_the_culprit() {
 fn main() { println!(\"{}\", walk(std::hint::black_box(1))) }\n";
     project.write("b.rs", source);
     assert_ends_in(&built_by(&project, "--good rustc --bad ../other-rustc", build), "> mir-Inline");
+}
+
+#[test]
+fn dump_and_compile_time_take_a_cargo_command() {
+    let package =
+        "[package]\nname = \"my-sum\"\nversion = \"1.2.3\"\nedition = \"2021\"\n[workspace]\n";
+    // Only cargo sets this variable.
+    let library = "pub const VERSION: &str = env!(\"CARGO_PKG_VERSION\");
+pub fn total(v: &[u32]) -> u32 { v.iter().map(|x| x ^ 5).sum() }\n";
+    let project = Project::new(&[("Cargo.toml", package), ("src/lib.rs", library)]);
+    let cargo = "-- cargo build --release --offline";
+    let dumped =
+        project.perfsect(&format!("dump --out ../passes --changed --function total {cargo}"));
+    assert_eq!(dumped.status, 0, "{dumped}");
+    assert!(project.shell("ls -R ../passes").contains("LoopVectorize"), "{dumped}");
+    assert!(!project.tree.join("target").exists());
+    project.perfsect(&format!("dump --crate other {cargo}")).fails(2, &["it has: my_sum"]);
+
+    // A crate cannot be enlarged by copies, so the verdict on growth stays open.
+    let study = project.perfsect(&format!("compile-time --json {cargo}")).json(3);
+    assert!(study["study"]["passes"].to_string().contains("my_sum::total"), "{study:#}");
 }

@@ -1,8 +1,10 @@
 //! Builds whose code is generated when they link.
 
 use super::{CLANG_SCALAR, GCC_SCALAR, assert_ends_in, assert_notes, blend, built_by};
-use crate::levels::PLANT;
-use crate::project::{COST, Project, assert_found, slow};
+use crate::{
+    levels::PLANT,
+    project::{COST, Project, assert_found, slow},
+};
 
 /// Modules that use each other's statics and strings, so that ThinLTO must export them.
 fn lto_project() -> Project {
@@ -56,6 +58,9 @@ fn two_releases_of_gcc_are_searched_though_neither_reads_the_others_objects() {
     let result = built_by(&blend(), "--good gcc-12 --bad gcc-11", build);
     let pass = assert_ends_in(&result, "(all LTO code of b) > blend > tree-vect");
     assert_notes(pass, "It runs in the link");
+    // GCC's objects hide the path of the sandbox that they were compiled in.
+    assert_eq!(pass["change"]["lines"][0], "blend.c:5", "{pass:#}");
+    assert_eq!(result["culprits"][0]["culprits"][0]["lines"][0]["name"], "blend.c:5", "{result:#}");
 }
 
 #[test]
@@ -71,7 +76,10 @@ fn each_linker_serves_each_kind_of_lto() {
             // lld cannot load GCC's plugin. mold loads only one, and clang 22 needs none of ours.
             let (compilers, end) = match linker {
                 "lld" if compilers == GCC_SCALAR => continue,
-                "mold" => (compilers.replace("19", "22"), end.replace("LoopVectorizePass", "loop-vectorize")),
+                "mold" => (
+                    compilers.replace("19", "22"),
+                    end.replace("LoopVectorizePass", "loop-vectorize"),
+                ),
                 _ => (compilers.into(), end.into()),
             };
             let build = format!("$CC -O2 -fno-unroll-loops {lto} -fuse-ld={linker} *.c -o b");

@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use super::{CLANG_SCALAR, GCC_SCALAR, assert_ends_in, assert_notes, blend, built_by, languages::blend_crate};
-use crate::project::{Project, slow};
+use super::{
+    CLANG_SCALAR, GCC_SCALAR, assert_ends_in, assert_notes, blend, built_by, languages::blend_crate,
+};
 
 const GCC_BUILD: &str = "$CC -O2 $LTO -fprofile-generate -c *.c && $CC $LTO -fprofile-generate *.o -o b && \
                          ./b && $CC -O2 $LTO -fprofile-use -c *.c && $CC -O2 $LTO *.o -o b";
@@ -46,7 +47,10 @@ fn each_release_of_clang_gets_its_own_llvm_profdata() {
 #[ignore = "slow"]
 fn profiles_and_lto_go_together() {
     let project = blend();
-    assert_ends_in(&built_by(&project, GCC_SCALAR, &GCC_BUILD.replace("$LTO", "-flto")), "blend > tree-vect");
+    assert_ends_in(
+        &built_by(&project, GCC_SCALAR, &GCC_BUILD.replace("$LTO", "-flto")),
+        "blend > tree-vect",
+    );
     let build = CLANG_BUILD.replace("$LTO", "-flto=thin -fuse-ld=lld");
     assert_ends_in(&built_by(&project, CLANG_SCALAR, &build), "blend > LoopVectorizePass");
 }

@@ -25,11 +25,15 @@ fn clang_17_to_23_are_searched_down_to_a_pass_and_from_22_to_a_tick() {
     for release in 17..=23 {
         let project = blend();
         let straight = "(a[0] ^ b[0]) + w, a[1] = (a[1] ^ b[1]) + w, a[2] = (a[2] ^ b[2]) + w, a[3] = (a[3] ^ b[3]) + w";
-        project.shell(&format!("sed -i 's/i++) a.i. = .*/i += 4, a += 4, b += 4) a[0] = {straight};/' blend.c"));
+        project.shell(&format!(
+            "sed -i 's/i++) a.i. = .*/i += 4, a += 4, b += 4) a[0] = {straight};/' blend.c"
+        ));
         let clang = format!("conda:clang={release}");
         let compilers = format!("{TO_TICK} --good {clang} --bad '{clang} -fno-slp-vectorize'");
-        let result = built_by(&project, &compilers, "$CC -O2 -fno-vectorize -fno-unroll-loops *.c -o b");
-        let end = if release < 22 { "SLPVectorizerPass" } else { "slp-vectorizer > slp-vectorized:0" };
+        let result =
+            built_by(&project, &compilers, "$CC -O2 -fno-vectorize -fno-unroll-loops *.c -o b");
+        let end =
+            if release < 22 { "SLPVectorizerPass" } else { "slp-vectorizer > slp-vectorized:0" };
         assert_ends_in(&result, &format!("blend.c > blend > {end}"));
     }
 }
@@ -38,7 +42,10 @@ fn clang_17_to_23_are_searched_down_to_a_pass_and_from_22_to_a_tick() {
 #[ignore = "slow"]
 fn a_fetched_fortran_compiler_brings_its_library_to_the_runs() {
     let compilers = "--good conda:gfortran=15 --bad 'conda:gfortran=13 -fno-tree-vectorize'";
-    assert_ends_in(&built_by(&blend_module(), compilers, FORTRAN_BUILD), "__kernels_MOD_blend > tree-vect");
+    assert_ends_in(
+        &built_by(&blend_module(), compilers, FORTRAN_BUILD),
+        "__kernels_MOD_blend > tree-vect",
+    );
 }
 
 #[test]
@@ -46,5 +53,8 @@ fn a_fetched_fortran_compiler_brings_its_library_to_the_runs() {
 fn two_releases_of_rustc_are_searched_down_to_a_pass() {
     let compilers = "--good conda:rust=1.80 --bad 'conda:rust=1.85 -Cno-vectorize-loops'";
     let result = built_by(&blend_crate(), compilers, "$RUSTC -O b.rs");
-    assert_notes(assert_ends_in(&result, "b > b::blend > LoopVectorizePass"), "in the IR that rustc gives");
+    assert_notes(
+        assert_ends_in(&result, "b > b::blend > LoopVectorizePass"),
+        "in the IR that rustc gives",
+    );
 }

@@ -1,13 +1,13 @@
 //! Makes one unit of the objects that a compiler gave for a crate.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use perfsect_families::{CrateOwner, Crates};
 use perfsect_model::build::{Form, LinkInput};
 use perfsect_objects::Promoted;
 
-use super::BuildGraph;
+use super::{BuildGraph, file_name};
 use crate::{Recipe, link_time};
 
 /// One crate's objects in a link.
@@ -61,6 +61,40 @@ impl BuildGraph<'_> {
             }
         }
         Ok(inputs)
+    }
+
+    /// Adds the libraries of a build that links nothing with them.
+    pub(super) fn adopt_loose_crates(&mut self) -> Result<()> {
+        let linked =
+            HashSet::<String>::from_iter(self.assembled.units.iter().map(|unit| unit.name.clone()));
+        let mut loose = BTreeMap::from_iter(std::mem::take(&mut self.crates));
+        loose.retain(|_, (name, _)| !linked.contains(name));
+        for (path, entry) in self.after {
+            let stem =
+                file_name(path).strip_prefix("lib").and_then(|name| name.strip_suffix(".rlib"));
+            let (Some((name, recipe)), Some(blob)) =
+                (stem.and_then(|stem| loose.remove(stem)), entry.digest())
+            else {
+                continue;
+            };
+            let mut members = perfsect_objects::archive_members(&self.store.get(blob)?)?;
+            members.retain(|member| {
+                recipe.family.crates().is_some_and(|own| own.is_object(&member.name))
+            });
+            members.sort_by(|a, b| a.name.cmp(&b.name));
+            let objects = Vec::from_iter(members.into_iter().filter_map(|member| member.bytes));
+            // Under `lto`, a library holds only bitcode.
+            let Ok(joined) = perfsect_objects::merge(&objects, Promoted::AmongThese) else {
+                continue;
+            };
+            if !perfsect_objects::is_intermediate(&joined) {
+                let blob = self.store.put(&joined)?;
+                self.assembled.blobs.insert(blob);
+                let recipe = Recipe { inputs: self.store.put_value(self.after)?, ..recipe };
+                self.adopt_unit(name.clone(), name, blob, Form::Compiled, Some(recipe))?;
+            }
+        }
+        Ok(())
     }
 
     /// Each crate's objects are in the order of their names, as a replay has them.

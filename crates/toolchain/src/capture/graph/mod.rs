@@ -21,8 +21,7 @@ use perfsect_model::{
 use perfsect_objects::LinkerFileKind;
 use perfsect_store::{Root, Store};
 
-use super::modules::Modules;
-use super::{BuildStep, RECORDS, StepRecord, precompiled::Precompiled};
+use super::{BuildStep, RECORDS, StepRecord, modules::Modules, precompiled::Precompiled};
 use crate::{Recipe, Slot, describe};
 
 #[derive(Default)]
@@ -55,7 +54,8 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         after,
         compiles: HashMap::new(),
         crates: HashMap::new(),
-        precompiled: Precompiled::default(), modules: Modules::default(),
+        precompiled: Precompiled::default(),
+        modules: Modules::default(),
         products: HashMap::new(),
         links: Vec::new(),
         adopted: HashMap::new(),
@@ -97,6 +97,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
         }
     }
     graph.adopt_loose_units()?;
+    graph.adopt_loose_crates()?;
     graph.find_unbuilt(root)?;
     Ok(graph.assembled)
 }
@@ -152,7 +153,7 @@ impl BuildGraph<'_> {
             }
             BuildStep::Compile { source, mut recipe, object } => {
                 self.precompiled.remove_from(self.store, &mut recipe)?;
- let source = self.modules.adapt(self.store, source, &mut recipe)?;
+                let source = self.modules.adapt(self.store, source, &mut recipe)?;
                 self.assembled.compiles += 1;
                 self.compiles.entry(object).or_default().push((source, recipe));
             }

@@ -51,8 +51,10 @@ pub fn wrap(config: &Path, name: &str, arguments: &[String]) -> Result<ExitStatu
     let path =
         path.split(':').filter(|entry| Path::new(entry) != shims).collect::<Vec<_>>().join(":");
     if env::var_os(INSIDE_CRATE).is_some() && config.identity.driver(name) == Driver::Main {
-        let real = which::which_in(name, Some(&path), "/").context(format!("cannot find {name}"))?;
-        return Err(Command::new(real).args(arguments).exec()).context(format!("cannot run {name}"));
+        let real =
+            which::which_in(name, Some(&path), "/").context(format!("cannot find {name}"))?;
+        return Err(Command::new(real).args(arguments).exec())
+            .context(format!("cannot run {name}"));
     }
     let wrapper = Wrapper {
         store: Store::open(&config.root().join(BLOBS))?,
