@@ -1,8 +1,9 @@
 //! The questions that a family of compilers answers.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
-    fmt,
+    fmt, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +13,7 @@ use perfsect_model::{
     spec::{Compiler, Driver},
     task::{Emit, Options},
 };
-use perfsect_objects::LinkSlot;
+use perfsect_objects::{LinkSlot, Promoted};
 use perfsect_passes::{
     CompileDriver, ControlledCompile, Error, PassControl,
     debuglocs::LossCheck,
@@ -205,6 +206,10 @@ pub trait Crates {
     /// None for an object that holds no crate's code.
     fn owner<'a>(&self, name: &'a str, bytes: &[u8]) -> Option<CrateOwner<'a>>;
 
+    /// In place of [`Family::output_options`]: the options that leave an object for each of the codegen
+    /// units that these `options` give in a build.
+    fn split_output(&self, options: &[String], directory: &Path) -> Vec<OsString>;
+
     /// Gives the replacements in a link the symbols that its other objects know.
     fn match_names(&self, slots: &mut [LinkSlot]) -> Result<(), perfsect_objects::Error>;
 }
@@ -224,6 +229,30 @@ pub struct DriverCommand {
     pub program: Vec<String>,
     pub arguments: Vec<String>,
     pub response_files: ResponseFiles,
+}
+
+impl dyn Crates + '_ {
+    /// One object for those of a crate in a directory. None if there are none that can be joined.
+    pub fn join(&self, directory: &Path) -> io::Result<Option<Vec<u8>>> {
+        let files = fs::read_dir(directory).into_iter().flatten().flatten();
+        let names =
+            BTreeSet::from_iter(files.filter_map(|file| file.file_name().into_string().ok()));
+        let mut objects = Vec::new();
+        for name in names.iter().filter(|name| self.is_object(name)) {
+            let bytes = fs::read(directory.join(name))?;
+            if matches!(self.owner(name, &bytes), Some(CrateOwner::Own(_))) {
+                objects.push(bytes);
+            }
+        }
+        // A crate's only object is named after the crate.
+        if let Some(only) = names
+            .iter()
+            .find(|name| objects.is_empty() && name.ends_with(".o") && !self.is_object(name))
+        {
+            objects.push(fs::read(directory.join(only))?);
+        }
+        Ok(perfsect_objects::merge(&objects, Promoted::AmongThese).ok())
+    }
 }
 
 impl dyn Family {

@@ -1,16 +1,16 @@
 //! All that is needed to run one compile or link again, anywhere.
 
-use std::{collections::BTreeSet, fs, io};
+use std::{fs, io};
 
 use perfsect_families::{
-    CrateOwner, DriverCommand, Family,
+    DriverCommand, Family,
     command_line::{CrateCommand, DriverPhase},
 };
 use perfsect_model::{
     Digest, Tree,
     spec::{Compiler, Driver, Environment},
 };
-use perfsect_objects::{LibraryPath, Promoted};
+use perfsect_objects::LibraryPath;
 use perfsect_store::Root;
 use serde::{Deserialize, Serialize};
 
@@ -108,20 +108,8 @@ impl Recipe {
         let Some(crates) = self.family.crates().filter(|_| self.driver == Driver::Main) else {
             return Ok(());
         };
-        let directory = root.join(CrateCommand::REPLAY_DIRECTORY);
-        let files = fs::read_dir(&directory).into_iter().flatten().flatten();
-        let names = files.filter_map(|file| file.file_name().into_string().ok());
-        let mut objects = Vec::new();
-        for name in BTreeSet::from_iter(names.filter(|name| crates.is_object(name))) {
-            let bytes = fs::read(directory.join(&name))?;
-            if matches!(crates.owner(&name, &bytes), Some(CrateOwner::Own(_))) {
-                objects.push(bytes);
-            }
-        }
-        match perfsect_objects::merge(&objects, Promoted::AmongThese) {
-            Ok(joined) => fs::write(root.join(&self.output), joined),
-            Err(_) => Ok(()),
-        }
+        let joined = crates.join(&root.join(CrateCommand::REPLAY_DIRECTORY))?;
+        joined.map_or(Ok(()), |joined| fs::write(root.join(&self.output), joined))
     }
 
     fn call(&self, compiler: &Compiler, phase: DriverPhase, root: &Root) -> DriverCommand {

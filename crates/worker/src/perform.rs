@@ -116,6 +116,9 @@ fn dispatch(
         Job::Interleave(task) => Reply::Interleave(build::interleave(context, task)?),
         Job::Join(task) => Reply::Join(build::join(context, task)?),
         Job::Isolate(task) => Reply::Isolate(build::isolate(context, task)?.map(Box::new)),
+        Job::CountReferences(task) => {
+            Reply::CountReferences(build::count_references(context, task)?)
+        }
         Job::Locate(task) => Reply::Locate(build::locate(context, task)?),
         Job::TakeControl(task) => Reply::TakeControl(build::take_control(context, task)?.into()),
         Job::ListPasses(task) => Reply::ListPasses(build::list_passes(context, task)?),

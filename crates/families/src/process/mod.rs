@@ -200,6 +200,14 @@ impl CompileProcess {
         let is_in_place = self.is_in_place && !call.input.is_bare();
         let output = if is_in_place { &self.output } else { call.output };
         let mut words = self.words(&CompilerCall { output, ..*call });
+        if let Some(crates) = self.family.crates().filter(|_| !call.input.is_bare()) {
+            let directory = call.output.with_file_name("");
+            words.truncate(words.len() - self.family.output_options(call.output).len());
+            let options = Vec::from_iter(words.iter().map(|word| word.display().to_string()));
+            let status = execute([words, crates.split_output(&options, &directory)].concat())?;
+            crates.join(&directory)?.map_or(Ok(()), |joined| fs::write(call.output, joined))?;
+            return Ok(status);
+        }
         let mut beside = None;
         if let CallInput::Dumped(dumps) = call.input {
             let mut name = format!("{}/d", dumps.display());

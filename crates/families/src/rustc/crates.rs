@@ -3,7 +3,7 @@
 //! A crate is built in as many codegen units as its build asks for, since that decides what is
 //! inlined. Their objects are then joined, so that a crate is one unit on both sides.
 
-use std::fs;
+use std::{ffi::OsString, fs, path::Path};
 
 use object::{Object, ObjectSymbol};
 use perfsect_model::{ROOT, option_groups, options::without_double_dash};
@@ -93,6 +93,18 @@ impl Crates for Rustc {
         }
         // The units of an incremental build are named by a hash alone, as the glue always is.
         (name.contains("-cgu.") || !is_allocator_glue(bytes)).then(|| CrateOwner::Own(stem(name)))
+    }
+
+    /// `--emit=obj` makes one unit the default.
+    fn split_output(&self, options: &[String], directory: &Path) -> Vec<OsString> {
+        let has_number = options.iter().any(|option| option.contains("codegen-units="));
+        let usual = (!has_number).then_some("-Ccodegen-units=16");
+        usual
+            .into_iter()
+            .chain(["--emit=obj", "--out-dir"])
+            .map(OsString::from)
+            .chain([directory.into()])
+            .collect()
     }
 
     fn match_names(&self, slots: &mut [LinkSlot]) -> Result<(), perfsect_objects::Error> {

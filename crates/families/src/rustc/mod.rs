@@ -38,8 +38,7 @@ static RUST: Language = Language {
 
 static LANGUAGES: [&Language; 1] = [&RUST];
 
-/// Several units would be optimised in parallel, on one stderr and one counter, and each would have
-/// its own copy of some functions.
+/// Several units would each have a copy of some functions.
 const ONE_CODEGEN_UNIT: &str = "-Ccodegen-units=1";
 
 const LEVEL: &str = "-Copt-level=";
@@ -49,7 +48,8 @@ const OUTPUTS: &str = "--emit --out-dir --json --error-format";
 
 static FRONT_END: FrontEnd = FrontEnd {
     to_llvm: &["-Cllvm-args="],
-    common: &[ONE_CODEGEN_UNIT],
+    // Codegen units that are optimised at once would share one log and one count of executions.
+    common: &["-Zno-parallel-backend"],
     unnamed_values: &[],
     named_values: &[],
     no_input: &["--print=target-cpus"],
@@ -71,6 +71,9 @@ static FRONT_END: FrontEnd = FrontEnd {
     completes_flags: false,
     loop_pragma: None,
 };
+
+/// Before release 1.78 that option had another name.
+static OLD_FRONT_END: FrontEnd = FrontEnd { common: &["-Zno-parallel-llvm"], ..FRONT_END };
 
 impl Family for Rustc {
     fn name(&self) -> &'static str {
@@ -162,16 +165,22 @@ impl Family for Rustc {
         driver: CompileDriver<'a>,
         support: Support,
     ) -> Result<Box<dyn PassControl + 'a>, Error> {
-        Ok(Box::new(LlvmPasses { driver, support, front_end: &FRONT_END }))
+        let is_recent = driver
+            .run(CallInput::Bare, &args![FRONT_END.common[0], "--print=sysroot"])?
+            .status
+            .success();
+        let front_end = if is_recent { &FRONT_END } else { &OLD_FRONT_END };
+        Ok(Box::new(LlvmPasses { driver, support, front_end }))
     }
 
-    /// LLVM traces its passes. All of rustc's own time is left for the front end.
+    /// Only LLVM traces its time.
     fn divide_time(&self, driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
         let options = args![ONE_CODEGEN_UNIT, "-Zllvm-time-trace"];
         let object = driver.expect(CallInput::Own, &options)?.output;
         let mut beside = fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
         let trace = beside.find(|path| path.to_string_lossy().ends_with(".llvm_timings.json"));
         let trace = trace.ok_or_else(|| Error::NotFound("a trace of LLVM's time".into()))?;
+        ledger.outside = "(front end and output)";
         timing::read_trace(&trace, &CodegenNames::default(), ledger)
     }
 

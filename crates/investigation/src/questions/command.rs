@@ -88,7 +88,12 @@ impl QuotedWords {
         self.option("--pass", &inquiry.pass);
         self.option("--sampler", inquiry.sampler);
         self.running(spec);
-        self.0.extend(["--".into(), typed(&inquiry.compiler.with(&inquiry.arguments))]);
+        self.option("--crate", inquiry.of_build.as_ref().map(|build| &build.name));
+        let command = match &inquiry.of_build {
+            Some(build) => relative(&build.command),
+            None => typed(&inquiry.compiler.with(&inquiry.arguments)),
+        };
+        self.0.extend(["--".into(), command]);
     }
 
     fn debuglocs(&mut self, spec: &Spec, audit: &Audit) {
@@ -161,5 +166,5 @@ fn joined<S: AsRef<str>>(words: &[S]) -> String {
 }
 
 fn typed(compiler: &Compiler) -> String {
-    joined(&[&compiler.program[..], &compiler.flags].concat())
+    joined(&compiler.as_typed())
 }

@@ -74,6 +74,13 @@ impl Compiler {
         compiler
     }
 
+    /// The words of `--good` or `--bad` that give it.
+    pub fn as_typed(&self) -> Vec<String> {
+        let program =
+            if self.fetched_as.is_some() { self.fetched_as.as_slice() } else { &self.program };
+        [program, &self.flags].concat()
+    }
+
     /// Whether the two differ in their flags at most.
     pub fn has_same_drivers(&self, other: &Self) -> bool {
         self.program == other.program && self.cxx == other.cxx
@@ -88,9 +95,7 @@ impl Compiler {
 
 impl fmt::Display for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let program =
-            if self.fetched_as.is_some() { self.fetched_as.as_slice() } else { &self.program };
-        let words = [program, &self.flags].concat().join(" ");
+        let words = self.as_typed().join(" ");
         f.write_str(&crate::relative(&words))
     }
 }

@@ -205,6 +205,14 @@ pub struct Join {
     pub whole: Digest,
 }
 
+/// Counts the places where an object refers to some functions by a name that any object may define.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CountReferences {
+    pub object: Digest,
+    /// Symbols without the suffix of a clone.
+    pub functions: Vec<String>,
+}
+
 /// Finds where these objects define functions that answer to any of some names. Replies with each
 /// one and the position of its object.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -85,6 +85,7 @@ tasks! {
     Mix => Object,
     Interleave => Digest,
     Join => Digest,
+    CountReferences => usize,
     Locate => Vec<(usize, Function)>,
     Isolate => Option<Box<Isolated>>,
     TakeControl => Box<Controlled>,
@@ -180,6 +181,7 @@ impl Job {
             | Self::Mix(_)
             | Self::Interleave(_)
             | Self::Join(_)
+            | Self::CountReferences(_)
             | Self::Locate(_) => build(Cores::Exactly(1), None),
             Self::Isolate(task) => compile(&task.compile.tools),
             Self::TakeControl(task) => compile(&task.compile.tools),

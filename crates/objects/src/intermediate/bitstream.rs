@@ -37,7 +37,9 @@ impl Field {
     pub fn overwrite(&self, file: &mut [u8], mut value: u64) -> Option<()> {
         for bit in self.place.clone() {
             let is_set = match self.encoding {
-                Encoding::Variable(width) if (bit + 1 - self.place.start) % width == 0 => continue,
+                Encoding::Variable(width) if (bit + 1 - self.place.start).is_multiple_of(width) => {
+                    continue;
+                }
                 _ => value & 1,
             };
             file[bit / 8] = file[bit / 8] & !(1 << (bit % 8)) | (is_set as u8) << (bit % 8);

@@ -90,13 +90,20 @@ static string_ref units(string_ref pass, string_ref target) {
   return target;
 }
 
+/* ThinLTO may have added a hash to a function's name. */
+static int is_called(string_ref function, const char *unit) {
+  const char *hash = memmem(function.data, function.size, ".llvm.", 6);
+  return equals(function, unit) ||
+         (hash && equals((string_ref){function.data, hash - function.data}, unit));
+}
+
 static int includes(string_ref list, const char *unit) {
   const char *comma;
   while ((comma = memmem(list.data, list.size, ", ", 2))) {
-    if (equals((string_ref){list.data, comma - list.data}, unit)) return 1;
+    if (is_called((string_ref){list.data, comma - list.data}, unit)) return 1;
     list = trimmed(list, comma + 2 - list.data, 0);
   }
-  return equals(list, unit);
+  return is_called(list, unit);
 }
 
 static _Bool should_run(void *self, string_ref pass, string_ref target) {
@@ -127,7 +134,14 @@ static int open_linker_plugin(const struct image *image, size_t size, void *libr
 /* What a linker and rustc's LLVM call in a plugin. Both only have to succeed. */
 int onload(void *interface) { return 0; }
 struct plugin { unsigned api; const char *name, *version; void (*add_passes)(void *); };
+#if LLVM_PLUGIN_API == 1
 struct plugin llvmGetPassPluginInfo(void) { return (struct plugin){1, "gate", "1", destroy}; }
+#else
+struct later_plugin { struct plugin start; void *before_codegen; };
+struct later_plugin llvmGetPassPluginInfo(void) {
+  return (struct later_plugin){{LLVM_PLUGIN_API, "gate", "1", destroy}, 0};
+}
+#endif
 
 __attribute__((constructor)) static void install(void) {
   static void *virtuals[] = {destroy, destroy, should_run, is_enabled};

@@ -68,8 +68,11 @@ impl LlvmPasses<'_> {
 
     fn export_from_rustc(&self) -> Result<CompileOutcome, Error> {
         let output = self.driver.directory()?.join("module.bc");
-        let options =
-            args!["-Cno-prepopulate-passes", format!("--emit=llvm-bc={}", output.display())];
+        let options = args![
+            "-Ccodegen-units=1",
+            "-Cno-prepopulate-passes",
+            format!("--emit=llvm-bc={}", output.display())
+        ];
         Ok(CompileOutcome::of(FinishedCall { output, ..self.run(CallInput::Own, &options)? })?)
     }
 

@@ -10,6 +10,7 @@ mod options;
 mod plugin;
 mod printing;
 mod probe;
+mod promoted;
 mod remarks;
 mod skip;
 pub(crate) mod split;
@@ -63,7 +64,11 @@ impl LlvmPasses<'_> {
     }
 
     fn run(&self, input: CallInput<'_>, options: &[String]) -> io::Result<FinishedCall> {
-        self.driver.run(input, &[&self.common(), options].concat())
+        let finished = self.driver.run(input, &[&self.common(), options].concat())?;
+        if self.front_end.has_mir {
+            promoted::remove_hashes(&finished.stderr)?;
+        }
+        Ok(finished)
     }
 
     fn observe(&self, options: &[&[String]]) -> Result<FinishedCall, Error> {
@@ -180,6 +185,7 @@ impl PassControl for LlvmPasses<'_> {
         let (gated, arguments) = (log::gated(&survey)?, self.arguments()?);
         let compares_all = scope.len() * gated.len() <= MAX_COMPARING;
         let compared = scope.iter().filter(|other| compares_all || *other == function);
+        let compared = promoted::with_hashes(&survey, compared.cloned().collect())?.into_iter();
         let mut filters =
             Vec::from_iter(compared.map(|function| format!("-filter-print-funcs={function}")));
         let own = PassUnit::Function(function.to_owned());
@@ -266,10 +272,13 @@ impl PassControl for LlvmPasses<'_> {
             setting.into_iter().flat_map(|setting| self.counting(std::slice::from_ref(setting))),
         );
         match self.middle_number(id, &options)? {
-            Some(number) => Ok([
-                self.function_at(function, number - 1, &options)?,
-                self.function_at(function, number, &options)?,
-            ]),
+            // rustc writes no IR to one file if it has several codegen units.
+            Some(number) => {
+                match [number - 1, number].map(|n| self.function_at(function, n, &options)) {
+                    [Ok(before), Ok(after)] => Ok([before, after]),
+                    _ => self.printed_around(function, id, &options),
+                }
+            }
             None => self.printed_around(function, id, &options),
         }
     }

@@ -15,7 +15,9 @@ pub(super) fn gate(llvm: &LlvmPasses, rules: &[Skip], numbers: &[u32]) -> Result
     let driver = llvm.driver;
     let built = std::path::absolute(driver.scratch.join(GATE))?;
     if !built.exists() {
-        build(llvm, include_str!("gate.c"), &built)?;
+        // LLVM 22 brought both `-opt-bisect=` and the second version of its interface for plugins.
+        let api = 1 + u8::from(llvm.support.intervals);
+        build(llvm, &format!("#define LLVM_PLUGIN_API {api}\n{}", include_str!("gate.c")), &built)?;
     }
     let mut fields = args![rules.len()];
     for (pass, unit, occurrence) in rules.iter().map(Skip::pattern) {

@@ -37,12 +37,14 @@ impl LlvmPasses<'_> {
         let mut expected = plain;
         expected[0].ran = false;
 
-        if let Ok(plugin) = plugin::gate(self, &[Skip::Execution(first.clone())], &[]) {
+        support.intervals = listed(self.llvm(["-opt-bisect=2-1000000"]))? == expected;
+        if let Ok(plugin) =
+            plugin::gate(&Self { support, ..*self }, &[Skip::Execution(first.clone())], &[])
+        {
             support.gate = listed([args![plugin], self.llvm([LIST_EXECUTIONS])].concat())?
                 == expected
                 && fs::read(&object)? == plain_object;
         }
-        support.intervals = listed(self.llvm(["-opt-bisect=2-1000000"]))? == expected;
         let disable =
             [format!("-opt-disable={}", first.pass), "-opt-disable-enable-verbosity".into()];
         support.opt_disable = said(self.llvm(disable))?.contains("NOT running pass");

@@ -1,7 +1,9 @@
 //! Collects charges of time under the compiler's names, and makes a [`Breakdown`] under the user's.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use perfsect_model::breakdown::{Breakdown, Part, PartKind};
 
@@ -44,13 +46,15 @@ pub struct Ledger<'n> {
     /// The charges include any time that the compiler waited for a core.
     pub(super) is_wall_time: bool,
     named: Option<String>,
+    /// What the time that nothing is charged with is called.
+    pub outside: &'static str,
 }
 
 impl<'n> Ledger<'n> {
     pub fn new(names: &'n dyn UserNames, source: &str) -> Self {
         let source = names.file(source).unwrap_or_else(|| system_name(source));
         let (charges, passes) = Default::default();
-        Self { names, source, charges, passes, is_wall_time: false, named: None }
+        Self { names, source, charges, passes, is_wall_time: false, named: None, outside: OUTSIDE }
     }
 
     /// Lists the parts that answer to this name however small they are. Lumped on one side only,
@@ -91,7 +95,7 @@ impl<'n> Ledger<'n> {
         let cpu = cpu.as_secs_f64();
         let scale = if self.is_wall_time { (cpu / wall.as_secs_f64()).min(1.0) } else { 1.0 };
         let charged: f64 = self.charges.values().flat_map(BTreeMap::values).sum();
-        self.charge(ChargedPart::File, [OUTSIDE; 2], (cpu / scale - charged).max(0.0));
+        self.charge(ChargedPart::File, [self.outside; 2], (cpu / scale - charged).max(0.0));
 
         let symbols = self.charges.keys().filter_map(|subject| match subject {
             ChargedPart::Symbol(symbol) => Some(symbol),

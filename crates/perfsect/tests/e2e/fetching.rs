@@ -156,6 +156,7 @@ fn a_compiler_is_fetched_once_checked_and_named_by_its_full_version() {
     let ends = "--good rustup:1.90.0 --bad 'rustup:1.92 -g0' --until object";
     let result = mirror.bisect(ends).json(0);
     assert_eq!(result["bad"], "rustup:1.92.0 -g0", "{result:#}");
+    assert!(result["command"].as_str().unwrap().contains("--good rustup:1.90.0 "), "{result:#}");
     mirror.requests.lock().unwrap().clear();
     mirror.bisect(ends).json(0);
     assert_eq!(*mirror.requests.lock().unwrap(), [""; 0]);

@@ -6,6 +6,7 @@
 //! into a graph. Steps are joined by the contents of files, not their names, so a build may move,
 //! copy, archive and unpack its objects with any tool.
 
+mod bazel;
 mod files;
 mod graph;
 mod libtool;

@@ -17,7 +17,7 @@ use perfsect_model::{
 use perfsect_store::{Root, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{BLOBS, COMPILERS, Config, RECORDS, SERVED, SHIMS};
+use super::{BLOBS, COMPILERS, Config, RECORDS, SERVED, SHIMS, bazel};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mode {
@@ -51,6 +51,11 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
     }
     for (name, tool) in companions(config, &path) {
         write_script(&root.join(SHIMS).join(name), vec![tool.display().to_string()])?;
+    }
+    for name in bazel::PROGRAMS {
+        if let Ok(program) = which::which_in(name, Some(&path), "/") {
+            write_script(&root.join(SHIMS).join(name), bazel::command(root, &program)?)?;
+        }
     }
     let shim = |name: &str| -> Result<String> {
         Ok(config.write_shim(&Shim::Compiler(name.into()))?.display().to_string())

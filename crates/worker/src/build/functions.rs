@@ -1,11 +1,12 @@
 //! Takes objects apart into functions, and mixes them.
 
 use anyhow::Result;
-use object::{Object as _, ObjectSymbol, SymbolKind};
+use object::{Object as _, ObjectSection, ObjectSymbol, Relocation, RelocationTarget, SymbolKind};
 use perfsect_model::{
     Digest, ROOT, Sides,
     build::Object,
-    task::{Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
+    pass::origin,
+    task::{CountReferences, Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
 };
 use perfsect_objects::{
     Compilation, IntermediateCode, Mixer,
@@ -79,6 +80,18 @@ pub fn locate(context: &mut Context, task: &Locate) -> Result<Vec<(usize, Functi
         found.extend(functions.filter(is_meant).map(|function| (index, function)));
     }
     Ok(found)
+}
+
+pub fn count_references(context: &mut Context, task: &CountReferences) -> Result<usize> {
+    let bytes = context.get(task.object)?;
+    let object = object::File::parse(&*bytes).map_err(unbuildable)?;
+    let is_counted = |(_, relocation): &(u64, Relocation)| {
+        let RelocationTarget::Symbol(index) = relocation.target() else { return false };
+        let symbol = object.symbol_by_index(index).ok().filter(|symbol| !symbol.is_local());
+        let name = symbol.and_then(|symbol| symbol.name().ok()).map(origin);
+        task.functions.iter().any(|function| Some(&**function) == name)
+    };
+    Ok(object.sections().flat_map(|section| section.relocations()).filter(is_counted).count())
 }
 
 fn function(symbol: String) -> Function {

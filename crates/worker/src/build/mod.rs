@@ -23,7 +23,9 @@ pub use bundle::bundle;
 pub use capture::{UNTRACKED, capture, rebuild};
 pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
-pub use functions::{defined_functions, function_name, interleave, list_functions, locate, mix};
+pub use functions::{
+    count_references, defined_functions, function_name, interleave, list_functions, locate, mix,
+};
 pub use isolation::{isolate, join};
 pub use link_time::replace_intermediate;
 pub use passes::{

@@ -7,7 +7,7 @@ use perfsect_model::{
     Side, Sides,
     finding::{Culprit, Detail, FunctionDetail, NamedBy, Note, Stopped},
     spec::Level,
-    task::Function,
+    task::{Emit, Function},
 };
 use perfsect_search::{Bond, Subset};
 
@@ -62,10 +62,7 @@ impl<'a> FunctionSearch<'a> {
         });
         let mut suspect = None;
         if bench.reaches(Level::Pass) && !culprit.layout {
-            match inlining {
-                Inlining::WithinCodegenUnits => culprit.stopped = Some(Stopped::NeedsCodegenUnits),
-                _ => suspect = self.suspect(changes, member, places.clone()).await,
-            }
+            suspect = self.suspect(changes, member, places.clone()).await;
         }
         if suspect.is_some() && is_unnamed {
             culprit.notes.push(Note::PassesOfMember(member.name.clone()));
@@ -138,6 +135,11 @@ impl<'a> FunctionSearch<'a> {
             roots: roots.map(|function| function.symbol.clone()).collect(),
             symbols: self.symbols(changes),
             compilers: functions.scope.compilers.as_ref().map(|c| c.with(self.inlining.flags())),
+            emit: if self.inlining == Inlining::WithinCodegenUnits {
+                Emit::Object
+            } else {
+                Emit::Mixable
+            },
             profiles,
         })
     }

@@ -7,7 +7,7 @@ use perfsect_model::{
     Side, Sides,
     finding::{Basis, Culprit, FunctionDetail, Note, Proof},
     pass::origin,
-    task::{Locate, Profiled, Profiler},
+    task::{Emit, Locate, Profiled, Profiler},
 };
 
 use super::{FoundFunction, naming};
@@ -105,6 +105,8 @@ impl ProfiledFunction {
             roots: Vec::new(),
             symbols,
             compilers: scope.compilers.clone(),
+            // How a crate is divided into codegen units decides much of what is inlined.
+            emit: Emit::Object,
             profiles: places.clone(),
         };
         let is_wanted = bench.reaches(perfsect_model::spec::Level::Pass);

@@ -26,12 +26,16 @@ use crate::{
 
 /// Of the functions that a link inlines into the culprit, the hottest are followed through their
 /// compiles too. Each costs a listing.
-const MAX_FUNCTIONS: usize = 6;
+const MAX_FUNCTIONS: usize = 16;
 
 /// The compiles that define a function and what either side's link inlines into it, in the order of their
 /// names. There are none unless a link generates its code.
 #[derive(Default)]
-pub struct BeforeLink(Vec<SourceCompile>);
+pub struct BeforeLink {
+    sources: Vec<SourceCompile>,
+    /// No source of an inlined function was left out.
+    is_complete: bool,
+}
 
 struct SourceCompile {
     slot: usize,
@@ -69,7 +73,7 @@ impl BeforeLink {
             defined.sort_by(|(_, a), (_, b)| {
                 heat(b).total_cmp(&heat(a)).then(a.symbol.cmp(&b.symbol))
             });
-            defined.truncate(MAX_FUNCTIONS);
+            let left_out = defined.split_off(MAX_FUNCTIONS.min(defined.len()));
             let prepare = async |index: usize| {
                 let Intermediate { slot, name, compile, .. } = sources[side][index].clone();
                 let controlled = *lab.run(TakeControl { compile }).await?;
@@ -82,15 +86,21 @@ impl BeforeLink {
             };
             let mut holders = distinct(defined.iter().map(|(index, _)| *index));
             holders.sort_by_key(|index| &sources[side][*index].name);
-            Ok(Self(future::try_join_all(holders.into_iter().map(prepare)).await?))
+            let is_complete = left_out.iter().all(|(index, _)| holders.contains(index));
+            Ok(Self {
+                sources: future::try_join_all(holders.into_iter().map(prepare)).await?,
+                is_complete,
+            })
         })
         .await
     }
 
-    /// Whether one side's compiles can finish what the other's have begun.
+    /// Whether one side's compiles can finish what the other's have begun. What a source that was left
+    /// out does would pass for the link's doing.
     pub fn can_hand_over(sides: Sides<&Self>) -> bool {
-        !sides.map(|own| Vec::from_iter(own.0.iter().map(|source| &source.name))).differ()
-            && sides.bad.0.first().is_some_and(|source| source.controlled.support.resumes)
+        !sides.map(|own| Vec::from_iter(own.sources.iter().map(|source| &source.name))).differ()
+            && sides.map(|own| own.is_complete).both()
+            && sides.bad.sources.first().is_some_and(|source| source.controlled.support.resumes)
     }
 
     /// The task for this side's link, where the `other` side has compiled the sources up to a crossing.
@@ -104,7 +114,7 @@ impl BeforeLink {
         let alter = async |source: &SourceCompile, alteration| {
             Ok(lab.run(Alter { controlled: source.controlled.clone(), alteration }).await?.blob)
         };
-        let objects = self.0.iter().zip(&other.0).map(async |(own, theirs)| {
+        let objects = self.sources.iter().zip(&other.sources).map(async |(own, theirs)| {
             let object = match theirs.point(&crossing.stop) {
                 PipelinePoint::End => alter(theirs, Alteration::Skip(Vec::new())).await?,
                 stop => {
@@ -121,7 +131,8 @@ impl BeforeLink {
 
     /// The compile in which an execution happens, and its name there. None if that is the link.
     pub fn holder(&self, id: &ExecutionId) -> Option<(&Controlled, ExecutionId)> {
-        let source = self.0.iter().find(|source| Some(&source.name) == id.before_link.as_ref())?;
+        let source =
+            self.sources.iter().find(|source| Some(&source.name) == id.before_link.as_ref())?;
         Some((&source.controlled, ExecutionId { before_link: None, ..id.clone() }))
     }
 
@@ -132,7 +143,7 @@ impl BeforeLink {
         link: &Controlled,
         alteration: Alteration,
     ) -> Result<Alter, Trouble> {
-        let Some(own) = self.0.iter().find(|source| source.is_main) else {
+        let Some(own) = self.sources.iter().find(|source| source.is_main) else {
             return Ok(Alter { controlled: link.clone(), alteration });
         };
         let (sources, alteration): (Vec<_>, _) = match alteration {
@@ -140,17 +151,18 @@ impl BeforeLink {
                 return Ok(Alter { controlled: own.controlled.clone(), alteration });
             }
             Alteration::Skip(skips) => {
-                let parts = self.0.iter().map(|source| (source, source.part_of(&skips)));
+                let parts = self.sources.iter().map(|source| (source, source.part_of(&skips)));
                 let parts = parts.filter(|(_, skips)| !skips.is_empty());
                 let parts =
                     parts.map(|(source, skips)| (source, Alteration::Skip(skips))).collect();
                 (parts, Alteration::Skip(in_link(skips)))
             }
-            Alteration::Flags(_) => {
-                (self.0.iter().map(|source| (source, alteration.clone())).collect(), alteration)
-            }
+            Alteration::Flags(_) => (
+                self.sources.iter().map(|source| (source, alteration.clone())).collect(),
+                alteration,
+            ),
             Alteration::Files(_) => {
-                let parts = self.0.iter().map(|source| (source, alteration.clone()));
+                let parts = self.sources.iter().map(|source| (source, alteration.clone()));
                 (parts.collect(), Alteration::Skip(Vec::new()))
             }
             Alteration::Edit { .. } | Alteration::Source(_) => {
@@ -172,7 +184,7 @@ impl BeforeLink {
 
     /// The executions of the sources, and then those of the link.
     pub async fn list(&self, lab: &Lab, mut task: ListPasses) -> Result<Listing, Trouble> {
-        let of_sources = self.0.iter().map(async |source| {
+        let of_sources = self.sources.iter().map(async |source| {
             let mut executions = source.list(lab, source.part_of(&task.skips)).await?;
             executions.iter_mut().for_each(|one| one.id.before_link = Some(source.name.clone()));
             Ok(executions)

@@ -35,20 +35,22 @@ impl Changed {
     }
 }
 
-/// None if the IR cannot be handed over, or that alone changes the function's speed.
+/// None if the IR cannot be handed over, or the slowdown does not survive that.
 pub async fn find(subject: &PassSubject<'_>) -> Option<Changed> {
     let (site, screener) = (subject.site, &subject.whole_runs);
     let older = site.older();
-    let ir = site.alter(older, Alteration::StopAt(PipelinePoint::Start)).await.ok()?.blob;
-    let through = async |side| {
+    let through = async |rustc, llvm| {
+        let ir =
+            site.alter(rustc, Alteration::StopAt(PipelinePoint::Start)).await.map_err(drop)?.blob;
         let resume = Alteration::Resume { ir, from: PipelinePoint::Start };
-        let object = site.alter(side, resume).await.map_err(drop)?.blob;
-        site.with_function_of(older, object).await.ok_or(())
+        let object = site.alter(llvm, resume).await.map_err(drop)?.blob;
+        site.with_function_of(rustc, object).await.ok_or(())
     };
-    let variants = on_both(through).await.ok()?;
+    let variants = on_both(async |side| through(older, side).await).await.ok()?;
     if screener.exceeds(variants.as_ref(), HALFWAY, Care::Decisive).await? {
         return Some(Changed::Llvm(variants.into()));
     }
-    let control = subject.against_end(older, &variants[older]);
-    (!screener.exceeds(control, HALFWAY, Care::Decisive).await?).then_some(Changed::Rustc)
+    // A handover has one codegen unit, which may itself hide the slowdown.
+    let controls = on_both(async |side| through(side, side).await).await.ok()?;
+    screener.exceeds(controls.as_ref(), HALFWAY, Care::Decisive).await?.then_some(Changed::Rustc)
 }

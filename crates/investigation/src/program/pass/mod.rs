@@ -37,7 +37,7 @@ use perfsect_model::{
     finding::{Culprit, Findings, Note, Stopped},
     pass::Execution,
     spec::{Compiler, Level},
-    task::{Changer, ListFunctions},
+    task::{Changer, Emit, ListFunctions},
 };
 use progress::PassProgress;
 use site::CompileSite;
@@ -68,6 +68,8 @@ pub struct SlowFunction<'a> {
     pub symbols: Vec<String>,
     /// With the options under which it was confirmed.
     pub compilers: Sides<Compiler>,
+    /// And the kind of object.
+    pub emit: Emit,
     pub profiles: PlaceProfiles<'a>,
 }
 

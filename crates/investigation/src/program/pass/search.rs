@@ -325,17 +325,21 @@ impl<'s> Zone<'s> {
             is_enough.then(|| Candidate { disabled, variant, ..candidate.clone() })
         };
         let holds = async |executions: Vec<&Execution>| sufficient(executions).await.is_some();
-        let mut all = candidate.disabled.executions(&subject.listings);
+        let all = candidate.disabled.executions(&subject.listings);
         let is_inside = |one: &&Execution| {
             !matches!(self.extent, Extent::From(_)) || !self.is_before(side, one)
         };
-        let reaches_back = !all.iter().all(is_inside);
-        all.retain(is_inside);
+        let (inside, earlier): (Vec<_>, Vec<_>) = all.iter().copied().partition(is_inside);
         // Idle executions matter only if they take over when the others are off.
-        let active = Vec::from_iter(all.iter().copied().filter(|one| is_active(one)));
-        let start = if holds(active.clone()).await { active } else { all };
-        if reaches_back && !holds(start.clone()).await {
-            return None;
+        let active = Vec::from_iter(inside.iter().copied().filter(|one| is_active(one)));
+        let mut start = if holds(active.clone()).await { active } else { inside };
+        if !earlier.is_empty() && !holds(start.clone()).await {
+            // A pass that only one compiler uses may do its work wherever it first gets the chance, as
+            // before a link or in it. The compilers then part at the last of those places.
+            if !candidate.idle_on_other_side || holds(earlier).await {
+                return None;
+            }
+            start = all;
         }
         Some(sufficient(minimise(&start, holds).await).await.unwrap_or(candidate.clone()))
     }

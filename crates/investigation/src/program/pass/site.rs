@@ -10,8 +10,8 @@ use perfsect_model::{
     finding::Stopped,
     pass::{Alteration, Listing, PassUnit, PipelinePart, Skip, origin},
     task::{
-        Alter, Altered, Changer, Compile, Controlled, Emit, Function, Grain, ListFunctions,
-        ListPasses, Mix, ShowChange, TakeControl,
+        Alter, Altered, Changer, Compile, Controlled, Function, Grain, ListFunctions, ListPasses,
+        Mix, ShowChange, TakeControl,
     },
 };
 use perfsect_passes::Crossing;
@@ -89,9 +89,12 @@ impl<'a> CompileSite<'a> {
             Some(root) if !Side::BOTH.into_iter().all(has_symbol) => {
                 Sides::from_fn(|_| root.clone())
             }
-            None if !has_symbol(Side::Bad) => return Err(Stopped::NeedsCodegenUnits),
+            None if !has_symbol(Side::Bad) => return Err(Stopped::VanishesWhenRecompiled),
             _ => suspect.symbol.clone(),
         };
+        // rustc's passes are listed without the hashes of its codegen units.
+        let is_crate = bench.linker.ends.bad.build.conventions.compiles_crates;
+        let function = function.map(|own| if is_crate { unpromoted(&own).to_owned() } else { own });
         let (controlled, mixing) = (prepared.map(|(controlled, _)| controlled), mixing.as_ref());
         Ok(Self {
             suspect,
@@ -111,7 +114,7 @@ impl<'a> CompileSite<'a> {
     ) -> Result<Recompile<'a>, Stopped> {
         let SlowFunction { bench, compilers, symbols, .. } = suspect;
         let explain = |trouble| bench.timing.why_no_reply(trouble);
-        let replay = bench.replay((unit, side), &compilers[side], Emit::Mixable).await;
+        let replay = bench.replay((unit, side), &compilers[side], suspect.emit).await;
         let replay =
             replay.map_err(explain)?.ok_or(match bench.linker.unit(unit, side).recipe {
                 Some(_) => Stopped::NoCompileForProcessor,
@@ -197,10 +200,9 @@ impl<'a> CompileSite<'a> {
     async fn of_altered(&self, side: Side, altered: Altered) -> Option<CodeVariant> {
         let roots = &self.suspect.roots;
         let plain = self.alter(side, Alteration::Skip(Vec::new())).await.ok()?;
-        if roots
-            .iter()
-            .any(|root| plain.functions.contains(root) && !altered.functions.contains(root))
-        {
+        let has =
+            |own: &Altered, root| own.functions.iter().any(|f| unpromoted(f) == unpromoted(root));
+        if roots.iter().any(|root| has(&plain, root) && !has(&altered, root)) {
             return None;
         }
         self.with_function_of(side, altered.blob).await
@@ -226,7 +228,7 @@ impl<'a> CompileSite<'a> {
         };
         let groups = bench.lab.run(functions.clone()).await.ok()?;
         let is_root = |member: &Function| match self.mixing {
-            Some(_) => roots.contains(&member.symbol),
+            Some(_) => roots.iter().any(|root| unpromoted(root) == unpromoted(&member.symbol)),
             None => origin(&member.symbol) == self.function[side],
         };
         let from_bad = (0..groups.len()).filter(|index| {
@@ -270,6 +272,11 @@ impl<'a> CompileSite<'a> {
         let is_own = |function: &Function| self.suspect.symbols.contains(&function.symbol);
         Some(groups.iter().all(|group| group.functions.iter().chain(&group.private).any(is_own)))
     }
+}
+
+/// Without the hash that ThinLTO adds, which any change to the module changes.
+fn unpromoted(symbol: &str) -> &str {
+    symbol.split_once(".llvm.").map_or(symbol, |(own, _)| own)
 }
 
 /// From a line like `Debian clang version 19.1.7 (3~deb12u1)` or `rustc 1.85.0 (4d91de4e4 2025-02-17)`.

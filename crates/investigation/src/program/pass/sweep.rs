@@ -4,10 +4,17 @@
 //! gap must also close when the passes are off on both sides. If they slow the good side, its code
 //! must moreover become more like the bad side's, because there are many ways to be slow.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use futures::future;
-use perfsect_model::{Activity, Side, Sides, pass::Alteration};
+use perfsect_model::{
+    Activity, Side, Sides,
+    pass::{Alteration, origin},
+    task::CountReferences,
+};
 use perfsect_search::Care;
 
 use super::{
@@ -140,6 +147,31 @@ async fn examine(
     weighed.into_iter().flatten().collect()
 }
 
+/// Whether a variant of the bad side calls a function that both compilers inline. It then runs the good
+/// side's copy of that, and is fast whichever pass made the inlined one slow.
+async fn escapes(subject: &PassSubject<'_>, variant: &CodeVariant) -> Option<bool> {
+    let scopes = subject
+        .listings
+        .as_ref()
+        .map(|own| BTreeSet::from_iter(own.scope.iter().map(|f| origin(f))));
+    let inlined = scopes
+        .good
+        .intersection(&scopes.bad)
+        .filter(|f| **f != origin(&subject.listings.bad.function));
+    let functions = Vec::from_iter(inlined.map(ToString::to_string));
+    if functions.is_empty() || !subject.bench.linker.sides_mix() {
+        return Some(false);
+    }
+    let count = |variant| {
+        subject
+            .bench
+            .lab
+            .run(CountReferences { object: subject.object(variant), functions: functions.clone() })
+    };
+    let (calls, usual) = future::try_join(count(variant), count(&subject.ends.bad)).await.ok()?;
+    Some(calls > usual)
+}
+
 /// Whether a variant that moves the metric also explains the gap.
 async fn weigh(
     subject: &PassSubject<'_>,
@@ -149,6 +181,9 @@ async fn weigh(
     let (side, screener) = (disabled.side, subject.screener());
     let (own, other_end) = (subject.against_end(side, variant), &subject.ends[side.other()]);
     if side == Side::Good && screener.estimate(own)?.value > MAX_OVERSHOOT {
+        return None;
+    }
+    if side == Side::Bad && escapes(subject, variant).await? {
         return None;
     }
     let other = subject.mirror(disabled).await;

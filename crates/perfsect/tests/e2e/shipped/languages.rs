@@ -96,11 +96,19 @@ pub fn total(v: &[u32]) -> u32 { v.iter().map(|x| x ^ 5).sum() }\n";
     let dumped =
         project.perfsect(&format!("dump --out ../passes --changed --function total {cargo}"));
     assert_eq!(dumped.status, 0, "{dumped}");
-    assert!(project.shell("ls -R ../passes").contains("LoopVectorize"), "{dumped}");
+    assert!(
+        project.shell("cat ../passes/legend.tsv").to_lowercase().contains("vectorize"),
+        "{dumped}"
+    );
     assert!(!project.tree.join("target").exists());
     project.perfsect(&format!("dump --crate other {cargo}")).fails(2, &["it has: my_sum"]);
 
     // A crate cannot be enlarged by copies, so the verdict on growth stays open.
     let study = project.perfsect(&format!("compile-time --json {cargo}")).json(3);
-    assert!(study["study"]["passes"].to_string().contains("my_sum::total"), "{study:#}");
+    let passes = study["compile_time"]["passes"].to_string();
+    assert!(passes.contains("my_sum::total") && passes.contains("front end"), "{study:#}");
+    assert!(
+        study["command"].as_str().unwrap().ends_with(&format!("--crate my_sum {cargo}")),
+        "{study:#}"
+    );
 }

@@ -65,6 +65,21 @@ fn two_releases_of_gcc_are_searched_though_neither_reads_the_others_objects() {
 
 #[test]
 #[ignore = "slow"]
+fn a_pass_that_works_before_the_link_or_else_in_it_is_blamed_and_not_the_inliner() {
+    let project = Project::fixture("cases/short-tokens");
+    // Without inlining, `main` would call the good side's copy of the function.
+    let calls = "objdump --disassemble=main bench | grep -c 'call.*strlen'";
+    project.write("cost", &format!("#!/bin/sh\necho cost $(($({calls}) ? 2000 : 1000))\n"));
+    let ends = "--good clang-19 --bad clang-22 --from function:main --until pass";
+    let build = "--build 'make CC=\"$CC -flto=thin -fuse-ld=lld\"' --run ./cost";
+    let result = project.bisect(&format!("{ends} {COST} {build}"));
+    let pass = assert_ends_in(&result, "main.c > main > loop-idiom");
+    assert_notes(pass, "before the link");
+    assert_notes(pass, "It runs in the link");
+}
+
+#[test]
+#[ignore = "slow"]
 fn each_linker_serves_each_kind_of_lto() {
     let project = blend();
     for linker in ["bfd", "gold", "lld", "mold"] {

@@ -1,7 +1,7 @@
 //! Other linkers, and builds whose units are not the user's source files.
 
 use super::{GCC_SCALAR, assert_ends_in, blend, built_by};
-use crate::project::Project;
+use crate::project::{Project, assert_found, workspace};
 
 #[test]
 #[ignore = "slow"]
@@ -17,4 +17,20 @@ fn a_module_that_is_compiled_in_two_steps_is_one_unit() {
     let compilers = "--good clang-19 --bad 'clang-19 -fno-vectorize'";
     let result = built_by(&Project::fixture("modules"), compilers, "make && mv bench b");
     assert_ends_in(&result, "mix.cppm > blend@mix(unsigned int const*, int) > LoopVectorizePass");
+}
+
+#[test]
+#[ignore = "slow"]
+fn bazel_is_made_to_build_in_its_copy_of_the_tree() {
+    let project = blend();
+    let bazel = workspace().join("tests/fixtures/bazel");
+    // An earlier build has left its link to outputs elsewhere.
+    project.shell(&format!(
+        "cp -r '{}'/. . && mkdir ../old && ln -s $PWD/../old bazel-bin",
+        bazel.display()
+    ));
+    let build =
+        "bazel build --experimental_repository_disable_download -c opt //:b && cp bazel-bin/b b";
+    let result = built_by(&project, "--good gcc-12 --bad gcc-11", build);
+    assert_found(&result, &["blend.c > blend > tree-vect"]);
 }

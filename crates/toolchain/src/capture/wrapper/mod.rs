@@ -23,7 +23,7 @@ use perfsect_model::{
 };
 use perfsect_store::Store;
 
-use super::{BLOBS, BuildStep, Config, HAS_INTERMEDIATE, Mode, SHIMS, serving};
+use super::{BLOBS, BuildStep, Config, HAS_INTERMEDIATE, Mode, SHIMS, bazel, serving};
 use crate::{
     Recipe,
     link_time::{NATIVE_PREFIX, is_native},
@@ -198,7 +198,7 @@ impl Wrapper {
     }
 
     fn source_name(&self, source: &str) -> String {
-        let path = self.resolve(source);
+        let path = bazel::original(self.config.root(), self.resolve(source));
         self.config
             .root()
             .relative(&path)
