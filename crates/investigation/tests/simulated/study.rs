@@ -22,6 +22,7 @@ fn study(seconds: impl Fn(f64) -> Option<f64>) -> Report {
         sizes: vec![1, 2, 4, 8, 16],
         pass: None,
         sampler: None,
+        of_build: None,
     };
     let answer = |job| match job {
         Job::Adopt(task) => {
