@@ -32,7 +32,12 @@ enum Linker {
 impl Linker {
     fn of(link: &[String]) -> Self {
         let chosen = link.iter().rfind(|word| prefixed("-fuse-ld= --ld-path=", word));
-        if chosen.is_some_and(|word| word.contains("lld")) { Self::Lld } else { Self::WithPlugin }
+        let has_own_option = link.iter().any(|word| word.contains("--thinlto-"));
+        if chosen.map_or(has_own_option, |word| word.contains("lld")) {
+            Self::Lld
+        } else {
+            Self::WithPlugin
+        }
     }
 }
 
@@ -58,8 +63,12 @@ impl LinkOptimiser for LlvmInLink {
     fn keep_objects(&self, link: &[String], prefix: &Path) -> Option<Vec<String>> {
         let no_cache = match Linker::of(link) {
             Linker::Lld => to_linker("--thinlto-cache-dir="),
-            Linker::WithPlugin if asks_for_lto(link)? => to_plugin("cache-dir="),
-            Linker::WithPlugin => return None,
+            Linker::WithPlugin if !asks_for_lto(link)? => return None,
+            Linker::WithPlugin if link.iter().any(|word| word.contains("cache-dir=")) => {
+                to_plugin("cache-dir=")
+            }
+            // The driver may choose lld by itself, which refuses that option.
+            Linker::WithPlugin => Vec::new(),
         };
         Some([no_cache, to_plugin(&format!("obj-path={}", prefix.display()))].concat())
     }

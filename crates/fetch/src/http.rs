@@ -6,6 +6,7 @@ use std::{
     io::{Read, Seek, Write},
     path::Path,
     sync::LazyLock,
+    thread,
     time::Duration,
 };
 
@@ -19,6 +20,9 @@ use ureq::{
 use crate::Error;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
+const TIME_TO_DOWNLOAD: Duration = Duration::from_secs(30 * 60);
+/// Before each further attempt at a request that failed.
+const PAUSES: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(2)];
 /// Rust's manifests have 1 MB, and its largest archives 100 MB.
 const LARGEST_TEXT: u64 = 32 << 20;
 const LARGEST_ARCHIVE: u64 = 4 << 30;
@@ -27,6 +31,7 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let config = Agent::config_builder().tls_config(tls()).http_status_as_error(false);
     let config =
         config.timeout_connect(Some(TIME_TO_ANSWER)).timeout_recv_response(Some(TIME_TO_ANSWER));
+    let config = config.timeout_recv_body(Some(TIME_TO_DOWNLOAD));
     config.user_agent(format!("perfsect/{}", perfsect_proto::VERSION)).build().into()
 });
 
@@ -62,10 +67,20 @@ impl Server {
 
     /// None if there is no such file.
     fn get(&self, path: &str) -> Result<Option<Body>, Error> {
-        self.body(AGENT.get(self.url(path)).call())
+        self.body(|| AGENT.get(self.url(path)).call())
     }
 
-    fn body(&self, answer: Result<Response<Body>, ureq::Error>) -> Result<Option<Body>, Error> {
+    fn body(
+        &self,
+        ask: impl Fn() -> Result<Response<Body>, ureq::Error>,
+    ) -> Result<Option<Body>, Error> {
+        let mut answer = ask();
+        for pause in PAUSES {
+            if !answer.as_ref().is_ok_and(|response| !response.status().is_server_error()) {
+                thread::sleep(pause);
+                answer = ask();
+            }
+        }
         let response = answer.map_err(|error| match error {
             ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
                 self.unreachable("its URL is not valid")
@@ -75,12 +90,24 @@ impl Server {
         match response.status() {
             status if status.is_success() => Ok(Some(response.into_body())),
             StatusCode::NOT_FOUND => Ok(None),
+            status
+                if status == StatusCode::TOO_MANY_REQUESTS
+                    || response
+                        .headers()
+                        .get("x-ratelimit-remaining")
+                        .is_some_and(|left| left == "0") =>
+            {
+                Err(Error::Unreachable(format!(
+                    "the server has had too many requests from this host; try again in an hour, or set {} to a mirror",
+                    self.variable
+                )))
+            }
             status => Err(self.unreachable(format!("it answered {status}"))),
         }
     }
 
     pub fn has(&self, path: &str) -> Result<bool, Error> {
-        Ok(self.body(AGENT.head(self.url(path)).call())?.is_some())
+        Ok(self.body(|| AGENT.head(self.url(path)).call())?.is_some())
     }
 
     pub fn text(&self, path: &str) -> Result<Option<String>, Error> {

@@ -8,12 +8,16 @@ mod http;
 mod name;
 mod rust;
 
-use std::io;
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
 
 pub use http::tls;
 pub use name::{Name, Range};
 use perfsect_model::{Entry, Sides, Tree, history::FetchedCompiler};
 use perfsect_store::{Root, Store};
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,12 +51,49 @@ pub fn run_here(words: Vec<String>) -> io::Result<Ran> {
     Ok(Ran { succeeded: ended.status.success(), output })
 }
 
-/// What this store still has of an earlier fetch.
+/// A name without a full version is taken to mean the same build for this long.
+const STAYS_NEWEST: Duration = Duration::from_secs(24 * 3600);
+
+/// What a name meant when it was last looked up.
+#[derive(Serialize, Deserialize)]
+struct Label {
+    fetched: FetchedCompiler,
+    checked: SystemTime,
+}
+
+impl Label {
+    /// None unless the store still has all of its files.
+    fn of(name: &Name, store: &Store) -> Option<Self> {
+        let label: Self = store.labelled(&name.to_string())?;
+        let tree: Tree = store.get_value(label.fetched.tree).ok()?;
+        let mut blobs = tree.values().filter_map(Entry::digest).chain([label.fetched.tree]);
+        blobs.all(|blob| store.renew(blob)).then_some(label)
+    }
+
+    fn put(fetched: FetchedCompiler, name: &Name, store: &Store) -> Result<FetchedCompiler, Error> {
+        let label = Self { fetched, checked: SystemTime::now() };
+        store.label(&label.fetched.name, &label)?;
+        store.label(&name.to_string(), &label)?;
+        Ok(label.fetched)
+    }
+}
+
+/// What this store has of an earlier fetch, if the name must still mean that.
 pub fn known(name: &Name, store: &Store) -> Option<FetchedCompiler> {
-    let fetched: FetchedCompiler = store.get_value(store.labelled(&name.to_string())?).ok()?;
-    let tree: Tree = store.get_value(fetched.tree).ok()?;
-    let mut blobs = tree.values().filter_map(Entry::digest).chain([fetched.tree]);
-    blobs.all(|blob| store.renew(blob)).then_some(fetched)
+    let Label { fetched, checked } = Label::of(name, store)?;
+    let is_recent = checked.elapsed().is_ok_and(|age| age < STAYS_NEWEST);
+    (name.is_full() || is_recent).then_some(fetched)
+}
+
+/// The full name of what a name means today.
+fn newest(name: &Name) -> Result<Option<Name>, Error> {
+    Ok(match name {
+        Name::Conda(package, version) => {
+            conda::list(*package, Sides { good: version, bad: version })?.pop()
+        }
+        Name::Rustup(channel) => Some(rust::newest(channel)?),
+        Name::RustcCi(_) => None,
+    })
 }
 
 /// Puts a compiler into the store, unless it is [`known`]. `sandbox` is for temporary files.
@@ -65,18 +106,23 @@ pub fn fetch(
     if let Some(fetched) = known(name, store) {
         return Ok(fetched);
     }
+    if let Some(earlier) = Label::of(name, store) {
+        match newest(name) {
+            Err(Error::Unreachable(_)) => return Ok(earlier.fetched),
+            full => {
+                if let Some(fetched) = full?.and_then(|full| known(&full, store)) {
+                    return Label::put(fetched, name, store);
+                }
+            }
+        }
+    }
     let Files { name: full, tree, driver } = match name {
         Name::Conda(package, version) => conda::install(*package, version, store, sandbox, run)?,
         Name::Rustup(channel) => rust::release(channel, store, sandbox)?,
         Name::RustcCi(commit) => rust::ci_build(commit, store, sandbox)?,
     };
     let fetched = FetchedCompiler { name: full.to_string(), tree: store.put_value(&tree)?, driver };
-    let record = store.put_value(&fetched)?;
-    store.label(&fetched.name, record)?;
-    if name.has_version() {
-        store.label(&name.to_string(), record)?;
-    }
-    Ok(fetched)
+    Label::put(fetched, name, store)
 }
 
 struct Files {

@@ -88,8 +88,7 @@ impl Name {
         Some(Self::Conda(package, version))
     }
 
-    /// If not, it means the newest, and is looked up each time.
-    pub(crate) fn has_version(&self) -> bool {
+    fn has_version(&self) -> bool {
         !matches!(self, Self::Rustup(Channel::Newest(_)))
             && !matches!(self, Self::Conda(_, version) if version.0.is_empty())
     }

@@ -28,6 +28,8 @@ pub struct Build {
     pub origins: Box<Origins>,
 }
 
+const WHOLE_LINK: &str = "(all LTO code of ";
+
 impl Build {
     /// The units whose intermediate code a unit was generated from, by slot. Empty for most units.
     pub fn sources_of(&self, unit: usize) -> impl Iterator<Item = (usize, &Unit)> {
@@ -147,6 +149,15 @@ impl Unit {
         matches!(self.form, Form::Compiled | Form::LinkTime) && self.recipe.is_some()
     }
 
+    /// The name of the unit that has all the code which a link generates from several sources at once.
+    pub fn name_of_whole_link(output: &str) -> String {
+        format!("{WHOLE_LINK}{output})")
+    }
+
+    pub fn is_whole_link(&self) -> bool {
+        self.form == Form::LinkTime && self.name.starts_with(WHOLE_LINK)
+    }
+
     /// Its recipe, unless that is a link's.
     pub fn own_compile(&self) -> Option<Digest> {
         self.recipe.filter(|_| self.form != Form::LinkTime)
@@ -187,6 +198,16 @@ pub struct Link {
     /// the units that it gave. The link's own recipe has those in their place.
     #[serde(default)]
     pub intermediate: BTreeMap<usize, usize>,
+    /// The intermediate code among its inputs that no compile of the build made.
+    #[serde(default)]
+    pub other_intermediate: Vec<LinkInput>,
+}
+
+impl Link {
+    /// Its inputs, with those that have no slot because it generated their code.
+    pub fn all_inputs(&self) -> impl Iterator<Item = &LinkInput> {
+        self.inputs.iter().chain(&self.other_intermediate)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

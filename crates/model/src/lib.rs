@@ -36,7 +36,7 @@ pub mod watch;
 pub use cost::Work;
 pub use digest::Digest;
 pub use event::{Activity, Event, Forecast, Progress};
-pub use names::first_few;
+pub use names::{first_few, is_short_for};
 pub use options::option_groups;
 pub use shell::shell_line;
 pub use side::{Side, Sides};

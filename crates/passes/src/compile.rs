@@ -13,6 +13,9 @@ use crate::{Error, args};
 pub trait RunCompiler {
     /// Runs the compiler to its end. `Err` means that it could not be started or was cancelled.
     fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus>;
+
+    /// The compile's own.
+    fn options(&self) -> Vec<String>;
 }
 
 /// What a call compiles.

@@ -326,8 +326,11 @@ pub fn note(note: &Note) -> String {
         CameWithRelease(release) => &format!("It came with {release}."),
         NotNarrowed(why) => &format!("The builds in between could not be searched: {why}."),
         BuildsBetweenDoNotShowIt => {
-            "No build in between was proven to bring it. It may have been backported, or come from how \
-             releases are built."
+            "The builds in between do not show it. It may have been backported, have come on the day when a \
+             release branched, or come from how releases are built."
+        }
+        BuildsBetweenHaveNoCulprit => {
+            "The builds in between could not all be fetched or measured, so one of them may have brought it."
         }
         BranchIsHarmless => "The merged branch is not slow by itself; the merge is.",
         BranchNotMeasured => {

@@ -41,6 +41,9 @@ pub struct Recipe {
     /// What the build changed a link's product to have, when it installed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub library_path: Option<LibraryPath>,
+    /// The file that the build's own step compiled, where this recipe starts from an earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_source: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,6 +176,7 @@ mod tests {
                 slots: Vec::new(),
                 link_time: None,
                 library_path: None,
+                step_source: None,
             };
             let compiler = Compiler::new(vec![program.into()], Vec::new());
             let call = recipe.for_options().unwrap().compile_call(&compiler, &root);

@@ -45,16 +45,23 @@ impl TaskClass {
     /// The class of the tasks that need no particular toolchain.
     pub fn plain(role: Role, cores: Cores) -> Self {
         Self {
-            needs: Needs { role, cores, toolchain: None, sharing: Sharing::Nothing },
+            needs: Needs {
+                role,
+                cores,
+                toolchain: None,
+                sharing: Sharing::Nothing,
+                downloads: false,
+            },
             only: None,
         }
     }
 
     /// The class that a worker is taken to refuse once it has refused this task. A capture's
-    /// toolchain is not known yet, so refusing one capture says nothing of others.
+    /// toolchain is not known yet, so refusing one capture says nothing of others. Nor does a
+    /// download that failed.
     pub fn refused_with(self, ticket: Ticket) -> Self {
         let is_capture = self.needs.cores == Cores::Half && self.needs.toolchain.is_none();
-        Self { only: is_capture.then_some(ticket), ..self }
+        Self { only: (is_capture || self.needs.downloads).then_some(ticket), ..self }
     }
 
     /// Lowest goes first. A task for a whole worker would otherwise never find one free.

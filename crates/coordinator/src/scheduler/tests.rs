@@ -21,7 +21,13 @@ pub fn offer(cores: u32, model: &str) -> Offer {
 }
 
 pub fn needs(role: Role, cores: usize) -> Needs {
-    Needs { role, cores: Cores::Exactly(cores), toolchain: None, sharing: Sharing::Nothing }
+    Needs {
+        role,
+        cores: Cores::Exactly(cores),
+        toolchain: None,
+        sharing: Sharing::Nothing,
+        downloads: false,
+    }
 }
 
 pub fn pool(offers: &[Offer]) -> Scheduler {

@@ -259,6 +259,10 @@ fn command(words: impl IntoIterator<Item = impl AsRef<OsStr>>, directory: &Path)
 
 /// Runs it as a child of this process.
 impl RunCompiler for CompileProcess {
+    fn options(&self) -> Vec<String> {
+        self.options.iter().map(|word| word.display().to_string()).collect()
+    }
+
     fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         self.run_with(call, |words| {
             command(words, &self.directory)

@@ -3,7 +3,10 @@
 use std::{
     ffi::{OsStr, OsString},
     fs, io,
-    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -29,8 +32,8 @@ pub fn is_cargo(program: &OsStr) -> bool {
     Path::new(program).file_name().is_some_and(|name| name == "cargo")
 }
 
-/// Without `wanted`, the last crate of the packages that the command selects. A library goes before a
-/// program of its name. The call reads its dependencies in `scratch`.
+/// Without `wanted`, the last crate of the packages that the command selects. The call reads its
+/// dependencies in `scratch`.
 pub fn find_call(
     command: &[OsString],
     wanted: Option<&str>,
@@ -38,23 +41,30 @@ pub fn find_call(
 ) -> Result<CrateCall, String> {
     let mut calls =
         build(command, scratch).map_err(|error| format!("cannot run cargo: {error}"))??;
-    calls.retain(|call| !call.name.starts_with("build_script_"));
-    let position = match wanted {
-        Some(name) => calls.iter().position(|call| call.name == name.replace('-', "_")),
-        None => calls.iter().rposition(|call| {
-            call.variables.iter().any(|(name, _)| name == "CARGO_PRIMARY_PACKAGE")
-        }),
-    };
+    // Build scripts try rustc out under the name of their crate.
+    let gives_code =
+        |call: &CrateCall| call.has(|word| word.starts_with("--emit=") && word.contains("link"));
+    calls.retain(|call| gives_code(call) && !call.name.starts_with("build_script_"));
+    let is_primary =
+        |call: &&CrateCall| call.variables.iter().any(|(name, _)| name == "CARGO_PRIMARY_PACKAGE");
+    let name = wanted.map(|name| name.replace('-', "_"));
+    let name = name.or_else(|| Some(calls.iter().rfind(is_primary)?.name.clone()));
     let names = Vec::from_iter(calls.iter().map(|call| &*call.name)).join(", ");
-    let position =
-        position.ok_or(format!("that cargo command compiles no such crate; it has: {names}"))?;
-    Ok(calls.swap_remove(position))
+    calls.retain(|call| Some(&call.name) == name.as_ref());
+    let best = calls.iter().map(CrateCall::rank).max();
+    calls.retain(|call| Some(call.rank()) == best);
+    if calls.iter().any(|call| call.directory != calls[0].directory) {
+        let advice = "choose one with cargo's own -p NAME@VERSION, and leave out --crate";
+        return Err(format!("that cargo command compiles several versions of the crate; {advice}"));
+    }
+    calls.pop().ok_or(format!("that cargo command compiles no such crate; it has: {names}"))
 }
 
 /// The inner error is cargo's own.
 fn build(command: &[OsString], scratch: &Path) -> io::Result<Result<Vec<CrateCall>, String>> {
     let (wrapper, calls) = (scratch.join("wrapper"), scratch.join("calls"));
-    fs::create_dir(&calls)?;
+    // The variables may be secrets.
+    fs::DirBuilder::new().mode(0o700).create(&calls)?;
     fs::write(&wrapper, WRAPPER)?;
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
     let mut cargo = Command::new(&command[0]);
@@ -73,6 +83,16 @@ fn build(command: &[OsString], scratch: &Path) -> io::Result<Result<Vec<CrateCal
 }
 
 impl CrateCall {
+    fn has(&self, is_it: impl Fn(&str) -> bool) -> bool {
+        self.words.iter().filter_map(|word| word.to_str()).any(is_it)
+    }
+
+    /// Among namesakes, an optimised compile goes before one for a build script, and a library before a
+    /// program.
+    fn rank(&self) -> (bool, bool) {
+        (self.has(|word| word.starts_with("opt-level=")), !self.has(|word| word == "bin"))
+    }
+
     /// None for a call that only asks rustc something.
     fn read(record: &[u8]) -> Option<Self> {
         let own = |bytes| OsStr::from_bytes(bytes).to_owned();

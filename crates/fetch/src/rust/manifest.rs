@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{DISTRIBUTION, host};
 use crate::{
     Error, Name,
-    name::{Channel, Day},
+    name::{Channel, Day, Version},
 };
 
 #[derive(Deserialize)]
@@ -59,15 +59,16 @@ impl Manifest {
         Ok(match channel {
             Channel::Newest("nightly") => Channel::Nightly(self.day()?),
             Channel::Newest("beta") => Channel::Beta(self.day()?),
-            Channel::Newest(_) | Channel::Release(_) => {
-                let version =
-                    self.pkg.get("rustc").and_then(|rustc| rustc.version.split(' ').next());
-                Channel::Release(
-                    version.and_then(|text| text.parse().ok()).ok_or(lacks("version"))?,
-                )
-            }
+            Channel::Newest(_) | Channel::Release(_) => Channel::Release(self.version()?),
             Channel::Nightly(_) | Channel::Beta(_) => channel.clone(),
         })
+    }
+
+    /// For a nightly, that of the release which it leads to.
+    pub fn version(&self) -> Result<Version, Error> {
+        let version =
+            self.pkg.get("rustc").and_then(|rustc| rustc.version.split([' ', '-']).next());
+        version.and_then(|text| text.parse().ok()).ok_or(lacks("version"))
     }
 
     pub fn commit(&self) -> Result<&str, Error> {

@@ -26,6 +26,10 @@ fn host() -> String {
     format!("{ARCH}-unknown-linux-gnu")
 }
 
+pub(crate) fn newest(channel: &Channel) -> Result<Name, Error> {
+    Manifest::of(channel)?.full_channel(channel).map(Name::Rustup)
+}
+
 pub(crate) fn release(channel: &Channel, store: &Store, sandbox: &Root) -> Result<Files, Error> {
     let manifest = Manifest::of(channel)?;
     let (name, mut tree) = (Name::Rustup(manifest.full_channel(channel)?), Tree::new());

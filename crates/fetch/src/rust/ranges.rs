@@ -1,6 +1,6 @@
 //! The releases, nightlies and merges between two builds of rustc.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::RangeInclusive};
 
 use perfsect_model::{Sides, history::short};
 use serde::Deserialize;
@@ -52,8 +52,10 @@ pub fn between(ends: Sides<&Channel>) -> Result<Vec<Name>, Error> {
                     .saturating_sub(DAYS_SINCE_BRANCHING)))
             };
             let days = Sides { good, bad }.map(branched).transpose()?;
+            let minors = good.0[1].min(bad.0[1]) + 1..=good.0[1].max(bad.0[1]);
             in_order(days, |low, high| {
-                nightlies(Day(low.0.saturating_sub(MARGIN)), Day(high.0 + MARGIN))
+                let near = nightlies(Day(low.0.saturating_sub(MARGIN)), Day(high.0 + MARGIN))?;
+                leading_to(&minors, near)
             })
         }
         (Channel::Nightly(good), Channel::Nightly(bad)) => {
@@ -65,6 +67,30 @@ pub fn between(ends: Sides<&Channel>) -> Result<Vec<Name>, Error> {
         }
         _ => Ok(Vec::new()),
     }
+}
+
+/// Leaves out the nightlies at either end that are numbered as other releases. A change among those is
+/// in both releases or in neither.
+fn leading_to(minors: &RangeInclusive<u32>, nightlies: Vec<Name>) -> Result<Vec<Name>, Error> {
+    let is_other = |name: &Name| match name {
+        Name::Rustup(channel) => {
+            let version = Manifest::of(channel)?.version()?;
+            Ok(!version.0.get(1).is_some_and(|minor| minors.contains(minor)))
+        }
+        _ => Ok::<_, Error>(false),
+    };
+    let mut kept = &nightlies[..];
+    while let [first, rest @ ..] = kept
+        && is_other(first)?
+    {
+        kept = rest;
+    }
+    while let [rest @ .., last] = kept
+        && is_other(last)?
+    {
+        kept = rest;
+    }
+    Ok(kept.to_vec())
 }
 
 /// `ascending` lists from the lower end to the higher. The good one may be either.
@@ -124,8 +150,8 @@ fn merges(Sides { good: older, bad: newer }: Sides<&str>) -> Result<Vec<Name>, E
     let range = format!("{}..{}", short(older), short(newer));
     if !CI.has(&ci_archive(older, "rustc"))? {
         return Err(Error::Missing(format!(
-            "the CI builds of rust-lang/rust {range} have expired, as they do after 167 days; to \
-             search those commits, give --repo and --make-compiler"
+            "the CI builds of rust-lang/rust {range} have expired, as they do after 167 days, or the first \
+             is not a merge; to search those commits, give --repo and --make-compiler"
         )));
     }
     let (mut line, mut first_parents) = (vec![newer.to_owned()], HashMap::new());

@@ -7,7 +7,7 @@ use std::{
 
 use perfsect_model::{
     Sides,
-    build::{Build, Form, LinkInput, Unit},
+    build::{Build, Form, Link, LinkInput, Unit},
     finding::{Doubt, Warning},
     spec::Start,
     task::{Compile, Emit},
@@ -82,10 +82,16 @@ pub fn check(
     from: Option<&Start>,
 ) -> Result<Option<Doubt>, Stop> {
     let units = || builds.good.build.units.iter().chain(&builds.bad.build.units);
-    if units().any(|unit| unit.form == Form::LinkTime) {
+    let has_no_compiles = |end: &End| {
+        let mut units = end.build.units.iter().enumerate();
+        units.any(|(at, unit)| {
+            unit.form == Form::LinkTime && end.build.sources_of(at).next().is_none()
+        })
+    };
+    if has_no_compiles(&builds.good) || has_no_compiles(&builds.bad) {
         return Err(Stop::Failed(
             "the build generates its code while it links, which cannot be divided among its \
-             files; build without -flto, or give -fno-lto with both compilers"
+             files; build without link-time optimisation"
                 .into(),
         ));
     }
@@ -109,7 +115,7 @@ pub fn check(
 
 /// Names the objects that these builds link and that no compile of theirs makes.
 pub fn warn_of_unmade(lab: &Lab, builds: &[&Build]) {
-    let inputs = builds.iter().flat_map(|build| &build.links).flat_map(|link| &link.inputs);
+    let inputs = builds.iter().flat_map(|build| &build.links).flat_map(Link::all_inputs);
     let unmade = inputs.filter_map(|input| match input {
         LinkInput::Prebuilt(name) | LinkInput::Foreign { name, .. } => Some(name),
         LinkInput::Unit(_) | LinkInput::Link(_) | LinkInput::Fixed => None,

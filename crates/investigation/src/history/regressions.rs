@@ -206,12 +206,13 @@ impl<'a, L: Levels> Regressions<'a, L> {
         builds: Vec<StateName<'a>>,
         mut release: Regression<'a>,
     ) -> Vec<Regression<'a>> {
-        let mut found = match self.slow_branch(builds, &release).await {
-            Ok(range) => self.of(range, &[]).await,
-            Err(_) => Vec::new(),
+        let (mut found, otherwise) = match self.slow_branch(builds, &release).await {
+            Ok(range) => (self.of(range, &[]).await, Note::BuildsBetweenHaveNoCulprit),
+            Err(Note::BranchIsHarmless) => (Vec::new(), Note::BuildsBetweenDoNotShowIt),
+            Err(_) => (Vec::new(), Note::BuildsBetweenHaveNoCulprit),
         };
         if found.is_empty() {
-            release.notes.push(Note::BuildsBetweenDoNotShowIt);
+            release.notes.push(otherwise);
             return vec![release];
         }
         release.apportion(&mut found);

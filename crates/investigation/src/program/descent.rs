@@ -6,7 +6,7 @@
 use perfsect_model::{
     Side,
     finding::{Culprit, Detail, Findings, Proof, Stopped},
-    spec::Level,
+    spec::{Level, Start},
 };
 
 use super::{
@@ -75,10 +75,10 @@ pub async fn from_objects(
 
 /// The levels for sides whose code cannot be in one program. Profiles choose a function, and the proof
 /// of a pass on it then stands for the function and its object.
-pub async fn from_profiles(bench: &Bench<'_>, whole: Slowdown) -> Findings {
+pub async fn from_profiles(bench: &Bench<'_>, whole: Slowdown, start: Option<&Start>) -> Findings {
     bench.lab.enter(Level::Function);
     let ratio = whole.interval.estimate.exp();
-    let Some(profiled) = ProfiledFunction::find(bench, ratio).await else {
+    let Some(profiled) = ProfiledFunction::find(bench, ratio, start).await else {
         return bench.timing.why_halted().unwrap_or(Stopped::NoFunctionStandsOut).into();
     };
     let (name, function) = match profiled.locate(bench).await {

@@ -192,7 +192,8 @@ impl<'a> Levels for ProgramEnds<'a> {
         });
         if !bench.linker.sides_mix() && !*is_only_layout {
             bench.deviations = ends.comparison.deviations();
-            return Box::pin(descent::from_profiles(bench, slowdown)).await;
+            return Box::pin(descent::from_profiles(bench, slowdown, bench.bisect.from.as_ref()))
+                .await;
         }
         bench.lab.enter(Level::Object);
         guessing.attempt(bench, objects, ends, slowdown.interval.estimate.exp()).await;

@@ -151,6 +151,7 @@ pub fn build<'a>(files: impl IntoIterator<Item = &'a str>) -> Build {
         recipe: digest("link"),
         inputs,
         intermediate: Default::default(),
+        other_intermediate: Vec::new(),
     }];
     Build {
         family: FamilyName::new("gcc"),

@@ -217,6 +217,7 @@ pub enum Note {
     CameWithRelease(String),
     NotNarrowed(String),
     BuildsBetweenDoNotShowIt,
+    BuildsBetweenHaveNoCulprit,
 
     // Of an object, or of the link.
     ReadsGenerated(Vec<String>),

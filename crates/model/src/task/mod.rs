@@ -123,6 +123,8 @@ pub struct Needs {
     /// The fingerprint that its host must match.
     pub toolchain: Option<Digest>,
     pub sharing: Sharing,
+    /// A search can go on without such a job, if no worker reaches its server.
+    pub downloads: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,22 +156,34 @@ pub enum Reuse {
 impl Job {
     pub fn needs(&self) -> Needs {
         let sharing = Sharing::Nothing;
-        let build = |cores, toolchain| Needs { role: Role::Build, cores, toolchain, sharing };
+        let build = |cores, toolchain| Needs {
+            role: Role::Build,
+            cores,
+            toolchain,
+            sharing,
+            downloads: false,
+        };
         let compile = |tools: &Tools| build(Cores::Exactly(1), Some(tools.toolchain));
         let run = |setup: &Setup| Needs {
             role: Role::Measure,
             cores: setup.benchmark.cores.map_or(Cores::All, Cores::Exactly),
             toolchain: None,
             sharing: setup.sharing,
+            downloads: false,
         };
-        let time =
-            |toolchain| Needs { role: Role::Measure, cores: Cores::Exactly(1), toolchain, sharing };
+        let time = |toolchain| Needs {
+            role: Role::Measure,
+            cores: Cores::Exactly(1),
+            toolchain,
+            sharing,
+            downloads: false,
+        };
         match self {
             Self::MakeCompiler(_) => build(Cores::All, None),
-            Self::FetchCompiler(_)
-            | Self::ListBuilds(_)
-            | Self::CheckOut(_)
-            | Self::Describe(_) => build(Cores::Exactly(1), None),
+            Self::FetchCompiler(_) | Self::ListBuilds(_) => {
+                Needs { downloads: true, ..build(Cores::Exactly(1), None) }
+            }
+            Self::CheckOut(_) | Self::Describe(_) => build(Cores::Exactly(1), None),
             Self::Capture(task) => build(Cores::Half, task.processor),
             Self::Rebuild(task) => build(Cores::Half, Some(task.toolchain)),
             Self::Compile(task) => compile(&task.tools),

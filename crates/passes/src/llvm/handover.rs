@@ -85,8 +85,16 @@ impl LlvmPasses<'_> {
         }
         let output = self.driver.directory()?.join("module.o");
         let pipeline = args!["--lto-O3", "--lto-newpm-passes=default<O3>", "--unique"];
-        let options =
-            [args!["-flavor", "gnu", "-r", ir.display(), "-o", output.display()], pipeline];
+        let own = self.driver.compile.options();
+        let for_llvm =
+            own.iter().filter_map(|word| word.trim_start_matches("-C").strip_prefix("llvm-args="));
+        let for_llvm =
+            for_llvm.flat_map(str::split_whitespace).flat_map(|option| args!["-mllvm", option]);
+        let options = [
+            args!["-flavor", "gnu", "-r", ir.display(), "-o", output.display()],
+            pipeline,
+            for_llvm.collect(),
+        ];
         let finished = self.driver.run(CallInput::Program(&linker), &options.concat())?;
         Ok(CompileOutcome::of(FinishedCall { output, ..finished })?)
     }

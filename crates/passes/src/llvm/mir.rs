@@ -25,8 +25,17 @@ pub(super) fn disabling(skips: &[Skip]) -> Vec<String> {
     )
 }
 
+/// The names on a function's path. A closure has the path of its parent.
+fn path_of(function: &str) -> Vec<String> {
+    let path = symbol::without_arguments(&symbol::readable(function));
+    let names = path.split("::").filter(|part| !part.is_empty() && !part.starts_with('{'));
+    names.map(str::to_owned).collect()
+}
+
 /// The MIR of one function before and after one pass.
 struct Dump {
+    /// Its path without the crate, as in `iter-{impl#0}-next`.
+    function: String,
     /// Such as `3-2-005`: the phase, and then the number of the pass within it.
     place: String,
     pass: String,
@@ -39,8 +48,9 @@ impl Dump {
         let start = after.file_name()?.to_str()?.strip_suffix(".after.mir")?;
         let mut parts = start.rsplit('.');
         let (pass, place) = (parts.next()?.to_owned(), parts.next()?.to_owned());
+        let function = parts.next()?.to_owned();
         let before = after.with_file_name(format!("{start}.before.mir"));
-        before.exists().then_some(Self { place, pass, files: [before, after] })
+        before.exists().then_some(Self { function, place, pass, files: [before, after] })
     }
 
     fn phase(&self) -> &str {
@@ -97,12 +107,26 @@ impl LlvmPasses<'_> {
     }
 
     pub(super) fn around_mir(&self, function: &str, pass: &str) -> Result<[Code; 2], Error> {
+        let mut changes = Vec::new();
         for dump in self.dump_mir([function], &[])? {
             if dump.pass == pass && dump.is_change()? {
-                return dump.texts();
+                changes.push(dump);
             }
         }
-        Err(Error::NotFound(format!("a change of {function} by {pass}")))
+        // The methods of several types may share a name, and a dump's name leaves out the type.
+        let functions =
+            |dumps: &[Dump]| BTreeSet::from_iter(dumps.iter().map(|dump| &dump.function)).len();
+        if functions(&changes) > 1 {
+            let owner = path_of(function).into_iter().rev().nth(1).unwrap_or_default();
+            changes.retain(|dump| {
+                let text = read_text(&dump.files[1]).unwrap_or_default();
+                text.lines().any(|line| line.starts_with("fn ") && line.contains(&owner))
+            });
+        }
+        match functions(&changes) {
+            1 => changes[0].texts(),
+            _ => Err(Error::NotFound(format!("a change of {function} by {pass}"))),
+        }
     }
 
     /// In the order of the pipeline. The earlier phases only lower the code, and cannot be left out.
@@ -111,15 +135,8 @@ impl LlvmPasses<'_> {
         functions: impl IntoIterator<Item = &'f str>,
         skips: &[Skip],
     ) -> Result<Vec<Dump>, Error> {
-        // rustc matches these with the paths of functions. A closure has that of its parent.
-        let identifier = |function| {
-            let path = symbol::without_arguments(&symbol::readable(function));
-            path.rsplit("::")
-                .find(|part| !part.is_empty() && !part.starts_with('{'))
-                .map(str::to_owned)
-        };
-        let wanted =
-            Vec::from_iter(BTreeSet::from_iter(functions.into_iter().filter_map(identifier)));
+        let wanted = functions.into_iter().filter_map(|function| path_of(function).pop());
+        let wanted = Vec::from_iter(BTreeSet::from_iter(wanted));
         let directory = self.driver.directory()?;
         let options = args![
             format!("-Zdump-mir={}", wanted.join("|")),
@@ -128,6 +145,11 @@ impl LlvmPasses<'_> {
         self.observe(&[&options, &disabling(skips)])?;
         let files = fs::read_dir(directory)?.flatten();
         let mut dumps = Vec::from_iter(files.filter_map(|file| Dump::of(file.path())));
+        // rustc also dumps each function whose path only contains such a name.
+        dumps.retain(|dump| {
+            let own = dump.function.rsplit('-').find(|part| !part.starts_with('{'));
+            wanted.iter().any(|name| Some(&**name) == own)
+        });
         dumps.sort_by(|a, b| (&a.place, &a.files).cmp(&(&b.place, &b.files)));
         let last =
             dumps.iter().find(|dump| dump.pass == "PreCodegen").map(|d| d.phase().to_owned());

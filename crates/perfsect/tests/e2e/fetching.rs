@@ -23,6 +23,8 @@ const NIGHTLIES: [(&str, u32); 4] =
 const FIRST_SLOW: u32 = 4;
 /// CI has no build of this merge.
 const UNBUILT: u32 = 5;
+/// The server fails for this one, if it is absent.
+const UNREACHABLE: u32 = 3;
 
 fn hash(commit: u32) -> String {
     commit.to_string().repeat(40)
@@ -51,7 +53,8 @@ impl Mirror {
                 };
                 requests.lock().unwrap().push(path.to_owned());
                 let body = fs::read(top.join(path[1..].split('?').next().unwrap()));
-                let (status, body) = body.map_or((404, Vec::new()), |body| (200, body));
+                let absent = if path.contains(&hash(UNREACHABLE)) { 503 } else { 404 };
+                let (status, body) = body.map_or((absent, Vec::new()), |body| (200, body));
                 let head = format!(
                     "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
                     body.len()
@@ -107,8 +110,13 @@ impl Mirror {
 
     fn add_nightlies(&self) {
         for (day, commit) in NIGHTLIES {
-            self.publish(&format!("{day}/channel-rust-nightly.toml"), ("nightly", day, commit));
+            self.publish(
+                &format!("{day}/channel-rust-nightly.toml"),
+                ("1.92.0-nightly", day, commit),
+            );
         }
+        // It is fast again, but after the release has branched.
+        self.publish("2025-10-26/channel-rust-nightly.toml", ("1.93.0-nightly", "2025-10-26", 0));
     }
 
     fn bisect(&self, ends: &str) -> Run {
@@ -148,6 +156,18 @@ fn a_range_narrows_to_a_nightly_and_to_a_merge_for_as_long_as_ci_keeps_its_build
     let result = mirror.bisect("--releases rustup:1.90..1.92").json(0);
     assert_found(&result, &[&format!("rustc-ci:{}", hash(FIRST_SLOW))]);
     assert!(notes(&result).contains("came with rustup:1.92.0"), "{result:#}");
+}
+
+#[test]
+fn the_search_goes_around_a_build_that_no_worker_can_download() {
+    let mirror = Mirror::start();
+    let commits = [1, 2, UNREACHABLE, 4];
+    for commit in commits.into_iter().filter(|commit| *commit != UNREACHABLE) {
+        mirror.build(commit, &format!("rustc-builds/{}", hash(commit)), "nightly");
+    }
+    let names = commits.map(|commit| format!("rustc-ci:{}", hash(commit)));
+    let result = mirror.bisect(&format!("--releases {}", names.join(","))).json(0);
+    assert_found(&result, &[&format!("{}..{}", names[1], names[3])]);
 }
 
 #[test]

@@ -125,16 +125,16 @@ impl Store {
         Ok(digest)
     }
 
-    /// Remembers a blob by a name. That does not keep it from being collected.
-    pub fn label(&self, name: &str, digest: Digest) -> io::Result<()> {
+    /// Remembers a small value by a name. That does not keep the blobs that it names from being collected.
+    pub fn label(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         let _owner = self.owner.act()?;
         fs::create_dir_all(self.directory.join(LABELS))?;
-        fs::write(self.label_path(name), digest.to_string())
+        fs::write(self.label_path(name), serde_json::to_vec(value)?)
     }
 
-    pub fn labelled(&self, name: &str) -> Option<Digest> {
+    pub fn labelled<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let _owner = self.owner.act();
-        fs::read_to_string(self.label_path(name)).ok()?.parse().ok()
+        serde_json::from_slice(&fs::read(self.label_path(name)).ok()?).ok()
     }
 
     fn label_path(&self, name: &str) -> PathBuf {

@@ -20,7 +20,12 @@ const SETTINGS: &str = "build --spawn_strategy=local --genrule_strategy=local\n\
 pub fn command(root: &Root, program: &Path) -> io::Result<Vec<String>> {
     let settings = root.join("bazelrc");
     fs::write(&settings, SETTINGS)?;
+    // `--version` must stand alone.
+    let script = r#"for last; do :; done; [ "$#" = 4 ] && [ "$last" = --version ] && set -- "$last"; exec "$0" "$@""#;
     Ok(vec![
+        "/bin/sh".into(),
+        "-c".into(),
+        script.into(),
         program.display().to_string(),
         "--batch".into(),
         format!("--output_base={}", root.tree().join(OUTPUTS).display()),

@@ -68,6 +68,7 @@ impl Modules {
         arguments.extend(files.map(str::to_owned));
         let inputs = Tree::from_iter(inputs.into_iter().filter(|(input, _)| *input != path));
         (recipe.arguments, recipe.inputs) = (arguments, store.put_value(&inputs)?);
+        recipe.step_source = Some(source);
         Ok(module
             .source
             .strip_prefix(&format!("{ROOT}/"))

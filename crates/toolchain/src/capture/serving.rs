@@ -25,7 +25,8 @@ pub fn serve(root: &Root, store: &Store, objects: &[Served]) -> io::Result<()> {
         for blob in byproducts.chain([served.recipe, served.object]) {
             theirs.copy_from(store, blob)?;
         }
-        for path in served_paths(root, &served.name, &served.output, &recipe.arguments) {
+        let source = recipe.step_source.as_ref().unwrap_or(&served.name);
+        for path in served_paths(root, source, &served.output, &recipe.arguments) {
             fs::write(path, serde_json::to_vec(served)?)?;
         }
     }

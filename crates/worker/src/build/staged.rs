@@ -203,6 +203,10 @@ impl<'c, 'w> StagedCompile<'c, 'w> {
 }
 
 impl RunCompiler for StagedCompile<'_, '_> {
+    fn options(&self) -> Vec<String> {
+        self.process.options()
+    }
+
     fn run(&self, call: &CompilerCall<'_>) -> io::Result<ExitStatus> {
         let compile = |call: &CompilerCall| {
             self.process.run_with(call, |words| {

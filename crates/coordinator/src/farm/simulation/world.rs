@@ -73,6 +73,7 @@ impl World {
             recipe,
             inputs,
             intermediate: Default::default(),
+            other_intermediate: Vec::new(),
         }];
         let units = blobs.iter().enumerate().map(unit).collect();
         self.recipes.insert(recipe, blobs);

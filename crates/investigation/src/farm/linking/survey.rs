@@ -62,7 +62,9 @@ impl<'a> Linker<'a> {
 
     /// Of the links that the benchmark depends on.
     pub fn inputs(&self, side: Side) -> impl Iterator<Item = &LinkInput> {
-        self.links[side].iter().flat_map(move |link| &self.ends[side].build.links[*link].inputs)
+        self.links[side]
+            .iter()
+            .flat_map(move |link| self.ends[side].build.links[*link].all_inputs())
     }
 
     /// The name and code of each linked object that some other tool made.
@@ -76,9 +78,13 @@ impl<'a> Linker<'a> {
     /// Why replaying the links would lose part of what the build did, if it would.
     async fn why_relinking_misleads(&self, tried: &Tried) -> Result<Option<RebuildCause>, Trouble> {
         let is_product = |path: &String| {
-            Side::BOTH
-                .iter()
-                .any(|s| self.ends[*s].build.links.iter().any(|l| l.paths.contains(path)))
+            let is_opened = |side: &Side| {
+                tried.opened.as_ref().is_some_and(|files| files[*side].contains_key(path))
+            };
+            let is_linked = |side: Side| {
+                self.ends[side].build.links.iter().any(|link| link.paths.contains(path))
+            };
+            Side::BOTH.into_iter().filter(is_opened).all(is_linked)
         };
         let mut changed = opened_differences(tried);
         if let Some((path, file)) =
@@ -89,7 +95,7 @@ impl<'a> Linker<'a> {
                 _ => RebuildCause::FileMayHoldCode(shown(path).into()),
             }));
         }
-        if self.links.good.is_empty() {
+        if self.links.good.is_empty() || self.links.bad.is_empty() {
             return Ok(Some(RebuildCause::ProgramsChanged));
         }
         let good: HashSet<_> = self.foreign(Side::Good).collect();
@@ -138,6 +144,23 @@ impl<'a> Linker<'a> {
         let mut lone = units.as_ref().map(|units| Vec::from_iter(units.iter().map(Some)));
         for (good, bad) in units::twins(&units.good, &units.bad).into_iter().enumerate() {
             let Some(bad) = bad else { continue };
+            self.twins.push(Sides { good: used.good[good], bad: used.bad[bad] });
+            (lone.good[good], lone.bad[bad]) = (None, None);
+        }
+        // The code of a whole link is named after its output, whose path may differ.
+        let sources = |side: Side, at: usize| {
+            let sources = self.ends[side].build.sources_of(used[side][at]);
+            BTreeSet::from_iter(sources.map(|(_, unit)| &unit.name))
+        };
+        for good in 0..lone.good.len() {
+            if !lone.good[good].is_some_and(|unit| unit.is_whole_link()) {
+                continue;
+            }
+            let is_twin = |bad: &usize| {
+                lone.bad[*bad].is_some_and(|other| other.is_whole_link())
+                    && sources(Side::Bad, *bad) == sources(Side::Good, good)
+            };
+            let Some(bad) = (0..lone.bad.len()).find(is_twin) else { continue };
             self.twins.push(Sides { good: used.good[good], bad: used.bad[bad] });
             (lone.good[good], lone.bad[bad]) = (None, None);
         }

@@ -7,7 +7,7 @@
 use futures::future;
 use perfsect_model::{
     Digest, Side,
-    build::{Object, Unit},
+    build::{Form, Object, Unit},
     finding::{UnfaithfulReplay, Warning},
     options::{asks_for_native, choose_other_compile_inputs},
     spec::Compiler,
@@ -23,6 +23,9 @@ use crate::{
     program::bench::Bench,
     shared::units,
 };
+
+/// Each unit whose code a link generates takes a link of all modules. One build gives all such units.
+const MAX_LINKS: usize = 8;
 
 /// How a unit is compiled with some compiler, and the captured compile that this starts from.
 pub struct Recompile<'a> {
@@ -67,7 +70,20 @@ impl Bench<'_> {
         compiler: &Compiler,
         emit: Emit,
     ) -> Result<Vec<Digest>, Trouble> {
-        let replayed = units.iter().map(|id| self.replayed(*id, side, compiler, emit));
+        let links = units.iter().filter(|id| self.linker.unit(**id, side).form == Form::LinkTime);
+        let is_build_quicker = emit != Emit::MixableIr && links.count() > MAX_LINKS;
+        let nearest = self.nearest_end(side, compiler).unwrap_or(side);
+        let is_as_built =
+            emit == Emit::Object && *compiler == self.linker.ends[nearest].tools.compiler;
+        let replayed = units.iter().map(async |id| {
+            if is_as_built {
+                Ok(Some(self.linker.unit(*id, nearest).object.blob))
+            } else if is_build_quicker {
+                Ok(None)
+            } else {
+                self.replayed(*id, side, compiler, emit).await
+            }
+        });
         let replayed = future::try_join_all(replayed).await?;
         let (mut rebuilt, mut twins) = (Vec::new(), Vec::new());
         if replayed.contains(&None) {
@@ -158,10 +174,6 @@ impl Bench<'_> {
         compiler: &Compiler,
         emit: Emit,
     ) -> Result<Option<Digest>, Trouble> {
-        let nearest = self.nearest_end(side, compiler).unwrap_or(side);
-        if emit == Emit::Object && *compiler == self.linker.ends[nearest].tools.compiler {
-            return Ok(Some(self.linker.unit(id, nearest).object.blob));
-        }
         let Some(replay) = self.replay((id, side), compiler, emit).await? else { return Ok(None) };
         let (object, difference) = match emit {
             // It only describes an object, which has been checked.

@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use perfsect_model::{
     Side, Sides,
     finding::{Basis, Culprit, FunctionDetail, Note, Proof},
+    is_short_for,
     pass::origin,
+    spec::Start,
     task::{Emit, Locate, Profiled, Profiler},
 };
 
@@ -34,7 +36,7 @@ pub struct ProfiledFunction {
 
 impl ProfiledFunction {
     /// `ratio` is the slowdown of the ends.
-    pub async fn find(bench: &Bench<'_>, ratio: f64) -> Option<Self> {
+    pub async fn find(bench: &Bench<'_>, ratio: f64, start: Option<&Start>) -> Option<Self> {
         let wanted = |profiler| {
             let usual = Wanted::detailed(&[], profiler);
             Wanted {
@@ -43,12 +45,16 @@ impl ProfiledFunction {
             }
         };
         let ends = Sides::from_fn(Variant::end);
-        naming::from_profiles(bench, (&ends, ratio), wanted, Self::in_profiles).await
+        let given = match start {
+            Some(Start::Function(name)) => Some(name.as_str()),
+            Some(Start::Object(_)) | None => None,
+        };
+        let pick = |profiles: &Sides<Profiled>, ratio| Self::in_profiles(profiles, ratio, given);
+        naming::from_profiles(bench, (&ends, ratio), wanted, pick).await
     }
 
-    fn in_profiles(profiles: &Sides<Profiled>, ratio: f64) -> Option<Self> {
+    fn in_profiles(profiles: &Sides<Profiled>, ratio: f64, given: Option<&str>) -> Option<Self> {
         let names = BTreeSet::from_iter(profiles.bad.functions.keys().map(String::as_str));
-        let name = naming::slowest(profiles, ratio, &names)?;
         let totals = profiles.as_ref().map(|profile| profile.functions.values().sum::<f64>());
         // In units of the good side's whole time.
         let time = |side, name: &str| {
@@ -56,6 +62,14 @@ impl ProfiledFunction {
             scale * profiles[side].functions.get(name).unwrap_or(&0.0) / totals[side]
         };
         let extra = |name: &str| time(Side::Bad, name) - time(Side::Good, name);
+        let name = match given {
+            Some(given) => {
+                let meant =
+                    names.into_iter().filter(|name| is_short_for(given, name) && extra(name) > 0.0);
+                meant.max_by(|a, b| extra(a).total_cmp(&extra(b)))?
+            }
+            None => naming::slowest(profiles, ratio, &names)?,
+        };
         let lost_most = profiles.good.functions.keys().min_by(|a, b| extra(a).total_cmp(&extra(b)));
         let twin = if time(Side::Good, name) > 0.0 { name } else { lost_most? };
         let share = (extra(name) / (ratio - 1.0)).min(1.0);

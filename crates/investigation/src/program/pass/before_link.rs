@@ -27,6 +27,7 @@ use crate::{
 /// Of the functions that a link inlines into the culprit, the hottest are followed through their
 /// compiles too. Each costs a listing.
 const MAX_FUNCTIONS: usize = 16;
+const MAX_COPIES: usize = 2;
 
 /// The compiles that define a function and what either side's link inlines into it, in the order of their
 /// names. There are none unless a link generates its code.
@@ -49,10 +50,11 @@ struct SourceCompile {
 }
 
 impl BeforeLink {
-    /// `listings` are the links', and `profiles` have the places inside the function.
+    /// `unit` names the code that the link generates, `listings` are the links', and `profiles` have the
+    /// places inside the function.
     pub async fn find(
         lab: &Lab,
-        sources: Sides<&[Intermediate]>,
+        (unit, sources): (&str, Sides<&[Intermediate]>),
         listings: &Sides<Listing>,
         profiles: &Sides<Profiled>,
     ) -> Result<Sides<Self>, Trouble> {
@@ -70,9 +72,23 @@ impl BeforeLink {
             let mut defined = lab.run(Locate { objects, names: names.clone() }).await?;
             defined
                 .retain(|(_, function)| names.iter().any(|name| name == origin(&function.symbol)));
-            defined.sort_by(|(_, a), (_, b)| {
-                heat(b).total_cmp(&heat(a)).then(a.symbol.cmp(&b.symbol))
-            });
+            // Statics of several files may share a name, and an inline function has many copies. Of those,
+            // the link keeps the first.
+            let rank = |(index, function): &(usize, Function)| {
+                let Intermediate { name, slot, .. } = &sources[side][*index];
+                let frames = profiles[side].places.iter().flat_map(|place| &place.frames);
+                let mut lines = frames
+                    .filter(|frame| function.answers_to(&frame.function))
+                    .flat_map(|frame| &frame.line);
+                let is_seen =
+                    lines.any(|line| line.rsplit_once(':').is_some_and(|(file, _)| file == name));
+                (function.symbol.clone(), name != unit, !is_seen, *slot)
+            };
+            defined.sort_by_cached_key(rank);
+            let copies = defined.chunk_by(|(_, a), (_, b)| a.symbol == b.symbol);
+            let mut defined =
+                Vec::from_iter(copies.flat_map(|copies| copies.iter().take(MAX_COPIES)).cloned());
+            defined.sort_by(|(_, a), (_, b)| heat(b).total_cmp(&heat(a)));
             let left_out = defined.split_off(MAX_FUNCTIONS.min(defined.len()));
             let prepare = async |index: usize| {
                 let Intermediate { slot, name, compile, .. } = sources[side][index].clone();

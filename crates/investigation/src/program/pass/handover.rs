@@ -6,7 +6,7 @@
 use perfsect_model::{
     Sides,
     finding::Note,
-    pass::{Alteration, PipelinePoint},
+    pass::{Alteration, PipelinePoint, origin},
 };
 use perfsect_search::Care;
 
@@ -43,8 +43,11 @@ pub async fn find(subject: &PassSubject<'_>) -> Option<Changed> {
         let ir =
             site.alter(rustc, Alteration::StopAt(PipelinePoint::Start)).await.map_err(drop)?.blob;
         let resume = Alteration::Resume { ir, from: PipelinePoint::Start };
-        let object = site.alter(llvm, resume).await.map_err(drop)?.blob;
-        site.with_function_of(rustc, object).await.ok_or(())
+        let altered = site.alter(llvm, resume).await.map_err(drop)?;
+        // Without the function, nothing of this object would be measured.
+        let mut symbols = altered.functions.iter();
+        symbols.find(|symbol| origin(symbol) == site.function[rustc]).ok_or(())?;
+        site.with_function_of(rustc, altered.blob).await.ok_or(())
     };
     let variants = on_both(async |side| through(older, side).await).await.ok()?;
     if screener.exceeds(variants.as_ref(), HALFWAY, Care::Decisive).await? {

@@ -47,7 +47,8 @@ impl<'a> CompileSite<'a> {
             let find = async {
                 let listings = on_both(async |side| site.list(side, Vec::new()).await).await?;
                 let sources = compiles.as_ref().map(|replay| &replay.sources[..]);
-                BeforeLink::find(suspect.bench.lab, sources, &listings, &profiles).await
+                let name = &suspect.bench.linker.unit(unit, Side::Bad).name;
+                BeforeLink::find(suspect.bench.lab, (name, sources), &listings, &profiles).await
             };
             let found = find.await;
             site.before_link =

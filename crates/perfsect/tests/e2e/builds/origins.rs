@@ -82,6 +82,8 @@ fn code_from_the_trees_sources_that_neither_side_compiled_rules_out_no_change() 
             "{result:#}"
         );
     }
+    project.shell("gcc -flto -c hot.c -o lto.o");
+    assert_eq!(verdict("-flto lto.o", 125)["verdict"], "inconclusive");
     // Without its source, it is a part of the program that no compiler could change.
     project.shell("rm hot.c");
     project.write("../slow-gcc", "#!/bin/sh\nexec gcc \"$@\"\n");
@@ -94,6 +96,7 @@ fn compile_times_that_leave_out_the_links_of_lto_rule_out_no_change() {
     let build = "--build '$CC -O2 -flto *.c -o bench'";
     let result = simple(&[]).perfsect(&format!("bisect --json {options} {build}")).json(3);
     assert!(result["stopped"].as_str().unwrap().contains("-fno-lto"), "{result:#}");
+    assert!(result["cost"]["compiles"].as_u64().unwrap() > 4, "{result:#}");
 }
 
 #[test]

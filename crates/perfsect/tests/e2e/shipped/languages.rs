@@ -1,5 +1,7 @@
 //! Fortran, Rust between releases, and GCC against clang.
 
+use serde_json::Value;
+
 use super::{assert_ends_in, assert_notes, blend, built_by};
 use crate::project::Project;
 
@@ -56,16 +58,29 @@ fn between_gcc_and_clang_a_pass_of_the_slower_one_may_cure_it() {
     );
 }
 
+/// The installed rustc, against itself with a flag and under the name of another release.
+fn by_another_release(flag: &str, options: &str) -> Value {
+    let project = blend_crate();
+    let other = "#!/bin/sh\n[ \"$1\" = --version ] && exec echo rustc 1.999.0\nexec rustc \"$@\"\n";
+    project.write("../other-rustc", other);
+    let compilers = format!("--good rustc --bad '../other-rustc {flag}' {options}");
+    built_by(&project, &compilers, "$RUSTC -Copt-level=3 b.rs")
+}
+
 #[test]
 fn where_rustc_releases_do_not_mix_profiles_choose_the_function_and_a_pass_proves_it() {
-    let project = blend_crate();
-    let other = "#!/bin/sh\n[ \"$1\" = --version ] && exec echo rustc 1.999.0\n\
-                 exec rustc -Cno-vectorize-loops \"$@\"\n";
-    project.write("../other-rustc", other);
-    let result = built_by(&project, "--good rustc --bad ../other-rustc", "$RUSTC -O b.rs");
+    let result = by_another_release("-Cllvm-args=-force-vector-width=1", "--from function:blend");
     let pass = assert_ends_in(&result, "b > b::blend > loop-vectorize");
     assert_eq!(pass["kind"], "missed");
     assert_ne!(result["culprits"][0]["estimated"], true, "{result:#}");
+    assert_notes(pass, "The change is LLVM's");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_change_in_the_ir_that_rustc_gives_is_told_from_one_of_llvm() {
+    let result = by_another_release("-Copt-level=s", "");
+    assert!(result["culprits"].to_string().contains("in the IR that rustc gives"), "{result:#}");
 }
 
 #[test]
@@ -89,9 +104,12 @@ fn dump_and_compile_time_take_a_cargo_command() {
     let package =
         "[package]\nname = \"my-sum\"\nversion = \"1.2.3\"\nedition = \"2021\"\n[workspace]\n";
     // Only cargo sets this variable.
-    let library = "pub const VERSION: &str = env!(\"CARGO_PKG_VERSION\");
-pub fn total(v: &[u32]) -> u32 { v.iter().map(|x| x ^ 5).sum() }\n";
-    let project = Project::new(&[("Cargo.toml", package), ("src/lib.rs", library)]);
+    let version = "pub const VERSION: &str = env!(\"CARGO_PKG_VERSION\");";
+    // LLVM's trace leaves out any pass that takes under half a millisecond.
+    let sums =
+        String::from_iter((1..40).map(|n| format!("v.iter().map(|x| x ^ {n}).sum::<u32>() ^ ")));
+    let library = format!("{version}\npub fn total(v: &[u32]) -> u32 {{ {sums} 1 }}\n");
+    let project = Project::new(&[("Cargo.toml", package), ("src/lib.rs", &library)]);
     let cargo = "-- cargo build --release --offline";
     let dumped =
         project.perfsect(&format!("dump --out ../passes --changed --function total {cargo}"));

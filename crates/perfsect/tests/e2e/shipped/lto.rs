@@ -117,3 +117,10 @@ int main(int n, char **words) { return walk(n) == 77; }\n";
     assert_notes(pass, "imports or inlines");
     assert_notes(pass, "Only the good side's link inlines step");
 }
+
+#[test]
+fn the_code_of_a_link_is_matched_though_the_sides_name_its_output_differently() {
+    let build = "d=$(mktemp -d -p .) && $CC -O2 -flto *.c -o $d/b && mv $d/b b && rmdir $d";
+    let result = built_by(&blend(), &format!("{GCC_SCALAR} --until function"), build);
+    assert_ends_in(&result, "> blend");
+}

@@ -1,9 +1,10 @@
 //! Real releases from conda-forge. These need micromamba and the network.
 
 use super::{
-    assert_ends_in, assert_notes, blend, built_by,
+    assert_ends_in, blend, built_by,
     languages::{FORTRAN_BUILD, blend_crate, blend_module},
 };
+use crate::project::{Project, SIZE, assert_found};
 
 const TO_TICK: &str = "--until transformation";
 
@@ -53,8 +54,15 @@ fn a_fetched_fortran_compiler_brings_its_library_to_the_runs() {
 fn two_releases_of_rustc_are_searched_down_to_a_pass() {
     let compilers = "--good conda:rust=1.80 --bad 'conda:rust=1.85 -Cno-vectorize-loops'";
     let result = built_by(&blend_crate(), compilers, "$RUSTC -O b.rs");
-    assert_notes(
-        assert_ends_in(&result, "b > b::blend > LoopVectorizePass"),
-        "in the IR that rustc gives",
-    );
+    assert_ends_in(&result, "b > b::blend > LoopVectorizePass");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_worker_fetches_the_releases_between_the_ends() {
+    let source = "int main(void) {\n#if __GNUC__ > 13\n__asm__(\".skip 900, 0x90\");\n#endif\n}\n";
+    let releases = "--releases conda:gcc=13.4.0,conda:gcc=14.3.0,conda:gcc=15.2.0 --until commit";
+    let project = Project::new(&[("b.c", source)]);
+    let result = project.bisect(&format!("{SIZE} {releases} --build '$CC b.c -o b'"));
+    assert_found(&result, &["conda:gcc=14.3.0"]);
 }

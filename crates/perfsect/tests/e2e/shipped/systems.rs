@@ -1,6 +1,6 @@
 //! Other linkers, and builds whose units are not the user's source files.
 
-use super::{GCC_SCALAR, assert_ends_in, blend, built_by};
+use super::{COUNTED, GCC_SCALAR, assert_ends_in, blend, built_by};
 use crate::project::{Project, assert_found, workspace};
 
 #[test]
@@ -33,4 +33,13 @@ fn bazel_is_made_to_build_in_its_copy_of_the_tree() {
         "bazel build --experimental_repository_disable_download -c opt //:b && cp bazel-bin/b b";
     let result = built_by(&project, "--good gcc-12 --bad gcc-11", build);
     assert_found(&result, &["blend.c > blend > tree-vect"]);
+}
+
+#[test]
+fn a_whole_build_is_served_the_object_of_a_module() {
+    let compilers = "--good clang-19 --bad 'clang-19 -fno-vectorize' --until object";
+    let build = "--build 'make && cat bench Makefile > b && chmod +x b'";
+    let result = Project::fixture("modules").bisect(&format!("{COUNTED} {compilers} {build}"));
+    assert_found(&result, &["mix.cppm"]);
+    assert!(result["warnings"].to_string().contains("whole"), "{result:#}");
 }

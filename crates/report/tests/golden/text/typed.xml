@@ -6,7 +6,8 @@
 
 object a.c: 50% of it, adds 500.0 ms (1.00 s → 1.50 s), implied by the proof of its function
   function f: 50% of it, adds 500.0 ms (100.0 ms → 600.0 ms)
-      Compilers of two families have no passes in common.
+      Compilers of two families have no passes in common, and the bad one has no pass without which
+      its code is as fast as the good one&apos;s.
 pass tree-pre: 40% of it, adds 400.0 ms (200.0 ms → 600.0 ms) (scaled up from a sample of files)
     It is proven in b.c, c.c, and taken to be the same part of the other files&apos; slowdown.
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::Result;
 use perfsect_model::{
     Digest, Entry, ROOT, Tree,
-    build::{Form, LinkInput},
+    build::{Form, LinkInput, Unit},
     shown,
 };
 use perfsect_objects::{IntermediateCode, is_intermediate};
@@ -28,24 +28,39 @@ struct Sources {
     recipes: BTreeMap<usize, Recipe>,
 }
 
+/// The intermediate code that a link's recipe no longer reads.
+#[derive(Default)]
+pub(super) struct Replaced {
+    /// By their former slots.
+    pub units: BTreeMap<usize, usize>,
+    pub others: Vec<LinkInput>,
+}
+
 impl BuildGraph<'_> {
-    /// Turns a link of intermediate code into a link of the objects that it gave. Returns the units
-    /// that were its inputs, by their former slots.
+    /// Turns a link of intermediate code into a link of the objects that it gave, unless those are of a
+    /// kind that cannot be joined.
     pub(super) fn replace_intermediate(
         &mut self,
-        link: &mut Recipe,
+        (recorded, link): (usize, &mut Recipe),
         natives: BTreeMap<String, Digest>,
-    ) -> Result<BTreeMap<usize, usize>> {
+    ) -> Result<Replaced> {
         let sources = self.adopt_sources(link)?;
+        let natives = natives.into_iter().map(|(path, blob)| Ok((path, self.store.get(blob)?)));
+        let Ok(natives) = link_time::sort_natives(natives.collect::<Result<_>>()?, &sources.code)
+        else {
+            return Ok(Replaced::default());
+        };
+        let others = sources.code.keys().filter(|slot| !sources.units.contains_key(slot));
+        let others = others
+            .map(|slot| self.input(&link.slots[*slot], recorded, link.family, &HashSet::new()));
+        let others = others.collect::<Result<_>>()?;
         for (slot, key) in &sources.keys {
             let is_thin = sources.code[slot].thin_source.is_some();
             link.slots[*slot].promotion_number = is_thin.then(|| link_time::promotion_number(key));
         }
         let original = self.keep_recipe(link)?;
 
-        let natives = natives.into_iter().map(|(path, blob)| Ok((path, self.store.get(blob)?)));
-        let natives = link_time::sort_natives(natives.collect::<Result<_>>()?, &sources.code)?;
-        let merged = format!("(all LTO code of {})", shown(&link.output));
+        let merged = Unit::name_of_whole_link(shown(&link.output));
         let key =
             |module: Option<usize>| module.map_or(&merged, |slot| &sources.keys[&slot]).clone();
         let (modules, mut objects): (Vec<_>, Vec<_>) =
@@ -79,7 +94,7 @@ impl BuildGraph<'_> {
         // GNU ld takes from a library only what the objects before it need.
         link.arguments.splice(..0, paths);
         link.inputs = self.store.put_value(&inputs)?;
-        Ok(sources.units)
+        Ok(Replaced { units: sources.units, others })
     }
 
     fn adopt_sources(&mut self, link: &Recipe) -> Result<Sources> {

@@ -178,9 +178,9 @@ impl BuildGraph<'_> {
         else {
             return Ok(self.adopted[&Adoption::Link(recorded)]);
         };
-        let (mut inputs, mut intermediate) = (Vec::new(), BTreeMap::new());
+        let (mut inputs, mut replaced) = (Vec::new(), link_time::Replaced::default());
         if !natives.is_empty() {
-            intermediate = self.replace_intermediate(&mut recipe, natives)?;
+            replaced = self.replace_intermediate((recorded, &mut recipe), natives)?;
         }
         let mut of_crates = self.adopt_crates(&mut recipe)?;
         let mut taken = HashSet::new();
@@ -203,7 +203,8 @@ impl BuildGraph<'_> {
             product,
             recipe,
             inputs,
-            intermediate,
+            intermediate: replaced.units,
+            other_intermediate: replaced.others,
         });
         Ok(self.assembled.links.len() - 1)
     }
@@ -264,6 +265,9 @@ impl BuildGraph<'_> {
             // Metadata, and the glue that a crate's compiler generates for each link.
             _ if family.crates().is_some() => LinkInput::Fixed,
             Some(old) if self.after.get(&slot.path) == Some(old) => LinkInput::Prebuilt(name),
+            _ if perfsect_objects::is_intermediate(&self.store.get(slot.blob)?) => {
+                LinkInput::Foreign { name, code: slot.blob }
+            }
             _ => LinkInput::Foreign { name, code: describe(self.store, slot.blob)?.code },
         })
     }

@@ -10,8 +10,7 @@ use std::{
 use anyhow::Result;
 use perfsect_model::{Digest, Entry, TREE, Tree, spec::Environment};
 
-use super::INSIDE_CRATE;
-use super::{Wrapper, launch::Ran};
+use super::{INSIDE_CRATE, Wrapper, launch::Ran};
 use crate::{
     Recipe,
     capture::{BuildStep, Mode, RECORDS, StepRecord},
@@ -81,6 +80,7 @@ impl Wrapper {
             slots: Vec::new(),
             link_time: None,
             library_path: None,
+            step_source: None,
         })
     }
 

@@ -104,7 +104,7 @@ fn suspects_of(
     let untracked = plan.untracked(context)?;
     let generated = untracked.intersection(&assembled.sources).filter(is_kept);
     // `ar` adds to the archive that it finds, so an old member can outlive its source.
-    let inputs = assembled.links.iter().flat_map(|link| &link.inputs);
+    let inputs = assembled.links.iter().flat_map(|link| link.all_inputs());
     let archives = inputs.filter_map(|input| match input {
         LinkInput::Foreign { name, .. } => Some(format!("{TREE}/{}", name.rsplit_once('(')?.0)),
         _ => None,

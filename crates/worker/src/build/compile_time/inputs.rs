@@ -72,6 +72,7 @@ pub fn adopt(context: &mut Context, task: &Adopt) -> Result<Compile> {
         slots: Vec::new(),
         link_time: None,
         library_path: None,
+        step_source: None,
     };
     let tools = Tools { compiler, toolchain };
     Ok(Compile { recipe: context.keep(&recipe)?, tools, emit: Emit::Object })
