@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use perfsect_model::{Event, finding::Warning};
+use perfsect_model::{Event, finding::Warning, task::{Failure, Fault}};
 
 use super::{
     Farm,
-    running::{HaltCause, Happening},
+    running::{HaltCause, Happening, hash},
 };
 use crate::{
     FarmKind,
-    journal::News,
+    journal::{News, StoredOutcome},
     scheduler::{OwnerId, Stuck},
 };
 
@@ -80,8 +80,18 @@ impl Farm {
         }
         let fault = |why| Some(Happening::Halt(HaltCause::Fault(why)));
         match stuck? {
-            Stuck::Unfit(_) if !is_embedded && self.now < self.awaits_workers_until => None,
+            Stuck::Unfit(_) | Stuck::Unreachable(..) if !is_embedded && self.now < self.awaits_workers_until => None,
             Stuck::Unfit(why) => fault(why),
+            Stuck::Unreachable(ticket, why) => {
+                self.scheduler.cancel(owner, ticket);
+                Some(Happening::News(News::Completed {
+                    ticket: ticket.0,
+                    job: hash(running.jobs.get(&ticket)?),
+                    worker: String::new(),
+                    outcome: StoredOutcome::Failure(Failure::broken(Fault::Fetch, why, String::new())),
+                    cost: Default::default(),
+                }))
+            }
             Stuck::Lacking(what) if is_embedded && self.scheduler.has_workers() => fault(format!(
                 "this needs {what}, which this machine is not; change that option, or use --farm"
             )),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use perfsect_investigation::Capacity;
+use perfsect_investigation::{Capacity, Ticket};
 use perfsect_model::{
     host::Host,
     status::{Tasks, WorkerStatus},
@@ -19,6 +19,8 @@ use super::{
 pub enum Stuck {
     /// Every worker that fits has refused it, one of them for this reason.
     Unfit(String),
+    /// The same for a download, which a search can do without.
+    Unreachable(Ticket, String),
     /// There is no worker like this.
     Lacking(String),
 }
@@ -114,6 +116,10 @@ impl Scheduler {
                 format!("on {}, {why}", worker.offer.name)
             })
         });
-        Some(refusal.map_or_else(|| Stuck::Lacking(owner.describe(class)), Stuck::Unfit))
+        Some(match (refusal, class.only) {
+            (None, _) => Stuck::Lacking(owner.describe(class)),
+            (Some(why), Some(ticket)) if class.needs.downloads => Stuck::Unreachable(ticket, why),
+            (Some(why), _) => Stuck::Unfit(why),
+        })
     }
 }

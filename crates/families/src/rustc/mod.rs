@@ -38,6 +38,7 @@ static RUST: Language = Language {
 
 static LANGUAGES: [&Language; 1] = [&RUST];
 
+const ATTEMPTS_AT_TRACE: usize = 20;
 /// Several units would each have a copy of some functions.
 const ONE_CODEGEN_UNIT: &str = "-Ccodegen-units=1";
 
@@ -176,15 +177,21 @@ impl Family for Rustc {
     /// Only LLVM traces its time.
     fn divide_time(&self, driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
         let options = args![ONE_CODEGEN_UNIT, "-Zllvm-time-trace"];
-        let object = driver.expect(CallInput::Own, &options)?.output;
-        let mut beside = fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
-        let trace = beside.find(|path| path.to_string_lossy().ends_with(".llvm_timings.json"));
-        let trace = trace.ok_or_else(|| Error::NotFound("a trace of LLVM's time".into()))?;
-        ledger.outside = "(front end and output)";
-        timing::read_trace(&trace, &CodegenNames::default(), ledger)
+                ledger.outside = "(front end and output)";
+        // rustc may write the trace before LLVM's thread has handed in its events.
+        for _ in 0..ATTEMPTS_AT_TRACE {
+            let object = driver.expect(CallInput::Own, &options)?.output;
+            let mut beside = fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
+            let trace = beside.find(|path| path.to_string_lossy().ends_with(".llvm_timings.json"));
+            trace.map(|trace| timing::read_trace(&trace, &CodegenNames::default(), ledger)).transpose()?;
+            if !ledger.is_empty() {
+                return Ok(());
+            }
+        }
+        Err(Error::NotFound("a trace of LLVM's time".into()))
     }
 
-    fn compiler_proper(&self) -> Option<&'static str> {
+fn compiler_proper(&self) -> Option<&'static str> {
         None
     }
 }

@@ -13,7 +13,7 @@ use perfsect_model::{
     Activity, Digest, Event, Forecast, Progress, Side, Sides,
     finding::{BrokenTask, Cost, Halt, NoReply, Warning},
     spec::{Level, Spec},
-    task::{Breakage, Completion, Failure, Fault, Job, Needs, Reply, Role, Task},
+    task::{Breakage, Completion, Failure, Job, Reply, Role, Task},
     trace::Trace,
 };
 
@@ -89,7 +89,6 @@ enum Purpose {
 }
 
 struct Flight {
-    downloads: bool,
     key: Option<Digest>,
     purpose: Purpose,
     waiters: Vec<oneshot::Sender<TaskOutcome>>,
@@ -365,8 +364,7 @@ impl LabState {
 
     /// The ticket to wait for, unless the waiter has its answer already.
     fn start(&mut self, job: Job, waiter: oneshot::Sender<TaskOutcome>) -> Option<Ticket> {
-        let Needs { role, downloads, .. } = job.needs();
-        let key = (role == Role::Build).then(|| Digest::of_value(&job));
+        let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
         match key.and_then(|key| self.shared.get(&key)) {
             Some(SharedTask::Known(outcome)) => {
                 let _ = waiter.send(outcome.clone());
@@ -383,8 +381,7 @@ impl LabState {
                 self.issued += 1;
                 let ticket = Ticket(self.issued);
                 self.shared.extend(key.map(|key| (key, SharedTask::Running(ticket))));
-                let flight =
-                    Flight { key, downloads, purpose: self.purpose, waiters: vec![waiter] };
+                let flight = Flight { key, purpose: self.purpose, waiters: vec![waiter] };
                 self.flights.insert(ticket, flight);
                 self.commands.push(Command::Run(ticket, job));
                 Some(ticket)
@@ -399,15 +396,10 @@ impl LabState {
             let (own, earlier) = (cost.seconds / cost.compiles as f64, self.compile_seconds);
             self.compile_seconds = if earlier > 0.0 { own.midpoint(earlier) } else { own };
         }
-        let Some(Flight { key, downloads, waiters, .. }) = self.flights.remove(&ticket) else {
-            return;
-        };
+        let Some(Flight { key, waiters, .. }) = self.flights.remove(&ticket) else { return };
         let mut outcome = match outcome {
             Ok(reply) => Ok(Done { reply, worker, seconds: cost.seconds }),
             Err(Failure::Broken(breakage)) => Err(breakage),
-            Err(Failure::Unfit(what) | Failure::Farm(what)) if downloads => {
-                Err(Breakage { fault: Fault::Fetch, ..Breakage::unbuildable(what) })
-            }
             Err(Failure::Unfit(why) | Failure::Farm(why)) => return self.stop(Halt::Failed(why)),
         };
         for waiter in waiters {

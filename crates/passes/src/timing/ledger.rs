@@ -63,6 +63,10 @@ impl<'n> Ledger<'n> {
         Self { named, ..self }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.charges.is_empty()
+    }
+
     pub(super) fn charge(
         &mut self,
         subject: ChargedPart,

@@ -105,7 +105,6 @@ fn dump_and_compile_time_take_a_cargo_command() {
         "[package]\nname = \"my-sum\"\nversion = \"1.2.3\"\nedition = \"2021\"\n[workspace]\n";
     // Only cargo sets this variable.
     let version = "pub const VERSION: &str = env!(\"CARGO_PKG_VERSION\");";
-    // LLVM's trace leaves out any pass that takes under half a millisecond.
     let sums =
         String::from_iter((1..40).map(|n| format!("v.iter().map(|x| x ^ {n}).sum::<u32>() ^ ")));
     let library = format!("{version}\npub fn total(v: &[u32]) -> u32 {{ {sums} 1 }}\n");

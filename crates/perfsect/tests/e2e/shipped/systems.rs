@@ -40,6 +40,6 @@ fn a_whole_build_is_served_the_object_of_a_module() {
     let compilers = "--good clang-19 --bad 'clang-19 -fno-vectorize' --until object";
     let build = "--build 'make && cat bench Makefile > b && chmod +x b'";
     let result = Project::fixture("modules").bisect(&format!("{COUNTED} {compilers} {build}"));
-    assert_found(&result, &["mix.cppm"]);
+    assert_found(&result, &["-fno-vectorize > mix.cppm"]);
     assert!(result["warnings"].to_string().contains("whole"), "{result:#}");
 }
