@@ -23,6 +23,8 @@ pub trait LinkOptimiser {
     }
 }
 
+const CHOOSES_LINKER: &str = "-fuse-ld= --ld-path=";
+
 enum Linker {
     Lld,
     /// GNU ld, gold or mold, which load the compiler's plugin.
@@ -30,10 +32,13 @@ enum Linker {
 }
 
 impl Linker {
+    fn chosen(link: &[String]) -> Option<&String> {
+        link.iter().rfind(|word| prefixed(CHOOSES_LINKER, word))
+    }
+
     fn of(link: &[String]) -> Self {
-        let chosen = link.iter().rfind(|word| prefixed("-fuse-ld= --ld-path=", word));
         let has_own_option = link.iter().any(|word| word.contains("--thinlto-"));
-        if chosen.map_or(has_own_option, |word| word.contains("lld")) {
+        if Self::chosen(link).map_or(has_own_option, |word| word.contains("lld")) {
             Self::Lld
         } else {
             Self::WithPlugin
@@ -89,6 +94,10 @@ impl LinkOptimiser for LlvmInLink {
                     // Any `-plugin-opt` after it would go to that plugin.
                     Linker::WithPlugin => {
                         last = [to_linker("-plugin"), to_linker(plugin)].concat();
+                        // mold loads only one plugin, and the optimiser is the same in GNU ld.
+                        if Linker::chosen(link).is_some_and(|word| word.contains("mold")) {
+                            words.retain(|word| !prefixed(CHOOSES_LINKER, word));
+                        }
                         continue;
                     }
                 },

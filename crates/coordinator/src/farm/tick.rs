@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use perfsect_model::{Event, finding::Warning, task::{Failure, Fault}};
+use perfsect_model::{
+    Event,
+    finding::Warning,
+    task::{Failure, Fault},
+};
 
 use super::{
     Farm,
@@ -80,7 +84,11 @@ impl Farm {
         }
         let fault = |why| Some(Happening::Halt(HaltCause::Fault(why)));
         match stuck? {
-            Stuck::Unfit(_) | Stuck::Unreachable(..) if !is_embedded && self.now < self.awaits_workers_until => None,
+            Stuck::Unfit(_) | Stuck::Unreachable(..)
+                if !is_embedded && self.now < self.awaits_workers_until =>
+            {
+                None
+            }
             Stuck::Unfit(why) => fault(why),
             Stuck::Unreachable(ticket, why) => {
                 self.scheduler.cancel(owner, ticket);
@@ -88,7 +96,11 @@ impl Farm {
                     ticket: ticket.0,
                     job: hash(running.jobs.get(&ticket)?),
                     worker: String::new(),
-                    outcome: StoredOutcome::Failure(Failure::broken(Fault::Fetch, why, String::new())),
+                    outcome: StoredOutcome::Failure(Failure::broken(
+                        Fault::Fetch,
+                        why,
+                        String::new(),
+                    )),
                     cost: Default::default(),
                 }))
             }

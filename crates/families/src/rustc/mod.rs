@@ -177,13 +177,16 @@ impl Family for Rustc {
     /// Only LLVM traces its time.
     fn divide_time(&self, driver: CompileDriver<'_>, ledger: &mut Ledger) -> Result<(), Error> {
         let options = args![ONE_CODEGEN_UNIT, "-Zllvm-time-trace"];
-                ledger.outside = "(front end and output)";
+        ledger.outside = "(front end and output)";
         // rustc may write the trace before LLVM's thread has handed in its events.
         for _ in 0..ATTEMPTS_AT_TRACE {
             let object = driver.expect(CallInput::Own, &options)?.output;
-            let mut beside = fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
+            let mut beside =
+                fs::read_dir(object.with_file_name(""))?.flatten().map(|file| file.path());
             let trace = beside.find(|path| path.to_string_lossy().ends_with(".llvm_timings.json"));
-            trace.map(|trace| timing::read_trace(&trace, &CodegenNames::default(), ledger)).transpose()?;
+            trace
+                .map(|trace| timing::read_trace(&trace, &CodegenNames::default(), ledger))
+                .transpose()?;
             if !ledger.is_empty() {
                 return Ok(());
             }
@@ -191,7 +194,7 @@ impl Family for Rustc {
         Err(Error::NotFound("a trace of LLVM's time".into()))
     }
 
-fn compiler_proper(&self) -> Option<&'static str> {
+    fn compiler_proper(&self) -> Option<&'static str> {
         None
     }
 }

@@ -24,7 +24,7 @@ const FIRST_SLOW: u32 = 4;
 /// CI has no build of this merge.
 const UNBUILT: u32 = 5;
 /// The server fails for this one, if it is absent.
-const UNREACHABLE: u32 = 3;
+const UNREACHABLE: u32 = 7;
 
 fn hash(commit: u32) -> String {
     commit.to_string().repeat(40)

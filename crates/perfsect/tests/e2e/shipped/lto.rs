@@ -88,17 +88,12 @@ fn each_linker_serves_each_kind_of_lto() {
             (CLANG_SCALAR, "-flto", "blend > LoopVectorizePass"),
             (CLANG_SCALAR, "-flto=thin", "blend > LoopVectorizePass"),
         ] {
-            // lld cannot load GCC's plugin. mold loads only one, and clang 22 needs none of ours.
-            let (compilers, end) = match linker {
-                "lld" if compilers == GCC_SCALAR => continue,
-                "mold" => (
-                    compilers.replace("19", "22"),
-                    end.replace("LoopVectorizePass", "loop-vectorize"),
-                ),
-                _ => (compilers.into(), end.into()),
-            };
+            // lld cannot load GCC's plugin.
+            if linker == "lld" && compilers == GCC_SCALAR {
+                continue;
+            }
             let build = format!("$CC -O2 -fno-unroll-loops {lto} -fuse-ld={linker} *.c -o b");
-            assert_ends_in(&built_by(&project, &compilers, &build), &end);
+            assert_ends_in(&built_by(&project, compilers, &build), end);
         }
     }
 }

@@ -34,7 +34,7 @@ fn clang_17_to_23_are_searched_down_to_a_pass_and_from_22_to_a_tick() {
         let result =
             built_by(&project, &compilers, "$CC -O2 -fno-vectorize -fno-unroll-loops *.c -o b");
         let end =
-            if release < 22 { "SLPVectorizerPass" } else { "slp-vectorizer > slp-vectorized:0" };
+            if release < 22 { "SLPVectorizerPass" } else { "slp-vectorizer > slp-vectorized:0-1" };
         assert_ends_in(&result, &format!("blend.c > blend > {end}"));
     }
 }
