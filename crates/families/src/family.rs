@@ -46,6 +46,11 @@ pub trait Family: Sync {
         &C_AND_CXX
     }
 
+    /// The name that a variable such as `CC` gives it. Some builds choose their options by that name.
+    fn driver_for(&self, language: &Language) -> &'static str {
+        language.driver_starting_with(self.name())
+    }
+
     /// The option that prints its target. None where each command chooses its own.
     fn target_option(&self) -> Option<&'static str> {
         Some("-dumpmachine")

@@ -48,6 +48,10 @@ impl Family for GccFrontEnd {
         self.languages
     }
 
+    fn driver_for(&self, language: &Language) -> &'static str {
+        language.driver_starting_with("g")
+    }
+
     /// Their names have the driver's target and release, as in `x86_64-linux-gnu-gcc-ar-12`.
     fn companions(&self, driver: &Path) -> Vec<(&'static str, PathBuf)> {
         let name = driver.file_name().unwrap_or_default().to_string_lossy();

@@ -83,6 +83,13 @@ pub static FORTRAN: Language = Language {
 /// Any driver that is called as `cc` is compiles these too, and any build may link with their drivers.
 pub static C_AND_CXX: [&Language; 2] = [&C, &CXX];
 
+impl Language {
+    /// Or else the usual one.
+    pub fn driver_starting_with(&self, start: &str) -> &'static str {
+        self.drivers.iter().find(|name| name.starts_with(start)).unwrap_or(&self.drivers[0])
+    }
+}
+
 impl PartialEq for Language {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name

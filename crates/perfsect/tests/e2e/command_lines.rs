@@ -16,6 +16,17 @@ fn bisect(project: &Project, sides: &str) -> serde_json::Value {
 }
 
 #[test]
+fn a_build_that_chooses_its_options_by_the_name_of_its_compiler_sees_the_familys() {
+    let project = project(
+        "bench: ; $(CC) -DCOST=$$(case $(CC),$(CXX) in */gcc,*/g++) echo 100;; */clang,*/clang++) echo 200;; \
+         esac) main.c cost.c -o bench",
+        &[("cost.c", "int cost(void) { return COST; }")],
+    );
+    let result = bisect(&project, "--good ../slow-gcc --bad clang-19 --until object");
+    assert_eq!([&result["typical"]["good"], &result["typical"]["bad"]], [100.0, 200.0]);
+}
+
+#[test]
 fn a_sides_headers_come_before_the_builds() {
     let project = project(
         "bench: ; $(CC) -Iown -c main.c cost.c && $(CC) main.o cost.o -o bench",
