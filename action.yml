@@ -2,8 +2,11 @@ name: perfsect
 description: Finds the commit, function and pass behind a slowdown, and reports it on the pull request.
 
 inputs:
+  command:
+    description: bisect for one benchmark, or triage for a suite.
+    default: bisect
   arguments:
-    description: More options for `perfsect bisect`, one on each line. The rest come from perfsect.toml.
+    description: More options for that command, one on each line. The rest come from perfsect.toml.
     default: ""
   good:
     description: The revision to compare with. By default the base of a pull request, or where a push began.
@@ -33,6 +36,7 @@ runs:
       shell: bash
       # Through variables, so that no input is ever read as a command.
       env:
+        PERFSECT_COMMAND: ${{ inputs.command }}
         PERFSECT_ARGUMENTS: ${{ inputs.arguments }}
         PERFSECT_GOOD: ${{ inputs.good }}
         PERFSECT_BAD: ${{ inputs.bad }}

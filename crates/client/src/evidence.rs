@@ -55,8 +55,9 @@ async fn save_losses(
     report: &Report,
     out: &Path,
 ) -> Result<()> {
-    let Some(survey) = report.losses() else { return Ok(()) };
-    output::write(&out.join(LOSSES), &perfsect_report::all_losses(survey))?;
+    if let Some(survey) = report.losses() {
+        output::write(&out.join(LOSSES), &perfsect_report::all_losses(survey))?;
+    }
     for (folder, example) in perfsect_report::examples(report) {
         let tree = fetch(client, store, example.files).await?;
         let folder = out.join(folder);

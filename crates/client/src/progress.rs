@@ -44,6 +44,7 @@ impl ProgressDisplay {
                 let is_news = self.logged.as_ref().is_none_or(|last| {
                     (last.level, last.candidates_left.is_some())
                         < (progress.level, progress.candidates_left.is_some())
+                        || last.benchmark != progress.benchmark
                         || last.forecast.is_none()
                             && progress.forecast.is_some()
                             && last.level.is_none()
@@ -59,6 +60,9 @@ impl ProgressDisplay {
                 self.print(&format!("warning: {}", reasons::warning(warning)))
             }
             Event::Confirmed { level, name } => self.print(&format!("confirmed: {level} {name}")),
+            Event::Judged { .. } | Event::Explained { .. } => {
+                perfsect_report::news(event).iter().for_each(|line| self.print(line));
+            }
             Event::Finished(_) | Event::Failed(_) => {}
         }
     }

@@ -1,7 +1,11 @@
-//! What the commit level and a bisection need of the levels below them.
+//! What the commit level, a bisection and a suite need of the levels below them.
 
 use perfsect_model::{
-    Side, Sides, experiment::Experiment, finding::Findings, spec::Bisect, task::Layout,
+    Digest, Side, Sides,
+    experiment::Experiment,
+    finding::Findings,
+    spec::{Bisect, Spec},
+    task::Layout,
 };
 use perfsect_search::Layouts;
 
@@ -9,8 +13,9 @@ use crate::{
     farm::{
         Stop,
         ends::{End, Setting},
-        lab::Trouble,
-        timing::{Measurable, Slowdown, Timing},
+        lab::{Lab, Trouble},
+        linking::PortableVariant,
+        timing::{Comparing, Measurable, Slowdown, Timing},
     },
     shared::answer::Answered,
 };
@@ -68,4 +73,60 @@ pub trait Levels {
         settings: Sides<Setting>,
         slowdown: Slowdown,
     ) -> Result<Findings, Stop>;
+}
+
+/// What a suite needs of each benchmark's levels, to compare its ends and to try on it what was found
+/// in another.
+pub trait SuiteLevels<'a>: Levels + Sized {
+    /// One way to build the benchmark, in any layout.
+    type Version;
+
+    /// For ends that have been built.
+    async fn open(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        builds: Sides<End>,
+        names: Sides<String>,
+    ) -> Result<Self, Stop>;
+
+    fn version(&self, side: Side) -> Self::Version;
+
+    /// A side whose compiler gets these options for every file.
+    async fn with_flags(&self, side: Side, flags: &[String]) -> Result<Self::Version, Trouble>;
+
+    async fn make(&self, version: &Self::Version, layout: Layout)
+    -> Result<Self::Variant, Trouble>;
+
+    /// Readies it for [`Levels::descend`], and lends it the comparison of the ends to add to.
+    async fn search(&mut self, slowdown: Slowdown, ends: &mut Comparing) -> Findings;
+
+    /// Equal for two benchmarks whose objects of this name are the same on each side.
+    fn identity(&self, object: &str) -> Digest;
+
+    /// Whether the benchmark executes the same code on both sides.
+    async fn runs_same_code(&self) -> bool {
+        false
+    }
+
+    /// Gives up varying the layout. False if it was not varied.
+    fn keep_layout(&mut self) -> bool {
+        false
+    }
+
+    /// Learns from the finished comparison of the ends whether the metric is exact.
+    fn learn_noise(&mut self, _ends: &Comparing) {}
+
+    fn export(&self, _experiment: &Experiment) -> Option<Sides<PortableVariant>> {
+        None
+    }
+
+    /// None if the benchmark spends no time in `function`, as far as that can be seen.
+    async fn import(
+        &self,
+        _variants: &Sides<PortableVariant>,
+        _function: Option<&str>,
+    ) -> Option<Sides<Self::Version>> {
+        None
+    }
 }

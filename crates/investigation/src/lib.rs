@@ -4,11 +4,12 @@
 //! levels are `async` functions on a private single-threaded executor, only so that they read from
 //! top to bottom. The same inputs in the same order give the same commands.
 //!
-//! Imports go one way: `questions` call the levels (`history`, `program` and `additive`), the
-//! levels ask the `farm` for work, and all of them use the pure functions of `shared`.
+//! Imports go one way: `questions` call `harness` and the levels (`history`, `program` and
+//! `additive`), those ask the `farm` for work, and all of them use the pure functions of `shared`.
 
 mod additive;
 mod farm;
+mod harness;
 mod history;
 mod levels;
 mod program;

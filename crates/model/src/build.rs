@@ -10,7 +10,10 @@ use std::{
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, inputs::Source};
+use crate::{
+    Digest,
+    inputs::{Source, Tool},
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -59,6 +62,21 @@ pub struct Origins {
     /// The withheld variables whose values it put into its commands or its files.
     #[serde(default)]
     pub disclosed: BTreeSet<String>,
+    #[serde(default)]
+    pub benches: Vec<CargoBench>,
+}
+
+/// A program that `cargo bench` would run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CargoBench {
+    /// Its crate.
+    pub name: String,
+    /// Of a copy in the built tree. Cargo's own name for it has a hash of the compiler.
+    pub path: String,
+    /// That of its package, in which cargo runs it.
+    pub directory: String,
+    /// Criterion stands for any harness of its own.
+    pub harness: Tool,
 }
 
 /// Code from a source of the tree, which this build did not compile with the side's compiler.

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cost::Work,
-    finding::{Cost, Report, Warning},
+    finding::{Cost, Effect, Report, Warning},
     spec::Level,
+    suite::BenchmarkVerdict,
 };
 
 /// What an investigation tells its watchers. Progress, logs and results all read this one stream.
@@ -19,6 +20,18 @@ pub enum Event {
         level: Level,
         name: String,
     },
+    /// One benchmark of a suite is proven worse or better, or is broken.
+    Judged {
+        benchmark: String,
+        verdict: BenchmarkVerdict,
+        effect: Option<Effect>,
+    },
+    /// It is proven to suffer from the cause whose deepest culprit above the transformation is this.
+    Explained {
+        benchmark: String,
+        level: Level,
+        name: String,
+    },
     /// The last event, unless the investigation failed.
     Finished(Box<Report>),
     /// The last event: an end does not build or run, or the farm cannot do the work.
@@ -27,6 +40,9 @@ pub enum Event {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
+    /// Of a suite: the one that is being searched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<String>,
     /// None until the ends are known to differ.
     pub level: Option<Level>,
     pub activity: Activity,
@@ -56,4 +72,8 @@ pub enum Activity {
     Comparing,
     Narrowing,
     Confirming,
+    /// The next three are of a suite, whose candidates are its benchmarks.
+    Surveying,
+    TryingCauses,
+    TryingWorkarounds,
 }

@@ -156,6 +156,10 @@ pub struct PassDetail {
     pub trigger: Option<String>,
     #[serde(flatten)]
     pub workaround: Option<ProvenWorkaround>,
+    /// Options that turn it off in every function, in the compiler that it is harmful in or missed
+    /// from. Only a suite looks for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turned_off_by: Vec<String>,
     pub change: Option<Change>,
     /// Where the compiler spends its time, if the pass slows the compile.
     pub profile: Option<CompilerProfile>,
@@ -170,6 +174,9 @@ pub struct ProvenWorkaround {
     #[serde(rename = "workaround")]
     pub text: String,
     pub remedy: Remedy,
+    /// The same as options that every compile can take. Empty if it is about one function.
+    #[serde(rename = "workaround_flags", default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -28,6 +28,7 @@ mod shell;
 mod side;
 pub mod spec;
 pub mod status;
+pub mod suite;
 pub mod task;
 pub mod trace;
 mod tree;

@@ -10,6 +10,7 @@ use crate::{
     compile_time::Inquiry,
     finding::{Report, Warning},
     history::{Content, History},
+    suite::{Section, Triage},
 };
 pub use crate::{inputs::*, level::Level};
 
@@ -46,6 +47,7 @@ impl Spec {
             }
             Question::CompileTime(inquiry) => inquiry.generator.iter().collect(),
             Question::Debuglocs(audit) => audit.run.iter().collect(),
+            Question::Triage(triage) => return self.check_sections(triage),
         };
         let is_empty =
             |c: &Compiler| c.program.is_empty() || c.cxx.as_ref().is_some_and(Vec::is_empty);
@@ -65,7 +67,9 @@ impl Spec {
             Err("--cores must be at least 1")
         } else if metric.is_of_the_compile() && matches!(self.question, Question::Compare(_)) {
             Err("this --metric describes a build, so it is for `perfsect bisect`")
-        } else if commands.is_empty() && *metric != Metric::Size && !metric.is_of_the_compile() {
+        } else if metric.runs_cargo_bench() && matches!(self.question, Question::Compare(_)) {
+            Err("this --metric finds its program in a build, so it is for `perfsect bisect`")
+        } else if commands.is_empty() && metric.needs_command() {
             Err("give --run, the benchmark's command")
         } else if commands.iter().any(|command| command.trim().is_empty()) {
             Err("the command to run is empty")
@@ -82,6 +86,36 @@ impl Spec {
             Ok(())
         }
     }
+
+    fn check_sections(&self, triage: &Triage) -> Result<(), &'static str> {
+        let of_compile = |section: &Section| {
+            Some(section.benchmark.metric.clone()).filter(Metric::is_of_the_compile)
+        };
+        let first = triage.sections.first().ok_or("the suite has no benchmark")?;
+        if triage.sections.iter().any(|section| of_compile(section) != of_compile(first)) {
+            return Err("a suite cannot mix compile-time or debuglocs with other metrics; choose \
+                        among its sections with --benchmark");
+        }
+        triage
+            .sections
+            .iter()
+            .try_for_each(|section| self.bisecting(section, triage.bisect(section), None).check())
+    }
+
+    /// The spec that bisects one section of a suite, or one benchmark of that.
+    pub fn bisecting(&self, section: &Section, bisect: Bisect, own: Option<Benchmark>) -> Self {
+        let benchmark = own.unwrap_or_else(|| section.benchmark.clone());
+        Self {
+            question: Question::Bisect(Box::new(bisect)),
+            source: section.source,
+            min_effect: benchmark.metric.min_effect(section.min_effect),
+            benchmark,
+            build_on: self.build_on.clone(),
+            run_on: self.run_on.clone(),
+            warnings: Vec::new(),
+            ..*self
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +130,8 @@ pub enum Question {
     CompileTime(Box<Inquiry>),
     /// What debug information does this compiler lose?
     Debuglocs(Box<crate::debuglocs::Audit>),
+    /// Which benchmarks of a suite are slower, and for how many reasons?
+    Triage(Box<Triage>),
 }
 
 impl Question {
@@ -105,7 +141,8 @@ impl Question {
             Self::Bisect(bisect) => Some(&mut bisect.build.environment),
             Self::CompileTime(inquiry) => Some(&mut inquiry.environment),
             Self::Debuglocs(audit) => Some(&mut audit.build.environment),
-            Self::Compare(_) | Self::Replay(_) => None,
+            // A suite is put together from specs that have theirs.
+            Self::Compare(_) | Self::Replay(_) | Self::Triage(_) => None,
         }
     }
 
@@ -117,6 +154,7 @@ impl Question {
                 inquiry.good.iter_mut().chain([&mut inquiry.compiler]).collect()
             }
             Self::Debuglocs(audit) => vec![&mut audit.compiler],
+            Self::Triage(triage) => vec![&mut triage.compilers.good, &mut triage.compilers.bad],
             Self::Compare(_) | Self::Replay(_) => Vec::new(),
         }
     }
@@ -131,6 +169,10 @@ impl Question {
 
     /// The two compilers, commits or commands, as reports name them.
     pub fn ends(&self) -> Sides<String> {
+        let of = |history: &Option<History>, compilers: &Sides<Compiler>| match history {
+            Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
+            _ => compilers.as_ref().map(ToString::to_string),
+        };
         match self {
             Self::Compare(commands) => commands.as_ref().map(|text| crate::relative(text)),
             Self::Replay(past) => {
@@ -149,10 +191,8 @@ impl Question {
                 good: audit.known.as_ref().map_or("no losses".into(), |known| known.name.clone()),
                 bad: audit.compiler.to_string(),
             },
-            Self::Bisect(bisect) => match &bisect.history {
-                Some(History::Git(git)) => git.ends.as_ref().map(|id| crate::history::short(id)),
-                _ => bisect.compilers.as_ref().map(ToString::to_string),
-            },
+            Self::Bisect(bisect) => of(&bisect.history, &bisect.compilers),
+            Self::Triage(triage) => of(&triage.history, &triage.compilers),
         }
     }
 }
@@ -164,13 +204,31 @@ pub struct Bisect {
     #[serde(default)]
     pub history: Option<History>,
     pub build: BuildCommand,
-    /// None only for a metric that needs no run.
+    /// None for a metric that needs no run, or that finds its program in the build.
     pub run: Option<String>,
     pub from: Option<Start>,
     pub until: Level,
     /// Only compare the ends, as a watch does for each commit.
     #[serde(rename = "gauge", default, skip_serializing_if = "Option::is_none")]
     pub compare_only: Option<ComparisonLength>,
+    /// In a suite, the one program or source file of the build that a metric with no run is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+impl Triage {
+    pub fn bisect(&self, section: &Section) -> Bisect {
+        Bisect {
+            compilers: self.compilers.clone(),
+            history: self.history.clone(),
+            build: section.build.clone(),
+            run: section.run.clone(),
+            from: None,
+            until: self.until,
+            compare_only: None,
+            subject: None,
+        }
+    }
 }
 
 /// For how long the ends are compared when nothing is searched for.
@@ -255,7 +313,8 @@ mod tests {
         fn a_metric_is_stored_as_it_was_typed(
             text in "(wall|pass-fail|output|hyperfine|test-suite|test|)[.:]?[a.:é ]{0,4}",
         ) {
-            prop_assert!(check::<Metric>(&text).is_none_or(|metric| metric.to_string() == text));
+            let is_as_typed = |metric: Metric| [text.clone(), format!("{text}:")].contains(&metric.to_string());
+            prop_assert!(check::<Metric>(&text).is_none_or(is_as_typed));
         }
 
         #[test]

@@ -1,6 +1,6 @@
 //! What `perfsect watch` has seen of a branch. Its JSON form is a public interface.
 
-use std::time::SystemTime;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -126,6 +126,18 @@ pub struct Investigated {
     pub verdict: Option<Verdict>,
     /// The single commits that it proved.
     pub culprits: Vec<CommitId>,
+    /// What it found out about each of them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub details: BTreeMap<CommitId, CulpritCommit>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CulpritCommit {
+    pub subject: String,
+    /// The benchmark that was searched. Another that the commit slows may suffer elsewhere.
+    pub benchmark: String,
+    /// The function with the largest share in that benchmark.
+    pub function: Option<String>,
 }
 
 /// Two commits that could not be compared, where the track had to go on from the later one.

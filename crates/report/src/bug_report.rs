@@ -39,7 +39,8 @@ const SCRIPT: &str = "reproduce/reproduce.sh";
 
 /// A function that has evidence.
 pub struct Case<'r> {
-    report: &'r Report,
+    /// In a suite, that of its cause.
+    pub(crate) report: &'r Report,
     /// None for a helper that many files share.
     object: Option<&'r str>,
     /// In a history, the two states around the culprit, which need not be its ends.
@@ -53,9 +54,11 @@ pub struct Case<'r> {
 
 pub fn cases(report: &Report) -> Vec<Case<'_>> {
     let (mut found, mut seen, mut uses) = (Vec::new(), HashSet::new(), HashMap::new());
-    let top = report.findings.culprits.iter().rev().map(|culprit| (ends(report), None, culprit));
-    let mut pending = Vec::from_iter(top);
-    while let Some((compilers, object, culprit)) = pending.pop() {
+    let top =
+        report.parts().flat_map(|part| part.findings.culprits.iter().map(move |own| (part, own)));
+    let mut pending = Vec::from_iter(top.map(|(part, culprit)| (part, ends(part), None, culprit)));
+    pending.reverse();
+    while let Some((report, compilers, object, culprit)) = pending.pop() {
         // Each flag behind an object lists that object's functions again.
         if let Some(detail @ FunctionDetail { evidence: Some(evidence), .. }) = culprit.function()
             && seen.insert(evidence.files)
@@ -82,7 +85,8 @@ pub fn cases(report: &Report) -> Vec<Case<'_>> {
             Some(None) => Sides { good: "the state before it", bad: &*culprit.name },
             None => compilers,
         };
-        pending.extend(culprit.culprits.iter().rev().map(|inner| (compilers, object, inner)));
+        pending
+            .extend(culprit.culprits.iter().rev().map(|inner| (report, compilers, object, inner)));
     }
     found
 }
@@ -216,7 +220,7 @@ fn cause(culprit: &Culprit) -> Vec<String> {
         pass::changed_lines(culprit.change(), MAX_STRETCHES)
             .map(|at| format!("It changes {}.", code(&at))),
     );
-    if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
+    if let Some(ProvenWorkaround { text, remedy, .. }) = culprit.workaround() {
         facts.push(format!("Workaround: {}; {}.", code(text), pass::remedy(remedy)));
         facts.extend(
             remedy.alternatives.iter().map(|other| format!("{} gives the same code.", code(other))),

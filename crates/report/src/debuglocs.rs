@@ -41,7 +41,7 @@ pub fn all_losses(survey: &Survey) -> String {
 
 /// Each example of a report, wherever it is, with its folder under `--out`.
 pub fn examples(report: &Report) -> Vec<(String, &Example)> {
-    let culprits = report.findings.culprits.iter().flat_map(Culprit::walk);
+    let culprits = report.parts().flat_map(|part| &part.findings.culprits).flat_map(Culprit::walk);
     let own = report.losses().into_iter().flat_map(|survey| &survey.examples);
     let all = (1..).zip(own.chain(culprits.filter_map(|culprit| culprit.pass()?.example.as_ref())));
     let folder = |number: u32, Example { caused_by, site, .. }: &Example| {

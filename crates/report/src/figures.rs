@@ -80,13 +80,14 @@ pub fn value(metric: &Metric, value: f64) -> String {
     }
 }
 
-fn is_in_seconds(metric: &Metric) -> bool {
+pub fn is_in_seconds(metric: &Metric) -> bool {
     let Metric::Output(Reported::Results(Selection { tool, field, .. })) = metric else {
         return matches!(metric, Metric::Wall | Metric::Cpu | Metric::CompileTime);
     };
     let times: &[&str] = match tool {
         Tool::GoogleBenchmark => &["cpu_time", "real_time"],
         Tool::Hyperfine => &["mean", "median", "min", "max", "stddev", "user", "system"],
+        Tool::Criterion | Tool::Libtest => &[],
         Tool::TestSuite => &["exec_time", "compile_time", "link_time"],
     };
     field.as_deref().is_none_or(|field| times.contains(&field))

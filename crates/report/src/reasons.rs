@@ -39,7 +39,16 @@ pub fn stopped(why: &Stopped) -> String {
             let why = halted.as_ref().map(|why| format!(" {}", stopped(why))).unwrap_or_default();
             &format!("Not confirmed this time: {}.{why}", first_few(culprits.iter().map(lost), 3))
         }
-        StateFails(text) | Text(text) => text,
+        LittleAtStake => {
+            "It got no more runs, since it is unlikely to hide a slowdown that counts. --settle \
+             measures until it has a verdict."
+        }
+        NotSearched => "The investigation ended before its turn to be searched.",
+        SuiteIsIncomplete => {
+            "No slowdown is proven, but some benchmarks do not build or run. Mend them, or leave \
+             them out with --only."
+        }
+        StateFails(text) | BenchmarkFails(text) | Text(text) => text,
         SameCodeAsParent => "Its code is the same as its parent's.",
         ProgramChanged => {
             "The commit changed the program and not its compiler, so no pass is to blame."
@@ -307,6 +316,16 @@ pub fn warning(warning: &Warning) -> String {
                 "{cause}. So {results} of its results were set aside and are made again{kept}."
             )
         }
+        OfBenchmarks { names, warning } => {
+            &format!("For {}: {}", listed(names), self::warning(warning))
+        }
+        BuiltInPart { why } => &format!(
+            "The benchmarks that could be built are measured, though {why}\nninja and cargo go on \
+             after an error only with -k 0 and --keep-going."
+        ),
+        NotListed(name) => {
+            &format!("The benchmarks of {name} could not be listed, and are left out.")
+        }
         Text(text) => text,
     };
     sentence.to_owned()
@@ -559,6 +578,10 @@ fn halt(halt: &Halt) -> String {
             let whole = Duration::from_millis(budget.as_millis() as u64);
             format!("The budget of {} ran out", humantime::format_duration(whole))
         }
+        Halt::TurnEnded(length) => format!(
+            "Its part of the budget, {}, ran out; bisect it alone to go on",
+            rough(length.as_secs_f64())
+        ),
         Halt::Interrupted => "It was interrupted".into(),
         Halt::Failed(why) => format!("The farm failed ({why})"),
     }

@@ -74,6 +74,8 @@ pub fn ends(summary: &Summary) -> String {
 /// What an investigation is doing.
 pub fn progress(progress: &Progress) -> String {
     let level = progress.level.map_or("ends".to_owned(), |level| level.to_string());
+    let level =
+        progress.benchmark.as_ref().map_or(level.clone(), |own| format!("{}, {level}", name(own)));
     let activity = match progress.activity {
         Activity::Building => "building",
         Activity::Checking => "first runs",
@@ -82,18 +84,23 @@ pub fn progress(progress: &Progress) -> String {
         Activity::Comparing => "comparing",
         Activity::Narrowing => "narrowing",
         Activity::Confirming => "confirming",
+        Activity::Surveying => "comparing benchmarks",
+        Activity::TryingCauses => "trying a cause on other benchmarks",
+        Activity::TryingWorkarounds => "trying a workaround on all benchmarks",
     };
     let left = match progress.candidates_left {
         None => String::new(),
-        Some(count) if progress.activity == Activity::CheckingFiles => format!(", {count} left"),
+        Some(count) if !matches!(progress.activity, Activity::Narrowing | Activity::Confirming) => {
+            format!(", {count} left")
+        }
         Some(1) => ", 1 candidate left".to_owned(),
         Some(count) => format!(", {count} candidates left"),
     };
     let forecast = progress.forecast.as_ref().map(forecast).unwrap_or_default();
-    format!(
+    printable(&format!(
         "{level}: {activity}{left}, {} runs, {:.0} s{forecast}",
         progress.cost.runs, progress.cost.seconds
-    )
+    ))
 }
 
 fn forecast(Forecast { levels, mostly }: &Forecast) -> String {

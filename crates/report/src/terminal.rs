@@ -27,6 +27,7 @@ pub fn terminal(report: &Report) -> String {
         screen.lines.push(String::new());
         screen.culprits(0, &report.asked.metric, &report.findings.culprits);
     }
+    report.suite().iter().for_each(|suite| screen.suite(report, suite));
     match report.losses() {
         Some(survey) => screen.debuglocs(report, survey),
         None => screen.lines.push(String::new()),
@@ -47,7 +48,7 @@ impl Screen {
                     .iter()
                     .for_each(|detail| self.paragraph(indent + 4, detail));
             }
-            if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
+            if let Some(ProvenWorkaround { text, remedy, .. }) = culprit.workaround() {
                 self.paragraph(
                     indent + 4,
                     &format!("workaround: {text} ({})", pass::remedy(remedy)),

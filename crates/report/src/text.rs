@@ -40,6 +40,11 @@ pub fn name(text: &str) -> String {
     clip(&text.replace('\n', "\\n"), LONGEST_NAME).into_owned()
 }
 
+/// The same, to stand between the backticks of a sentence.
+pub fn quotable(text: &str) -> String {
+    name(text).replace('`', "'")
+}
+
 /// As in `1 file` and `2 files`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -9,7 +9,7 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{compile_time, debuglocs, figures, pass, reasons, text::name};
+use crate::{compile_time, debuglocs, figures, pass, reasons, suite, text::name};
 
 const MAX_NAMES: usize = 3;
 
@@ -38,18 +38,23 @@ pub fn headline_parts(report: &Report) -> (Option<&'static str>, String) {
             let is_clean = is_unchanged && survey.losses.is_empty();
             (Some(if is_clean { "Clean" } else { verdict }), debuglocs::headline(report, survey))
         }
+        Some(Appendix::Suite(own)) => (Some(verdict), suite::headline(report, own)),
         None => (Some(verdict), comparison(report)),
+    }
+}
+
+pub fn worse_and_better(metric: &Metric) -> [&'static str; 2] {
+    match metric {
+        Metric::Wall | Metric::Cpu => ["slower", "faster"],
+        Metric::CompileTime => ["slower to compile", "faster to compile"],
+        Metric::Rss | Metric::Size => ["larger", "smaller"],
+        _ => ["worse", "better"],
     }
 }
 
 fn comparison(report: &Report) -> String {
     let (good, bad) = (name(&report.asked.good), name(&report.asked.bad));
-    let (worse, better) = match report.asked.metric {
-        Metric::Wall | Metric::Cpu => ("slower", "faster"),
-        Metric::CompileTime => ("slower to compile", "faster to compile"),
-        Metric::Rss | Metric::Size => ("larger", "smaller"),
-        _ => ("worse", "better"),
-    };
+    let [worse, better] = worse_and_better(&report.asked.metric);
     let effect =
         report.ends.effect.map(|e| format!(": {}", figures::effect(e))).unwrap_or_default();
     match report.verdict {
@@ -74,6 +79,9 @@ fn comparison(report: &Report) -> String {
 pub fn certainty(report: &Report) -> Option<String> {
     if report.study().is_some() {
         return Some("Estimated from a few compiles: all times and exponents.".into());
+    }
+    if report.suite().is_some() {
+        return Some(suite::CERTAINTY.into());
     }
     let listed = report.findings.culprits.iter().flat_map(Culprit::walk);
     let culprits = Vec::from_iter(listed.flat_map(|one| [one].into_iter().chain(&one.flags)));

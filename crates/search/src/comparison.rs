@@ -131,6 +131,15 @@ impl Comparison {
             || self.estimate().is_some_and(is_clear)
     }
 
+    pub fn samples(&self) -> usize {
+        self.ends.series.len()
+    }
+
+    /// Whether it has as many samples as an interval takes at the least.
+    pub fn may_have_interval(&self) -> bool {
+        self.finished || self.samples() >= fewest_samples(self.alpha_each_side())
+    }
+
     /// The point estimate, or zero before the first sample.
     pub fn effect(&self) -> f64 {
         self.ends.effect()

@@ -26,6 +26,7 @@ mod scales;
 mod screening;
 mod subset;
 mod subset_search;
+pub mod suite;
 mod suspect_test;
 pub mod turns;
 pub mod watch;

@@ -8,10 +8,10 @@ use perfsect_client::{
 };
 use perfsect_model::{
     Digest, Sides,
-    finding::{Estimate, Report},
+    finding::{Culprit, Estimate, Report},
     history::{CommitId, short},
     spec::{ComparisonLength, environment::NOT_STORED},
-    watch::{Investigated, Shift, Track},
+    watch::{CulpritCommit, Investigated, Shift, Track},
 };
 use perfsect_proto::wire::{self, InvestigationId, SubmitRequest};
 use perfsect_report::ci::Outcome;
@@ -188,8 +188,16 @@ impl watch::Site for FarmSite<'_, '_> {
         let culprits = report.iter().flat_map(|report| &report.findings.culprits);
         let commits = culprits
             .filter(|culprit| culprit.commit().is_some_and(|commit| commit.range.is_empty()));
+        let describe = |culprit: &Culprit| {
+            let subject = culprit.commit()?.commit.as_ref()?.subject.clone();
+            let function = culprit.walk().find(|own| own.function().is_some());
+            let (benchmark, function) = (benchmark.clone(), function.map(|own| own.name.clone()));
+            Some((culprit.name.clone(), CulpritCommit { subject, benchmark, function }))
+        };
+        let details = commits.clone().filter_map(describe).collect();
         let culprits = commits.map(|commit| commit.name.clone()).collect();
-        Ok(Ok(Investigated { id, verdict: report.ok().map(|report| report.verdict), culprits }))
+        let verdict = report.ok().map(|report| report.verdict);
+        Ok(Ok(Investigated { id, verdict, culprits, details }))
     }
 
     async fn store(&mut self, track: &mut Track) -> Result<(), RoundError> {

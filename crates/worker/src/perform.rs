@@ -111,6 +111,10 @@ fn dispatch(
         Job::CheckReplay(task) => Reply::CheckReplay(build::check_replay(context, task)?),
         Job::Relink(task) => Reply::Relink(build::relink(context, task)?),
         Job::ListOptions(task) => Reply::ListOptions(build::list_options(context, task)?),
+        Job::ListFiles(task) => Reply::ListFiles(build::list_files(context, task)?),
+        Job::ListChangedFunctions(task) => {
+            Reply::ListChangedFunctions(build::list_changed_functions(context, task)?)
+        }
         Job::ListFunctions(task) => Reply::ListFunctions(build::list_functions(context, task)?),
         Job::Mix(task) => Reply::Mix(build::mix(context, task)?),
         Job::Interleave(task) => Reply::Interleave(build::interleave(context, task)?),
@@ -143,6 +147,7 @@ fn dispatch(
         Job::ExplainLosses(task) => Reply::ExplainLosses(build::explain_losses(context, task)?),
         Job::CountLines(task) => Reply::CountLines(build::count_lines(context, task)?),
         Job::SampleLines(task) => Reply::SampleLines(run::sample_lines(context, task)?),
+        Job::ListBenchmarks(task) => Reply::ListBenchmarks(run::list_benchmarks(context, task)?),
         Job::Probe(task) => Reply::Probe(run::probe(context, task)?.into()),
         Job::Measure(task) => Reply::Measure(run::measure(context, task)?),
         Job::TakeTurns(task) => Reply::TakeTurns(run::take_turns(context, task)?),

@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeSet, marker::PhantomData, rc::Rc};
 
 use perfsect_model::{
-    Activity, Side, Sides,
+    Activity, Digest, Side, Sides,
     build::Form,
     finding::{Culprit, Findings},
     spec::{Bisect, Level, Spec, Start},
@@ -25,7 +25,7 @@ use crate::{
         lab::{Lab, Trouble},
         timing::{Compared, Comparing, Slowdown, Stake, Timing},
     },
-    levels::Levels,
+    levels::{Levels, SuiteLevels},
     shared::{answer::Answered, findings},
 };
 
@@ -54,7 +54,21 @@ impl<'a, M: CompileMetric> CompileEnds<'a, M> {
         settings: Sides<Setting>,
     ) -> Result<Self, Stop> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
-        let builds = ends::build_both(lab, bisect, &settings).await?;
+        Self::open(lab, spec, bisect, ends::build_both(lab, bisect, &settings).await?, names).await
+    }
+
+    async fn of_builds(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        builds: Sides<End>,
+        names: Sides<String>,
+    ) -> Result<Self, Stop> {
+        let builds = builds.map(|end| files::confined(end, bisect));
+        if let Some(subject) = bisect.subject.as_ref().filter(|_| builds.bad.build.units.is_empty())
+        {
+            return Err(Stop::Failed(format!("the build neither compiles nor links {subject}")));
+        }
         let files = builds
             .as_ref()
             .map(|end| Rc::new(BuildCompiles::of::<M>(end, &builds.good, bisect.from.as_ref())));
@@ -229,6 +243,7 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
     }
 
     async fn adopt(&self, end: End) -> Result<Rc<BuildCompiles>, Trouble> {
+        let end = files::confined(end, self.bisect);
         Ok(Rc::new(BuildCompiles::of::<M>(&end, &self.builds.good, self.bisect.from.as_ref())))
     }
 
@@ -249,5 +264,40 @@ impl<M: CompileMetric> Levels for CompileEnds<'_, M> {
     ) -> Result<Findings, Stop> {
         let Timing { lab, spec, .. } = self.timing;
         Ok(CompileEnds::<M>::prepare(lab, spec, bisect, settings).await?.descend(slowdown).await)
+    }
+}
+
+impl<'a, M: CompileMetric> SuiteLevels<'a> for CompileEnds<'a, M> {
+    type Version = Rc<BuildCompiles>;
+
+    async fn open(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        builds: Sides<End>,
+        names: Sides<String>,
+    ) -> Result<Self, Stop> {
+        Self::of_builds(lab, spec, bisect, builds, names).await
+    }
+
+    fn version(&self, side: Side) -> Self::Version {
+        self.files[side].clone()
+    }
+
+    async fn with_flags(&self, side: Side, flags: &[String]) -> Result<Self::Version, Trouble> {
+        Ok(Rc::new(self.files[side].changed(|compile| Some(compile.with(flags)))))
+    }
+
+    async fn make(&self, files: &Self::Version, _: Layout) -> Result<Self::Variant, Trouble> {
+        Ok(self.compiles(files, 0.0))
+    }
+
+    async fn search(&mut self, slowdown: Slowdown, _: &mut Comparing) -> Findings {
+        self.descend(slowdown).await
+    }
+
+    fn identity(&self, object: &str) -> Digest {
+        let units = self.builds.bad.build.units.iter().filter(|unit| unit.name == object);
+        Digest::of_value(&(object, Vec::from_iter(units.map(|unit| unit.object.code))))
     }
 }

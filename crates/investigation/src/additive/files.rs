@@ -6,16 +6,16 @@ use std::{
 };
 
 use perfsect_model::{
-    Sides,
+    Sides, TREE,
     build::{Build, Form, Link, LinkInput, Unit},
     finding::{Doubt, Warning},
-    spec::Start,
+    spec::{Bisect, Start},
     task::{Compile, Emit},
 };
 
 use super::CompileMetric;
 use crate::{
-    farm::{Stop, ends::End, lab::Lab},
+    farm::{Stop, ends::End, lab::Lab, linking::links_behind},
     shared::{
         findings::listed,
         units::{self, meant_by},
@@ -71,6 +71,29 @@ impl BuildCompiles {
             |(key, own): (&CompileKey, &Compile)| (key.clone(), change(own).unwrap_or(own.clone()));
         Self(self.0.iter().map(one).collect())
     }
+}
+
+/// An end with only the units of the bisection's subject, if it has one: that source file, or all that go
+/// into that program.
+pub fn confined(end: End, bisect: &Bisect) -> End {
+    let Some(subject) = &bisect.subject else { return end };
+    let (whole, path) = (&*end.build, format!("{TREE}/{subject}"));
+    let links = links_behind(whole, |own| *own == path).into_iter().map(|link| &whole.links[link]);
+    let mut linked = BTreeSet::<usize>::new();
+    for Link { inputs, intermediate, .. } in links {
+        let units = inputs.iter().filter_map(|input| match input {
+            LinkInput::Unit(unit) => Some(unit),
+            _ => None,
+        });
+        linked.extend(units.chain(intermediate.values()));
+    }
+    let is_meant = |(index, unit): &(usize, &Unit)| {
+        unit.form != Form::LinkTime && (linked.contains(index) || unit.name == *subject)
+    };
+    let units = whole.units.iter().enumerate().filter(is_meant).map(|(_, unit)| unit.clone());
+    let (conventions, origins) = (whole.conventions.clone(), Box::default());
+    let build = Build { units: units.collect(), links: Vec::new(), conventions, origins, ..*whole };
+    End { build: Rc::new(build), ..end }
 }
 
 /// Refuses ends that have no compile to look at, and says what is left out. If that may hide a

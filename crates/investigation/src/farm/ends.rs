@@ -1,9 +1,9 @@
 //! Builds the good and the bad end, and runs each for the first time.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use perfsect_model::{
-    Activity, Side, Sides,
+    Activity, Side, Sides, TREE,
     build::{Build, Unit},
     finding::{Doubt, UnfaithfulReplay, Warning},
     spec::{Bisect, Compiler, Metric, Source, Spec},
@@ -25,7 +25,8 @@ const VARIANT_PATIENCE: (u32, Duration) = (10, Duration::from_secs(5));
 #[derive(Clone)]
 pub struct End {
     pub capture: Capture,
-    pub build: Build,
+    /// All benchmarks of a suite share it.
+    pub build: Rc<Build>,
     pub tools: Tools,
 }
 
@@ -78,9 +79,24 @@ impl End {
             lab.warn(Warning::SecretDisclosed(name.clone()));
         }
         Ok((
-            Self { capture, tools: Tools { compiler, toolchain: build.toolchain }, build },
+            Self {
+                capture,
+                tools: Tools { compiler, toolchain: build.toolchain },
+                build: Rc::new(build),
+            },
             seconds,
         ))
+    }
+
+    /// The first run of a command in its built tree.
+    pub fn program(&self, command: &str) -> Program {
+        Program {
+            tree: self.build.tree,
+            products: Default::default(),
+            command: command.into(),
+            sized: Vec::new(),
+            compiler: self.tools.compiler.installed(),
+        }
     }
 
     /// How an unchanged replay of a unit's compile differs from what the build gave, if it does.
@@ -140,9 +156,8 @@ pub async fn try_out(
         probed.failures.iter().for_each(|failure| warn_of_chance(lab, Some(&names[side]), failure));
         Ok(probed)
     };
-    // A first run that takes half the budget leaves no room for an answer. Where less than that is
-    // left, the budget runs out first, and the benchmark is not blamed for it.
-    let timeout = benchmark.timeout.unwrap_or(lab.budget() / 2);
+    // Where less than this is left, the budget runs out first, and the benchmark is not blamed for it.
+    let timeout = benchmark.timeout.unwrap_or(lab.longest_first_run());
     let mut setup = Setup::new(benchmark, timeout);
     if benchmark.metric == Metric::Size {
         setup.benchmark.cores.get_or_insert(1);
@@ -155,7 +170,8 @@ pub async fn try_out(
         lab.warn(Warning::OutputVaries);
     }
     (setup.expected, setup.processes) = (Some(expected), good.usage.processes);
-    setup.timeout = limit(BAD_END_PATIENCE, good.duration);
+    let longest = timeout.max(limit(VARIANT_PATIENCE, good.duration));
+    setup.timeout = limit(BAD_END_PATIENCE, good.duration).min(longest);
     if benchmark.metric == Metric::PassFail {
         // Hanging may be the very failure, so the bad end's time says nothing.
         setup.timeout = limit(VARIANT_PATIENCE, good.duration);
@@ -211,6 +227,19 @@ impl Tried {
             pair: None,
             doubt: None,
         }
+    }
+
+    /// The same where it is about one program or library, by its path in the user's tree.
+    pub fn of_product(spec: &Spec, ends: &Sides<End>, subject: &str) -> Result<Self, Stop> {
+        let path = format!("{TREE}/{subject}");
+        let opened = ends.as_ref().map(|end| {
+            let link = end.build.links.iter().find(|link| link.paths.contains(&path));
+            let link = link.ok_or(Stop::Failed(format!(
+                "{subject} is no program or library that the build links, so it has no size"
+            )))?;
+            Ok(BTreeMap::from([(path.clone(), Opened::Code(link.product.code))]))
+        });
+        Ok(Self { opened: Some(opened.transpose()?), ..Self::not_run(spec) })
     }
 
     /// The programs and libraries of its tree that an end used.

@@ -23,8 +23,8 @@ use typed_arena::Arena;
 use crate::{
     farm::{
         Stop, advice,
-        ends::Setting,
-        lab::{Lab, on_both},
+        ends::{End, Setting},
+        lab::{Lab, Trouble, on_both},
         timing::Slowdown,
     },
     levels::Levels,
@@ -53,35 +53,86 @@ pub async fn outset(
     sides(&states, Sides { good, bad }).await
 }
 
-/// Finds the commits behind the slowdown between the ends, and goes on below each of them.
-pub async fn search(
-    ends: &impl Levels,
-    bisect: &Bisect,
-    history: &History,
-    whole: Slowdown,
-) -> Findings {
-    let (timing, layout) = (ends.timing(), ends.is_only_layout());
-    let states =
-        States { lab: timing.lab, spec: timing.spec, bisect, history, finer: &Arena::new() };
-    timing.lab.enter(Level::Commit);
-    let builder = Builder::new(&states, ends);
-    let mut regressions =
-        Regressions { states: &states, builder, timing, stopped: None, spread: false };
-    let found = regressions.of(Regression::whole(states.line(), whole), &[]).await;
-    let Regressions { builder, stopped, spread, .. } = regressions;
-    // All are described before any is taken further, so that the budget cannot cost a description.
-    let mut culprits = Vec::new();
-    for regression in &found {
-        let experiments = Vec::from_iter(builder.experiment(regression.span()).await);
-        culprits.push(Culprit { layout, experiments, ..culprit(&states, regression).await });
+/// Two states of a history that are proven to differ.
+#[derive(Clone)]
+pub struct Step {
+    pub states: Sides<String>,
+    pub slowdown: Slowdown,
+}
+
+/// The commit level, for one benchmark's ends.
+pub struct CommitLevel<'a, L> {
+    pub ends: &'a L,
+    /// With the compilers as the user gave them.
+    pub bisect: &'a Bisect,
+    pub history: &'a History,
+}
+
+impl<'a, L: Levels> CommitLevel<'a, L> {
+    /// Finds the commits behind the slowdown between the ends, and goes on below each of them.
+    pub async fn search(&self, whole: Slowdown) -> Findings {
+        let (mut findings, steps) = self.locate(whole).await;
+        for (step, culprit) in steps.iter().zip(&mut findings.culprits) {
+            self.descend(step, culprit).await;
+        }
+        findings::rank(&mut findings.culprits);
+        findings
     }
-    if bisect.until > Level::Commit {
-        for (regression, culprit) in found.iter().zip(&mut culprits) {
-            descend(&states, ends, regression, culprit).await;
+
+    /// Only finds them. Each culprit has its step.
+    pub async fn locate(&self, whole: Slowdown) -> (Findings, Vec<Step>) {
+        let (timing, layout, finer) =
+            (self.ends.timing(), self.ends.is_only_layout(), Arena::new());
+        let states = self.states(&finer);
+        timing.lab.enter(Level::Commit);
+        let builder = Builder::new(&states, self.ends);
+        let mut regressions =
+            Regressions { states: &states, builder, timing, stopped: None, spread: false };
+        let found = regressions.of(Regression::whole(states.line(), whole), &[]).await;
+        let Regressions { builder, stopped, spread, .. } = regressions;
+        // All are described before any is taken further, so that the budget cannot cost a description.
+        let mut culprits = Vec::new();
+        for regression in &found {
+            let experiments = Vec::from_iter(builder.experiment(regression.span()).await);
+            culprits.push(Culprit { layout, experiments, ..culprit(&states, regression).await });
+        }
+        let step = |one: &Regression| Step {
+            states: one.span().map(str::to_owned),
+            slowdown: one.slowdown,
+        };
+        (
+            Findings { culprits, stopped, spread, layout, uniform: None },
+            found.iter().map(step).collect(),
+        )
+    }
+
+    /// Builds two states, for a comparison of them.
+    pub async fn build(&self, span: &Sides<String>) -> Result<Sides<L::Built>, Trouble> {
+        let (lab, finer) = (self.ends.timing().lab, Arena::new());
+        let states = self.states(&finer);
+        on_both(async |side| {
+            let (setting, _) = states.setting(&span[side]).await?;
+            self.ends.adopt(End::build(lab, self.bisect, &setting).await?.0).await
+        })
+        .await
+    }
+
+    /// The states of a step as the sides of a bisection without a history.
+    pub async fn sides(&self, step: &Step) -> Result<(Sides<Setting>, Bisect), Stop> {
+        sides(&self.states(&Arena::new()), step.states.as_ref().map(String::as_str)).await
+    }
+
+    /// Runs the levels below between a step's two states, if the search goes that deep.
+    pub async fn descend(&self, step: &Step, culprit: &mut Culprit) {
+        if self.bisect.until > Level::Commit {
+            descend(&self.states(&Arena::new()), self.ends, step, culprit).await;
         }
     }
-    findings::rank(&mut culprits);
-    Findings { culprits, stopped, spread, layout, uniform: None }
+
+    fn states<'s>(&'s self, finer: &'s Arena<String>) -> States<'s> {
+        let (timing, Self { bisect, history, .. }) = (self.ends.timing(), self);
+        States { lab: timing.lab, spec: timing.spec, bisect, history, finer }
+    }
 }
 
 /// Two states as the sides of a bisection without a history.
@@ -97,11 +148,12 @@ async fn sides(
         }
     })
     .await?;
-    let Bisect { build, run, from, until, .. } = states.bisect;
+    let Bisect { build, run, from, until, subject, .. } = states.bisect;
     let until = if states.can_blame_passes() { *until } else { Level::Function.min(*until) };
     let compilers = settings.as_ref().map(|setting| setting.compiler.clone());
-    let (build, run, from) = (build.clone(), run.clone(), from.clone());
-    Ok((settings, Bisect { compilers, history: None, build, run, from, until, compare_only: None }))
+    let (build, run, from, subject) = (build.clone(), run.clone(), from.clone(), subject.clone());
+    let (history, compare_only) = (None, None);
+    Ok((settings, Bisect { compilers, history, build, run, from, until, compare_only, subject }))
 }
 
 async fn culprit<'a>(states: &States<'a>, regression: &Regression<'a>) -> Culprit {
@@ -126,16 +178,11 @@ async fn culprit<'a>(states: &States<'a>, regression: &Regression<'a>) -> Culpri
     Culprit { notes, ..Culprit::new(detail, name, regression.share, regression.slowdown.proof()) }
 }
 
-/// Runs the levels below between a regression's two states.
-async fn descend(
-    states: &States<'_>,
-    ends: &impl Levels,
-    regression: &Regression<'_>,
-    culprit: &mut Culprit,
-) {
+async fn descend(states: &States<'_>, ends: &impl Levels, step: &Step, culprit: &mut Culprit) {
+    let span = step.states.as_ref().map(String::as_str);
     let searched = async {
-        let (settings, between) = sides(states, regression.span()).await?;
-        ends.between(&between, settings, regression.slowdown).await
+        let (settings, between) = sides(states, span).await?;
+        ends.between(&between, settings, step.slowdown).await
     };
     let mut below = match searched.await {
         Ok(below) => below,
@@ -145,7 +192,7 @@ async fn descend(
             return culprit.stopped = halted;
         }
     };
-    findings::scale(&mut below.culprits, regression.share);
+    findings::scale(&mut below.culprits, culprit.share);
     if !states.can_blame_passes() && states.bisect.until > Level::Function {
         stop_at_functions(&mut below.culprits);
     }
@@ -154,8 +201,7 @@ async fn descend(
     if let Detail::Commit(detail) = &mut culprit.detail {
         detail.uniform = below.uniform;
         if !passes.is_empty() {
-            detail.commit =
-                states.describe(regression.span(), passes).await.or(detail.commit.take());
+            detail.commit = states.describe(span, passes).await.or(detail.commit.take());
         }
     }
     culprit.layout = below.layout;

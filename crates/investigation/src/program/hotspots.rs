@@ -187,6 +187,10 @@ impl Wanted {
         Self { objects: Vec::new(), focus: focus.to_vec(), profiler, enough, layout }
     }
 
+    pub fn glance(profiler: Profiler) -> Self {
+        Self { profiler, ..Self::sampled(&[], GLANCE) }
+    }
+
     /// With enough samples to tell the functions of a group apart.
     pub fn detailed(focus: &[String], profiler: Profiler) -> Self {
         Self { profiler, ..Self::sampled(focus, DETAILED.1 / 4) }

@@ -6,6 +6,7 @@
 mod bench;
 mod checkpoint;
 mod descent;
+mod executed;
 mod flag;
 mod function;
 mod guess;
@@ -15,14 +16,17 @@ mod object;
 mod origins;
 mod pass;
 mod screener;
+mod suite;
 mod turns;
+
+use std::cell::OnceCell;
 
 use perfsect_model::{
     Digest, Side, Sides,
     experiment::Experiment,
     finding::{ComparedEnds, Findings, Stopped, Warning},
     spec::{Bisect, Level, Metric, Spec},
-    task::{Breakage, Layout, Program},
+    task::{Breakage, Layout, Profiled},
 };
 use perfsect_search::{Answer, Comparison, Layouts, Noise};
 
@@ -76,6 +80,8 @@ pub struct ProgramEnds<'a> {
     names: Sides<String>,
     /// The slowdown shows only in the build's own layout.
     is_only_layout: bool,
+    /// A short profile of the bad end, once a suite has asked for it.
+    glance: OnceCell<Profiled>,
 }
 
 impl<'a> ProgramEnds<'a> {
@@ -88,17 +94,22 @@ impl<'a> ProgramEnds<'a> {
     ) -> Result<Self, Stop> {
         let names = settings.as_ref().map(|setting| setting.name.clone());
         let ends = ends::build_both(lab, bisect, &settings).await?;
+        Self::of_builds(lab, spec, bisect, ends, names).await
+    }
+
+    async fn of_builds(
+        lab: &'a Lab,
+        spec: &'a Spec,
+        bisect: &'a Bisect,
+        ends: Sides<End>,
+        names: Sides<String>,
+    ) -> Result<Self, Stop> {
         let command = bisect.run.clone().unwrap_or_default();
-        let mut tried = match &bisect.run {
-            None => Tried::not_run(spec),
-            Some(_) => {
-                let programs = ends.as_ref().map(|end| Program {
-                    tree: end.build.tree,
-                    products: Default::default(),
-                    command: command.clone(),
-                    sized: Vec::new(),
-                    compiler: end.tools.compiler.installed(),
-                });
+        let mut tried = match (&bisect.run, &bisect.subject) {
+            (None, None) => Tried::not_run(spec),
+            (None, Some(subject)) => Tried::of_product(spec, &ends, subject)?,
+            (Some(_), _) => {
+                let programs = ends.as_ref().map(|end| end.program(&command));
                 ends::try_out(lab, spec, &names, programs, Outputs::MustAgree).await?
             }
         };
@@ -114,7 +125,8 @@ impl<'a> ProgramEnds<'a> {
         let bench = Bench { lab, bisect, timing, linker, layouts, deviations: Vec::new() };
         let objects = DifferingObjects::list(&bench).await.map_err(broken)?;
         let (start, guessing, compared) = (None, None, None);
-        Ok(Self { bench, objects, start, guessing, compared, tried, names, is_only_layout: false })
+        let (is_only_layout, glance) = (false, OnceCell::new());
+        Ok(Self { bench, objects, start, guessing, compared, tried, names, is_only_layout, glance })
     }
 
     /// For ends between which the levels will search. It looks up what `--from` names, so that a
@@ -310,6 +322,11 @@ async fn compare_ends(
             (ends, *layouts) = (as_built, Layouts::AsBuilt);
         }
     }
+    notice_count(bench, &ends);
+    Ok((ends, only_layout))
+}
+
+fn notice_count(Bench { timing, layouts, .. }: &mut Bench, ends: &Comparing) {
     let is_a_count = *layouts == Layouts::Varied
         && matches!(timing.setup.benchmark.metric, Metric::Output(_))
         && ends.seen.blocks >= LAYOUTS_THAT_AGREE
@@ -317,5 +334,4 @@ async fn compare_ends(
     if is_a_count {
         (timing.noise, *layouts) = (Noise::Exact, Layouts::AsBuilt);
     }
-    Ok((ends, only_layout))
 }

@@ -111,6 +111,10 @@ impl DifferingObjects {
         self.len() == 0
     }
 
+    pub fn link_differs(&self) -> bool {
+        self.link_differs
+    }
+
     pub fn len(&self) -> usize {
         self.sources.len() + usize::from(self.link_differs)
     }

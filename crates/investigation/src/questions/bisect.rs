@@ -12,7 +12,8 @@ use crate::{
         lab::Lab,
         timing::{Comparing, Stake},
     },
-    history,
+    harness,
+    history::{self, CommitLevel},
     levels::Levels,
     program,
     shared::{answer::Answered, findings},
@@ -20,8 +21,14 @@ use crate::{
 
 pub async fn run(lab: &Lab, spec: &Spec, bisect: &Bisect) -> Result<Answered, Stop> {
     let metric = &spec.benchmark.metric;
-    let spec = &Spec { min_effect: metric.min_effect(spec.min_effect), ..spec.clone() };
-    let (settings, between) = history::outset(lab, spec, bisect).await?;
+    let mut spec = Spec { min_effect: metric.min_effect(spec.min_effect), ..spec.clone() };
+    let (settings, mut between) = history::outset(lab, &spec, bisect).await?;
+    let mut bisect = bisect.clone();
+    if metric.runs_cargo_bench() {
+        let found = harness::find_one(lab, &spec.benchmark, &between, &settings).await?;
+        (spec.benchmark, between.run, bisect.run) = (found.benchmark, found.run.clone(), found.run);
+    }
+    let (spec, bisect) = (&spec, &bisect);
     match metric {
         Metric::CompileTime => {
             let ends = additive::CompileEnds::<CompileTime>::prepare(lab, spec, &between, settings);
@@ -54,7 +61,7 @@ async fn answer(mut ends: impl Levels, bisect: &Bisect) -> Result<Answered, Stop
     let (mut answer, slowdown) = ends.compare().await?;
     if let Some(whole) = slowdown {
         let findings = match &bisect.history {
-            Some(history) => history::search(&ends, bisect, history, whole).await,
+            Some(history) => CommitLevel { ends: &ends, bisect, history }.search(whole).await,
             None => ends.descend(whole).await,
         };
         // In a history, even bad luck of layout came with some commit.

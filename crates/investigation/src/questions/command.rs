@@ -7,12 +7,16 @@ use perfsect_model::{
     history::{Content, History, PREFIX},
     relative, shell_line,
     spec::{Benchmark, Bisect, BuildCommand, Compiler, Level, Metric, Question, Spec},
+    suite::Triage,
 };
 
 pub fn command(spec: &Spec) -> Option<String> {
     let mut line = QuotedWords(vec!["perfsect".into()]);
     match &spec.question {
-        Question::Bisect(bisect) => line.bisect(spec, bisect),
+        Question::Bisect(bisect) => {
+            line.words(&["bisect"]);
+            line.bisect(spec, bisect);
+        }
         Question::Compare(commands) => {
             line.words(&["compare"]);
             line.measuring(spec);
@@ -20,9 +24,18 @@ pub fn command(spec: &Spec) -> Option<String> {
         }
         Question::CompileTime(inquiry) => line.compile_time(spec, inquiry),
         Question::Debuglocs(audit) => line.debuglocs(spec, audit),
+        Question::Triage(triage) => line.triage(spec, triage)?,
         Question::Replay(past) => return past.asked.command.clone(),
     }
     Some(line.0.join(" "))
+}
+
+/// The command that bisects one benchmark of a section. `section` is the spec that bisects all of that,
+/// and is changed into the benchmark's, since its history is too large to copy for each.
+pub fn of_benchmark(section: &mut Spec, own: &Spec, run: Option<String>) -> Option<String> {
+    let Question::Bisect(bisect) = &mut section.question else { return None };
+    (bisect.run, section.benchmark) = (run, own.benchmark.clone());
+    command(section)
 }
 
 /// Words that are quoted already.
@@ -42,8 +55,18 @@ impl QuotedWords {
         }
     }
 
+    /// None for several sections, which only a file can give.
+    fn triage(&mut self, spec: &Spec, triage: &Triage) -> Option<()> {
+        let [section] = &triage.sections[..] else { return None };
+        self.words(&["triage"]);
+        self.option("--each", &section.each);
+        self.option("--only", &triage.only);
+        self.0.extend(triage.settle.then(|| "--settle".into()));
+        self.bisect(spec, &triage.bisect(section));
+        Some(())
+    }
+
     fn bisect(&mut self, spec: &Spec, bisect: &Bisect) {
-        self.words(&["bisect"]);
         match &bisect.history {
             None => {
                 for side in Side::BOTH {

@@ -6,6 +6,7 @@ mod compare;
 mod compile_time;
 mod debuglocs;
 mod replay;
+mod triage;
 
 use perfsect_model::{
     Event, Sides,
@@ -27,6 +28,7 @@ pub async fn investigate(lab: Lab, id: String, spec: Spec) {
         Question::Replay(past) => replay::run(&lab, &spec, past).await,
         Question::CompileTime(inquiry) => compile_time::run(&lab, &spec, inquiry).await,
         Question::Debuglocs(audit) => debuglocs::run(&lab, &spec, audit).await,
+        Question::Triage(triage) => triage::run(&lab, &spec, triage).await,
     };
     let answer = match answer {
         Ok(answer) => answer,

@@ -40,7 +40,7 @@ pub fn detach(spec: &Spec, report: &mut Report) -> Spec {
     replay
 }
 
-fn strip(culprits: &mut [Culprit]) {
+pub fn strip(culprits: &mut [Culprit]) {
     for culprit in culprits {
         culprit.experiments.clear();
         strip(&mut culprit.flags);

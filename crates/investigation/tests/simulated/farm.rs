@@ -100,6 +100,7 @@ pub fn bisection(metric: Metric, from: Option<&str>) -> Spec {
         from: from.map(|start| start.parse().unwrap()),
         until: Level::Transformation,
         compare_only: None,
+        subject: None,
     };
     spec(metric, Question::Bisect(Box::new(bisect)))
 }

@@ -6,4 +6,5 @@ mod losses;
 mod objects;
 mod passes;
 mod study;
+mod suites;
 mod time;

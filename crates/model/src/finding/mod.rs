@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Sides, compile_time::Study, debuglocs::Survey, experiment::Experiment, host::Host,
-    inputs::Metric, trace::Trace,
+    inputs::Metric, suite::Suite, trace::Trace,
 };
 pub use crate::{
     cost::Cost,
@@ -60,6 +60,16 @@ impl Report {
 
     pub fn study(&self) -> Option<&Study> {
         if let Some(Appendix::Study(study)) = &self.appendix { Some(study) } else { None }
+    }
+
+    pub fn suite(&self) -> Option<&Suite> {
+        if let Some(Appendix::Suite(suite)) = &self.appendix { Some(suite) } else { None }
+    }
+
+    /// It, and then the report of each cause of a suite.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let causes = self.suite().into_iter().flat_map(|suite| &suite.causes);
+        [self].into_iter().chain(causes.map(|cause| &*cause.report))
     }
 
     pub fn losses(&self) -> Option<&Survey> {
@@ -114,4 +124,6 @@ pub enum Appendix {
     Study(Box<Study>),
     /// The answer of `perfsect debuglocs`; for that metric, the bad end against the good one.
     Losses(Box<Survey>),
+    /// The answer of `perfsect triage`.
+    Suite(Box<Suite>),
 }

@@ -99,6 +99,12 @@ pub enum Stopped {
         why: String,
     },
 
+    // Of one benchmark of a suite. `BenchmarkFails` has the message that a bisection would end with.
+    BenchmarkFails(String),
+    LittleAtStake,
+    NotSearched,
+    SuiteIsIncomplete,
+
     // As an earlier release stored it.
     #[serde(untagged)]
     Text(String),
@@ -170,6 +176,16 @@ pub enum Warning {
     NoHotSamples,
     SamplingForbidden,
     HotCodeNotSampled(NoReply),
+
+    // In a suite. `why` is the message that a bisection would end with.
+    OfBenchmarks {
+        names: Vec<String>,
+        warning: Box<Warning>,
+    },
+    BuiltInPart {
+        why: String,
+    },
+    NotListed(String),
 
     // From the client, as it prepared the spec.
     OutputOutsideTree {
@@ -271,6 +287,8 @@ pub enum Halt {
     Interrupted,
     /// The farm did, for this reason.
     Failed(String),
+    /// One benchmark of a suite has had its part of the budget, which was this long.
+    TurnEnded(Duration),
 }
 
 /// A build or run that failed.

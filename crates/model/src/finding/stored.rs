@@ -29,6 +29,8 @@ pub struct StoredReport {
     unexplained: f64,
     compile_time: Option<Box<Study>>,
     debuglocs: Option<Box<Survey>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    suite: Option<Box<Suite>>,
     #[serde(default)]
     resumable: bool,
     warnings: Vec<Warning>,
@@ -43,10 +45,11 @@ impl From<Report> for StoredReport {
     fn from(report: Report) -> Self {
         let ComparedEnds { effect, layout_range, estimate, typical, experiment } = report.ends;
         let Findings { culprits, stopped, spread, uniform, layout } = report.findings;
-        let (compile_time, debuglocs) = match report.appendix {
-            Some(Appendix::Study(study)) => (Some(study), None),
-            Some(Appendix::Losses(survey)) => (None, Some(survey)),
-            None => (None, None),
+        let (compile_time, debuglocs, suite) = match report.appendix {
+            Some(Appendix::Study(study)) => (Some(study), None, None),
+            Some(Appendix::Losses(survey)) => (None, Some(survey), None),
+            Some(Appendix::Suite(suite)) => (None, None, Some(suite)),
+            None => (None, None, None),
         };
         Self {
             id: report.id,
@@ -65,6 +68,7 @@ impl From<Report> for StoredReport {
             unexplained: report.unexplained,
             compile_time,
             debuglocs,
+            suite,
             resumable: report.resumable,
             warnings: report.warnings,
             cost: report.cost,
@@ -86,7 +90,9 @@ impl From<StoredReport> for Report {
             ends: ComparedEnds { effect, layout_range, estimate, typical, experiment },
             findings: Findings { culprits, stopped, spread, uniform, layout },
             unexplained: stored.unexplained,
-            appendix: study.or(stored.debuglocs.map(Appendix::Losses)),
+            appendix: study
+                .or(stored.debuglocs.map(Appendix::Losses))
+                .or(stored.suite.map(Appendix::Suite)),
             resumable: stored.resumable,
             warnings: stored.warnings,
             cost: stored.cost,

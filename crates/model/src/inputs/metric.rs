@@ -50,20 +50,49 @@ impl Metric {
         if *self == Self::Debuglocs { 1e-9 } else { asked }
     }
 
-    /// The variables that tell a tool where to write its results.
+    /// The variables that tell a tool what to run, for how long, and where to write its results.
     pub fn environment(&self) -> Environment {
         let Self::Output(Reported::Results(Selection { tool, name, .. })) = self else {
             return Environment::new();
         };
         let file = format!("{}/{RESULTS}", crate::ROOT);
         let mut environment = Environment::from([("PERFSECT_RESULTS".into(), file.clone())]);
-        // Google Benchmark takes the defaults of its options from these.
-        if *tool == Tool::GoogleBenchmark {
-            let only = (!name.is_empty()).then(|| format!("^{}$", for_posix_regex(name)));
-            environment.insert("BENCHMARK_OUT".into(), file);
-            environment.extend(only.map(|only| ("BENCHMARK_FILTER".into(), only)));
+        let named = (!name.is_empty()).then(|| for_regex(name));
+        // The tools take the defaults of their options from these.
+        match tool {
+            Tool::GoogleBenchmark => {
+                environment.insert("BENCHMARK_OUT".into(), file);
+                // Releases before 1.8 take no unit.
+                environment.insert("BENCHMARK_MIN_TIME".into(), "0.05".into());
+                environment
+                    .extend(named.map(|name| ("BENCHMARK_FILTER".into(), format!("^{name}$"))));
+            }
+            Tool::TestSuite => environment.extend(
+                named.map(|name| ("LIT_FILTER".into(), format!(r"(^|[/ :]){name}(\.test)?$"))),
+            ),
+            // Without this, it runs cargo to ask for the target directory.
+            Tool::Criterion => {
+                environment
+                    .insert("CRITERION_HOME".into(), format!("{}/tmp/criterion", crate::ROOT));
+            }
+            Tool::Hyperfine | Tool::Libtest => {}
         }
         environment
+    }
+
+    /// The tool whose results it reads, with the benchmark and the field.
+    pub fn selection(&self) -> Option<&Selection> {
+        if let Self::Output(Reported::Results(selection)) = self { Some(selection) } else { None }
+    }
+
+    /// Whether its program is one that `cargo bench --no-run` makes, which the build then shows.
+    pub fn runs_cargo_bench(&self) -> bool {
+        self.selection().is_some_and(|own| matches!(own.tool, Tool::Criterion | Tool::Libtest))
+    }
+
+    /// Whether the user must say what to run.
+    pub fn needs_command(&self) -> bool {
+        *self != Self::Size && !self.is_of_the_compile() && !self.runs_cargo_bench()
     }
 
     /// Whether it describes the compile, and not the program that comes out.
@@ -94,10 +123,13 @@ impl FromStr for Metric {
     fn from_str(text: &str) -> Result<Self, String> {
         let choices = |plain| {
             format!(
-                "{plain}, output:REGEX, google-benchmark:NAME, hyperfine:NAME or test-suite:NAME"
+                "{plain}, output:REGEX, google-benchmark:NAME, criterion:NAME, libtest:NAME, \
+                 hyperfine:NAME or test-suite:NAME"
             )
         };
-        match text.split_once(':').and_then(|(kind, rest)| Reported::parse(kind, rest)) {
+        // A tool needs no colon if it has no NAME.
+        let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
+        match Reported::parse(kind, rest).filter(|_| text != "output") {
             Some(reported) => Ok(Self::Output(reported)),
             None => one_of(Self::PLAIN, text).map_err(choices),
         }
@@ -118,13 +150,17 @@ pub struct Selection {
     pub tool: Tool,
     /// By default, the tool's usual time.
     pub field: Option<String>,
-    /// Of the benchmark. It may be empty where there is only one.
+    /// Of the benchmark. If empty, it means the only one, or in a suite all of them.
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Tool {
     GoogleBenchmark,
+    Criterion,
+    /// Rust's own `#[bench]`.
+    Libtest,
     Hyperfine,
     /// LLVM's, as lit runs it.
     TestSuite,
@@ -137,7 +173,7 @@ impl Reported {
         }
         let (tool, field) =
             kind.split_once('.').map_or((kind, None), |(tool, field)| (tool, Some(field.into())));
-        let tool = one_of(&[Tool::GoogleBenchmark, Tool::Hyperfine, Tool::TestSuite], tool).ok()?;
+        let tool = one_of(Tool::ALL, tool).ok()?;
         Some(Self::Results(Selection { tool, field, name: rest.to_owned() }))
     }
 }
@@ -154,18 +190,19 @@ impl fmt::Display for Reported {
     }
 }
 
+impl Tool {
+    const ALL: &[Self] =
+        &[Self::GoogleBenchmark, Self::Criterion, Self::Libtest, Self::Hyperfine, Self::TestSuite];
+}
+
 impl fmt::Display for Tool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::GoogleBenchmark => "google-benchmark",
-            Self::Hyperfine => "hyperfine",
-            Self::TestSuite => "test-suite",
-        })
+        self.serialize(f)
     }
 }
 
-/// Unlike `regex::escape`, it leaves alone what an extended regular expression may not escape.
-fn for_posix_regex(text: &str) -> String {
+/// For POSIX's, Python's or Rust's regular expressions. Unlike `regex::escape`, it leaves alone what an extended regular expression may not escape.
+pub fn for_regex(text: &str) -> String {
     let escaped = |c: char| if r"\^$.|?*+()[{".contains(c) { format!("\\{c}") } else { c.into() };
     text.chars().map(escaped).collect()
 }

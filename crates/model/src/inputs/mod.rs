@@ -6,7 +6,7 @@ mod metric;
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-pub use metric::{Metric, RESULTS, Reported, Selection, Tool};
+pub use metric::{Metric, RESULTS, Reported, Selection, Tool, for_regex};
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;

@@ -88,6 +88,14 @@ impl Workaround {
         Self { reach, text: shell_line(&flags), alteration: Alteration::Flags(flags) }
     }
 
+    /// Its options, unless they name a function or it has none.
+    pub fn for_any_file(&self) -> Option<&[String]> {
+        match &self.alteration {
+            Alteration::Flags(flags) if self.reach != Reach::Function => Some(flags),
+            _ => None,
+        }
+    }
+
     pub fn edit(function: &str, edit: Edit) -> Self {
         let (Edit::Attribute(text) | Edit::LoopPragma(text)) = edit.clone();
         let alteration = Alteration::Edit { function: function.to_owned(), edit };

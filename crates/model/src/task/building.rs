@@ -136,6 +136,20 @@ pub struct ListOptions {
 /// For each option, the flag that would set it as it is.
 pub type Options = BTreeMap<String, String>;
 
+/// Lists the paths of a built tree that match a glob, from the top of the user's tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListFiles {
+    pub tree: Digest,
+    pub glob: String,
+}
+
+/// Gives the [names](Function::name) of the functions whose machine code may differ within these
+/// pairs of objects, or None if an object has no machine code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListChangedFunctions {
+    pub objects: Vec<Sides<Digest>>,
+}
+
 /// Lists the groups of functions whose code differs between two objects.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListFunctions {

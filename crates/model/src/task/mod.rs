@@ -81,6 +81,8 @@ tasks! {
     CheckReplay => Option<ReplayDifference>,
     Relink => Object,
     ListOptions => Options,
+    ListFiles => Vec<String>,
+    ListChangedFunctions => Option<std::collections::BTreeSet<String>>,
     ListFunctions => Vec<FunctionGroup>,
     Mix => Object,
     Interleave => Digest,
@@ -109,6 +111,7 @@ tasks! {
     ExplainLosses => Vec<Cause>,
     CountLines => Option<crate::debuglocs::Unlined>,
     SampleLines => Option<crate::debuglocs::Unlined>,
+    ListBenchmarks => Vec<String>,
     Probe => Box<Probed>,
     Measure => Measured,
     TakeTurns => Vec<Vec<u64>>,
@@ -191,7 +194,9 @@ impl Job {
             Self::CheckReplay(task) => compile(&task.tools),
             Self::Relink(task) => compile(&task.tools),
             Self::ListOptions(task) => compile(&task.compile.tools),
-            Self::ListFunctions(_)
+            Self::ListFiles(_)
+            | Self::ListChangedFunctions(_)
+            | Self::ListFunctions(_)
             | Self::Mix(_)
             | Self::Interleave(_)
             | Self::Join(_)
@@ -220,6 +225,7 @@ impl Job {
             Self::ExplainLosses(task) => compile(&task.compile.tools),
             Self::CountLines(_) => build(Cores::Exactly(1), None),
             Self::SampleLines(task) => run(&task.setup),
+            Self::ListBenchmarks(task) => run(&task.run.setup),
             Self::Probe(task) => run(&task.setup),
             Self::Measure(task) => run(&task.setup),
             Self::TakeTurns(task) => run(&task.setup),
@@ -231,6 +237,7 @@ impl Job {
     pub fn setup(&self) -> Option<&Setup> {
         match self {
             Self::SampleLines(task) => Some(&task.setup),
+            Self::ListBenchmarks(task) => Some(&task.run.setup),
             Self::Probe(task) => Some(&task.setup),
             Self::Measure(task) => Some(&task.setup),
             Self::TakeTurns(task) => Some(&task.setup),

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{Breakage, Layout};
-use crate::{Digest, Side, Sides, inputs::Benchmark};
+use crate::{
+    Digest, Side, Sides,
+    inputs::{Benchmark, Tool},
+};
 
 /// A tree with some files replaced, and the command to run in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +135,13 @@ pub struct Probed {
     /// Runs that failed, and passed when they were repeated.
     #[serde(default)]
     pub failures: Vec<Breakage>,
+}
+
+/// Runs a command that makes a tool name its benchmarks, with the care of a first run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListBenchmarks {
+    pub run: Probe,
+    pub tool: Tool,
 }
 
 /// What a run needs of its host.

@@ -118,11 +118,12 @@ pub struct ProgramOptions {
     /// Read options from this file [default: perfsect.toml, here or else in --dir]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Add the options under [benchmarks.NAME] in that file; for watch it may be repeated
+    /// Add the options under [benchmarks.NAME] in that file; for triage and watch it may be repeated
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub benchmark: Vec<String>,
     /// wall, cpu, instructions, rss, size, pass-fail, compile-time, debuglocs, output:REGEX,
-    /// google-benchmark:NAME, hyperfine:NAME or test-suite:NAME [default: wall]
+    /// google-benchmark:NAME, criterion:NAME, libtest:NAME, hyperfine:NAME or test-suite:NAME; for
+    /// triage, a tool without a NAME means all of its benchmarks [default: wall]
     #[arg(long, value_parser = metric)]
     pub metric: Option<Metric>,
     /// The number that the benchmark gives is a score, not a cost

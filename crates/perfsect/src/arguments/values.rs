@@ -7,9 +7,24 @@ use perfsect_model::spec::{Metric, Reported};
 pub fn metric(text: &str) -> Result<Metric, String> {
     let metric = text.parse()?;
     if let Metric::Output(Reported::Pattern(pattern)) = &metric {
-        regex::bytes::Regex::new(pattern).map_err(|e| e.to_string().replace("\nerror: ", "\n"))?;
+        regex::bytes::Regex::new(pattern).map_err(refusal)?;
     }
     Ok(metric)
+}
+
+pub fn regex(text: &str) -> Result<String, String> {
+    regex::Regex::new(text).map(|_| text.into()).map_err(refusal)
+}
+
+fn refusal(error: regex::Error) -> String {
+    error.to_string().replace("\nerror: ", "\n")
+}
+
+pub fn glob(text: &str) -> Result<String, String> {
+    if text.starts_with('/') || text.split('/').any(|part| part == "..") {
+        return Err("expected a path from the top of the tree, such as 'bench/*.lua'".into());
+    }
+    globset::Glob::new(text).map(|_| text.into()).map_err(|error| error.kind().to_string())
 }
 
 pub fn name(text: &str) -> Result<String, &'static str> {

@@ -17,6 +17,7 @@ mod manage;
 mod pool;
 mod recipes;
 mod replay;
+mod triage;
 mod watch;
 
 use std::path::PathBuf;
@@ -47,6 +48,11 @@ pub enum Command {
         after_help = "Example:\n  perfsect bisect --good clang-16 --bad clang-19 --build make --run ./bench"
     )]
     Bisect(Box<bisect::BisectCommand>),
+    /// Find which benchmarks of a suite got slower, and the few causes behind them
+    #[command(
+        after_help = "Example:\n  perfsect triage --good clang-19 --bad clang-22 --build make --each 'bench/*.lua' --run 'src/lua {}'"
+    )]
+    Triage(Box<triage::TriageCommand>),
     /// Is the second command slower than the first? Pinned, paired, and stops when it knows
     Compare(Box<compare::CompareCommand>),
     /// Write the IR and machine IR after each pass to numbered files, a folder for each function
@@ -120,10 +126,10 @@ pub enum Command {
 impl Command {
     pub fn read(line: &CommandLine) -> Result<Self> {
         let command = Self::from_arg_matches(line.matches())?;
-        let takes_several = matches!(command, Self::Watch(_));
+        let takes_several = matches!(command, Self::Watch(_) | Self::Triage(_));
         ensure!(
             takes_several || line.chosen().len() < 2,
-            "only `perfsect watch` takes several benchmarks"
+            "only `perfsect triage` and `perfsect watch` take several benchmarks"
         );
         Ok(command)
     }
@@ -131,6 +137,7 @@ impl Command {
     pub async fn run(self, line: &CommandLine) -> Result<Ending, Error> {
         match self {
             Self::Bisect(options) => bisect::run(*options).await,
+            Self::Triage(options) => triage::run(*options, line).await,
             Self::Watch(options) => watch::run(*options, line).await,
             Self::Schema { of } => generated::schema(Cli::command(), of),
             Self::Completions { shell } => generated::completions(Cli::command(), shell),

@@ -70,6 +70,10 @@ impl CommandLine {
         &self.chosen
     }
 
+    pub fn has_sections(&self) -> bool {
+        !self.file.benchmarks.is_empty()
+    }
+
     pub fn has_option(&self, id: &str) -> bool {
         options::has(self.command(), id)
     }

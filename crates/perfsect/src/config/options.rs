@@ -56,9 +56,9 @@ pub fn replaces(command: &Command, winner: &str, other: &str) -> bool {
         || winner == other && winner.get_value_delimiter().is_some()
 }
 
-/// Whether an option cannot differ between the benchmarks of a watch.
+/// Whether an option cannot differ between the benchmarks of a suite or a watch.
 pub fn is_shared(option: &Arg) -> bool {
-    ["repo", "remote", "path"].contains(&option.get_id().as_str())
+    ["repo", "remote", "path", "only", "settle"].contains(&option.get_id().as_str())
         || has(&SHARED, option.get_id().as_str())
 }
 

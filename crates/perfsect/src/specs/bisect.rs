@@ -50,6 +50,7 @@ impl Bisection {
             from: self.from.clone(),
             until: search.until,
             compare_only: self.compare_only,
+            subject: None,
         };
         let question = Question::Bisect(Box::new(bisect));
         let spec =

@@ -40,5 +40,6 @@ mod slurm;
 mod state;
 mod stopping;
 mod tasks;
+mod triage;
 mod watch;
 mod wording;

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::{Browser, DOWN, ENTER, Scheme, TAB, UP},
-    project::{COST, Project, workspace},
+    project::{COST, GCC, Project, workspace},
+    triage,
 };
 
 /// Markup, a script, and a character that turns the text after it around.
@@ -229,4 +230,30 @@ fn a_compile_has_growth_curves_and_a_flame_graph_that_widens() {
     browser.click("[data-extent] text");
     assert_ne!(width(), "100%");
     check(&browser, "compile-time");
+}
+
+#[test]
+fn the_page_of_a_suite_leads_from_each_benchmark_to_its_cause_and_sorts_its_table() {
+    let (browser, project) = (Browser::start(), triage::programs(&triage::TWO_CAUSES));
+    let build = format!("make && mv bin/e 'bin/{}'", HOSTILE.replace('/', "|"));
+    let options =
+        format!("{GCC} --each 'bin/*' --metric size --until function --build \"{build}\"");
+    open(&browser, &project, "triage", &options);
+    check(&browser, "suite");
+    assert_shows(
+        &browser,
+        "header",
+        &["3 of 5 benchmarks are larger, with 2 known causes", "function parse"],
+    );
+    assert_shows(&browser, "#causes", &["the same code slows it", "found by its own search"]);
+    let names = || browser.texts("#benchmarks tbody td:first-child");
+    assert_eq!(names()[..4], ["bin/b", "bin/a", "bin/c", "bin/d"]);
+    assert_eq!(names()[4], format!("bin/{}", HOSTILE_AS_TEXT.replace('/', "|")));
+    browser.click("#benchmarks th:nth-child(3) button");
+    assert_eq!([&names()[0], &names()[4]], ["bin/d", "bin/b"]);
+    browser.click("#benchmarks th:nth-child(3) button");
+    assert_eq!([&names()[0], &names()[4]], ["bin/b", "bin/d"]);
+    browser.click("#benchmarks .series a circle");
+    browser.click("tr:target a");
+    assert_shows(&browser, "h3:target", &["1. function parse"]);
 }

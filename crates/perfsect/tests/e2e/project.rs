@@ -24,7 +24,7 @@ pub fn slow(compiler: &str) -> String {
     format!("#!/bin/sh\nexec {compiler} -DSLOW \"$@\"\n")
 }
 
-const SEEDED_COMMANDS: [&str; 5] = ["bisect", "compare", "demo", "replay", "watch"];
+const SEEDED_COMMANDS: [&str; 6] = ["bisect", "compare", "demo", "replay", "triage", "watch"];
 
 pub struct Project {
     home: tempfile::TempDir,

@@ -2,11 +2,11 @@
 
 use crate::project::{Project, assert_found};
 
-const KERNEL: (&str, &str) =
+pub const KERNEL: (&str, &str) =
     ("kernel.c", "int cost(void) {\n#ifdef SLOW\nreturn 30;\n#endif\nreturn 20; }");
 
 /// Its times are given by hand, so they have no noise.
-const GOOGLE: &str = r#"#include <benchmark/benchmark.h>
+pub const GOOGLE: &str = r#"#include <benchmark/benchmark.h>
 #include <cstdlib>
 extern "C" int cost(void);
 template <class T> void timed(benchmark::State &state) {
@@ -19,14 +19,14 @@ BENCHMARK(other);
 BENCHMARK_MAIN();"#;
 
 /// A suite that reports as LLVM's test-suite does. lit needs its format in a module of its own.
-const LIT_FORMAT: &str = r#"import os, lit.formats, lit.Test
+pub const LIT_FORMAT: &str = r#"import os, lit.formats, lit.Test
 class Timed(lit.formats.ShTest):
     def execute(self, test, _):
         result = lit.Test.Result(lit.Test.PASS, "")
         result.addMetric("exec_time", lit.Test.toMetricValue(float(os.environ["SECONDS_TAKEN"])))
         return result
 "#;
-const LIT_CONFIG: &str = r#"import os, sys
+pub const LIT_CONFIG: &str = r#"import os, sys
 sys.path.append(os.path.dirname(__file__))
 from timed import Timed
 config.name, config.suffixes, config.test_format = "test-suite", [".test"], Timed()

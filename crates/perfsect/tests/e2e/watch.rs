@@ -94,7 +94,8 @@ fn a_result_that_cannot_be_delivered_is_sent_again_in_the_next_round() {
     let options = format!("watch --once --repo . --metric size {receivers}");
     project.perfsect(&options).fails(1, &["404"]);
     for _ in 0..2 {
-        assert!(project.perfsect(&options).stdout.contains("The culprit is"));
+        let summary = project.perfsect(&options).stdout;
+        assert!(summary.contains("The culprit is") && summary.contains("(`Grow`)"), "{summary}");
     }
     let ids =
         Vec::from_iter(receiver.posts().iter().map(|post| post.headers["webhook-id"].clone()));

@@ -1,15 +1,16 @@
-//! JUnit's XML, with a test case for an investigation or for each watched benchmark.
+//! JUnit's XML, with a test case for an investigation, or for each benchmark of a suite or a watch.
 
 use std::io;
 
 use perfsect_model::{
     finding::{Report, Verdict},
+    suite::{BenchmarkVerdict, JudgedBenchmark, Suite},
     watch::Track,
 };
 use quick_xml::{Writer, events::BytesText};
 
 use super::Outcome;
-use crate::{dashboard::words as watched, terminal, text::for_xml, words};
+use crate::{dashboard::words as watched, suite, terminal, text::for_xml, words};
 
 struct TestCase {
     name: String,
@@ -29,7 +30,10 @@ enum TestResult {
 
 pub fn junit(outcome: Outcome) -> String {
     let cases = match outcome {
-        Outcome::Report(report) => vec![of_report(report)],
+        Outcome::Report(report) => match report.suite() {
+            Some(suite) => suite.benchmarks.iter().map(|own| of_benchmark(suite, own)).collect(),
+            None => vec![of_report(report)],
+        },
         Outcome::Tracks(tracks) => tracks.iter().map(of_track).collect(),
         Outcome::Failure(why) => {
             let (message, detail) = (why.lines().next().unwrap_or_default().into(), why.into());
@@ -63,6 +67,25 @@ fn of_report(report: &Report) -> TestCase {
         message,
         detail,
     }
+}
+
+fn of_benchmark(all: &Suite, benchmark: &JudgedBenchmark) -> TestCase {
+    let end = match benchmark.verdict {
+        BenchmarkVerdict::Found => TestResult::Failure,
+        BenchmarkVerdict::Broken => TestResult::Error,
+        BenchmarkVerdict::Inconclusive => TestResult::Skipped,
+        BenchmarkVerdict::NoChange | BenchmarkVerdict::Improved => TestResult::Passed,
+    };
+    let message =
+        format!("{} {}", suite::verdict(all, benchmark.verdict), suite::effect(benchmark));
+    let mut lines = vec![message.trim_end().to_owned()];
+    lines.extend(
+        suite::causes_of(all, benchmark)
+            .map(|(_, cause)| format!("Cause: {}", suite::title(cause))),
+    );
+    lines.extend(suite::remark(benchmark));
+    let (message, detail) = (lines[0].clone(), lines.join("\n"));
+    TestCase { name: benchmark.name.clone(), seconds: 0.0, end, message, detail }
 }
 
 fn of_track(track: &Track) -> TestCase {

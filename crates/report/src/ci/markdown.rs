@@ -6,6 +6,7 @@
 use perfsect_model::{
     finding::{Culprit, ProvenWorkaround, Report},
     spec::Metric,
+    suite::{Cause, JudgedBenchmark, Suite},
     watch::Track,
 };
 
@@ -14,7 +15,7 @@ use crate::{
     dashboard::words as watched,
     figures,
     markdown::{code, code_block},
-    pass, terminal,
+    pass, suite, terminal,
     text::{name, printable},
     words,
 };
@@ -25,7 +26,9 @@ const MAX_FENCED: usize = 10_000;
 
 pub fn markdown(outcome: Outcome) -> String {
     match outcome {
-        Outcome::Report(report) => of_report(report),
+        Outcome::Report(report) => {
+            report.suite().map_or_else(|| of_report(report), |own| of_suite(report, own))
+        }
         Outcome::Tracks(tracks) => of_tracks(tracks),
         Outcome::Failure(why) => format!("### perfsect has no result\n\n{}", fenced(why)),
     }
@@ -40,8 +43,48 @@ fn of_report(report: &Report) -> String {
         "### perfsect: {}\n\n{}\n<details><summary>Details</summary>\n\n{}\n</details>\n\n\
          Investigation {}.\n",
         prose(&words::headline(report)),
-        within_limit(items) + &certainty.unwrap_or_default(),
+        within_limit(items, MAX_LISTED) + &certainty.unwrap_or_default(),
         fenced(&terminal(report)),
+        code(&report.id),
+    )
+}
+
+fn of_suite(report: &Report, all: &Suite) -> String {
+    let mut items = Vec::new();
+    for (number, cause) in (1..).zip(&all.causes) {
+        let (title, cost) = (prose(&suite::title(cause)), prose(&suite::cost(cause)));
+        let mut lines = vec![format!("\n#### Cause {number}: {title}\n\n{cost}\n\n")];
+        list(&cause.report.asked.metric, &cause.report.findings.culprits, 0, &mut lines);
+        lines.extend(
+            cause.flags.iter().map(|tried| format!("\n{}\n", prose(&suite::flags(report, tried)))),
+        );
+        items.push(lines.concat());
+    }
+    let row = |own: &JudgedBenchmark| {
+        let cause = |(number, cause): (usize, &Cause)| {
+            let slowed = cause.benchmarks.iter().find(|slowed| slowed.name == own.name)?;
+            Some(format!("Cause {number} has {}.", suite::proof(slowed)))
+        };
+        let remark = suite::remark(own).and_then(|text| Some(text.lines().next()?.to_owned()));
+        let notes =
+            Vec::from_iter(suite::causes_of(all, own).filter_map(cause).chain(remark)).join(" ");
+        let cells = [
+            code(&name(&own.name)),
+            suite::verdict(all, own.verdict).into(),
+            suite::effect(own),
+            prose(&notes),
+        ];
+        format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+    };
+    let best = suite::best(report, all).into_iter().chain(words::remarks(report));
+    let remarks = best.map(|sentence| format!("\n- Note: {}", prose(&sentence)));
+    format!(
+        "### perfsect: {}\n{}\n#### Benchmarks\n\n| Benchmark | Verdict | Bad over good | Notes |\n|---|---|---|---|\n{}{}\n\n\
+         Investigation {}.\n",
+        prose(&words::headline(report)),
+        within_limit(items, MAX_LISTED),
+        within_limit(suite::ranked(all).into_iter().map(row).collect(), MAX_LISTED),
+        within_limit(remarks.collect(), MAX_FENCED),
         code(&report.id),
     )
 }
@@ -63,7 +106,7 @@ fn list(metric: &Metric, culprits: &[Culprit], depth: usize, items: &mut Vec<Str
             let (label, members) = (words::group_label(culprit), words::few(&culprit.group));
             items.push(format!("{indent}  - {label} {}\n", code(&members)));
         }
-        if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
+        if let Some(ProvenWorkaround { text, remedy, .. }) = culprit.workaround() {
             items.push(format!(
                 "{indent}  - **Workaround:** {} ({})\n",
                 code(text),
@@ -80,13 +123,17 @@ fn of_tracks(tracks: &[Track]) -> String {
         items.push(format!("- {}: {}\n", code(&track.benchmark), prose(&watched::latest(track))));
         items.extend(watched::concerns(track).map(|concern| format!("  - {}\n", prose(&concern))));
     }
-    format!("### perfsect: {}\n\n{}", prose(&watched::headline(tracks)), within_limit(items))
+    format!(
+        "### perfsect: {}\n\n{}",
+        prose(&watched::headline(tracks)),
+        within_limit(items, MAX_LISTED)
+    )
 }
 
-fn within_limit(items: Vec<String>) -> String {
+fn within_limit(items: Vec<String>, limit: usize) -> String {
     let mut text = String::new();
     for (shown, item) in items.iter().enumerate() {
-        if text.len() + item.len() > MAX_LISTED {
+        if text.len() + item.len() > limit {
             return format!("{text}- and {} more, which the JSON lists\n", items.len() - shown);
         }
         text += item;
@@ -141,7 +188,7 @@ mod tests {
     fn a_comment_stays_within_githubs_limit() {
         assert!(markdown(Outcome::Failure(&"`".repeat(1 << 20))).len() < 35_000);
         assert!(
-            within_limit(vec!["- é\n".into(); 100_000])
+            within_limit(vec!["- é\n".into(); 100_000], MAX_LISTED)
                 .ends_with("- and 95000 more, which the JSON lists\n")
         );
     }

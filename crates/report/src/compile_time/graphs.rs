@@ -16,7 +16,7 @@ const DRAWN: f64 = 0.02;
 /// Each profile of a report that has samples, with its folder under `--out`.
 pub fn profiles(report: &Report) -> Vec<(String, &CompilerProfile)> {
     let mut profiles = Vec::from_iter(report.study().and_then(|study| study.profile.as_ref()));
-    let culprits = report.findings.culprits.iter().flat_map(Culprit::walk);
+    let culprits = report.parts().flat_map(|part| &part.findings.culprits).flat_map(Culprit::walk);
     profiles.extend(culprits.filter_map(|culprit| culprit.pass()?.profile.as_ref()));
     profiles.retain(|profile| profile.samples > 0);
     let folder = |number| if number == 1 { "profile".into() } else { format!("profile-{number}") };

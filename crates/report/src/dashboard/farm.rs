@@ -12,7 +12,7 @@ use perfsect_model::{
 use super::{live, tracks::standing_badge, words};
 use crate::{
     html::{Tone, badge, bar, code, prose, steadiness, table, text},
-    reasons,
+    news, reasons,
     status::{age, ends, state},
     text::name,
 };
@@ -79,6 +79,7 @@ pub fn investigation(summary: &Summary, events: &[Event]) -> String {
             Event::Confirmed { level, name } => .card.bad { "Confirmed: " (level.to_string()) " " (code(name)) },
             Event::Warning(warning) => .card.warning { (prose(&reasons::warning(warning))) },
             Event::Failed(why) => .card.warning { .scrolls tabindex="0" { pre { (text(why)) } } },
+            Event::Judged { .. } | Event::Explained { .. } => .card { (text(&news(event).unwrap_or_default())) },
             Event::Progress(_) | Event::Finished(_) => {}
         } } }
         p.note { @if summary.state == State::Running { "This page turns into the report when there is one." } }

@@ -2,12 +2,12 @@
 
 use perfsect_model::{
     history::short,
-    watch::{Gap, Reading, Shape, Shift, Standing, Track},
+    watch::{CulpritCommit, Gap, Reading, Shape, Shift, Standing, Track},
 };
 
 use crate::{
     figures,
-    text::{name, printable},
+    text::{name, printable, quotable},
 };
 
 /// The result for a terminal.
@@ -78,11 +78,19 @@ fn shift(shift: &Shift) -> String {
 }
 
 pub fn cause(shift: &Shift) -> String {
-    let culprits =
-        Vec::from_iter(shift.culprits().iter().map(|commit| format!("`{}`", short(commit))));
+    let describe = |commit: &String| {
+        let details = shift.investigation.as_ref().and_then(|done| done.details.get(commit));
+        let details = details.map(|CulpritCommit { subject, benchmark, function }| {
+            let function =
+                function.as_ref().map(|own| format!(", in `{}` for `{benchmark}`", quotable(own)));
+            format!(" (`{}`){}", quotable(subject), function.unwrap_or_default())
+        });
+        format!("`{}`{}", short(commit), details.unwrap_or_default())
+    };
+    let culprits = Vec::from_iter(shift.culprits().iter().map(describe));
     match (&culprits[..], &shift.shape) {
         ([only], _) => format!("The culprit is {only}."),
-        ([_, ..], _) => format!("The culprits are {}.", culprits.join(", ")),
+        ([_, ..], _) => format!("The culprits are {}.", culprits.join("; ")),
         ([], Shape::Step(at)) => {
             format!("It looks like a step near `{}`; no commit is proven.", short(at))
         }

@@ -122,10 +122,20 @@ pub fn steadiness(steadiness: Option<Steadiness>) -> Markup {
 /// `rows` are `tr` elements. A heading that starts with `#` is over figures, whose cells have the
 /// class `figure`. A table that is wider than the page scrolls by itself.
 pub fn table(headings: &[&str], rows: Markup) -> Markup {
+    table_with(headings, |heading| html! { (heading) }, rows)
+}
+
+/// The same, where a click on a heading sorts by that column: by its cells' `data-value` if they have
+/// one, and otherwise by their text.
+pub fn sortable_table(headings: &[&str], rows: Markup) -> Markup {
+    table_with(headings, |heading| html! { button.sort type="button" { (heading) } }, rows)
+}
+
+fn table_with(headings: &[&str], label: impl Fn(&str) -> Markup, rows: Markup) -> Markup {
     html! {
         .scrolls tabindex="0" { table {
             thead { tr { @for heading in headings {
-                th.figure[heading.starts_with('#')] scope="col" { (heading.trim_start_matches('#')) }
+                th.figure[heading.starts_with('#')] scope="col" { (label(heading.trim_start_matches('#'))) }
             } } }
             tbody { (rows) }
         } }

@@ -59,6 +59,25 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
+/**
+ * Sorts a table by the column of a heading, the other way round if it is sorted so already.
+ * @param {HTMLTableCellElement} heading
+ */
+function sort(heading) {
+  const body = heading.closest("table")?.tBodies[0];
+  const sign = heading.ariaSort === "ascending" ? -1 : 1;
+  for (const other of heading.parentElement?.children ?? []) other.ariaSort = null;
+  heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const collator = new Intl.Collator(undefined, { numeric: true });
+  /** @type {(a: HTMLElement, b: HTMLElement) => number} */
+  const order = (a, b) =>
+    // A cell without a figure comes last either way.
+    Number(!a.dataset.value) - Number(!b.dataset.value) ||
+    sign * (Number(a.dataset.value) - Number(b.dataset.value) || collator.compare(a.textContent ?? "", b.textContent ?? ""));
+  const column = heading.cellIndex;
+  body?.append(...[...body.rows].sort((a, b) => order(a.cells[column], b.cells[column])));
+}
+
 /** @param {Event} event */
 function activate({ target }) {
   const frame = target instanceof Element && target.closest("[data-extent]");
@@ -71,6 +90,8 @@ document.addEventListener("change", ({ target }) => {
 });
 document.addEventListener("click", ({ target }) => {
   if (target instanceof HTMLElement && target.matches("button.copy")) void copy(target);
+  const heading = target instanceof HTMLElement && target.matches("button.sort") && target.closest("th");
+  if (heading) sort(heading);
 });
 document.addEventListener("click", activate);
 document.addEventListener("keydown", (event) => event.key === "Enter" && activate(event));

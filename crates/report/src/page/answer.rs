@@ -25,6 +25,7 @@ pub fn header(report: &Report) -> Markup {
         (cause(report))
         @for markup in remedies.iter().take(MAX_WORKAROUNDS) { (markup) }
         (room::left_out(remedies.len().saturating_sub(MAX_WORKAROUNDS), "workaround", "result.json"))
+        (super::suite::overview(report))
         (facts(report))
         (room::list(&words::remarks(report), REMARKS_ROOM, "result.json"))
     }
@@ -76,7 +77,7 @@ fn workarounds(culprits: &[Culprit], places: &[&str], cards: &mut Vec<Markup>) {
 }
 
 fn workaround(culprit: &Culprit, places: &[&str]) -> Option<Markup> {
-    let ProvenWorkaround { text, remedy } = culprit.workaround()?;
+    let ProvenWorkaround { text, remedy, .. } = culprit.workaround()?;
     Some(html! {
         .card.accent.workaround {
             p {

@@ -21,20 +21,36 @@ use crate::{
     text,
 };
 
-const MAX_CASES: usize = 3;
+/// Of a bisection, and of a suite.
+const MAX_CASES: [usize; 2] = [3, 8];
 /// For all of them together.
 const ROOM: usize = 3_000_000;
+
+/// The sections that show the functions of one part of a report, by their ids.
+pub fn of_part<'r>(report: &'r Report, part: &Report) -> Vec<(String, &'r Culprit)> {
+    let shown = cases(report).into_iter().take(max_shown(report)).enumerate();
+    let own = shown.filter(|(_, case)| std::ptr::eq(case.report, part));
+    own.map(|(index, case)| (id(index), case.function)).collect()
+}
+
+fn max_shown(report: &Report) -> usize {
+    MAX_CASES[usize::from(report.suite().is_some())]
+}
+
+fn id(index: usize) -> String {
+    format!("function-{}", index + 1)
+}
 
 pub fn sections(
     report: &Report,
     read_blob: &dyn Fn(Digest) -> Option<Vec<u8>>,
 ) -> Vec<PageSection> {
     let cases = cases(report);
-    let shown = cases.len().min(MAX_CASES);
+    let shown = cases.len().min(max_shown(report));
     let section = |(index, case): (usize, &Case)| {
         let tree =
             read_blob(case.evidence.files).and_then(|json| serde_json::from_slice(&json).ok());
-        let id = format!("function-{}", index + 1);
+        let id = id(index);
         let exhibit = CaseView { case, id: &id, tree, read_blob, percent: ROOM / shown / 100 };
         let more = if index + 1 == shown { cases.len() - shown } else { 0 };
         let body = html! { (exhibit.body()) (room::left_out(more, "function", "evidence/")) };

@@ -20,22 +20,25 @@ const DETAILS_ROOM: usize = 20_000;
 const DEEPEST: usize = 5;
 
 pub fn section(report: &Report) -> Option<PageSection> {
+    let body = html! {
+        p.note {
+            "A share is an estimate, of the whole difference. An effect is what the culprit does, alone or "
+            "with its partners, with its interval; the dashed line is the whole effect."
+        }
+        (list(report, ROOM))
+    };
+    (!report.findings.culprits.is_empty()).then(|| PageSection::new("Culprits", "Culprits", body))
+}
+
+pub fn list(report: &Report, room: usize) -> Markup {
     let mut rows = Vec::new();
     flatten(&report.findings.culprits, 0, &mut rows);
     let effects =
         rows.iter().map(|(_, culprit)| culprit.proof.flattened().effect).chain(report.ends.effect);
     let widest = effects.map(|effect| effect.high.ln()).fold(0.0, f64::max);
     let row = |&(depth, culprit): &(usize, &Culprit)| row(report, culprit, depth, widest);
-    let (shown, count) = room::fit(rows.iter().map(row), ROOM);
-    let body = html! {
-        p.note {
-            "A share is an estimate, of the whole difference. An effect is what the culprit does, alone or "
-            "with its partners, with its interval; the dashed line is the whole effect."
-        }
-        ol.chain.card { (shown) }
-        (room::left_out(rows.len() - count, "culprit", "result.json"))
-    };
-    (!rows.is_empty()).then(|| PageSection::new("Culprits", "Culprits", body))
+    let (shown, count) = room::fit(rows.iter().map(row), room);
+    html! { ol.chain.card { (shown) } (room::left_out(rows.len() - count, "culprit", "result.json")) }
 }
 
 fn flatten<'r>(culprits: &'r [Culprit], depth: usize, rows: &mut Vec<(usize, &'r Culprit)>) {
@@ -84,7 +87,7 @@ fn row(report: &Report, culprit: &Culprit, depth: usize, widest: f64) -> Markup 
     };
     let mut details = words::details(culprit);
     details.extend(culprit.switch().map(|switch| format!("suppressed by `{switch}`")));
-    if let Some(ProvenWorkaround { text, remedy }) = culprit.workaround() {
+    if let Some(ProvenWorkaround { text, remedy, .. }) = culprit.workaround() {
         details.push(format!("workaround: `{text}` ({})", pass::remedy(remedy)));
     }
     html! {

@@ -42,7 +42,7 @@ pub fn card(heading: &str, chart: &Chart, note: Markup) -> Markup {
     html! { .card { h3 { (heading) } (chart) p.note { (note) } } }
 }
 
-fn ratio_axis(label: &str) -> Axis {
+pub fn ratio_axis(label: &str) -> Axis {
     Axis::new(label, Scale::Logarithmic, |ratio| figures::brief(ratio) + "×")
 }
 

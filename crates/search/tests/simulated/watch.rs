@@ -101,7 +101,12 @@ impl Site for Branch {
         let within = self.between(Sides { good: &shift.good, bad: &shift.bad });
         let culprits = within.filter(|(_, ratio)| *ratio > 1.01).map(|(c, _)| c.to_string());
         let (id, verdict) = (shift.bad.clone(), Some(Verdict::Found));
-        Ok(Ok(Investigated { id, verdict, culprits: culprits.collect() }))
+        Ok(Ok(Investigated {
+            id,
+            verdict,
+            culprits: culprits.collect(),
+            details: Default::default(),
+        }))
     }
 
     async fn store(&mut self, _: &mut Track) -> Result<(), Infallible> {

@@ -70,7 +70,8 @@ pub fn install(config: &Config, environment: &mut Environment) -> Result<()> {
     }
     for language in config.identity.family.languages() {
         let name = language.drivers[0];
-        environment.insert(language.variable.into(), shim(config.identity.family.driver_for(language))?);
+        environment
+            .insert(language.variable.into(), shim(config.identity.family.driver_for(language))?);
         // Tools that run during the build are no part of the program, and may not run if
         // cross-compiled.
         if !language.host_variables.is_empty()

@@ -47,7 +47,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         }
     };
     let Recorded {
-        built: FinishedBuild { identity, after, observed, references, disclosed },
+        built: FinishedBuild { identity, mut after, observed, references, disclosed },
         assembled,
         log,
     } = recorded;
@@ -79,7 +79,11 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
     context.produced.extend(assembled.blobs.into_iter().chain([toolchain]).chain(surroundings));
     context.cost.compiles += assembled.units.len() as u64;
     context.cost.links += assembled.links.len() as u64;
-    let Assembled { units, links, inherited, unbuilt, .. } = assembled;
+    let Assembled { units, links, inherited, unbuilt, benches, .. } = assembled;
+    for link in &links {
+        let copy = link.paths.last().filter(|path| benches.iter().any(|b| b.path == **path));
+        after.extend(copy.map(|path| (path.clone(), Entry::Executable(link.product.blob))));
+    }
     let origins = Origins {
         processor,
         version: Some(identity.version),
@@ -88,6 +92,7 @@ pub fn capture(context: &mut Context, task: &Capture, earlier: Option<Digest>) -
         inherited,
         unbuilt,
         disclosed,
+        benches,
     };
     let tree = plan.publish_for_runs(context, &after)?;
     let (family, conventions) =

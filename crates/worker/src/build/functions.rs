@@ -1,12 +1,17 @@
 //! Takes objects apart into functions, and mixes them.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
 use anyhow::Result;
 use object::{Object as _, ObjectSection, ObjectSymbol, Relocation, RelocationTarget, SymbolKind};
 use perfsect_model::{
     Digest, ROOT, Sides,
     build::Object,
     pass::origin,
-    task::{CountReferences, Function, FunctionGroup, Interleave, ListFunctions, Locate, Mix},
+    task::{
+        CountReferences, Function, FunctionGroup, Interleave, ListChangedFunctions, ListFunctions,
+        Locate, Mix,
+    },
 };
 use perfsect_objects::{
     Compilation, IntermediateCode, Mixer,
@@ -31,6 +36,51 @@ pub fn list_functions(context: &mut Context, task: &ListFunctions) -> Result<Vec
         };
         mixer.groups().iter().map(group).collect()
     })
+}
+
+pub fn list_changed_functions(
+    context: &mut Context,
+    task: &ListChangedFunctions,
+) -> Result<Option<BTreeSet<String>>> {
+    let mut changed = BTreeSet::new();
+    for objects in &task.objects {
+        let bytes = objects.map(|blob| context.get(blob)).transpose()?;
+        let Some((good, bad)) = function_bodies(&bytes.good).zip(function_bodies(&bytes.bad))
+        else {
+            return Ok(None);
+        };
+        changed.extend(good.symmetric_difference(&bad).map(|(symbol, _)| function_name(symbol)));
+    }
+    Ok(Some(changed))
+}
+
+/// Each function's symbol, with a hash of its bytes and of the names that it refers to. A function
+/// that has moved away from a static callee has other bytes, and so counts as changed.
+fn function_bodies(bytes: &[u8]) -> Option<BTreeSet<(String, Digest)>> {
+    let object =
+        object::File::parse(bytes).ok().filter(|_| !perfsect_objects::is_intermediate(bytes))?;
+    let name = |(offset, relocation): (u64, Relocation)| {
+        let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+        let name = object.symbol_by_index(index).ok()?.name().ok()?;
+        // Compilers number their own labels through the whole file.
+        (!name.starts_with(".L")).then_some((offset, name))
+    };
+    let names =
+        object.sections().map(|own| (own.index(), own.relocations().filter_map(name).collect()));
+    let names: HashMap<_, BTreeMap<u64, &str>> = names.collect();
+    let body = |symbol: object::Symbol| {
+        let section = object.section_by_index(symbol.section_index()?).ok()?;
+        let (start, size) = (symbol.address(), symbol.size());
+        let code = section.data_range(start, size).ok()??;
+        let names =
+            Vec::from_iter(names[&section.index()].range(start..start + size).map(|(_, n)| n));
+        Some((symbol.name().ok()?.to_owned(), Digest::of_value(&(Digest::of(code), names))))
+    };
+    object
+        .symbols()
+        .filter(|s| s.kind() == SymbolKind::Text && !s.is_undefined())
+        .map(body)
+        .collect()
 }
 
 pub fn mix(context: &mut Context, task: &Mix) -> Result<Object> {

@@ -6,6 +6,7 @@ mod capture;
 mod check_replay;
 pub mod compile_time;
 mod debuglocs;
+mod files;
 mod functions;
 mod identify;
 mod isolation;
@@ -23,8 +24,10 @@ pub use bundle::bundle;
 pub use capture::{UNTRACKED, capture, rebuild};
 pub use check_replay::check_replay;
 pub use debuglocs::{check_losses, count_lines, explain_losses};
+pub use files::list_files;
 pub use functions::{
-    count_references, defined_functions, function_name, interleave, list_functions, locate, mix,
+    count_references, defined_functions, function_name, interleave, list_changed_functions,
+    list_functions, locate, mix,
 };
 pub use isolation::{isolate, join};
 pub use link_time::replace_intermediate;

@@ -3,6 +3,7 @@
 mod command;
 mod escapes;
 mod lines;
+mod listing;
 mod meter;
 mod parallelism;
 mod probe;
@@ -16,6 +17,7 @@ mod turns;
 
 use anyhow::Result;
 pub use lines::sample_lines;
+pub use listing::list_benchmarks;
 pub use meter::has_instruction_counter;
 use perfsect_model::{
     Side, Sides,

@@ -89,6 +89,17 @@ pub fn probe(context: &mut Context, task: &Probe) -> Result<Probed> {
     Ok(Probed { behaviour, duration, exact, opened, shadowed, usage, failures: prober.failures })
 }
 
+/// Runs a program that has not run before, for what it prints and writes.
+pub fn run_once<'a, 'c>(context: &'a mut Context<'c>, task: &'a Probe) -> Result<Runner<'a, 'c>> {
+    let mut runner = Runner::new(context, &task.setup, Layout::AS_BUILT)?;
+    let variant = runner.load(&task.program)?;
+    let mut prober = Prober { task, runner, variant, failures: Vec::new() };
+    if prober.guard()?.0.is_none() {
+        prober.run()?;
+    }
+    Ok(prober.runner)
+}
+
 struct Prober<'a, 'c> {
     task: &'a Probe,
     runner: Runner<'a, 'c>,

@@ -1,4 +1,5 @@
-//! Reads one number from the JSON that Google Benchmark, hyperfine or LLVM's lit writes.
+//! Reads one number from the JSON that Google Benchmark, hyperfine or LLVM's lit writes, or from what
+//! criterion or libtest prints.
 
 use std::sync::LazyLock;
 
@@ -12,8 +13,34 @@ const MAX_LISTED: usize = 10;
 static NOT_A_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?mR): -?(?:NaN|Infinity)(,?)$").expect("valid"));
 
+/// Criterion's estimate between its bounds, or libtest's median.
+static PRINTED_TIME: LazyLock<Regex> = LazyLock::new(|| {
+    let number = r"([0-9][0-9,.]*) (ps|ns|us|µs|ms|s)";
+    Regex::new(&format!(r"(?:time: +\[[0-9.]+ \S+ |\.\.\. bench: +){number}[ /]")).expect("valid")
+});
+
+/// The seconds in the output of criterion or libtest, which were asked for one benchmark.
+pub fn printed(Selection { tool, field, name }: &Selection, output: &[u8]) -> Result<f64, String> {
+    if let Some(field) = field {
+        return Err(format!("{tool} gives only a time, and no `{field}`"));
+    }
+    let [found] = &Vec::from_iter(PRINTED_TIME.captures_iter(output))[..] else {
+        return Err(format!("{tool} did not print exactly one time for `{name}`"));
+    };
+    let [number, unit] = [1, 2].map(|group| String::from_utf8_lossy(&found[group]));
+    let per_second = match &*unit {
+        "ps" => 1e12,
+        "ns" => 1e9,
+        "ms" => 1e3,
+        "s" => 1.0,
+        _ => 1e6,
+    };
+    let number = number.replace(',', "").parse::<f64>().ok().filter(|number| *number > 0.0);
+    Ok(number.ok_or(format!("the time of `{name}` is not above 0"))? / per_second)
+}
+
 /// A clause on why the tool may have written no results.
-pub fn why_none(Selection { tool, name, .. }: &Selection) -> String {
+pub fn why_none(tool: Tool, name: &str) -> String {
     let advice = match tool {
         Tool::GoogleBenchmark if name.is_empty() => {
             "give it no --benchmark_out, and a filter that matches".into()
@@ -24,28 +51,42 @@ pub fn why_none(Selection { tool, name, .. }: &Selection) -> String {
              given a --benchmark_out"
         ),
         Tool::Hyperfine => "give hyperfine --export-json \"$PERFSECT_RESULTS\"".into(),
-        Tool::TestSuite => "give lit -o \"$PERFSECT_RESULTS\"".into(),
+        _ => "give lit -o \"$PERFSECT_RESULTS\"".into(),
     };
     format!("the run wrote no results; {advice}")
+}
+
+/// Each entry of the results, with the name of its benchmark.
+fn entries(tool: Tool, json: &[u8]) -> Result<Vec<(String, Value)>, String> {
+    let not_json = |error| format!("the results are not {tool}'s JSON ({error})");
+    let json = NOT_A_NUMBER.replace_all(json, &b": null$1"[..]);
+    let mut results: Value = serde_json::from_slice(&json).map_err(not_json)?;
+    let (list, key) = match tool {
+        Tool::GoogleBenchmark => ("benchmarks", "run_name"),
+        Tool::Hyperfine => ("results", "command"),
+        _ => ("tests", "name"),
+    };
+    let Some(Value::Array(entries)) = results.get_mut(list).map(Value::take) else {
+        return Err(format!("the results are not {tool}'s: they have no `{list}`"));
+    };
+    let named = |entry: Value| Some((entry[key].as_str()?.to_owned(), entry));
+    Ok(entries.into_iter().filter_map(named).collect())
+}
+
+pub fn names(tool: Tool, json: &[u8]) -> Result<Vec<String>, String> {
+    if json.is_empty() {
+        return Err(why_none(tool, ""));
+    }
+    Ok(entries(tool, json)?.into_iter().map(|(name, _)| name).collect())
 }
 
 /// The number, with times in seconds, or else a clause that says why there is none.
 pub fn read(selection: &Selection, json: &[u8]) -> Result<f64, String> {
     let Selection { tool, field, name } = selection;
-    let not_json = |error| format!("the results are not {tool}'s JSON ({error})");
-    let json = NOT_A_NUMBER.replace_all(json, &b": null$1"[..]);
-    let results: Value = serde_json::from_slice(&json).map_err(not_json)?;
-    let (list, key) = match tool {
-        Tool::GoogleBenchmark => ("benchmarks", "run_name"),
-        Tool::Hyperfine => ("results", "command"),
-        Tool::TestSuite => ("tests", "name"),
-    };
-    let entries = results[list].as_array();
-    let entries = entries.ok_or(format!("the results are not {tool}'s: they have no `{list}`"))?;
-    let named = entries.iter().filter_map(|entry| Some((entry[key].as_str()?, entry)));
-    let chosen = choose(*tool, name, named.clone().map(|(name, _)| name).collect())?;
+    let named = entries(*tool, json)?;
+    let chosen = choose(*tool, name, named.iter().map(|(name, _)| name.as_str()).collect())?;
     let entries: Vec<&Value> =
-        named.filter(|(name, _)| *name == chosen).map(|(_, entry)| entry).collect();
+        named.iter().filter(|(name, _)| name == chosen).map(|(_, entry)| entry).collect();
     if let Some(why) = entries.iter().find_map(|entry| failure(*tool, entry)) {
         return Err(format!("`{chosen}` failed: {why}"));
     }
@@ -93,7 +134,7 @@ fn failure(tool: Tool, entry: &Value) -> Option<String> {
             let status = entry["exit_codes"].as_array()?.iter().find(|status| **status != 0)?;
             Some(format!("its status was {status}"))
         }
-        Tool::TestSuite => {
+        _ => {
             let code = entry["code"].as_str().filter(|code| !["PASS", "FLAKYPASS"].contains(code));
             code.map(|code| format!("lit says {code}"))
         }
@@ -107,7 +148,7 @@ fn usual_field(tool: Tool, name: &str) -> &'static str {
         Tool::GoogleBenchmark if is_by_the_clock() => "real_time",
         Tool::GoogleBenchmark => "cpu_time",
         Tool::Hyperfine => "median",
-        Tool::TestSuite => "exec_time",
+        _ => "exec_time",
     }
 }
 
@@ -201,6 +242,20 @@ mod tests {
             assert!(check(metric, json).unwrap_err().contains(phrase), "{metric}");
         }
         assert!(check("test-suite:pi", &json[..50]).unwrap_err().contains("not test-suite's JSON"));
+    }
+
+    #[test]
+    fn a_printed_time_is_read_in_its_unit_and_must_be_the_only_one() {
+        let selection = Selection { tool: Tool::Criterion, field: None, name: "f".into() };
+        let check = |output: &str| printed(&selection, output.as_bytes());
+        let criterion =
+            "f   time:   [990.00 ns 2.0000 µs 3.0000 µs]\n  thrpt:  [1 B/s 2 B/s 3 B/s]\n";
+        assert_eq!(check(criterion), Ok(2e-6));
+        assert_eq!(check("test f ... bench:   1,500.00 ns/iter (+/- 12.00)\n"), Ok(1.5e-6));
+        assert!(check("test f ... bench:   0 ns/iter (+/- 0)\n").unwrap_err().contains("above 0"));
+        for output in [String::new(), criterion.repeat(2)] {
+            assert!(check(&output).unwrap_err().contains("exactly one time"));
+        }
     }
 
     /// A metric and results in which its number is 2.

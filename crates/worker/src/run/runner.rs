@@ -50,7 +50,7 @@ pub struct Runner<'a, 'c> {
     pub setup: &'a Setup,
     layout: Layout,
     /// Standard output and error.
-    outputs: [PathBuf; 2],
+    pub outputs: [PathBuf; 2],
     /// The digest of no output at all.
     silence: Digest,
     /// When the latest pair began, and the latest that got fresh copies.

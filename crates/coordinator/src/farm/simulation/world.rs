@@ -167,6 +167,7 @@ pub fn spec(compilers: [&str; 2], history: Option<History>, until: Level, seed: 
         from: None,
         until,
         compare_only: None,
+        subject: None,
     };
     let benchmark = r#"{"metric": "wall", "higher_is_better": false, "runner": [], "environment": {}, "data": [], "cores": 1}"#;
     Spec {

@@ -57,13 +57,13 @@ pub async fn find(
         ends.gain(changed, share * part.min(1.0)).await
     };
     let screening = stream::iter((0..).zip(candidates)).map(screen).buffered(lab.capacity());
-    let ((text, _), gain) = workaround::first_proven(screening, GOOD_ENOUGH, prove).await?;
+    let ((text, flags), gain) = workaround::first_proven(screening, GOOD_ENOUGH, prove).await?;
     let Sides { good, bad } = whole.0;
     let fixed = bad / gain.estimate.exp();
     let (recovers, left) = ((bad - fixed) / (bad - good), fixed / good);
     let remedy =
         Remedy { place, recovers, gain: findings::effect(gain), left, alternatives: Vec::new() };
-    Some(ProvenWorkaround { text, remedy })
+    Some(ProvenWorkaround { text, remedy, flags })
 }
 
 /// Each as text and as options. An edit of the source is left out: it would be timed preprocessed.

@@ -3,6 +3,7 @@
 //! Usually that replays the links whose products the benchmark uses. Where a replay would not give
 //! what the build gave, the whole build runs again with the objects served to it.
 
+mod portable;
 mod survey;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -19,6 +20,7 @@ use perfsect_model::{
     },
 };
 
+pub use self::{portable::PortableVariant, survey::links_behind};
 use crate::farm::{
     ends::End,
     lab::{Lab, Trouble},

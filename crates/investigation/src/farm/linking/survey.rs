@@ -204,7 +204,7 @@ fn opened_differences(tried: &Tried) -> impl Iterator<Item = (&String, &Opened)>
 }
 
 /// The links whose products are wanted, and those that they read.
-fn links_behind<'b>(build: &'b Build, wanted: impl Fn(&'b String) -> bool) -> BTreeSet<usize> {
+pub fn links_behind<'b>(build: &'b Build, wanted: impl Fn(&'b String) -> bool) -> BTreeSet<usize> {
     let mut links = BTreeSet::new();
     for (index, link) in build.links.iter().enumerate().rev() {
         if links.contains(&index) || link.paths.iter().any(&wanted) {

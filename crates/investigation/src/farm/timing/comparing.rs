@@ -154,25 +154,30 @@ impl Comparing {
         }
     }
 
+    /// Refuses ends that have failed too often to be compared.
+    pub fn check_working(&self, names: &Sides<String>) -> Result<(), Stop> {
+        self.seen.check_failures(names)?;
+        let Some(breakage) = self.seen.breakage.clone().filter(|_| self.is_broken()) else {
+            return Ok(());
+        };
+        let name = &names[breakage.side.unwrap_or(Side::Good)];
+        Err(advice::explain(name, Trouble::Broken(breakage)))
+    }
+
     /// The answer that a comparison of the ends gives by itself. If the bad end is worse, that is
     /// inconclusive, and all of the slowdown is unexplained.
     pub fn judge(&self, timing: &Timing, names: &Sides<String>) -> Result<Answered, Stop> {
-        let Self { comparison, seen } = self;
         let ends = self.figures(timing);
-        seen.check_failures(names)?;
+        self.check_working(names)?;
         if !self.is_broken() {
             self.warn_of_breakage(timing, names);
         }
         let open = Answered::inconclusive(None);
-        Ok(match (comparison.answer(), seen.breakage.clone()) {
-            (Answer::Broken(_), Some(breakage)) => {
-                let name = &names[breakage.side.unwrap_or(Side::Good)];
-                return Err(advice::explain(name, Trouble::Broken(breakage)));
-            }
-            (Answer::Worse, _) => Answered { ends, unexplained: 1.0, ..open },
-            (Answer::Better, _) => Answered { ends, verdict: Verdict::Improved, ..open },
-            (Answer::Same, _) => Answered::no_change(ends, timing.doubt.clone()),
-            (Answer::Undecided | Answer::Broken(_), _) => {
+        Ok(match self.answer() {
+            Answer::Worse => Answered { ends, unexplained: 1.0, ..open },
+            Answer::Better => Answered { ends, verdict: Verdict::Improved, ..open },
+            Answer::Same => Answered::no_change(ends, timing.doubt.clone()),
+            Answer::Undecided | Answer::Broken(_) => {
                 Answered { ends, ..Answered::inconclusive(timing.why_halted()) }
             }
         })

@@ -217,9 +217,16 @@ async fn blame(
         workaround::find(subject, &passes, cure, share),
     )
     .await;
+    let switch = match &verdict.blame {
+        Blame::Passes(finding) if subject.bench.lab.is_of_suite() => {
+            workaround::turning_off(subject.searched(), &finding.candidate).await
+        }
+        _ => None,
+    };
     let first = &mut culprits[0];
     if let Some(pass) = first.pass_mut() {
         (pass.change, pass.workaround) = (change, workaround);
+        pass.turned_off_by = switch.unwrap_or_default();
     }
     let pending = match verdict.blame {
         _ if !subject.bench.reaches(Level::Transformation) => None,

@@ -37,6 +37,7 @@ const MAX_FILES: usize = 100;
 
 const MAX_OTHER_PASSES: usize = 3;
 const MAX_ALTERNATIVES: usize = 2;
+const MAX_SWITCHES: usize = 6;
 
 /// The text to paste, and what it does. `cure` is the candidate that is proven to cure the bad
 /// side, and `share` the function's part of the whole slowdown.
@@ -47,7 +48,7 @@ pub async fn find(
     share: f64,
 ) -> Option<ProvenWorkaround> {
     let searched = subject.searched();
-    let own = candidates(searched, passes, cure).await;
+    let own = of_side(searched, Side::Bad, passes, cure).await;
     if let Some(found) = among(subject, own, cure, share).await {
         return Some(found);
     }
@@ -63,7 +64,7 @@ pub async fn find(
         distinct(cures.flat_map(|candidate| candidate.disabled.passes(&subject.listings)));
     others.retain(|pass| !passes.contains(pass));
     others.truncate(MAX_OTHER_PASSES);
-    among(subject, candidates(searched, &others, None).await, None, share).await
+    among(subject, of_side(searched, Side::Bad, &others, None).await, None, share).await
 }
 
 async fn among(
@@ -88,11 +89,30 @@ async fn among(
     });
     let same_code = future::join_all(same_code).await;
     remedy.alternatives = same_code.into_iter().flatten().take(MAX_ALTERNATIVES).collect();
-    Some(ProvenWorkaround { text: workaround.text.clone(), remedy })
+    let flags = workaround.for_any_file().unwrap_or_default().to_vec();
+    Some(ProvenWorkaround { text: workaround.text.clone(), remedy, flags })
 }
 
-async fn candidates(
+/// Options that turn a proven candidate's pass off in any file, on the candidate's side. Those that give
+/// the function the same code as the candidate does come first.
+pub async fn turning_off(subject: &PassSubject<'_>, proven: &Candidate) -> Option<Vec<String>> {
+    let (side, passes) = (proven.disabled.side, proven.disabled.passes(&subject.listings));
+    let mut wide = of_side(subject, side, &passes, None).await;
+    wide.retain(|one| matches!(one.reach, Reach::Pass | Reach::Debugging));
+    let wide = wide.iter().take(MAX_SWITCHES).map(async |one| {
+        let flags = one.for_any_file()?.to_vec();
+        let what = format!("with {}", one.text);
+        let code = subject.variant(side, one.alteration.clone(), what).await?.code;
+        (code != subject.ends[side].code).then_some((code, flags))
+    });
+    let cured = subject.without(&proven.disabled).await?.code;
+    let working = future::join_all(wide).await.into_iter().flatten();
+    working.min_by_key(|(code, _)| *code != cured).map(|(_, flags)| flags)
+}
+
+async fn of_side(
     subject: &PassSubject<'_>,
+    side: Side,
     passes: &[&str],
     cure: Option<&Candidate>,
 ) -> Vec<Workaround> {
@@ -102,10 +122,11 @@ async fn candidates(
             .map(|candidate| &candidate.disabled)
             .filter(|disabled| disabled.passes(listings).contains(pass));
         let task = ListWorkarounds {
-            controlled: subject.site.controlled.bad.clone(),
-            function: subject.site.function.bad.clone(),
+            controlled: subject.site.controlled[side].clone(),
+            function: subject.site.function[side].clone(),
             canonical: (*pass).to_owned(),
-            skips: cure.map_or_else(|| listings.bad.skips(pass), |disabled| disabled.skips.clone()),
+            skips: cure
+                .map_or_else(|| listings[side].skips(pass), |disabled| disabled.skips.clone()),
         };
         subject.bench.lab.run(task).await.unwrap_or_default()
     };

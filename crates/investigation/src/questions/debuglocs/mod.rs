@@ -132,7 +132,7 @@ fn why_unchecked(why: NoReply) -> String {
     match why {
         NoReply::Broken(BrokenTask { what, error: Some(error) }) => format!("{what} ({error})"),
         NoReply::Broken(BrokenTask { what, error: None }) => what,
-        NoReply::Halted(Halt::OutOfTime(_)) => "the budget ran out".into(),
+        NoReply::Halted(Halt::OutOfTime(_) | Halt::TurnEnded(_)) => "the budget ran out".into(),
         NoReply::Halted(Halt::Interrupted) => "it was interrupted".into(),
         NoReply::Halted(Halt::Failed(why)) => format!("the farm failed ({why})"),
     }

@@ -4,6 +4,7 @@
 //! that holds its code, so nothing is stored.
 
 mod pipeline;
+mod suite;
 mod tally;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -25,6 +26,7 @@ use perfsect_model::{
 use perfsect_testing::noise::{CALM, NOISY, uniform};
 use pipeline::Code;
 pub use pipeline::{Fault, Pipeline, Skipping};
+pub use suite::{SuiteTally, SuiteWorld};
 pub use tally::Tally;
 
 use crate::farm::{Outcome, bisection, broken, build, compiler, digest, investigate_on, side_of};
@@ -75,6 +77,8 @@ pub struct World {
     pub switches: Vec<String>,
     /// How many compiles tried any of those.
     pub switch_compiles: usize,
+    /// The function's part of a run, by which its log times are scaled.
+    weight: f64,
     noise: &'static [f64],
     /// Where in `noise` the machine is.
     cursor: usize,
@@ -103,6 +107,7 @@ impl World {
             has_options: true,
             switches: Vec::new(),
             switch_compiles: 0,
+            weight: 1.0,
             noise,
             cursor: (uniform((seed, "start")) * noise.len() as f64) as usize,
             seed,
@@ -259,7 +264,7 @@ impl World {
         Sides::from_fn(|side| {
             let (code, layout) = decode(task.programs[side].products[PROGRAM]);
             let noise = self.noise[(self.cursor + usize::from(side != first)) % self.noise.len()];
-            RUN_SECONDS * (self.log_time(code, layout) + noise).exp()
+            RUN_SECONDS * (self.weight * self.log_time(code, layout) + noise).exp()
         })
     }
 

@@ -1,10 +1,12 @@
 //! Joins the records of a build's steps into a [`Build`]'s units and links.
 
+mod benches;
 mod crates;
 mod installed;
 mod link_time;
 mod unbuilt;
 
+use perfsect_model::build::CargoBench;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     fs,
@@ -42,6 +44,7 @@ pub struct Assembled {
     /// The programs and libraries that the build left as they came with the tree.
     pub inherited: BTreeSet<String>,
     pub unbuilt: Vec<Unbuilt>,
+    pub benches: Vec<CargoBench>,
     /// The files of the tree that its compiles read.
     pub sources: BTreeSet<String>,
 }
@@ -96,6 +99,7 @@ pub fn assemble(root: &Root, store: &Store, before: &Tree, after: &Tree) -> Resu
             graph.adopt_link(link)?;
         }
     }
+    graph.adopt_benches();
     graph.adopt_loose_units()?;
     graph.adopt_loose_crates()?;
     graph.find_unbuilt(root)?;

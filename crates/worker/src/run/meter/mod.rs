@@ -16,7 +16,7 @@ pub use counter::has_instruction_counter;
 use counter::{Counters, Partial};
 use perfsect_model::{
     Digest, Tree,
-    spec::{Metric, RESULTS, Reported, Selection},
+    spec::{Metric, RESULTS, Reported, Selection, Tool},
     task::{Failure, Fault, Printed, Processes, Program, Setup},
 };
 use perfsect_store::Root;
@@ -196,7 +196,10 @@ fn written_value(selection: &Selection, root: &Root, outputs: &[PathBuf; 2]) -> 
     let path = root.join(RESULTS);
     let size = fs::metadata(&path).ok().filter(fs::Metadata::is_file).map_or(0, |file| file.len());
     let value = match size {
-        0 => Err(results::why_none(selection)),
+        _ if matches!(selection.tool, Tool::Criterion | Tool::Libtest) => {
+            results::printed(selection, &fs::read(&outputs[0])?)
+        }
+        0 => Err(results::why_none(selection.tool, &selection.name)),
         1..=MAX_RESULT_BYTES => results::read(selection, &fs::read(path)?),
         _ => Err(format!("the results are over {} MiB, the limit", MAX_RESULT_BYTES >> 20)),
     };

@@ -4,6 +4,8 @@
 //! it. After a [`Halt`] every new task fails at once, so the levels unwind with what they know. Only
 //! the evidence for what they know is still gathered.
 
+mod part;
+
 use std::{
     cell::RefCell, collections::BTreeMap, future::poll_fn, mem, pin::pin, rc::Rc, time::Duration,
 };
@@ -17,6 +19,7 @@ use perfsect_model::{
     trace::Trace,
 };
 
+use self::part::Part;
 use super::protocol::{Capacity, Command, Input, Ticket};
 use crate::shared::checkpoint::Checkpoint;
 
@@ -27,7 +30,11 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const TIME_FOR_EVIDENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Lab(Rc<RefCell<LabState>>);
+pub struct Lab {
+    state: Rc<RefCell<LabState>>,
+    /// The benchmark of a suite that this handle works for.
+    part: Option<Rc<RefCell<Part>>>,
+}
 
 /// Why a task gave no reply.
 #[derive(Clone, Debug)]
@@ -52,6 +59,8 @@ struct LabState {
     now: Duration,
     budget: Duration,
     capacity: Capacity,
+    /// How many benchmarks of a suite share that now.
+    sharers: usize,
     searches: u64,
     verdicts: u32,
     /// The numbers that claims hold, each with the seed of its search.
@@ -101,7 +110,10 @@ enum SharedTask {
 
 impl Lab {
     pub fn new(budget: Duration) -> Self {
-        Self(Rc::new(RefCell::new(LabState { budget, ..LabState::default() })))
+        Self {
+            state: Rc::new(RefCell::new(LabState { budget, ..LabState::default() })),
+            part: None,
+        }
     }
 
     pub async fn run<T: Task>(&self, task: T) -> Result<T::Reply, Trouble> {
@@ -110,12 +122,13 @@ impl Lab {
 
     pub async fn run_timed<T: Task>(&self, task: T) -> Result<Done<T::Reply>, Trouble> {
         let (sender, receiver) = oneshot::channel();
-        let ticket = self.0.borrow_mut().start(task.into(), sender);
+        let ended = self.turn_ended().map(|(at, _)| at);
+        let ticket = self.state.borrow_mut().start(task.into(), sender, ended);
         let mut waiting = Waiting { lab: self, ticket, receiver };
         let outcome = (&mut waiting.receiver).await.map_err(|_| Trouble::Halted)?;
         let Done { reply, worker, seconds } = outcome.map_err(Trouble::Broken)?;
         let Some(reply) = T::reply(reply) else {
-            self.0.borrow_mut().stop(Halt::Failed("a worker answered another task".into()));
+            self.state.borrow_mut().stop(Halt::Failed("a worker answered another task".into()));
             return Err(Trouble::Halted);
         };
         Ok(Done { reply, worker, seconds })
@@ -125,16 +138,17 @@ impl Lab {
     pub async fn for_evidence<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|context| {
-            let outer = mem::replace(&mut self.0.borrow_mut().purpose, Purpose::Evidence);
+            let outer = mem::replace(&mut self.state.borrow_mut().purpose, Purpose::Evidence);
             let polled = work.as_mut().poll(context);
-            self.0.borrow_mut().purpose = outer;
+            self.state.borrow_mut().purpose = outer;
             polled
         })
         .await
     }
 
     pub fn halt(&self) -> Option<Halt> {
-        self.0.borrow().halt.clone()
+        let own = self.turn_ended().map(|(_, length)| Halt::TurnEnded(length));
+        self.state.borrow().halt.clone().or(own)
     }
 
     /// Why a task gave no reply, with the first line of its output if it broke.
@@ -150,30 +164,31 @@ impl Lab {
 
     /// How many runs of the benchmark to keep going. With no worker yet, one waits for the first.
     pub fn capacity(&self) -> usize {
-        self.0.borrow().capacity.runs.max(1)
+        let state = self.state.borrow();
+        state.capacity.runs.div_ceil(state.sharers.max(1)).max(1)
     }
 
     pub fn builders(&self) -> usize {
-        self.0.borrow().capacity.builders.max(1)
+        self.state.borrow().capacity.builders.max(1)
     }
 
     /// Numbers the investigation's searches from 1.
     pub fn count_search(&self) -> u64 {
-        let searches = &mut self.0.borrow_mut().searches;
+        let searches = &mut self.state.borrow_mut().searches;
         *searches += 1;
         *searches
     }
 
     /// Numbers its comparisons of the ends from 1.
     pub fn count_verdict(&self) -> u32 {
-        let verdicts = &mut self.0.borrow_mut().verdicts;
+        let verdicts = &mut self.state.borrow_mut().verdicts;
         *verdicts += 1;
         *verdicts
     }
 
     /// Gives a search that may name something the lowest number, from 1, that no other holds.
     pub fn count_claim(&self, seed: u64) -> u32 {
-        let claims = &mut self.0.borrow_mut().claims;
+        let claims = &mut self.state.borrow_mut().claims;
         let number = (1..).find(|number| !claims.contains_key(number)).expect("a free number");
         claims.insert(number, Some(seed));
         number
@@ -182,60 +197,72 @@ impl Lab {
     /// Frees the number of a search that made one test, and proved what it tested. If that was right
     /// it risked no error, and if not, the answer is wrong whatever follows.
     pub fn refund_claim(&self, seed: u64) {
-        self.0.borrow_mut().claims.retain(|_, holder| *holder != Some(seed));
+        self.state.borrow_mut().claims.retain(|_, holder| *holder != Some(seed));
     }
 
     /// The highest number that is held.
     pub fn claims(&self) -> u32 {
-        self.0.borrow().claims.keys().next_back().copied().unwrap_or(0)
+        self.state.borrow().claims.keys().next_back().copied().unwrap_or(0)
     }
 
     /// Counts the claims of the searches that a checkpoint stands for.
     pub fn skip_claims(&self, up_to: u32) {
-        self.0.borrow_mut().claims.extend((1..=up_to).map(|number| (number, None)));
+        self.state.borrow_mut().claims.extend((1..=up_to).map(|number| (number, None)));
     }
 
     pub fn record(&self, checkpoint: Checkpoint) {
-        self.0.borrow_mut().commands.push(Command::Checkpoint(Box::new(checkpoint)));
+        let checkpoint = Checkpoint { about: self.own_key(checkpoint.about), ..checkpoint };
+        self.state.borrow_mut().commands.push(Command::Checkpoint(Box::new(checkpoint)));
     }
 
     pub fn recorded(&self, about: Digest) -> Option<Checkpoint> {
-        self.0.borrow().checkpoints.get(&about).cloned()
+        self.state.borrow().checkpoints.get(&self.own_key(about)).cloned()
     }
 
     /// The one that builds compile for when they ask for their host's, once any has.
     pub fn processor(&self) -> Option<Digest> {
-        self.0.borrow().processor
+        self.state.borrow().processor
     }
 
     /// The same, which is `own` if no build has asked before.
     pub fn settle_processor(&self, own: Digest) -> Digest {
-        *self.0.borrow_mut().processor.get_or_insert(own)
+        *self.state.borrow_mut().processor.get_or_insert(own)
     }
 
     /// With what `resume` added.
     pub fn budget(&self) -> Duration {
-        self.0.borrow().budget
+        self.state.borrow().budget
     }
 
     pub fn time_left(&self) -> Duration {
-        let state = self.0.borrow();
-        state.budget.saturating_sub(state.now)
+        let state = self.state.borrow();
+        self.end_of_turn()
+            .map_or(state.budget, |end| end.min(state.budget))
+            .saturating_sub(state.now)
     }
 
     pub fn warn(&self, warning: Warning) {
-        self.0.borrow_mut().warn(warning);
+        match &self.part {
+            Some(part) => part.borrow_mut().warn(warning),
+            None => self.state.borrow_mut().warn(warning),
+        }
     }
 
     /// Warns that the budget will not do. The result repeats that only if it comes true.
     pub fn warn_of_budget(&self, warning: Warning) {
-        let mut state = self.0.borrow_mut();
+        if self.part.is_some() {
+            return;
+        }
+        let mut state = self.state.borrow_mut();
         state.commands.push(Command::Emit(Event::Warning(warning.clone())));
         state.budget_warning = Some(warning);
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        let state = self.0.borrow();
+        if let Some(part) = &self.part {
+            return part.borrow().warnings.clone();
+        }
+        let state = self.state.borrow();
         let came_true = matches!(state.halt, Some(Halt::OutOfTime(_)));
         state
             .warnings
@@ -246,61 +273,71 @@ impl Lab {
     }
 
     pub fn cost(&self) -> Cost {
-        self.0.borrow().progress.cost
+        self.state.borrow().progress.cost
     }
 
     /// Gives access to what the report will plot.
     pub fn trace<T>(&self, access: impl FnOnce(&mut Trace) -> T) -> T {
-        access(&mut self.0.borrow_mut().trace)
+        match &self.part {
+            Some(part) => access(&mut part.borrow_mut().trace),
+            None => access(&mut self.state.borrow_mut().trace),
+        }
     }
 
     pub fn level(&self) -> Option<Level> {
-        self.0.borrow().progress.level
+        self.state.borrow().progress.level
     }
 
     /// Of all that it has entered.
     pub fn deepest_level(&self) -> Option<Level> {
-        self.0.borrow().deepest_level
+        self.state.borrow().deepest_level
     }
 
     pub fn enter(&self, level: Level) {
-        self.0.borrow_mut().progress.level = Some(level);
+        self.state.borrow_mut().progress.level = Some(level);
         let deepest = self.deepest_level().max(Some(level));
-        self.0.borrow_mut().deepest_level = deepest;
+        self.state.borrow_mut().deepest_level = deepest;
         self.report(Activity::Building, None);
     }
 
     pub fn report(&self, activity: Activity, candidates_left: Option<usize>) {
-        let progress = &mut self.0.borrow_mut().progress;
-        (progress.activity, progress.candidates_left) = (activity, candidates_left);
+        if self.has_progress() {
+            let progress = &mut self.state.borrow_mut().progress;
+            (progress.activity, progress.candidates_left) = (activity, candidates_left);
+        }
     }
 
     pub fn compile_seconds(&self) -> f64 {
-        self.0.borrow().compile_seconds
+        self.state.borrow().compile_seconds
     }
 
     pub fn forecast(&self, forecast: Forecast) {
-        self.0.borrow_mut().progress.forecast = Some(forecast);
+        if self.has_progress() {
+            self.state.borrow_mut().progress.forecast = Some(forecast);
+        }
     }
 
     pub fn confirmed(&self, level: Level, name: &str) {
-        self.0.borrow_mut().keep_forecasts(|other, _| other > level);
-        let event = Event::Confirmed { level, name: name.to_owned() };
-        self.0.borrow_mut().commands.push(Command::Emit(event));
+        self.state.borrow_mut().keep_forecasts(|other, _| other > level);
+        self.emit(Event::Confirmed { level, name: name.to_owned() });
+    }
+
+    pub fn emit(&self, event: Event) {
+        self.state.borrow_mut().commands.push(Command::Emit(event));
     }
 
     pub fn keep(&self, replay: Spec) {
-        self.0.borrow_mut().commands.push(Command::Keep(Box::new(replay)));
+        self.state.borrow_mut().commands.push(Command::Keep(Box::new(replay)));
     }
 
     pub fn finish(&self, event: Event) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.commands.push(Command::Emit(event));
         state.finished = true;
     }
 
     pub fn take(&self, now: Duration, input: Input) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.now = now;
         state.progress.cost.seconds = now.as_secs_f64();
         state.keep_forecasts(|_, seconds| seconds >= now.as_secs_f64());
@@ -329,7 +366,7 @@ impl Lab {
     }
 
     pub fn commands(&self) -> Vec<Command> {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         let (now, progress) = (state.now, state.progress.clone());
         let is_news = state.reported.as_ref().is_none_or(|(when, last)| {
             now >= *when + PROGRESS_EVERY
@@ -362,15 +399,24 @@ impl LabState {
         self.halt.is_none() || purpose == Purpose::Evidence && self.now < self.evidence_deadline
     }
 
-    /// The ticket to wait for, unless the waiter has its answer already.
-    fn start(&mut self, job: Job, waiter: oneshot::Sender<TaskOutcome>) -> Option<Ticket> {
+    /// The ticket to wait for, unless the waiter has its answer already. `ended` is when the turn of
+    /// the benchmark that asks ended, if it has.
+    fn start(
+        &mut self,
+        job: Job,
+        waiter: oneshot::Sender<TaskOutcome>,
+        ended: Option<Duration>,
+    ) -> Option<Ticket> {
+        let is_in_time =
+            |ended| self.purpose == Purpose::Evidence && self.now < ended + TIME_FOR_EVIDENCE;
+        let is_allowed = self.allows(self.purpose) && ended.is_none_or(is_in_time);
         let key = (job.needs().role == Role::Build).then(|| Digest::of_value(&job));
         match key.and_then(|key| self.shared.get(&key)) {
             Some(SharedTask::Known(outcome)) => {
                 let _ = waiter.send(outcome.clone());
                 None
             }
-            _ if !self.allows(self.purpose) => None,
+            _ if !is_allowed => None,
             Some(SharedTask::Running(ticket)) => {
                 let flight = self.flights.get_mut(ticket)?;
                 flight.purpose = flight.purpose.max(self.purpose);
@@ -414,7 +460,7 @@ impl LabState {
             self.evidence_deadline = self.now + TIME_FOR_EVIDENCE;
         }
         let must_end_now = match halt {
-            Halt::OutOfTime(_) => false,
+            Halt::OutOfTime(_) | Halt::TurnEnded(_) => false,
             Halt::Interrupted => mem::replace(&mut self.was_interrupted, true),
             Halt::Failed(_) => true,
         };
@@ -450,7 +496,7 @@ struct Waiting<'a> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         self.receiver.close();
-        let state = &mut *self.lab.0.borrow_mut();
+        let state = &mut *self.lab.state.borrow_mut();
         if let Some(ticket) = self.ticket
             && let Some(flight) = state.flights.get(&ticket)
             && flight.waiters.iter().all(oneshot::Sender::is_canceled)

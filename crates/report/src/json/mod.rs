@@ -3,6 +3,8 @@
 //! This is a public interface: fields may be added, but none renamed or removed. The comments on
 //! the fields are the schema's descriptions.
 
+mod suite;
+
 use std::ops::Not;
 
 use perfsect_model::{
@@ -21,6 +23,7 @@ use perfsect_model::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::suite::JsonSuite;
 use crate::reasons;
 
 const SCHEMA: u32 = 1;
@@ -80,6 +83,9 @@ pub struct JsonReport<'r> {
     /// The answer of `perfsect debuglocs`; for that metric, the bad end against the good one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     debuglocs: Option<&'r Survey>,
+    /// The answer of `perfsect triage`, whose `effect` is the geometric mean.
+    #[serde(flatten)]
+    suite: Option<JsonSuite<'r>>,
     /// The command that asks the same again, at the top of the program's tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     command: Option<&'r str>,
@@ -117,6 +123,7 @@ impl<'r> From<&'r Report> for JsonReport<'r> {
             hosts: &report.hosts,
             compile_time: report.study(),
             debuglocs: report.losses(),
+            suite: report.suite().map(JsonSuite::from),
             command: asked.command.as_deref(),
             trace: report.trace.clone(),
         }

@@ -1,0 +1,33 @@
+//! Measures what `perfsect triage` finds in simulated suites with five causes, and what that costs beside
+//! a bisection of each slowed benchmark. Prints a table for `docs/internals/figures.md`.
+//!
+//! `cargo run --release -p perfsect-investigation --example suites -- [SUITES [FIRST_SEED [BENCHMARKS]]]`
+
+// The tests use more of these than the benchmark does.
+#![allow(dead_code, unused_imports)]
+
+#[path = "../tests/simulated/compiler/mod.rs"]
+mod compiler;
+#[path = "../tests/simulated/farm.rs"]
+mod farm;
+
+use std::time::Duration;
+
+use compiler::{SuiteTally, SuiteWorld};
+
+fn main() {
+    let mut numbers = std::env::args().skip(1).map(|word| word.parse().expect("a whole number"));
+    let [suites, first, benchmarks] =
+        [10, 0, 500].map(|usual: u64| numbers.next().unwrap_or(usual));
+    println!("| seed | slowed | found | grouped | wrong | causes | runs | runs of bisections |");
+    println!("|---|---|---|---|---|---|---|---|");
+    for seed in first..first + suites {
+        let mut world = SuiteWorld::new(benchmarks as usize, 5, seed);
+        let report = world.triage(2, Duration::from_secs(24 * 3600));
+        let SuiteTally { slowed, found, grouped, wrong, causes, runs } = world.judge(&report);
+        let apart = world.bisect_each();
+        println!(
+            "| {seed} | {slowed} | {found} | {grouped} | {wrong} | {causes} | {runs} | {apart} |"
+        );
+    }
+}
