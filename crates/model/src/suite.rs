@@ -113,7 +113,7 @@ pub struct Cause {
 pub struct SlowedBenchmark {
     pub name: String,
     pub proven_by: JoinedBy,
-    /// What was proven.
+    /// What was proven. None where only profiles point at the culprit of its own search.
     pub effect: Option<Effect>,
     /// The estimated part of the benchmark's slowdown that the cause explains.
     pub share: f64,
@@ -134,6 +134,8 @@ pub enum JoinedBy {
     SameWorkaround,
     /// It depends on the same pass in the same way, which need not be for the same reason.
     SamePass,
+    /// The same object slows it, in functions that may be others.
+    SameObject,
     SameFlag,
     SameCommit,
 }

@@ -43,6 +43,10 @@ pub fn stopped(why: &Stopped) -> String {
             "It got no more runs, since it is unlikely to hide a slowdown that counts. --settle \
              measures until it has a verdict."
         }
+        TooFewRuns => {
+            "It may still hide a slowdown, and its part of the budget ran out. Give --settle or a larger \
+             --budget."
+        }
         NotSearched => "The investigation ended before its turn to be searched.",
         SuiteIsIncomplete => {
             "No slowdown is proven, but some benchmarks do not build or run. Mend them, or leave \
@@ -323,9 +327,6 @@ pub fn warning(warning: &Warning) -> String {
             "The benchmarks that could be built are measured, though {why}\nninja and cargo go on \
              after an error only with -k 0 and --keep-going."
         ),
-        NotListed(name) => {
-            &format!("The benchmarks of {name} could not be listed, and are left out.")
-        }
         Text(text) => text,
     };
     sentence.to_owned()

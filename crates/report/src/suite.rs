@@ -122,10 +122,12 @@ pub fn workaround(cause: &Cause) -> Option<String> {
 /// How a benchmark is known to have a cause.
 pub fn proof(slowed: &SlowedBenchmark) -> String {
     let how = match slowed.proven_by {
+        JoinedBy::Search if slowed.effect.is_none() => "estimated by its own search, and not proven",
         JoinedBy::Search => "found by its own search",
         JoinedBy::SameCode => "the same code slows it",
         JoinedBy::SameWorkaround => "the same options cure it; the fault may be another",
         JoinedBy::SamePass => "the same pass is to blame; the fault may be another",
+        JoinedBy::SameObject => "the same object is to blame; the fault may be another",
         JoinedBy::SameFlag => "the same flag is to blame; the fault may be another",
         JoinedBy::SameCommit => "the same commit or release slows it",
     };
@@ -168,8 +170,8 @@ pub fn best(report: &Report, suite: &Suite) -> Option<String> {
     ))
 }
 
-pub const CERTAINTY: &str = "Proven on fresh pairs: each verdict, each culprit's effect, and each \
-    benchmark's place under a cause. Estimated: the geometric means, the shares and the costs.";
+pub const CERTAINTY: &str = "Proven on fresh pairs: each verdict, and each benchmark's place under \
+    a cause unless it says otherwise. Estimated: the geometric means, the shares and the costs.";
 
 pub fn effect(benchmark: &JudgedBenchmark) -> String {
     match benchmark.effect {

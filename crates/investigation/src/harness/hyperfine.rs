@@ -10,6 +10,7 @@ const PER_COMMAND: [&str; 4] = ["-n --command-name", "-p --prepare", "-C --concl
 
 const WITH_VALUE: &str = "-s --setup -c --cleanup -D --parameter-step-size -S --shell -u --time-unit \
     --style --sort --input --export-asciidoc --export-csv --export-markdown --export-orgmode";
+const PARAMETERS: &str = "-P --parameter-scan -L --parameter-list";
 const WITHOUT_VALUE: &str = "-N --show-output";
 
 pub struct Call {
@@ -69,6 +70,14 @@ impl Call {
         self.commands.len()
     }
 
+    /// What its results will call the commands. None if parameters make more of them.
+    pub fn names(&self) -> Option<Vec<String>> {
+        let having = |names| self.options.iter().filter(move |option| is_among(names, &option[0]));
+        let mut given = having(PER_COMMAND[0]).filter_map(|option| option.get(1));
+        let names = self.commands.iter().map(|command| given.next().unwrap_or(command).clone());
+        having(PARAMETERS).next().is_none().then(|| names.collect())
+    }
+
     /// The call that runs each command once, or only that one.
     pub fn once(&self, only: Option<usize>) -> String {
         let is_chosen = |place: usize| only.is_none_or(|only| only == place);
@@ -108,6 +117,9 @@ mod tests {
                     -n one './a 1' -n two './a $((1 + 1))'";
         assert_eq!(second(call).unwrap(), "-N -p sync -n two './a $((1 + 1))'");
         assert_eq!(second("hyperfine -n one -p x -p y a b").unwrap(), "-p y b");
+        let names = |call| Call::parse(call).unwrap().names();
+        assert_eq!(names("hyperfine -n one a 'b 1'").unwrap(), ["one", "b 1"]);
+        assert_eq!(names("hyperfine -L n 1,2 'a {n}'"), None);
         for other in
             ["hyperfine --new a b", "hyperfine a \"$B\"", "cd x && hyperfine a b", "./all.sh"]
         {

@@ -16,7 +16,7 @@ use crate::{
     farm::{
         Stop, advice,
         ends::{self, End, Setting},
-        lab::{Lab, Trouble},
+        lab::Lab,
     },
     shared::findings::listed,
 };
@@ -54,6 +54,20 @@ impl Found {
     }
 }
 
+/// What a tool's programs list.
+#[derive(Default)]
+pub struct Listed {
+    pub found: Vec<Found>,
+    /// The programs that failed to, each with the reason.
+    pub failed: Vec<(String, Stop)>,
+}
+
+impl From<Vec<Found>> for Listed {
+    fn from(found: Vec<Found>) -> Self {
+        Self { found, failed: Vec::new() }
+    }
+}
+
 /// The name of something inside another, either of which may have none.
 pub fn joined(outer: &str, inner: &str) -> String {
     Vec::from_iter([outer, inner].into_iter().filter(|name| !name.is_empty())).join("/")
@@ -80,32 +94,53 @@ pub async fn matching(
 }
 
 /// Those that a tool's metric stands for at the good end. Without a tool, that is the one given.
-pub async fn of_tool(lab: &Lab, all: Found, good: &End, end: &str) -> Result<Vec<Found>, Stop> {
-    let lister = Lister { lab, end: good, benchmark: &all.benchmark };
+pub async fn of_tool(lab: &Lab, all: Found, good: &End, end: &str) -> Result<Listed, Stop> {
+    let lister = Lister { lab, end: good, name: end, benchmark: &all.benchmark };
     let (Some(Selection { tool, name, .. }), run) = (all.benchmark.metric.selection(), &all.run)
     else {
-        return Ok(vec![all]);
+        return Ok(vec![all].into());
     };
     let found = match (tool, run) {
         (Tool::Criterion | Tool::Libtest, _) => cargo::find(&lister, &all, *tool).await,
-        (_, Some(run)) if name.is_empty() => find_in_command(&lister, &all, *tool, run).await,
-        _ => return Ok(vec![all]),
+        (_, Some(run)) if name.is_empty() => {
+            refuse_filter(*tool, run)?;
+            find_in_command(&lister, &all, *tool, run).await.map(Listed::from)
+        }
+        _ => return Ok(vec![all].into()),
     };
-    let mut found = found.map_err(|trouble| advice::explain(end, trouble))?;
+    let Listed { mut found, mut failed } = found?;
     let own_name = |one: &Found| one.benchmark.metric.selection().map(|own| own.name.clone());
     let names = Vec::from_iter(found.iter().filter_map(own_name));
     found.retain(|one| name.is_empty() || own_name(one).as_ref() == Some(name));
     if found.is_empty() {
+        if let Some((_, why)) = failed.pop().filter(|_| names.is_empty()) {
+            return Err(why);
+        }
         return Err(Stop::Failed(match (&names[..], all.benchmark.metric.runs_cargo_bench()) {
             ([], true) => format!(
                 "the build made no benchmark of {tool}; --build should be `cargo bench --no-run`, and \
                  --metric is libtest for #[bench] functions and criterion for others"
             ),
-            ([], false) => format!("{tool} lists no benchmark; check --run, and any filter in it"),
+            ([], false) => format!("{tool} lists no benchmark; check --run"),
             _ => format!("{tool} has no benchmark `{name}`, but {}", listed(&names)),
         }));
     }
-    Ok(found)
+    Ok(Listed { found, failed })
+}
+
+/// Such an option wins over the variable that chooses one benchmark, so each run would run them all.
+fn refuse_filter(tool: Tool, run: &str) -> Result<(), Stop> {
+    let option = match tool {
+        Tool::GoogleBenchmark => "--benchmark_filter",
+        Tool::TestSuite => "--filter",
+        _ => return Ok(()),
+    };
+    match run.split([' ', '=', '\'', '"']).any(|word| word == option) {
+        true => Err(Stop::Failed(format!(
+            "{option} in --run would keep each benchmark from running alone; choose them with --only"
+        ))),
+        false => Ok(()),
+    }
 }
 
 /// The benchmark of a bisection, where the metric finds its program in the build.
@@ -117,7 +152,7 @@ pub async fn find_one(
 ) -> Result<Found, Stop> {
     let builds = ends::build_both(lab, bisect, settings).await?;
     let all = Found::new(bisect.run.clone(), benchmark.clone());
-    match <[Found; 1]>::try_from(of_tool(lab, all, &builds.good, &settings.good.name).await?) {
+    match <[Found; 1]>::try_from(of_tool(lab, all, &builds.good, &settings.good.name).await?.found) {
         Ok([only]) => Ok(only),
         Err(several) => Err(Stop::Failed(format!(
             "--metric {} could mean {}; name one, or give them all to `perfsect triage`",
@@ -132,7 +167,7 @@ async fn find_in_command(
     all: &Found,
     tool: Tool,
     run: &str,
-) -> Result<Vec<Found>, Trouble> {
+) -> Result<Vec<Found>, Stop> {
     let call = hyperfine::Call::parse(run).filter(|_| tool == Tool::Hyperfine);
     // A wrapper script passes variables on, but perhaps not options.
     let variable = match tool {
@@ -141,7 +176,10 @@ async fn find_in_command(
         _ => None,
     };
     let listing = call.as_ref().map_or(run.into(), |call| call.once(None));
-    let names = lister.list(tool, &listing, variable).await?;
+    let names = match call.as_ref().and_then(hyperfine::Call::names) {
+        Some(names) => names,
+        None => lister.list(tool, &listing, variable).await?,
+    };
     let one = |(index, name): (usize, &String)| {
         let only =
             Some(index).filter(|_| call.as_ref().is_some_and(|call| call.len() == names.len()));
@@ -153,6 +191,7 @@ async fn find_in_command(
 struct Lister<'a> {
     lab: &'a Lab,
     end: &'a End,
+    name: &'a str,
     benchmark: &'a Benchmark,
 }
 
@@ -162,13 +201,13 @@ impl Lister<'_> {
         tool: Tool,
         command: &str,
         variable: Option<(&str, &str)>,
-    ) -> Result<Vec<String>, Trouble> {
+    ) -> Result<Vec<String>, Stop> {
         let mut benchmark =
             Benchmark { metric: Metric::Wall, check: None, ..self.benchmark.clone() };
         benchmark.environment.extend(variable.map(|(name, value)| (name.into(), value.into())));
         let setup = Setup::new(&benchmark, self.lab.longest_first_run());
-        self.lab
-            .run(ListBenchmarks { run: Probe { setup, program: self.end.program(command) }, tool })
-            .await
+        let run = Probe { setup, program: self.end.program(command) };
+        let names = self.lab.run(ListBenchmarks { run, tool }).await;
+        names.map_err(|trouble| advice::explain(self.name, trouble))
     }
 }

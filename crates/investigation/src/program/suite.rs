@@ -101,7 +101,9 @@ impl<'a> SuiteLevels<'a> for ProgramEnds<'a> {
 
     fn export(&self, experiment: &Experiment) -> Option<Sides<PortableVariant>> {
         let export = |plan| self.bench.linker.export(plan).ok_or(());
-        experiment.variants.as_ref().map(export).transpose().ok()
+        let variants = experiment.variants.as_ref().map(export).transpose().ok()?;
+        // In another program, two links would be its two whole ends.
+        (variants.good.link == variants.bad.link).then_some(variants)
     }
 
     async fn import(

@@ -102,6 +102,7 @@ pub enum Stopped {
     // Of one benchmark of a suite. `BenchmarkFails` has the message that a bisection would end with.
     BenchmarkFails(String),
     LittleAtStake,
+    TooFewRuns,
     NotSearched,
     SuiteIsIncomplete,
 
@@ -185,7 +186,6 @@ pub enum Warning {
     BuiltInPart {
         why: String,
     },
-    NotListed(String),
 
     // From the client, as it prepared the spec.
     OutputOutsideTree {

@@ -3,14 +3,14 @@
 use std::io;
 
 use perfsect_model::{
-    finding::{Report, Verdict},
+    finding::{Report, Verdict, Warning},
     suite::{BenchmarkVerdict, JudgedBenchmark, Suite},
     watch::Track,
 };
 use quick_xml::{Writer, events::BytesText};
 
 use super::Outcome;
-use crate::{dashboard::words as watched, suite, terminal, text::for_xml, words};
+use crate::{dashboard::words as watched, reasons, suite, terminal, text::for_xml, words};
 
 struct TestCase {
     name: String,
@@ -31,20 +31,11 @@ enum TestResult {
 pub fn junit(outcome: Outcome) -> String {
     let cases = match outcome {
         Outcome::Report(report) => match report.suite() {
-            Some(suite) => suite.benchmarks.iter().map(|own| of_benchmark(suite, own)).collect(),
+            Some(suite) => of_suite(report, suite),
             None => vec![of_report(report)],
         },
         Outcome::Tracks(tracks) => tracks.iter().map(of_track).collect(),
-        Outcome::Failure(why) => {
-            let (message, detail) = (why.lines().next().unwrap_or_default().into(), why.into());
-            vec![TestCase {
-                name: "perfsect".into(),
-                seconds: 0.0,
-                end: TestResult::Error,
-                message,
-                detail,
-            }]
-        }
+        Outcome::Failure(why) => vec![of_failure("perfsect", why)],
     };
     let mut xml = b"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_vec();
     write(&mut Writer::new_with_indent(&mut xml, b' ', 2), &cases)
@@ -67,6 +58,22 @@ fn of_report(report: &Report) -> TestCase {
         message,
         detail,
     }
+}
+
+fn of_suite(report: &Report, suite: &Suite) -> Vec<TestCase> {
+    let mut cases = Vec::from_iter(suite.benchmarks.iter().map(|own| of_benchmark(suite, own)));
+    // What was not built may not be among the benchmarks, and must not pass unseen.
+    if let Some(failure) = report.warnings.iter().find(|own| matches!(own, Warning::BuiltInPart { .. }))
+        && suite.count(BenchmarkVerdict::Broken) == 0
+    {
+        cases.push(of_failure("build", &reasons::warning(failure)));
+    }
+    cases
+}
+
+fn of_failure(name: &str, why: &str) -> TestCase {
+    let (message, detail) = (why.lines().next().unwrap_or_default().into(), why.into());
+    TestCase { name: name.into(), seconds: 0.0, end: TestResult::Error, message, detail }
 }
 
 fn of_benchmark(all: &Suite, benchmark: &JudgedBenchmark) -> TestCase {

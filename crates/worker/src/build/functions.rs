@@ -49,12 +49,29 @@ pub fn list_changed_functions(
         else {
             return Ok(None);
         };
+        let Sides { good: good_data, bad: bad_data } = bytes.as_ref().map(|bytes| variables(bytes));
+        // The same code may be slower on data that is aligned differently.
+        if good_data.iter().any(|(name, shape)| bad_data.get(name).is_some_and(|own| own != shape)) {
+            return Ok(None);
+        }
         changed.extend(good.symmetric_difference(&bad).map(|(symbol, _)| function_name(symbol)));
     }
     Ok(Some(changed))
 }
 
-/// Each function's symbol, with a hash of its bytes and of the names that it refers to. A function
+/// Each variable's size, and the alignment of its section.
+fn variables(bytes: &[u8]) -> HashMap<String, [u64; 2]> {
+    let Ok(object) = object::File::parse(bytes) else { return HashMap::new() };
+    let shape = |symbol: object::Symbol| {
+        let section = object.section_by_index(symbol.section_index()?).ok()?;
+        let name = symbol.name().ok().filter(|name| !name.starts_with(".L"))?;
+        Some((name.to_owned(), [symbol.size(), section.align()]))
+    };
+    let is_variable = |own: &object::Symbol| matches!(own.kind(), SymbolKind::Data | SymbolKind::Tls);
+    object.symbols().filter(is_variable).filter_map(shape).collect()
+}
+
+/// Each function's symbol, with a hash of its bytes, its alignment and the names that it refers to. One
 /// that has moved away from a static callee has other bytes, and so counts as changed.
 fn function_bodies(bytes: &[u8]) -> Option<BTreeSet<(String, Digest)>> {
     let object =
@@ -74,7 +91,8 @@ fn function_bodies(bytes: &[u8]) -> Option<BTreeSet<(String, Digest)>> {
         let code = section.data_range(start, size).ok()??;
         let names =
             Vec::from_iter(names[&section.index()].range(start..start + size).map(|(_, n)| n));
-        Some((symbol.name().ok()?.to_owned(), Digest::of_value(&(Digest::of(code), names))))
+        let hash = Digest::of_value(&(Digest::of(code), section.align(), names));
+        Some((symbol.name().ok()?.to_owned(), hash))
     };
     object
         .symbols()

@@ -7,6 +7,9 @@ use perfsect_model::spec::{Selection, Tool};
 use regex::bytes::Regex;
 use serde_json::Value;
 
+/// Below this, rounding down could pass for a difference between two releases of Rust.
+const FEWEST_WHOLE_NANOSECONDS: f64 = 200.0;
+
 const MAX_LISTED: usize = 10;
 
 /// Google Benchmark writes these for a counter, though JSON has no such words.
@@ -35,7 +38,14 @@ pub fn printed(Selection { tool, field, name }: &Selection, output: &[u8]) -> Re
         "s" => 1.0,
         _ => 1e6,
     };
+    let is_rounded = *tool == Tool::Libtest && !number.contains('.');
     let number = number.replace(',', "").parse::<f64>().ok().filter(|number| *number > 0.0);
+    if is_rounded && number.is_none_or(|number| number < FEWEST_WHOLE_NANOSECONDS) {
+        return Err(format!(
+            "this release of libtest rounds to whole nanoseconds, and `{name}` is too short for that; \
+             make it take {FEWEST_WHOLE_NANOSECONDS} ns"
+        ));
+    }
     Ok(number.ok_or(format!("the time of `{name}` is not above 0"))? / per_second)
 }
 

@@ -12,7 +12,7 @@ use super::{Linker, UnitId, Variant};
 
 #[derive(Clone)]
 pub struct PortableVariant {
-    link: Side,
+    pub link: Side,
     /// By the [identities](Linker::identity) of their units.
     objects: BTreeMap<Digest, Digest>,
 }

@@ -1,8 +1,10 @@
 //! One benchmark between two sides, and what is known of it.
 
+use std::collections::BTreeMap;
+
 use perfsect_model::{
     Sides,
-    finding::{Culprit, Findings, Stopped},
+    finding::{Culprit, Estimate, Stopped},
 };
 use perfsect_search::{Search, Settings};
 
@@ -34,10 +36,33 @@ pub struct Case<'a, L> {
     pub is_same_code: bool,
     /// How many of the causes have been tried on it.
     pub causes_tried: usize,
-    /// The part of its slowdown that those explain, and the variance of that in log ratios.
-    pub explained: (f64, f64),
-    /// What its own search left open, without the culprits. None until it has had one.
-    pub searched: Option<Findings>,
+    /// The log ratios that causes explain, by the positions of those.
+    pub explained: BTreeMap<usize, Estimate>,
+    /// The options of the causes that it has joined. Later ones are tried on top of them, or two that
+    /// undo the same half of its slowdown would add up to all of it.
+    pub applied: Sides<Vec<String>>,
+    /// The log ratios that options alone were proven to win back.
+    pub gains: BTreeMap<Vec<String>, f64>,
+    pub search: OwnSearch,
+}
+
+#[derive(Default)]
+pub enum OwnSearch {
+    #[default]
+    NotBegun,
+    /// Its turn ended before it got far enough, so it is worth another if time is left.
+    CutShort(Option<Stopped>),
+    Ended(Option<Stopped>),
+}
+
+impl OwnSearch {
+    /// Why it left something open.
+    pub fn stopped(&self) -> Option<Stopped> {
+        match self {
+            Self::NotBegun => None,
+            Self::CutShort(why) | Self::Ended(why) => why.clone(),
+        }
+    }
 }
 
 pub enum CaseSides {
@@ -60,7 +85,7 @@ impl<'a, L: SuiteLevels<'a>> Case<'a, L> {
 
     pub fn new(member: &'a Member, ends: L, sides: CaseSides, alpha: f64) -> Self {
         let compared = Comparing::of_ends(settings(&ends, alpha), ends.names());
-        let (restarts, causes_tried, explained, searched) = Default::default();
+        let (restarts, causes_tried, explained, applied, gains, search) = Default::default();
         Self {
             member,
             ends,
@@ -71,7 +96,9 @@ impl<'a, L: SuiteLevels<'a>> Case<'a, L> {
             is_same_code: false,
             causes_tried,
             explained,
-            searched,
+            applied,
+            gains,
+            search,
         }
     }
 
@@ -109,15 +136,14 @@ impl<'a, L: SuiteLevels<'a>> Case<'a, L> {
         if let CaseSides::Releases { step, .. } = &self.sides { Some(&step.states) } else { None }
     }
 
-    /// The log ratio that no cause explains yet, if that is worth a search.
+    /// The log ratio that no cause explains yet, if that is worth more runs.
     pub fn rest(&self) -> Option<f64> {
-        let whole = self.slowdown().filter(|_| self.searched.is_none())?.interval.estimate;
-        let (share, variance) = self.explained;
-        let error = self.compared.comparison.estimate().map_or(0.0, |own| own.error);
-        let rest = (1.0 - share) * whole;
-        let is_large =
-            rest > LARGE_REST * whole && rest > SURE_REST * (error.powi(2) + variance).sqrt();
-        (share == 0.0 || is_large).then_some(rest)
+        let whole = self.slowdown()?.interval.estimate;
+        let rest = whole - self.explained.values().map(|part| part.value).sum::<f64>();
+        let errors = self.explained.values().copied().chain(self.compared.comparison.estimate());
+        let error = errors.map(|part| part.error.powi(2)).sum::<f64>().sqrt();
+        let is_large = rest > LARGE_REST * whole && rest > SURE_REST * error;
+        (self.explained.is_empty() || is_large).then_some(rest)
     }
 }
 

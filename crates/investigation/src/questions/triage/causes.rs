@@ -29,6 +29,9 @@ pub struct KnownCause {
     pub slowed: BTreeMap<usize, SlowedBenchmark>,
     /// The cases that its options did nothing for.
     pub unaffected: BTreeSet<usize>,
+    /// A longer search of its first case has taken its place. It keeps only the cases that have not joined
+    /// what that found.
+    pub is_superseded: bool,
 }
 
 /// Equal for two culprits that are taken for one cause, unless a trial has told them apart.
@@ -46,7 +49,8 @@ impl Mark {
         match self {
             Self::Commit(_) => JoinedBy::SameCommit,
             Self::Flag(_) => JoinedBy::SameFlag,
-            Self::Code(..) => JoinedBy::SameCode,
+            Self::Code(_, None) => JoinedBy::SameObject,
+            Self::Code(_, Some(_)) => JoinedBy::SameCode,
             Self::Pass(..) => JoinedBy::SamePass,
         }
     }
@@ -60,6 +64,7 @@ pub enum Test {
         proof: Sides<PortableVariant>,
         control: Option<Sides<PortableVariant>>,
         function: Option<String>,
+        joins_by: JoinedBy,
     },
     /// Options that make the bad compiler fast, or the good one slow. They must do little to the other.
     Flags { side: Side, flags: Vec<String>, joins_by: JoinedBy },
@@ -68,22 +73,23 @@ pub enum Test {
 impl KnownCause {
     pub fn of_commit(first: usize, states: Sides<String>, culprit: Culprit) -> Self {
         let tests = vec![Test::Commit(states.clone())];
-        Self { tests, ..Self::new(Mark::Commit(states), first, vec![culprit]) }
+        let workaround = workaround(&chains(std::slice::from_ref(&culprit))[0]);
+        Self { tests, workaround, ..Self::new(Mark::Commit(states), first, vec![culprit]) }
     }
 
     fn new(mark: Mark, first: usize, culprits: Vec<Culprit>) -> Self {
-        let (releases, tests, workaround, slowed, unaffected) = Default::default();
-        Self { mark, releases, first, culprits, tests, workaround, slowed, unaffected }
+        let (releases, tests, workaround, slowed, unaffected, is_superseded) = Default::default();
+        Self { mark, releases, first, culprits, tests, workaround, slowed, unaffected, is_superseded }
     }
 
     /// The causes among the culprits of one case's search.
-    pub fn among<'a>(ends: &impl SuiteLevels<'a>, case: usize, culprits: &[Culprit]) -> Vec<Self> {
+    pub fn among<'a>(ends: &impl SuiteLevels<'a>, case: usize, culprits: &[Culprit], until: Level) -> Vec<Self> {
         let mut causes: Vec<Self> = Vec::new();
         for chain in chains(culprits) {
             let own = mark(ends, &chain);
             if causes.iter().all(|cause| cause.mark != own) {
                 let culprits = pruned(culprits, &[], &|chain| mark(ends, chain) == own);
-                let (tests, workaround) = (tests(ends, &chain), workaround(&chain));
+                let (tests, workaround) = (tests(ends, &chain, until), workaround(&chain));
                 causes.push(Self { tests, workaround, ..Self::new(own, case, culprits) });
             }
         }
@@ -106,6 +112,17 @@ impl KnownCause {
             share,
             function: at(&chains[0], Level::Function).map(|function| function.name.clone()),
         }
+    }
+
+    /// False for one that only profiles point at.
+    pub fn is_proven(&self) -> bool {
+        self.culprit().proof.intervals().is_some()
+    }
+
+    /// How far its search got.
+    pub fn depth(&self) -> Level {
+        let culprits = self.culprits.iter().flat_map(Culprit::walk);
+        culprits.map(Culprit::level).max().expect("it has a culprit")
     }
 
     /// The culprit that it goes by.
@@ -178,13 +195,21 @@ fn workaround(chain: &[&Culprit]) -> Option<Vec<String>> {
     proven.into_iter().chain(switch).find(|flags| !flags.is_empty()).cloned()
 }
 
-fn tests<'a>(ends: &impl SuiteLevels<'a>, chain: &[&Culprit]) -> Vec<Test> {
+fn tests<'a>(ends: &impl SuiteLevels<'a>, chain: &[&Culprit], until: Level) -> Vec<Test> {
     let (last, function) = (deepest(chain), at(chain, Level::Function));
+    let joins_by = match last.level() {
+        // A whole object or flag may hold many causes, and would keep the others from being searched.
+        level if level < until.min(Level::Function) => return Vec::new(),
+        Level::Flag => JoinedBy::SameFlag,
+        Level::Object => JoinedBy::SameObject,
+        _ => JoinedBy::SameCode,
+    };
     let export = |culprit: &Culprit| ends.export(culprit.experiments.first()?);
     let mut tests = Vec::from_iter(export(last).map(|proof| Test::Code {
         proof,
         control: function.filter(|_| last.level() == Level::Pass).and_then(export),
         function: function.filter(|own| own.group.is_empty()).map(|own| own.name.clone()),
+        joins_by,
     }));
     let workaround = workaround(chain);
     if let Some(flags) = workaround.clone() {

@@ -24,6 +24,7 @@ use perfsect_model::{
 };
 use roster::{Roster, Store};
 use survey::Depth;
+use workarounds::Tried;
 
 use crate::{
     additive::{CompileEnds, compile_time::CompileTime, debuglocs::Debuglocs},
@@ -39,6 +40,9 @@ const FOR_VERDICTS: f64 = 0.5;
 
 /// A round that has another after it may take this part of the time that is left.
 const ROUND: f64 = 0.4;
+
+/// The trials and searches after a round begin within this part of the time that is left.
+const EXPLAINING: f64 = 0.5;
 
 /// Once something is slower, the search for the smallest slowdowns gets this part of the time so far, or
 /// so many seconds if that is more.
@@ -68,21 +72,24 @@ async fn answer<'a, L: SuiteLevels<'a>>(
             length = length.min(Duration::from_secs_f64(seconds));
         }
         survey::ends(lab, suite.benchmarks_mut(), depth, length, |_| false).await;
-        suite.explain().await;
+        suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
     }
     // Until something is slower, the verdict of the suite depends on every benchmark.
     if !has_slowdown(&suite.cases) {
         survey::ends(lab, suite.benchmarks_mut(), Depth::Proof, lab.time_left(), has_slowdown)
             .await;
-        suite.explain().await;
+        suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
     }
     if triage.settle {
         let length = lab.time_left().mul_f64(1.0 - ROUND);
         survey::ends(lab, suite.benchmarks_mut(), Depth::Proof, length, |_| false).await;
-        suite.explain().await;
+        suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
     }
     survey::narrow(lab, suite.benchmarks_mut()).await;
-    let tried = workarounds::measure(&suite).await;
+    let mut tried = Tried::new();
+    workarounds::measure(&suite, &mut tried).await;
+    while suite.go_on().await {}
+    workarounds::measure(&suite, &mut tried).await;
     if triage.settle {
         survey::ends(lab, suite.benchmarks_mut(), Depth::Proof, lab.time_left(), |_| false).await;
     }

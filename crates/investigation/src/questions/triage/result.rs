@@ -11,10 +11,11 @@ use perfsect_model::{
 };
 
 use super::{
-    case::{Case, CaseSides},
+    case::{Case, CaseSides, OwnSearch},
     causes::{KnownCause, Mark},
     explain::Explaining,
     roster::{Roster, Unmeasured},
+    survey::Depth,
     workarounds::{Measured, Tried},
 };
 use crate::{
@@ -39,7 +40,7 @@ pub fn answer<'a, L: SuiteLevels<'a>>(
         let explained: f64 = own.iter().map(|own| own.share).sum();
         own.into_iter().for_each(|own| own.share /= explained.max(1.0));
         let inside = suite.cases.iter().filter(|other| other.member.name == case.member.name);
-        let stopped = inside.rev().find_map(|other| other.searched.as_ref()?.stopped.clone());
+        let stopped = inside.rev().find_map(|other| other.search.stopped());
         benchmarks.push(judged(case, explained, stopped));
     }
     let estimates = Vec::from_iter(cases.iter().filter_map(estimate));
@@ -128,8 +129,9 @@ fn of_benchmarks<'a, L: SuiteLevels<'a>>(
 }
 
 fn estimate<'a, L: SuiteLevels<'a>>(case: &Case<'a, L>) -> Option<Estimate> {
+    let comparison = &case.compared.comparison;
     let same = case.is_same_code.then_some(Estimate { value: 0.0, error: 0.0 });
-    same.or(case.compared.comparison.estimate()).filter(|_| case.failure().is_none())
+    same.or(comparison.estimate()).or_else(|| Some(comparison.interval()?.rough())).filter(|_| case.failure().is_none())
 }
 
 /// `stopped` is from its own search.
@@ -150,11 +152,14 @@ fn judged<'a, L: SuiteLevels<'a>>(
     let (verdict, ends, stopped) = match answer {
         Err(_) => (BenchmarkVerdict::Broken, ComparedEnds::default(), case.failure()),
         Ok(Answered { verdict: Verdict::Found, ends, .. }) => {
-            let unsearched = case.rest().map(|_| Stopped::NotSearched);
+            let rest = case.rest().filter(|_| matches!(case.search, OwnSearch::NotBegun));
+            let unsearched = rest.map(|_| Stopped::NotSearched);
             (BenchmarkVerdict::Found, ends, stopped.or(unsearched))
         }
         Ok(Answered { verdict, ends, findings, .. }) => {
-            let left = (verdict == Verdict::Inconclusive).then_some(Stopped::LittleAtStake);
+            let is_open = Depth::Smallest.leaves_open(&case.compared.comparison, member.spec.min_effect);
+            let left = if is_open { Stopped::TooFewRuns } else { Stopped::LittleAtStake };
+            let left = (verdict == Verdict::Inconclusive).then_some(left);
             (verdict.into(), ends, findings.stopped.or(left))
         }
     };

@@ -63,7 +63,7 @@ pub struct Roster<'a> {
     pub store: &'a Store,
     members: Vec<&'a Member>,
     pub unmeasured: Vec<Unmeasured>,
-    /// Whether a build or a listing failed in part, so that some benchmarks may not even be known.
+    /// Whether a build failed in part, so that some benchmarks may not even be known.
     pub may_lack_some: bool,
 }
 
@@ -78,8 +78,7 @@ impl<'a> Roster<'a> {
         let only = only.map_err(|error| Stop::Failed(format!("--only: {error}")))?;
         let of_section = |section| members(lab, spec, triage, section, &only);
         let sections = future::join_all(triage.sections.iter().map(of_section)).await;
-        let hides_some =
-            |one: &Warning| matches!(one, Warning::BuiltInPart { .. } | Warning::NotListed(_));
+        let hides_some = |one: &Warning| matches!(one, Warning::BuiltInPart { .. });
         let may_lack_some = lab.warnings().iter().any(hides_some);
         let (members, unmeasured) = Default::default();
         let mut roster = Self { lab, spec, store, members, unmeasured, may_lack_some };
@@ -88,12 +87,13 @@ impl<'a> Roster<'a> {
             let name = section.name.as_deref().unwrap_or_default();
             match found {
                 // A tool may list one name twice, and then runs both for it.
-                Ok(found) => roster.members.extend(
-                    found
-                        .into_iter()
-                        .filter(|one| names.insert(one.name.clone()))
-                        .map(|one| &*store.members.alloc(one)),
-                ),
+                Ok((found, unlisted)) => {
+                    let found = found.into_iter().filter(|one| names.insert(one.name.clone()));
+                    roster.members.extend(found.map(|one| &*store.members.alloc(one)));
+                    for (name, why) in unlisted {
+                        roster.leave_out(&name, &section.benchmark.metric, why);
+                    }
+                }
                 Err(why) if triage.sections.len() == 1 => return Err(why),
                 Err(why) => roster.leave_out(name, &section.benchmark.metric, why),
             }
@@ -162,18 +162,19 @@ impl Member {
     }
 }
 
+/// With the programs that could not list theirs.
 async fn members(
     lab: &Lab,
     suite: &Spec,
     triage: &Triage,
     section: &Section,
     only: &Regex,
-) -> Result<Vec<Member>, Stop> {
+) -> Result<(Vec<Member>, Vec<(String, Stop)>), Stop> {
     let all = Found::new(section.run.clone(), section.benchmark.clone());
     let own_name = section.name.as_deref().unwrap_or_default();
     let is_one = section.each.is_none() && all.benchmark.metric.selection().is_none();
     if is_one && section.name.is_some() && !only.is_match(own_name) {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let whole = triage.bisect(section);
     let spec = suite.bisecting(section, Bisect { history: None, ..whole.clone() }, None);
@@ -213,14 +214,20 @@ async fn members(
         }
         None => vec![all],
     };
-    let (mut found, count) = (Vec::new(), matches.len());
+    let (mut found, mut unlisted, count) = (Vec::new(), Vec::new(), matches.len());
     for one in matches {
         let name = one.name.clone();
-        match harness::of_tool(lab, one, &builds.good, &settings.good.name).await {
-            Err(Stop::Failed(_)) if count > 1 => lab.warn(Warning::NotListed(name)),
-            listed => found.extend(listed?),
+        match harness::of_tool(&lab.part(&name), one, &builds.good, &settings.good.name).await {
+            Ok(listed) => {
+                found.extend(listed.found);
+                unlisted.extend(listed.failed);
+            }
+            Err(why @ Stop::Failed(_)) if count > 1 => unlisted.push((name, why)),
+            Err(why) => return Err(why),
         }
     }
+    unlisted.iter_mut().for_each(|(name, _)| *name = harness::joined(own_name, name));
+    unlisted.retain(|(name, _)| only.is_match(name));
     for one in &mut found {
         one.name = harness::joined(own_name, &one.name);
         if one.name.is_empty() {
@@ -234,7 +241,7 @@ async fn members(
             found.len()
         )));
     }
-    let mut alone = suite.bisecting(section, whole.clone(), None);
+    let mut alone = suite.bisecting(section, Bisect { build: between.build.clone(), ..whole.clone() }, None);
     let member = |Found { name, run, typed, benchmark, subject }| {
         let between = Bisect { run, subject, ..between.clone() };
         let asked =
@@ -255,7 +262,7 @@ async fn members(
             command: command.flatten(),
         }
     };
-    Ok(found.into_iter().map(member).collect())
+    Ok((found.into_iter().map(member).collect(), unlisted))
 }
 
 /// With a build that makes what it can. GNU make goes on by itself, and other tools need an option.

@@ -2,7 +2,7 @@
 //!
 //! A quick look comes first, since each proof that fails makes all later ones take more runs.
 
-use perfsect_model::{Side, Sides, history::History, suite::JoinedBy, task::Layout};
+use perfsect_model::{Side, Sides, history::History, task::Layout};
 use perfsect_search::{Comparison, Interval};
 
 use super::{
@@ -28,10 +28,28 @@ const CONTROL: f64 = 0.5;
 const LOOK: usize = 12;
 
 pub enum Outcome {
-    Proven(JoinedBy, Slowdown),
-    /// Its options were tried, and are not what this benchmark needs.
+    /// By the cause's test at that position.
+    Proven { test: usize, slowdown: Slowdown },
+    /// Its options clearly do nothing for this benchmark.
     Unaffected,
     Unknown,
+}
+
+/// What a few pairs of two variants show.
+enum Look {
+    /// This log ratio, which is zero for the same code.
+    Seen(f64),
+    Failed,
+}
+
+impl Look {
+    fn above(&self, threshold: f64) -> Option<f64> {
+        if let Self::Seen(effect) = *self { (effect > threshold).then_some(effect) } else { None }
+    }
+
+    fn is_below(&self, threshold: f64) -> bool {
+        matches!(self, Self::Seen(effect) if *effect <= threshold)
+    }
 }
 
 pub async fn of_cause<'a, L: SuiteLevels<'a>>(
@@ -40,56 +58,70 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
     history: Option<&History>,
 ) -> Outcome {
     let (ends, mut outcome) = (&case.ends, Outcome::Unknown);
-    for test in &cause.tests {
-        let (joins_by, proven) = match test {
+    let Some(whole) = case.slowdown().map(|own| own.interval.estimate) else { return outcome };
+    let least = LEAST_SHARE * whole;
+    for (position, test) in cause.tests.iter().enumerate() {
+        let proven = match test {
             Test::Commit(states) => {
                 let Some(history) = history else { continue };
                 let level = CommitLevel { ends, bisect: &case.member.asked, history };
                 let Ok(built) = level.build(states).await else { continue };
                 let build = async |side, layout| ends.variant_of(&built[side], layout, 0.0).await;
-                (JoinedBy::SameCommit, prove(case, &build, async |_| true).await)
+                let Some(_) = look(case, &build, least).await.above(least) else { continue };
+                prove(case, &build, least).await
             }
-            Test::Code { proof, control, function } => {
+            Test::Code { proof, control, function, .. } => {
                 let Some(pair) = ends.import(proof, function.as_deref()).await else { continue };
-                let agrees = async |effect| {
-                    let Some(control) = control else { return true };
-                    let Some(pair) = ends.import(control, None).await else { return false };
-                    look(case, &maker(ends, &pair), CONTROL * effect).await.is_some()
-                };
-                (JoinedBy::SameCode, prove(case, &maker(ends, &pair), agrees).await)
+                let build = maker(ends, &pair);
+                let Some(effect) = look(case, &build, least).await.above(least) else { continue };
+                if let Some(control) = control {
+                    let Some(pair) = ends.import(control, None).await else { continue };
+                    let bound = CONTROL * effect.min(whole);
+                    let Some(_) = look(case, &maker(ends, &pair), bound).await.above(bound) else {
+                        continue;
+                    };
+                }
+                prove(case, &build, least).await
             }
-            Test::Flags { side, flags, joins_by } => {
-                let Some(pair) = with_and_without(ends, *side, *side, flags).await else {
-                    continue;
-                };
+            Test::Flags { side, flags, .. } => {
+                let Ok(pair) = with_and_without(case, *side, *side, flags).await else { continue };
+                let build = maker(ends, &pair);
+                let seen = look(case, &build, least).await;
+                if seen.is_below(least / 2.0) && case.applied[*side].is_empty() {
+                    outcome = Outcome::Unaffected;
+                }
+                let Some(effect) = seen.above(least) else { continue };
                 // A compiler that refuses the options has nothing that they could undo.
-                let agrees = async |effect| match with_and_without(ends, side.other(), *side, flags)
-                    .await
-                {
-                    Some(pair) => look(case, &maker(ends, &pair), CONTROL * effect).await.is_none(),
-                    None => true,
-                };
-                outcome = Outcome::Unaffected;
-                (*joins_by, prove(case, &maker(ends, &pair), agrees).await)
+                if let Ok(pair) = with_and_without(case, side.other(), *side, flags).await {
+                    let bound = CONTROL * effect.min(whole);
+                    if !look(case, &maker(ends, &pair), bound).await.is_below(bound) {
+                        continue;
+                    }
+                }
+                prove(case, &build, least).await
             }
         };
         if let Some(slowdown) = proven {
-            return Outcome::Proven(joins_by, slowdown);
+            return Outcome::Proven { test: position, slowdown };
         }
     }
     outcome
 }
 
-/// One side with some options and without. The version that is expected to be faster is the good one,
-/// if the options act as they do on the side `blamed`.
+/// One side with some more options and without. The version that is expected to be faster is the good
+/// one, if the options act as they do on the side `blamed`.
 async fn with_and_without<'a, L: SuiteLevels<'a>>(
-    ends: &L,
+    Case { ends, applied, .. }: &Case<'a, L>,
     side: Side,
     blamed: Side,
     flags: &[String],
-) -> Option<Sides<L::Version>> {
-    let (with, without) = (ends.with_flags(side, flags).await.ok()?, ends.version(side));
-    Some(match blamed {
+) -> Result<Sides<L::Version>, Trouble> {
+    let with = ends.with_flags(side, &[&applied[side], flags].concat()).await?;
+    let without = match &applied[side][..] {
+        [] => ends.version(side),
+        applied => ends.with_flags(side, applied).await?,
+    };
+    Ok(match blamed {
         Side::Bad => Sides { good: with, bad: without },
         Side::Good => Sides { good: without, bad: with },
     })
@@ -109,17 +141,13 @@ pub async fn differ<V: Measurable>(
     Ok(on_both(async |side| Ok(build(side, Layout::AS_BUILT).await?.identity())).await?.differ())
 }
 
-/// The proof that the bad one of two variants has a good part of the case's slowdown. `agrees` is asked
-/// first, with the log ratio that it seems to have.
+/// The proof that the bad one of two variants is worse. It is given up below that log ratio.
 async fn prove<'a, L: SuiteLevels<'a>>(
     case: &Case<'a, L>,
     build: &impl AsyncFn(Side, Layout) -> Result<L::Variant, Trouble>,
-    agrees: impl AsyncFn(f64) -> bool,
+    least: f64,
 ) -> Option<Slowdown> {
-    let whole = case.slowdown()?.interval.estimate;
-    let effect = look(case, build, LEAST_SHARE * whole).await?;
-    agrees(effect.min(whole)).await.then_some(())?;
-    let estimate = LEAST_SHARE * whole / VANISHED;
+    let estimate = least / VANISHED;
     let expected = Interval { estimate, low: estimate, high: estimate };
     match case.ends.timing().compare(case.ends.layouts(), build, expected, Stake::Claim).await {
         Compared::Worse(slowdown) => Some(slowdown),
@@ -127,19 +155,25 @@ async fn prove<'a, L: SuiteLevels<'a>>(
     }
 }
 
-/// The log ratio that two variants seem to have, if that is above the threshold.
+/// Goes on until it is fairly clear on which side of the threshold the log ratio lies.
 async fn look<'a, L: SuiteLevels<'a>>(
     case: &Case<'a, L>,
     build: &impl AsyncFn(Side, Layout) -> Result<L::Variant, Trouble>,
     threshold: f64,
-) -> Option<f64> {
-    differ(build).await.ok()?.then_some(())?;
+) -> Look {
+    match differ(build).await {
+        Ok(true) => {}
+        Ok(false) => return Look::Seen(0.0),
+        Err(_) => return Look::Failed,
+    }
     let (mut comparing, most) =
         (case.comparison(1.0 - case.member.spec.confidence), case.compared.seen.blocks);
     let is_enough = |own: &Comparison, seen: &Seen| {
         own.seems_clear_of(threshold) || seen.blocks >= most.max(LOOK)
     };
     comparing.run_until(case.ends.timing(), build, is_enough).await;
-    Some(comparing.comparison.effect())
-        .filter(|effect| *effect > threshold && !comparing.is_broken())
+    match comparing.is_broken() || case.member.lab.halt().is_some() {
+        true => Look::Failed,
+        false => Look::Seen(comparing.comparison.effect()),
+    }
 }

@@ -1,10 +1,10 @@
 //! Measures each cause's options on every benchmark, and then those that help all together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use perfsect_model::{
     Activity, Side, Sides,
-    suite::{HarmedBenchmark, JoinedBy},
+    suite::HarmedBenchmark,
 };
 use perfsect_search::{Answer, Comparison};
 
@@ -46,25 +46,20 @@ enum Change {
     Unmeasured,
 }
 
-pub async fn measure<'a, L: SuiteLevels<'a>>(suite: &Explaining<'a, L>) -> Tried {
-    let mut tried = Tried::new();
-    let mut sets =
-        Vec::from_iter(suite.causes.iter().filter_map(|cause| cause.workaround.as_ref()));
-    sets.sort();
-    sets.dedup();
+/// Adds the options that have not been measured yet.
+pub async fn measure<'a, L: SuiteLevels<'a>>(suite: &Explaining<'a, L>, tried: &mut Tried) {
+    let all = BTreeSet::from_iter(suite.causes.iter().filter_map(|cause| cause.workaround.as_ref()));
+    let sets = Vec::from_iter(all.iter().filter(|flags| !tried.contains_key(**flags)));
     for (done, flags) in sets.iter().enumerate() {
-        let sets_left = sets.len() - done + usize::from(sets.len() > 1);
-        tried.insert((*flags).clone(), on_suite(suite, flags, sets_left).await);
+        let sets_left = sets.len() - done + usize::from(all.len() > 1);
+        tried.insert(flags.to_vec(), on_suite(suite, flags, sets_left).await);
     }
-    let helpful =
-        tried.iter().filter(|(_, measured)| measured.helps()).map(|(flags, _)| flags.clone());
-    let helpful = Vec::from_iter(helpful);
-    if helpful.len() > 1 {
-        let all = helpful.concat();
-        let measured = on_suite(suite, &all, 1).await;
-        tried.insert(all, measured);
+    let helpful = all.iter().filter(|flags| tried[**flags].helps());
+    let together = Vec::from_iter(helpful.flat_map(|flags| flags.iter().cloned()));
+    if !together.is_empty() && !tried.contains_key(&together) {
+        let measured = on_suite(suite, &together, 1).await;
+        tried.insert(together, measured);
     }
-    tried
 }
 
 impl Measured {
@@ -78,30 +73,27 @@ async fn on_suite<'a, L: SuiteLevels<'a>>(
     flags: &[String],
     sets_left: usize,
 ) -> Measured {
-    let cases = suite.benchmarks().iter().enumerate().filter(|(_, case)| case.failure().is_none());
+    let cases = suite.benchmarks().iter().filter(|case| case.failure().is_none());
     let mut cases = Vec::from_iter(cases);
     // Where time is short, the slow benchmarks matter most.
-    cases.sort_by_key(|(_, case)| case.slowdown().is_none());
+    cases.sort_by_key(|case| case.slowdown().is_none());
     let (lab, mut measured) = (suite.lab, Measured::default());
-    let Some((_, first)) = cases.first() else { return measured };
+    let Some(first) = cases.first() else { return measured };
     let alpha =
         first.ends.timing().settings(first.ends.layouts(), Stake::Claim).alpha / cases.len() as f64;
     let end = lab.cost().seconds + lab.time_left().as_secs_f64() / (sets_left as f64 + 0.1);
     let is_late = || lab.cost().seconds >= end;
-    let one = async |(index, case): (usize, &Case<'a, L>)| {
-        let causes = suite.causes.iter().filter(|cause| cause.workaround.as_deref() == Some(flags));
-        let mut joined = causes.filter_map(|cause| cause.slowed.get(&index));
-        match joined
-            .find(|own| own.proven_by == JoinedBy::SameWorkaround)
-            .and_then(|own| own.effect)
-        {
-            Some(proven) => Change::Seen(-proven.ratio.ln(), None),
-            None if is_late() => Change::Unmeasured,
-            None => on_benchmark(case, flags, alpha, &is_late).await,
-        }
+    let one = async |case: &Case<'a, L>| match case.gains.get(flags) {
+        Some(gain) => Change::Seen(-gain, None),
+        None if is_late() || lab.halt().is_some() => Change::Unmeasured,
+        // One stall says nothing about the options.
+        None => match on_benchmark(case, flags, alpha, &is_late).await {
+            Change::Broken => on_benchmark(case, flags, alpha, &is_late).await,
+            change => change,
+        },
     };
     let changes = lab.share_out(Activity::TryingWorkarounds, cases.clone(), one).await;
-    for ((_, case), change) in cases.iter().zip(changes) {
+    for (case, change) in cases.iter().zip(changes) {
         match change {
             Change::Seen(change, harmed) => {
                 measured.change += change;
@@ -144,7 +136,12 @@ async fn on_benchmark<'a, L: SuiteLevels<'a>>(
     };
     match compare.await {
         Ok(None) => Change::Seen(0.0, None),
-        Ok(Some(comparing)) if comparing.is_broken() => Change::Broken,
+        Ok(Some(comparing)) if comparing.is_broken() => {
+            match comparing.seen.breakage.and_then(|breakage| breakage.side) {
+                Some(Side::Good) => Change::Unmeasured,
+                _ => Change::Broken,
+            }
+        }
         Ok(Some(comparing)) if comparing.seen.blocks > 0 => {
             let harm =
                 comparing.comparison.interval().filter(|_| comparing.answer() == Answer::Worse);
