@@ -161,8 +161,8 @@ pub trait Family: Sync {
 
     // How its passes are listed, skipped and explained.
 
-    /// Variables that the compiles under control need.
-    fn control_variables(&self) -> &'static [(&'static str, &'static str)] {
+    /// The variables that a call needs for these options, which perfsect adds to the compile's own.
+    fn control_variables(&self, _extra: &[String]) -> &'static [(&'static str, &'static str)] {
         &[]
     }
 

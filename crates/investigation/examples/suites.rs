@@ -15,19 +15,26 @@ use std::time::Duration;
 
 use compiler::{SuiteTally, SuiteWorld};
 
+/// Bisecting takes longer than triage, and its runs vary less.
+const BISECTED: u64 = 5;
+
 fn main() {
     let mut numbers = std::env::args().skip(1).map(|word| word.parse().expect("a whole number"));
     let [suites, first, benchmarks] =
         [10, 0, 500].map(|usual: u64| numbers.next().unwrap_or(usual));
-    println!("| seed | slowed | found | grouped | wrong | causes | runs | runs of bisections |");
-    println!("|---|---|---|---|---|---|---|---|");
+    println!(
+        "| seed | slowed | found | grouped | false | misplaced | causes | runs | runs of bisections |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
     for seed in first..first + suites {
         let mut world = SuiteWorld::new(benchmarks as usize, 5, seed);
         let report = world.triage(2, Duration::from_secs(24 * 3600));
-        let SuiteTally { slowed, found, grouped, wrong, causes, runs } = world.judge(&report);
-        let apart = world.bisect_each();
+        let SuiteTally { slowed, found, grouped, false_alarms, misplaced, causes, runs } =
+            world.judge(&report);
+        let apart = (seed < first + BISECTED).then(|| world.bisect_each().to_string());
         println!(
-            "| {seed} | {slowed} | {found} | {grouped} | {wrong} | {causes} | {runs} | {apart} |"
+            "| {seed} | {slowed} | {found} | {grouped} | {false_alarms} | {misplaced} | {causes} | {runs} | {} |",
+            apart.unwrap_or_default()
         );
     }
 }

@@ -122,7 +122,9 @@ pub fn workaround(cause: &Cause) -> Option<String> {
 /// How a benchmark is known to have a cause.
 pub fn proof(slowed: &SlowedBenchmark) -> String {
     let how = match slowed.proven_by {
-        JoinedBy::Search if slowed.effect.is_none() => "estimated by its own search, and not proven",
+        JoinedBy::Search if slowed.effect.is_none() => {
+            "estimated by its own search, and not proven"
+        }
         JoinedBy::Search => "found by its own search",
         JoinedBy::SameCode => "the same code slows it",
         JoinedBy::SameWorkaround => "the same options cure it; the fault may be another",
@@ -294,7 +296,10 @@ impl Screen {
             workaround(cause)
                 .iter()
                 .for_each(|text| self.paragraph(3, &format!("workaround: {text}")));
-            cause.flags.iter().for_each(|tried| self.paragraph(3, &flags(report, tried)));
+            // The best options have the last line.
+            let best = suite.best.as_ref().map(|best| &best.flags);
+            let others = cause.flags.iter().filter(|tried| Some(&tried.flags) != best);
+            others.for_each(|tried| self.paragraph(3, &flags(report, tried)));
         }
         if let Some(more @ 1..) = suite.causes.len().checked_sub(MAX_CAUSES) {
             self.paragraph(0, &format!("and {more} more causes, which --json lists"));

@@ -7,10 +7,7 @@ use perfsect_model::finding::Estimate;
 
 use crate::{Comparison, Search};
 
-/// A slowdown is taken to be possible up to this many standard errors above the estimate.
-const POSSIBLE: f64 = 2.5;
-
-/// A speed-up is followed only if it stands this many clear of zero.
+/// The truth is taken to lie within this many standard errors of the estimate.
 const LIKELY: f64 = 2.0;
 
 /// If this many samples all lie on one side of a threshold, a quick look has seen enough.
@@ -23,7 +20,7 @@ impl Comparison {
             _ if self.is_finished() => 0.0,
             None => f64::INFINITY,
             Some(Estimate { value, error }) if value + LIKELY * error < 0.0 => -value,
-            Some(Estimate { value, error }) => value + POSSIBLE * error,
+            Some(Estimate { value, error }) => value + LIKELY * error,
         }
     }
 

@@ -106,6 +106,13 @@ impl Root {
         }
     }
 
+    /// A path from debug information, as it is in this sandbox. GCC's link names the sources of a compile
+    /// in another sandbox by the way from its own.
+    pub fn source(&self, path: &str) -> PathBuf {
+        let in_tree = path.rsplit_once(&format!("_/{TREE}/"));
+        in_tree.map_or(path.into(), |(_, rest)| self.tree().join(rest))
+    }
+
     /// Text for the user, whose tree is the current directory.
     pub fn to_shown(&self, text: &str) -> String {
         let mut text = text.as_bytes().to_vec();

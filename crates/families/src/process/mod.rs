@@ -149,9 +149,12 @@ impl CompileProcess {
         self.family
     }
 
-    /// What each call needs in its environment.
-    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.family.control_variables().iter().copied().chain([LOCALE])
+    /// What a call needs in its environment.
+    pub fn variables(
+        &self,
+        call: &CompilerCall,
+    ) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.family.control_variables(call.extra).iter().copied().chain([LOCALE])
     }
 
     pub fn program(&self) -> &[OsString] {
@@ -267,7 +270,7 @@ impl RunCompiler for CompileProcess {
         self.run_with(call, |words| {
             command(words, &self.directory)
                 .envs(self.environment.iter().cloned())
-                .envs(self.variables())
+                .envs(self.variables(call))
                 .stdout(File::create(call.stdout)?)
                 .stderr(File::create(call.stderr)?)
                 .status()

@@ -76,6 +76,25 @@ static FRONT_END: FrontEnd = FrontEnd {
 /// Before release 1.78 that option had another name.
 static OLD_FRONT_END: FrontEnd = FrontEnd { common: &["-Zno-parallel-llvm"], ..FRONT_END };
 
+/// From release 1.93 on, a stable rustc that takes `-Z` options also mangles symbols as a nightly does.
+static LEGACY_FRONT_END: FrontEnd = FrontEnd {
+    common: &["-Zno-parallel-backend", "-Zunstable-options", "-Csymbol-mangling-version=legacy"],
+    ..FRONT_END
+};
+
+/// Whether the compile, as the build runs it, mangles symbols in the older way.
+fn has_legacy_symbols(driver: CompileDriver<'_>) -> Result<bool, Error> {
+    if driver.compile.options().iter().any(|option| option.contains("symbol-mangling-version")) {
+        return Ok(false);
+    }
+    let source = driver.write(FRONT_END.small_function.file, FRONT_END.small_function.text)?;
+    let ir = source.with_extension("ll");
+    let emit = format!("--emit=llvm-ir={}", ir.display());
+    let directory = format!("--out-dir={}", source.with_file_name("").display());
+    driver.run(CallInput::Bare, &args!["--crate-type=lib", emit, directory, source.display()])?;
+    Ok(fs::read_to_string(ir).is_ok_and(|text| text.contains("@_ZN")))
+}
+
 impl Family for Rustc {
     fn name(&self) -> &'static str {
         "rust"
@@ -157,8 +176,9 @@ impl Family for Rustc {
     }
 
     /// A stable release then takes the `-Z` options for plugins and for MIR.
-    fn control_variables(&self) -> &'static [(&'static str, &'static str)] {
-        &[("RUSTC_BOOTSTRAP", "1")]
+    fn control_variables(&self, extra: &[String]) -> &'static [(&'static str, &'static str)] {
+        let is_unstable = extra.iter().any(|option| option.starts_with("-Z"));
+        if is_unstable { &[("RUSTC_BOOTSTRAP", "1")] } else { &[] }
     }
 
     fn pass_control<'a>(
@@ -170,7 +190,11 @@ impl Family for Rustc {
             .run(CallInput::Bare, &args![FRONT_END.common[0], "--print=sysroot"])?
             .status
             .success();
-        let front_end = if is_recent { &FRONT_END } else { &OLD_FRONT_END };
+        let front_end = match is_recent {
+            true if has_legacy_symbols(driver)? => &LEGACY_FRONT_END,
+            true => &FRONT_END,
+            false => &OLD_FRONT_END,
+        };
         Ok(Box::new(LlvmPasses { driver, support, front_end }))
     }
 

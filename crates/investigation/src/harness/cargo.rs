@@ -24,7 +24,11 @@ const LONGEST_TITLE: usize = 100;
 pub async fn find(lister: &Lister<'_>, all: &Found, tool: Tool) -> Result<Listed, Stop> {
     let benches = lister.end.build.origins.benches.iter().filter(|bench| bench.harness == tool);
     // Two packages of a workspace may each have a program of one name.
-    let name = |bench: &CargoBench| match benches.clone().filter(|own| own.name == bench.name).count() {
+    let name = |bench: &CargoBench| match benches
+        .clone()
+        .filter(|own| own.name == bench.name)
+        .count()
+    {
         1 => bench.name.clone(),
         _ => joined(bench.directory.trim_start_matches(TREE).trim_start_matches('/'), &bench.name),
     };

@@ -152,7 +152,8 @@ pub async fn find_one(
 ) -> Result<Found, Stop> {
     let builds = ends::build_both(lab, bisect, settings).await?;
     let all = Found::new(bisect.run.clone(), benchmark.clone());
-    match <[Found; 1]>::try_from(of_tool(lab, all, &builds.good, &settings.good.name).await?.found) {
+    match <[Found; 1]>::try_from(of_tool(lab, all, &builds.good, &settings.good.name).await?.found)
+    {
         Ok([only]) => Ok(only),
         Err(several) => Err(Stop::Failed(format!(
             "--metric {} could mean {}; name one, or give them all to `perfsect triage`",

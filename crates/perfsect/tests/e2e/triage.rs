@@ -152,6 +152,22 @@ fn one_workaround_ties_other_functions_to_its_pass_and_is_measured_on_all() {
 }
 
 #[test]
+fn an_object_does_not_stand_for_the_functions_in_it() {
+    let project = programs(&TWO_CAUSES[..3]);
+    project.shell("cat hash.c >> parse.c && echo > hash.c && sed -i '1!{/include/d}' parse.c");
+    let groups_at = |level| {
+        let command =
+            format!("triage --json {GCC} {COST} --build make --each 'bin/*' --until {level}");
+        groups(&project.perfsect(&command).json(0))
+    };
+    assert_eq!(groups_at("object"), ["parse.c: bin/a bin/b bin/c"]);
+    assert_eq!(
+        groups_at("function"),
+        ["parse.c > parse: bin/a bin/b", "parse.c > hash: bin/b bin/c"]
+    );
+}
+
+#[test]
 fn a_release_is_divided_into_the_causes_inside_it() {
     let project = programs(&TWO_CAUSES);
     project.write("../slower-gcc", &slow("gcc -g"));
@@ -214,6 +230,10 @@ int main(int n, char **words) { return words[1][0] == 's' ? steady() : changed()
     let result = triage(&project, &format!("{GCC} {options}"));
     assert_eq!(verdicts(&result), ["changed.in found", "steady.in no-change"], "{result:#}");
     assert_eq!(benchmark(&result, "steady.in")["same_code"], true, "{result:#}");
+
+    project.write("main.c", &format!("{main}_Alignas(8 << EXTRA(4)) long table[2] = {{1}};\n"));
+    let result = project.perfsect(&format!("triage --json {GCC} {options} --only steady")).json(0);
+    assert_ne!(benchmark(&result, "steady.in")["same_code"], true, "{result:#}");
 }
 
 #[test]

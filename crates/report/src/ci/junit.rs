@@ -63,7 +63,8 @@ fn of_report(report: &Report) -> TestCase {
 fn of_suite(report: &Report, suite: &Suite) -> Vec<TestCase> {
     let mut cases = Vec::from_iter(suite.benchmarks.iter().map(|own| of_benchmark(suite, own)));
     // What was not built may not be among the benchmarks, and must not pass unseen.
-    if let Some(failure) = report.warnings.iter().find(|own| matches!(own, Warning::BuiltInPart { .. }))
+    if let Some(failure) =
+        report.warnings.iter().find(|own| matches!(own, Warning::BuiltInPart { .. }))
         && suite.count(BenchmarkVerdict::Broken) == 0
     {
         cases.push(of_failure("build", &reasons::warning(failure)));

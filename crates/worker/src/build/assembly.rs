@@ -125,11 +125,13 @@ fn annotate(
             let count = counts.get(&offset).map(u64::to_string).unwrap_or_default();
             let _ = writeln!(shown, "{count:>7}  {offset:>6x}  {text}");
         } else if let Some((file, number)) = location(line) {
+            let path = root.source(file);
             let source = sources.entry(file).or_insert_with(|| {
-                String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
+                String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into_owned()
             });
             let text = source.lines().nth(number - 1).unwrap_or_default().trim();
-            let _ = writeln!(shown, "{:17}; {}:{number}  {text}", "", root.to_shown(file));
+            let file = root.to_shown(&path.to_string_lossy());
+            let _ = writeln!(shown, "{:17}; {file}:{number}  {text}", "");
         }
     }
     shown

@@ -51,7 +51,8 @@ pub fn list_changed_functions(
         };
         let Sides { good: good_data, bad: bad_data } = bytes.as_ref().map(|bytes| variables(bytes));
         // The same code may be slower on data that is aligned differently.
-        if good_data.iter().any(|(name, shape)| bad_data.get(name).is_some_and(|own| own != shape)) {
+        if good_data.iter().any(|(name, shape)| bad_data.get(name).is_some_and(|own| own != shape))
+        {
             return Ok(None);
         }
         changed.extend(good.symmetric_difference(&bad).map(|(symbol, _)| function_name(symbol)));
@@ -67,7 +68,8 @@ fn variables(bytes: &[u8]) -> HashMap<String, [u64; 2]> {
         let name = symbol.name().ok().filter(|name| !name.starts_with(".L"))?;
         Some((name.to_owned(), [symbol.size(), section.align()]))
     };
-    let is_variable = |own: &object::Symbol| matches!(own.kind(), SymbolKind::Data | SymbolKind::Tls);
+    let is_variable =
+        |own: &object::Symbol| matches!(own.kind(), SymbolKind::Data | SymbolKind::Tls);
     object.symbols().filter(is_variable).filter_map(shape).collect()
 }
 

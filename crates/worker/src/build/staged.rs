@@ -236,7 +236,7 @@ impl StagedCompile<'_, '_> {
         let mut launch = context.step_command(step, words, self.timeout);
         launch
             .environment
-            .extend(self.process.variables().map(|(name, value)| (name.into(), value.into())));
+            .extend(self.process.variables(call).map(|(name, value)| (name.into(), value.into())));
         (launch.stdout, launch.stderr) = (call.stdout.to_owned(), call.stderr.to_owned());
         context.cost.compiles += u64::from(!call.input.is_bare());
         let finished = context.core.launcher.run(launch).map_err(|error| {

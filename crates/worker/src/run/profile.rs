@@ -148,7 +148,7 @@ fn places(
         while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             let line = frame.location.and_then(|at| {
-                let file = fs::canonicalize(at.file?).ok()?;
+                let file = fs::canonicalize(root.source(at.file?)).ok()?;
                 Some(format!(
                     "{}:{}",
                     shown(root.relative(&file)?),

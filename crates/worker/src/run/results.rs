@@ -263,6 +263,11 @@ mod tests {
         assert_eq!(check(criterion), Ok(2e-6));
         assert_eq!(check("test f ... bench:   1,500.00 ns/iter (+/- 12.00)\n"), Ok(1.5e-6));
         assert!(check("test f ... bench:   0 ns/iter (+/- 0)\n").unwrap_err().contains("above 0"));
+        let libtest = Selection { tool: Tool::Libtest, ..selection.clone() };
+        let of_libtest =
+            |time| printed(&libtest, format!("f ... bench: {time} ns/iter").as_bytes());
+        assert_eq!([of_libtest("2.00"), of_libtest("2,000")], [Ok(2e-9), Ok(2e-6)]);
+        assert!(of_libtest("2").unwrap_err().contains("whole nanoseconds"));
         for output in [String::new(), criterion.repeat(2)] {
             assert!(check(&output).unwrap_err().contains("exactly one time"));
         }

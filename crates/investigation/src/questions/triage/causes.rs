@@ -45,6 +45,16 @@ pub enum Mark {
 }
 
 impl Mark {
+    /// The stage at which two compilers part may be either kind of culprit.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Pass(own, kind), Self::Pass(name, other)) => {
+                own == name && (kind == other || [kind, other].contains(&&Some(Kind::Stage)))
+            }
+            _ => self == other,
+        }
+    }
+
     pub fn joins_by(&self) -> JoinedBy {
         match self {
             Self::Commit(_) => JoinedBy::SameCommit,
@@ -79,11 +89,26 @@ impl KnownCause {
 
     fn new(mark: Mark, first: usize, culprits: Vec<Culprit>) -> Self {
         let (releases, tests, workaround, slowed, unaffected, is_superseded) = Default::default();
-        Self { mark, releases, first, culprits, tests, workaround, slowed, unaffected, is_superseded }
+        Self {
+            mark,
+            releases,
+            first,
+            culprits,
+            tests,
+            workaround,
+            slowed,
+            unaffected,
+            is_superseded,
+        }
     }
 
     /// The causes among the culprits of one case's search.
-    pub fn among<'a>(ends: &impl SuiteLevels<'a>, case: usize, culprits: &[Culprit], until: Level) -> Vec<Self> {
+    pub fn among<'a>(
+        ends: &impl SuiteLevels<'a>,
+        case: usize,
+        culprits: &[Culprit],
+        until: Level,
+    ) -> Vec<Self> {
         let mut causes: Vec<Self> = Vec::new();
         for chain in chains(culprits) {
             let own = mark(ends, &chain);

@@ -76,8 +76,10 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
     /// begun. False if there is none.
     pub async fn go_on(&mut self) -> bool {
         while self.lab.halt().is_none() && self.try_causes(|| false).await {}
-        let slowdown = |index: &usize| self.cases[*index].slowdown().map(|own| own.interval.estimate);
-        let is_cut_short = |index: &usize| matches!(self.cases[*index].search, OwnSearch::CutShort(_));
+        let slowdown =
+            |index: &usize| self.cases[*index].slowdown().map(|own| own.interval.estimate);
+        let is_cut_short =
+            |index: &usize| matches!(self.cases[*index].search, OwnSearch::CutShort(_));
         let cut_short = (0..self.cases.len()).filter(is_cut_short);
         let mut due = self.rests(|search| matches!(search, OwnSearch::NotBegun));
         due.extend(cut_short.filter_map(|index| Some((index, slowdown(&index)?))));
@@ -91,7 +93,8 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
     /// The cases with a large rest and such a search, each with its rest, the largest first.
     fn rests(&self, is_wanted: impl Fn(&OwnSearch) -> bool) -> Vec<(usize, f64)> {
         let cases = self.cases.iter().enumerate().filter(|(_, case)| is_wanted(&case.search));
-        let mut rests = Vec::from_iter(cases.filter_map(|(index, case)| Some((index, case.rest()?))));
+        let mut rests =
+            Vec::from_iter(cases.filter_map(|(index, case)| Some((index, case.rest()?))));
         rests.sort_by(|a, b| b.1.total_cmp(&a.1));
         rests
     }
@@ -111,7 +114,9 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
         };
         let outcomes = self.lab.share_out(Activity::TryingCauses, due.clone(), trial).await;
         for (&index, outcome) in due.iter().zip(outcomes) {
-            let (Some(outcome), cause) = (outcome, self.cases[index].causes_tried) else { continue };
+            let (Some(outcome), cause) = (outcome, self.cases[index].causes_tried) else {
+                continue;
+            };
             self.cases[index].causes_tried += 1;
             match outcome {
                 Outcome::Proven { test, slowdown } => self.join(index, cause, test, slowdown).await,
@@ -153,7 +158,8 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
         let (case, first) = (&mut self.cases[index], self.causes[position].first);
         let whole = case.slowdown().map_or(0.0, |own| own.interval.estimate);
         case.explained.insert(position, Estimate { value: slowed.share * whole, error });
-        for earlier in self.causes.iter_mut().filter(|own| own.is_superseded && own.first == first) {
+        for earlier in self.causes.iter_mut().filter(|own| own.is_superseded && own.first == first)
+        {
             earlier.slowed.remove(&index);
         }
         let (cause, benchmark) = (&mut self.causes[position], slowed.name.clone());
@@ -183,19 +189,27 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
         };
         let ((stopped, causes), was_halted) = member.lab.take_turn(turn, search).await;
         let depth = causes.iter().map(KnownCause::depth).max();
-        let is_earlier = |cause: &KnownCause| cause.slowed.contains_key(&index) && cause.first == index;
+        let is_earlier =
+            |cause: &KnownCause| cause.slowed.contains_key(&index) && cause.first == index;
         let earlier = self.causes.iter().filter(|own| is_earlier(own)).map(KnownCause::depth).max();
-        self.cases[index].search =
-            match was_halted && self.lab.halt().is_none() && depth < Some(member.asked.until.min(Level::Pass)) {
-                true => OwnSearch::CutShort(stopped),
-                false => OwnSearch::Ended(stopped),
-            };
+        self.cases[index].search = match was_halted
+            && self.lab.halt().is_none()
+            && depth < Some(member.asked.until.min(Level::Pass))
+        {
+            true => OwnSearch::CutShort(stopped),
+            false => OwnSearch::Ended(stopped),
+        };
         if depth <= earlier {
             return;
         }
-        for (position, cause) in self.causes.iter_mut().enumerate().filter(|(_, own)| is_earlier(own)) {
+        for (position, cause) in
+            self.causes.iter_mut().enumerate().filter(|(_, own)| is_earlier(own))
+        {
             cause.is_superseded = true;
-            cause.slowed.keys().for_each(|other| _ = self.cases[*other].explained.remove(&position));
+            cause
+                .slowed
+                .keys()
+                .for_each(|other| _ = self.cases[*other].explained.remove(&position));
             cause.slowed.remove(&index);
         }
         for cause in causes {
@@ -266,7 +280,8 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
     /// Takes in a cause that a case's own search found, which may be one that is known.
     fn adopt(&mut self, index: usize, cause: KnownCause) {
         let is_same = |known: &KnownCause| {
-            (&known.mark, &known.releases) == (&cause.mark, &cause.releases)
+            known.mark.agrees_with(&cause.mark)
+                && known.releases == cause.releases
                 && !known.unaffected.contains(&index)
                 && !known.is_superseded
                 && known.is_proven()

@@ -46,7 +46,7 @@ const EXPLAINING: f64 = 0.5;
 
 /// Once something is slower, the search for the smallest slowdowns gets this part of the time so far, or
 /// so many seconds if that is more.
-const LAST_ROUND: (f64, f64) = (0.25, 20.0);
+const LAST_ROUND: (f64, f64) = (0.15, 20.0);
 
 pub async fn run(lab: &Lab, spec: &Spec, triage: &Triage) -> Result<Answered, Stop> {
     let store = Store::default();
@@ -86,7 +86,7 @@ async fn answer<'a, L: SuiteLevels<'a>>(
         suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
     }
     survey::narrow(lab, suite.benchmarks_mut()).await;
-    let mut tried = Tried::new();
+    let mut tried = Tried::default();
     workarounds::measure(&suite, &mut tried).await;
     while suite.go_on().await {}
     workarounds::measure(&suite, &mut tried).await;

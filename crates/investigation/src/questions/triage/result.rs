@@ -63,11 +63,15 @@ pub fn answer<'a, L: SuiteLevels<'a>>(
             report: Box::new(report(roster, &suite, known)),
             benchmarks: own.into_iter().map(|(_, own)| own.clone()).collect(),
             cost: (slowed.iter().map(cost).sum::<f64>() / count).exp(),
-            flags: known.workaround.as_ref().and_then(|own| tried.get_key_value(own)).map(flags),
+            flags: known
+                .workaround
+                .as_ref()
+                .and_then(|own| tried.sets.get_key_value(own))
+                .map(flags),
         });
     }
     causes.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-    let helpful = tried.iter().filter(|(_, measured)| measured.helps());
+    let helpful = tried.sets.iter().filter(|(_, measured)| measured.helps());
     let best = helpful.min_by(|a, b| a.1.change.total_cmp(&b.1.change)).map(flags);
 
     let whole: f64 = (0..cases.len()).map(slowdown).sum();
@@ -131,7 +135,9 @@ fn of_benchmarks<'a, L: SuiteLevels<'a>>(
 fn estimate<'a, L: SuiteLevels<'a>>(case: &Case<'a, L>) -> Option<Estimate> {
     let comparison = &case.compared.comparison;
     let same = case.is_same_code.then_some(Estimate { value: 0.0, error: 0.0 });
-    same.or(comparison.estimate()).or_else(|| Some(comparison.interval()?.rough())).filter(|_| case.failure().is_none())
+    same.or(comparison.estimate())
+        .or_else(|| Some(comparison.interval()?.rough()))
+        .filter(|_| case.failure().is_none())
 }
 
 /// `stopped` is from its own search.
@@ -157,7 +163,8 @@ fn judged<'a, L: SuiteLevels<'a>>(
             (BenchmarkVerdict::Found, ends, stopped.or(unsearched))
         }
         Ok(Answered { verdict, ends, findings, .. }) => {
-            let is_open = Depth::Smallest.leaves_open(&case.compared.comparison, member.spec.min_effect);
+            let is_open =
+                Depth::Smallest.leaves_open(&case.compared.comparison, member.spec.min_effect);
             let left = if is_open { Stopped::TooFewRuns } else { Stopped::LittleAtStake };
             let left = (verdict == Verdict::Inconclusive).then_some(left);
             (verdict.into(), ends, findings.stopped.or(left))

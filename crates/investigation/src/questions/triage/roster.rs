@@ -241,7 +241,8 @@ async fn members(
             found.len()
         )));
     }
-    let mut alone = suite.bisecting(section, Bisect { build: between.build.clone(), ..whole.clone() }, None);
+    let mut alone =
+        suite.bisecting(section, Bisect { build: between.build.clone(), ..whole.clone() }, None);
     let member = |Found { name, run, typed, benchmark, subject }| {
         let between = Bisect { run, subject, ..between.clone() };
         let asked =

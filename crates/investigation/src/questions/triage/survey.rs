@@ -32,8 +32,8 @@ pub enum Depth {
 impl Depth {
     pub fn leaves_open(self, comparison: &Comparison, min_effect: f64) -> bool {
         let least = match self {
-            Self::Large => (2.5 * min_effect).max(0.1),
-            Self::Moderate => 2.5 * min_effect,
+            Self::Large => (3.0 * min_effect).max(0.1),
+            Self::Moderate => 3.0 * min_effect,
             Self::Smallest => min_effect,
             Self::Proof => return true,
         };

@@ -3,7 +3,7 @@
 //! A quick look comes first, since each proof that fails makes all later ones take more runs.
 
 use perfsect_model::{Side, Sides, history::History, task::Layout};
-use perfsect_search::{Comparison, Interval};
+use perfsect_search::{Comparison, Interval, Search};
 
 use super::{
     case::Case,
@@ -18,8 +18,9 @@ use crate::{
     levels::SuiteLevels,
 };
 
-/// A cause with less than this part of a benchmark's slowdown is not proven for it.
-const LEAST_SHARE: f64 = 0.25;
+/// A cause is tried for this part of what is left of a slowdown, and for this part of the whole. Ruling
+/// out less would take more runs than the benchmark's own search, which finds it anyway.
+const LEAST_SHARE: (f64, f64) = (0.4, 0.2);
 
 /// A control agrees if it is on the expected side of this part of the cause's effect.
 const CONTROL: f64 = 0.5;
@@ -29,7 +30,10 @@ const LOOK: usize = 12;
 
 pub enum Outcome {
     /// By the cause's test at that position.
-    Proven { test: usize, slowdown: Slowdown },
+    Proven {
+        test: usize,
+        slowdown: Slowdown,
+    },
     /// Its options clearly do nothing for this benchmark.
     Unaffected,
     Unknown,
@@ -37,18 +41,22 @@ pub enum Outcome {
 
 /// What a few pairs of two variants show.
 enum Look {
-    /// This log ratio, which is zero for the same code.
-    Seen(f64),
+    /// This log ratio, which is zero for the same code. It is fairly clear on which side of the threshold
+    /// the truth lies.
+    Clear(f64),
+    /// That is still open, and this is the best guess.
+    Unclear(f64),
     Failed,
 }
 
 impl Look {
     fn above(&self, threshold: f64) -> Option<f64> {
-        if let Self::Seen(effect) = *self { (effect > threshold).then_some(effect) } else { None }
+        let (Self::Clear(effect) | Self::Unclear(effect)) = *self else { return None };
+        (effect > threshold).then_some(effect)
     }
 
-    fn is_below(&self, threshold: f64) -> bool {
-        matches!(self, Self::Seen(effect) if *effect <= threshold)
+    fn is_clearly_below(&self, threshold: f64) -> bool {
+        matches!(self, Self::Clear(effect) if *effect <= threshold)
     }
 }
 
@@ -59,7 +67,7 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
 ) -> Outcome {
     let (ends, mut outcome) = (&case.ends, Outcome::Unknown);
     let Some(whole) = case.slowdown().map(|own| own.interval.estimate) else { return outcome };
-    let least = LEAST_SHARE * whole;
+    let least = (LEAST_SHARE.0 * case.rest().unwrap_or(whole)).max(LEAST_SHARE.1 * whole);
     for (position, test) in cause.tests.iter().enumerate() {
         let proven = match test {
             Test::Commit(states) => {
@@ -87,14 +95,14 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
                 let Ok(pair) = with_and_without(case, *side, *side, flags).await else { continue };
                 let build = maker(ends, &pair);
                 let seen = look(case, &build, least).await;
-                if seen.is_below(least / 2.0) && case.applied[*side].is_empty() {
+                if seen.is_clearly_below(least / 2.0) && case.applied[*side].is_empty() {
                     outcome = Outcome::Unaffected;
                 }
                 let Some(effect) = seen.above(least) else { continue };
                 // A compiler that refuses the options has nothing that they could undo.
                 if let Ok(pair) = with_and_without(case, side.other(), *side, flags).await {
                     let bound = CONTROL * effect.min(whole);
-                    if !look(case, &maker(ends, &pair), bound).await.is_below(bound) {
+                    if !look(case, &maker(ends, &pair), bound).await.is_clearly_below(bound) {
                         continue;
                     }
                 }
@@ -163,7 +171,7 @@ async fn look<'a, L: SuiteLevels<'a>>(
 ) -> Look {
     match differ(build).await {
         Ok(true) => {}
-        Ok(false) => return Look::Seen(0.0),
+        Ok(false) => return Look::Clear(0.0),
         Err(_) => return Look::Failed,
     }
     let (mut comparing, most) =
@@ -172,8 +180,10 @@ async fn look<'a, L: SuiteLevels<'a>>(
         own.seems_clear_of(threshold) || seen.blocks >= most.max(LOOK)
     };
     comparing.run_until(case.ends.timing(), build, is_enough).await;
-    match comparing.is_broken() || case.member.lab.halt().is_some() {
-        true => Look::Failed,
-        false => Look::Seen(comparing.comparison.effect()),
+    let own = &comparing.comparison;
+    match own.seems_clear_of(threshold) || own.is_finished() {
+        _ if comparing.is_broken() || case.member.lab.halt().is_some() => Look::Failed,
+        true => Look::Clear(own.effect()),
+        false => Look::Unclear(own.effect()),
     }
 }

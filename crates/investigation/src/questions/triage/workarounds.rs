@@ -1,23 +1,22 @@
 //! Measures each cause's options on every benchmark, and then those that help all together.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use perfsect_model::{
-    Activity, Side, Sides,
-    suite::HarmedBenchmark,
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
 };
+
+use perfsect_model::{Activity, Digest, Side, Sides, suite::HarmedBenchmark, task::Layout};
 use perfsect_search::{Answer, Comparison};
 
 use super::{
     case::Case,
     explain::Explaining,
-    survey::Depth,
     trial::{differ, maker},
 };
 use crate::{
     farm::{
         lab::Trouble,
-        timing::{Seen, Stake},
+        timing::{Measurable, Seen, Stake},
     },
     levels::SuiteLevels,
     shared::findings,
@@ -25,6 +24,9 @@ use crate::{
 
 /// A benchmark gets at most this many blocks to show harm, or twice what its ends took if that is more.
 const PATIENCE: usize = 30;
+
+/// Harm is looked for down to this many times `--min-effect`.
+const LEAST_HARM: f64 = 5.0;
 
 /// What some options do to the suite.
 #[derive(Clone, Default)]
@@ -36,9 +38,17 @@ pub struct Measured {
     pub unmeasured: usize,
 }
 
-/// By the options.
-pub type Tried = BTreeMap<Vec<String>, Measured>;
+#[derive(Default)]
+pub struct Tried {
+    /// By the options.
+    pub sets: BTreeMap<Vec<String>, Measured>,
+    changes: Changes,
+}
 
+/// By a benchmark's name and the code that it had.
+type Changes = RefCell<BTreeMap<(String, Digest), Change>>;
+
+#[derive(Clone)]
 enum Change {
     /// An estimated log ratio, and the harm if that is proven.
     Seen(f64, Option<HarmedBenchmark>),
@@ -48,17 +58,18 @@ enum Change {
 
 /// Adds the options that have not been measured yet.
 pub async fn measure<'a, L: SuiteLevels<'a>>(suite: &Explaining<'a, L>, tried: &mut Tried) {
-    let all = BTreeSet::from_iter(suite.causes.iter().filter_map(|cause| cause.workaround.as_ref()));
-    let sets = Vec::from_iter(all.iter().filter(|flags| !tried.contains_key(**flags)));
+    let all =
+        BTreeSet::from_iter(suite.causes.iter().filter_map(|cause| cause.workaround.as_ref()));
+    let sets = Vec::from_iter(all.iter().filter(|flags| !tried.sets.contains_key(**flags)));
     for (done, flags) in sets.iter().enumerate() {
         let sets_left = sets.len() - done + usize::from(all.len() > 1);
-        tried.insert(flags.to_vec(), on_suite(suite, flags, sets_left).await);
+        tried.sets.insert(flags.to_vec(), on_suite(suite, &tried.changes, flags, sets_left).await);
     }
-    let helpful = all.iter().filter(|flags| tried[**flags].helps());
+    let helpful = all.iter().filter(|flags| tried.sets[**flags].helps());
     let together = Vec::from_iter(helpful.flat_map(|flags| flags.iter().cloned()));
-    if !together.is_empty() && !tried.contains_key(&together) {
-        let measured = on_suite(suite, &together, 1).await;
-        tried.insert(together, measured);
+    if !together.is_empty() && !tried.sets.contains_key(&together) {
+        let measured = on_suite(suite, &tried.changes, &together, 1).await;
+        tried.sets.insert(together, measured);
     }
 }
 
@@ -70,6 +81,7 @@ impl Measured {
 
 async fn on_suite<'a, L: SuiteLevels<'a>>(
     suite: &Explaining<'a, L>,
+    known: &Changes,
     flags: &[String],
     sets_left: usize,
 ) -> Measured {
@@ -83,12 +95,11 @@ async fn on_suite<'a, L: SuiteLevels<'a>>(
         first.ends.timing().settings(first.ends.layouts(), Stake::Claim).alpha / cases.len() as f64;
     let end = lab.cost().seconds + lab.time_left().as_secs_f64() / (sets_left as f64 + 0.1);
     let is_late = || lab.cost().seconds >= end;
-    let one = async |case: &Case<'a, L>| match case.gains.get(flags) {
-        Some(gain) => Change::Seen(-gain, None),
-        None if is_late() || lab.halt().is_some() => Change::Unmeasured,
+    let one = async |case: &Case<'a, L>| match is_late() || lab.halt().is_some() {
+        true => case.gains.get(flags).map_or(Change::Unmeasured, |gain| Change::Seen(-gain, None)),
         // One stall says nothing about the options.
-        None => match on_benchmark(case, flags, alpha, &is_late).await {
-            Change::Broken => on_benchmark(case, flags, alpha, &is_late).await,
+        false => match on_benchmark(case, known, flags, alpha, &is_late).await {
+            Change::Broken => on_benchmark(case, known, flags, alpha, &is_late).await,
             change => change,
         },
     };
@@ -109,6 +120,7 @@ async fn on_suite<'a, L: SuiteLevels<'a>>(
 
 async fn on_benchmark<'a, L: SuiteLevels<'a>>(
     case: &Case<'a, L>,
+    changes: &Changes,
     flags: &[String],
     alpha: f64,
     is_late: &impl Fn() -> bool,
@@ -119,7 +131,15 @@ async fn on_benchmark<'a, L: SuiteLevels<'a>>(
             Sides { good: ends.version(Side::Bad), bad: ends.with_flags(Side::Bad, flags).await? };
         let build = maker(ends, &pair);
         if !differ(&build).await? {
-            return Ok(None);
+            return Ok(Change::Seen(0.0, None));
+        }
+        // Where only one of several options acts, all together give its code.
+        let code = (case.member.name.clone(), build(Side::Bad, Layout::AS_BUILT).await?.identity());
+        let gain = case.gains.get(flags).map(|gain| Change::Seen(-gain, None));
+        let known = gain.or_else(|| changes.borrow().get(&code).cloned());
+        if let Some(known) = known {
+            changes.borrow_mut().insert(code, known.clone());
+            return Ok(known);
         }
         let (mut comparing, most) =
             (case.comparison(alpha), PATIENCE.max(2 * case.compared.seen.blocks));
@@ -127,31 +147,31 @@ async fn on_benchmark<'a, L: SuiteLevels<'a>>(
         let is_enough = |own: &Comparison, seen: &Seen| {
             let is_gain = own.effect() < 0.0 && own.seems_clear_of(0.0);
             is_gain
-                || !Depth::Moderate.leaves_open(own, case.member.spec.min_effect)
+                || own.at_stake() <= (LEAST_HARM * case.member.spec.min_effect).ln_1p()
                 || seen.blocks >= most
                 || is_late()
         };
         comparing.run_until(ends.timing(), &build, is_enough).await;
-        Ok(Some(comparing))
-    };
-    match compare.await {
-        Ok(None) => Change::Seen(0.0, None),
-        Ok(Some(comparing)) if comparing.is_broken() => {
-            match comparing.seen.breakage.and_then(|breakage| breakage.side) {
+        if comparing.is_broken() {
+            return Ok(match comparing.seen.breakage.and_then(|breakage| breakage.side) {
                 Some(Side::Good) => Change::Unmeasured,
                 _ => Change::Broken,
-            }
+            });
         }
-        Ok(Some(comparing)) if comparing.seen.blocks > 0 => {
-            let harm =
-                comparing.comparison.interval().filter(|_| comparing.answer() == Answer::Worse);
-            let harmed = |harm| HarmedBenchmark {
-                name: case.member.name.clone(),
-                effect: findings::effect(harm),
-            };
-            Change::Seen(comparing.comparison.effect(), harm.map(harmed))
+        if comparing.seen.blocks == 0 {
+            return Ok(Change::Unmeasured);
         }
-        Err(Trouble::Broken(_)) => Change::Broken,
-        Ok(Some(_)) | Err(Trouble::Halted) => Change::Unmeasured,
-    }
+        let harm = comparing.comparison.interval().filter(|_| comparing.answer() == Answer::Worse);
+        let harmed = |harm| HarmedBenchmark {
+            name: case.member.name.clone(),
+            effect: findings::effect(harm),
+        };
+        let change = Change::Seen(comparing.comparison.effect(), harm.map(harmed));
+        changes.borrow_mut().insert(code, change.clone());
+        Ok(change)
+    };
+    compare.await.unwrap_or_else(|trouble| match trouble {
+        Trouble::Broken(_) => Change::Broken,
+        Trouble::Halted => Change::Unmeasured,
+    })
 }

@@ -49,8 +49,10 @@ pub struct SuiteTally {
     pub found: usize,
     /// Of those found, how many are under the cause that has most others of their kind.
     pub grouped: usize,
-    /// Benchmarks called worse that are not, or put under a cause whose first benchmark has another.
-    pub wrong: usize,
+    /// Benchmarks that are called worse, and are not.
+    pub false_alarms: usize,
+    /// Those under a cause whose first benchmark has another.
+    pub misplaced: usize,
     pub causes: usize,
     pub runs: u64,
 }
@@ -151,7 +153,8 @@ impl SuiteWorld {
         let mut tally = SuiteTally {
             slowed: self.programs.iter().filter(|program| program.cause.is_some()).count(),
             found: found.len(),
-            wrong: wrong.len(),
+            false_alarms: wrong.len(),
+            misplaced: 0,
             causes: suite.causes.len(),
             runs: report.cost.runs,
             grouped: 0,
@@ -162,7 +165,7 @@ impl SuiteWorld {
         for cause in causes {
             let first = truth(&cause.benchmarks[0].name);
             let alike = cause.benchmarks.iter().filter(|own| truth(&own.name) == first).count();
-            tally.wrong += cause.benchmarks.len() - alike;
+            tally.misplaced += cause.benchmarks.len() - alike;
             tally.grouped += if seen.insert(first) { alike } else { 0 };
         }
         tally

@@ -22,13 +22,23 @@ fn google_benchmark_lists_its_own() {
     let timed = "timed<char *>/8/iterations:2/repeats:2/manual_time";
     assert_eq!(verdicts(&result), ["other broken".into(), format!("{timed} found")], "{result:#}");
     assert_eq!(groups(&result), [format!("kernel.c > cost: {timed}")]);
+    project.write("bench-that-fails", "#!/bin/sh\nexit 1\n");
+    let each = "--each 'bench*' --metric google-benchmark --only 'fails|timed' --until object";
+    let result = project.perfsect(&format!("triage --json {GCC} --build '{build}' {each}")).json(0);
+    assert_eq!(
+        verdicts(&result),
+        ["bench-that-fails broken".into(), format!("bench/{timed} found")]
+    );
+    let filtered = "--run './bench --benchmark_filter=timed' --metric google-benchmark";
+    project.perfsect(&format!("triage {GCC} --build '{build}' {filtered}")).fails(1, &["--only"]);
 }
 
 /// Both sides make the same program, so these show only that each benchmark runs by itself.
-fn unchanged(files: &[(&str, &str)], options: &str) -> Vec<String> {
+fn unchanged(files: &[(&str, &str)], options: &str, status: i32) -> Vec<String> {
     let project =
         Project::new(&[files, &[("b.c", "int main(int n, char **w) { return n > 1; }")]].concat());
-    verdicts(&triage(&project, &format!("{GCC} --build '$CC b.c -o b' {options}")))
+    let command = format!("triage --json {GCC} --build '$CC b.c -o b' {options}");
+    verdicts(&project.perfsect(&command).json(status))
 }
 
 #[test]
@@ -42,7 +52,7 @@ fn lit_lists_its_tests_and_runs_only_the_chosen_one() {
     let lit =
         "/usr/bin/python3 /usr/lib/llvm-19/build/utils/lit/lit.py -j 1 -o \"$PERFSECT_RESULTS\" .";
     let found =
-        unchanged(&files, &format!("--metric test-suite --env SECONDS_TAKEN=1 --run '{lit}'"));
+        unchanged(&files, &format!("--metric test-suite --env SECONDS_TAKEN=1 --run '{lit}'"), 0);
     assert_eq!(found, ["test-suite :: A/pi.test no-change", "test-suite :: A/pi2.test no-change"]);
 }
 
@@ -50,7 +60,7 @@ fn lit_lists_its_tests_and_runs_only_the_chosen_one() {
 fn each_command_of_hyperfine_is_a_benchmark() {
     let run = "hyperfine -N -r 1000000 --export-json \"$PERFSECT_RESULTS\" -n fine -n failing ./b \"./b 1\"";
     assert_eq!(
-        unchanged(&[], &format!("--metric hyperfine --run '{run}'")),
+        unchanged(&[], &format!("--metric hyperfine --run '{run}'"), 3),
         ["failing broken", "fine no-change"]
     );
 }
