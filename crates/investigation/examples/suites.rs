@@ -23,17 +23,25 @@ fn main() {
     let [suites, first, benchmarks] =
         [10, 0, 500].map(|usual: u64| numbers.next().unwrap_or(usual));
     println!(
-        "| seed | slowed | found | grouped | false | misplaced | causes | runs | runs of bisections |"
+        "| seed | slowed | found | grouped | false | misplaced | causes | runs | of the slowed | of their bisections |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|");
     for seed in first..first + suites {
         let mut world = SuiteWorld::new(benchmarks as usize, 5, seed);
         let report = world.triage(2, Duration::from_secs(24 * 3600));
-        let SuiteTally { slowed, found, grouped, false_alarms, misplaced, causes, runs } =
-            world.judge(&report);
+        let SuiteTally {
+            slowed,
+            found,
+            grouped,
+            false_alarms,
+            misplaced,
+            causes,
+            runs,
+            runs_of_slowed,
+        } = world.judge(&report);
         let apart = (seed < first + BISECTED).then(|| world.bisect_each().to_string());
         println!(
-            "| {seed} | {slowed} | {found} | {grouped} | {false_alarms} | {misplaced} | {causes} | {runs} | {} |",
+            "| {seed} | {slowed} | {found} | {grouped} | {false_alarms} | {misplaced} | {causes} | {runs} | {runs_of_slowed} | {} |",
             apart.unwrap_or_default()
         );
     }

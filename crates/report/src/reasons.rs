@@ -40,13 +40,9 @@ pub fn stopped(why: &Stopped) -> String {
             &format!("Not confirmed this time: {}.{why}", first_few(culprits.iter().map(lost), 3))
         }
         LittleAtStake => {
-            "It got no more runs, since it is unlikely to hide a slowdown that counts. --settle \
-             measures until it has a verdict."
+            "It is unlikely to hide a slowdown. --settle measures until it has a verdict."
         }
-        TooFewRuns => {
-            "It may still hide a slowdown, and its part of the budget ran out. Give --settle or a larger \
-             --budget."
-        }
+        TooFewRuns => "It may still hide a slowdown. --settle measures until it has a verdict.",
         NotSearched => "The investigation ended before its turn to be searched.",
         SuiteIsIncomplete => {
             "No slowdown is proven, but some benchmarks do not build or run. Mend them, or leave \

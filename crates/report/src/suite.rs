@@ -113,10 +113,11 @@ pub fn cost(cause: &Cause) -> String {
     format!("It affects {count}, and costs the suite about {:.1}%.", 100.0 * (cause.cost - 1.0))
 }
 
-/// The text to paste for its first benchmark, or else its options for the whole build.
+/// The text to paste. That of its first benchmark may name a function, and so not serve the others.
 pub fn workaround(cause: &Cause) -> Option<String> {
     let own = chain(cause).into_iter().find_map(Culprit::workaround).map(|own| own.text.clone());
-    own.or_else(|| cause.flags.as_ref().map(|tried| shell_line(&tried.flags)))
+    let shared = cause.flags.as_ref().map(|tried| shell_line(&tried.flags));
+    if cause.benchmarks.len() > 1 { shared.or(own) } else { own.or(shared) }
 }
 
 /// How a benchmark is known to have a cause.

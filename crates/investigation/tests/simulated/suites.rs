@@ -9,12 +9,16 @@ use perfsect_model::{
 
 use crate::compiler::{SuiteTally, SuiteWorld};
 
-/// Unoptimised, the levels under a suite need more than a test's usual stack, as they do in the farm.
-fn triage(world: &mut SuiteWorld, cores: usize, budget: Duration) -> Report {
+/// Unoptimised, the levels need more than a test's usual stack, as they do in the farm.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(64 << 20);
-        thread.spawn_scoped(scope, || world.triage(cores, budget)).unwrap().join().unwrap()
+        thread.spawn_scoped(scope, work).unwrap().join().unwrap()
     })
+}
+
+fn triage(world: &mut SuiteWorld, cores: usize, budget: Duration) -> Report {
+    on_large_stack(|| world.triage(cores, budget))
 }
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -56,23 +60,29 @@ fn a_budget_that_is_too_short_gives_no_false_verdict() {
 }
 
 #[test]
-fn one_search_serves_all_benchmarks_of_a_cause() {
-    let report = triage(&mut SuiteWorld::new(40, 1, 4), 2, HOUR);
-    let [cause] = &report.suite().unwrap().causes[..] else { panic!("{:?}", report.suite()) };
-    let count = |how| cause.benchmarks.iter().filter(|own| own.proven_by == how).count();
-    assert_eq!([count(JoinedBy::Search), count(JoinedBy::SameWorkaround)], [1, 7]);
+fn a_benchmark_joins_a_known_cause_in_fewer_runs_than_its_bisection_takes() {
+    let mut world = SuiteWorld::new(40, 1, 7);
+    let report = triage(&mut world, 2, HOUR);
+    let [cause] = &report.suite().unwrap().causes[..] else { panic!("{:?}", world.judge(&report)) };
+    let searched = cause.benchmarks.iter().filter(|own| own.proven_by == JoinedBy::Search);
+    assert_eq!([searched.count(), cause.benchmarks.len()], [1, 8]);
+    let SuiteTally { runs, runs_of_slowed, .. } = world.judge(&report);
+    let apart = on_large_stack(|| world.bisect_each());
+    assert!(runs_of_slowed < apart, "{runs_of_slowed} of {runs} runs, against {apart}");
 }
 
 #[test]
-fn a_search_that_its_turn_cut_short_gets_the_time_that_is_left() {
-    let cut_short = |budget| {
-        let report = triage(&mut SuiteWorld::new(10, 2, 4), 2, Duration::from_secs(budget));
-        let is_cut_short = |own: &&JudgedBenchmark| {
-            matches!(own.stopped, Some(Stopped::Halted { halt: Halt::TurnEnded(_), .. }))
-        };
-        (report.suite().unwrap().benchmarks.iter().filter(is_cut_short).count(), report.resumable)
+fn it_ends_before_its_budget_only_if_each_slowdown_has_had_its_search() {
+    let is_open = |own: &JudgedBenchmark| {
+        matches!(
+            own.stopped,
+            Some(Stopped::NotSearched | Stopped::Halted { halt: Halt::TurnEnded(_), .. })
+        )
     };
-    let outcomes = Vec::from_iter((10..40).step_by(3).map(cut_short));
-    assert!(outcomes.iter().any(|(count, _)| *count > 0), "{outcomes:?}");
-    assert!(outcomes.iter().all(|(count, resumable)| *count == 0 || *resumable), "{outcomes:?}");
+    let outcome = |budget| {
+        let report = triage(&mut SuiteWorld::new(30, 5, 2), 2, Duration::from_secs(budget));
+        (report.suite().unwrap().benchmarks.iter().any(is_open), report.resumable)
+    };
+    let outcomes = Vec::from_iter((24..40).step_by(3).map(outcome));
+    assert!(outcomes.contains(&(true, true)) && !outcomes.contains(&(true, false)), "{outcomes:?}");
 }

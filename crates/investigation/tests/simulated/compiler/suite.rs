@@ -35,6 +35,7 @@ struct Simulated {
     world: World,
     cause: Option<usize>,
     is_same_code: bool,
+    runs: u64,
 }
 
 pub struct SuiteWorld {
@@ -55,6 +56,8 @@ pub struct SuiteTally {
     pub misplaced: usize,
     pub causes: usize,
     pub runs: u64,
+    /// The part of those that the slowed benchmarks got.
+    pub runs_of_slowed: u64,
 }
 
 fn name(index: usize) -> String {
@@ -110,7 +113,7 @@ impl SuiteWorld {
             let cause = (kind < SLOWED).then_some(index % causes);
             world.weight =
                 cause.map_or(0.0, |_| slowdown.ln_1p() / (mean(Side::Bad) - mean(Side::Good)));
-            Simulated { world, cause, is_same_code: kind > 1.0 - SAME_CODE }
+            Simulated { world, cause, is_same_code: kind > 1.0 - SAME_CODE, runs: 0 }
         };
         Self { programs: (0..benchmarks).map(program).collect(), seed }
     }
@@ -157,6 +160,11 @@ impl SuiteWorld {
             misplaced: 0,
             causes: suite.causes.len(),
             runs: report.cost.runs,
+            runs_of_slowed: self
+                .programs
+                .iter()
+                .filter_map(|own| own.cause.and(Some(own.runs)))
+                .sum(),
             grouped: 0,
         };
         let mut seen = BTreeSet::new();
@@ -222,6 +230,7 @@ impl SuiteWorld {
                 let mut probed = probed(code);
                 probed.opened =
                     Some([(format!("tree/{}", name(index)), Opened::Code(code))].into());
+                self.programs[index].runs += FIRST_RUNS;
                 return done(Reply::Probe(Box::new(probed)), FIRST_RUNS);
             }
             Job::Relink(task) => {
@@ -256,6 +265,7 @@ impl SuiteWorld {
             Sides::default()
         };
         let mut completion = self.programs[index].world.perform(job);
+        self.programs[index].runs += completion.cost.runs;
         match &mut completion.outcome {
             Ok(Reply::Relink(object) | Reply::Compile(object) | Reply::Mix(object)) => {
                 *object = tagged_object(*object, index);
