@@ -102,7 +102,10 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
                 // A compiler that refuses the options has nothing that they could undo.
                 if let Ok(pair) = with_and_without(case, side.other(), *side, flags).await {
                     let bound = CONTROL * effect.min(whole);
-                    if !look(case, &maker(ends, &pair), bound).await.is_clearly_below(bound) {
+                    let control = look(case, &maker(ends, &pair), bound).await;
+                    // If the bad compiler gains by losing the pass, it runs there and sets off some harm.
+                    let is_trigger = *side == Side::Good && control.above(-bound).is_none();
+                    if !control.is_clearly_below(bound) || is_trigger {
                         continue;
                     }
                 }
