@@ -25,6 +25,10 @@ const LEAST_SHARE: (f64, f64) = (0.4, 0.2);
 /// A control agrees if it is on the expected side of this part of the cause's effect.
 const CONTROL: f64 = 0.5;
 
+/// A pass that the bad compiler misses has less than this part of its effect there, in either direction. If
+/// the bad compiler gains by losing it, it runs there and sets off some harm.
+const MISSED: f64 = 0.25;
+
 /// A quick look takes at most as many blocks as the ends did, or so many if that is more.
 const LOOK: usize = 12;
 
@@ -101,11 +105,13 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
                 let Some(effect) = seen.above(least) else { continue };
                 // A compiler that refuses the options has nothing that they could undo.
                 if let Ok(pair) = with_and_without(case, side.other(), *side, flags).await {
-                    let bound = CONTROL * effect.min(whole);
-                    let control = look(case, &maker(ends, &pair), bound).await;
-                    // If the bad compiler gains by losing the pass, it runs there and sets off some harm.
-                    let is_trigger = *side == Side::Good && control.above(-bound).is_none();
-                    if !control.is_clearly_below(bound) || is_trigger {
+                    let [floor, bound] = match side {
+                        Side::Bad => [f64::NEG_INFINITY, CONTROL],
+                        Side::Good => [-MISSED, MISSED],
+                    }
+                    .map(|part| part * effect.min(whole));
+                    let control = look_at(case, &maker(ends, &pair), &[floor, bound]).await;
+                    if !control.is_clearly_below(bound) || control.above(floor).is_none() {
                         continue;
                     }
                 }
@@ -172,6 +178,16 @@ async fn look<'a, L: SuiteLevels<'a>>(
     build: &impl AsyncFn(Side, Layout) -> Result<L::Variant, Trouble>,
     threshold: f64,
 ) -> Look {
+    look_at(case, build, &[threshold]).await
+}
+
+/// The same for each of several thresholds.
+async fn look_at<'a, L: SuiteLevels<'a>>(
+    case: &Case<'a, L>,
+    build: &impl AsyncFn(Side, Layout) -> Result<L::Variant, Trouble>,
+    thresholds: &[f64],
+) -> Look {
+    let is_clear = |own: &Comparison| thresholds.iter().all(|bound| own.seems_clear_of(*bound));
     match differ(build).await {
         Ok(true) => {}
         Ok(false) => return Look::Clear(0.0),
@@ -180,11 +196,11 @@ async fn look<'a, L: SuiteLevels<'a>>(
     let (mut comparing, most) =
         (case.comparison(1.0 - case.member.spec.confidence), case.compared.seen.blocks);
     let is_enough = |own: &Comparison, seen: &Seen| {
-        own.seems_clear_of(threshold) || seen.blocks >= most.max(LOOK)
+        is_clear(own) || seen.blocks >= most.max(LOOK)
     };
     comparing.run_until(case.ends.timing(), build, is_enough).await;
     let own = &comparing.comparison;
-    match own.seems_clear_of(threshold) || own.is_finished() {
+    match is_clear(own) || own.is_finished() {
         _ if comparing.is_broken() || case.member.lab.halt().is_some() => Look::Failed,
         true => Look::Clear(own.effect()),
         false => Look::Unclear(own.effect()),
