@@ -3,7 +3,7 @@
 //!
 //! The records are never remade, since users have stored their like. Those that are named after a
 //! commit are that commit's results. The others were written for these tests: `written-*` in the form
-//! of those commits, and `typed` in today's.
+//! of those commits, and `typed*` in today's.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -62,7 +62,7 @@ fn pruned(value: Value) -> Value {
 /// Earlier releases stored the very JSON that they printed.
 #[test]
 fn an_earlier_record_gives_the_json_that_it_gave_then_even_once_it_is_stored_again() {
-    for (name, then, report) in records().filter(|(name, ..)| name != "typed") {
+    for (name, then, report) in records().filter(|(name, ..)| !name.starts_with("typed")) {
         let again = serde_json::from_value(json!(report)).unwrap();
         assert_eq!(public(&report), then, "{name}");
         assert_eq!(public(&again), then, "{name}");
@@ -71,9 +71,11 @@ fn an_earlier_record_gives_the_json_that_it_gave_then_even_once_it_is_stored_aga
 
 #[test]
 fn todays_record_is_stored_as_it_was_read_and_publishes_sentences_and_no_experiment() {
-    let (stored, report) = record("typed");
-    assert_eq!(pruned(json!(report)), pruned(stored));
-    expect_file![golden("typed.json")].assert_eq(&pretty(JsonReport::from(&report)));
+    for name in ["typed", "typed-suite"] {
+        let (stored, report) = record(name);
+        assert_eq!(pruned(json!(report)), pruned(stored));
+        expect_file![golden(&format!("{name}.json"))].assert_eq(&pretty(JsonReport::from(&report)));
+    }
 }
 
 #[test]
@@ -108,7 +110,7 @@ fn each_kind_of_report_on_a_terminal() {
 
 #[test]
 fn the_other_forms_say_what_is_proven_and_what_is_estimated() {
-    for name in ["written-runtime", "typed"] {
+    for name in ["written-runtime", "typed", "typed-suite"] {
         let (_, report) = record(name);
         let (outcome, page) = (ci::Outcome::Report(&report), html(&report, &|_| None));
         let main = &page[page.find("<main>").unwrap()..page.find("</main>").unwrap()];
