@@ -110,7 +110,9 @@ pub fn title(cause: &Cause) -> String {
 
 pub fn cost(cause: &Cause) -> String {
     let count = counted(cause.benchmarks.len() as u64, "benchmark");
-    format!("It affects {count}, and costs the suite about {:.1}%.", 100.0 * (cause.cost - 1.0))
+    let percent = 100.0 * (cause.cost - 1.0);
+    let digits = if percent < 0.1 { 2 } else { 1 };
+    format!("It affects {count}, and costs the suite about {percent:.digits$}%.")
 }
 
 /// The text to paste. That of its first benchmark may name a function, and so not serve the others.
@@ -140,6 +142,14 @@ pub fn proof(slowed: &SlowedBenchmark) -> String {
 
 /// What some options do to the suite.
 pub fn flags(report: &Report, tried: &TriedFlags) -> String {
+    let all =
+        report.suite().map_or(0, |all| all.benchmarks.len() - all.count(BenchmarkVerdict::Broken));
+    if tried.unmeasured >= all {
+        return format!(
+            "There was no time to try `{}` on the suite.",
+            quotable(&shell_line(&tried.flags))
+        );
+    }
     let without = report.ends.effect.map_or(1.0, |mean| mean.ratio);
     let mut text = format!(
         "With `{}` for every file, the geometric mean is about {:.3}×, against {without:.3}× without.",
@@ -293,6 +303,10 @@ impl Screen {
             }
             if let Some(more @ 1..) = cause.benchmarks.len().checked_sub(MAX_NAMES) {
                 self.paragraph(5, &format!("and {more} more"));
+            }
+            let last = chain(cause).pop().filter(|last| last.level() < Level::Pass);
+            if let Some(why) = last.and_then(|last| last.stopped.as_ref()) {
+                self.paragraph(3, &reasons::stopped(why));
             }
             workaround(cause)
                 .iter()

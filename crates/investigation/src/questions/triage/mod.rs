@@ -41,6 +41,9 @@ const FOR_VERDICTS: f64 = 0.5;
 /// A round that has another after it may take this part of the time that is left.
 const ROUND: f64 = 0.4;
 
+/// The last workarounds may take this part of it, so that a complete answer is not cut off.
+const LAST: f64 = 0.9;
+
 /// The trials and searches after a round begin within this part of the time that is left.
 const EXPLAINING: f64 = 0.5;
 
@@ -65,6 +68,7 @@ async fn answer<'a, L: SuiteLevels<'a>>(
     let (lab, cases) = (roster.lab, roster.open::<L>().await?);
     let mut suite = Explaining::new(lab, roster.store, triage.history.as_ref(), cases);
     let has_slowdown = |cases: &[Case<'a, L>]| cases.iter().any(|case| case.slowdown().is_some());
+    let mut tried = Tried::default();
     for depth in [Depth::Large, Depth::Moderate, Depth::Smallest] {
         let mut length = lab.time_left().mul_f64(ROUND);
         if depth == Depth::Smallest && has_slowdown(&suite.cases) {
@@ -73,6 +77,10 @@ async fn answer<'a, L: SuiteLevels<'a>>(
         }
         survey::ends(lab, suite.benchmarks_mut(), depth, length, |_| false).await;
         suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
+        // What cures the larger slowdowns matters more than the smallest ones do.
+        if depth == Depth::Moderate {
+            workarounds::measure(&suite, &mut tried, lab.time_left().mul_f64(1.0 - ROUND)).await;
+        }
     }
     // Until something is slower, the verdict of the suite depends on every benchmark.
     if !has_slowdown(&suite.cases) {
@@ -86,10 +94,9 @@ async fn answer<'a, L: SuiteLevels<'a>>(
         suite.explain(lab.time_left().mul_f64(EXPLAINING)).await;
     }
     survey::narrow(lab, suite.benchmarks_mut()).await;
-    let mut tried = Tried::default();
-    workarounds::measure(&suite, &mut tried).await;
+    workarounds::measure(&suite, &mut tried, lab.time_left().mul_f64(LAST)).await;
     while suite.go_on().await {}
-    workarounds::measure(&suite, &mut tried).await;
+    workarounds::measure(&suite, &mut tried, lab.time_left().mul_f64(LAST)).await;
     if triage.settle {
         survey::ends(lab, suite.benchmarks_mut(), Depth::Proof, lab.time_left(), |_| false).await;
     }

@@ -195,9 +195,7 @@ async fn look_at<'a, L: SuiteLevels<'a>>(
     }
     let (mut comparing, most) =
         (case.comparison(1.0 - case.member.spec.confidence), case.compared.seen.blocks);
-    let is_enough = |own: &Comparison, seen: &Seen| {
-        is_clear(own) || seen.blocks >= most.max(LOOK)
-    };
+    let is_enough = |own: &Comparison, seen: &Seen| is_clear(own) || seen.blocks >= most.max(LOOK);
     comparing.run_until(case.ends.timing(), build, is_enough).await;
     let own = &comparing.comparison;
     match is_clear(own) || own.is_finished() {

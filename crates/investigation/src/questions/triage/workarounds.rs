@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
 
 use perfsect_model::{Activity, Digest, Side, Sides, suite::HarmedBenchmark, task::Layout};
@@ -45,8 +46,12 @@ pub struct Tried {
     changes: Changes,
 }
 
-/// By a benchmark's name and the code that it had.
-type Changes = RefCell<BTreeMap<(String, Digest), Change>>;
+/// What is known of each benchmark, by its name.
+#[derive(Default)]
+struct Changes {
+    by_options: RefCell<BTreeMap<(String, Vec<String>), Change>>,
+    by_code: RefCell<BTreeMap<(String, Digest), Change>>,
+}
 
 #[derive(Clone)]
 enum Change {
@@ -56,20 +61,33 @@ enum Change {
     Unmeasured,
 }
 
-/// Adds the options that have not been measured yet.
-pub async fn measure<'a, L: SuiteLevels<'a>>(suite: &Explaining<'a, L>, tried: &mut Tried) {
+/// Measures the options that have not been yet, or not on every benchmark, for at most about that long.
+pub async fn measure<'a, L: SuiteLevels<'a>>(
+    suite: &Explaining<'a, L>,
+    tried: &mut Tried,
+    length: Duration,
+) {
+    let end = suite.lab.cost().seconds + length.as_secs_f64();
     let all =
         BTreeSet::from_iter(suite.causes.iter().filter_map(|cause| cause.workaround.as_ref()));
-    let sets = Vec::from_iter(all.iter().filter(|flags| !tried.sets.contains_key(**flags)));
+    let sets = Vec::from_iter(all.iter().filter(|flags| tried.lacks(flags)));
     for (done, flags) in sets.iter().enumerate() {
         let sets_left = sets.len() - done + usize::from(all.len() > 1);
-        tried.sets.insert(flags.to_vec(), on_suite(suite, &tried.changes, flags, sets_left).await);
+        let now = suite.lab.cost().seconds;
+        let own_end = now + (end - now) / sets_left as f64;
+        tried.sets.insert(flags.to_vec(), on_suite(suite, &tried.changes, flags, own_end).await);
     }
     let helpful = all.iter().filter(|flags| tried.sets[**flags].helps());
     let together = Vec::from_iter(helpful.flat_map(|flags| flags.iter().cloned()));
-    if !together.is_empty() && !tried.sets.contains_key(&together) {
-        let measured = on_suite(suite, &tried.changes, &together, 1).await;
+    if !together.is_empty() && tried.lacks(&together) {
+        let measured = on_suite(suite, &tried.changes, &together, end).await;
         tried.sets.insert(together, measured);
+    }
+}
+
+impl Tried {
+    fn lacks(&self, flags: &[String]) -> bool {
+        self.sets.get(flags).is_none_or(|measured| measured.unmeasured > 0)
     }
 }
 
@@ -83,7 +101,7 @@ async fn on_suite<'a, L: SuiteLevels<'a>>(
     suite: &Explaining<'a, L>,
     known: &Changes,
     flags: &[String],
-    sets_left: usize,
+    end: f64,
 ) -> Measured {
     let cases = suite.benchmarks().iter().filter(|case| case.failure().is_none());
     let mut cases = Vec::from_iter(cases);
@@ -93,15 +111,24 @@ async fn on_suite<'a, L: SuiteLevels<'a>>(
     let Some(first) = cases.first() else { return measured };
     let alpha =
         first.ends.timing().settings(first.ends.layouts(), Stake::Claim).alpha / cases.len() as f64;
-    let end = lab.cost().seconds + lab.time_left().as_secs_f64() / (sets_left as f64 + 0.1);
     let is_late = || lab.cost().seconds >= end;
-    let one = async |case: &Case<'a, L>| match is_late() || lab.halt().is_some() {
-        true => case.gains.get(flags).map_or(Change::Unmeasured, |gain| Change::Seen(-gain, None)),
-        // One stall says nothing about the options.
-        false => match on_benchmark(case, known, flags, alpha, &is_late).await {
-            Change::Broken => on_benchmark(case, known, flags, alpha, &is_late).await,
-            change => change,
-        },
+    let one = async |case: &Case<'a, L>| {
+        let key = (case.member.name.clone(), flags.to_vec());
+        let gain = case.gains.get(flags).map(|gain| Change::Seen(-gain, None));
+        let earlier = known.by_options.borrow().get(&key).cloned();
+        let change = match earlier {
+            Some(earlier) => earlier,
+            None if is_late() || lab.halt().is_some() => gain.unwrap_or(Change::Unmeasured),
+            // One stall says nothing about the options.
+            None => match on_benchmark(case, known, flags, alpha, &is_late).await {
+                Change::Broken => on_benchmark(case, known, flags, alpha, &is_late).await,
+                change => change,
+            },
+        };
+        if !matches!(change, Change::Unmeasured) {
+            known.by_options.borrow_mut().insert(key, change.clone());
+        }
+        change
     };
     let changes = lab.share_out(Activity::TryingWorkarounds, cases.clone(), one).await;
     for (case, change) in cases.iter().zip(changes) {
@@ -136,9 +163,9 @@ async fn on_benchmark<'a, L: SuiteLevels<'a>>(
         // Where only one of several options acts, all together give its code.
         let code = (case.member.name.clone(), build(Side::Bad, Layout::AS_BUILT).await?.identity());
         let gain = case.gains.get(flags).map(|gain| Change::Seen(-gain, None));
-        let known = gain.or_else(|| changes.borrow().get(&code).cloned());
+        let known = gain.or_else(|| changes.by_code.borrow().get(&code).cloned());
         if let Some(known) = known {
-            changes.borrow_mut().insert(code, known.clone());
+            changes.by_code.borrow_mut().insert(code, known.clone());
             return Ok(known);
         }
         let (mut comparing, most) =
@@ -167,7 +194,7 @@ async fn on_benchmark<'a, L: SuiteLevels<'a>>(
             effect: findings::effect(harm),
         };
         let change = Change::Seen(comparing.comparison.effect(), harm.map(harmed));
-        changes.borrow_mut().insert(code, change.clone());
+        changes.by_code.borrow_mut().insert(code, change.clone());
         Ok(change)
     };
     compare.await.unwrap_or_else(|trouble| match trouble {

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{farm::lab::Lab, levels::SuiteLevels};
 
-/// A search gets its slowdown's part of the time that is left, within these bounds. So one that leads
-/// nowhere leaves time for the others, and for the smaller slowdowns and the workarounds.
-const TURN: (f64, f64) = (0.3, 0.6);
+/// A search gets as large a part of the time that is left as it has of all slowdowns, within these bounds.
+/// So one that leads nowhere leaves time for the others, and for the smaller slowdowns and the workarounds.
+const TURN: (f64, f64) = (0.2, 0.6);
 
 pub struct Explaining<'a, L> {
     pub lab: &'a Lab,
@@ -58,7 +58,8 @@ impl<'a, L: SuiteLevels<'a>> Explaining<'a, L> {
             }
             let rests = self.rests(|search| matches!(search, OwnSearch::NotBegun));
             let Some(&(index, rest)) = rests.first() else { return };
-            let part = rest / rests.iter().map(|(_, rest)| rest).sum::<f64>();
+            let slowdowns = self.benchmarks().iter().filter_map(Case::slowdown);
+            let part = rest / slowdowns.map(|own| own.interval.estimate).sum::<f64>().max(rest);
             let turn = lab.time_left().mul_f64(part.clamp(TURN.0, TURN.1));
             Box::pin(self.search(index, turn)).await;
         }
