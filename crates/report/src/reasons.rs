@@ -575,10 +575,9 @@ fn halt(halt: &Halt) -> String {
             let whole = Duration::from_millis(budget.as_millis() as u64);
             format!("The budget of {} ran out", humantime::format_duration(whole))
         }
-        Halt::TurnEnded(length) => format!(
-            "Its part of the budget, {}, ran out; bisect it alone to go on",
-            rough(length.as_secs_f64())
-        ),
+        Halt::TurnEnded(length) => {
+            format!("Its part of the budget, {}, ran out", rough(length.as_secs_f64()))
+        }
         Halt::Interrupted => "It was interrupted".into(),
         Halt::Failed(why) => format!("The farm failed ({why})"),
     }

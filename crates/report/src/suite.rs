@@ -136,7 +136,10 @@ pub fn proof(slowed: &SlowedBenchmark) -> String {
         JoinedBy::SameFlag => "the same flag is to blame; the fault may be another",
         JoinedBy::SameCommit => "the same commit or release slows it",
     };
-    let place = slowed.function.as_ref().map(|function| format!(", in `{}`", quotable(function)));
+    // The cause's title names the function of its first benchmark.
+    let is_other = !matches!(slowed.proven_by, JoinedBy::Search | JoinedBy::SameCode);
+    let place = slowed.function.as_ref().filter(|_| is_other);
+    let place = place.map(|function| format!(", in `{}`", quotable(function)));
     format!("{} of its slowdown{}: {how}", figures::share(slowed.share), place.unwrap_or_default())
 }
 
