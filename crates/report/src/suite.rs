@@ -262,9 +262,12 @@ pub fn others(suite: &Suite) -> Vec<String> {
         let mut open = with(verdict);
         open.retain(|own| own.verdict == BenchmarkVerdict::Broken || own.unexplained >= 0.25);
         for own in open.iter().take(MAX_NAMES) {
-            let state = [self::verdict(suite, verdict).to_owned(), effect(own)].join(" ");
+            let state = match own.effect {
+                Some(_) => format!("{}, {}.", self::verdict(suite, verdict), effect(own)),
+                None => format!("{}:", self::verdict(suite, verdict)),
+            };
             let remark = first_line(own).unwrap_or_default();
-            lines.push(format!("`{}` is {}: {remark}", quotable(&own.name), state.trim_end()));
+            lines.push(format!("`{}` is {state} {remark}", quotable(&own.name)));
         }
         let more = open.len().saturating_sub(MAX_NAMES);
         lines.extend((more > 0).then(|| format!("The same holds for {more} more.")));
@@ -284,8 +287,11 @@ pub fn others(suite: &Suite) -> Vec<String> {
         suite.count(BenchmarkVerdict::NoChange),
         all.iter().filter(|own| own.is_same_code).count(),
     );
-    let same =
-        if same > 0 { format!("; {same} run the same code on both sides") } else { String::new() };
+    let same = if same > 0 {
+        format!(", of which {same} had the same code on both sides")
+    } else {
+        String::new()
+    };
     lines.extend(
         (unchanged > 0)
             .then(|| format!("No change: {}{same}.", counted(unchanged as u64, "benchmark"))),

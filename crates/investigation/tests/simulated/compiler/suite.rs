@@ -91,7 +91,7 @@ fn localise(program: &mut Program) -> usize {
 impl SuiteWorld {
     pub fn new(benchmarks: usize, causes: usize, seed: u64) -> Self {
         let world = |seed: u64| {
-            let fault = if seed % 3 == 0 { Fault::Missed } else { Fault::Harmful };
+            let fault = if seed.is_multiple_of(3) { Fault::Missed } else { Fault::Harmful };
             World { file: File::Small, ..World::new(fault, seed) }
         };
         let mut passes = BTreeSet::new();
