@@ -320,8 +320,8 @@ pub fn warning(warning: &Warning) -> String {
             &format!("For {}: {}", listed(names), self::warning(warning))
         }
         BuiltInPart { why } => &format!(
-            "The benchmarks that could be built are measured, though {why}\nninja and cargo go on \
-             after an error only with -k 0 and --keep-going."
+            "The benchmarks that could be built are measured. ninja and cargo go on after an error only \
+             with -k 0 and --keep-going. The first try failed: {why}"
         ),
         Text(text) => text,
     };

@@ -17,7 +17,10 @@ use perfsect_model::{
 pub type Outcome = Result<Reply, Failure>;
 
 /// The report, or why there is none. Every task takes a tenth of a second, on one core.
-pub fn investigate(spec: Spec, mut answer: impl FnMut(Job) -> Outcome) -> Result<Report, String> {
+pub fn investigate(
+    spec: Spec,
+    mut answer: impl FnMut(Job) -> Outcome + Send,
+) -> Result<Report, String> {
     let cost = Cost { seconds: 0.1, ..Cost::default() };
     investigate_on(1, spec, |job| Completion { outcome: answer(job), cost })
 }
@@ -25,6 +28,19 @@ pub fn investigate(spec: Spec, mut answer: impl FnMut(Job) -> Outcome) -> Result
 /// Tasks start in order as cores come free. `perform` sees each as it starts, so it also sees those
 /// that are then cancelled.
 pub fn investigate_on(
+    cores: usize,
+    spec: Spec,
+    perform: impl FnMut(Job) -> Completion + Send,
+) -> Result<Report, String> {
+    // Unoptimised, the levels need more than a test's usual stack, as they do in the farm.
+    let thread = std::thread::Builder::new().stack_size(64 << 20);
+    std::thread::scope(|scope| {
+        let ended = thread.spawn_scoped(scope, || drive(cores, spec, perform)).unwrap().join();
+        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn drive(
     cores: usize,
     spec: Spec,
     mut perform: impl FnMut(Job) -> Completion,

@@ -12,7 +12,7 @@ use perfsect_model::{
 use crate::farm::{broken, compiler, digest, investigate, spec};
 
 /// `seconds` is what the pass `gvn` takes at a size, and None where it never ends.
-fn study(seconds: impl Fn(f64) -> Option<f64>) -> Report {
+fn study(seconds: impl Fn(f64) -> Option<f64> + Sync) -> Report {
     let inquiry = Inquiry {
         compiler: compiler(Side::Bad),
         good: None,

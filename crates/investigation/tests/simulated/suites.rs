@@ -1,32 +1,20 @@
 //! Whole suites, on simulated compilers and replayed noise.
 
-use std::{thread, time::Duration};
+use std::time::Duration;
 
 use perfsect_model::{
-    finding::{Halt, Report, Stopped, Verdict},
+    finding::{Halt, Stopped, Verdict},
     suite::{BenchmarkVerdict, JoinedBy, JudgedBenchmark},
 };
 
 use crate::compiler::{SuiteTally, SuiteWorld};
-
-/// Unoptimised, the levels need more than a test's usual stack, as they do in the farm.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(64 << 20);
-        thread.spawn_scoped(scope, work).unwrap().join().unwrap()
-    })
-}
-
-fn triage(world: &mut SuiteWorld, cores: usize, budget: Duration) -> Report {
-    on_large_stack(|| world.triage(cores, budget))
-}
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[test]
 fn slow_benchmarks_are_grouped_by_their_causes_and_the_same_code_is_not_timed() {
     let mut world = SuiteWorld::new(30, 2, 4);
-    let report = triage(&mut world, 2, HOUR);
+    let report = world.triage(2, HOUR);
     let tally @ SuiteTally { slowed, found, grouped, causes, .. } = world.judge(&report);
     assert_eq!([slowed, found, grouped, causes], [6, 6, 6, 2], "{tally:?}");
     assert_eq!([tally.false_alarms, tally.misplaced], [0, 0]);
@@ -38,14 +26,14 @@ fn slow_benchmarks_are_grouped_by_their_causes_and_the_same_code_is_not_timed() 
 
 #[test]
 fn a_pool_shares_the_benchmarks_out() {
-    let [few, many] = [2, 16].map(|cores| triage(&mut SuiteWorld::new(30, 2, 1), cores, HOUR).cost);
+    let [few, many] = [2, 16].map(|cores| SuiteWorld::new(30, 2, 1).triage(cores, HOUR).cost);
     assert!(3.0 * many.seconds < few.seconds && many.runs < 2 * few.runs, "{few:?} and {many:?}");
 }
 
 #[test]
 fn a_budget_that_is_too_short_gives_no_false_verdict() {
     let mut world = SuiteWorld::new(30, 2, 1);
-    let report = triage(&mut world, 2, Duration::from_secs(8));
+    let report = world.triage(2, Duration::from_secs(8));
     let suite = report.suite().unwrap();
     let is_untimed =
         |verdict| suite.benchmarks.iter().all(|own| own.verdict != verdict || own.is_same_code);
@@ -62,12 +50,12 @@ fn a_budget_that_is_too_short_gives_no_false_verdict() {
 #[test]
 fn a_benchmark_joins_a_known_cause_in_fewer_runs_than_its_bisection_takes() {
     let mut world = SuiteWorld::new(40, 1, 7);
-    let report = triage(&mut world, 2, HOUR);
+    let report = world.triage(2, HOUR);
     let [cause] = &report.suite().unwrap().causes[..] else { panic!("{:?}", world.judge(&report)) };
     let searched = cause.benchmarks.iter().filter(|own| own.proven_by == JoinedBy::Search);
     assert_eq!([searched.count(), cause.benchmarks.len()], [1, 8]);
     let SuiteTally { runs, runs_of_slowed, .. } = world.judge(&report);
-    let apart = on_large_stack(|| world.bisect_each());
+    let apart = world.bisect_each();
     assert!(runs_of_slowed < apart, "{runs_of_slowed} of {runs} runs, against {apart}");
 }
 
@@ -80,7 +68,7 @@ fn it_ends_before_its_budget_only_if_each_slowdown_has_had_its_search() {
         )
     };
     let outcome = |budget| {
-        let report = triage(&mut SuiteWorld::new(30, 5, 2), 2, Duration::from_secs(budget));
+        let report = SuiteWorld::new(30, 5, 2).triage(2, Duration::from_secs(budget));
         (report.suite().unwrap().benchmarks.iter().any(is_open), report.resumable)
     };
     let outcomes = Vec::from_iter((24..40).step_by(3).map(outcome));

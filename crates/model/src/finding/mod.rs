@@ -5,15 +5,17 @@
 mod culprit;
 mod reasons;
 mod stored;
+pub(crate) mod suite;
 
 pub use culprit::{Amount, Basis, Culprit, Findings, Intervals, NamedBy, Proof};
 pub use reasons::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::suite::Suite;
 use crate::{
     Sides, compile_time::Study, debuglocs::Survey, experiment::Experiment, host::Host,
-    inputs::Metric, suite::Suite, trace::Trace,
+    inputs::Metric, trace::Trace,
 };
 pub use crate::{
     cost::Cost,

@@ -92,7 +92,7 @@ fn of_benchmark(all: &Suite, benchmark: &JudgedBenchmark) -> TestCase {
             .map(|(_, cause)| format!("Cause: {}", suite::title(cause))),
     );
     lines.extend(suite::remark(benchmark));
-    lines.extend((end == TestResult::Failure).then(|| suite::CERTAINTY.to_owned()));
+    lines.extend((end == TestResult::Failure).then(|| words::suite::CERTAINTY.to_owned()));
     let (message, detail) = (lines[0].clone(), lines.join("\n"));
     TestCase { name: benchmark.name.clone(), seconds: 0.0, end, message, detail }
 }

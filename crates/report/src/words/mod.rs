@@ -1,6 +1,8 @@
 //! The sentences that every form of a report shares. They are plain text, and may hold anything
 //! that a user's names do.
 
+pub mod suite;
+
 use perfsect_model::{
     finding::{
         Amount, Appendix, Basis, Culprit, Hotspot, Intervals, NamedBy, PassDetail, Proof, Report,
@@ -9,7 +11,7 @@ use perfsect_model::{
     spec::{Level, Metric},
 };
 
-use crate::{compile_time, debuglocs, figures, pass, reasons, suite, text::name};
+use crate::{compile_time, debuglocs, figures, pass, reasons, text::name};
 
 const MAX_NAMES: usize = 3;
 
