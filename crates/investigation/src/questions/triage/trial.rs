@@ -22,6 +22,10 @@ use crate::{
 /// out less would take more runs than the benchmark's own search, which finds it anyway.
 const LEAST_SHARE: (f64, f64) = (0.4, 0.2);
 
+/// Options must be proven for this part of the whole. Any option changes other code too, which can win back
+/// a smaller part by luck.
+const BY_OPTIONS: f64 = 0.5;
+
 /// A control agrees if it is on the expected side of this part of the cause's effect.
 const CONTROL: f64 = 0.5;
 
@@ -97,7 +101,7 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
             }
             Test::Flags { side, flags, .. } => {
                 let Ok(pair) = with_and_without(case, *side, *side, flags).await else { continue };
-                let build = maker(ends, &pair);
+                let (build, least) = (maker(ends, &pair), LEAST_SHARE.0 * whole);
                 let seen = look(case, &build, least).await;
                 if seen.is_clearly_below(least / 2.0) && case.applied[*side].is_empty() {
                     outcome = Outcome::Unaffected;
@@ -115,7 +119,8 @@ pub async fn of_cause<'a, L: SuiteLevels<'a>>(
                         continue;
                     }
                 }
-                prove(case, &build, least).await
+                let proven = prove(case, &build, least).await;
+                proven.filter(|own| own.interval.estimate >= BY_OPTIONS * whole)
             }
         };
         if let Some(slowdown) = proven {
