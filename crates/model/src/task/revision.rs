@@ -6,7 +6,7 @@
 ///
 /// The test below gives the new value whenever that code changes. A build script could too, but
 /// then each edit of a worker would compile every crate again.
-pub const REVISION: pub const REVISION: &str = "5d8a748c3ab7";str = "c7d69c19f727";
+pub const REVISION: &str = "c7d69c19f727";
 
 #[cfg(test)]
 mod tests {
