@@ -1,6 +1,6 @@
 //! Reads the records of the top-level blocks of LLVM bitcode, and where each of their fields lies.
 //!
-//! The format is in LLVM's `docs/BitCodeFormat.rst`. Nested blocks, which hold the code, are skipped.
+//! The format is in `llvm/docs/BitCodeFormat.rst`. Nested blocks, which hold the code, are skipped.
 
 const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;
